@@ -1,0 +1,35 @@
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(builddir)
+AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -Wall -Wextra -Wshadow -Wstrict-prototypes \
+	-Wmissing-prototypes $(WERROR)
+
+# Whatever is loaded into a host binds at once, so that no signal handler enters the dynamic
+# linker, and stays loaded, since threads and handlers may still point into it.
+HOSTED_LDFLAGS = -Wl,-z,now -Wl,-z,nodelete -Wl,--as-needed -Wl,--exclude-libs,ALL
+MODULE_LDFLAGS = $(HOSTED_LDFLAGS) -module -avoid-version
+
+bin_PROGRAMS =
+check_PROGRAMS =
+include_HEADERS =
+lib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+pkglib_LTLIBRARIES =
+dist_man_MANS =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST =
+TESTS =
+
+include collector/base/Makefile.inc
+include collector/unwind/Makefile.inc
+include collector/sample/Makefile.inc
+include collector/store/Makefile.inc
+include collector/symbol/Makefile.inc
+include collector/agent/Makefile.inc
+include collector/preload/Makefile.inc
+include proto/Makefile.inc
+include web/Makefile.inc
+include daemon/Makefile.inc
+include man/Makefile.inc
+include tests/Makefile.inc

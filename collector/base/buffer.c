@@ -1,0 +1,81 @@
+#include "collector/base/buffer.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+
+void *pages_allocate(size_t size)
+{
+    void *const pages = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (pages == MAP_FAILED)
+        return NULL;
+    /* One touched byte must not cost a huge page. */
+    if (size >= 2 * MIB)
+        madvise(pages, size, MADV_NOHUGEPAGE);
+    return pages;
+}
+
+void pages_free(void *pages, size_t size)
+{
+    if (pages)
+        munmap(pages, size);
+}
+
+void pages_discard(void *start, size_t size)
+{
+    const size_t page = (size_t)getpagesize();
+    const size_t skipped = ROUND_UP((uintptr_t)start, page) - (uintptr_t)start;
+    if (size >= skipped + page)
+        madvise((char *)start + skipped, (size - skipped) / page * page, MADV_DONTNEED);
+}
+
+static bool reserve(struct buffer *buffer, size_t size)
+{
+    if (buffer->data && size <= buffer->capacity - buffer->size)
+        return true;
+    if (size > SIZE_MAX / 4)
+        return false;
+    const size_t capacity = ROUND_UP(buffer->size + MAXIMUM(size, buffer->size) + 1, 16 * KIB);
+    void *const data = buffer->data
+                           ? mremap(buffer->data, buffer->capacity, capacity, MREMAP_MAYMOVE)
+                           : pages_allocate(capacity);
+    if (!data || data == MAP_FAILED)
+        return false;
+    buffer->data = data;
+    buffer->capacity = capacity;
+    return true;
+}
+
+void *buffer_extend(struct buffer *buffer, size_t size)
+{
+    if (!reserve(buffer, size))
+        return NULL;
+    buffer->size += size;
+    return memset((char *)buffer->data + buffer->size - size, 0, size);
+}
+
+int buffer_append(struct buffer *buffer, const void *bytes, size_t size)
+{
+    if (!reserve(buffer, size))
+        return -ENOMEM;
+    if (size > 0)
+        memcpy((char *)buffer->data + buffer->size, bytes, size);
+    buffer->size += size;
+    return 0;
+}
+
+void buffer_remove(struct buffer *buffer, size_t offset, size_t size)
+{
+    if (size == 0)
+        return;
+    char *const gap = (char *)buffer->data + offset;
+    memmove(gap, gap + size, buffer->size - offset - size);
+    buffer->size -= size;
+}
+
+void buffer_free(struct buffer *buffer)
+{
+    pages_free(buffer->data, buffer->capacity);
+    *buffer = (struct buffer){0};
+}

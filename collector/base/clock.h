@@ -1,0 +1,31 @@
+/* Times and durations are signed nanoseconds. */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+#define MICROSECOND_NS INT64_C(1000)
+#define MILLISECOND_NS INT64_C(1000000)
+#define SECOND_NS INT64_C(1000000000)
+
+static inline int64_t timespec_ns(struct timespec time)
+{
+    return time.tv_sec * SECOND_NS + time.tv_nsec;
+}
+
+static inline struct timespec timespec_from_ns(int64_t ns)
+{
+    return (struct timespec){.tv_sec = ns / SECOND_NS, .tv_nsec = ns % SECOND_NS};
+}
+
+/* -1 if the clock cannot be read, as when its thread has ended. */
+static inline int64_t clock_ns(clockid_t clock)
+{
+    struct timespec time;
+    return clock_gettime(clock, &time) == 0 ? timespec_ns(time) : -1;
+}
+
+static inline int64_t monotonic_ns(void)
+{
+    return clock_ns(CLOCK_MONOTONIC);
+}

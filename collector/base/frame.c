@@ -1,0 +1,16 @@
+#include "collector/base/frame.h"
+
+const char *marker_name(enum marker marker)
+{
+    static const char *const names[MARKER_COUNT] = {
+        [MARKER_TRUNCATED] = "[truncated]",
+        [MARKER_LOST] = "[lost]",
+        [MARKER_UNSAMPLED] = "[unsampled]",
+        [MARKER_NO_UNWIND_INFO] = "[unwind failed: no unwind table]",
+        [MARKER_BAD_UNWIND_INFO] = "[unwind failed: bad unwind table]",
+        [MARKER_UNREADABLE_STACK] = "[unwind failed: unreadable stack]",
+        [MARKER_UNKNOWN_CODE] = "[unwind failed: unknown code]",
+        [MARKER_NO_ROOM] = "[unwind failed: no room for the stack]",
+    };
+    return marker > MARKER_NONE && marker < MARKER_COUNT ? names[marker] : "[unknown]";
+}

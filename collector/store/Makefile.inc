@@ -1,0 +1,2 @@
+noinst_LTLIBRARIES += libsnapshot.la
+libsnapshot_la_SOURCES = collector/store/snapshot.c collector/store/snapshot.h

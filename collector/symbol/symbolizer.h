@@ -1,0 +1,44 @@
+/* Turns a module and an offset into names, with libdw, and remembers the answers. It uses
+ * malloc, so it runs only on the web side. One thread at a time. */
+#pragma once
+
+#include "collector/base/frame.h"
+
+struct symbolizer;
+
+/* One function at an address. Strings are never null, and are whatever bytes the file holds. */
+struct symbol_line {
+    const char *name;        /* demangled; "libfoo.so+0x1a40" outside every symbol */
+    const char *system_name; /* as in the file */
+    const char *file;        /* or empty */
+    uint32_t line;           /* or 0 */
+    uint32_t start_line;     /* or 0 */
+};
+
+struct symbol {
+    const struct symbol_line *lines; /* innermost inlined function first */
+    uint32_t count;                  /* at least 1 */
+    bool hurried; /* debug information was passed over because the deadline had come */
+};
+
+/* Returns a new descriptor for a module's ELF image, or a negative errno. The file's position is
+ * shared, so read it with pread. When the file itself could not be had, the image is made from
+ * the loaded segments, each at its file offset, and has no section headers. */
+typedef int module_opener(void *context, uint64_t serial);
+
+/* Null when there is no memory. */
+struct symbolizer *symbolizer_new(module_opener *open_module, void *context);
+void symbolizer_free(struct symbolizer *symbolizer);
+
+/* Never fails: what cannot be read gives a poorer name. Past `deadline_ns`, on the monotonic
+ * clock, new answers come from symbol tables alone, and are worked out again when there is time.
+ * Look-ups are cheapest when sorted by module and offset. The result is valid until
+ * symbolizer_trim or symbolizer_free. */
+struct symbol symbolizer_find(struct symbolizer *symbolizer, const struct module_info *module,
+                              uint64_t offset, int64_t deadline_ns);
+
+/* Call between profiles: closes files and gives memory back, down to a cap. Answers stay cached
+ * as far as the cap allows. */
+void symbolizer_trim(struct symbolizer *symbolizer);
+/* Memory held, for /metrics. */
+size_t symbolizer_bytes(const struct symbolizer *symbolizer);
