@@ -1,0 +1,120 @@
+"""An HTTP client for the profiler's routes. It checks each profile that passes through it."""
+
+import http.client
+import re
+import socket
+import urllib.parse
+from dataclasses import dataclass
+
+from .profile import Profile
+
+METRIC_LINE = re.compile(r'([a-zA-Z_:][\w:]*(?:\{(?:\w+="(?:[^"\\\n]|\\.)*",?)*\})?) (\S+)')
+
+
+@dataclass
+class Response:
+    status: int
+    headers: http.client.HTTPMessage
+    body: bytes
+    profile: Profile = None  # set when the body is one
+
+    @property
+    def text(self):
+        return self.body.decode()
+
+
+class Metrics(dict):
+    """Values by series, written as in /metrics: `name` or `name{label="value"}`."""
+
+    def __init__(self, text):
+        super().__init__()
+        for line in text.splitlines():
+            if line and not line.startswith("#"):
+                match = METRIC_LINE.fullmatch(line)
+                assert match and match[1] not in self, f"bad or repeated metric: {line!r}"
+                self[match[1]] = float(match[2])
+
+    def total(self, name):
+        """The sum over all of a metric's labels."""
+        values = [value for series, value in self.items() if series.partition("{")[0] == name]
+        assert values, f"no metric {name}"
+        return sum(values)
+
+
+class Endpoint:
+    """A server at `HOST:PORT` or `unix:PATH`. A route not starting with / is in /debug/pprof/."""
+
+    def __init__(self, address):
+        self.address = address
+
+    @property
+    def port(self):
+        return int(self.address.rpartition(":")[2])
+
+    def url(self, route="", **query):
+        return f"http://{self.address}{_target(route, query)}"
+
+    def connect(self, timeout=60):
+        """A connected socket."""
+        if self.address.startswith("unix:"):
+            family, peer = socket.AF_UNIX, self.address.removeprefix("unix:")
+        else:
+            host = self.address.rpartition(":")[0].strip("[]") or "127.0.0.1"
+            family, peer = socket.AF_INET6 if ":" in host else socket.AF_INET, (host, self.port)
+        connection = socket.socket(family)
+        connection.settimeout(timeout)
+        try:
+            connection.connect(peer)
+        except OSError:
+            connection.close()
+            raise
+        return connection
+
+    def is_listening(self):
+        try:
+            self.connect().close()
+        except (ConnectionError, FileNotFoundError):
+            return False
+        return True
+
+    def get(self, route="", *, method="GET", headers=None, body=None, timeout=60, **query):
+        """One request, whatever its status. Other keywords make up the query."""
+        target = _target(route, query)
+        host = "localhost" if self.address.startswith("unix:") else self.address
+        connection = http.client.HTTPConnection(host)
+        connection.sock = self.connect(timeout)
+        try:
+            connection.request(method, target, body, headers or {})
+            reply = connection.getresponse()
+            response = Response(reply.status, reply.headers, reply.read())
+        finally:
+            connection.close()
+        if response.body.startswith(b"\x1f\x8b") and "Content-Encoding" not in response.headers:
+            _check_profile_headers(response.headers)
+            response.profile = Profile(response.body, full=bool(re.search(r"[?&]full=", target)))
+        return response
+
+    def profile(self, route="profile", **options):
+        """Fetches a profile, which must obey every client's rules."""
+        response = self.get(route, **options)
+        assert response.status == 200, f"{route}: {response.status} {response.body[:500]}"
+        assert response.profile, f"{route} is no profile: {response.headers}{response.body[:100]}"
+        return response.profile
+
+    def metrics(self, **options):
+        response = self.get("/metrics", **options)
+        assert response.status == 200, f"/metrics: {response.status} {response.body[:500]}"
+        return Metrics(response.text)
+
+
+def _target(route, query):
+    path = route if route.startswith("/") else f"/debug/pprof/{route}"
+    if not query:
+        return path
+    return path + ("&" if "?" in path else "?") + urllib.parse.urlencode(query)
+
+
+def _check_profile_headers(headers):
+    assert headers["Content-Type"] == "application/octet-stream", headers
+    assert headers["X-Content-Type-Options"] == "nosniff", headers
+    assert re.fullmatch(r'attachment; filename="[^"]+"', headers["Content-Disposition"]), headers

@@ -1,0 +1,173 @@
+"""Starts programs, watches them and their descendants, and leaves none of them behind."""
+
+import contextlib
+import os
+import pwd
+import random
+import re
+import resource
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from .endpoint import Endpoint
+
+# The user for `user=`: an ordinary one when the tests run as root, otherwise whoever runs them.
+NOBODY = "nobody" if os.getuid() == 0 else None
+needs_root = pytest.mark.skipif(os.getuid() != 0, reason="changing user needs root")
+
+# Linux no longer enforces this limit, yet it survives fork, exec, setsid, setuid and an
+# overwritten environment. A unique value therefore marks all that descends from one program.
+RLIMIT_LOCKS = 10
+PORTS = range(20000, 32768)  # below the ports that the kernel gives to clients
+
+_random = random.SystemRandom()
+_port_reservations = []
+
+
+def environment(extra=None):
+    """The tests' environment, without any profiler setting or proxy, plus `extra`."""
+    kept = {name: value for name, value in os.environ.items()
+            if not name.startswith("PPROFD_") and not name.lower().endswith("_proxy")}
+    return kept | {name: str(value) for name, value in (extra or {}).items()}
+
+
+def run(*command, env=None, check=True, timeout=120, text=True, **options):
+    """Runs a command to its end, capturing its output. With `check`, it must succeed."""
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    result = subprocess.run(list(map(str, command)), env=environment(env), capture_output=True,
+                            text=text, timeout=timeout, **options)
+    assert not check or result.returncode == 0, (
+        f"{' '.join(result.args)} gave {result.returncode}\n{result.stdout}\n{result.stderr}")
+    return result
+
+
+def wait_until(condition, what="the condition", timeout=30):
+    """Polls until `condition()` is true, and returns its value."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"waited {timeout} s for {what}"
+        time.sleep(0.02)
+    return value
+
+
+def free_port():
+    """A loopback port that nothing uses, and that no parallel test will be given."""
+    while True:
+        port = _random.choice(PORTS)
+        reservation = socket.socket(socket.AF_UNIX)
+        try:
+            reservation.bind(f"\0pprofd-tests-port-{port}")
+            with socket.socket() as probe:
+                probe.bind(("127.0.0.1", port))
+        except OSError:
+            reservation.close()
+            continue
+        _port_reservations.append(reservation)
+        del _port_reservations[:-64]
+        return port
+
+
+def stat_fields(pid):
+    """/proc/PID/stat from the state on, so that field N of proc(5) is at N - 3."""
+    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
+
+
+def cpu_seconds(pid):
+    """The kernel's user and system time for a whole process, ended threads included."""
+    return time.clock_gettime(~pid << 3 | 2)  # what clock_getcpuclockid(3) returns
+
+
+class Process(Endpoint):
+    """A running program and, if it is profiled, the endpoint at `address`."""
+
+    def __init__(self, command, address=None, env=None, user=None, **options):
+        super().__init__(address)
+        self.command = list(map(str, command))
+        self._mark = _random.randrange(1 << 40, 1 << 62)
+        self._stdout, self._stderr = (tempfile.TemporaryFile("a+b") for _ in range(2))
+        if user:
+            options |= {"user": user, "group": pwd.getpwnam(user).pw_gid, "extra_groups": []}
+        self.popen = subprocess.Popen(
+            self.command, env=environment(env), stdin=subprocess.PIPE, stdout=self._stdout,
+            stderr=self._stderr, start_new_session=True, preexec_fn=self._set_mark, **options)
+        self.pid = self.popen.pid
+
+    def _set_mark(self):
+        resource.setrlimit(RLIMIT_LOCKS, (self._mark, resource.RLIM_INFINITY))
+
+    @staticmethod
+    def _read(file):
+        return os.pread(file.fileno(), 1 << 24, 0).decode(errors="replace")
+
+    @property
+    def stdout(self):
+        return self._read(self._stdout)
+
+    @property
+    def stderr(self):
+        return self._read(self._stderr)
+
+    def describe(self):
+        return (f"{' '.join(self.command)} (pid {self.pid}, status {self.popen.poll()})\n"
+                f"stdout: {self.stdout[-4000:]}\nstderr: {self.stderr[-4000:]}")
+
+    def send(self, line):
+        self.popen.stdin.write(f"{line}\n".encode())
+        self.popen.stdin.flush()
+
+    def wait(self, timeout=60):
+        """The first process's exit status, or minus the signal that ended it."""
+        return self.popen.wait(timeout)
+
+    def wait_for(self, condition, what, timeout=30):
+        """As wait_until, but gives up as soon as the program and its descendants have ended."""
+        def met():
+            alive = self.popen.poll() is None or self.family() or self.family()
+            value = condition()
+            assert value or alive, f"ended before {what}: {self.describe()}"
+            return value
+        return wait_until(met, what, timeout)
+
+    def wait_for_output(self, pattern, timeout=30):
+        """Waits for a regular expression on stdout, and returns the match."""
+        return self.wait_for(lambda: re.search(pattern, self.stdout, re.MULTILINE),
+                             f"the output {pattern!r}", timeout)
+
+    def wait_for_port(self):
+        self.wait_for(self.is_listening, f"a listener on {self.address}")
+
+    def cpu_seconds(self):
+        return cpu_seconds(self.pid)
+
+    def family(self):
+        """The pids of the program and of all its descendants that still run, daemons included."""
+        pids = []
+        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+            with contextlib.suppress(OSError):
+                if f" {self._mark} " in Path(f"/proc/{pid}/limits").read_text():
+                    fields = stat_fields(pid)
+                    if fields[0] not in "ZX" or int(fields[17]) > 1:
+                        pids.append(pid)
+        return pids
+
+    def close(self):
+        """Kills the whole family."""
+        def all_ended():
+            pids = self.family()
+            for pid in pids:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            return not pids
+        self.popen.kill()
+        wait_until(all_ended, "killed processes to end")
+        self.popen.wait()
+        for file in (self.popen.stdin, self._stdout, self._stderr):
+            with contextlib.suppress(BrokenPipeError):
+                file.close()
