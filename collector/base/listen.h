@@ -25,3 +25,7 @@ bool listen_address_is_local(const struct listen_address *address);
 int listen_open(struct listen_address *address, struct reason *why);
 /* Removes a Unix socket's file if nothing listens there any more. */
 void listen_remove(const struct listen_address *address);
+/* The path of a Unix socket, or null for any other address. */
+const char *listen_address_path(const struct listen_address *address);
+/* Whether a socket is bound to the file. Its server sees no connection. */
+bool listen_address_is_bound(const struct listen_address *address);

@@ -3,16 +3,35 @@
 
 #include "collector/base/listen.h"
 
-enum { HZ_MAX = 1000, SERVICE_NAME_MAX = 64, TOKEN_MAX = 256, SETTING_PATH_MAX = 1024 };
+enum { HZ_MAX = 5000, SERVICE_NAME_MAX = 64, TOKEN_MAX = 256, SETTING_PATH_MAX = 1024 };
 
 struct settings {
-    struct listen_address listen;
+    struct listen_address listen; /* with use_daemon, set only by settings_listen */
+    bool use_daemon;              /* listen in the runtime directory */
+    char runtime_dir[SETTING_PATH_MAX];
     char name[SERVICE_NAME_MAX];       /* empty: the program's name */
     char token_file[SETTING_PATH_MAX]; /* absolute, or empty */
     int64_t history_ns;
+    int64_t heap_rate_bytes; /* the mean distance between heap samples */
     int hz;
-    int signal; /* a real-time signal's number, or 0 to pick a free one */
+    int signal;       /* a real-time signal's number, or 0 to pick a free one */
+    bool heap, locks; /* flags only: whether `pprofd run` preloads those libraries */
 };
+
+enum setting_scope { SCOPE_RUN = 1, SCOPE_SERVE = 2, SCOPE_PS = 4, SCOPE_ATTACH = 8 };
+
+struct setting {
+    const char *name;
+    const char *argument; /* its name in --help; null for a switch */
+    const char *variable; /* may be null */
+    const char *initial;  /* the default as one would type it; may be null */
+    const char *help;
+    unsigned scopes; /* the commands that take it */
+    int (*set)(struct settings *settings, const char *value, struct reason *why);
+};
+
+/* Ends with a null name. */
+extern const struct setting settings_table[];
 
 void settings_default(struct settings *settings);
 /* Sets one by its flag's name, without the dashes. */
@@ -22,3 +41,9 @@ int settings_set(struct settings *settings, const char *name, const char *value,
 int settings_from_environment(struct settings *settings, struct reason *why);
 /* Reads the token, without the space around it. It is empty when there is no token file. */
 int settings_read_token(const struct settings *settings, char token[TOKEN_MAX], struct reason *why);
+/* As listen_open, for any kind of address. `settings->listen` is then the address in use. It can
+ * be called again once that socket is closed, and takes the same address if it is still free. */
+int settings_listen(struct settings *settings, struct reason *why);
+/* Applies one setting's variable, as settings_from_environment does. */
+int settings_from_variable(struct settings *settings, const struct setting *setting,
+                           struct reason *why);

@@ -1,0 +1,226 @@
+/* The table of settings, and how each is read. */
+#include "collector/base/settings.h"
+
+#include "collector/base/explain.h"
+#include "collector/base/parse.h"
+#include "collector/base/runtime_dir.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { HISTORY_MAX_HOURS = 24, HEAP_RATE_MAX_GIB = 1, TOKEN_FILE_MAX = 1024 };
+
+static int set_listen(struct settings *settings, const char *value, struct reason *why)
+{
+    const bool use_daemon = parse_is_word(value, "daemon");
+    const int error = use_daemon ? 0 : listen_address_parse(value, &settings->listen, why);
+    if (!error)
+        settings->use_daemon = use_daemon;
+    return error;
+}
+
+static int set_name(struct settings *settings, const char *value, struct reason *why)
+{
+    char name[SERVICE_NAME_MAX];
+    if (parse_text(value, name, sizeof name) < 0 || name[0] == '\0')
+        return explain(why, -ERANGE, "a name has 1 to %d bytes", SERVICE_NAME_MAX - 1);
+    for (const char *letter = name; *letter; letter++)
+        if (*letter == '/' || (unsigned char)*letter < ' ')
+            return explain(why, -EINVAL, "\"%s\" holds a slash or a control character", name);
+    strcpy(settings->name, name);
+    return 0;
+}
+
+static int set_hz(struct settings *settings, const char *value, struct reason *why)
+{
+    int64_t hz;
+    const int error = parse_integer(value, 1, HZ_MAX, &hz);
+    if (error)
+        return explain(why, error, "\"%s\" is not a whole number from 1 to %d", value, HZ_MAX);
+    settings->hz = (int)hz;
+    return 0;
+}
+
+static int set_history(struct settings *settings, const char *value, struct reason *why)
+{
+    int64_t history_ns;
+    int error = parse_duration(value, &history_ns);
+    if (!error && history_ns > HISTORY_MAX_HOURS * INT64_C(3600000000000))
+        error = -ERANGE;
+    if (error)
+        return explain(why, error, "\"%s\" is not a duration from 0 to %dh, such as 90s or 15m",
+                       value, HISTORY_MAX_HOURS);
+    settings->history_ns = history_ns;
+    return 0;
+}
+
+static int set_switch(bool *field, const char *value, struct reason *why)
+{
+    const int error = parse_boolean(value, field);
+    return error ? explain(why, error, "\"%s\" is neither on nor off", value) : 0;
+}
+
+static int set_heap(struct settings *settings, const char *value, struct reason *why)
+{
+    return set_switch(&settings->heap, value, why);
+}
+
+static int set_locks(struct settings *settings, const char *value, struct reason *why)
+{
+    return set_switch(&settings->locks, value, why);
+}
+
+static int set_heap_rate(struct settings *settings, const char *value, struct reason *why)
+{
+    int64_t bytes;
+    int error = parse_size(value, &bytes);
+    if (!error && (bytes < 1 || bytes > (int64_t)HEAP_RATE_MAX_GIB << 30))
+        error = -ERANGE;
+    if (error)
+        return explain(why, error, "\"%s\" is not a size from 1 to %dGiB, such as 64k or 1MiB",
+                       value, HEAP_RATE_MAX_GIB);
+    settings->heap_rate_bytes = bytes;
+    return 0;
+}
+
+static int set_path(char field[SETTING_PATH_MAX], const char *value, struct reason *why)
+{
+    const int error = parse_path(value, field, SETTING_PATH_MAX);
+    if (error == -EINVAL || error == -ERANGE)
+        return explain(why, error, "a full path has 1 to %d bytes", SETTING_PATH_MAX - 1);
+    return error ? explain_errno(why, error, "cannot find the current directory") : 0;
+}
+
+static int set_token_file(struct settings *settings, const char *value, struct reason *why)
+{
+    return set_path(settings->token_file, value, why);
+}
+
+static int set_runtime_dir(struct settings *settings, const char *value, struct reason *why)
+{
+    return set_path(settings->runtime_dir, value, why);
+}
+
+static int set_signal(struct settings *settings, const char *value, struct reason *why)
+{
+    const int error = parse_realtime_signal(value, &settings->signal);
+    if (error)
+        return explain(why, error, "\"%s\" is not a real-time signal: %d to %d, RTMIN+N or RTMAX-N",
+                       value, SIGRTMIN, SIGRTMAX);
+    return 0;
+}
+
+const struct setting settings_table[] = {
+    {"listen", "ADDR", "PPROFD_LISTEN", "127.0.0.1:6060",
+     "PORT, HOST:PORT, [IPV6]:PORT or unix:PATH", SCOPE_RUN | SCOPE_SERVE | SCOPE_ATTACH,
+     set_listen},
+    {"name", "NAME", "PPROFD_NAME", NULL, "service name, if not the program's", SCOPE_RUN,
+     set_name},
+    {"hz", "N", "PPROFD_HZ", "100", "samples per CPU-second of each thread",
+     SCOPE_RUN | SCOPE_ATTACH, set_hz},
+    {"history", "TIME", "PPROFD_HISTORY", "15m",
+     "how long CPU samples are kept; 0 samples only on request", SCOPE_RUN | SCOPE_ATTACH,
+     set_history},
+    {"heap", NULL, NULL, NULL, "add the heap and allocs profiles", SCOPE_RUN, set_heap},
+    {"heap-rate", "SIZE", "PPROFD_HEAP_RATE", "512KiB", "mean bytes allocated between heap samples",
+     SCOPE_RUN, set_heap_rate},
+    {"locks", NULL, NULL, NULL, "add the mutex and block profiles", SCOPE_RUN, set_locks},
+    {"token-file", "PATH", "PPROFD_TOKEN_FILE", NULL,
+     "require this token, as a bearer token or Basic password",
+     SCOPE_RUN | SCOPE_SERVE | SCOPE_ATTACH, set_token_file},
+    {"runtime-dir", "DIR", "PPROFD_RUNTIME_DIR", "/run/pprofd",
+     "where the sockets of --listen daemon live", SCOPE_RUN | SCOPE_SERVE | SCOPE_PS,
+     set_runtime_dir},
+    {"signal", "SIGNAL", "PPROFD_SIGNAL", NULL, "real-time signal to use, if not any free one",
+     SCOPE_RUN, set_signal},
+    {0},
+};
+
+void settings_default(struct settings *settings)
+{
+    memset(settings, 0, sizeof *settings);
+    struct reason unused;
+    for (const struct setting *setting = settings_table; setting->name; setting++)
+        if (setting->initial)
+            setting->set(settings, setting->initial, &unused);
+}
+
+int settings_set(struct settings *settings, const char *name, const char *value, struct reason *why)
+{
+    for (const struct setting *setting = settings_table; setting->name; setting++)
+        if (strcmp(setting->name, name) == 0) {
+            struct reason cause;
+            const int error = setting->set(settings, value, &cause);
+            return error ? explain(why, error, "--%s: %s", name, cause.text) : 0;
+        }
+    return explain(why, -EINVAL, "there is no setting --%s", name);
+}
+
+int settings_from_variable(struct settings *settings, const struct setting *setting,
+                           struct reason *why)
+{
+    const char *value = setting->variable ? secure_getenv(setting->variable) : NULL;
+    if (!value || parse_is_word(value, ""))
+        return 0;
+    struct reason cause;
+    const int error = setting->set(settings, value, &cause);
+    return error ? explain(why, error, "%s: %s", setting->variable, cause.text) : 0;
+}
+
+int settings_from_environment(struct settings *settings, struct reason *why)
+{
+    int error = 0;
+    for (const struct setting *setting = settings_table; setting->name && !error; setting++)
+        error = settings_from_variable(settings, setting, why);
+    return error;
+}
+
+/* A pipe is refused, because reading one could block the host, and works only once. */
+static int read_token_file(const char *path, char text[TOKEN_FILE_MAX], struct reason *why)
+{
+    CLEANUP(close_fd) const int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    const ssize_t size = fd < 0 ? -1 : pread(fd, text, TOKEN_FILE_MAX, 0);
+    if (size < 0 && errno == ESPIPE)
+        return explain(why, -EINVAL, "the token file %s is a pipe or terminal, not a file", path);
+    if (size < 0)
+        return explain_errno(why, -errno, "cannot read the token file %s", path);
+    if (size == TOKEN_FILE_MAX)
+        return explain(why, -ERANGE, "the token in %s is over %d bytes", path, TOKEN_MAX - 1);
+    if (memchr(text, '\0', (size_t)size))
+        return explain(why, -EINVAL, "the token file %s is not ASCII or UTF-8 text", path);
+    text[size] = '\0';
+    return 0;
+}
+
+int settings_read_token(const struct settings *settings, char token[TOKEN_MAX], struct reason *why)
+{
+    const char *path = settings->token_file;
+    char text[TOKEN_FILE_MAX] = "";
+    if (path[0] != '\0') {
+        const int error = read_token_file(path, text, why);
+        if (error)
+            return error;
+        const char *after_byte_order_mark = parse_after_prefix(text, "\xef\xbb\xbf");
+        if (parse_text(after_byte_order_mark ? after_byte_order_mark : text, text, TOKEN_MAX) < 0)
+            return explain(why, -ERANGE, "the token in %s is over %d bytes", path, TOKEN_MAX - 1);
+        if (text[0] == '\0')
+            return explain(why, -EINVAL, "the token file %s is empty", path);
+        if (strpbrk(text, "\r\n"))
+            return explain(why, -EINVAL, "the token file %s has more than one line", path);
+    }
+    memset(token, 0, TOKEN_MAX);
+    strcpy(token, text);
+    return 0;
+}
+
+int settings_listen(struct settings *settings, struct reason *why)
+{
+    if (!settings->use_daemon)
+        return listen_open(&settings->listen, why);
+    if (settings->name[0] == '\0')
+        snprintf(settings->name, sizeof settings->name, "%s", program_invocation_short_name);
+    return runtime_dir_listen(settings->runtime_dir, settings->name, &settings->listen, why);
+}
