@@ -1,0 +1,206 @@
+/* The table of commands, and the command line and --help that follow from it and from the table
+ * of settings. Flags cannot be abbreviated, so that a new one never breaks a script. */
+#include "daemon/command.h"
+
+#include "collector/base/explain.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+static const struct command commands[] = {
+    {
+        .name = "run",
+        .operands = " [--] PROGRAM [ARGUMENT...]",
+        .operand_count = OPERANDS_ANY,
+        .summary = "Start a program that serves its own profiles",
+        .details = "The program takes pprofd's place, with the same pid, signals and exit status.\n"
+                   "\n"
+                   "  pprofd run -- redis-server\n"
+                   "  go tool pprof -top 'localhost:6060/debug/pprof/profile?seconds=10'\n",
+        .scope = SCOPE_RUN,
+    },
+};
+
+static void print_overview(void)
+{
+    puts("Usage: pprofd COMMAND [OPTIONS]\n\n"
+         "Serves pprof profiles of native programs over HTTP.\n\n"
+         "Commands:");
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        printf("  %-8s%s\n", commands[i].name, commands[i].summary);
+    puts("\nOptions:\n"
+         "  -h, --help     show this help, or a command's\n"
+         "      --version  show the version");
+}
+
+static void print_option(const struct command *command, const struct setting *setting)
+{
+    char flag[32];
+    snprintf(flag, sizeof flag, "--%s %s", setting->name,
+             setting->argument ? setting->argument : "");
+    printf("  %-19s%s\n", flag, setting->help);
+    if (!setting->variable)
+        return;
+    const bool own_default = command->listen && strcmp(setting->name, "listen") == 0;
+    const char *initial = own_default ? command->listen : setting->initial;
+    printf("%21s[%s%s%s]\n", "", setting->variable, initial ? ", default " : "",
+           initial ? initial : "");
+}
+
+static void print_help(const struct command *command)
+{
+    printf("Usage: pprofd %s [OPTIONS]%s\n\n%s.\n%s\nOptions:\n", command->name, command->operands,
+           command->summary, command->details);
+    for (const struct setting *setting = settings_table; setting->name; setting++)
+        if (setting->scopes & command->scope)
+            print_option(command, setting);
+}
+
+static bool take_common_flag(const char *word, struct invocation *invocation)
+{
+    invocation->wants_help |= strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+    invocation->wants_version |= strcmp(word, "--version") == 0;
+    return invocation->wants_help || invocation->wants_version;
+}
+
+/* Reads the flag at words[0] and returns how many words it took. */
+static int take_flag(char *const *words, struct invocation *invocation, struct reason *why)
+{
+    const char *word = words[0];
+    const size_t length = strcspn(word, "=");
+    for (size_t row = 0; row < SETTINGS_MAX && settings_table[row].name; row++) {
+        const struct setting *setting = &settings_table[row];
+        if (!(setting->scopes & invocation->command->scope) || word[1] != '-' ||
+            length != strlen(setting->name) + 2 || memcmp(word + 2, setting->name, length - 2) != 0)
+            continue;
+        const bool takes_next = setting->argument && word[length] != '=';
+        if (takes_next && (!words[1] || strncmp(words[1], "--", 2) == 0))
+            return explain(why, -EINVAL, "%s needs a value (%s)", word, setting->argument);
+        const char *value = takes_next ? words[1] : word[length] ? word + length + 1 : "on";
+        invocation->flag_values[row] = value;
+        const int error = settings_set(&invocation->settings, setting->name, value, why);
+        return error ? error : 1 + takes_next;
+    }
+    return explain(why, -EINVAL, "unknown option %.*s; see `pprofd %s --help`", (int)length, word,
+                   invocation->command->name);
+}
+
+/* Applies the flags and moves the operands to the front of `words`. Returns their number. */
+static int take_words(char **words, struct invocation *invocation, struct reason *why)
+{
+    int count = 0;
+    bool flags_ended = false;
+    for (char **next = words; *next;) {
+        if (flags_ended || (*next)[0] != '-') {
+            words[count++] = *next++;
+            flags_ended |= invocation->command->operand_count == OPERANDS_ANY;
+        } else if (strcmp(*next, "--") == 0) {
+            flags_ended = true;
+            next++;
+        } else if (take_common_flag(*next, invocation)) {
+            break;
+        } else {
+            const int taken = take_flag(next, invocation, why);
+            if (taken < 0)
+                return taken;
+            next += taken;
+        }
+    }
+    words[count] = NULL;
+    invocation->operands = words;
+    return count;
+}
+
+static int take_variables(struct invocation *invocation, struct reason *why)
+{
+    int error = 0;
+    for (size_t row = 0; !error && row < SETTINGS_MAX && settings_table[row].name; row++)
+        if ((settings_table[row].scopes & invocation->command->scope) &&
+            !invocation->flag_values[row])
+            error = settings_from_variable(&invocation->settings, &settings_table[row], why);
+    return error;
+}
+
+static int parse_command(char **words, struct invocation *invocation, struct reason *why)
+{
+    const struct command *command = invocation->command;
+    settings_default(&invocation->settings);
+    if (command->listen)
+        settings_set(&invocation->settings, "listen", command->listen, why);
+    const int count = take_words(words, invocation, why);
+    if (count < 0 || invocation->wants_help || invocation->wants_version)
+        return MINIMUM(count, 0);
+    if (count < abs(command->operand_count))
+        return explain(why, -EINVAL, "missing argument; usage: pprofd %s [OPTIONS]%s",
+                       command->name, command->operands);
+    if (command->operand_count != OPERANDS_ANY && count > command->operand_count)
+        return explain(why, -EINVAL, "unexpected argument \"%s\"; see `pprofd %s --help`",
+                       words[command->operand_count], command->name);
+    return take_variables(invocation, why);
+}
+
+const struct command *command_find(const char *name)
+{
+    for (size_t i = 0; name && i < COUNT_OF(commands); i++)
+        if (strcmp(commands[i].name, name) == 0)
+            return &commands[i];
+    return NULL;
+}
+
+int invocation_parse(char **arguments, struct invocation *invocation, struct reason *why)
+{
+    *invocation = (struct invocation){0};
+    const char *name = arguments[0] ? arguments[1] : NULL;
+    if (!name)
+        return explain(why, -EINVAL, "missing command; see `pprofd --help`");
+    invocation->wants_help = strcmp(name, "help") == 0;
+    if (take_common_flag(name, invocation)) {
+        invocation->command = command_find(arguments[2]);
+        return 0;
+    }
+    invocation->command = command_find(name);
+    if (!invocation->command)
+        return explain(why, -EINVAL, "unknown command \"%s\"; see `pprofd --help`", name);
+    return parse_command(arguments + 2, invocation, why);
+}
+
+void invocation_parse_or_exit(char **arguments, struct invocation *invocation)
+{
+    struct reason why;
+    if (invocation_parse(arguments, invocation, &why) < 0)
+        exit(command_fail(EXIT_USAGE, &why));
+    if (invocation->wants_version)
+        puts(PACKAGE_STRING);
+    else if (invocation->wants_help && invocation->command)
+        print_help(invocation->command);
+    else if (invocation->wants_help)
+        print_overview();
+    else
+        return;
+    exit(command_finish_output());
+}
+
+int command_fail(int status, const struct reason *why)
+{
+    fprintf(stderr, "pprofd: %s\n", why->text);
+    return status;
+}
+
+int command_finish_output(void)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return EXIT_SUCCESS;
+    perror("pprofd: cannot write the output");
+    return EXIT_FAILURE;
+}
+
+void command_announce(const char *what, const struct listen_address *address, const char *path)
+{
+    char text[LISTEN_TEXT_MAX];
+    listen_address_format(address, text);
+    if (listen_address_path(address))
+        fprintf(stderr, "pprofd: %s at http://localhost%s on %s\n", what, path, text);
+    else
+        fprintf(stderr, "pprofd: %s at http://%s%s\n", what, text, path);
+}

@@ -1,0 +1,13 @@
+/* Finds the program that `pprofd run` is to start, and tells whether it will load the library. */
+#pragma once
+
+#include "collector/base/common.h"
+
+#include <limits.h>
+
+/* Searches PATH as execvp does. -ENOENT means that there is no such program. */
+int program_find(const char *name, char path[PATH_MAX], struct reason *why);
+/* Fails if the dynamic linker would ignore LD_PRELOAD or choke on it, in which case the program
+ * would run with no profiler. A script is judged by its interpreter. A file that cannot be read
+ * or is of an unknown kind passes, and is left to the kernel. */
+int program_check(const char *path, struct reason *why);

@@ -1,0 +1,155 @@
+/* Starts a program with the library preloaded. The library must let its host run on whatever goes
+ * wrong, so everything that can be refused is tried here first. */
+#include "daemon/run.h"
+
+#include "collector/base/explain.h"
+#include "daemon/installation.h"
+#include "daemon/program.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+static const char PRELOAD_SEPARATORS[] = ": ";
+
+static int export_variable(const char *name, const char *value, struct reason *why)
+{
+    return setenv(name, value, 1) < 0 ? explain_errno(why, -errno, "cannot set %s", name) : 0;
+}
+
+/* Adds to the end of a variable that holds a list. */
+static int export_appended(const char *name, const char *entry, struct reason *why)
+{
+    const char *list = getenv(name);
+    if (!list || list[0] == '\0')
+        return export_variable(name, entry, why);
+    CLEANUP(free_pointer) char *longer = NULL;
+    if (asprintf(&longer, "%s:%s", list, entry) < 0)
+        return explain_errno(why, -ENOMEM, "cannot set %s", name);
+    return export_variable(name, longer, why);
+}
+
+/* LD_PRELOAD cannot hold a path with a space, but LD_LIBRARY_PATH can. */
+static int preload_library(const char *name, bool is_first, struct reason *why)
+{
+    char path[PATH_MAX];
+    int error = installation_find(name, path, why);
+    if (error)
+        return error;
+    if (!strpbrk(path, PRELOAD_SEPARATORS))
+        return export_appended("LD_PRELOAD", path, why);
+    if (strpbrk(path, ":;"))
+        return explain(why, -EINVAL, "cannot preload %s: its path holds a colon or semicolon",
+                       path);
+    *strrchr(path, '/') = '\0';
+    if (is_first)
+        error = export_appended("LD_LIBRARY_PATH", path, why);
+    return error ? error : export_appended("LD_PRELOAD", name, why);
+}
+
+/* Ours come first, so that they wrap an allocator that the user preloads. A second copy of one
+ * of ours, as from an enclosing `pprofd run`, is dropped. */
+static int export_preloads(const struct settings *settings, struct reason *why)
+{
+    const char *libraries[3] = {"libpprofd.so"};
+    size_t count = 1;
+    if (settings->heap)
+        libraries[count++] = "libpprofd-heap.so";
+    if (settings->locks)
+        libraries[count++] = "libpprofd-locks.so";
+
+    const char *inherited = getenv("LD_PRELOAD");
+    CLEANUP(free_pointer) char *theirs = strdup(inherited ? inherited : "");
+    if (!theirs)
+        return explain_errno(why, -ENOMEM, "cannot set LD_PRELOAD");
+    unsetenv("LD_PRELOAD");
+    int error = 0;
+    for (size_t i = 0; i < count && !error; i++)
+        error = preload_library(libraries[i], i == 0, why);
+    char *rest = theirs;
+    for (const char *entry; !error && (entry = strsep(&rest, PRELOAD_SEPARATORS));) {
+        bool is_wanted = entry[0] != '\0';
+        for (size_t i = 0; i < count; i++)
+            is_wanted &= strncmp(basename(entry), libraries[i], strlen(libraries[i])) != 0;
+        if (is_wanted)
+            error = export_appended("LD_PRELOAD", entry, why);
+    }
+    return error;
+}
+
+/* Paths are passed in full, since the program may change directory before it starts another. */
+static const char *value_to_export(const struct invocation *invocation, size_t row,
+                                   const char *address)
+{
+    const struct settings *settings = &invocation->settings;
+    const char *name = settings_table[row].name;
+    if (strcmp(name, "listen") == 0)
+        return settings->use_daemon ? "daemon" : address;
+    if (strcmp(name, "token-file") == 0)
+        return settings->token_file[0] ? settings->token_file : NULL;
+    if (strcmp(name, "runtime-dir") == 0)
+        return settings->use_daemon ? settings->runtime_dir : NULL;
+    return invocation->flag_values[row];
+}
+
+static int export_settings(const struct invocation *invocation, struct reason *why)
+{
+    char address[LISTEN_TEXT_MAX];
+    listen_address_format(&invocation->settings.listen, address);
+    int error = 0;
+    for (size_t row = 0; row < SETTINGS_MAX && settings_table[row].name && !error; row++) {
+        const char *value = value_to_export(invocation, row, address);
+        if (value && settings_table[row].variable)
+            error = export_variable(settings_table[row].variable, value, why);
+    }
+    /* The program leads a family of its own, even when it is started from a profiled one. */
+    unsetenv("PPROFD_FAMILY");
+    return error;
+}
+
+/* Opens the address and lets it go again, which also turns port 0 into a real one. */
+static int try_settings(struct settings *settings, const char *program, struct reason *why)
+{
+    char token[TOKEN_MAX];
+    const int error = settings_read_token(settings, token, why);
+    if (error)
+        return error;
+    if (settings->name[0] == '\0')
+        snprintf(settings->name, sizeof settings->name, "%s", basename(program));
+    const int fd = settings_listen(settings, why);
+    if (fd == -EADDRINUSE) {
+        const struct reason cause = *why;
+        return explain(why, fd, "%s; choose another with --listen", cause.text);
+    }
+    if (fd < 0)
+        return fd;
+    close(fd);
+    listen_remove(&settings->listen);
+    return 0;
+}
+
+static int status_for(int error)
+{
+    return error == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+int run_program(struct invocation *invocation)
+{
+    struct settings *settings = &invocation->settings;
+    char *const *arguments = invocation->operands;
+    struct reason why;
+    char path[PATH_MAX];
+    int error = program_find(arguments[0], path, &why);
+    if (!error)
+        error = program_check(path, &why);
+    if (error)
+        return command_fail(status_for(error), &why);
+    if (export_preloads(settings, &why) < 0 || try_settings(settings, arguments[0], &why) < 0 ||
+        export_settings(invocation, &why) < 0)
+        return command_fail(EXIT_FAILURE, &why);
+
+    command_announce("profiles", &settings->listen, "/debug/pprof/");
+    execvp(path, arguments);
+    error = explain_errno(&why, -errno, "cannot run %s", path);
+    return command_fail(status_for(error), &why);
+}
