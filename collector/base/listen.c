@@ -145,10 +145,11 @@ void listen_remove(const struct listen_address *address)
     const char *path = listen_address_path(address);
     if (!path || listen_address_is_bound(address))
         return;
-    CLEANUP(close_fd) const int lock = lock_directory_of(path);
+    const int lock = lock_directory_of(path);
     struct stat status;
     if (lstat(path, &status) == 0 && S_ISSOCK(status.st_mode) && !listen_address_is_bound(address))
         unlink(path);
+    close_fd(&lock);
 }
 
 static int bind_address(int fd, const struct listen_address *address)
