@@ -1,0 +1,140 @@
+// The flame graph as a control: scrolling, pointing, zooming and keys. The canvas is only as tall
+// as its window and is repainted on scrolling, since a deep stack would outgrow any canvas.
+
+import { clamp } from "./canvas.js";
+import { find } from "./dom.js";
+import { layOut, ROW_HEIGHT } from "./flame-layout.js";
+import { paintFlames } from "./flame-paint.js";
+import { hideTooltip, showTooltip } from "./tooltip.js";
+
+/** @import { Box } from "./flame-layout.js" */
+/** @import { Scene } from "./flame-paint.js" */
+/** @import { TreeNode } from "./tree.js" */
+
+const ROWS_ABOVE_ZOOM = 3;
+
+export class FlameGraph {
+  #scroller = find("flames", HTMLElement);
+  #extent = find("flames-extent", HTMLElement);
+  #canvas = find("flames-canvas", HTMLCanvasElement);
+  #outline = find("flames-cursor", HTMLElement);
+  /** @type {Scene | null} */
+  #scene = null;
+  /** @type {Box[][]} */
+  #rows = [];
+  /** @type {Box | undefined} Under the pointer, or reached by the keys. */
+  #cursor;
+  /** @type {HTMLElement[]} */
+  #description = [];
+  #onZoom;
+  #describe;
+
+  /**
+   * @param {(node: TreeNode) => void} onZoom
+   * @param {(box: Box) => HTMLElement[]} describe
+   */
+  constructor(onZoom, describe) {
+    this.#onZoom = onZoom;
+    this.#describe = describe;
+    const canvas = this.#canvas;
+    canvas.addEventListener("pointermove", (event) => this.#point(this.#boxAt(event), event));
+    canvas.addEventListener("pointerleave", () => this.#point(undefined));
+    canvas.addEventListener("click", (event) => this.#zoomTo(this.#boxAt(event)?.node));
+    this.#scroller.addEventListener("blur", () => this.#point(undefined));
+    this.#scroller.addEventListener("keydown", (event) => this.#press(event));
+    this.#scroller.addEventListener("scroll", () => this.#paint());
+    new ResizeObserver(() => this.#redraw()).observe(this.#scroller);
+  }
+
+  /** @param {Scene} scene */
+  show(scene) {
+    const hasMoved = scene.zoomed !== this.#scene?.zoomed;
+    this.#scene = scene;
+    this.#redraw();
+    if (!hasMoved) return;
+    const top = scene.zoomed.depth * ROW_HEIGHT;
+    const { scrollTop, clientHeight } = this.#scroller;
+    if (top < scrollTop || top > scrollTop + clientHeight / 2) {
+      this.#scroller.scrollTop = top - ROWS_ABOVE_ZOOM * ROW_HEIGHT;
+    }
+  }
+
+  #redraw() {
+    if (!this.#scene) return;
+    this.#point(undefined);
+    this.#rows = layOut(this.#scene.zoomed, this.#scroller.clientWidth);
+    this.#extent.style.height = `${this.#rows.length * ROW_HEIGHT}px`;
+    this.#canvas.style.height = `${this.#scroller.clientHeight}px`;
+    this.#paint();
+  }
+
+  #paint() {
+    if (this.#scene) paintFlames(this.#canvas, this.#rows, this.#scroller.scrollTop, this.#scene);
+  }
+
+  /** @param {MouseEvent} event */
+  #boxAt({ offsetX, offsetY }) {
+    const row = this.#rows[Math.floor((offsetY + this.#scroller.scrollTop) / ROW_HEIGHT)];
+    return row?.find(({ left, width }) => offsetX >= left && offsetX < left + width);
+  }
+
+  /** @param {TreeNode | null | undefined} node */
+  #zoomTo(node) {
+    if (node && node !== this.#scene?.zoomed) this.#onZoom(node);
+  }
+
+  /**
+   * @param {Box | undefined} box
+   * @param {MouseEvent} [pointer] absent when the keys led here
+   */
+  #point(box, pointer) {
+    if (box && box !== this.#cursor) this.#description = this.#describe(box);
+    this.#cursor = box;
+    this.#outline.hidden = !box;
+    this.#canvas.classList.toggle("pointing", Boolean(box));
+    if (!box) return hideTooltip();
+    Object.assign(this.#outline.style, {
+      left: `${Math.round(box.left)}px`,
+      top: `${(box.node.depth + Number(box.slivers)) * ROW_HEIGHT}px`,
+      width: `${Math.max(1, Math.round(box.width) - 1)}px`,
+      height: `${ROW_HEIGHT - 1}px`,
+    });
+    if (pointer) return showTooltip(this.#description, pointer.clientX, pointer.clientY);
+    this.#outline.scrollIntoView({ block: "nearest" });
+    const { left, bottom } = this.#outline.getBoundingClientRect();
+    showTooltip(this.#description, left, bottom);
+  }
+
+  /**
+   * Where an arrow key leads, if anywhere.
+   * @param {TreeNode} node
+   * @param {string} key
+   */
+  #neighbor(node, key) {
+    if (key === "ArrowUp") return node.parent;
+    if (key === "ArrowDown")
+      return this.#boxesAt(node.depth + 1).find((box) => box.node.parent === node)?.node;
+    const row = this.#boxesAt(node.depth);
+    const index = row.findIndex((box) => box.node === node) + (key === "ArrowLeft" ? -1 : 1);
+    return row[clamp(index, 0, row.length - 1)].node;
+  }
+
+  /** @param {number} depth */
+  #boxesAt(depth) {
+    return (this.#rows[depth] ?? []).filter((box) => !box.slivers);
+  }
+
+  /** @param {KeyboardEvent} event */
+  #press(event) {
+    if (!this.#scene || event.altKey || event.ctrlKey || event.metaKey) return;
+    const { zoomed } = this.#scene;
+    const node = this.#cursor?.node ?? zoomed;
+    if (event.key === "Enter") this.#zoomTo(node);
+    else if (event.key === "Backspace") this.#zoomTo(zoomed.parent);
+    else if (event.key.startsWith("Arrow")) {
+      const next = this.#neighbor(node, event.key) ?? node;
+      this.#point(this.#boxesAt(next.depth).find((box) => box.node === next));
+    } else return;
+    event.preventDefault();
+  }
+}

@@ -1,0 +1,90 @@
+// Numbers and times as people read them.
+
+export const NS_PER_SECOND = 1e9;
+
+/** @type {Map<string, [number, string][]>} Largest first. */
+const SCALES = new Map([
+  [
+    "nanoseconds",
+    [
+      [3600e9, "h"],
+      [60e9, "min"],
+      [1e9, "s"],
+      [1e6, "ms"],
+      [1e3, "µs"],
+      [1, "ns"],
+    ],
+  ],
+  [
+    "bytes",
+    [
+      [2 ** 40, "TiB"],
+      [2 ** 30, "GiB"],
+      [2 ** 20, "MiB"],
+      [2 ** 10, "KiB"],
+      [1, "B"],
+    ],
+  ],
+]);
+const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const THREE_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+
+/**
+ * @param {number} value
+ * @param {string} unit as pprof names it
+ */
+export function formatValue(value, unit) {
+  if (value === 0) return "0";
+  const scale = SCALES.get(unit)?.find(([size]) => Math.abs(value) >= size);
+  if (!scale) return (Number.isInteger(value) || value > 100 ? WHOLE : THREE_DIGITS).format(value);
+  return `${THREE_DIGITS.format(value / scale[0])} ${scale[1]}`;
+}
+
+/**
+ * @param {number} change
+ * @param {string} unit
+ */
+export function formatChange(change, unit) {
+  const sign = change > 0 ? "+" : "−";
+  return change === 0 ? "0" : sign + formatValue(Math.abs(change), unit);
+}
+
+/**
+ * Never rounds something to nothing, nor a part to the whole.
+ * @param {number} part
+ * @param {number} whole
+ */
+export function formatShare(part, whole) {
+  if (part === 0 || whole === 0) return "0%";
+  if (part === whole) return "100%";
+  const percent = (100 * part) / whole;
+  if (percent > 0 && percent < 0.05) return "<0.1%";
+  return percent >= 99.95 && percent < 100 ? ">99.9%" : `${percent.toFixed(1)}%`;
+}
+
+/**
+ * @param {number} count
+ * @param {string} singular
+ * @param {string} [plural]
+ */
+export function formatCount(count, singular, plural = `${singular}s`) {
+  return `${WHOLE.format(count)} ${count === 1 ? singular : plural}`;
+}
+
+/** @param {number} seconds */
+export function formatSeconds(seconds) {
+  return seconds === 0 ? "0 s" : formatValue(seconds * NS_PER_SECOND, "nanoseconds");
+}
+
+/**
+ * The time of day in the browser's zone.
+ * @param {number} unixSeconds
+ */
+export function formatClock(unixSeconds) {
+  return new Date(unixSeconds * 1000).toTimeString().slice(0, "00:00:00".length);
+}
+
+/** @param {import("./view.js").Range} range */
+export function formatRange({ from, to }) {
+  return `${formatClock(from)} – ${formatClock(to)} (${formatSeconds(to - from)})`;
+}
