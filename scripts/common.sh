@@ -1,0 +1,70 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it moves to the root of the sources.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# Debian's pytest and protobuf are for Debian's Python, which need not be first on PATH.
+export PYTHON=/usr/bin/python3
+export PYTHONDONTWRITEBYTECODE=1
+jobs=$(nproc)
+
+say() {
+    printf '== %s\n' "$*"
+}
+
+die() {
+    printf '%s: %s\n' "$0" "$*" >&2
+    exit 1
+}
+
+# Runs a command, and shows its output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) || {
+        printf '%s\n' "$output" >&2
+        die "failed: $*"
+    }
+}
+
+# build_and_install DIRECTORY PREFIX [CONFIGURE OPTION...]
+build_and_install() {
+    local directory=$1 prefix=$2 sources=$PWD
+    shift 2
+    mkdir -p "$directory"
+    if [ -e config.status ]; then
+        # Autoconf refuses a second build of sources that were configured in place.
+        sources=$directory/sources
+        rm -rf "$sources" && mkdir "$sources"
+        tar -c --exclude-vcs --exclude=node_modules --exclude=./build-{test,demo} --exclude=./build . |
+            tar -x -C "$sources"
+        quietly make -C "$sources" distclean
+    fi
+    [ -e "$sources/configure" ] || quietly autoreconf -fi "$sources"
+    local command=("$sources/configure" "--prefix=$prefix" "$@")
+    if [ "$(cat "$directory/configured" 2>/dev/null)" != "${command[*]}" ]; then
+        [ ! -e "$directory/Makefile" ] || make -C "$directory" distclean >/dev/null 2>&1 || true
+        quietly env -C "$directory" "${command[@]}"
+        echo "${command[*]}" >"$directory/configured"
+    fi
+    quietly make -C "$directory" -j"$jobs"
+    rm -rf "$prefix"
+    quietly make -C "$directory" install
+}
+
+# Sets PPROFD_BUILD and PPROFD_PREFIX for pytest, unless the caller has chosen a build already.
+prepare_tests() {
+    [ -z "${PPROFD_BUILD:-}" ] || return 0
+    scripts/install-packages
+    # Some tests change user, and other users may be unable to read the checkout.
+    local readable=${TMPDIR:-/tmp}/pprofd-tests-$UID
+    mkdir -p "$readable"
+    [[ -O $readable && ! -L $readable ]] || die "$readable belongs to another user"
+    chmod 755 "$readable"
+    umask 022
+    export PPROFD_BUILD=$PWD/build-test
+    PPROFD_PREFIX=$readable/prefix-$(cksum <<<"$PWD" | cut -d ' ' -f 1)
+    export PPROFD_PREFIX
+    say "Building in $PPROFD_BUILD"
+    build_and_install "$PPROFD_BUILD" "$PPROFD_PREFIX" --enable-werror
+}
