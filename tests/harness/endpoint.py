@@ -1,5 +1,6 @@
 """An HTTP client for the profiler's routes. It checks each profile that passes through it."""
 
+import contextlib
 import http.client
 import re
 import socket
@@ -41,6 +42,29 @@ class Metrics(dict):
         return sum(values)
 
 
+class Request:
+    """A request that has been sent."""
+
+    def __init__(self, connection, target):
+        self.connection, self.target = connection, target
+
+    def response(self):
+        with contextlib.closing(self.connection):
+            reply = self.connection.getresponse()
+            response = Response(reply.status, reply.headers, reply.read())
+        if response.body.startswith(b"\x1f\x8b") and "Content-Encoding" not in response.headers:
+            _check_profile_headers(response.headers)
+            full = bool(re.search("[?&]full=", self.target))
+            response.profile = Profile(response.body, full)
+        return response
+
+    def profile(self):
+        response = self.response()
+        assert response.status == 200 and response.profile, (
+            f"{self.target} gave no profile: {response.status} {response.body[:500]}")
+        return response.profile
+
+
 class Endpoint:
     """A server at `HOST:PORT` or `unix:PATH`. A route not starting with / is in /debug/pprof/."""
 
@@ -77,29 +101,30 @@ class Endpoint:
             return False
         return True
 
-    def get(self, route="", *, method="GET", headers=None, body=None, timeout=60, **query):
-        """One request, whatever its status. Other keywords make up the query."""
+    def request(self, route="", *, method="GET", headers=None, body=None, timeout=60, **query):
+        """Sends a request without waiting for its answer. Other keywords make up the query."""
         target = _target(route, query)
         host = "localhost" if self.address.startswith("unix:") else self.address
         connection = http.client.HTTPConnection(host)
         connection.sock = self.connect(timeout)
-        try:
-            connection.request(method, target, body, headers or {})
-            reply = connection.getresponse()
-            response = Response(reply.status, reply.headers, reply.read())
-        finally:
-            connection.close()
-        if response.body.startswith(b"\x1f\x8b") and "Content-Encoding" not in response.headers:
-            _check_profile_headers(response.headers)
-            response.profile = Profile(response.body, full=bool(re.search(r"[?&]full=", target)))
-        return response
+        connection.request(method, target, body, headers or {})
+        return Request(connection, target)
+
+    def get(self, route="", **options):
+        """One request and its answer, whatever the status."""
+        return self.request(route, **options).response()
 
     def profile(self, route="profile", **options):
         """Fetches a profile, which must obey every client's rules."""
-        response = self.get(route, **options)
-        assert response.status == 200, f"{route}: {response.status} {response.body[:500]}"
-        assert response.profile, f"{route} is no profile: {response.headers}{response.body[:100]}"
-        return response.profile
+        return self.request(route, **options).profile()
+
+    def begin(self, route="profile", **options):
+        """As `request`, but returns only once the profile's window is open."""
+        request = self.request(route, **options)
+        # The server has one thread, so by its second answer it has read what was sent before.
+        for _ in range(2):
+            self.metrics(headers=options.get("headers"))
+        return request
 
     def metrics(self, **options):
         response = self.get("/metrics", **options)

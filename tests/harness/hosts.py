@@ -1,0 +1,74 @@
+"""Runs one of the awkward programs in tests/hosts/ under the profiler, while scraping it."""
+
+import os
+import re
+import shutil
+import time
+
+import pytest
+
+from .paths import ROOT
+from .process import NOBODY
+from .programs import build
+
+DIRECTORY = ROOT / "tests/hosts"
+SECONDS = float(os.environ.get("PPROFD_HOST_SECONDS", 1.5))
+HIGHEST_HZ = 1000
+PATIENCE_SECONDS = 40  # for a starved host to show its function
+
+# Serving needs a thread-safe malloc, and a process that may start threads.
+UNSCRAPED = {"own_allocator", "unshare_pid"}
+AS_ROOT = {"drop_privileges", "keep_capabilities"}
+ALONE = {"low_limits"}  # it counts on a quota that all of a user's processes share
+
+SOURCES = {path.stem: path for path in sorted(DIRECTORY.glob("*.c*")) if path.stem != "plugin"}
+HOSTS = [pytest.param(name, marks=[pytest.mark.alone] * (name in ALONE)) for name in SOURCES]
+
+
+def install(name, directory):
+    """Builds a host, and puts it in `directory` with any plugins that it loads."""
+    if name == "dlopen_churn":
+        for variant in "ab":
+            shutil.copy(build(DIRECTORY / "plugin.c", "-shared", "-fPIC", f"-DVARIANT={variant}",
+                              name=f"plugin_{variant}.so"), directory)
+    return shutil.copy(build(SOURCES[name], "-ldl", "-lm"), directory)
+
+
+def check_host(launch, name, flags=(), routes=()):
+    """The host must print "ok", answer every scrape, and show NAME_work in its CPU profile.
+
+    `flags` go to `pprofd run`. `routes`, such as "wall?seconds=0.3", are scraped as well.
+    """
+    release = launch.directory / "release"
+    release.write_bytes(b"\0")
+    host = launch.run(install(name, launch.directory), SECONDS, release,
+                      flags=["--hz", HIGHEST_HZ, *flags], wait=name not in UNSCRAPED,
+                      user=None if name in AS_ROOT else NOBODY)
+    last = None
+    if name not in UNSCRAPED:
+        _scrape(host, f"{name}_work", routes)
+        last = host.begin(seconds=60)  # the host must be able to end with a request open
+    with release.open("r+b") as file:
+        file.write(b"\1")
+    assert host.wait(SECONDS + PATIENCE_SECONDS) == 0, host.describe()
+    if last:
+        last.connection.close()
+    assert host.stdout.splitlines()[-1:] == ["ok"], host.describe()
+    assert "FAIL" not in host.stderr, host.describe()
+    if skipped := re.search("^skipped (.*)", host.stdout, re.MULTILINE):
+        pytest.skip(f"{name} passed without {skipped[1]}")
+
+
+def _scrape(host, function, routes):
+    started = time.monotonic()
+    seen = False
+    while not seen or time.monotonic() < started + SECONDS:
+        request = host.request("profile", seconds=0.4)
+        for route in routes:
+            response = host.get(route)
+            assert response.status == 200, f"{route}: {response.body[:500]}"
+        host.metrics()
+        profile = request.profile()
+        seen = seen or function in profile.functions()
+        assert seen or time.monotonic() < started + PATIENCE_SECONDS, (
+            f"{function} is not in the profile:\n{profile.describe()}")
