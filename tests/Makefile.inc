@@ -19,4 +19,4 @@ else
 endif
 
 clean-local:
-	rm -rf sanitized sanitized.lock compile_flags.txt
+	rm -rf sanitized sanitized.lock dist.lock compile_flags.txt

@@ -101,6 +101,13 @@ class Endpoint:
             return False
         return True
 
+    def is_serving(self):
+        """Whether it answers. While a family changes its leader, it may only listen."""
+        try:
+            return bool(self.get(timeout=5).status)
+        except (OSError, http.client.HTTPException):
+            return False
+
     def request(self, route="", *, method="GET", headers=None, body=None, timeout=60, **query):
         """Sends a request without waiting for its answer. Other keywords make up the query."""
         target = _target(route, query)

@@ -31,10 +31,10 @@ class Launcher:
         self._processes.append(Process(command, address, **options))
         return self._processes[-1]
 
-    def run(self, *command, flags=(), address=None, wait=True, **options):
+    def run(self, *command, flags=(), address=None, wait=True, pprofd=PPROFD, **options):
         """Starts `pprofd run FLAGS -- COMMAND`, by default on a free port, and waits for it."""
         address = address or f"127.0.0.1:{free_port()}"
-        command = [PPROFD, "run", "--listen", address, *flags, "--", *command]
+        command = [pprofd, "run", "--listen", address, *flags, "--", *command]
         return self._serving(command, address, wait, options)
 
     def preload(self, *command, address=None, wait=True, env=None, **options):

@@ -97,7 +97,7 @@ class Process(Endpoint):
         self.popen = subprocess.Popen(
             self.command, env=environment(env), stdin=subprocess.PIPE, stdout=self._stdout,
             stderr=self._stderr, start_new_session=True, preexec_fn=self._set_mark, **options)
-        self.pid = self.popen.pid
+        self.pid = self.obeying_pid = self.popen.pid
 
     def _set_mark(self):
         resource.setrlimit(RLIMIT_LOCKS, (self._mark, resource.RLIM_INFINITY))
@@ -121,6 +121,16 @@ class Process(Endpoint):
     def send(self, line):
         self.popen.stdin.write(f"{line}\n".encode())
         self.popen.stdin.flush()
+
+    def order(self, line, timeout=30):
+        """Has a program built on programs/commands.h obey a line, and returns the result."""
+        def answers():
+            return re.findall(r"^done (\d+) (-?\d+)\n", self.stdout, re.MULTILINE)
+        before = len(answers())
+        self.send(line)
+        pid, result = self.wait_for(lambda: answers()[before:], f"an answer to {line}", timeout)[0]
+        self.obeying_pid = int(pid)
+        return int(result)
 
     def wait(self, timeout=60):
         """The first process's exit status, or minus the signal that ended it."""

@@ -1,0 +1,129 @@
+"""Profiles agree with the kernel about CPU time, and the profiler's own size stays bounded."""
+
+import math
+import re
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import build, resources, wait_until
+from harness.process import stat_fields
+
+MARGIN_SECONDS = 1.0  # of a window, for the load to end within it
+MIB = 1 << 20
+
+
+def start_load(launch, *flags):
+    host = launch.run(build("known_load.c"), flags=flags)
+    # The first profile reads debug information, on the process's time.
+    request = host.begin(seconds=0.3)
+    host.order("crowd 100")
+    request.profile()
+    return host
+
+
+def program_seconds(host):
+    """The kernel's figure, less the profiler's threads, which no profile covers."""
+    own_ns = sum(int((task / "schedstat").read_text().split()[0])
+                 for task in Path(f"/proc/{host.pid}/task").iterdir()
+                 if (task / "comm").read_text().startswith("pprofd-"))
+    return host.cpu_seconds() - own_ns / 1e9
+
+
+def measure(host, command, seconds, **query):
+    """Returns the profile of a load that lies wholly in its window, and the kernel's time."""
+    for margin in (MARGIN_SECONDS, 5 * MARGIN_SECONDS):
+        opened = time.monotonic()
+        request = host.begin(seconds=seconds + margin, **query)
+        before = program_seconds(host)
+        host.order(f"{command} {seconds * 1000:.0f}")
+        used = program_seconds(host) - before
+        fitted = time.monotonic() < opened + seconds + margin
+        profile = request.profile()
+        if fitted:
+            return profile, used
+    pytest.fail("the load outlasted the window")
+
+
+@pytest.mark.parametrize("hz", [100, 1000])
+def test_total_matches_the_kernel_with_more_threads_than_cores(launch, hz):
+    host = start_load(launch, "--hz", hz)
+    profile, used = measure(host, "crowd", 3)
+    assert profile.total() / 1e9 == pytest.approx(used, rel=0.03), profile.describe()
+    user_ticks, system_ticks = map(int, stat_fields(host.pid)[11:13])
+    assert system_ticks > user_ticks / 2, "the load should have spent time in the kernel"
+    assert profile.share("in_the_kernel") == pytest.approx(0.5, abs=0.15), profile.describe()
+    assert profile.whole_share() >= 0.99, profile.describe()
+    assert profile.period == 1e9 / hz
+
+
+def test_known_split_is_reproduced(launch):
+    host = start_load(launch)
+    profile, _ = measure(host, "split", 4)
+    truth = {name: float(seconds) for name, seconds in re.findall(r"(split_\w+) (.*)", host.stdout)}
+    assert len(truth) == 3
+    samples = profile.total("split_thread", type="samples")
+    assert samples >= 20, profile.describe()
+    for name, seconds in truth.items():
+        expected = seconds / sum(truth.values())
+        standard_error = math.sqrt(expected * (1 - expected) / samples)
+        assert profile.share(name) == pytest.approx(expected, abs=4 * standard_error), name
+
+
+def test_millisecond_threads_are_accounted_for(launch):
+    host = start_load(launch)
+    profile, used = measure(host, "short_threads", 3)
+    assert profile.total() / 1e9 == pytest.approx(used, rel=0.10), profile.describe()
+    assert profile.share("millisecond_thread") > 0.7, profile.describe()
+    assert profile.total("millisecond_thread", "[unsampled]") > 0
+    assert host.metrics()['pprofd_cpu_seconds_total{state="unsampled"}'] > 0
+
+
+def test_thread_that_takes_no_signal_is_accounted_for(launch):
+    host = start_load(launch)
+    profile, used = measure(host, "deaf", 1.5)
+    assert profile.total() / 1e9 == pytest.approx(used, rel=0.10, abs=0.02), profile.describe()
+    assert profile.share("[unsampled]") > 0.9, profile.describe()
+    host.send("deaf 30000")
+    wait_until(lambda: host.metrics()["pprofd_threads_unsampled"] == 1, "the thread to be counted")
+
+
+def test_resources_are_flat_after_many_scrapes_and_threads(launch):
+    host = start_load(launch)
+
+    def churn(rounds):
+        for _ in range(rounds):
+            requests = [host.request("profile", seconds=0.1) for _ in range(10)]
+            host.order("empty_threads 1000")
+            for request in requests:
+                request.profile()
+
+    def holdings():
+        host.profile(seconds=0.5)  # meanwhile, ended threads and closed connections are cleared
+        return (resources.private_bytes(host.pid), resources.mapping_count(host.pid),
+                len(resources.descriptors(host.pid)), resources.timer_count(host.pid))
+
+    churn(10)
+    memory, mappings, descriptors, timers = holdings()
+    churn(100)
+    # A leak of 24 bytes for each thread, or of one mapping in 20 scrapes, would show.
+    limits = (memory + 2 * MIB, mappings + 40, descriptors + 3, timers)
+    names = ("memory", "mappings", "descriptors", "timers")
+    for name, held, limit in zip(names, holdings(), limits):
+        assert held <= limit, name
+
+
+@pytest.mark.alone
+def test_endlessly_varied_stacks_stay_under_the_cap_with_exact_totals(launch):
+    host = start_load(launch, "--hz", 1000)
+    limit = host.metrics()["pprofd_store_limit_bytes"]
+    memory = resources.private_bytes(host.pid)
+    deadline = time.monotonic() + 180
+    while not host.metrics()["pprofd_store_overflows_total"]:
+        assert time.monotonic() < deadline, "the load should have filled the store"
+        host.order("varied 1000")
+    assert resources.private_bytes(host.pid) - memory < limit + 16 * MIB
+    profile, used = measure(host, "varied", 3)
+    assert profile.total() / 1e9 == pytest.approx(used, rel=0.03), profile.describe()
+    assert host.metrics()["pprofd_store_bytes"] <= limit

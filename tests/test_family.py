@@ -1,0 +1,191 @@
+"""A program and its descendants are one service, at one address."""
+
+import os
+import re
+import signal
+import socket
+import time
+
+import pytest
+
+from harness import NOBODY, build, needs_root, wait_until
+from harness.process import cpu_seconds
+
+WAYS_TO_START = ["forked", "forked_without_cleanup", "executed", "spawned"]
+
+
+@pytest.fixture
+def leader(launch):
+    return launch.run(build("family.c"), user=NOBODY)
+
+
+def wait_for_workers(host, pids, **query):
+    """Waits for a profile in which exactly these processes work."""
+    profiles = []
+
+    def shown():
+        profiles.append(host.profile(seconds=0.5, **query))
+        return {sample.labels["pid"] for sample in profiles[-1].select("steady_work")} == set(pids)
+
+    wait_until(shown, f"a profile of {pids}", timeout=15)
+    assert profiles[-1].whole_share() >= 0.99, profiles[-1].describe()
+
+
+def wait_for_successor(host):
+    host.wait_for(host.is_serving, "a process to serve again")
+
+
+def assert_port_is_free(host):
+    wait_until(lambda: not host.family(), "the family to end")
+    with socket.create_server(("127.0.0.1", host.port)):
+        pass
+
+
+def test_children_appear_with_their_pids(leader):
+    leader.order("work")
+    children = [leader.order(way) for way in WAYS_TO_START]
+    wait_for_workers(leader, [leader.pid, *children])
+    assert leader.metrics()["pprofd_processes"] == 1 + len(children)
+    wait_for_workers(leader, children[:1], pid=children[0])
+    assert len(leader.stderr.splitlines()) == 1, "only the URL is printed, and once"
+
+
+@pytest.mark.parametrize("way", WAYS_TO_START)
+def test_child_that_lives_200_ms_appears(leader, way):
+    for seconds in (1.5, 10):
+        opened = time.monotonic()
+        request = leader.begin(seconds=seconds)
+        child = leader.order(f"{way} 200")
+        fitted = time.monotonic() < opened + seconds
+        profile = request.profile()
+        if fitted:
+            break
+    used = float(re.search(rf"used {child} (.*)", leader.stdout)[1])
+    assert profile.total("brief_work", pid=child) / 1e9 == pytest.approx(used, rel=0.25), (
+        profile.describe())
+
+
+def test_endpoint_survives_daemonizing(leader):
+    leader.order("daemonize")
+    assert leader.wait() == 0
+    leader.order("work")
+    child = leader.order("forked")
+    wait_for_successor(leader)
+    wait_for_workers(leader, [leader.obeying_pid, child])
+    os.kill(child, signal.SIGKILL)
+    leader.order("leave")
+    assert_port_is_free(leader)
+
+
+def test_unix_socket_survives_daemonizing(launch, workdir):
+    host = launch.run(build("family.c"), address=f"unix:{workdir}/socket", user=NOBODY)
+    host.order("daemonize")
+    assert host.wait() == 0
+    host.order("work")
+    wait_for_successor(host)
+    wait_for_workers(host, [host.obeying_pid])
+    assert (workdir / "socket").stat().st_mode & 0o077 == 0, "the daemon's umask is 0"
+
+
+@pytest.mark.parametrize("way", ["forked", "executed"])
+@pytest.mark.parametrize("end", ["leave", "kill"])
+def test_survivors_carry_on_without_the_leader(leader, way, end):
+    children = [leader.order(way) for _ in range(3)]
+    wait_for_workers(leader, children)
+    if end == "kill":
+        leader.popen.kill()
+    else:
+        leader.order("leave")
+    leader.wait()
+    wait_for_successor(leader)
+    wait_for_workers(leader, children)
+    for child in children:
+        os.kill(child, signal.SIGKILL)
+    assert_port_is_free(leader)
+
+
+@pytest.mark.parametrize("child_count", [0, 2])
+def test_endpoint_survives_the_leader_executing(leader, child_count):
+    children = [leader.order("forked") for _ in range(child_count)]
+    leader.order("execute_self")
+    leader.order("work")
+    wait_for_successor(leader)
+    wait_for_workers(leader, [leader.pid, *children])
+    assert len(leader.stderr.splitlines()) == 1, leader.stderr
+
+
+def test_shell_wrapper_is_part_of_the_family(launch):
+    host = launch.run("sh", "-c", '/bin/true; "$0"; exit 3', build("family.c"), user=NOBODY)
+    host.order("work")
+    wait_for_workers(host, [host.obeying_pid])
+    host.order("leave")
+    assert host.wait() == 3
+    assert_port_is_free(host)
+
+
+@needs_root
+def test_member_may_change_user(launch):
+    host = launch.run(build("family.c"))
+    wait_for_workers(host, [host.order("unprivileged")])
+
+
+@needs_root
+@pytest.mark.parametrize("steps", [["change_user"], ["change_user", "daemonize"],
+                                   ["daemonize", "change_user"]], ids="-".join)
+def test_endpoint_survives_a_change_of_user(launch, steps):
+    host = launch.run(build("family.c"))
+    for step in steps:
+        host.order(step)
+    host.order("work")
+    children = [host.order("forked"), host.order("executed")]
+    wait_for_successor(host)
+    wait_for_workers(host, [host.obeying_pid, *children])
+
+
+def test_stopped_member_does_not_hold_up_the_leader(leader):
+    stopped, other = leader.order("forked"), leader.order("executed")
+    wait_for_workers(leader, [stopped, other])
+    os.kill(stopped, signal.SIGSTOP)
+    wait_for_workers(leader, [other], timeout=5)  # `go tool pprof` would wait as long
+    leader.metrics(timeout=5)
+    os.kill(stopped, signal.SIGCONT)
+    wait_for_workers(leader, [stopped, other])
+
+
+def test_stopped_leader_does_not_hold_up_its_family(leader):
+    leader.order("work")
+    member = leader.order("forked")
+    wait_for_workers(leader, [leader.pid, member])
+    os.kill(leader.pid, signal.SIGSTOP)
+    before = cpu_seconds(member)
+    wait_until(lambda: cpu_seconds(member) > before + 0.5, "the member to work on")
+    os.kill(leader.pid, signal.SIGCONT)
+    wait_for_workers(leader, [leader.pid, member])
+
+
+def test_member_killed_during_a_profile_is_forgotten(leader):
+    killed, other = leader.order("forked"), leader.order("forked")
+    wait_for_workers(leader, [killed, other])
+    request = leader.begin(seconds=1)
+    os.kill(killed, signal.SIGKILL)
+    assert request.profile().total("steady_work", pid=other) > 0
+    wait_until(lambda: leader.metrics()["pprofd_processes"] == 2, "the member to be forgotten")
+
+
+@pytest.mark.parametrize("end", ["leave", "kill"])
+def test_port_is_free_when_the_program_ends(leader, end):
+    leader.begin(seconds=30)
+    if end == "kill":
+        leader.popen.kill()
+    else:
+        leader.order("leave 5")
+    assert leader.wait(20) == (-signal.SIGKILL if end == "kill" else 5)
+    assert_port_is_free(leader)
+
+
+def test_stranger_on_the_same_address_does_not_join(launch, leader):
+    leader.order("work")
+    stranger = launch.preload(build("family.c"), address=leader.address, user=NOBODY)
+    stranger.order("work")
+    wait_for_workers(leader, [leader.pid])
+    assert "in use" in stranger.stderr
