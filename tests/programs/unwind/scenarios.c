@@ -102,6 +102,7 @@ NOINLINE static void unloaded(void)
         void *handle = dlopen(round % 2 ? "libscenario_c.so" : "libscenario_b.so", RTLD_NOW);
         CHECK(handle, "%s", dlerror());
         void *enter = dlsym(handle, round % 2 ? "library_c_enter" : "library_b_enter");
+        CHECK(enter, "%s", dlerror());
         if (enter == previous)
             dprintf(STDOUT_FILENO, "same address\n");
         previous = enter;
