@@ -1,0 +1,137 @@
+/* Runs the steps from snapshot to answer. A profile's size is known only once it is written, so
+ * one that comes out too large is fitted to a smaller budget and written again. */
+#include "proto/render.h"
+
+#include "proto/formats.h"
+#include "proto/merge.h"
+
+#include <errno.h>
+
+#define ZLIB_CONST
+#include <zlib.h>
+
+enum {
+    GZIP_WINDOW_BITS = 16 + MAX_WBITS,
+    GZIP_MEMORY_LEVEL = 7,
+    /* Each further try aims this many percent below the limit. */
+    RETRY_MARGIN_PERCENT = 8,
+    /* A guess, which only spares writing what is far too large. */
+    TEXT_BYTES_PER_FRAME = 16,
+};
+
+static struct merge_rules rules_for(const struct render_options *options)
+{
+    const struct profile_type *const type = options->type;
+    const int stored = type->windowed ? 1 : type->value_count;
+    switch (options->format) {
+    case FORMAT_PPROF:
+        return (struct merge_rules){true, type->kind == PROFILE_HEAP, stored};
+    case FORMAT_THREAD_DUMP:
+        return (struct merge_rules){true, true, SAMPLE_VALUES};
+    case FORMAT_GROUPED:
+        return (struct merge_rules){type->kind == PROFILE_THREADS, false, stored};
+    default:
+        return (struct merge_rules){false, false, stored};
+    }
+}
+
+static void write_format(const struct render_options *options, const struct names *names,
+                         struct output *output)
+{
+    switch (options->format) {
+    case FORMAT_PPROF:
+        write_pprof(names, options->type, output);
+        break;
+    case FORMAT_FOLDED:
+        write_folded(names, options->type, options->value_index, output);
+        break;
+    case FORMAT_GROUPED:
+        write_grouped(names, options->type, output);
+        break;
+    case FORMAT_THREAD_DUMP:
+        write_thread_dump(names, output);
+        break;
+    }
+}
+
+/* Replaces the rendering's output, and leaves the snapshot as it was. */
+static int name_and_write(const struct render_job *job, struct snapshot *snapshot,
+                          struct rendering *rendering)
+{
+    output_free(&rendering->output);
+    CLEANUP(names_free) struct names names = {0};
+    if (names_collect(&names, snapshot) < 0)
+        return -ENOMEM;
+    names_resolve(&names, job->symbolizer, job->deadline_ns, INT64_MAX);
+    rendering->hurried = names.hurried > 0;
+    const size_t comments_size = snapshot->comments.size;
+    if (rendering->hurried &&
+        snapshot_add_comment(snapshot,
+                             "Time ran out for reading debug information: %zu of %zu locations "
+                             "have only a symbol table's name, with no inlined frames, file or "
+                             "line. Ask again to get more.",
+                             names.hurried, names.resolved) < 0)
+        return -ENOMEM;
+    write_format(&job->options, &names, &rendering->output);
+    snapshot->comments.size = comments_size;
+    return rendering->output.error;
+}
+
+static int write_fitted(const struct render_job *job, struct snapshot *whole,
+                        struct rendering *rendering)
+{
+    const bool text = job->options.format != FORMAT_PPROF;
+    const size_t limit = text ? FITTED_TEXT_BYTES_MAX : FITTED_PPROF_BYTES_MAX;
+    struct fit_budget budget = {FITTED_SAMPLES_MAX, text ? limit / TEXT_BYTES_PER_FRAME : limit};
+    for (;;) {
+        CLEANUP(snapshot_free) struct snapshot fitted = {0};
+        int result = snapshot_fit(whole, budget, job->plan, &fitted);
+        if (result < 0)
+            return result;
+        rendering->fitted = result > 0;
+        struct snapshot *const shown = rendering->fitted ? &fitted : whole;
+        result = name_and_write(job, shown, rendering);
+        const size_t size = result == -EFBIG ? OUTPUT_BYTES_MAX : rendering->output.bytes.size;
+        if (result == -ENOMEM || size <= limit || budget.samples == 0)
+            return result;
+        const size_t count = BUFFER_COUNT(&shown->samples, struct snapshot_sample);
+        budget.samples =
+            MINIMUM(count, budget.samples) * limit / size * (100 - RETRY_MARGIN_PERCENT) / 100;
+        fit_plan_free(job->plan);
+    }
+}
+
+static int compress_output(struct output *output)
+{
+    z_stream stream = {.next_in = output->bytes.data, .avail_in = (uInt)output->bytes.size};
+    if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, GZIP_MEMORY_LEVEL,
+                     Z_DEFAULT_STRATEGY) != Z_OK)
+        return -ENOMEM;
+    struct output packed = {0};
+    int status = Z_OK;
+    while (status == Z_OK) {
+        stream.avail_out = (uInt)(16 * KIB);
+        stream.next_out = output_extend(&packed, stream.avail_out);
+        status = deflate(&stream, Z_FINISH);
+    }
+    packed.bytes.size = stream.total_out;
+    deflateEnd(&stream);
+    output_free(output);
+    *output = packed;
+    return status == Z_STREAM_END ? 0 : -ENOMEM;
+}
+
+int render_profile(const struct render_job *job, struct rendering *rendering)
+{
+    const struct render_options *const options = &job->options;
+    CLEANUP(snapshot_free) struct snapshot whole = {0};
+    int result = snapshot_merge(job->snapshot, job->baseline, rules_for(options), &whole);
+    if (result < 0)
+        return result;
+    result = options->full || options->format == FORMAT_THREAD_DUMP
+                 ? name_and_write(job, &whole, rendering)
+                 : write_fitted(job, &whole, rendering);
+    if (result < 0 || options->format != FORMAT_PPROF)
+        return result;
+    return compress_output(&rendering->output);
+}

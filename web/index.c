@@ -1,0 +1,82 @@
+/* The index as plain text, for clients that are not browsers. */
+#include "web/web.h"
+
+#include <string.h>
+
+#define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:[]"
+
+struct example {
+    enum profile_kind kind;
+    bool needs_history;
+    bool for_curl;
+    const char *route;
+};
+
+static const struct example examples[] = {
+    {PROFILE_CPU, .route = "profile?seconds=10"},
+    {PROFILE_CPU, .needs_history = true, .route = "profile?from=-5m"},
+    {PROFILE_WALL, .route = "wall?seconds=10"},
+    {PROFILE_HEAP, .route = "heap"},
+    {PROFILE_MUTEX, .route = "mutex"},
+    {PROFILE_CPU, .for_curl = true, .route = "profile?seconds=10&format=folded"},
+    {PROFILE_THREADS, .for_curl = true, .route = "threads?debug=2"},
+};
+
+static void write_routes(const struct web *web, struct output *output)
+{
+    output_string(output, "Routes, under " ROUTE_PREFIX ":\n");
+    for (size_t i = 0; i < PROFILE_TYPE_COUNT; i++) {
+        const struct profile_type *const type = &profile_types[i];
+        if (!web_serves(web, type))
+            continue;
+        output_format(output, "  %-14s%s", type->name, type->description);
+        if (!web_is_on(web, type) && type->flag)
+            output_format(output, " (off: start with %s)", type->flag);
+        output_string(output, "\n");
+    }
+    output_string(output, "  ui            The flame-graph page, for a browser\n"
+                          "  cmdline       The program's arguments\n"
+                          "  symbol        Names for addresses\n"
+                          "  /metrics      The profiler's own figures, for Prometheus\n");
+}
+
+/* The header ends up in a shell, so only a plain one is repeated. */
+static const char *host_to_show(const struct http_request *request)
+{
+    const char *const host = http_header(request, "Host");
+    return host && *host && host[strspn(host, HOST_CHARACTERS)] == '\0' ? host : "localhost";
+}
+
+static void write_command(const struct web *web, const struct http_request *request,
+                          const struct example *example, struct output *output)
+{
+    const char *const socket = listen_address_path(&web->config.settings->listen);
+    const bool token = *web->config.token;
+    output_string(output, example->for_curl || socket ? "  curl " : "  go tool pprof -top ");
+    if (socket) {
+        output_string(output,
+                      example->for_curl ? "--unix-socket '" : "-o out.pb.gz --unix-socket '");
+        output_name(output, socket, TEXT_LINE);
+        output_string(output, "' ");
+    }
+    output_format(output, "'http://%s%s" ROUTE_PREFIX "%s'\n", token ? "pprofd:TOKEN@" : "",
+                  host_to_show(request), example->route);
+}
+
+void route_text_index(struct web *web, struct http_request *request)
+{
+    struct output output = {0};
+    output_string(&output, "pprofd " PACKAGE_VERSION " is profiling ");
+    output_name(&output, web->config.settings->name, TEXT_LINE);
+    output_string(&output, "\n\n");
+    write_routes(web, &output);
+    output_string(&output, "\nCommands to copy:\n");
+    for (size_t i = 0; i < COUNT_OF(examples); i++) {
+        const struct profile_type *const type = profile_type_of_kind(examples[i].kind);
+        if (web_serves(web, type) && web_is_on(web, type) &&
+            (!examples[i].needs_history || web->config.settings->history_ns > 0))
+            write_command(web, request, &examples[i], &output);
+    }
+    answer_output(request, HTTP_PLAIN_TEXT, (const struct http_field[]){{"Vary", "Accept"}, {0}},
+                  &output);
+}

@@ -1,0 +1,278 @@
+/* The profile routes. Each open request is a job, which waits for the service and then has its
+ * snapshot rendered. A delta asks the service twice. */
+#include "web/query.h"
+#include "web/web.h"
+
+#include <errno.h>
+#include <microhttpd.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+#define PPROF_CONTENT_TYPE "application/octet-stream"
+#define FIRST_LOOK_AHEAD_NS (500 * MILLISECOND_NS)
+#define LOOK_AHEAD_NS_MAX (60 * SECOND_NS)
+enum { LOOK_AHEAD_GROWTH = 4, BASELINE_BYTES_MAX = 32 << 20 };
+
+struct job {
+    struct web *web;
+    struct http_request *http;
+    struct query query;
+    struct profile_request *request; /* null between the two snapshots of a delta */
+    int64_t due_ns;                  /* when that should finish */
+    struct loop_timer timer;         /* looks ahead, or ends a delta's gap */
+    int64_t look_ahead_ns;
+    struct snapshot baseline;
+    int64_t baseline_ns; /* when it was asked for; 0 while there is none */
+    TAILQ_ENTRY(job) link;
+};
+
+static void end_request(struct job *job)
+{
+    const struct profile_service *const service = job->web->config.service;
+    if (job->request)
+        service->end(service->context, job->request);
+    job->request = NULL;
+}
+
+static void job_free(void *context)
+{
+    struct job *const job = context;
+    end_request(job);
+    loop_timer_cancel(&job->timer);
+    snapshot_free(&job->baseline);
+    TAILQ_REMOVE(&job->web->jobs, job, link);
+    namer_release(&job->web->namer);
+    free(job);
+}
+
+static unsigned status_for(int error)
+{
+    switch (error) {
+    case -EBUSY:
+    case -ENOMEM:
+        return MHD_HTTP_SERVICE_UNAVAILABLE;
+    case -ESRCH:
+        return MHD_HTTP_NOT_FOUND;
+    case -EINVAL:
+    case -ERANGE:
+        return MHD_HTTP_BAD_REQUEST;
+    default:
+        return MHD_HTTP_INTERNAL_SERVER_ERROR;
+    }
+}
+
+static void job_fail(struct job *job, int error, const char *reason)
+{
+    if (*reason)
+        http_fail(job->http, status_for(error), "%s", reason);
+    else
+        http_fail(job->http, status_for(error), "cannot take the profile: %s", strerror(-error));
+    job_free(job);
+}
+
+static void collect_soon(struct web *web)
+{
+    if (!web->collect_timer.armed)
+        loop_timer_set(&web->loop, &web->collect_timer, monotonic_ns());
+}
+
+static void job_begin(struct job *job)
+{
+    struct web *const web = job->web;
+    const struct profile_service *const service = web->config.service;
+    struct reason why = {""};
+    const int64_t now_ns = monotonic_ns();
+    const int error = service->begin(service->context, &job->query.profile, &job->request, &why);
+    if (error < 0) {
+        job_fail(job, error, why.text);
+        return;
+    }
+    job->due_ns = now_ns + job->query.profile.duration_ns;
+    if (job->query.profile.duration_ns > job->look_ahead_ns)
+        loop_timer_set(&web->loop, &job->timer, now_ns + job->look_ahead_ns);
+    collect_soon(web);
+}
+
+/* A window whose names come cheaply is looked at less and less often. */
+static void on_job_timer(void *context)
+{
+    struct job *const job = context;
+    if (!job->request) {
+        job_begin(job);
+        return;
+    }
+    const bool cheap = namer_look_ahead(&job->web->namer, job->request);
+    job->look_ahead_ns = cheap ? MINIMUM(job->look_ahead_ns * LOOK_AHEAD_GROWTH, LOOK_AHEAD_NS_MAX)
+                               : FIRST_LOOK_AHEAD_NS;
+    const int64_t next_ns = monotonic_ns() + job->look_ahead_ns;
+    if (next_ns < job->due_ns)
+        loop_timer_set(&job->web->loop, &job->timer, next_ns);
+}
+
+/* With no output, answers HEAD. */
+static void answer_profile(struct http_request *http, const struct query *query,
+                           struct output *output)
+{
+    char disposition[64];
+    (void)snprintf(disposition, sizeof disposition, "attachment; filename=\"%s%s\"",
+                   query->options.type->name, query->delta_ns > 0 ? "-delta" : "");
+    const struct http_field attachment[] = {{"Content-Disposition", disposition}, {0}};
+    const bool binary = query->options.format == FORMAT_PPROF;
+    const struct http_answer head = {MHD_HTTP_OK, binary ? PPROF_CONTENT_TYPE : HTTP_PLAIN_TEXT,
+                                     binary ? attachment : NULL, .size_unknown = true};
+    if (output)
+        answer_output(http, head.content_type, head.fields, output);
+    else
+        http_answer(http, &head);
+}
+
+/* Only the answers that scrapers subtract from one another follow the kind's plan. */
+static struct fit_plan *plan_for(struct web *web, const struct query *query)
+{
+    const bool scraped = query->options.type->cumulative && query->delta_ns == 0 &&
+                         query->profile.pid == 0 && query->options.format == FORMAT_PPROF;
+    return scraped ? &web->plans[query->profile.kind] : NULL;
+}
+
+static void job_answer(struct job *job, struct snapshot *snapshot, int64_t deadline_ns)
+{
+    struct web *const web = job->web;
+    if (job->baseline_ns != 0)
+        snapshot->duration_ns = job->due_ns - job->baseline_ns;
+    const struct render_job work = {.options = job->query.options,
+                                    .snapshot = snapshot,
+                                    .baseline = job->baseline_ns != 0 ? &job->baseline : NULL,
+                                    .plan = plan_for(web, &job->query),
+                                    .symbolizer = web->namer.symbolizer,
+                                    .deadline_ns = MINIMUM(deadline_ns, job->due_ns + NAMING_NS)};
+    struct rendering rendering = {0};
+    rendering.output.error = render_profile(&work, &rendering);
+    web->profiles_fitted += rendering.fitted;
+    web->profiles_hurried += rendering.hurried;
+    answer_profile(job->http, &job->query, &rendering.output);
+    job_free(job);
+}
+
+static size_t snapshot_bytes(const struct snapshot *snapshot)
+{
+    return snapshot->nodes.size + snapshot->samples.size + snapshot->modules.size +
+           snapshot->text.size;
+}
+
+static void job_keep_baseline(struct job *job, struct snapshot *snapshot)
+{
+    size_t held = 0;
+    for (const struct job *each = TAILQ_FIRST(&job->web->jobs); each; each = TAILQ_NEXT(each, link))
+        held += snapshot_bytes(&each->baseline);
+    if (held > BASELINE_BYTES_MAX) {
+        http_fail(job->http, MHD_HTTP_SERVICE_UNAVAILABLE,
+                  "open deltas hold more than the limit of %d MiB", BASELINE_BYTES_MAX >> 20);
+        job_free(job);
+        return;
+    }
+    job->baseline = *snapshot;
+    *snapshot = (struct snapshot){0};
+    job->baseline_ns = job->due_ns;
+    loop_timer_set(&job->web->loop, &job->timer, job->due_ns + job->query.delta_ns);
+}
+
+/* Returns whether the service had finished. The job may then be gone. */
+static bool job_collect(struct job *job, int64_t deadline_ns)
+{
+    const struct profile_service *const service = job->web->config.service;
+    CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+    const int error =
+        job->request ? service->take(service->context, job->request, &snapshot) : -EAGAIN;
+    if (error == -EAGAIN)
+        return false;
+    end_request(job);
+    if (error < 0)
+        job_fail(job, error, "");
+    else if (job->query.delta_ns > 0 && job->baseline_ns == 0)
+        job_keep_baseline(job, &snapshot);
+    else
+        job_answer(job, &snapshot, deadline_ns);
+    return true;
+}
+
+static bool collect_one(struct web *web, int64_t deadline_ns)
+{
+    for (struct job *job = TAILQ_FIRST(&web->jobs); job; job = TAILQ_NEXT(job, link))
+        if (job_collect(job, deadline_ns))
+            return true;
+    return false;
+}
+
+/* One at a time, so that each answer is on its way before the next is made. */
+static void on_collect_timer(void *context)
+{
+    struct web *const web = context;
+    if (collect_one(web, INT64_MAX) && !TAILQ_EMPTY(&web->jobs))
+        collect_soon(web);
+}
+
+static void on_service_ready(void *context)
+{
+    struct web *const web = context;
+    eventfd_t count;
+    (void)eventfd_read(web->config.service->ready_fd, &count);
+    collect_soon(web);
+}
+
+int profiles_open(struct web *web)
+{
+    TAILQ_INIT(&web->jobs);
+    web->ready_watch = (struct loop_watch){on_service_ready, web};
+    web->collect_timer = (struct loop_timer){.fire = on_collect_timer, .context = web};
+    return loop_watch(&web->loop, web->config.service->ready_fd, EPOLLIN, &web->ready_watch);
+}
+
+void profiles_drain(struct web *web, int64_t deadline_ns)
+{
+    while (collect_one(web, deadline_ns))
+        http_server_flush(web->server, 0);
+}
+
+static const char *find_parameter(const void *request, const char *name)
+{
+    return http_parameter(request, name);
+}
+
+static void job_start(struct web *web, struct http_request *request, const struct query *query)
+{
+    struct job *const job = malloc(sizeof *job);
+    if (!job) {
+        http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "out of memory");
+        return;
+    }
+    *job = (struct job){.web = web,
+                        .http = request,
+                        .query = *query,
+                        .timer = {.fire = on_job_timer, .context = job},
+                        .look_ahead_ns = FIRST_LOOK_AHEAD_NS};
+    TAILQ_INSERT_TAIL(&web->jobs, job, link);
+    namer_hold(&web->namer);
+    if (http_wait(request, job_free, job))
+        job_begin(job);
+    else
+        job_free(job);
+}
+
+void route_profile(struct web *web, struct http_request *request, const struct profile_type *type)
+{
+    struct query query;
+    struct reason why;
+    const struct parameters parameters = {find_parameter, request};
+    if (query_parse(type, parameters, clock_ns(CLOCK_REALTIME), &query, &why) < 0) {
+        http_fail(request, MHD_HTTP_BAD_REQUEST, "%s", why.text);
+        return;
+    }
+    /* Nobody should wait to be told that a source is switched off. */
+    if (!web_is_on(web, type))
+        query.delta_ns = MINIMUM(query.delta_ns, 1);
+    if (strcmp(request->method, "HEAD") == 0)
+        answer_profile(request, &query, NULL);
+    else
+        job_start(web, request, &query);
+}

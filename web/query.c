@@ -1,0 +1,198 @@
+/* Turns parameters into what to ask of the service and how to show the result. */
+#include "web/query.h"
+
+#include "collector/base/clock.h"
+#include "collector/base/explain.h"
+#include "collector/base/parse.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+enum { INSTANT_TEXT_MAX = 64 };
+
+struct reader {
+    struct parameters parameters;
+    const struct profile_type *type;
+    int64_t now_unix_ns;
+    struct query query;
+    struct reason *why;
+};
+
+/* A blank value, as an empty form field gives, counts as absent. */
+static const char *find(const struct reader *reader, const char *name)
+{
+    const char *const value = reader->parameters.find(reader->parameters.context, name);
+    return value && value[strspn(value, " \t\r\n")] != '\0' ? value : NULL;
+}
+
+static int refuse(const struct reader *reader, const char *name, const char *expected)
+{
+    return explain(reader->why, -EINVAL, "cannot read %s=%.80s: expected %s", name,
+                   find(reader, name), expected);
+}
+
+static int read_integer(const struct reader *reader, const char *name, int64_t minimum,
+                        int64_t maximum, int *value)
+{
+    const char *const text = find(reader, name);
+    int64_t number = 0;
+    if (text && parse_integer(text, minimum, maximum, &number) < 0) {
+        struct reason expected;
+        explain(&expected, 0, "a whole number from %" PRId64 " to the limit of %" PRId64, minimum,
+                maximum);
+        return refuse(reader, name, expected.text);
+    }
+    *value = (int)number;
+    return 0;
+}
+
+static int read_boolean(const struct reader *reader, const char *name, bool *value)
+{
+    const char *const text = find(reader, name);
+    return text && parse_boolean(text, value) < 0 ? refuse(reader, name, "1 or 0") : 0;
+}
+
+static int read_seconds(const struct reader *reader, int64_t *duration_ns)
+{
+    const char *const text = find(reader, "seconds");
+    const int error = text ? parse_duration(text, duration_ns) : 0;
+    if (error == -EINVAL)
+        return refuse(reader, "seconds", "a duration, such as 30, 0.5, 30s or 2m");
+    if (error < 0 || *duration_ns > QUERY_SECONDS_MAX * SECOND_NS)
+        return explain(reader->why, -EINVAL, "seconds=%.80s is over the limit of %d seconds", text,
+                       QUERY_SECONDS_MAX);
+    return 0;
+}
+
+/* A "+" in a URL arrives as a space, so "12:00:00+02:00" as people paste it needs it back. */
+static void restore_plus(char *text)
+{
+    const size_t size = strlen(text);
+    const size_t offset_size = strlen("+02:00");
+    if (size > offset_size && text[size - offset_size] == ' ' && text[size - 3] == ':')
+        text[size - offset_size] = '+';
+}
+
+static int read_instant(const struct reader *reader, const char *name, int64_t *unix_ns)
+{
+    const char *const given = find(reader, name);
+    if (!given)
+        return 0;
+    char text[INSTANT_TEXT_MAX];
+    if (parse_text(given, text, sizeof text) == 0) {
+        restore_plus(text);
+        if (parse_instant(text, reader->now_unix_ns, unix_ns) == 0 && *unix_ns >= 0)
+            return 0;
+    }
+    return refuse(reader, name, "an instant, such as -90s, -5m, now, Unix seconds or RFC 3339");
+}
+
+/* Any two of from, to and seconds give a past window; `from` alone runs until now. */
+static int read_past_window(struct reader *reader, int64_t duration_ns)
+{
+    const bool has_from = find(reader, "from");
+    const bool has_to = find(reader, "to");
+    int64_t from_ns = 0;
+    int64_t to_ns = reader->now_unix_ns;
+    if (reader->type->kind != PROFILE_CPU)
+        return explain(reader->why, -EINVAL,
+                       "from and to work only on profile: no history is kept of %s",
+                       reader->type->name);
+    if (read_instant(reader, "from", &from_ns) < 0 || read_instant(reader, "to", &to_ns) < 0)
+        return -EINVAL;
+    if (has_from && has_to && duration_ns > 0)
+        return explain(reader->why, -EINVAL, "give two of from, to and seconds, not all three");
+    if (!has_from && duration_ns == 0)
+        return explain(reader->why, -EINVAL, "to needs from, or seconds");
+    if (find(reader, "hz"))
+        return explain(reader->why, -EINVAL, "hz cannot go with from or to: the past is sampled");
+    if (!has_from)
+        from_ns = to_ns - duration_ns;
+    if (from_ns >= reader->now_unix_ns)
+        return explain(reader->why, -EINVAL, "from must be in the past, such as from=-5m");
+    if (!has_to && duration_ns > 0)
+        to_ns = from_ns + duration_ns;
+    if (from_ns >= to_ns || to_ns == 0)
+        return explain(reader->why, -EINVAL, "from must be earlier than to");
+    reader->query.profile.from_unix_ns = from_ns;
+    reader->query.profile.to_unix_ns = to_ns;
+    return 0;
+}
+
+static int read_window(struct reader *reader)
+{
+    int64_t duration_ns = 0;
+    if (read_seconds(reader, &duration_ns) < 0)
+        return -EINVAL;
+    if (find(reader, "from") || find(reader, "to"))
+        return read_past_window(reader, duration_ns);
+    if (reader->type->windowed) {
+        reader->query.profile.duration_ns =
+            duration_ns > 0 ? duration_ns : QUERY_SECONDS_DEFAULT * SECOND_NS;
+        return read_integer(reader, "hz", 1, HZ_MAX, &reader->query.profile.hz);
+    }
+    /* Scrapers can leak `seconds` onto every route, and a snapshot of threads has no use for it. */
+    if (!reader->type->cumulative)
+        return 0;
+    if (duration_ns == 0 && find(reader, "seconds"))
+        return refuse(reader, "seconds", "a duration above 0, for a delta");
+    reader->query.delta_ns = duration_ns;
+    return 0;
+}
+
+static int read_sample_index(struct reader *reader)
+{
+    const struct profile_type *const type = reader->type;
+    const char *const text = find(reader, "sample_index");
+    /* Tools that read folded stacks expect counts of samples. */
+    int64_t index = type->windowed ? 0 : type->default_value;
+    bool known = !text || parse_integer(text, 0, type->value_count - 1, &index) == 0;
+    struct reason names = {"one of"};
+    for (int i = 0; i < type->value_count && !known; i++) {
+        const struct reason so_far = names;
+        explain(&names, 0, "%s %s", so_far.text, type->values[i].type);
+        known = parse_is_word(text, type->values[i].type);
+        index = i;
+    }
+    reader->query.options.value_index = (int)index;
+    return known ? 0 : refuse(reader, "sample_index", names.text);
+}
+
+static int read_format(struct reader *reader)
+{
+    const char *const format = find(reader, "format");
+    const bool folded = format && parse_is_word(format, "folded");
+    if (format && !folded && !parse_is_word(format, "pprof"))
+        return refuse(reader, "format", "pprof or folded");
+    int debug = 0;
+    if (read_integer(reader, "debug", 0, 2, &debug) < 0)
+        return -EINVAL;
+    if (debug > 0 && format)
+        return explain(reader->why, -EINVAL, "give debug or format, not both");
+    /* As in Go, a window has no text form of its own, and a delta refuses one. */
+    if (debug > 0 && reader->query.delta_ns > 0)
+        return explain(reader->why, -EINVAL,
+                       "debug cannot go with seconds: format=folded gives a delta as text");
+    if (debug > 0 && !reader->type->windowed) {
+        const bool dump = debug == 2 && reader->type->kind == PROFILE_THREADS;
+        reader->query.options.format = dump ? FORMAT_THREAD_DUMP : FORMAT_GROUPED;
+    }
+    if (folded)
+        reader->query.options.format = FORMAT_FOLDED;
+    return folded ? read_sample_index(reader) : 0;
+}
+
+int query_parse(const struct profile_type *type, struct parameters parameters, int64_t now_unix_ns,
+                struct query *query, struct reason *why)
+{
+    struct reader reader = {
+        parameters, type, now_unix_ns, {.profile.kind = type->kind, .options.type = type}, why};
+    if (read_window(&reader) < 0 || read_format(&reader) < 0 ||
+        read_integer(&reader, "pid", 1, INT32_MAX, &reader.query.profile.pid) < 0 ||
+        read_boolean(&reader, "signal", &reader.query.profile.signal) < 0 ||
+        read_boolean(&reader, "full", &reader.query.options.full) < 0)
+        return -EINVAL;
+    *query = reader.query;
+    return 0;
+}
