@@ -3,7 +3,7 @@
 
 import { clamp } from "./canvas.js";
 import { find } from "./dom.js";
-import { layOut, ROW_HEIGHT } from "./flame-layout.js";
+import { Layout, ROW_HEIGHT } from "./flame-layout.js";
 import { paintFlames } from "./flame-paint.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 
@@ -20,8 +20,8 @@ export class FlameGraph {
   #outline = find("flames-cursor", HTMLElement);
   /** @type {Scene | null} */
   #scene = null;
-  /** @type {Box[][]} */
-  #rows = [];
+  /** @type {Layout | null} */
+  #layout = null;
   /** @type {Box | undefined} Under the pointer, or reached by the keys. */
   #cursor;
   /** @type {HTMLElement[]} */
@@ -62,19 +62,20 @@ export class FlameGraph {
   #redraw() {
     if (!this.#scene) return;
     this.#point(undefined);
-    this.#rows = layOut(this.#scene.zoomed, this.#scroller.clientWidth);
-    this.#extent.style.height = `${this.#rows.length * ROW_HEIGHT}px`;
+    this.#layout = new Layout(this.#scene.zoomed, this.#scroller.clientWidth);
+    this.#extent.style.height = `${this.#layout.height}px`;
     this.#canvas.style.height = `${this.#scroller.clientHeight}px`;
     this.#paint();
   }
 
   #paint() {
-    if (this.#scene) paintFlames(this.#canvas, this.#rows, this.#scroller.scrollTop, this.#scene);
+    if (!this.#scene || !this.#layout) return;
+    paintFlames(this.#canvas, this.#layout, this.#scroller.scrollTop, this.#scene);
   }
 
   /** @param {MouseEvent} event */
   #boxAt({ offsetX, offsetY }) {
-    const row = this.#rows[Math.floor((offsetY + this.#scroller.scrollTop) / ROW_HEIGHT)];
+    const row = this.#layout?.row(Math.floor((offsetY + this.#scroller.scrollTop) / ROW_HEIGHT));
     return row?.find(({ left, width }) => offsetX >= left && offsetX < left + width);
   }
 
@@ -94,9 +95,9 @@ export class FlameGraph {
     this.#canvas.classList.toggle("pointing", Boolean(box));
     if (!box) return hideTooltip();
     Object.assign(this.#outline.style, {
-      left: `${Math.round(box.left)}px`,
-      top: `${(box.node.depth + Number(box.slivers)) * ROW_HEIGHT}px`,
-      width: `${Math.max(1, Math.round(box.width) - 1)}px`,
+      left: `${box.left}px`,
+      top: `${box.top}px`,
+      width: `${box.width - 1}px`,
       height: `${ROW_HEIGHT - 1}px`,
     });
     if (pointer) return showTooltip(this.#description, pointer.clientX, pointer.clientY);
@@ -121,7 +122,7 @@ export class FlameGraph {
 
   /** @param {number} depth */
   #boxesAt(depth) {
-    return (this.#rows[depth] ?? []).filter((box) => !box.slivers);
+    return (this.#layout?.row(depth) ?? []).filter((box) => !box.slivers);
   }
 
   /** @param {KeyboardEvent} event */

@@ -4,7 +4,7 @@ import { beginPaint, FONT_FAMILY } from "./canvas.js";
 import { palette } from "./colors.js";
 import { ROW_HEIGHT } from "./flame-layout.js";
 
-/** @import { Box } from "./flame-layout.js" */
+/** @import { Box, Layout } from "./flame-layout.js" */
 /** @import { Func } from "./profile.js" */
 /** @import { TreeNode } from "./tree.js" */
 
@@ -19,24 +19,36 @@ const GAP = 1;
 const BOX_HEIGHT = ROW_HEIGHT - GAP;
 const PADDING = 5;
 const MIN_LABEL_WIDTH = 30;
-const MIN_CHARACTER_WIDTH = 3;
 const NOTCH_SIZE = 6;
 const FONT = `12px ${FONT_FAMILY}`;
 
+/** @type {number[]} By UTF-16 code unit. Italics are taken to be as wide. */
+const characterWidths = [];
+
 /**
+ * @param {CanvasRenderingContext2D} context
+ * @param {number} code
+ */
+function widthOf(context, code) {
+  return (characterWidths[code] ??= context.measureText(String.fromCharCode(code)).width);
+}
+
+/**
+ * Adds up characters, since measuring each label costs as much as drawing it.
  * @param {CanvasRenderingContext2D} context
  * @param {string} name
  * @param {number} room
  */
 function shorten(context, name, room) {
-  let length = Math.min(name.length, Math.ceil(room / MIN_CHARACTER_WIDTH));
-  while (length > 0) {
-    const label = length < name.length ? `${name.slice(0, length)}…` : name;
-    const { width } = context.measureText(label);
-    if (width <= room) return label;
-    length = Math.min(length - 1, Math.floor((length * room) / width));
+  const ellipsisWidth = widthOf(context, "…".charCodeAt(0));
+  let width = 0;
+  let kept = 0;
+  for (let i = 0; i < name.length; i++) {
+    width += widthOf(context, name.charCodeAt(i));
+    if (width > room) return `${name.slice(0, kept)}…`;
+    if (width + ellipsisWidth <= room) kept = i + 1;
   }
-  return "";
+  return name;
 }
 
 /**
@@ -48,60 +60,68 @@ function isFaded(node, { zoomed, matches }) {
 }
 
 /**
+ * Colour by colour, since changing colour costs more than filling a box.
  * @param {CanvasRenderingContext2D} context
- * @param {Box[]} row
- * @param {number} top
+ * @param {Box[]} boxes
  * @param {Scene} scene
  */
-function paintBoxes(context, row, top, scene) {
+function paintBoxes(context, boxes, scene) {
   const { faded, slivers } = palette();
-  let lastColor = "";
-  for (const box of row) {
-    const left = Math.round(box.left);
-    const width = Math.round(box.left + box.width) - left - GAP;
-    if (width <= 0) continue;
+  /** @type {Map<string, Box[]>} */
+  const groups = new Map();
+  for (const box of boxes) {
     let color = box.slivers ? slivers : scene.colorOf(box.node);
     if (box.slivers ? scene.matches : isFaded(box.node, scene)) color = faded;
-    if (color !== lastColor) context.fillStyle = lastColor = color;
-    context.fillRect(left, top, width, BOX_HEIGHT);
+    const group = groups.get(color);
+    if (group) group.push(box);
+    else groups.set(color, [box]);
+  }
+  for (const [color, group] of groups) {
+    context.fillStyle = color;
+    for (const { left, top, width } of group) context.fillRect(left, top, width - GAP, BOX_HEIGHT);
   }
 }
 
 /**
- * Names, and the mark of an inlined call: italics and a notch in the corner.
  * @param {CanvasRenderingContext2D} context
- * @param {Box[]} row
- * @param {number} top
+ * @param {Box[]} boxes
  * @param {Scene} scene
  */
-function paintLabels(context, row, top, scene) {
+function paintLabels(context, boxes, scene) {
   const { text, faintText } = palette();
-  for (const { node, left, width, slivers } of row) {
-    if (slivers || width < 2 * NOTCH_SIZE) continue;
-    const x = Math.round(left);
-    if (node.inlined) {
-      for (let y = 0; y < NOTCH_SIZE; y++) context.clearRect(x, top + y, NOTCH_SIZE - y, 1);
-    }
+  for (const { node, left, top, width } of boxes) {
     if (width < MIN_LABEL_WIDTH) continue;
-    context.font = node.inlined ? `italic ${FONT}` : FONT;
     context.fillStyle = isFaded(node, scene) ? faintText : text;
     const label = shorten(context, node.func.name, width - PADDING - 2 * GAP);
-    context.fillText(label, x + PADDING, top + ROW_HEIGHT / 2);
+    context.fillText(label, left + PADDING, top + ROW_HEIGHT / 2);
   }
 }
 
 /**
  * @param {HTMLCanvasElement} canvas
- * @param {Box[][]} rows
+ * @param {Layout} layout
  * @param {number} scrollTop
  * @param {Scene} scene
  */
-export function paintFlames(canvas, rows, scrollTop, scene) {
+export function paintFlames(canvas, layout, scrollTop, scene) {
   const { context, height } = beginPaint(canvas);
-  rows.forEach((row, depth) => {
-    const top = depth * ROW_HEIGHT - Math.round(scrollTop);
-    if (top <= -ROW_HEIGHT || top >= height) return;
-    paintBoxes(context, row, top, scene);
-    paintLabels(context, row, top, scene);
-  });
+  context.translate(0, -Math.round(scrollTop));
+  const inSight = layout.between(scrollTop, scrollTop + height);
+  paintBoxes(context, inSight, scene);
+
+  const roomy = inSight.filter((box) => !box.slivers && box.width >= 2 * NOTCH_SIZE);
+  context.font = FONT;
+  paintLabels(
+    context,
+    roomy.filter((box) => !box.node.inlined),
+    scene,
+  );
+
+  // An inlined call is marked by italics and a notch in the corner.
+  const inlined = roomy.filter((box) => box.node.inlined);
+  context.font = `italic ${FONT}`;
+  paintLabels(context, inlined, scene);
+  for (const { left, top } of inlined) {
+    for (let y = 0; y < NOTCH_SIZE; y++) context.clearRect(left, top + y, NOTCH_SIZE - y, 1);
+  }
 }

@@ -17,7 +17,7 @@ import { formatChange, formatCount, formatShare, formatValue } from "./format.js
  * @property {boolean} [isChange]
  */
 
-const MAX_ROWS = 200;
+const MAX_ROWS = 100;
 
 /** @type {Column} */
 const NAME = { id: "name", title: "Function" };

@@ -12,8 +12,11 @@ import { showLegend } from "./legend.js";
 import { hideNotice, showNotice } from "./notice.js";
 import { matchedStacks, search } from "./search.js";
 import { magnitudeOf, selectStacks, sumByFunction } from "./stacks.js";
+import { isDark } from "./theme.js";
+import { hideTooltip } from "./tooltip.js";
 import { buildTree, followPath, pathOf } from "./tree.js";
 
+/** @import { Scene } from "./flame-paint.js" */
 /** @import { Source } from "./source.js" */
 /** @import { TreeNode } from "./tree.js" */
 /** @import { ChangeView, View } from "./view.js" */
@@ -93,13 +96,34 @@ function showTotal({ total, baselineTotal, parent }, { unit, magnitude, isCompar
   find("total", HTMLElement).textContent = parts.join(" · ");
 }
 
+/**
+ * Returns a function that repeats a piece of work only when its inputs have changed.
+ * @template T
+ * @returns {(inputs: unknown[], work: () => T) => T}
+ */
+function remembering() {
+  /** @type {{ inputs: unknown[], result: T } | undefined} */
+  let last;
+  return (inputs, work) => {
+    if (!last?.inputs.every((input, i) => input === inputs[i])) last = { inputs, result: work() };
+    return last.result;
+  };
+}
+
 export class Results {
-  /** @type {{ source: Source, key: string, analysis: Analysis } | null} */
-  #last = null;
+  /** @type {Analysis | undefined} */
+  #analysis;
+  /** @type {ReturnType<typeof remembering<Analysis>>} */
+  #analyzed = remembering();
+  /** @type {ReturnType<typeof remembering<Scene["matches"]>>} */
+  #searched = remembering();
+  /** @type {ReturnType<typeof remembering<Scene["colorOf"]>>} */
+  #colored = remembering();
+  #tabulated = remembering();
   #change;
   #zoom = (/** @type {TreeNode} */ node) => this.#change({ zoom: pathOf(node) });
   #graph = new FlameGraph(this.#zoom, (box) =>
-    this.#last ? describeBox(box, this.#last.analysis) : [],
+    this.#analysis ? describeBox(box, this.#analysis) : [],
   );
 
   /** @param {ChangeView} change */
@@ -109,7 +133,7 @@ export class Results {
 
   /** Takes down all that speaks of the last profile. */
   clear() {
-    this.#last = null;
+    hideTooltip();
     find("panes", HTMLElement).hidden = true;
     for (const id of ["filters", "comments", "matched"]) find(id, HTMLElement).replaceChildren();
   }
@@ -119,25 +143,31 @@ export class Results {
    * @param {View} view
    */
   show(source, view) {
-    const key = JSON.stringify([view.sampleType, view.inverted, [...view.filters]]);
-    if (this.#last?.source !== source || this.#last.key !== key) {
-      this.#last = { source, key, analysis: analyze(source, view) };
+    const inputs = [source, view.sampleType, view.inverted, JSON.stringify([...view.filters])];
+    const analysis = this.#analyzed(inputs, () => analyze(source, view));
+    if (analysis !== this.#analysis) {
+      this.#analysis = analysis;
       showFilters(source, view, this.#change);
-      showComments(source, this.#last.analysis);
+      showComments(source, analysis);
     }
-    const { analysis } = this.#last;
-    const matches = showSearch(view.search, analysis);
+    const matches = this.#searched([analysis, view.search], () =>
+      showSearch(view.search, analysis),
+    );
     find("panes", HTMLElement).hidden = analysis.stacks.length === 0;
     if (analysis.stacks.length === 0) return this.#explainEmpty(source, view);
 
     hideNotice();
+    const colorOf = this.#colored([analysis, isDark()], () => {
+      showLegend(analysis);
+      return analysis.isComparison ? colorByChange() : colorByModule(analysis.mainModule);
+    });
     find("table-pane", HTMLElement).hidden = !view.table;
+    this.#tabulated([colorOf, view.search, view.sort], () =>
+      showFunctionTable(analysis, matches, view, this.#change),
+    );
     const zoomed = followPath(analysis.root, view.zoom);
-    showLegend(analysis);
     showBreadcrumbs(zoomed, this.#zoom);
     showTotal(zoomed, analysis);
-    if (view.table) showFunctionTable(analysis, matches, view, this.#change);
-    const colorOf = analysis.isComparison ? colorByChange() : colorByModule(analysis.mainModule);
     this.#graph.show({ zoomed, colorOf, matches });
   }
 

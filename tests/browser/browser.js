@@ -1,0 +1,122 @@
+// Starts Chromium, and drives the page as a person would: by pointer, keys and what is on screen.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { chromium } from "playwright-core";
+
+const ROW_HEIGHT = 20;
+const AXIS_WIDTH = 44;
+
+export function launchBrowser() {
+  const executablePath =
+    process.env.CHROMIUM ??
+    execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
+  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+}
+
+/**
+ * Opens a URL in a fresh profile. The test fails if the page logs an error, breaks its
+ * Content-Security-Policy or opens a dialog; `tolerate` matches errors that it expects.
+ */
+export async function open(t, browser, url, { tolerate, prepare, ...options } = {}) {
+  const context = await browser.newContext({ viewport: { width: 1280, height: 800 }, ...options });
+  const page = await context.newPage();
+  const problems = [];
+  page.on("pageerror", (error) => problems.push(error.stack));
+  page.on("dialog", (dialog) => problems.push(`dialog: ${dialog.message()}`));
+  page.on("console", (message) => {
+    if (message.type() === "error" && !tolerate?.test(message.text()))
+      problems.push(message.text());
+  });
+  t.after(async () => {
+    await context.close();
+    assert.deepEqual(problems, []);
+  });
+  await prepare?.(page);
+  await page.goto(url);
+  return page;
+}
+
+export const textOf = (page, selector) => page.locator(selector).innerText();
+export const waitForText = (page, selector, hasText) =>
+  page.locator(selector, { hasText }).waitFor();
+export const waitForGraph = (page) => page.locator("#flames-canvas").waitFor();
+export const fragmentOf = (page) =>
+  page.evaluate(() => location.hash.slice(1)).then((text) => new URLSearchParams(text));
+
+/** Drags across the timeline so as to select the seconds from `from` up to `to`. */
+export async function dragSeconds(page, from, to) {
+  const timeline = page.locator("#timeline");
+  const box = await timeline.boundingBox();
+  const moveTo = async (second) => {
+    const shown = await timeline.evaluate(({ dataset }) => [+dataset.from, +dataset.to]);
+    const part = (second + 0.5 - shown[0]) / (shown[1] - shown[0]);
+    await page.mouse.move(box.x + AXIS_WIDTH + part * (box.width - AXIS_WIDTH), box.y + 30);
+  };
+  // A live timeline may slide just before the press; then the drag is made again.
+  for (let attempt = 0; attempt < 3; attempt++) {
+    await moveTo(from);
+    const before = await timeline.getAttribute("data-to");
+    await page.mouse.down();
+    if ((await timeline.getAttribute("data-to")) === before) break;
+    await page.keyboard.press("Escape");
+    await page.mouse.up();
+  }
+  await moveTo(to - 1);
+  await page.mouse.up();
+}
+
+/** Points at a row of the flame graph, `part` of the way across. Returns the name there. */
+export async function pointAt(page, depth, part) {
+  const box = await page.locator("#flames-canvas").boundingBox();
+  await page.mouse.move(box.x + part * box.width, box.y + (depth + 0.5) * ROW_HEIGHT);
+  return page
+    .locator("#tooltip")
+    .evaluate((tip) => (tip.hidden ? null : tip.firstChild.textContent));
+}
+
+/** Points at a function on the vertical line `part` of the way across. Returns its depth. */
+export async function pointAtFunction(page, name, part) {
+  const seen = [];
+  for (let depth = 0; seen.at(-1) !== null; depth++) {
+    seen.push(await pointAt(page, depth, part));
+    if (seen.at(-1) === name) return depth;
+  }
+  assert.fail(`${name} is not among ${seen.join(", ")}`);
+}
+
+export async function clickPointer(page) {
+  await page.mouse.down();
+  await page.mouse.up();
+}
+
+/** The colour drawn near the top of a row, clear of any text. */
+export function colorAt(page, depth, part) {
+  return page.locator("#flames-canvas").evaluate(
+    (canvas, [x, y]) => {
+      const [red, green, blue, alpha] = canvas
+        .getContext("2d")
+        .getImageData(x * canvas.width, y, 1, 1).data;
+      return { red, green, blue, alpha };
+    },
+    [part, depth * ROW_HEIGHT + 1],
+  );
+}
+
+/** The table's rows, each as its cells' words. */
+export function tableOf(page) {
+  return page
+    .locator("#functions tbody tr")
+    .evaluateAll((rows) =>
+      rows.map((row) =>
+        [...row.cells].map((cell) =>
+          [...cell.childNodes].map((node) => node.textContent).join(" "),
+        ),
+      ),
+    );
+}
+
+export async function searchFor(page, query) {
+  await page.fill("#search", query);
+  return textOf(page, "#matched");
+}
