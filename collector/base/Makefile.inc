@@ -5,6 +5,10 @@ libbase_la_SOURCES = \
 	collector/base/common.h \
 	collector/base/counters.c collector/base/counters.h \
 	collector/base/frame.c collector/base/frame.h \
-	collector/base/kind.h
+	collector/base/kind.h \
+	collector/base/lock.c collector/base/lock.h \
+	collector/base/proc.c collector/base/proc.h \
+	collector/base/raw_syscall.h collector/base/raw_syscall_x86_64.h \
+	collector/base/ring.h
 
 include collector/base/settings.inc

@@ -1,0 +1,111 @@
+#include "collector/base/proc.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/uio.h>
+
+enum { READ_BYTES = 4096, FILE_BYTES_MAX = 64 << 20 };
+
+int proc_read(int proc, struct buffer *text, const char *path_format, ...)
+{
+    char path[96];
+    va_list arguments;
+    va_start(arguments, path_format);
+    (void)vsnprintf(path, sizeof path, path_format, arguments);
+    va_end(arguments);
+
+    CLEANUP(close_fd) const int fd = openat(proc, path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    for (text->size = 0; text->size < FILE_BYTES_MAX;) {
+        char *const room = buffer_extend(text, READ_BYTES);
+        if (!room)
+            return -ENOMEM;
+        const ssize_t got = read(fd, room, READ_BYTES);
+        text->size -= READ_BYTES - (size_t)MAXIMUM(got, 0);
+        if (got <= 0)
+            return got < 0 ? -errno : 0;
+    }
+    return -EFBIG;
+}
+
+static bool read_number(char **cursor, int base, char separator, uint64_t *number)
+{
+    char *end;
+    *number = strtoull(*cursor, &end, base);
+    if (end == *cursor || (*end != separator && *end != '\0'))
+        return false;
+    *cursor = end + (*end != '\0');
+    return true;
+}
+
+static bool parse_mapping(char *line, struct mapping *mapping)
+{
+    static const char deleted[] = " (deleted)";
+    uint64_t device;
+    if (!read_number(&line, 16, '-', &mapping->start) ||
+        !read_number(&line, 16, ' ', &mapping->limit) || strnlen(line, 5) < 5)
+        return false;
+    mapping->readable = line[0] == 'r';
+    mapping->executable = line[2] == 'x';
+    line += 5;
+    if (!read_number(&line, 16, ' ', &mapping->offset) || !read_number(&line, 16, ':', &device) ||
+        !read_number(&line, 16, ' ', &device) || !read_number(&line, 10, ' ', &mapping->inode))
+        return false;
+    line += strspn(line, " ");
+    const size_t length = strlen(line);
+    if (length >= sizeof deleted && strcmp(line + length - strlen(deleted), deleted) == 0)
+        line[length - strlen(deleted)] = '\0';
+    mapping->path = line;
+    return mapping->start < mapping->limit;
+}
+
+bool proc_next_mapping(char **cursor, struct mapping *mapping)
+{
+    while (*cursor)
+        if (parse_mapping(strsep(cursor, "\n"), mapping))
+            return true;
+    return false;
+}
+
+const char *proc_field(const char *text, const char *name)
+{
+    const size_t length = strlen(name);
+    for (const char *line = text; line; line = strchr(line, '\n'), line += line != NULL)
+        if (strncmp(line, name, length) == 0 && line[length] == ':')
+            return line + length + 1 + strspn(line + length + 1, " \t");
+    return NULL;
+}
+
+int proc_list_ids(int proc, const char *path, struct buffer *ids)
+{
+    CLEANUP(close_fd) const int fd = openat(proc, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    ids->size = 0;
+    struct dirent64 entries[16];
+    for (ssize_t got; (got = getdents64(fd, entries, sizeof entries)) != 0;) {
+        if (got < 0)
+            return -errno;
+        for (ssize_t offset = 0; offset < got;) {
+            const struct dirent64 *const entry = (const void *)((const char *)entries + offset);
+            const pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+            if (id > 0 && buffer_append(ids, &id, sizeof id) < 0)
+                return -ENOMEM;
+            offset += entry->d_reclen;
+        }
+    }
+    return 0;
+}
+
+size_t process_read(pid_t pid, uint64_t address, void *bytes, size_t size)
+{
+    const struct iovec local = {bytes, size};
+    const struct iovec remote = {(void *)address, size};
+    const ssize_t got = process_vm_readv(pid, &local, 1, &remote, 1, 0);
+    return got > 0 ? (size_t)got : 0;
+}

@@ -1,0 +1,273 @@
+#include "collector/unwind/address_space.h"
+
+#include "collector/base/clock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { DEPARTED_MAX = 64, PLACEMENTS_MAX = 16384 };
+
+static const char vdso_name[] = "[vdso]";
+
+static int open_if_mapped(int directory, const char *path, const struct mapping *mapping)
+{
+    CLEANUP(close_fd) int fd = file_open(directory, path);
+    struct file_identity identity;
+    return fd >= 0 && file_identity_read(fd, &identity) && identity.inode == mapping->inode
+               ? take_fd(&fd)
+               : -1;
+}
+
+static int open_by_path(const struct address_space *space, const struct mapping *mapping)
+{
+    return file_open(space->root, mapping->path + (space->root != AT_FDCWD));
+}
+
+/* The very file that is mapped, even if its path now leads elsewhere. */
+static int open_mapped_file(const struct address_space *space, const struct mapping *mapping)
+{
+    char path[96];
+    int fd = open_if_mapped(space->root, mapping->path + (space->root != AT_FDCWD), mapping);
+    if (fd < 0) {
+        (void)snprintf(path, sizeof path, "%s/exe", space->directory);
+        fd = open_if_mapped(space->proc, path, mapping);
+    }
+    if (fd < 0) {
+        (void)snprintf(path, sizeof path, "%d/map_files/%" PRIx64 "-%" PRIx64, space->pid,
+                       mapping->start, mapping->limit);
+        fd = open_if_mapped(space->proc, path, mapping);
+    }
+    return fd;
+}
+
+/* Some file systems give a mapping another inode number than its file. */
+static int open_same_build(const struct address_space *space, const struct mapping *mapping,
+                           const struct elf_layout *loaded)
+{
+    CLEANUP(close_fd) int fd = loaded->build_id_size > 0 ? open_by_path(space, mapping) : -1;
+    struct elf_layout layout;
+    return fd >= 0 && elf_layout_read((struct elf_source){.fd = fd}, &layout) == 0 &&
+                   layout.build_id_size == loaded->build_id_size &&
+                   memcmp(layout.build_id, loaded->build_id, layout.build_id_size) == 0
+               ? take_fd(&fd)
+               : -1;
+}
+
+/* Reads the layout and bias. Returns the file, if there is one to be had. */
+static int examine(const struct address_space *space, const struct mapping *mapping,
+                   uint64_t header_address, struct placement *placement)
+{
+    const bool has_file = mapping->path[0] == '/';
+    if (!has_file && strcmp(mapping->path, vdso_name) != 0)
+        return -1;
+    CLEANUP(close_fd) int fd = has_file ? open_mapped_file(space, mapping) : -1;
+    const struct elf_source source = {fd, space->pid, header_address};
+    placement->is_elf =
+        elf_layout_read(source, &placement->layout) == 0 &&
+        elf_layout_bias(&placement->layout, mapping->start, mapping->offset, &placement->bias) == 0;
+    if (!placement->is_elf)
+        return -1;
+    return fd >= 0 || !has_file ? take_fd(&fd)
+                                : open_same_build(space, mapping, &placement->layout);
+}
+
+static void name_anonymous(const struct mapping *mapping, struct module_info *info)
+{
+    const char *const name = mapping->path[0] ? mapping->path : "anon";
+    *info = (struct module_info){.kind = MODULE_ANONYMOUS, .limit = 1ULL << FRAME_OFFSET_BITS};
+    (void)snprintf(info->path, sizeof info->path, name[0] == '[' ? "%s" : "[%s]",
+                   name[0] == '/' ? strrchr(name, '/') + 1 : name);
+}
+
+static struct placement place(struct address_space *space, const struct mapping *mapping,
+                              uint64_t header_address)
+{
+    struct placement placement = {.start = mapping->start,
+                                  .limit = mapping->limit,
+                                  .offset = mapping->offset,
+                                  .inode = mapping->inode,
+                                  .first_generation = space->trusted_generation};
+    const int fd = examine(space, mapping, header_address, &placement);
+    struct file_identity identity = {0};
+    struct module_info info = {.kind = MODULE_ELF,
+                               .start = mapping->start,
+                               .limit = mapping->limit,
+                               .file_offset = mapping->offset,
+                               .bias = placement.bias,
+                               .build_id_size = placement.layout.build_id_size};
+    if (!placement.is_elf) {
+        name_anonymous(mapping, &info);
+    } else {
+        memcpy(info.build_id, placement.layout.build_id, sizeof info.build_id);
+        (void)snprintf(info.path, sizeof info.path, "%s", mapping->path);
+        if (fd < 0 || !file_identity_read(fd, &identity))
+            identity.size = (int64_t)(info.build_id_size ? 0 : mapping->inode);
+    }
+    placement.module = modules_acquire(space->modules, &info, &identity, fd);
+    /* A library with no file may be unloaded before anyone asks for its names. */
+    if (mapping->path[0] == '/')
+        address_space_open(space, &placement, true);
+    return placement;
+}
+
+void address_space_open(struct address_space *space, const struct placement *placement,
+                        bool or_image)
+{
+    struct module *const module = modules_get(space->modules, placement->module);
+    if (!module || !placement->is_elf || module_file(module) >= 0 || placement->gone)
+        return;
+    if (module->identity.inode) {
+        const struct mapping mapping = {.start = placement->start,
+                                        .limit = placement->limit,
+                                        .inode = module->identity.inode,
+                                        .path = module->info.path};
+        module->fd = open_mapped_file(space, &mapping);
+    }
+    if (module->fd < 0 && or_image) {
+        const bool whole = strcmp(module->info.path, vdso_name) == 0;
+        const int fd = elf_layout_copy_image(&placement->layout, space->pid, placement->bias,
+                                             whole ? placement->limit - placement->start : 0);
+        module->fd = MAXIMUM(fd, -1);
+    }
+}
+
+static void depart(struct address_space *space, struct placement placement)
+{
+    if (placement.is_elf)
+        rule_cache_forget(space->cache, placement.start, placement.limit);
+    if (BUFFER_COUNT(&space->departed, struct placement) == DEPARTED_MAX) {
+        modules_release(space->modules, ((const struct placement *)space->departed.data)->module);
+        buffer_remove(&space->departed, 0, sizeof placement);
+    }
+    placement.gone = true;
+    if (buffer_append(&space->departed, &placement, sizeof placement) < 0)
+        modules_release(space->modules, placement.module);
+}
+
+/* An inode number says little once a library may have been unloaded and its file rewritten. */
+static bool is_still_there(const struct address_space *space, const struct placement *placement,
+                           const struct mapping *mapping)
+{
+    if (placement->start != mapping->start || placement->limit != mapping->limit ||
+        placement->offset != mapping->offset || placement->inode != mapping->inode)
+        return false;
+    const struct module *const module = modules_get(space->modules, placement->module);
+    struct file_identity now;
+    return !module || !module->identity.inode || module->fd < 0 ||
+           (file_identity_read(module->fd, &now) &&
+            memcmp(&now, &module->identity, sizeof now) == 0);
+}
+
+static void publish(const struct address_space *space)
+{
+    uint64_t bounds[2 * GENERATED_RANGES_MAX];
+    size_t count = 0;
+    const struct placement *const placements = space->placements.data;
+    for (size_t i = 0; i < BUFFER_COUNT(&space->placements, struct placement); i++) {
+        if (placements[i].is_elf)
+            continue;
+        if (count > 0 && bounds[count - 1] == placements[i].start) {
+            bounds[count - 1] = placements[i].limit;
+        } else if (count < COUNT_OF(bounds)) {
+            bounds[count++] = placements[i].start;
+            bounds[count++] = placements[i].limit;
+        }
+    }
+    rule_cache_set_generated(space->cache, bounds, (uint32_t)count / 2);
+    /* Release: whoever sees this generation no longer finds the rules of what has gone. */
+    atomic_store_explicit(&space->cache->generation, space->generation, memory_order_release);
+}
+
+static void merge(struct address_space *space, char *text, uint32_t generation)
+{
+    CLEANUP(buffer_free) struct buffer before = space->placements;
+    const struct placement *const old = before.data;
+    const size_t old_count = BUFFER_COUNT(&before, struct placement);
+    size_t next = 0;
+    space->placements = (struct buffer){0};
+
+    struct mapping mapping, header = {0};
+    while (proc_next_mapping(&text, &mapping)) {
+        if (mapping.offset == 0 && mapping.readable)
+            header = mapping;
+        if (!mapping.executable || mapping.start >> FRAME_OFFSET_BITS ||
+            BUFFER_COUNT(&space->placements, struct placement) == PLACEMENTS_MAX)
+            continue;
+        while (next < old_count && old[next].start <= mapping.start &&
+               !is_still_there(space, &old[next], &mapping))
+            depart(space, old[next++]);
+        struct placement placement =
+            next < old_count && old[next].start == mapping.start
+                ? old[next++]
+                : place(space, &mapping, header.inode == mapping.inode ? header.start : 0);
+        placement.last_generation = generation;
+        if (buffer_append(&space->placements, &placement, sizeof placement) < 0)
+            depart(space, placement);
+    }
+    while (next < old_count)
+        depart(space, old[next++]);
+}
+
+int address_space_scan(struct address_space *space, uint32_t generation)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+    const int64_t began_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    space->scanned_ns = monotonic_ns();
+    int error = proc_read(space->proc, &text, "%s/maps", space->directory);
+    if (error == 0 && text.size == 0)
+        error = -ESRCH;
+    if (error < 0)
+        return error;
+    merge(space, text.data, generation);
+    space->generation = generation;
+    publish(space);
+    space->scan_cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_cpu_ns;
+    return 0;
+}
+
+static const struct placement *find_present(const struct address_space *space, uint64_t address)
+{
+    const struct placement *const placements = space->placements.data;
+    size_t low = 0, high = BUFFER_COUNT(&space->placements, struct placement);
+    while (low < high) {
+        const size_t middle = (low + high) / 2;
+        if (address < placements[middle].start)
+            high = middle;
+        else if (address >= placements[middle].limit)
+            low = middle + 1;
+        else
+            return &placements[middle];
+    }
+    return NULL;
+}
+
+const struct placement *address_space_find(const struct address_space *space, uint64_t address,
+                                           uint32_t generation)
+{
+    const struct placement *const present = find_present(space, address);
+    if (present && generation >= space->generation && generation >= present->first_generation)
+        return present;
+    const struct placement *const departed = space->departed.data;
+    for (size_t i = 0; i < BUFFER_COUNT(&space->departed, struct placement); i++)
+        if (address >= departed[i].start && address < departed[i].limit &&
+            generation >= departed[i].first_generation && generation <= departed[i].last_generation)
+            return &departed[i];
+    return present && generation >= present->first_generation ? present : NULL;
+}
+
+static void release_all(struct address_space *space, struct buffer *placements)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(placements, struct placement); i++)
+        modules_release(space->modules, ((const struct placement *)placements->data)[i].module);
+    buffer_free(placements);
+}
+
+void address_space_free(struct address_space *space)
+{
+    release_all(space, &space->placements);
+    release_all(space, &space->departed);
+    space->scanned_ns = 0;
+}

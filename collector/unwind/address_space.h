@@ -1,0 +1,59 @@
+/* Where a process has its code, read from /proc/PID/maps, which needs none of the loader's locks.
+ *
+ * Samples are looked at some time after they are taken, when another library may be at the same
+ * address. So the process counts its loads and unloads, each sample carries that generation, and
+ * a placement remembers in which generations it was there. */
+#pragma once
+
+#include "collector/base/proc.h"
+#include "collector/unwind/elf_layout.h"
+#include "collector/unwind/modules.h"
+#include "collector/unwind/rule_cache.h"
+
+/* One executable mapping. */
+struct placement {
+    uint64_t start;
+    uint64_t limit;
+    uint64_t offset;
+    uint64_t inode;
+    uint64_t bias;
+    uint32_t module; /* 0 if the table was full */
+    uint32_t first_generation;
+    uint32_t last_generation;
+    bool is_elf;
+    bool gone;
+    struct elf_layout layout;
+};
+
+struct address_space {
+    struct modules *modules;
+    struct rule_cache *cache;
+    int proc;           /* /proc */
+    char directory[24]; /* the process's, in /proc */
+    int root;           /* the directory that its paths start from, or AT_FDCWD */
+    pid_t pid;          /* a live thread of it, to read its memory by */
+    uint64_t entry;     /* an address in its main executable */
+    /* Samples of earlier generations may have waited while libraries came and went unseen. */
+    uint32_t trusted_generation;
+
+    struct buffer placements; /* in order of address */
+    struct buffer departed;   /* the latest to have gone, oldest first */
+    uint32_t generation;      /* at the last scan */
+    int64_t scanned_ns;       /* when that began; 0 before the first */
+    int64_t scan_cost_ns;
+};
+
+/* Brings the placements, and the rule cache, up to `generation`, which was read just before. */
+int address_space_scan(struct address_space *space, uint32_t generation);
+
+/* What was at an address in a generation no later than the last scan's, or null. Valid until the
+ * next scan. */
+const struct placement *address_space_find(const struct address_space *space, uint64_t address,
+                                           uint32_t generation);
+
+/* Gets a descriptor for a placement's module if it has none, as in a forked child. With
+ * `or_image`, a file that is gone is replaced by a copy of what is loaded. */
+void address_space_open(struct address_space *space, const struct placement *placement,
+                        bool or_image);
+
+void address_space_free(struct address_space *space);

@@ -1,0 +1,33 @@
+/* What the unwinder needs to know about a processor. Registers have their DWARF numbers. An
+ * architecture's header gives:
+ *
+ *   REGISTER_COUNT, REGISTER_PC, REGISTER_SP, REGISTER_FP
+ *   REGISTER_EXTRA       one more register that the walker follows from frame to frame
+ *   RED_ZONE_BYTES       live bytes below the stack pointer
+ *   SIGNAL_CONTEXT_OFFSET  from a signal frame's stack pointer to its ucontext_t
+ *   arch_context_offset  where a register is in a ucontext_t
+ *   arch_code_address    a return address without what the processor keeps in its spare bits */
+#pragma once
+
+#include "collector/unwind/rule.h"
+#include "collector/unwind/x86_64.h"
+
+struct registers {
+    uint64_t values[REGISTER_COUNT];
+};
+
+static inline void registers_from_context(struct registers *registers, const ucontext_t *context)
+{
+#pragma GCC unroll 64
+    for (unsigned i = 0; i < REGISTER_COUNT; i++)
+        registers->values[i] = *(const uint64_t *)((const char *)context + arch_context_offset(i));
+}
+
+enum { CODE_WINDOW_BYTES = 16 };
+
+/* Whether this code is the stub that a signal handler returns to. */
+bool arch_is_signal_return(const uint8_t code[CODE_WINDOW_BYTES]);
+
+/* For code with no unwind table that was interrupted just before `code`: the rule, if the
+ * instruction shows that the frame pointer is not yet, or no longer, this function's. */
+bool arch_guess_rule(const uint8_t code[CODE_WINDOW_BYTES], struct rule *rule);

@@ -1,0 +1,266 @@
+/* libunwind keeps a table's rows in a private form, but will apply one to any cursor. So each row
+ * is applied to a cursor whose registers hold tags and whose stack answers a read with the
+ * address that was read. The caller's registers then spell out the rule. */
+#include "collector/unwind/tables.h"
+
+#include <errno.h>
+#include <libunwind.h>
+
+/* Exported by libunwind, though its headers do not declare it. */
+extern int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t *,
+                                              unw_proc_info_t *, int, void *);
+
+enum {
+    READS_MAX = 1 << 22, /* for one function; an expression in a table can loop for ever */
+    PLT_STUB_BYTES = 16,
+    TAG_SHIFT = 52,
+};
+
+#define TAG_LOADED (UINT64_C(1) << 62)
+
+/* What one libunwind cursor sees. */
+struct target {
+    const struct unwind_tables *tables;
+    struct registers registers;
+    bool all_registers;
+    struct stack_view *stack; /* null while probing */
+    uint32_t *reads;
+};
+
+static unw_addr_space_t address_space;
+
+static int find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t *info,
+                          int need_unwind_info, void *argument)
+{
+    const struct unwind_tables *const tables = ((const struct target *)argument)->tables;
+    unw_dyn_info_t table = {
+        .start_ip = tables->start,
+        .end_ip = tables->limit,
+        .format = UNW_INFO_FORMAT_REMOTE_TABLE,
+        .u.rti = {.segbase = tables->search_base,
+                  .table_data = tables->search_table,
+                  .table_len = tables->search_count * 2 * sizeof(int32_t) / sizeof(unw_word_t)},
+    };
+    if (tables->search_count == 0 || ip < tables->start || ip >= tables->limit)
+        return -UNW_ENOINFO;
+    return UNW_OBJ(dwarf_search_unwind_table)(space, ip, &table, info, need_unwind_info, argument);
+}
+
+static void put_unwind_info(unw_addr_space_t space, unw_proc_info_t *info, void *argument)
+{
+    (void)space, (void)info, (void)argument;
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): libunwind fixes the type.
+static int get_dyn_info_list_addr(unw_addr_space_t space, unw_word_t *address, void *argument)
+{
+    (void)space, (void)address, (void)argument;
+    return -UNW_ENOINFO;
+}
+
+static int access_mem(unw_addr_space_t space, unw_word_t address, unw_word_t *word, int write,
+                      void *argument)
+{
+    (void)space;
+    const struct target *const target = argument;
+    const struct unwind_tables *const tables = target->tables;
+    if (write || ++*target->reads > READS_MAX)
+        return -UNW_EINVAL;
+    if (target->stack && stack_view_read(target->stack, address, word))
+        return 0;
+    if (address >= tables->start && address < tables->limit)
+        return tables->read(tables->context, address, word) ? 0 : -UNW_EINVAL;
+    if (target->stack || address >> TAG_SHIFT == 0 || address & TAG_LOADED)
+        return -UNW_EINVAL;
+    *word = address | TAG_LOADED;
+    return 0;
+}
+
+static int access_reg(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value, int write,
+                      void *argument)
+{
+    (void)space;
+    const struct target *const target = argument;
+    const bool followed = number == REGISTER_PC || number == REGISTER_SP || number == REGISTER_FP ||
+                          number == REGISTER_EXTRA;
+    if (write || number < 0 || number >= REGISTER_COUNT || !(followed || target->all_registers))
+        return -UNW_EBADREG;
+    *value = target->registers.values[number];
+    return 0;
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): libunwind fixes the type.
+static int access_fpreg(unw_addr_space_t space, unw_regnum_t number, unw_fpreg_t *value, int write,
+                        void *argument)
+{
+    (void)space, (void)number, (void)value, (void)write, (void)argument;
+    return -UNW_EBADREG;
+}
+
+/* Applies a row, and gives the caller's followed registers; 0 for one that is not known. */
+static int apply(struct target *target, void *row, struct registers *caller)
+{
+    static const int followed[] = {REGISTER_PC, REGISTER_SP, REGISTER_FP, REGISTER_EXTRA};
+    unw_cursor_t cursor;
+    if (unw_init_remote(&cursor, address_space, target) < 0 ||
+        unw_apply_reg_state(&cursor, row) < 0)
+        return -EINVAL;
+    for (size_t i = 0; i < COUNT_OF(followed); i++)
+        if (unw_get_reg(&cursor, followed[i], &caller->values[followed[i]]) < 0)
+            caller->values[followed[i]] = 0;
+    return 0;
+}
+
+/* Where a register was saved, judging by its tag. False if a rule cannot say it. */
+static bool read_saved(uint64_t value, uint64_t unchanged, uint64_t frame, int16_t *offset)
+{
+    const int64_t distance = (int64_t)((value ^ TAG_LOADED) - frame);
+    if (value == unchanged)
+        *offset = SAVED_UNCHANGED;
+    else if (value == 0)
+        *offset = SAVED_NOWHERE;
+    else if (distance > SAVED_NOWHERE && distance <= INT16_MAX && distance != SAVED_UNCHANGED)
+        *offset = (int16_t)distance;
+    else
+        return false;
+    return true;
+}
+
+static struct rule probe_once(struct target target, void *row, uint64_t pc, uint64_t salt)
+{
+    static const struct rule irregular = {.kind = RULE_IRREGULAR};
+    uint64_t *const tags = target.registers.values;
+    for (uint64_t i = 0; i < REGISTER_COUNT; i++)
+        tags[i] = (i + 1) << TAG_SHIFT | UINT64_C(1) << 40 | salt;
+    tags[REGISTER_PC] = pc;
+    struct registers caller;
+    if (apply(&target, row, &caller) < 0)
+        return irregular;
+    const uint64_t *const values = caller.values;
+    if (values[REGISTER_PC] == 0)
+        return (struct rule){.kind = RULE_ROOT};
+
+    const uint64_t frame = values[REGISTER_SP];
+    const uint64_t base = (frame >> TAG_SHIFT) - 1;
+    if (base != REGISTER_SP && base != REGISTER_FP && base != REGISTER_EXTRA)
+        return irregular;
+    struct rule rule = {
+        .kind = RULE_FRAME, .base = (uint8_t)base, .frame_offset = (int32_t)(frame - tags[base])};
+    const bool regular =
+        tags[base] + (uint64_t)rule.frame_offset == frame &&
+        read_saved(values[REGISTER_PC], tags[REGISTER_EXTRA], frame, &rule.return_offset) &&
+        read_saved(values[REGISTER_FP], tags[REGISTER_FP], frame, &rule.fp_offset) &&
+        read_saved(values[REGISTER_EXTRA], tags[REGISTER_EXTRA], frame, &rule.extra_offset);
+    return regular ? rule : irregular;
+}
+
+/* Two probes with different tags expose rows that align a register, or that use the pc. */
+static bool probe(const struct target *target, void *row, uint64_t pc, uint64_t other_pc,
+                  struct rule *rule)
+{
+    *rule = probe_once(*target, row, pc, 0);
+    const struct rule other = probe_once(*target, row, other_pc, 0x1238);
+    return rule_equal(rule, &other);
+}
+
+struct lesson {
+    struct target target;
+    rule_receiver *receive;
+    void *context;
+};
+
+static int learn_row(void *argument, void *row, size_t size, unw_word_t start, unw_word_t limit)
+{
+    (void)size;
+    const struct lesson *const lesson = argument;
+    const uint64_t stub = start / PLT_STUB_BYTES * PLT_STUB_BYTES;
+    struct rule rules[PLT_STUB_BYTES];
+    if (start < lesson->target.tables->start || limit > lesson->target.tables->limit)
+        return -UNW_EINVAL;
+    if (probe(&lesson->target, row, stub, stub + PLT_STUB_BYTES - 1, &rules[0])) {
+        lesson->receive(lesson->context, start, limit, &rules[0]);
+        return 0;
+    }
+    /* One row covers a whole PLT, by the pc's place within a stub. */
+    for (uint64_t i = 0; i < PLT_STUB_BYTES; i++)
+        if (!probe(&lesson->target, row, stub + i, stub + i + PLT_STUB_BYTES, &rules[i]))
+            rules[i] = (struct rule){.kind = RULE_IRREGULAR};
+    for (uint64_t address = start; address < limit; address++)
+        lesson->receive(lesson->context, address, address + 1, &rules[address % PLT_STUB_BYTES]);
+    return 0;
+}
+
+static int each_row(struct target *target, unw_cursor_t *cursor, unw_reg_states_callback callback,
+                    void *argument)
+{
+    int error = unw_init_remote(cursor, address_space, target);
+    if (error >= 0)
+        error = unw_reg_states_iterate(cursor, callback, argument);
+    if (error == -UNW_ENOINFO)
+        return -ENOENT;
+    return error < 0 ? -EINVAL : 0;
+}
+
+static int learn(const struct unwind_tables *tables, uint64_t address, rule_receiver *receive,
+                 void *context)
+{
+    uint32_t reads = 0;
+    struct lesson lesson = {
+        {.tables = tables, .all_registers = true, .reads = &reads}, receive, context};
+    lesson.target.registers.values[REGISTER_PC] = address;
+    unw_cursor_t cursor;
+    return each_row(&lesson.target, &cursor, learn_row, &lesson);
+}
+
+struct irregular_step {
+    struct target target;
+    uint64_t address;
+    struct registers caller;
+    int end;
+};
+
+static int step_row(void *argument, void *row, size_t size, unw_word_t start, unw_word_t limit)
+{
+    (void)size;
+    struct irregular_step *const step = argument;
+    if (step->address >= start && step->address < limit)
+        step->end =
+            apply(&step->target, row, &step->caller) < 0 ? MARKER_UNREADABLE_STACK : WALK_ON;
+    return 0;
+}
+
+static int step(const struct unwind_tables *tables, struct cursor *cursor, struct stack_view *stack)
+{
+    uint32_t reads = 0;
+    struct irregular_step work = {
+        .target = {tables, cursor->registers, cursor->interrupted, stack, &reads},
+        .address = cursor_address(cursor),
+        .end = MARKER_BAD_UNWIND_INFO,
+    };
+    struct target finder = {.tables = tables, .all_registers = true, .reads = &reads};
+    finder.registers.values[REGISTER_PC] = work.address;
+    unw_cursor_t function;
+    if (each_row(&finder, &function, step_row, &work) < 0 || work.end != WALK_ON)
+        return work.end == WALK_ON ? MARKER_BAD_UNWIND_INFO : work.end;
+    cursor->registers = work.caller;
+    cursor->registers.values[REGISTER_PC] = arch_code_address(work.caller.values[REGISTER_PC]);
+    cursor->interrupted = unw_is_signal_frame(&function) > 0;
+    cursor->guessed = false;
+    return work.caller.values[REGISTER_PC] ? WALK_ON : MARKER_BAD_UNWIND_INFO;
+}
+
+const struct table_reader *pprofd_table_reader(void)
+{
+    static const struct table_reader reader = {learn, step};
+    unw_accessors_t accessors = {
+        .find_proc_info = find_proc_info,
+        .put_unwind_info = put_unwind_info,
+        .get_dyn_info_list_addr = get_dyn_info_list_addr,
+        .access_mem = access_mem,
+        .access_reg = access_reg,
+        .access_fpreg = access_fpreg,
+    };
+    if (!address_space)
+        address_space = unw_create_addr_space(&accessors, 0);
+    return address_space ? &reader : NULL;
+}

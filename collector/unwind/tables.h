@@ -1,0 +1,31 @@
+/* Reads unwind tables, with libunwind's remote interface, which sees memory only through the
+ * functions given here. Never called in a signal handler, and by one thread at a time. */
+#pragma once
+
+#include "collector/unwind/walker.h"
+
+/* One module's tables. Addresses are those in the profiled process. */
+struct unwind_tables {
+    uint64_t start; /* of all that `read` can reach */
+    uint64_t limit;
+    uint64_t search_base;  /* what the search table's entries are relative to */
+    uint64_t search_table; /* as in .eh_frame_hdr: pairs of 32-bit offsets, in order */
+    uint64_t search_count;
+    bool (*read)(void *context, uint64_t address, uint64_t *word);
+    void *context;
+};
+
+typedef void rule_receiver(void *context, uint64_t start, uint64_t limit, const struct rule *rule);
+
+struct table_reader {
+    /* Gives every rule of the function at `address`. -ENOENT if it has no table, -EINVAL if the
+     * table is malformed. */
+    int (*learn)(const struct unwind_tables *tables, uint64_t address, rule_receiver *receive,
+                 void *context);
+    /* Moves a cursor over a frame whose rule is irregular. Ends as walker_step does. */
+    int (*step)(const struct unwind_tables *tables, struct cursor *cursor,
+                struct stack_view *stack);
+};
+
+/* Null when there is no memory. The first call uses malloc; nothing else here does. */
+EXPORT const struct table_reader *pprofd_table_reader(void);

@@ -1,0 +1,60 @@
+/* Finishes, away from the sampled thread, what the walker began: learns the rules that were
+ * missing, teaches them to the cache, and turns addresses into frames. It does not use malloc. */
+#pragma once
+
+#include "collector/base/counters.h"
+#include "collector/unwind/address_space.h"
+#include "collector/unwind/tables.h"
+
+enum { STACK_COPIES_MAX = 2, IMAGE_PAGES = 32, IMAGE_PAGE_BYTES = 2048 };
+
+struct stack_copy {
+    uint64_t start;
+    uint64_t size;
+    const uint8_t *bytes;
+    bool cut; /* the stack goes on above it */
+};
+
+/* A stack as it was captured. */
+struct raw_stack {
+    const uint64_t *addresses; /* as in struct walk */
+    uint32_t count;
+    int end; /* how that walk ended; for WALK_MISS, the rest is in `cursor` and `copies` */
+    uint32_t generation;
+    int64_t time_ns;
+    struct cursor cursor;
+    struct stack_copy copies[STACK_COPIES_MAX];
+};
+
+/* Recently read pieces of modules. libunwind asks for a word at a time. */
+struct image_page {
+    uint64_t serial;
+    uint64_t address;
+    uint8_t bytes[IMAGE_PAGE_BYTES];
+};
+
+/* Fill in the first four members, and zero the rest. */
+struct unwinder {
+    struct address_space space;
+    const struct table_reader *reader;
+    const _Atomic uint32_t *generation; /* the loader's, now */
+    struct counters *counters;
+    struct image_page pages[IMAGE_PAGES];
+};
+
+/* Scans the address space if the loader has changed it, or if it never was. */
+void unwinder_refresh(struct unwinder *unwinder);
+
+/* The rule at an address in a placement, from the cache or the tables. `interrupted` is as in
+ * struct cursor. RULE_UNKNOWN means that the table is malformed. */
+struct rule unwinder_rule(struct unwinder *unwinder, const struct placement *placement,
+                          uint64_t address, bool interrupted);
+
+/* Reads what is at an address in a module, even one that has been unloaded. */
+bool unwinder_read(struct unwinder *unwinder, const struct placement *placement, uint64_t address,
+                   void *bytes, size_t size);
+
+/* Writes the stack's frames, leaf first, with a marker last if it falls short of its root.
+ * Returns how many, at least 1. */
+uint32_t unwinder_finish(struct unwinder *unwinder, const struct raw_stack *stack,
+                         frame_t frames[STACK_FRAMES_MAX + 1]);

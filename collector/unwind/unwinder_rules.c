@@ -1,0 +1,175 @@
+/* Finding the rule for an address: in the cache, in a module's tables, or from the code. */
+#include "collector/unwind/unwinder_rules.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* What every linker writes: version 1, a 4-byte pointer and count, and 4-byte relative entries. */
+struct eh_frame_header {
+    uint8_t version;
+    uint8_t pointer_encoding;
+    uint8_t count_encoding;
+    uint8_t table_encoding;
+    int32_t pointer;
+    uint32_t count;
+};
+
+enum { ENCODING_UDATA4 = 0x03, ENCODING_DATAREL_SDATA4 = 0x3b };
+
+/* Reads the file if we have it, since the module may be unloaded at any moment. Whatever is in no
+ * segment of the file reads as zero. */
+static bool load_page(const struct address_space *space, const struct placement *placement,
+                      struct module *module, struct image_page *page)
+{
+    memset(page->bytes, 0, sizeof page->bytes);
+    const int fd = module_file(module);
+    if (fd < 0 || !module->identity.inode)
+        if (!placement->gone && process_read(space->pid, placement->bias + page->address,
+                                             page->bytes, sizeof page->bytes) > 0)
+            return true;
+    for (uint32_t i = 0; i < placement->layout.segment_count; i++) {
+        const struct segment *const segment = &placement->layout.segments[i];
+        const uint64_t start = MAXIMUM(page->address, segment->address);
+        const uint64_t limit =
+            MINIMUM(page->address + sizeof page->bytes, segment->address + segment->file_size);
+        if (start < limit && pread(fd, page->bytes + (start - page->address), limit - start,
+                                   (off_t)(segment->offset + start - segment->address)) <= 0)
+            return false;
+    }
+    return true;
+}
+
+bool unwinder_read(struct unwinder *unwinder, const struct placement *placement, uint64_t address,
+                   void *bytes, size_t size)
+{
+    struct module *const module = modules_get(unwinder->space.modules, placement->module);
+    if (!module || !placement->is_elf)
+        return !placement->gone && process_read(unwinder->space.pid, address, bytes, size) == size;
+    for (uint64_t at = address - placement->bias; size > 0;) {
+        const uint64_t first = at / IMAGE_PAGE_BYTES * IMAGE_PAGE_BYTES;
+        struct image_page *const page = &unwinder->pages[hash_word(first) % IMAGE_PAGES];
+        if (page->serial != module->info.serial || page->address != first) {
+            page->serial = 0;
+            page->address = first;
+            if (!load_page(&unwinder->space, placement, module, page))
+                return false;
+            page->serial = module->info.serial;
+        }
+        const size_t part = MINIMUM(size, first + IMAGE_PAGE_BYTES - at);
+        memcpy(bytes, page->bytes + (at - first), part);
+        bytes = (uint8_t *)bytes + part;
+        at += part;
+        size -= part;
+    }
+    return true;
+}
+
+struct table_source {
+    struct unwinder *unwinder;
+    const struct placement *placement;
+    uint64_t wanted;
+    struct rule rule; /* at `wanted` */
+    uint64_t first;   /* the function's first address */
+};
+
+static bool read_word(void *context, uint64_t address, uint64_t *word)
+{
+    const struct table_source *const source = context;
+    return unwinder_read(source->unwinder, source->placement, address, word, sizeof *word);
+}
+
+static struct unwind_tables find_tables(struct table_source *source)
+{
+    const struct placement *const placement = source->placement;
+    struct unwind_tables tables = {
+        .start = placement->bias + placement->layout.start,
+        .limit = placement->bias + placement->layout.limit,
+        .search_base = placement->bias + placement->layout.eh_frame_header,
+        .read = read_word,
+        .context = source,
+    };
+    struct eh_frame_header header;
+    if (placement->layout.eh_frame_header &&
+        unwinder_read(source->unwinder, placement, tables.search_base, &header, sizeof header) &&
+        header.version == 1 && header.count_encoding == ENCODING_UDATA4 &&
+        header.table_encoding == ENCODING_DATAREL_SDATA4) {
+        tables.search_table = tables.search_base + sizeof header;
+        tables.search_count = header.count;
+    }
+    return tables;
+}
+
+static void teach(const struct table_source *source, uint64_t start, uint64_t limit,
+                  const struct rule *rule)
+{
+    const struct placement *const placement = source->placement;
+    if (placement->gone)
+        return;
+    rule_cache_add(source->unwinder->space.cache, MAXIMUM(start, placement->start),
+                   MINIMUM(limit, placement->limit), rule);
+    source->unwinder->counters->values[COUNTER_RULES_LEARNED]++;
+}
+
+static void receive_rule(void *context, uint64_t start, uint64_t limit, const struct rule *rule)
+{
+    struct table_source *const source = context;
+    teach(source, start, limit, rule);
+    source->first = MINIMUM(source->first, start);
+    if (source->wanted >= start && source->wanted < limit) {
+        source->rule = *rule;
+        teach(source, source->wanted, source->wanted + 1, rule);
+    }
+}
+
+static int learn(struct table_source *source, uint64_t address)
+{
+    const struct unwind_tables tables = find_tables(source);
+    source->first = UINT64_MAX;
+    return source->unwinder->reader->learn(&tables, address, receive_rule, source);
+}
+
+static struct rule rule_without_table(struct table_source *source, bool interrupted)
+{
+    const uint64_t address = source->wanted;
+    struct rule rule = {.kind = RULE_FRAME_POINTER};
+    uint8_t code[CODE_WINDOW_BYTES];
+    if (interrupted) {
+        if (unwinder_read(source->unwinder, source->placement, address, code, sizeof code))
+            arch_guess_rule(code, &rule);
+    } else if (learn(source, address + 1) == 0 && source->first == address + 1) {
+        /* A function's first instruction follows no call: makecontext planted it. */
+        rule.kind = RULE_ENTRY;
+    }
+    return rule;
+}
+
+struct rule unwinder_rule(struct unwinder *unwinder, const struct placement *placement,
+                          uint64_t address, bool interrupted)
+{
+    struct table_source source = {unwinder, placement, .wanted = address};
+    if (!placement->gone)
+        source.rule = *rule_cache_find(unwinder->space.cache, address);
+    if (source.rule.kind != RULE_UNKNOWN && source.rule.kind != RULE_IRREGULAR)
+        return source.rule;
+    if (!placement->is_elf)
+        return (struct rule){.kind = RULE_FRAME_POINTER};
+
+    uint8_t code[CODE_WINDOW_BYTES];
+    if (!interrupted && unwinder_read(unwinder, placement, address + 1, code, sizeof code) &&
+        arch_is_signal_return(code))
+        source.rule = (struct rule){.kind = RULE_SIGNAL};
+    else if (source.rule.kind == RULE_UNKNOWN && learn(&source, address) == -ENOENT)
+        source.rule = rule_without_table(&source, interrupted);
+    else
+        return source.rule;
+    teach(&source, address, address + 1, &source.rule);
+    return source.rule;
+}
+
+int unwinder_step_irregular(struct unwinder *unwinder, const struct placement *placement,
+                            struct walk *walk)
+{
+    struct table_source source = {.unwinder = unwinder, .placement = placement};
+    const struct unwind_tables tables = find_tables(&source);
+    return unwinder->reader->step(&tables, &walk->cursor, walk->stack);
+}

@@ -1,0 +1,190 @@
+/* Runs in signal handlers: nothing here calls the C library. */
+#include "collector/unwind/walker.h"
+
+/* The dynamic linker's entry has no table; it is this near the main thread's root. */
+enum { ROOT_SLACK_BYTES = 64 };
+
+typedef uint64_t unaligned_word __attribute__((aligned(1), may_alias));
+
+/* A live stack has its compiler's red zones in it, and its other frames' owners write to it. */
+#define READS_ANY_STACK __attribute__((no_sanitize("address", "thread")))
+
+static inline bool holds(const struct stack_view *view, uint64_t address)
+{
+    return view->size >= sizeof(uint64_t) && address - view->start <= view->size - sizeof(uint64_t);
+}
+
+READS_ANY_STACK bool stack_view_read(struct stack_view *view, uint64_t address, uint64_t *word)
+{
+    if (!holds(view, address) && !(view->move && view->move(view, address) && holds(view, address)))
+        return false;
+    *word = *(const unaligned_word *)(view->bytes + (address - view->start));
+    return true;
+}
+
+static void restore(struct stack_view *stack, uint64_t frame, int16_t offset, uint64_t *value)
+{
+    if (offset == SAVED_NOWHERE ||
+        (offset != SAVED_UNCHANGED && !stack_view_read(stack, frame + (uint64_t)offset, value)))
+        *value = 0;
+}
+
+static int step_by_table(struct walk *walk, const struct rule *rule)
+{
+    struct cursor *const cursor = &walk->cursor;
+    uint64_t *const values = cursor->registers.values;
+    const uint64_t frame = values[rule->base] + (uint64_t)rule->frame_offset;
+    uint64_t caller = values[REGISTER_EXTRA];
+    if (rule->return_offset != SAVED_UNCHANGED) {
+        if (frame == values[REGISTER_SP])
+            return MARKER_BAD_UNWIND_INFO;
+        if (!stack_view_read(walk->stack, frame + (uint64_t)rule->return_offset, &caller))
+            return MARKER_UNREADABLE_STACK;
+    } else if (!cursor->interrupted) {
+        return MARKER_BAD_UNWIND_INFO;
+    }
+    restore(walk->stack, frame, rule->fp_offset, &values[REGISTER_FP]);
+    restore(walk->stack, frame, rule->extra_offset, &values[REGISTER_EXTRA]);
+    values[REGISTER_SP] = frame;
+    values[REGISTER_PC] = arch_code_address(caller);
+    cursor->interrupted = cursor->guessed = false;
+    /* Coroutine libraries end a stack with a null address. A thread's own ends by its table. */
+    if (caller == 0)
+        return cursor->root ? MARKER_BAD_UNWIND_INFO : WALK_ROOT;
+    return WALK_ON;
+}
+
+static int step_by_frame_pointer(struct walk *walk)
+{
+    struct cursor *const cursor = &walk->cursor;
+    uint64_t *const values = cursor->registers.values;
+    const uint64_t record = values[REGISTER_FP];
+    if (cursor->root && values[REGISTER_SP] + ROOT_SLACK_BYTES >= cursor->root)
+        return WALK_ROOT;
+    uint64_t caller;
+    if (record < values[REGISTER_SP] || record % sizeof(uint64_t) != 0 ||
+        !stack_view_read(walk->stack, record + sizeof(uint64_t), &caller) || caller == 0 ||
+        !stack_view_read(walk->stack, record, &values[REGISTER_FP]))
+        return MARKER_NO_UNWIND_INFO;
+    values[REGISTER_SP] = record + 2 * sizeof(uint64_t);
+    values[REGISTER_PC] = arch_code_address(caller);
+    values[REGISTER_EXTRA] = 0;
+    cursor->interrupted = false;
+    cursor->guessed = true;
+    return WALK_ON;
+}
+
+static int step_over_signal(struct walk *walk)
+{
+    struct cursor *const cursor = &walk->cursor;
+    const uint64_t context = cursor->registers.values[REGISTER_SP] + SIGNAL_CONTEXT_OFFSET;
+    for (unsigned i = 0; i < REGISTER_COUNT; i++)
+        if (!stack_view_read(walk->stack, context + arch_context_offset(i),
+                             &cursor->registers.values[i]))
+            return MARKER_UNREADABLE_STACK;
+    cursor->interrupted = true;
+    cursor->guessed = false;
+    return WALK_ON;
+}
+
+int walker_step(struct walk *walk, const struct rule *rule)
+{
+    if (walk->count >= STACK_FRAMES_MAX)
+        return MARKER_TRUNCATED;
+    if (rule->kind == RULE_UNKNOWN || rule->kind == RULE_IRREGULAR)
+        return WALK_MISS;
+    /* No call comes before these two, so their own address is the one that has a name. */
+    const bool planted = rule->kind == RULE_ENTRY || rule->kind == RULE_SIGNAL;
+    walk->addresses[walk->count++] =
+        planted ? walk->cursor.registers.values[REGISTER_PC] : cursor_address(&walk->cursor);
+    switch (rule->kind) {
+    case RULE_FRAME:
+        return step_by_table(walk, rule);
+    case RULE_FRAME_POINTER:
+        return step_by_frame_pointer(walk);
+    case RULE_SIGNAL:
+        return step_over_signal(walk);
+    default:
+        return WALK_ROOT;
+    }
+}
+
+/* An ordinary frame saves its registers within this distance below its address. */
+enum { NEAR_BYTES = 128 };
+
+static inline bool is_near(int16_t offset)
+{
+    return (uint16_t)(offset + NEAR_BYTES) <= NEAR_BYTES;
+}
+
+/* Most of a sample's cost is here: step_by_table for the common frame, with everything in
+ * registers and one bounds check. It stops before any frame that needs more care. */
+READS_ANY_STACK static void run_ordinary_frames(struct walk *walk, const struct rule_cache *cache)
+{
+    const struct stack_view *const stack = walk->stack;
+    if (stack->size < NEAR_BYTES + sizeof(uint64_t))
+        return;
+    const uint64_t lowest = stack->start + NEAR_BYTES;
+    const uint64_t span = stack->size - NEAR_BYTES - sizeof(uint64_t);
+    const uintptr_t shift = (uintptr_t)stack->bytes - stack->start;
+    uint64_t *const values = walk->cursor.registers.values;
+    uint64_t sp = values[REGISTER_SP], fp = values[REGISTER_FP], extra = values[REGISTER_EXTRA];
+    uint64_t address = cursor_address(&walk->cursor);
+    uint32_t count = walk->count;
+
+    while (count < STACK_FRAMES_MAX) {
+        const struct rule *const rule = rule_cache_find(cache, address);
+        const uint64_t base = LIKELY(rule->base == REGISTER_SP) ? sp : fp;
+        const uint64_t frame = base + (uint64_t)rule->frame_offset;
+        if (rule->kind != RULE_FRAME || rule->base == REGISTER_EXTRA || frame <= sp ||
+            frame - lowest > span || rule->return_offset == SAVED_UNCHANGED ||
+            !is_near(rule->return_offset) || !is_near(rule->fp_offset) ||
+            !is_near(rule->extra_offset))
+            break;
+        const uint8_t *const saved = (const uint8_t *)(frame + shift);
+        const uint64_t caller = *(const unaligned_word *)(saved + rule->return_offset);
+        if (caller == 0)
+            break;
+        if (rule->fp_offset != SAVED_UNCHANGED)
+            fp = *(const unaligned_word *)(saved + rule->fp_offset);
+        if (rule->extra_offset != SAVED_UNCHANGED)
+            extra = *(const unaligned_word *)(saved + rule->extra_offset);
+        walk->addresses[count++] = address;
+        address = arch_code_address(caller) - 1;
+        sp = frame;
+    }
+    if (count == walk->count)
+        return;
+    walk->count = count;
+    walk->cursor.interrupted = walk->cursor.guessed = false;
+    values[REGISTER_PC] = address + 1;
+    values[REGISTER_SP] = sp;
+    values[REGISTER_FP] = fp;
+    values[REGISTER_EXTRA] = extra;
+}
+
+int walker_run(struct walk *walk, const struct rule_cache *cache, uint32_t generation)
+{
+    static const struct rule by_frame_pointer = {.kind = RULE_FRAME_POINTER};
+    const uint32_t version = atomic_load_explicit(&cache->version, memory_order_acquire);
+    if (version % 2 || atomic_load_explicit(&cache->generation, memory_order_acquire) != generation)
+        return WALK_MISS;
+
+    const struct cursor first = walk->cursor;
+    const uint32_t first_count = walk->count;
+    int end;
+    do {
+        run_ordinary_frames(walk, cache);
+        const uint64_t address = cursor_address(&walk->cursor);
+        const struct rule *rule = rule_cache_find(cache, address);
+        if (rule->kind == RULE_UNKNOWN && rule_cache_is_generated(cache, address))
+            rule = &by_frame_pointer;
+        end = walker_step(walk, rule);
+    } while (end == WALK_ON);
+
+    if (LIKELY(atomic_load_explicit(&cache->version, memory_order_relaxed) == version))
+        return end;
+    walk->cursor = first;
+    walk->count = first_count;
+    return WALK_MISS;
+}

@@ -1,0 +1,49 @@
+/* The one stack walker. It runs in signal handlers, over the live stack, and on the collector,
+ * over a copy. It reads memory only through a stack_view, so no rule can make it fault. */
+#pragma once
+
+#include "collector/base/frame.h"
+#include "collector/unwind/arch.h"
+#include "collector/unwind/rule_cache.h"
+
+/* The part of a stack that can be read just now. */
+struct stack_view {
+    uint64_t start;
+    uint64_t size;
+    const uint8_t *bytes; /* what is at `start` */
+    /* Moves the view so that it holds the word at `address`, if it can. May be null. */
+    bool (*move)(struct stack_view *view, uint64_t address);
+};
+
+/* Where a walk has got to: a frame that is not yet among the addresses. */
+struct cursor {
+    /* After an ordinary step only the four followed registers hold; 0 is a value not known. */
+    struct registers registers;
+    /* The stack pointer at the thread's root, or above it; 0 on a stack that is not a thread's. */
+    uint64_t root;
+    bool interrupted; /* stopped at an instruction, as opposed to waiting for a call to return */
+    bool guessed;     /* reached by frame pointer */
+};
+
+struct walk {
+    struct cursor cursor;
+    struct stack_view *stack;
+    uint64_t *addresses; /* room for STACK_FRAMES_MAX, leaf first; a caller's is within its call */
+    uint32_t count;
+};
+
+/* How a step or a walk ended: one of these, or the enum marker that says why it fell short. */
+enum { WALK_ROOT = MARKER_NONE, WALK_MISS = MARKER_COUNT, WALK_ON };
+
+static inline uint64_t cursor_address(const struct cursor *cursor)
+{
+    return cursor->registers.values[REGISTER_PC] - !cursor->interrupted;
+}
+
+bool stack_view_read(struct stack_view *view, uint64_t address, uint64_t *word);
+
+/* Takes one step. On WALK_MISS, for a rule that it cannot follow, nothing has changed. */
+int walker_step(struct walk *walk, const struct rule *rule);
+
+/* Walks as far as the cache leads. `generation` is the loader's, now. Never returns WALK_ON. */
+int walker_run(struct walk *walk, const struct rule_cache *cache, uint32_t generation);
