@@ -49,7 +49,7 @@ export async function listen(handler) {
 async function sendFile(route, response) {
   const name = { "": "index.html", ui: "explorer.html" }[route] ?? route.slice("ui/".length);
   response.setHeader("Content-Type", TYPES[name.split(".").at(-1)]);
-  response.setHeader("Content-Security-Policy", "default-src 'self'");
+  response.setHeader("Content-Security-Policy", "default-src 'self'; form-action 'none'");
   response.end(await readFile(new URL(name, SOURCE)));
 }
 

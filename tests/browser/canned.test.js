@@ -195,7 +195,8 @@ test("keys do what the pointer does", async (t) => {
     67,
   );
   await press("?");
-  assert.ok(await page.isVisible("#keys"));
+  await page.click("#keys >> text=Close");
+  assert.ok(await page.isHidden("#keys"));
 });
 
 test("a deep stack scrolls, and namesakes zoom apart", async (t) => {

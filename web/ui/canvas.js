@@ -1,6 +1,6 @@
 // What the two canvases share.
 
-export const FONT_FAMILY = 'system-ui, -apple-system, "Segoe UI", Inter, Roboto, sans-serif';
+export const FONT_FAMILY = 'Inter, system-ui, -apple-system, "Segoe UI", Roboto, sans-serif';
 
 /**
  * Clears a canvas and matches it to the screen's pixels. The context draws in CSS pixels.

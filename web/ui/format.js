@@ -1,14 +1,14 @@
 // Numbers and times as people read them.
 
 export const NS_PER_SECOND = 1e9;
+const SECONDS_PER_MINUTE = 60;
+const SECONDS_PER_HOUR = 3600;
 
 /** @type {Map<string, [number, string][]>} Largest first. */
 const SCALES = new Map([
   [
     "nanoseconds",
     [
-      [3600e9, "h"],
-      [60e9, "min"],
       [1e9, "s"],
       [1e6, "ms"],
       [1e3, "µs"],
@@ -29,6 +29,11 @@ const SCALES = new Map([
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const THREE_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 
+/** @param {number} value */
+function formatNumber(value) {
+  return (Math.abs(value) >= 100 ? WHOLE : THREE_DIGITS).format(value);
+}
+
 /**
  * @param {number} value
  * @param {string} unit as pprof names it
@@ -36,8 +41,8 @@ const THREE_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 }
 export function formatValue(value, unit) {
   if (value === 0) return "0";
   const scale = SCALES.get(unit)?.find(([size]) => Math.abs(value) >= size);
-  if (!scale) return (Number.isInteger(value) || value > 100 ? WHOLE : THREE_DIGITS).format(value);
-  return `${THREE_DIGITS.format(value / scale[0])} ${scale[1]}`;
+  if (!scale) return formatNumber(value);
+  return `${formatNumber(value / scale[0])} ${scale[1]}`;
 }
 
 /**
@@ -71,9 +76,20 @@ export function formatCount(count, singular, plural = `${singular}s`) {
   return `${WHOLE.format(count)} ${count === 1 ? singular : plural}`;
 }
 
-/** @param {number} seconds */
+/**
+ * A length of time, such as "210 ms" or "2 min 3 s".
+ * @param {number} seconds
+ */
 export function formatSeconds(seconds) {
-  return seconds === 0 ? "0 s" : formatValue(seconds * NS_PER_SECOND, "nanoseconds");
+  if (seconds === 0) return "0 s";
+  if (seconds < SECONDS_PER_MINUTE) return formatValue(seconds * NS_PER_SECOND, "nanoseconds");
+  const whole = Math.round(seconds);
+  const hours = Math.floor(whole / SECONDS_PER_HOUR);
+  const minutes = Math.floor((whole % SECONDS_PER_HOUR) / SECONDS_PER_MINUTE);
+  const rest = hours ? 0 : whole % SECONDS_PER_MINUTE;
+  return [hours && `${hours} h`, minutes && `${minutes} min`, rest && `${rest} s`]
+    .filter(Boolean)
+    .join(" ");
 }
 
 /**

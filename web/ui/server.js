@@ -21,7 +21,7 @@
  * @property {Record<string, number>} counters by `metric{labels}`
  *
  * @typedef {object} Usage CPU use over the history
- * @property {number} start Unix seconds, by the server's clock
+ * @property {number} start whole Unix seconds, by the server's clock
  * @property {number[]} cpu_ns one for each second
  *
  * @typedef {Record<string, string | number>} Query
@@ -67,7 +67,8 @@ export async function fetchStatus() {
 
 /** @returns {Promise<Usage>} */
 export async function fetchUsage() {
-  return (await request("timeline")).json();
+  const { start, cpu_ns } = await (await request("timeline")).json();
+  return { start: Math.round(start), cpu_ns };
 }
 
 /** @param {unknown} error */
