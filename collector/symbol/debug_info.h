@@ -1,0 +1,28 @@
+/* Inlined frames, files and lines from one module's DWARF. A compilation unit is read when an
+ * address first falls in it, into an index that needs neither libdw nor the file. */
+#pragma once
+
+#include "collector/symbol/image.h"
+
+enum { INLINED_FRAMES_MAX = 128 };
+
+struct source_frame {
+    const char *name; /* mangled if the compiler recorded that; null if unknown */
+    const char *file; /* or null */
+    uint32_t line;
+    uint32_t start_line;
+};
+
+struct debug_info;
+
+bool debug_info_present(const struct image *image);
+/* The images must outlive it, and be open during look-ups. `supplement` may be absent. */
+struct debug_info *debug_info_new(const struct image *image, const struct image *supplement);
+/* Returns the number of frames, innermost first, valid until the next call. Only the last can lack
+ * a name. -ETIME and -ENOMEM may pass; any other error is the file's. */
+int debug_info_find(struct debug_info *info, uint64_t address, int64_t deadline_ns,
+                    struct source_frame frames[INLINED_FRAMES_MAX]);
+/* Lets go of all but the indexes. */
+void debug_info_unload(struct debug_info *info);
+size_t debug_info_bytes(const struct debug_info *info);
+void debug_info_free(struct debug_info *info);

@@ -1,0 +1,228 @@
+#include "collector/symbol/debug_search.h"
+
+#include "collector/base/clock.h"
+#include "collector/symbol/cursor.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <lzma.h>
+#include <stdio.h>
+#include <zlib.h>
+
+#define DEBUG_ROOT "/usr/lib/debug"
+
+enum { CHECKSUM_BATCH_BYTES = 64 * 1024, MINI_BYTES_MAX = 128 << 20, MINI_RATIO_MAX = 64 };
+
+enum place { BY_BUILD_ID, BESIDE, IN_DOT_DEBUG, UNDER_ROOT, PLACE_COUNT };
+
+/* Paths may come from a less trusted process: look before opening, since merely opening a device
+ * can have effects, and do not wait in case a FIFO has taken the file's place since. */
+static int open_regular(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+        return -ENOENT;
+    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd >= 0)
+        return fd;
+    return errno == EMFILE || errno == ENFILE || errno == ENOMEM ? -errno : -ENOENT;
+}
+
+static int open_image(struct debug_file *file)
+{
+    const int fd = open_regular(file->path);
+    const int result = fd < 0 ? fd : image_open(&file->image, fd);
+    return result == -ENOEXEC ? -ENOENT : result;
+}
+
+int debug_file_reopen(struct debug_file *file)
+{
+    const int fd = open_regular(file->path);
+    return fd < 0 ? fd : image_reopen(&file->image, fd);
+}
+
+static bool build_id_path(const struct build_id *id, char path[DEBUG_PATH_MAX])
+{
+    char digits[2 * BUILD_ID_MAX + 1] = "";
+    for (size_t i = 0; i < id->size; i++)
+        snprintf(digits + 2 * i, 3, "%02x", id->bytes[i]);
+    snprintf(path, DEBUG_PATH_MAX, DEBUG_ROOT "/.build-id/%.2s/%s.debug", digits, digits + 2);
+    return id->size >= 2;
+}
+
+static struct build_id module_build_id(const struct module_info *module)
+{
+    struct build_id id = {.size = MINIMUM(module->build_id_size, BUILD_ID_MAX)};
+    memcpy(id.bytes, module->build_id, id.size);
+    return id;
+}
+
+static bool place_path(enum place place, const struct module_info *module, const char *link_name,
+                       char path[DEBUG_PATH_MAX])
+{
+    if (place == BY_BUILD_ID) {
+        const struct build_id id = module_build_id(module);
+        return build_id_path(&id, path);
+    }
+    const char *const slash = strrchr(module->path, '/');
+    return slash && link_name[0] &&
+           snprintf(path, DEBUG_PATH_MAX, "%s%.*s/%s%s", place == UNDER_ROOT ? DEBUG_ROOT : "",
+                    (int)(slash - module->path), module->path,
+                    place == IN_DOT_DEBUG ? ".debug/" : "", link_name) < DEBUG_PATH_MAX;
+}
+
+uint64_t debug_places_stamp(const struct module_info *module, const char *link_name)
+{
+    uint64_t stamp = 0;
+    for (enum place place = 0; place < PLACE_COUNT; place++) {
+        char path[DEBUG_PATH_MAX];
+        struct stat status;
+        if (place_path(place, module, link_name, path) && stat(path, &status) == 0)
+            stamp = hash_word(stamp + file_stamp(&status));
+    }
+    return stamp;
+}
+
+static struct cursor read_small_section(const struct image *image, const char *name, uint8_t *bytes,
+                                        size_t size)
+{
+    const Elf64_Shdr *const section = image_section(image, name);
+    if (!section || section->sh_size > size ||
+        image_read(image, section->sh_offset, bytes, section->sh_size) < 0)
+        return (struct cursor){.at = bytes, .failed = true};
+    return (struct cursor){.at = bytes, .left = section->sh_size};
+}
+
+struct debug_link debug_link_read(const struct image *image)
+{
+    uint8_t bytes[sizeof(struct debug_link)];
+    struct cursor cursor = read_small_section(image, ".gnu_debuglink", bytes, sizeof(bytes));
+    const char *const name = cursor_string(&cursor);
+    cursor_skip(&cursor, (uint64_t)(bytes - cursor.at) % 4);
+    struct debug_link link = {.checksum = (uint32_t)cursor_unsigned(&cursor, 4)};
+    if (!cursor.failed && !strchr(name, '/'))
+        snprintf(link.name, sizeof(link.name), "%s", name);
+    return link;
+}
+
+static int check_sum(const struct image *image, uint32_t expected, int64_t deadline_ns)
+{
+    uint8_t bytes[CHECKSUM_BATCH_BYTES];
+    uLong checksum = 0;
+    for (uint64_t offset = 0; offset < image->size; offset += sizeof(bytes)) {
+        const size_t size = MINIMUM(image->size - offset, sizeof(bytes));
+        if (monotonic_ns() >= deadline_ns)
+            return -ETIME;
+        if (image_read(image, offset, bytes, size) < 0)
+            return -ENOENT;
+        checksum = crc32(checksum, bytes, (uInt)size);
+    }
+    return checksum == expected ? 0 : -ENOENT;
+}
+
+static int check_belongs(const struct image *image, const struct build_id *id,
+                         const struct debug_link *link, int64_t deadline_ns)
+{
+    /* A link often has the module's own name, and so leads first to the stripped file itself. */
+    if (!image_section_of_type(image, SHT_SYMTAB) && !image_section(image, ".debug_info") &&
+        !image_section(image, ".zdebug_info"))
+        return -ENOENT;
+    if (id->size > 0 && image->build_id.size > 0)
+        return build_id_equal(id, &image->build_id) ? 0 : -ENOENT;
+    return link->name[0] ? check_sum(image, link->checksum, deadline_ns) : -ENOENT;
+}
+
+int debug_file_find(struct debug_file *file, const struct module_info *module,
+                    const struct debug_link *link, int64_t deadline_ns)
+{
+    const struct build_id id = module_build_id(module);
+    int result = -ENOENT;
+    for (enum place place = 0; place < PLACE_COUNT && result == -ENOENT; place++) {
+        if (!place_path(place, module, link->name, file->path))
+            continue;
+        result = open_image(file);
+        if (result < 0)
+            continue;
+        /* A module that kept its symbol table is not its own debug file either. */
+        result = place != BY_BUILD_ID && strcmp(file->path, module->path) == 0
+                     ? -ENOENT
+                     : check_belongs(&file->image, &id, link, deadline_ns);
+        if (result < 0)
+            image_free(&file->image);
+    }
+    return result;
+}
+
+/* From GNU's .gnu_debugaltlink or DWARF 5's .debug_sup. Null when the image has neither. */
+static const char *read_supplement_link(const struct image *image, uint8_t bytes[DEBUG_PATH_MAX],
+                                        struct build_id *id)
+{
+    struct cursor cursor = read_small_section(image, ".gnu_debugaltlink", bytes, DEBUG_PATH_MAX);
+    const bool standard = cursor.failed;
+    if (standard) {
+        cursor = read_small_section(image, ".debug_sup", bytes, DEBUG_PATH_MAX);
+        cursor_skip(&cursor, 2 + 1); /* version, and whether this is the supplement */
+    }
+    const char *const name = cursor_string(&cursor);
+    const uint64_t size = standard ? cursor_leb128(&cursor, false) : cursor.left;
+    const uint8_t *const id_bytes = cursor_skip(&cursor, size);
+    if (!id_bytes || size == 0)
+        return NULL;
+    id->size = (uint8_t)MINIMUM(size, BUILD_ID_MAX);
+    memcpy(id->bytes, id_bytes, id->size);
+    return name;
+}
+
+static int open_supplement(struct debug_file *file, const struct build_id *id)
+{
+    const int result = open_image(file);
+    if (result < 0)
+        return result;
+    uint8_t bytes[DEBUG_PATH_MAX];
+    struct build_id found = file->image.build_id;
+    if (found.size == 0)
+        read_supplement_link(&file->image, bytes, &found);
+    if (build_id_equal(id, &found))
+        return 0;
+    image_free(&file->image);
+    return -ENOENT;
+}
+
+int debug_file_find_supplement(struct debug_file *file, const struct image *image, const char *path)
+{
+    uint8_t bytes[DEBUG_PATH_MAX];
+    struct build_id id;
+    const char *const name = read_supplement_link(image, bytes, &id);
+    if (!name)
+        return -ENOENT;
+    const int result = build_id_path(&id, file->path) ? open_supplement(file, &id) : -ENOENT;
+    if (result != -ENOENT)
+        return result;
+    /* A relative name starts from the real file, not from a link to it under .build-id. */
+    char real[PATH_MAX];
+    const char *const base = realpath(path, real) ? real : path, *const slash = strrchr(base, '/');
+    const int kept = name[0] != '/' && slash ? (int)(slash + 1 - base) : 0;
+    if (snprintf(file->path, DEBUG_PATH_MAX, "%.*s%s", kept, base, name) >= DEBUG_PATH_MAX)
+        return -ENOENT;
+    return open_supplement(file, &id);
+}
+
+int mini_debug_info_open(struct image *mini, const struct image *image)
+{
+    const Elf64_Shdr *const section = image_section(image, ".gnu_debugdata");
+    if (!section || section->sh_size > MINI_BYTES_MAX)
+        return -ENOENT;
+    CLEANUP(buffer_free) struct buffer input = {0};
+    CLEANUP(buffer_free) struct buffer output = {0};
+    output.capacity = MINIMUM(section->sh_size * MINI_RATIO_MAX + MIB, MINI_BYTES_MAX);
+    output.data = pages_allocate(output.capacity);
+    if (!output.data || !buffer_extend(&input, section->sh_size))
+        return -ENOMEM;
+    uint64_t memory_limit = MINI_BYTES_MAX;
+    size_t consumed = 0;
+    if (image_read(image, section->sh_offset, input.data, input.size) < 0 ||
+        lzma_stream_buffer_decode(&memory_limit, 0, NULL, input.data, &consumed, input.size,
+                                  output.data, &output.size, output.capacity) != LZMA_OK)
+        return -ENOENT;
+    return image_open_memory(mini, &output);
+}

@@ -1,0 +1,89 @@
+#include "collector/symbol/demangle.h"
+
+#include "collector/base/common.h"
+
+#include <libiberty/demangle.h>
+#include <setjmp.h>
+#include <string.h>
+
+enum { TEMPLATE_COPIES_MAX = 8192 };
+
+static const char ellipsis[] = "...";
+
+struct output {
+    char *text;
+    size_t length;
+    jmp_buf full;
+};
+
+/* Back references let a short name expand for ever, so leave the demangler once there is enough. */
+static void append(const char *text, size_t length, void *context)
+{
+    struct output *const output = context;
+    const size_t room = SYMBOL_NAME_MAX - sizeof(ellipsis) - output->length;
+    if (length > 0)
+        memcpy(output->text + output->length, text, MINIMUM(length, room));
+    output->length += MINIMUM(length, room);
+    if (length > room)
+        longjmp(output->full, 1);
+}
+
+/* libiberty's own limit refuses every name over 1,024 bytes, which real templates exceed, yet does
+ * not bound its largest stack array: 64 bytes at most for each pair of a template and a reference
+ * to a template parameter. The rest of its stack use grows with the length alone. */
+static bool fits_on_stack(const char *mangled)
+{
+    size_t templates = 0, references = 0;
+    for (const char *at = mangled; *at; at++) {
+        templates += at[0] == 'I';
+        references += (at[0] == 'R' || at[0] == 'O') && (at[1] == 'T' || at[1] == 'S');
+    }
+    return templates * references <= TEMPLATE_COPIES_MAX;
+}
+
+static bool demangle(const char *mangled, struct output *output)
+{
+    if (setjmp(output->full)) {
+        memcpy(output->text + output->length, ellipsis, sizeof(ellipsis));
+        return true;
+    }
+    /* Rust goes first, since its older names are also valid C++. */
+    if (!rust_demangle_callback(mangled, DMGL_NO_OPTS, append, output)) {
+        output->length = 0;
+        if (!fits_on_stack(mangled) ||
+            !cplus_demangle_v3_callback(mangled, DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, append, output))
+            return false;
+    }
+    output->text[output->length] = 0;
+    return output->length > 0;
+}
+
+static bool is_clone_suffix(const char *suffix)
+{
+    static const char *const numbered[] = {".cold.",       ".constprop.",  ".isra.", ".llvm.",
+                                           ".localalias.", ".lto_priv.",   ".part.", ".__part.",
+                                           ".__uniq.",     ".specialized."};
+    for (size_t i = 0; i < COUNT_OF(numbered); i++) {
+        const size_t length = strlen(numbered[i]);
+        if (strncmp(suffix, numbered[i], length) == 0)
+            return suffix[length] >= '0' && suffix[length] <= '9';
+    }
+    return strcmp(suffix, ".cold") == 0 || strcmp(suffix, ".localalias") == 0;
+}
+
+void readable_name(const char *system_name, char name[SYMBOL_NAME_MAX])
+{
+    char plain[SYMBOL_NAME_MAX];
+    const size_t length = strnlen(system_name, sizeof(plain) - 1);
+    memcpy(plain, system_name, length);
+    plain[length] = 0;
+    for (char *dot = strchr(plain, '.'); dot; dot = strchr(dot + 1, '.')) {
+        if (dot > plain && is_clone_suffix(dot)) {
+            *dot = 0;
+            break;
+        }
+    }
+    struct output output = {.text = name};
+    if (plain[0] != '_' || !demangle(plain, &output))
+        memcpy(name, plain, strlen(plain) + 1);
+}

@@ -1,0 +1,113 @@
+#include "collector/symbol/symbol_table.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum { SYMBOLS_MAX = 16 << 20, SYMBOL_BATCH = 1024, ALIASES_MAX = 64 };
+
+struct symbol_table symbol_table_in_section(const struct image *image, const Elf64_Shdr *section)
+{
+    if (!section || section->sh_link >= image->section_count)
+        return (struct symbol_table){.image = image};
+    return (struct symbol_table){.image = image,
+                                 .symbols = section_extent(section),
+                                 .strings = section_extent(&image->sections[section->sh_link])};
+}
+
+static bool is_code(const Elf64_Sym *symbol)
+{
+    const unsigned type = ELF64_ST_TYPE(symbol->st_info);
+    return (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE) &&
+           symbol->st_shndx != SHN_UNDEF && symbol->st_shndx != SHN_ABS && symbol->st_name != 0 &&
+           symbol->st_value != 0;
+}
+
+static int build_index(struct symbol_table *table)
+{
+    Elf64_Sym symbols[SYMBOL_BATCH];
+    const uint32_t count = (uint32_t)MINIMUM(table->symbols.size / sizeof(*symbols), SYMBOLS_MAX);
+    int result = 0;
+    for (uint32_t done = 0; done < count && result == 0; done += SYMBOL_BATCH) {
+        const uint32_t batch = MINIMUM(count - done, SYMBOL_BATCH);
+        result = image_read(table->image, table->symbols.offset + done * sizeof(*symbols), symbols,
+                            batch * sizeof(*symbols));
+        for (uint32_t i = 0; i < batch && result == 0; i++)
+            if (is_code(&symbols[i]))
+                result = range_table_add(&table->index, symbols[i].st_value, symbols[i].st_size,
+                                         done + i);
+    }
+    if (result == -ENOMEM) {
+        range_table_free(&table->index);
+        return result;
+    }
+    range_table_sort(&table->index);
+    table->indexed = true;
+    return 0;
+}
+
+int symbol_table_read(const struct symbol_table *table, uint64_t number, Elf64_Sym *symbol,
+                      char name[SYMBOL_NAME_MAX])
+{
+    if (image_read(table->image, table->symbols.offset + number * sizeof(*symbol), symbol,
+                   sizeof(*symbol)) < 0 ||
+        image_read_string(table->image, table->strings, symbol->st_name, name, SYMBOL_NAME_MAX) < 0)
+        return -ENOENT;
+    *strchrnul(name, '@') = 0;
+    return name[0] ? 0 : -ENOENT;
+}
+
+/* Lower is better: the name that a programmer would have written, such as malloc rather than
+ * __libc_malloc, and raise rather than gsignal. Each term outweighs all that follow. */
+static uint64_t alias_rank(const Elf64_Sym *symbol, const char *name, const char *hint)
+{
+    const unsigned binding = ELF64_ST_BIND(symbol->st_info);
+    uint64_t rank = ELF64_ST_TYPE(symbol->st_info) != STT_FUNC;
+    rank = rank * 2 + (binding == STB_LOCAL);
+    rank = rank * SYMBOL_NAME_MAX + strspn(name, "_");
+    rank = rank * 2 + (binding == STB_WEAK);
+    rank = rank * 2 + (!hint || strcmp(name, hint) != 0);
+    return rank * SYMBOL_NAME_MAX + strlen(name);
+}
+
+static int find_best(struct symbol_table *table, uint64_t address, bool indirect, const char *hint,
+                     char name[SYMBOL_NAME_MAX])
+{
+    if (!table->indexed && build_index(table) < 0)
+        return -ENOMEM;
+    uint64_t best_rank = UINT64_MAX;
+    const struct range *const innermost = range_table_find(&table->index, address, NULL);
+    for (const struct range *range = innermost;
+         range && range->start == innermost->start && innermost - range < ALIASES_MAX;
+         range = range_table_find(&table->index, address, range)) {
+        Elf64_Sym symbol;
+        char alias[SYMBOL_NAME_MAX];
+        if (symbol_table_read(table, range->value, &symbol, alias) < 0)
+            continue;
+        if (indirect && (ELF64_ST_TYPE(symbol.st_info) != STT_GNU_IFUNC || range->start != address))
+            continue;
+        const uint64_t rank = alias_rank(&symbol, alias, hint);
+        if (rank < best_rank || (rank == best_rank && strcmp(alias, name) < 0)) {
+            best_rank = rank;
+            memcpy(name, alias, strlen(alias) + 1);
+        }
+    }
+    return best_rank == UINT64_MAX ? -ENOENT : 0;
+}
+
+int symbol_table_find(struct symbol_table *table, uint64_t address, const char *hint,
+                      char name[SYMBOL_NAME_MAX])
+{
+    return find_best(table, address, false, hint, name);
+}
+
+int symbol_table_find_indirect(struct symbol_table *table, uint64_t address,
+                               char name[SYMBOL_NAME_MAX])
+{
+    return find_best(table, address, true, NULL, name);
+}
+
+void symbol_table_free(struct symbol_table *table)
+{
+    range_table_free(&table->index);
+    *table = (struct symbol_table){0};
+}

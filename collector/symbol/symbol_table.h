@@ -1,0 +1,28 @@
+/* One ELF symbol table, indexed by address on first use. Names stay in the file. */
+#pragma once
+
+#include "collector/symbol/demangle.h"
+#include "collector/symbol/image.h"
+#include "collector/symbol/range_table.h"
+
+struct symbol_table {
+    const struct image *image;
+    struct extent symbols;
+    struct extent strings;
+    bool indexed;
+    struct range_table index; /* values are symbol numbers */
+};
+
+/* The table in a section; an empty one for null. */
+struct symbol_table symbol_table_in_section(const struct image *image, const Elf64_Shdr *section);
+/* The best name among the symbols that cover an address, or -ENOENT. `hint`, which may be null,
+ * decides between equally good ones. */
+int symbol_table_find(struct symbol_table *table, uint64_t address, const char *hint,
+                      char name[SYMBOL_NAME_MAX]);
+/* The name of the indirect function whose resolver starts at an address. */
+int symbol_table_find_indirect(struct symbol_table *table, uint64_t address,
+                               char name[SYMBOL_NAME_MAX]);
+/* A symbol by its number. No name has a version suffix. */
+int symbol_table_read(const struct symbol_table *table, uint64_t number, Elf64_Sym *symbol,
+                      char name[SYMBOL_NAME_MAX]);
+void symbol_table_free(struct symbol_table *table);
