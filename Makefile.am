@@ -31,5 +31,7 @@ include collector/preload/Makefile.inc
 include proto/Makefile.inc
 include web/Makefile.inc
 include daemon/Makefile.inc
+include systemd/Makefile.inc
+include debian/Makefile.inc
 include man/Makefile.inc
 include tests/Makefile.inc

@@ -21,6 +21,7 @@ PKG_CHECK_MODULES([MHD], [libmicrohttpd])
 PKG_CHECK_MODULES([PROTOBUF], [libprotobuf-c])
 PKG_CHECK_MODULES([ZLIB], [zlib])
 PKG_CHECK_MODULES([JANSSON], [jansson])
+PKG_CHECK_MODULES([SYSTEMD], [libsystemd])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 AC_CHECK_LIB([iberty], [cplus_demangle], [AC_SUBST([IBERTY_LIBS], [-liberty])],

@@ -11,3 +11,23 @@ pprofd_SOURCES = \
 	daemon/run.c daemon/run.h
 pprofd_CPPFLAGS = $(AM_CPPFLAGS) -DLIBDIR_FROM_BINDIR='"$(LIBDIR_FROM_BINDIR)"'
 pprofd_LDADD = libcommand.la libbase.la
+
+privateexecdir = $(pkglibdir)
+privateexec_PROGRAMS = pprofd-serve
+pprofd_serve_SOURCES = \
+	daemon/serve/answer.c daemon/serve/answer.h \
+	daemon/serve/claims.c daemon/serve/claims.h \
+	daemon/serve/escape.c daemon/serve/escape.h \
+	daemon/serve/front.c daemon/serve/front.h \
+	daemon/serve/listing.c daemon/serve/listing.h \
+	daemon/serve/main.c \
+	daemon/serve/proxy.c daemon/serve/proxy.h \
+	daemon/serve/registry.c daemon/serve/registry.h \
+	daemon/serve/relay.c daemon/serve/relay.h \
+	daemon/serve/serve.c daemon/serve/serve.h \
+	daemon/serve/service.c daemon/serve/service.h
+pprofd_serve_CPPFLAGS = $(AM_CPPFLAGS) $(MHD_CFLAGS) $(JANSSON_CFLAGS) $(SYSTEMD_CFLAGS)
+pprofd_serve_LDADD = libcommand.la libhttp.la libproto.la libbase.la $(JANSSON_LIBS) $(SYSTEMD_LIBS)
+
+completiondir = $(datadir)/bash-completion/completions
+dist_completion_DATA = daemon/completions/pprofd

@@ -15,10 +15,29 @@ static const struct command commands[] = {
         .operand_count = OPERANDS_ANY,
         .summary = "Start a program that serves its own profiles",
         .details = "The program takes pprofd's place, with the same pid, signals and exit status.\n"
+                   "With --listen daemon it is reached through `pprofd serve`.\n"
                    "\n"
                    "  pprofd run -- redis-server\n"
                    "  go tool pprof -top 'localhost:6060/debug/pprof/profile?seconds=10'\n",
         .scope = SCOPE_RUN,
+    },
+    {
+        .name = "serve",
+        .operands = "",
+        .summary = "Put all of this host's profiled services behind one port",
+        .details = "It finds those that were started with --listen daemon. Each route takes\n"
+                   "target=NAME, / lists the services, and /targets is for Prometheus discovery.\n",
+        .scope = SCOPE_SERVE,
+        .listen = "127.0.0.1:6061",
+        .program = "pprofd/pprofd-serve",
+    },
+    {
+        .name = "ps",
+        .operands = "",
+        .summary = "List the services that serve would",
+        .details = "It reads the runtime directory, and needs no daemon.\n",
+        .scope = SCOPE_PS,
+        .program = "pprofd/pprofd-serve",
     },
 };
 

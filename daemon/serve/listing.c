@@ -1,0 +1,126 @@
+/* Writes /targets, the front page and the table of `pprofd ps`. */
+#include "daemon/serve/listing.h"
+
+#include "daemon/serve/escape.h"
+
+#include <errno.h>
+#include <jansson.h>
+#include <string.h>
+
+const char listing_style_sheet[] =
+    "main { max-width: 900px; margin: 0 auto; padding: 16px; overflow-wrap: anywhere }\n"
+    "table { width: 100%; border-spacing: 0; text-align: left }\n"
+    "th, td { padding: 8px 12px }\n"
+    "th { color: var(--faint); font-weight: 500 }\n"
+    "td { border-top: 1px solid var(--border) }\n"
+    "td:first-child { font-weight: 600 }\n"
+    "td:last-child { text-align: right }\n";
+
+/* No label changes when a service restarts, since a new value would start a new series. All the
+ * services share one address, so `instance` cannot be left to default to it. */
+static json_t *describe_target(const struct service *service, const char *address)
+{
+    char label[TARGET_MAX], target[TARGET_MAX];
+    service_label(service, label);
+    service_target(service, target);
+    return json_pack("{s:[s], s:{s:s, s:s, s:s++, s:s, s:s*}}", "targets", address, "labels",
+                     "service_name", label, "__param_target", target, "instance", address, "/",
+                     target, "user", service->user, "systemd_unit",
+                     service->unit[0] ? service->unit : NULL);
+}
+
+void listing_write_targets(struct output *output, const struct registry *registry,
+                           const char *address)
+{
+    json_auto_t *list = json_array();
+    bool is_whole = true;
+    for (size_t i = 0; i < registry->count; i++)
+        is_whole &=
+            json_array_append_new(list, describe_target(&registry->services[i], address)) == 0;
+    CLEANUP(free_pointer) char *text = is_whole ? json_dumps(list, JSON_COMPACT) : NULL;
+    if (text)
+        output_string(output, text);
+    else
+        output->error = -ENOMEM;
+}
+
+static void put_link(struct output *page, const char *base, const char *route, const char *target,
+                     const char *text)
+{
+    output_format(page, "<a href=\"%s%s?target=", base, route);
+    escape_url(page, target, "/");
+    output_string(page, "\">");
+    escape_html(page, text);
+    output_string(page, "</a>");
+}
+
+static void put_row(struct output *page, const struct service *service, const char *base)
+{
+    char target[TARGET_MAX];
+    service_target(service, target);
+    output_string(page, "<tr><td>");
+    put_link(page, base, "", target, target);
+    output_string(page, "<td>");
+    if (service->pid > 0)
+        output_format(page, "%d", service->pid);
+    output_string(page, "<td>");
+    escape_html(page, service->user);
+    output_string(page, "<td>");
+    escape_html(page, service->unit);
+    output_string(page, "<td>");
+    put_link(page, base, "ui", target, "Flame graph");
+    output_string(page, "\n");
+}
+
+void listing_write_page(struct output *page, const struct registry *registry, const char *base)
+{
+    output_format(
+        page,
+        "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
+        "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+        "<title>Services - pprofd</title>\n"
+        "<link rel=\"icon\" href=\"%1$sui/icon.svg\">\n"
+        "<link rel=\"stylesheet\" href=\"%1$sui/base.css\">\n"
+        "<link rel=\"stylesheet\" href=\"%1$sui/services.css\">\n"
+        "<header><span class=\"brand\"><img src=\"%1$sui/icon.svg\" alt=\"\">pprofd</span>"
+        "</header>\n<main>\n<h1>Services</h1>\n",
+        base);
+    if (registry->count > 0) {
+        output_string(page, "<table class=\"card\">\n<tr><th>Target<th>PID<th>User<th>Unit<th>\n");
+        for (size_t i = 0; i < registry->count; i++)
+            put_row(page, &registry->services[i], base);
+        output_string(page, "</table>\n");
+    }
+    struct reason note;
+    if (registry_describe_gaps(registry, &note)) {
+        output_string(page, "<p>Note: ");
+        escape_html(page, note.text);
+        output_string(page, ".</p>\n");
+    }
+    output_format(
+        page,
+        "<p class=\"faint\">Scrapers find these at <a href=\"%s../../targets\">/targets</a>."
+        "</p>\n</main>\n</html>\n",
+        base);
+}
+
+void listing_write_table(FILE *stream, const struct registry *registry)
+{
+    char target[TARGET_MAX];
+    int target_width = (int)strlen("TARGET"), user_width = (int)strlen("USER");
+    for (size_t i = 0; i < registry->count; i++) {
+        service_target(&registry->services[i], target);
+        target_width = MAXIMUM(target_width, (int)strlen(target));
+        user_width = MAXIMUM(user_width, (int)strlen(registry->services[i].user));
+    }
+    fprintf(stream, "%-*s  %7s  %-*s  UNIT\n", target_width, "TARGET", "PID", user_width, "USER");
+    for (size_t i = 0; i < registry->count; i++) {
+        const struct service *service = &registry->services[i];
+        char pid[16] = "-";
+        if (service->pid > 0)
+            snprintf(pid, sizeof pid, "%d", service->pid);
+        service_target(service, target);
+        fprintf(stream, "%-*s  %7s  %-*s  %s\n", target_width, target, pid, user_width,
+                service->user, service->unit[0] ? service->unit : "-");
+    }
+}

@@ -1,0 +1,20 @@
+/* Passes requests on to services, and their answers back. */
+#pragma once
+
+#include "daemon/serve/registry.h"
+#include "daemon/serve/relay.h"
+#include "web/http.h"
+
+struct proxy {
+    struct registry *registry;
+    struct relay *relay; /* made with proxy_on_answer */
+    bool has_token;
+};
+
+/* Answers the request, now or later, from the service that its target= names. */
+void proxy_forward(struct proxy *proxy, struct http_request *request);
+/* The service that the request's target= names. If there is none, the request is answered. */
+const struct service *proxy_find_target(struct proxy *proxy, struct http_request *request);
+relay_callback proxy_on_answer;
+/* The HOST:PORT by which the client reached us. `room` may be used to hold it. */
+const char *proxy_public_address(const struct http_request *request, char room[LISTEN_TEXT_MAX]);

@@ -1,0 +1,140 @@
+/* Lists the runtime directory. Services need not register or say goodbye: a socket that is bound
+ * is a service, and one that is not is passed over. */
+#include "daemon/serve/registry.h"
+
+#include "collector/base/clock.h"
+#include "collector/base/explain.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+struct scan {
+    struct service *services;
+    size_t count, capacity, forbidden_count, excess_count;
+};
+
+struct registry *registry_new(const char *path)
+{
+    struct registry *registry = calloc(1, sizeof *registry);
+    if (registry) {
+        registry->path = path;
+        registry->directory_fd = -1;
+    }
+    return registry;
+}
+
+void registry_free(struct registry **registry)
+{
+    if (!*registry)
+        return;
+    close_fd(&(*registry)->directory_fd);
+    free((*registry)->services);
+    free(*registry);
+    *registry = NULL;
+}
+
+static const struct service *find_entry(const struct registry *registry, const char *entry)
+{
+    for (size_t i = 0; i < registry->count; i++)
+        if (strcmp(registry->services[i].entry, entry) == 0)
+            return &registry->services[i];
+    return NULL;
+}
+
+static int add_service(struct scan *scan, const struct service *service)
+{
+    size_t same_user_count = 0;
+    for (size_t i = 0; i < scan->count; i++) {
+        const struct service *other = &scan->services[i];
+        if (other->file.st_uid != service->file.st_uid)
+            continue;
+        same_user_count++;
+        if (other->instance == service->instance && strcmp(other->name, service->name) == 0)
+            return -EEXIST;
+    }
+    if (scan->count == SERVICES_MAX || same_user_count == SERVICES_PER_USER_MAX)
+        return -E2BIG;
+    if (scan->count == scan->capacity) {
+        const size_t capacity = MAXIMUM(2 * scan->capacity, 16);
+        struct service *larger = reallocarray(scan->services, capacity, sizeof *larger);
+        if (!larger)
+            return -ENOMEM;
+        scan->services = larger;
+        scan->capacity = capacity;
+    }
+    scan->services[scan->count++] = *service;
+    return 0;
+}
+
+/* A shortage of our own fails the scan, since a shorter list would make scrapers drop services. */
+static int scan_directory(const struct registry *registry, DIR *directory, struct scan *scan)
+{
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        if (entry->d_type != DT_SOCK && entry->d_type != DT_UNKNOWN)
+            continue;
+        struct service service;
+        int error = service_examine(dirfd(directory), entry->d_name,
+                                    find_entry(registry, entry->d_name), &service);
+        if (!error)
+            error = add_service(scan, &service);
+        if (error == -ENOMEM || error == -EMFILE || error == -ENFILE)
+            return error;
+        scan->forbidden_count += error == -EACCES;
+        scan->excess_count += error == -E2BIG;
+    }
+    return 0;
+}
+
+int registry_scan(struct registry *registry, struct reason *why)
+{
+    struct scan scan = {0};
+    DIR *directory = opendir(registry->path);
+    int error = directory || errno == ENOENT ? 0 : -errno;
+    if (directory) {
+        error = scan_directory(registry, directory, &scan);
+        close_fd(&registry->directory_fd);
+        registry->directory_fd = fcntl(dirfd(directory), F_DUPFD_CLOEXEC, 0);
+        closedir(directory);
+    }
+    if (error) {
+        free(scan.services);
+        return explain_errno(why, error, "cannot list the runtime directory %s", registry->path);
+    }
+    free(registry->services);
+    registry->services = scan.services;
+    registry->count = scan.count;
+    registry->forbidden_count = scan.forbidden_count;
+    registry->excess_count = scan.excess_count;
+    registry->scanned_ns = monotonic_ns();
+    claims_settle(&registry->claims, scan.services, scan.count, registry->scanned_ns);
+    return 0;
+}
+
+const struct service *registry_find(const struct registry *registry, const char *target)
+{
+    for (size_t i = 0; i < registry->count; i++)
+        if (service_answers_to(&registry->services[i], target))
+            return &registry->services[i];
+    return NULL;
+}
+
+bool registry_describe_gaps(const struct registry *registry, struct reason *note)
+{
+    if (registry->forbidden_count > 0)
+        explain(
+            note, 0,
+            "not listed: %zu of other users' sockets, which only root and the group of a setgid "
+            "%s can use",
+            registry->forbidden_count, registry->path);
+    else if (registry->excess_count > 0)
+        explain(note, 0, "not listed: %zu past the limits of %d services, and %d for one user",
+                registry->excess_count, SERVICES_MAX, SERVICES_PER_USER_MAX);
+    else if (registry->count == 0)
+        explain(note, 0, "no service listens in %s; start one with `pprofd run --listen daemon`",
+                registry->path);
+    else
+        return false;
+    return true;
+}

@@ -1,0 +1,27 @@
+/* The services in the runtime directory, as of the last look. */
+#pragma once
+
+#include "daemon/serve/claims.h"
+
+enum { SERVICES_MAX = 4096, SERVICES_PER_USER_MAX = 512 };
+
+struct registry {
+    const char *path;
+    int directory_fd;
+    struct service *services; /* by name; valid until the next scan */
+    size_t count;
+    size_t forbidden_count; /* sockets that we may not use */
+    size_t excess_count;    /* sockets past the limits */
+    int64_t scanned_ns;
+    struct claims claims;
+};
+
+/* `path` must outlive the registry. */
+struct registry *registry_new(const char *path);
+void registry_free(struct registry **registry);
+/* A directory that does not exist holds no services. */
+int registry_scan(struct registry *registry, struct reason *why);
+/* Null if no service answers to `target`. */
+const struct service *registry_find(const struct registry *registry, const char *target);
+/* Whether the list is empty or lacks something, and if so what to tell a person. */
+bool registry_describe_gaps(const struct registry *registry, struct reason *note);

@@ -1,0 +1,177 @@
+/* The daemon's life: its port, its one event loop, and what it tells systemd. */
+#include "daemon/serve/serve.h"
+
+#include "collector/base/clock.h"
+#include "collector/base/explain.h"
+#include "collector/base/runtime_dir.h"
+#include "daemon/command.h"
+#include "daemon/serve/front.h"
+#include "daemon/serve/proxy.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <systemd/sd-daemon.h>
+
+/* No one user's services can take all the open requests. */
+enum {
+    WAITING_MAX = 2 * RELAY_PER_USER_MAX,
+    CONNECTIONS_MAX = 3 * RELAY_PER_USER_MAX,
+    SCAN_SECONDS = 10, /* so that names stay claimed while nobody asks */
+};
+
+struct daemon {
+    struct loop loop;
+    struct proxy proxy;
+    struct http_server *server;
+    int listener, signal_fd;
+    struct loop_watch relay_watch, signal_watch;
+    struct loop_timer tick;
+    int64_t tick_ns;
+    bool has_watchdog;
+    char token[TOKEN_MAX];
+};
+
+static void on_relay(void *context)
+{
+    relay_run(context);
+}
+
+static void on_signal(void *context)
+{
+    loop_interrupt(context);
+}
+
+static void on_tick(void *context)
+{
+    struct daemon *daemon = context;
+    relay_run(daemon->proxy.relay);
+    const int64_t now_ns = monotonic_ns();
+    struct reason unused; /* the next request reports it */
+    if (now_ns - daemon->proxy.registry->scanned_ns > SCAN_SECONDS * SECOND_NS)
+        registry_scan(daemon->proxy.registry, &unused);
+    if (daemon->has_watchdog)
+        sd_notify(0, "WATCHDOG=1");
+    loop_timer_set(&daemon->loop, &daemon->tick, now_ns + daemon->tick_ns);
+}
+
+/* Sets `settings->listen` to the address in use. */
+static int open_listener(struct settings *settings, struct reason *why)
+{
+    const int passed_count = sd_listen_fds(0), fd = SD_LISTEN_FDS_START;
+    if (passed_count <= 0 && settings->use_daemon)
+        return explain(why, -EINVAL, "\"daemon\" is an address for services, not for pprofd serve");
+    if (passed_count <= 0)
+        return listen_open(&settings->listen, why);
+    if (passed_count > 1 || sd_is_socket(fd, AF_UNSPEC, SOCK_STREAM, true) <= 0)
+        return explain(why, -EINVAL, "systemd must pass one listening stream socket");
+    struct listen_address *address = &settings->listen;
+    *address = (struct listen_address){.size = sizeof address->socket};
+    if (getsockname(fd, (struct sockaddr *)&address->socket, &address->size) < 0 ||
+        fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
+        return explain_errno(why, -errno, "cannot use the socket that systemd passed");
+    return fd;
+}
+
+static int start_loop(struct daemon *daemon)
+{
+    sigset_t endings;
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGINT);
+    sigaddset(&endings, SIGTERM);
+    sigprocmask(SIG_BLOCK, &endings, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    daemon->signal_fd = signalfd(-1, &endings, SFD_NONBLOCK | SFD_CLOEXEC);
+    daemon->signal_watch = (struct loop_watch){on_signal, &daemon->loop};
+    daemon->relay_watch = (struct loop_watch){on_relay, daemon->proxy.relay};
+    int error = daemon->signal_fd < 0 ? -errno : loop_open(&daemon->loop);
+    if (!error)
+        error = loop_watch(&daemon->loop, daemon->signal_fd, EPOLLIN, &daemon->signal_watch);
+    if (!error)
+        error =
+            loop_watch(&daemon->loop, relay_fd(daemon->proxy.relay), EPOLLIN, &daemon->relay_watch);
+    if (error)
+        return error;
+
+    uint64_t watchdog_us;
+    daemon->has_watchdog = sd_watchdog_enabled(0, &watchdog_us) > 0;
+    daemon->tick_ns = SECOND_NS;
+    if (daemon->has_watchdog && watchdog_us / 3 < SECOND_NS / MICROSECOND_NS)
+        daemon->tick_ns = (int64_t)watchdog_us / 3 * MICROSECOND_NS;
+    daemon->tick = (struct loop_timer){.fire = on_tick, .context = daemon};
+    loop_timer_set(&daemon->loop, &daemon->tick, monotonic_ns());
+    return 0;
+}
+
+/* Each open request takes two descriptors, and the usual soft limit is 1024. */
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+static int daemon_start(struct daemon *daemon, struct settings *settings, struct reason *why)
+{
+    raise_descriptor_limit();
+    int error = settings_read_token(settings, daemon->token, why);
+    if (error)
+        return error;
+    /* Whoever may create the directory can do so later. Until then the list is empty. */
+    struct reason unused;
+    runtime_dir_create(settings->runtime_dir, &unused);
+    daemon->listener = open_listener(settings, why);
+    if (daemon->listener < 0)
+        return daemon->listener;
+
+    daemon->proxy = (struct proxy){registry_new(settings->runtime_dir), relay_new(proxy_on_answer),
+                                   .has_token = daemon->token[0] != '\0'};
+    error = daemon->proxy.registry && daemon->proxy.relay ? start_loop(daemon) : -ENOMEM;
+    if (error)
+        return explain_errno(why, error, "cannot start the event loop");
+    error = registry_scan(daemon->proxy.registry, why);
+    if (error)
+        return error;
+    const struct http_config config = {
+        .listener = daemon->listener,
+        .token = daemon->token,
+        .waiting_max = WAITING_MAX,
+        .connections_max = CONNECTIONS_MAX,
+        .handle = front_handle,
+        .context = &daemon->proxy,
+    };
+    return http_server_new(&daemon->loop, &config, &daemon->server, why);
+}
+
+static void daemon_free(struct daemon *daemon)
+{
+    http_server_free(daemon->server);
+    relay_free(&daemon->proxy.relay);
+    registry_free(&daemon->proxy.registry);
+    loop_close(&daemon->loop);
+    close_fd(&daemon->signal_fd);
+    close_fd(&daemon->listener);
+}
+
+int serve(struct settings *settings, struct reason *why)
+{
+    struct daemon daemon = {
+        .loop = {.epoll_fd = -1, .interrupt_fd = -1}, .listener = -1, .signal_fd = -1};
+    const int error = daemon_start(&daemon, settings, why);
+    if (!error) {
+        command_announce("services", &settings->listen, "/");
+        if (!listen_address_is_local(&settings->listen) && !daemon.proxy.has_token)
+            fputs("pprofd: warning: listening beyond loopback with no token, so anyone who can "
+                  "connect can profile every service; set --token-file\n",
+                  stderr);
+        sd_notify(0, "READY=1");
+        loop_run(&daemon.loop);
+        sd_notify(0, "STOPPING=1");
+    }
+    daemon_free(&daemon);
+    listen_remove(&settings->listen);
+    return error;
+}
