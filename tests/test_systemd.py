@@ -1,0 +1,130 @@
+"""The units, the drop-in and the Debian packages, under a real systemd where one boots."""
+
+import json
+import os
+import re
+import shutil
+import socket
+
+import pytest
+
+from harness import (BUILD, PPROFD, PREFIX, Endpoint, Profile, free_port, needs_root, run, systemd,
+                     wait_until)
+from harness.paths import locked
+from harness.servers import assert_whole
+
+UNITS = PREFIX / "lib/systemd/system"
+DAEMON = Endpoint("127.0.0.1:6061")  # in the machine's own network namespace
+
+
+@pytest.fixture
+def machine():
+    with systemd.booted() as booted:
+        yield booted
+
+
+def test_units_verify():
+    result = run("systemd-analyze", "verify", UNITS / "pprofd.service", UNITS / "pprofd.socket",
+                 env={"MANPATH": PREFIX / "share/man"})
+    assert "pprofd" not in result.stdout + result.stderr
+
+
+def test_exposure_is_low():
+    report = run("systemd-analyze", "security", "--offline=true", UNITS / "pprofd.service").stdout
+    assert float(re.search(r"Overall exposure level .*: ([\d.]+)", report)[1]) <= 2.0
+
+
+def test_activation_readiness_and_watchdog(launch, workdir):
+    address = f"127.0.0.1:{free_port()}"
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(str(workdir / "notify"))
+        manager.settimeout(30)
+        daemon = launch.plain("systemd-socket-activate", "-l", address,
+                              "-E", "WATCHDOG_USEC=300000", "-E", f"NOTIFY_SOCKET={workdir}/notify",
+                              PPROFD, "serve", "--runtime-dir", "run", address=address)
+        daemon.wait_for_port()
+        assert daemon.get("/targets").text == "[]"
+        assert [manager.recv(64) for _ in range(3)] == [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"]
+    assert f"http://{address}/" in daemon.stderr
+
+
+def redis_url(route, **query):
+    return DAEMON.url(route, target="redis-server", **query)
+
+
+def check_redis_with_the_drop_in(machine, prefix):
+    machine.shell(f"""
+        mkdir -p /etc/systemd/system/redis-server.service.d
+        ln -s {prefix}/share/pprofd/pprofd.conf /etc/systemd/system/redis-server.service.d/
+        systemctl daemon-reload && systemctl restart redis-server""")
+    assert "Seccomp:\t2" in machine.shell("cat /proc/$(pidof redis-server)/status").stdout
+
+    def targets():
+        return wait_until(lambda: json.loads(machine.fetch(DAEMON.url("/targets"))), "a target")
+    (entry,) = targets()
+    assert entry["labels"] == {
+        "service_name": "redis-server", "__param_target": "redis/redis-server", "user": "redis",
+        "instance": "127.0.0.1:6061/redis/redis-server", "systemd_unit": "redis-server.service"}
+    profile = machine.profile_under_load(redis_url("profile", seconds=4))
+    assert_whole([profile])
+    assert profile.total("main", "aeMain", "zslInsert") > 0, profile.describe()
+
+    # A system call that its filter forbids would kill Redis, or the child that saves.
+    machine.run("redis-cli", "bgsave")
+    wait_until(lambda: "rdb_bgsave_in_progress:0" in machine.run("redis-cli", "info").stdout)
+    assert "rdb_last_bgsave_status:ok" in machine.run("redis-cli", "info").stdout
+    for kind in json.loads(machine.fetch(redis_url("status")))["profiles"]:
+        query = {"seconds": 0.2} if kind["windowed"] else {}
+        Profile(machine.fetch(redis_url(kind["route"], **query)))
+    machine.run("systemctl", "restart", "redis-server")
+    assert targets() == [entry]
+    log = machine.run("journalctl", "-u", "redis-server", "-u", "pprofd").stdout
+    assert not re.search(r"Failed|exited|redis-server\[\d+\]: pprofd", log), log
+
+
+@needs_root
+def test_redis_under_its_own_unit(machine):
+    copy = machine.root / "usr/local"
+    shutil.copytree(PREFIX, copy, symlinks=True, dirs_exist_ok=True)
+    for path in (copy / "share/pprofd/pprofd.conf", copy / "lib/systemd/system/pprofd.service"):
+        path.write_text(path.read_text().replace(str(PREFIX), "/usr/local"))
+    machine.shell("systemd-sysusers pprofd.conf && systemd-tmpfiles --create pprofd.conf && "
+                  "systemctl enable --now pprofd.socket")
+    check_redis_with_the_drop_in(machine, "/usr/local")
+
+
+@pytest.fixture
+def packages(workdir):
+    with locked(BUILD / "dist.lock"):
+        run("make", "dist", cwd=BUILD, timeout=600)
+        run("tar", "-xf", max(BUILD.glob("pprofd-*.tar.gz"), key=os.path.getmtime), cwd=workdir)
+    (sources,) = workdir.iterdir()
+    run("dpkg-buildpackage", "-b", "-us", "-uc", cwd=sources, timeout=840)
+    return sorted(workdir.glob("pprofd*_*.deb"))
+
+
+@needs_root
+@pytest.mark.slow
+def test_packages_install_work_and_purge(packages, machine):
+    for package in packages:
+        shutil.copy(package, machine.root / "tmp")
+    machine.shell("dpkg --install /tmp/*.deb")
+    check_redis_with_the_drop_in(machine, "/usr")
+
+    machine.shell("rm -r /etc/systemd/system/redis-server.service.d; systemctl daemon-reload; "
+                  "systemctl stop redis-server; "
+                  "systemd-run --uid=nobody --unit=job pprofd run -- redis-server --save ''")
+    wait_until(lambda: machine.run("redis-cli", "ping", check=False).stdout == "PONG\n")
+    profile = machine.profile_under_load("localhost:6060/debug/pprof/profile?seconds=4")
+    assert profile.total("main", "aeMain", "zslInsert") > 0, profile.describe()
+    machine.run("systemctl", "stop", "job")
+
+    machine.shell("cc -x c - -o /tmp/linked $(pkg-config --cflags --libs pprofd) && /tmp/linked",
+                  input="#include <pprofd.h>\nint main(void) { return pprofd_start(0); }\n")
+
+    machine.run("dpkg", "--purge", "pprofd", "pprofd-dev")
+    assert machine.run("systemctl", "is-active", "pprofd.socket", "pprofd.service",
+                       check=False).stdout.split() == ["inactive", "inactive"]
+    left = machine.shell("find /etc /lib/ /run /usr/bin /usr/include /usr/share /var/lib/systemd "
+                         "/var/lib/dpkg -name '*pprofd*' ! -path '/run/systemd/*'").stdout
+    assert left == ""
