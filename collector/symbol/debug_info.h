@@ -24,5 +24,7 @@ int debug_info_find(struct debug_info *info, uint64_t address, int64_t deadline_
                     struct source_frame frames[INLINED_FRAMES_MAX]);
 /* Lets go of all but the indexes. */
 void debug_info_unload(struct debug_info *info);
+/* Also drops the units' indexes, keeping only the means to find a unit quickly. */
+void debug_info_shrink(struct debug_info *info);
 size_t debug_info_bytes(const struct debug_info *info);
 void debug_info_free(struct debug_info *info);

@@ -224,7 +224,10 @@ static void resolve(struct module_names *names, const struct module_info *module
         if (!resolution->is_stub)
             name_by_offset(sources, module, offset, resolution);
     }
-    outermost->name = resolution->outermost;
+    /* Part of a function can be inlined back into it, and goes by the same name. */
+    for (struct source_frame *frame = resolution->frames; frame <= outermost; frame++)
+        if (frame->name == outermost->name)
+            frame->name = resolution->outermost;
 }
 
 static bool any_file_changed(const struct sources *sources)
@@ -264,11 +267,13 @@ struct module_names *module_names_new(struct module_history *history, module_ope
     return names;
 }
 
-void module_names_close(struct module_names *names)
+void module_names_close(struct module_names *names, size_t budget)
 {
     struct sources *const sources = &names->sources;
     if (sources->debug_info)
         debug_info_unload(sources->debug_info);
+    if (sources->debug_info && module_names_bytes(names) > budget)
+        debug_info_shrink(sources->debug_info);
     image_close(&sources->own);
     image_close(&sources->separate.image);
     image_close(&sources->supplement.image);

@@ -33,7 +33,7 @@ struct module_names *module_names_new(struct module_history *history, module_ope
 /* The strings are valid until the next call. */
 void module_names_resolve(struct module_names *names, const struct module_info *module,
                           uint64_t offset, int64_t deadline_ns, struct resolution *resolution);
-/* Closes the files and keeps the indexes. */
-void module_names_close(struct module_names *names);
+/* Closes the files, and drops the indexes of compilation units if the module is over `budget`. */
+void module_names_close(struct module_names *names, size_t budget);
 size_t module_names_bytes(const struct module_names *names);
 void module_names_free(struct module_names *names);

@@ -247,17 +247,23 @@ static int load_zlib(struct section *section, uint64_t wanted)
     return 0;
 }
 
+int section_reserve(struct section *section)
+{
+    if (section->size == 0 || section->size > SECTION_BYTES_MAX)
+        return -EBADMSG;
+    if (!section->data)
+        section->data = pages_allocate(mapping_size(section));
+    return section->data ? 0 : -ENOMEM;
+}
+
 int section_load(struct section *section, uint64_t offset, uint64_t size, int64_t deadline_ns)
 {
     if (offset >= section->size)
         return -EBADMSG;
     size = MINIMUM(MAXIMUM(size, 1), section->size - offset);
-    if (section->size > SECTION_BYTES_MAX || size > LOAD_BYTES_MAX)
-        return -E2BIG;
-    if (!section->data)
-        section->data = pages_allocate(mapping_size(section));
-    if (!section->data)
-        return -ENOMEM;
+    const int reserved = size > LOAD_BYTES_MAX ? -E2BIG : section_reserve(section);
+    if (reserved < 0)
+        return reserved;
     const uint64_t piece_bytes = piece_size(section), last = (offset + size - 1) / piece_bytes;
     for (uint64_t piece = offset / piece_bytes; piece <= last; piece++) {
         while (!loaded_flags(section)[piece]) {

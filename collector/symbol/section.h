@@ -24,6 +24,8 @@ struct section section_plain(const struct image *image, struct extent extent);
 /* By the part of its name after ".debug_". */
 struct section section_debug(const struct image *image, const char *suffix);
 
+/* Sets `data`, with nothing loaded yet. */
+int section_reserve(struct section *section);
 /* Makes `data` valid over a range, as far as it lies in the section. -ETIME past the deadline. */
 int section_load(struct section *section, uint64_t offset, uint64_t size, int64_t deadline_ns);
 /* Loads a string. One longer than SYMBOL_NAME_MAX may be cut short. */

@@ -76,7 +76,7 @@ static void limit_modules(struct symbolizer *symbolizer, size_t open_count, size
          known = next) {
         next = TAILQ_NEXT(known, recency);
         if (count >= open_count || module_names_bytes(known->names) > budget)
-            module_names_close(known->names);
+            module_names_close(known->names, budget);
         const size_t bytes = module_names_bytes(known->names);
         if (bytes > budget || count >= INDEXED_MODULES_MAX) {
             drop_indexes(symbolizer, known);
