@@ -10,10 +10,10 @@ import socket
 import time
 from pathlib import Path
 
-from harness import wait_until
-from harness.made_up import PERIOD, sample, serve  # noqa: F401
+from harness import made_up, wait_until
+from harness.made_up import PERIOD, sample
 
-# flake8: noqa: F811
+serve = made_up.serve
 
 CONNECTIONS_MAX = 128
 OPEN_REQUESTS_MAX = 64

@@ -6,10 +6,10 @@ import urllib.parse
 
 import pytest
 
-from harness import build, go_pprof, run, wait_until
-from harness.made_up import PERIOD, sample, serve  # noqa: F401
+from harness import build, go_pprof, made_up, run, wait_until
+from harness.made_up import PERIOD, sample
 
-# flake8: noqa: F811
+serve = made_up.serve
 
 HEAP = [("alloc_objects", "count"), ("alloc_space", "bytes"), ("inuse_objects", "count"),
         ("inuse_space", "bytes")]
@@ -57,6 +57,16 @@ def test_a_kind_that_is_not_built_appears_nowhere(serve):
     assert [(entry["route"], entry["flag"], entry["on"]) for entry in profiles] == [
         ("profile", None, True), ("heap", "--heap", False), ("allocs", "--heap", False)]
     assert not server.profile("heap", seconds=3600).samples
+
+
+def test_the_index_gives_commands_that_reach_this_server(serve, launch):
+    path = launch.directory / "socket"
+    server = serve(address=f"unix:{path}")
+    assert f"curl --unix-socket '{path}' 'http://localhost/debug/pprof/" in server.get().text
+    assert "rm" not in server.get(headers={"Host": "a';rm"}).text.replace("format", "")
+    proxied = server.get(target="it's", headers={"Host": "proxy:6061"}).text
+    assert "pprof -top 'http://proxy:6061/debug/pprof/heap?target=it%27s'" in proxied
+    assert "profile?seconds=10&target=it%27s'" in proxied
 
 
 def test_errors_are_text_that_pprof_prints(serve):
@@ -183,7 +193,7 @@ def test_a_delta_subtracts_by_stack_and_labels(serve):
 def test_go_tool_pprof_keeps_names_and_shows_errors(serve):
     name = "ns::table<int, char>::find(int) const"
     server = serve(sample("!1", f"{name}|table.h|12"), ("comment", "mind the gap"))
-    output = go_pprof("-top", server.url("profile", seconds=1))
+    output = go_pprof("-top", server.url("profile", seconds=1)).stdout
     assert name in output and "[truncated]" in output and "mind the gap" in output
-    failure = run("go", "tool", "pprof", "-top", server.url("profile", hz="fast"), check=False)
+    failure = go_pprof("-top", server.url("profile", hz="fast"), check=False)
     assert "cannot read hz=fast" in failure.stderr

@@ -6,9 +6,10 @@ import re
 
 import pytest
 
-from harness.made_up import PERIOD, sample, serve  # noqa: F401
+from harness import made_up
+from harness.made_up import PERIOD, sample
 
-# flake8: noqa: F811
+serve = made_up.serve
 
 BRIEF = {"seconds": 0.001}
 

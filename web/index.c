@@ -3,7 +3,8 @@
 
 #include <string.h>
 
-#define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:[]"
+#define URL_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
+#define HOST_CHARACTERS URL_CHARACTERS ":[]"
 
 struct example {
     enum profile_kind kind;
@@ -47,20 +48,33 @@ static const char *host_to_show(const struct http_request *request)
     return host && *host && host[strspn(host, HOST_CHARACTERS)] == '\0' ? host : "localhost";
 }
 
+static void write_url(const struct web *web, const struct http_request *request, const char *route,
+                      struct output *output)
+{
+    output_format(output, "'http://%s%s" ROUTE_PREFIX "%s",
+                  *web->config.token ? "pprofd:TOKEN@" : "", host_to_show(request), route);
+    const char *const target = http_parameter(request, "target");
+    if (target)
+        output_string(output, strchr(route, '?') ? "&target=" : "?target=");
+    for (const char *at = target; at && *at; at++)
+        output_format(output, strchr(URL_CHARACTERS, *at) ? "%c" : "%%%02X", (unsigned char)*at);
+    output_string(output, "'\n");
+}
+
 static void write_command(const struct web *web, const struct http_request *request,
                           const struct example *example, struct output *output)
 {
-    const char *const socket = listen_address_path(&web->config.settings->listen);
-    const bool token = *web->config.token;
+    /* A request that names a target came through a proxy, and the next one will too. */
+    const bool proxied = http_parameter(request, "target");
+    const char *const socket = proxied ? NULL : listen_address_path(&web->config.settings->listen);
     output_string(output, example->for_curl || socket ? "  curl " : "  go tool pprof -top ");
     if (socket) {
-        output_string(output,
-                      example->for_curl ? "--unix-socket '" : "-o out.pb.gz --unix-socket '");
+        output_string(output, example->for_curl ? "" : "-o profile.pb.gz ");
+        output_string(output, "--unix-socket '");
         output_name(output, socket, TEXT_LINE);
         output_string(output, "' ");
     }
-    output_format(output, "'http://%s%s" ROUTE_PREFIX "%s'\n", token ? "pprofd:TOKEN@" : "",
-                  host_to_show(request), example->route);
+    write_url(web, request, example->route, output);
 }
 
 void route_text_index(struct web *web, struct http_request *request)
