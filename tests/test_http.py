@@ -144,17 +144,18 @@ def test_symbol(serve, program):
 
 
 def test_names_are_found_while_the_window_is_open(serve, program):
-    """Opening the file takes longer than an answer may wait for names."""
+    """Opening one file takes longer than an answer may wait for names."""
     module, main = program
-    lines = [module, ("delay", 2000), sample(f"@0 {main}")]
+    lines = [module, ("module", 2, *module[2:]), ("delay", 1900),
+             sample(f"@0 {main}", f"@1 {main}")]
     patient, hurried = serve(*lines), serve(*lines)
-    window = patient.request("profile", seconds=3)
+    window = patient.request("profile", seconds=5)
     at_once = hurried.profile("threads")
     assert "Time ran out" in at_once.comments[0] and at_once.functions() == {"main"}
     assert hurried.metrics()["pprofd_profiles_hurried_total"] == 1
     profile = window.profile()
     assert not profile.comments
-    assert profile.samples[0].frames[0].filename.endswith("made_up_names.c")
+    assert all(frame.filename.endswith("made_up_names.c") for frame in profile.samples[0].frames)
 
 
 def test_requests_overlap_and_a_hang_up_frees_its_own(serve):

@@ -25,7 +25,5 @@ web_la_SOURCES = \
 	web/symbol.c web/symbol.h \
 	web/web.h
 web_la_CPPFLAGS = $(AM_CPPFLAGS) $(MHD_CFLAGS) $(JANSSON_CFLAGS)
-web_la_LDFLAGS = $(MODULE_LDFLAGS) -export-symbols-regex '^pprofd_web_module$$'
-web_la_DEPENDENCIES = libhttp.la libproto.la $(filter libsymbol.la,$(noinst_LTLIBRARIES)) \
-	libsnapshot.la libbase.la
-web_la_LIBADD = $(web_la_DEPENDENCIES) $(JANSSON_LIBS)
+web_la_LDFLAGS = $(MODULE_LDFLAGS) -Wl,-z,defs -export-symbols-regex '^pprofd_web_module$$'
+web_la_LIBADD = libhttp.la libproto.la libsymbol.la libsnapshot.la libbase.la $(JANSSON_LIBS)

@@ -108,7 +108,8 @@ static void test_nothing_is_allocated_without_a_client(void **state)
     module->run(server.web);
     module->drain(server.web, SECOND_NS);
     assert_int_equal(allocations, 0);
-    free(strdup("the count works"));
+    void *volatile proof = malloc(1);
+    free(proof);
     assert_int_not_equal(allocations, 0);
 }
 
