@@ -18,6 +18,9 @@ serve = made_up.serve
 CONNECTIONS_MAX = 128
 OPEN_REQUESTS_MAX = 64
 BODY_BYTES_MAX = 1 << 20
+# Together they make an answer of 4 MB, far more than a socket holds.
+LARGE_SAMPLES = [sample(*["x" * 4000] * 50, f"f{i}", values=(1,)) for i in range(20)]
+LARGE_REQUEST = b"GET /debug/pprof/threads?format=folded HTTP/1.1\r\nHost: localhost\r\n\r\n"
 
 
 def dropped(server, limit):
@@ -106,10 +109,11 @@ def test_silent_and_slow_clients_cannot_shut_out_a_scraper(serve):
     wait_until(lambda: server.metrics()["pprofd_http_connections"] == 1, "the hang-ups")
 
 
-def test_a_trickle_does_not_extend_the_time_for_a_request(serve):
-    server = serve()
+def test_silence_trickles_and_stalls_run_out_of_time_but_windows_do_not(serve):
+    server = serve(*LARGE_SAMPLES)
     longer = server.request("profile", seconds=26)
     with contextlib.ExitStack() as stack:
+        send(server, stack, LARGE_REQUEST)
         silent, slow = send(server, stack, b""), send(server, stack, b"GET / HTTP/1.1\r\nA: ")
         for _ in range(60):
             if select.select([slow], [], [], 0.7)[0]:
@@ -118,17 +122,15 @@ def test_a_trickle_does_not_extend_the_time_for_a_request(serve):
         for connection in (silent, slow):
             answer = connection.recv(1000).decode()
             assert answer.startswith("HTTP/1.1 408") and "limit of 20 seconds" in answer
-    assert dropped(server, "idle") == 2
+        wait_until(lambda: dropped(server, "idle") == 3, "the unread answer to be dropped")
     assert longer.response().status == 200
 
 
 def test_answers_that_nobody_reads_are_not_kept(serve):
-    name = "x" * 4000
-    server = serve(*(sample(*[name] * 50, f"f{i}", values=(1,)) for i in range(20)))
-    request = b"GET /debug/pprof/threads?format=folded HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    server = serve(*LARGE_SAMPLES)
     with contextlib.ExitStack() as stack:
         for _ in range(12):
-            select.select([send(server, stack, request)], [], [], 30)
+            select.select([send(server, stack, LARGE_REQUEST)], [], [], 30)
         # Of 4 MB each, the largest and four more are within 16 MiB.
         assert dropped(server, "memory") == 12 - 5
         assert len(server.get("threads", format="folded").text.splitlines()) == 20

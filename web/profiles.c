@@ -11,8 +11,8 @@
 
 #define PPROF_CONTENT_TYPE "application/octet-stream"
 #define FIRST_LOOK_AHEAD_NS (500 * MILLISECOND_NS)
-#define LOOK_AHEAD_NS_MAX (60 * SECOND_NS)
-enum { LOOK_AHEAD_GROWTH = 4, BASELINE_BYTES_MAX = 32 << 20 };
+#define LAST_LOOK_AHEAD_NS (3 * SECOND_NS) /* before the end */
+enum { LOOK_AHEAD_GROWTH = 3, LOOK_AHEAD_HURRY = 16, BASELINE_BYTES_MAX = 32 << 20 };
 
 struct job {
     struct web *web;
@@ -21,7 +21,6 @@ struct job {
     struct profile_request *request; /* null between the two snapshots of a delta */
     int64_t due_ns;                  /* when that should finish */
     struct loop_timer timer;         /* looks ahead, or ends a delta's gap */
-    int64_t look_ahead_ns;
     struct snapshot baseline;
     int64_t baseline_ns; /* when it was asked for; 0 while there is none */
     TAILQ_ENTRY(job) link;
@@ -89,25 +88,34 @@ static void job_begin(struct job *job)
         return;
     }
     job->due_ns = now_ns + job->query.profile.duration_ns;
-    if (job->query.profile.duration_ns > job->look_ahead_ns)
-        loop_timer_set(&web->loop, &job->timer, now_ns + job->look_ahead_ns);
+    if (job->query.profile.duration_ns > FIRST_LOOK_AHEAD_NS)
+        loop_timer_set(&web->loop, &job->timer, now_ns + FIRST_LOOK_AHEAD_NS);
     collect_soon(web);
 }
 
-/* A window whose names come cheaply is looked at less and less often. */
+/* Gaps grow with the window's age, so that a long window is looked at few times. They grow slowly
+ * while there is much to find. */
+static void look_ahead(struct job *job)
+{
+    const bool cheap = namer_look_ahead(&job->web->namer, job->request);
+    const int64_t now_ns = monotonic_ns();
+    const int64_t age_ns = now_ns - (job->due_ns - job->query.profile.duration_ns);
+    const int64_t gap_ns = cheap ? age_ns * LOOK_AHEAD_GROWTH : age_ns / LOOK_AHEAD_HURRY;
+    int64_t next_ns = now_ns + MAXIMUM(gap_ns, FIRST_LOOK_AHEAD_NS);
+    const int64_t last_ns = job->due_ns - LAST_LOOK_AHEAD_NS;
+    if (next_ns > last_ns && last_ns - now_ns > LAST_LOOK_AHEAD_NS)
+        next_ns = last_ns;
+    if (next_ns < job->due_ns)
+        loop_timer_set(&job->web->loop, &job->timer, next_ns);
+}
+
 static void on_job_timer(void *context)
 {
     struct job *const job = context;
-    if (!job->request) {
+    if (job->request)
+        look_ahead(job);
+    else
         job_begin(job);
-        return;
-    }
-    const bool cheap = namer_look_ahead(&job->web->namer, job->request);
-    job->look_ahead_ns = cheap ? MINIMUM(job->look_ahead_ns * LOOK_AHEAD_GROWTH, LOOK_AHEAD_NS_MAX)
-                               : FIRST_LOOK_AHEAD_NS;
-    const int64_t next_ns = monotonic_ns() + job->look_ahead_ns;
-    if (next_ns < job->due_ns)
-        loop_timer_set(&job->web->loop, &job->timer, next_ns);
 }
 
 /* With no output, answers HEAD. */
@@ -249,8 +257,7 @@ static void job_start(struct web *web, struct http_request *request, const struc
     *job = (struct job){.web = web,
                         .http = request,
                         .query = *query,
-                        .timer = {.fire = on_job_timer, .context = job},
-                        .look_ahead_ns = FIRST_LOOK_AHEAD_NS};
+                        .timer = {.fire = on_job_timer, .context = job}};
     TAILQ_INSERT_TAIL(&web->jobs, job, link);
     namer_hold(&web->namer);
     if (http_wait(request, job_free, job))
