@@ -2,7 +2,7 @@
  * hexadecimal address, answered with a line for each frame and then an empty one, or "trim",
  * answered with the CPU time and memory used since the last.
  *
- *     names_tool FILE [BUILD_ID [PATH [BIAS]]] */
+ *     tool FILE [BUILD_ID [PATH [BIAS]]] */
 #include "collector/base/clock.h"
 #include "collector/symbol/symbolizer.h"
 
@@ -41,9 +41,12 @@ int main(int count, char **arguments)
 {
     if (count < 2)
         return 2;
-    struct module_info module = {.serial = 1, .bias = count > 4 ? strtoull(arguments[4], NULL, 16) : 0};
-    for (const char *id = count > 2 ? arguments[2] : ""; id[0] && id[1] && module.build_id_size < BUILD_ID_MAX; id += 2)
-        module.build_id[module.build_id_size++] = (uint8_t)strtoul((char[]){id[0], id[1], 0}, NULL, 16);
+    struct module_info module = {.serial = 1,
+                                 .bias = count > 4 ? strtoull(arguments[4], NULL, 16) : 0};
+    for (const char *id = count > 2 ? arguments[2] : "";
+         id[0] && id[1] && module.build_id_size < BUILD_ID_MAX; id += 2)
+        module.build_id[module.build_id_size++] =
+            (uint8_t)strtoul((char[]){id[0], id[1], 0}, NULL, 16);
     snprintf(module.path, sizeof(module.path), "%s", arguments[count > 3 ? 3 : 1]);
     const long start_kib = status_kib("RssAnon:");
     struct symbolizer *const symbolizer = symbolizer_new(open_module, arguments[1]);
@@ -55,8 +58,9 @@ int main(int count, char **arguments)
         }
         symbolizer_trim(symbolizer);
         const int64_t used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - last_ns;
-        printf("#\t%.1f\t%zu\t%ld\t%ld\n\n", (double)used_ns / MILLISECOND_NS, symbolizer_bytes(symbolizer) / KIB,
-               status_kib("RssAnon:") - start_kib, status_kib("VmHWM:"));
+        printf("#\t%.1f\t%zu\t%ld\t%ld\n\n", (double)used_ns / MILLISECOND_NS,
+               symbolizer_bytes(symbolizer) / KIB, status_kib("RssAnon:") - start_kib,
+               status_kib("VmHWM:"));
         fflush(stdout);
         last_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     }

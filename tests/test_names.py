@@ -1,0 +1,301 @@
+"""Names: the symbolizer alone on files of every kind, then in profiles of running programs."""
+
+import os
+import random
+import re
+import shutil
+import struct
+from pathlib import Path
+
+import pytest
+
+from harness import ROOT, build, run
+from harness.names import build_id, converse, functions, look_up, oracle, tool
+
+SOURCES = ROOT / "tests/programs/names"
+LIBC = Path("/lib/x86_64-linux-gnu/libc.so.6").resolve()
+LINKERS = ["bfd", "gold", "lld", "mold"]
+COLLECT = ["-ffunction-sections", "-Wl,--gc-sections"]
+
+
+def line_of(words):
+    lines = (SOURCES / "inlined.c").read_text().splitlines()
+    return next(number for number, line in enumerate(lines, 1) if f"/* {words} */" in line)
+
+
+def program(*flags, compiler=None):
+    unit = build("names/inlined.c", "-c", *flags, compiler=compiler, name="inlined.o")
+    return build("names/main.c", unit, *flags, compiler=compiler, name="inlined")
+
+
+def library(*flags):
+    return build("names/inlined.c", "-shared", "-fPIC", *flags, name="libinlined.so")
+
+
+def copy(path, directory):
+    return Path(shutil.copy(path, directory))
+
+
+def outer_of(path):
+    return next(span for name, span in functions(path).items() if name.startswith("outer"))
+
+
+def names_in(answers):
+    return {tuple(frame.name for frame in frames) for frames in answers.values()}
+
+
+def assert_fully_named(answers):
+    expected = [("inner", line_of("inner works"), line_of("inner starts")),
+                ("middle", line_of("middle calls"), line_of("middle starts")),
+                ("outer", line_of("outer calls"), line_of("outer starts"))]
+    assert expected in [[(frame.name, frame.line, frame.start_line) for frame in frames]
+                        for frames in answers.values()], answers
+    for frames in answers.values():
+        assert frames[-1].name == "outer"
+        assert all(frame.line < line_of("outer calls") + 3 for frame in frames), frames
+        assert {frame.file for frame in frames} == {str(SOURCES / "inlined.c")}
+
+
+def assert_unnamed(answers, path):
+    assert names_in(answers) == {(f"{path.name}+{min(answers):#x}",)}
+
+
+def split_off_debug_file(path):
+    debug = path.with_suffix(".debug")
+    run("objcopy", "--only-keep-debug", path, debug)
+    run("objcopy", "--strip-all", f"--add-gnu-debuglink={debug}", path)
+    return debug
+
+
+@pytest.mark.parametrize("kind", ["-pie", "-no-pie", "-static"])
+@pytest.mark.parametrize("linker", LINKERS)
+def test_linkers(linker, kind):
+    unit = build("names/inlined.c", "-c", *COLLECT, name="inlined.o")
+    path = build("names/main.c", unit, f"-fuse-ld={linker}", kind, *COLLECT)
+    assert_fully_named(look_up(path, outer_of(path)))
+
+
+@pytest.mark.parametrize("compiler,flags", [
+    ("gcc", "-gdwarf-2"), ("gcc", "-gdwarf-4"), ("gcc", "-gdwarf-5 -gdwarf64"), ("gcc", "-flto"),
+    ("gcc", "-gz=zlib"), ("gcc", "-gz=zlib-gnu"), ("gcc", "-Wl,--compress-debug-sections=zstd"),
+    ("clang", "-gdwarf-4"), ("clang", "-gdwarf-5 -ffunction-sections"),
+    ("clang", "-flto=thin -fuse-ld=lld"),
+])
+def test_debug_formats(compiler, flags):
+    path = program(*flags.split(), compiler=compiler)
+    assert_fully_named(look_up(path, outer_of(path)))
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_split_dwarf_keeps_lines_and_opens_no_other_file(compiler, tmp_path):
+    path = tmp_path / "split"
+    run(compiler, "-O2", "-g", "-gsplit-dwarf", SOURCES / "main.c", SOURCES / "inlined.c",
+        "-o", path, cwd=tmp_path)
+    parts = list(tmp_path.glob("*.dwo"))
+    assert parts
+    for part in parts:
+        part.unlink()
+        os.mkfifo(part)
+    answers = look_up(path, outer_of(path))
+    assert {frames[-1].name for frames in answers.values()} == {"outer"}
+    assert line_of("inner works") in {frames[0].line for frames in answers.values()}
+
+
+def places(frames):
+    """Without directories, since LLVM 14 repeats a relative one."""
+    return [(os.path.basename(frame.file) if frame.line else "", frame.line) for frame in frames]
+
+
+def assert_agrees_with_llvm(path, symbols, count):
+    every = sorted({address for span in functions(symbols).values() for address in span})
+    addresses = random.Random(1).sample(every, min(count, len(every)))
+    ours, theirs = look_up(path, addresses), oracle(symbols, addresses)
+    assert sum(len(frames) > 1 for frames in ours.values()) > len(addresses) / 10
+    for address in addresses:
+        assert places(ours[address]) == places(theirs[address]), hex(address)
+        for our, their in zip(ours[address][:-1], theirs[address]):
+            if re.match("_[ZR]", their.system_name):
+                assert our.system_name.startswith(their.system_name), hex(address)
+    return ours
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_cpp(compiler):
+    path = build("names/shapes.cc", compiler=compiler)
+    chains = names_in(assert_agrees_with_llvm(path, path, 3000))
+    hidden = "shapes::(anonymous namespace)::hidden"
+    inside = [chain[0] for chain in chains if chain[1:] == (hidden, "shapes::Grid<long>::fill")]
+    assert inside and all(re.fullmatch(re.escape(hidden) + r".*::operator\(\)", name)
+                          for name in inside), chains
+    assert not [name for chain in chains for name in chain if name.startswith("_Z")]
+
+
+@pytest.mark.parametrize("flags", [[], ["-Csymbol-mangling-version=v0"]], ids=["default", "v0"])
+def test_rust(flags):
+    path = build("names/orbit.rs", *flags)
+    assert_agrees_with_llvm(path, path, 2000)
+    advance = next(span for name, span in functions(path).items() if "advance" in name)
+    chains = {tuple(re.sub("[<>]", "", name) for name in chain[-2:])
+              for chain in names_in(look_up(path, advance))}
+    assert ("orbit::physics::pull", "orbit::physics::Body::advance") in chains
+
+
+def test_libc_by_build_id():
+    identity = build_id(LIBC)
+    debug = f"/usr/lib/debug/.build-id/{identity[:2]}/{identity[2:]}.debug"
+    assert_agrees_with_llvm(LIBC, debug, 3000)
+
+
+@pytest.mark.parametrize("debug_file", [True, False])
+def test_aliases_are_the_names_that_people_write(debug_file):
+    wanted = ["malloc", "free", "calloc", "write", "open", "raise", "fopen", "pthread_mutex_lock"]
+    exported = functions(LIBC, "-D", "--without-symbol-versions")
+    answers = look_up(LIBC, [exported[name][0] for name in wanted],
+                      identity=None if debug_file else "")
+    assert [frames[-1].name for frames in answers.values()] == wanted
+    assert all(bool(frames[-1].line) == debug_file for frames in answers.values())
+
+
+@pytest.mark.parametrize("linking", ["-shared", "-static"])
+def test_no_name_is_guessed(linking):
+    path = build("names/gaps.S", "-g0", "-nostdlib", "-Wl,-e,sized", linking)
+    start = functions(path)["sized"][0]
+    answers = look_up(path, [start + offset for offset in (0, 15, 16, 47, 50)])
+    assert [frames[0].name for frames in answers.values()] == [
+        "sized", "sized", f"gaps+{start + 16:#x}", f"gaps+{start + 16:#x}", f"gaps+{start + 50:#x}"]
+
+
+def calls_in(path, function):
+    code = run("llvm-objdump", "-d", f"--disassemble-symbols={function}", path).stdout
+    return [int(target, 16) for target in re.findall(r"\t(?:callq|bl)\t0x(\w+)", code)]
+
+
+@pytest.mark.parametrize("flags", [
+    *(f"-fuse-ld={linker}" for linker in LINKERS), "-Wl,-z,now -no-pie", "-Wl,-z,ibtplt",
+    "-fuse-ld=lld -Wl,-z,force-ibt", "-static", "-static -fuse-ld=lld",
+])
+def test_plt_stubs(flags):
+    path = build("names/main.c", build("names/inlined.c", "-c", name="inlined.o"), *flags.split())
+    stubs = calls_in(path, "entry")[:1 if "static" in flags else 3]
+    for offset in 0, 4:
+        answers = look_up(path, [stub + offset for stub in stubs])
+        assert [frames[0].name for frames in answers.values()] == [
+            "memcpy@plt", "puts@plt", "fflush@plt"][:len(stubs)]
+
+
+@pytest.mark.parametrize("linker", ["ld.lld", "ld.lld -z force-bti", "aarch64-linux-gnu-ld"])
+def test_aarch64(linker, tmp_path):
+    unit = build("names/portable.c", "-c", "-fPIC", "--target=aarch64-linux-gnu", compiler="clang")
+    path = tmp_path / "libportable.so"
+    run(*linker.split(), "-shared", unit, "-o", path)
+    outer = functions(path)["outer"][::4]
+    ours, theirs = look_up(path, outer), oracle(path, outer)
+    assert names_in(ours) == {("outer",), ("inner", "outer")}
+    assert list(map(places, ours.values())) == list(map(places, theirs.values()))
+    for stub, name in zip(calls_in(path, "outer"), ["first_import", "second_import"], strict=True):
+        assert names_in(look_up(path, range(stub, stub + 16, 4))) == {(f"{name}@plt",)}
+
+
+@pytest.mark.parametrize("identity", ["sha1", "none"])
+def test_debuglink(identity, tmp_path):
+    path = copy(library(f"-Wl,--build-id={identity}"), tmp_path)
+    outer = outer_of(path)
+    debug = split_off_debug_file(path)
+    assert_fully_named(look_up(path, outer))
+    (tmp_path / ".debug").mkdir()
+    debug.rename(tmp_path / ".debug" / debug.name)
+    os.mkfifo(debug)
+    assert_fully_named(look_up(path, outer))
+    stale = library(f"-Wl,--build-id={identity}", "-Dinner=stale")
+    run("objcopy", "--only-keep-debug", stale, tmp_path / ".debug" / debug.name)
+    assert_unnamed(look_up(path, outer), path)
+
+
+@pytest.mark.parametrize("flags", [[], ["--dwarf-5"]], ids=["gnu", "standard"])
+def test_dwz(flags, tmp_path):
+    path, other = copy(library(), tmp_path), copy(library("-O1"), tmp_path / "other.so")
+    outer = outer_of(path)
+    run("dwz", *flags, "-m", "shared.debug", "-M", "shared.debug", path, other, cwd=tmp_path)
+    assert_fully_named(look_up(path, outer))
+    shared = tmp_path / "shared.debug"
+    shutil.copy(library("-Dinner=stale"), shared)
+    assert {name for chain in names_in(look_up(path, outer)) for name in chain} == {
+        "outer", "[inlined]"}
+
+
+def test_mini_debug_info(tmp_path):
+    path, mini = copy(library(), tmp_path), tmp_path / "mini"
+    outer = outer_of(path)
+    run("objcopy", "--only-keep-debug", path, mini)
+    run("objcopy", "--strip-debug", mini)
+    run("xz", mini)
+    run("objcopy", "--strip-all", f"--add-section=.gnu_debugdata={mini}.xz", path)
+    assert names_in(look_up(path, outer)) == {("outer",)}
+
+
+def test_debuginfod_is_never_loaded(tmp_path):
+    path = copy(library(), tmp_path)
+    outer = outer_of(path)
+    run("strip", path)
+    environment = {"DEBUGINFOD_URLS": f"file://{tmp_path}", "LD_DEBUG": "files",
+                   "LD_DEBUG_OUTPUT": str(tmp_path / "loaded")}
+    assert_unnamed(look_up(path, outer, env=environment), path)
+    loaded = next(tmp_path.glob("loaded.*")).read_text()
+    assert "libdw" in loaded and "libdebuginfod" not in loaded
+
+
+def as_loaded(path, bias):
+    """The file without section headers, with its dynamic section as the loader leaves it."""
+    image = bytearray(path.read_bytes())
+    image[0x28:0x30], image[0x3c:0x40] = bytes(8), bytes(4)
+    start, size = (int(field, 16) for field in re.search(
+        r"DYNAMIC +(\w+) \w+ \w+ (\w+)", run("readelf", "-lW", path).stdout).groups())
+    for offset in range(start, start + size, 16):
+        tag, value = struct.unpack_from("<QQ", image, offset)
+        if tag in (3, 4, 5, 6, 7, 23, 0x6ffffef5):
+            struct.pack_into("<Q", image, offset + 8, value + bias)
+    return image
+
+
+@pytest.mark.parametrize("bias,hashing", [(0, "gnu"), (0x7f12_3456_0000, "gnu"), (1 << 32, "sysv")])
+def test_image_without_sections(bias, hashing, tmp_path):
+    original, path = library(f"-Wl,--hash-style={hashing}"), tmp_path / "image"
+    path.write_bytes(as_loaded(original, bias))
+    assert_unnamed(look_up(path, outer_of(original), bias=bias), path)
+    known = functions(original)
+    answers = look_up(path, [known["entry"][3], known["unused"][3], calls_in(original, "entry")[0]],
+                      bias=bias)
+    assert [frames[0].name for frames in answers.values()] == ["entry", "unused", "memcpy@plt"]
+
+
+def test_vdso(tmp_path):
+    span = re.search(r"(\w+)-(\w+) .*\[vdso\]", Path("/proc/self/maps").read_text())
+    start, end = int(span[1], 16), int(span[2], 16)
+    path = tmp_path / "image"
+    with open("/proc/self/mem", "rb", buffering=0) as memory:
+        path.write_bytes(os.pread(memory.fileno(), end - start, start))
+    address = functions(path, "-D", "--without-symbol-versions")["clock_gettime"][0]
+    path.write_bytes(as_loaded(path, 0))
+    assert names_in(look_up(path, [address, 1], shown="[vdso]", bias=start)) == {
+        ("clock_gettime",), ("[vdso]+0x1",)}
+
+
+@pytest.mark.parametrize("compiler,flags", [("g++", "-gdwarf-4"), ("clang++", "-gdwarf-5"),
+                                            ("g++", "-gz")])
+def test_corrupt_files_still_get_an_answer(compiler, flags, tmp_path):
+    original = build("names/shapes.cc", flags, compiler=compiler)
+    intact, path = original.read_bytes(), tmp_path / "corrupt"
+    sections = re.findall(r" [0-9a-f]{16} (\w{6}) (\w{6}) ", run("readelf", "-SW", original).stdout)
+    parts = [(int(start, 16), int(size, 16)) for start, size in sections if int(size, 16)]
+    parts = [(start, size) for start, size in parts if start + size <= len(intact)]
+    parts += [(0, 1024), (len(intact) - 2048, 2048)]
+    addresses = [f"{address:x}" for address in range(0x1000, 0x2400, 37)]
+    command, chance = [tool(), path], random.Random(1)
+    for _ in range(100):
+        image = bytearray(intact)
+        start, size = chance.choice(parts)
+        for _ in range(chance.choice([1, 4, 32])):
+            image[start + int(size * chance.random() ** 3)] = chance.choice(
+                [0, 0x7f, 0x80, 0xff, chance.randrange(256)])
+        path.write_bytes(image)
+        assert converse(command, addresses).count("\n\n") >= len(addresses)
