@@ -299,3 +299,55 @@ def test_corrupt_files_still_get_an_answer(compiler, flags, tmp_path):
                 [0, 0x7f, 0x80, 0xff, chance.randrange(256)])
         path.write_bytes(image)
         assert converse(command, addresses).count("\n\n") >= len(addresses)
+
+
+def start(launch, path, **options):
+    host = launch.run(path, **options)
+    host.wait_for_output("ready")
+    return host
+
+
+def assert_profile_named(host):
+    profile = host.profile(seconds=0.3)
+    assert profile.share("main", "entry", "outer", "middle", "inner") > 0.9, profile.describe()
+
+
+def test_debug_file_installed_later_is_used(launch, workdir):
+    path = copy(program(), workdir)
+    debug = split_off_debug_file(path)
+    hidden = debug.rename(workdir / "hidden")
+    host = start(launch, path)
+    assert "outer" not in host.profile(seconds=0.3).functions()
+    hidden.rename(debug)
+    assert_profile_named(host)
+
+
+@pytest.mark.parametrize("flags", [
+    *(f"-fuse-ld={linker} {kind}" for linker in LINKERS for kind in ("-pie", "-no-pie")),
+    "-gz=zlib",
+])
+def test_running_program(launch, flags):
+    assert_profile_named(start(launch, program(*flags.split())))
+
+
+@pytest.mark.parametrize("source,stack", [
+    ("shapes.cc", ["main", "shapes::Grid<long>::fill", "shapes::(anonymous namespace)::hidden"]),
+    ("orbit.rs", ["__libc_start_call_main", "orbit::main", "orbit::physics::Body::advance"]),
+])
+def test_running_cpp_and_rust(launch, source, stack):
+    profile = start(launch, build(f"names/{source}")).profile(seconds=0.3)
+    assert profile.share(*stack) > 0.9, profile.describe()
+
+
+@pytest.mark.parametrize("fate", ["deleted", "replaced"])
+@pytest.mark.parametrize("part", ["program", "library"])
+def test_file_changed_on_disk(launch, workdir, part, fate):
+    make = program if part == "program" else library
+    path = copy(make(), workdir)
+    command = path if part == "program" else build("names/main.c", f"-L{library().parent}",
+                                                   "-linlined")
+    host = start(launch, command, env={"LD_LIBRARY_PATH": str(workdir)})
+    path.unlink()
+    if fate == "replaced":
+        copy(make("-Dinner=stale", "-Douter=other"), workdir)
+    assert_profile_named(host)

@@ -11,9 +11,8 @@
 enum {
     STEPS_BETWEEN_CLOCKS = 1024,
     UNITS_MAX = 4 << 20,
-    /* Neither of these tables records its length. */
-    ABBREVIATION_BYTES_MAX = 128 * 1024,
-    RANGE_LIST_BYTES_MAX = 64 * 1024,
+    TABLE_SLACK_BYTES = 128 * 1024,
+    TABLE_BYTES_MAX = 16 << 20,
     MALLOC_HEADROOM_BYTES = 96 * 1024,
 };
 
@@ -23,7 +22,7 @@ static const char *const section_suffixes[DEBUG_SECTION_COUNT] = {
 };
 
 /* libdw's handler takes no argument and must not return; its default calls exit. */
-static _Thread_local jmp_buf *memory_exit;
+static THREAD_LOCAL jmp_buf *memory_exit;
 
 static __attribute__((noreturn)) void leave_libdw(void)
 {
@@ -182,6 +181,14 @@ static void load_unit_tables(struct unit *unit)
         load_unit_table(unit, DEBUG_RNGLISTS, lists, 8);
 }
 
+/* Abbreviations and range lists do not record their length. Each of their items describes one of
+ * the unit's entries, so the unit's length bounds it; the slack is for tables that units share. */
+static bool load_unmeasured(struct unit *unit, enum debug_section which, uint64_t offset)
+{
+    return load(unit->file, which, offset,
+                MINIMUM(unit->end - unit->offset + TABLE_SLACK_BYTES, TABLE_BYTES_MAX));
+}
+
 static bool unit_begin(struct unit *unit, struct debug_sections *file, uint64_t offset)
 {
     struct record record;
@@ -192,7 +199,7 @@ static bool unit_begin(struct unit *unit, struct debug_sections *file, uint64_t 
     unit->version = (unsigned)cursor_unsigned(&record.body, 2);
     cursor_skip(&record.body, unit->version >= 5 ? 2 : 0); /* unit type and address size */
     const uint64_t abbreviations = cursor_unsigned(&record.body, record.offset_size);
-    if (!load(file, DEBUG_ABBREV, abbreviations, ABBREVIATION_BYTES_MAX) ||
+    if (!load_unmeasured(unit, DEBUG_ABBREV, abbreviations) ||
         !debug_job_check(file->job, show_to_libdw(unit)))
         return false;
     load_unit_tables(unit);
@@ -295,9 +302,11 @@ void unit_load_ranges(struct unit *unit, Dwarf_Die *entry)
     if (!dwarf_attr(entry, DW_AT_ranges, &ranges) || ranges.form == DW_FORM_rnglistx)
         return;
     const enum debug_section which = unit->version >= 5 ? DEBUG_RNGLISTS : DEBUG_RANGES;
-    /* A unit's own list has an entry for each function, and so is far shorter than the unit. */
-    const uint64_t size = entry->addr == unit->root.addr ? unit->end - unit->offset : 0;
-    load(unit->file, which, entry_number(entry, DW_AT_ranges, 0), size + RANGE_LIST_BYTES_MAX);
+    const uint64_t offset = entry_number(entry, DW_AT_ranges, 0);
+    if (entry->addr == unit->root.addr)
+        load_unmeasured(unit, which, offset);
+    else
+        load(unit->file, which, offset, TABLE_SLACK_BYTES);
 }
 
 static const char *string_in(struct debug_sections *file, enum debug_section which, uint64_t offset)

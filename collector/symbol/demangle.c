@@ -6,7 +6,7 @@
 #include <setjmp.h>
 #include <string.h>
 
-enum { TEMPLATE_COPIES_MAX = 8192 };
+enum { TEMPLATE_COPIES_MAX = 8192, BINDER_DIGITS_MAX = 2 };
 
 static const char ellipsis[] = "...";
 
@@ -41,8 +41,31 @@ static bool fits_on_stack(const char *mangled)
     return templates * references <= TEMPLATE_COPIES_MAX;
 }
 
+/* libiberty counts through a Rust binder's lifetimes one by one, even when it prints nothing, so a
+ * huge count never ends. Text that looks like one is harmless inside an identifier, which is the
+ * only place where the name survives having it altered. */
+static bool has_huge_binder(const char *mangled, struct output *output)
+{
+    char altered[SYMBOL_NAME_MAX];
+    bool suspect = false;
+    memcpy(altered, mangled, strlen(mangled) + 1);
+    for (char *at = altered; *at; at++) {
+        if ((at[0] == 'F' || at[0] == 'D') && at[1] == 'G' &&
+            strcspn(at + 2, "_") > BINDER_DIGITS_MAX) {
+            at[1] = 'g';
+            suspect = true;
+        }
+    }
+    if (!suspect || mangled[1] != 'R')
+        return false;
+    if (setjmp(output->full))
+        return false;
+    return !rust_demangle_callback(altered, DMGL_NO_OPTS, append, output);
+}
+
 static bool demangle(const char *mangled, struct output *output)
 {
+    output->length = 0;
     if (setjmp(output->full)) {
         memcpy(output->text + output->length, ellipsis, sizeof(ellipsis));
         return true;
@@ -84,6 +107,6 @@ void readable_name(const char *system_name, char name[SYMBOL_NAME_MAX])
         }
     }
     struct output output = {.text = name};
-    if (plain[0] != '_' || !demangle(plain, &output))
+    if (plain[0] != '_' || has_huge_binder(plain, &output) || !demangle(plain, &output))
         memcpy(name, plain, strlen(plain) + 1);
 }

@@ -27,6 +27,8 @@ static void test_known_names(void **state)
         {"_ZN4core3ptr13drop_in_place17h0123456789abcdefE.llvm.42", "core::ptr::drop_in_place"},
         {"_ZN3app4main28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE",
          "app::main::{{closure}}"},
+        {"_RNvNtC3app10CFGBuilder8new_edge", "app::CFGBuilder::new_edge"},
+        {"_RNvMINtC1a1bFGzzzzzzzzz_EuEu1f", "_RNvMINtC1a1bFGzzzzzzzzz_EuEu1f"},
         {"_RNvNtCs1234_5orbit7physics4pull", "orbit::physics::pull"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
