@@ -116,7 +116,9 @@ const struct function *function_describe(struct debug_sections *file, uint64_t o
         qualify(&found, 0, text);
     struct function *const function = pool_allocate(pool, sizeof(*function));
     const char *const name = pool_string(pool, text);
-    if (!debug_job_check(file->job, function && name ? 0 : -ENOMEM) || file->job->error)
+    if (!function || !name)
+        file->job->error = -ENOMEM;
+    if (file->job->error)
         return NULL;
     *function = (struct function){name[0] ? name : NULL, found.start_line};
     return function;
