@@ -1,8 +1,9 @@
-/* Installs a handler with SA_ONSTACK but no alternate stack, so the handler may use as much of the
- * thread's own stack as it likes. It must find no alternate stack, and have that room. */
+/* Installs a handler with SA_ONSTACK but no alternate stack, which puts it on the profiler's. It
+ * must find no alternate stack, and have room for a large frame, within the limit that
+ * docs/safety.md states. */
 #include "tests/hosts/host.h"
 
-enum { HANDLER_BYTES = 1 << 20 };
+enum { HANDLER_BYTES = 128 << 10 };
 
 NOINLINE void onstack_unset_work(int number)
 {
