@@ -96,6 +96,10 @@ static bool is_clone_suffix(const char *suffix)
 
 void readable_name(const char *system_name, char name[SYMBOL_NAME_MAX])
 {
+    /* glibc's functions call each other under names that nobody wrote. */
+    static const char internal[] = "__GI_";
+    if (strncmp(system_name, internal, strlen(internal)) == 0 && system_name[strlen(internal)])
+        system_name += strlen(internal);
     char plain[SYMBOL_NAME_MAX];
     const size_t length = strnlen(system_name, sizeof(plain) - 1);
     memcpy(plain, system_name, length);

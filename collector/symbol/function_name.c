@@ -109,8 +109,7 @@ const struct function *function_describe(struct debug_sections *file, uint64_t o
 {
     const struct description found = follow_chain((struct place){file, offset});
     char text[SYMBOL_NAME_MAX] = "";
-    /* glibc links its functions to each other under names that nobody wrote. */
-    if (found.linkage_name && strncmp(found.linkage_name, "__GI_", strlen("__GI_")) != 0)
+    if (found.linkage_name)
         snprintf(text, sizeof(text), "%.*s", SYMBOL_NAME_MAX - 1, found.linkage_name);
     else if (found.name)
         qualify(&found, 0, text);

@@ -19,6 +19,7 @@ static void test_known_names(void **state)
         {"_start", "_start"},
         {"_Zebra", "_Zebra"},
         {"parse.part.0.cold", "parse"},
+        {"__GI__IO_puts.cold", "_IO_puts"},
         {"parse.cold", "parse"},
         {"main.partition.func1", "main.partition.func1"},
         {"_ZN2ns5thingEi.isra.0", "ns::thing"},
