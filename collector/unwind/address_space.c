@@ -107,6 +107,8 @@ static struct placement place(struct address_space *space, const struct mapping 
             identity.size = (int64_t)(info.build_id_size ? 0 : mapping->inode);
     }
     placement.module = modules_acquire(space->modules, &info, &identity, fd);
+    if (placement.module)
+        modules_get(space->modules, placement.module)->own = true;
     /* A library with no file may be unloaded before anyone asks for its names. */
     if (mapping->path[0] == '/')
         address_space_open(space, &placement, true);

@@ -32,7 +32,6 @@ struct address_space {
     char directory[24]; /* the process's, in /proc */
     int root;           /* the directory that its paths start from, or AT_FDCWD */
     pid_t pid;          /* a live thread of it, to read its memory by */
-    uint64_t entry;     /* an address in its main executable */
     /* Samples of earlier generations may have waited while libraries came and went unseen. */
     uint32_t trusted_generation;
 

@@ -6,6 +6,7 @@
  *   RED_ZONE_BYTES       live bytes below the stack pointer
  *   SIGNAL_CONTEXT_OFFSET  from a signal frame's stack pointer to its ucontext_t
  *   arch_context_offset  where a register is in a ucontext_t
+ *   arch_registers_here  the four followed registers, in the calling function
  *   arch_code_address    a return address without what the processor keeps in its spare bits */
 #pragma once
 

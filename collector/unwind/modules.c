@@ -109,7 +109,8 @@ static bool is_unchanged(const struct module *module, int fd)
 
 static int reopen(const struct module *module)
 {
-    CLEANUP(close_fd) int fd = module->identity.inode ? file_open(AT_FDCWD, module->info.path) : -1;
+    CLEANUP(close_fd)
+    int fd = module->own && module->identity.inode ? file_open(AT_FDCWD, module->info.path) : -1;
     return is_unchanged(module, fd) ? take_fd(&fd) : -1;
 }
 

@@ -20,6 +20,7 @@ struct module {
     int fd;              /* or -1 */
     uint32_t references; /* from mappings; frames keep a module by marking it */
     bool marked;
+    bool own; /* mapped here, so its path is not merely another process's word */
 };
 
 /* A zeroed table is empty. */

@@ -249,7 +249,7 @@ static int step(const struct unwind_tables *tables, struct cursor *cursor, struc
     return work.caller.values[REGISTER_PC] ? WALK_ON : MARKER_BAD_UNWIND_INFO;
 }
 
-const struct table_reader *pprofd_table_reader(void)
+const struct table_reader *table_reader_get(void)
 {
     static const struct table_reader reader = {learn, step};
     unw_accessors_t accessors = {

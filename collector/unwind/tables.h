@@ -28,4 +28,4 @@ struct table_reader {
 };
 
 /* Null when there is no memory. The first call uses malloc; nothing else here does. */
-EXPORT const struct table_reader *pprofd_table_reader(void);
+const struct table_reader *table_reader_get(void);

@@ -3,6 +3,8 @@
 
 #include "collector/base/clock.h"
 
+#include <string.h>
+
 enum {
     /* Addresses that are in no mapping cause scans for at most this part of the time. */
     SCAN_TIME_DIVISOR = 100,
@@ -81,6 +83,16 @@ static int walk_copy(struct unwinder *unwinder, const struct raw_stack *stack, u
     return copied.ran_out && end != WALK_ROOT ? MARKER_TRUNCATED : end;
 }
 
+static uint32_t drop_own_frames(uint64_t *addresses, uint32_t count, uint64_t caller)
+{
+    for (uint32_t i = 0; caller != 0 && i < count; i++)
+        if (addresses[i] == arch_code_address(caller) - 1) {
+            memmove(addresses, addresses + i, (count - i) * sizeof *addresses);
+            return count - i;
+        }
+    return count;
+}
+
 uint32_t unwinder_finish(struct unwinder *unwinder, const struct raw_stack *stack,
                          frame_t frames[STACK_FRAMES_MAX + 1])
 {
@@ -90,6 +102,8 @@ uint32_t unwinder_finish(struct unwinder *unwinder, const struct raw_stack *stac
     for (uint32_t i = 0; i < count; i++)
         frames[i] = stack->addresses[i];
     int end = stack->end == WALK_MISS ? walk_copy(unwinder, stack, frames, &count) : stack->end;
+
+    count = drop_own_frames(frames, count, stack->caller);
 
     const struct placement *placement = NULL;
     for (uint32_t i = 0; i < count; i++) {

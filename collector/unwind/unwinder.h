@@ -22,6 +22,7 @@ struct raw_stack {
     int end; /* how that walk ended; for WALK_MISS, the rest is in `cursor` and `copies` */
     uint32_t generation;
     int64_t time_ns;
+    uint64_t caller; /* a return address: the frames that it leads from are ours, and left out */
     struct cursor cursor;
     struct stack_copy copies[STACK_COPIES_MAX];
 };

@@ -23,6 +23,16 @@ static inline size_t arch_context_offset(unsigned number)
     return offsetof(ucontext_t, uc_mcontext.gregs) + slots[number] * sizeof(greg_t);
 }
 
+__attribute__((always_inline)) static inline void arch_registers_here(uint64_t *values)
+{
+    __asm__ volatile(
+        "mov %%rsp, %0; mov %%rbp, %1; mov %%rbx, %2; lea 0(%%rip), %%rax; mov %%rax, %3"
+        : "=m"(values[REGISTER_SP]), "=m"(values[REGISTER_FP]), "=m"(values[REGISTER_EXTRA]),
+          "=m"(values[REGISTER_PC])
+        :
+        : "rax");
+}
+
 static inline uint64_t arch_code_address(uint64_t address)
 {
     return address;

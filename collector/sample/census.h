@@ -1,0 +1,10 @@
+/* The collector's care of the thread registry: it finds the threads that no wrapper saw start,
+ * clears up after those that have gone, and keeps names current. */
+#pragma once
+
+#include "collector/sample/collection.h"
+
+/* Returns how many of the host's threads are alive, or a negative errno. */
+int census_take(struct collection *collection);
+/* For when the profiler stops: deletes every timer. Threads keep their slots. */
+void census_stop_timers(void);

@@ -1,0 +1,26 @@
+/* What the profiler's signal does. */
+#pragma once
+
+#include "collector/base/common.h"
+
+#include <signal.h>
+
+/* A signal of ours carries a mark, why it was sent, and a thread's slot. */
+enum signal_purpose { SIGNAL_WAKE, SIGNAL_CPU };
+
+#define SIGNAL_MARK UINT64_C(0x7070726f66)
+
+static inline union sigval signal_value(enum signal_purpose purpose, uint32_t slot)
+{
+    return (union sigval){.sival_ptr =
+                              (void *)(SIGNAL_MARK << 24 | (uint64_t)purpose << 16 | slot)};
+}
+
+static inline bool signal_is_ours(const siginfo_t *info)
+{
+    return (info->si_code == SI_TIMER || info->si_code == SI_QUEUE) &&
+           (uintptr_t)info->si_value.sival_ptr >> 24 == SIGNAL_MARK;
+}
+
+/* Takes a sample. False if the signal is the host's own. Call it with every signal blocked. */
+bool handler_on_signal(const siginfo_t *info, ucontext_t *context);

@@ -1,0 +1,7 @@
+#include "collector/sample/labels.h"
+
+const char *labels_text(uint32_t set)
+{
+    (void)set;
+    return NULL;
+}

@@ -1,0 +1,128 @@
+#include "collector/sample/thread_life.h"
+
+#include "collector/base/clock.h"
+#include "collector/base/raw_syscall.h"
+#include "collector/base/signal_stack.h"
+#include "collector/sample/capture.h"
+#include "collector/sample/timers.h"
+
+#include <sys/prctl.h>
+
+enum {
+    ROOT_FRAMES_BYTES = 1024, /* room for the C library's frames above a thread's function */
+    LOCK_WAIT_NS = 20 * MILLISECOND_NS,
+    /* A thread's clock runs on through exec. More than this is an earlier program's time. */
+    START_UP_NS_MAX = 10 * MILLISECOND_NS,
+};
+
+static void install_signal_stack(const struct thread *thread)
+{
+    const stack_t stack = {.ss_sp = thread->signal_stack, .ss_size = SIGNAL_STACK_BYTES};
+    RAW_SYSCALL(SYS_sigaltstack, &stack, NULL);
+}
+
+static void go_live(struct thread *thread, int64_t origin_ns, int64_t now_ns)
+{
+    thread->tid = (pid_t)RAW_SYSCALL(SYS_gettid);
+    /* In this order, a name given by its creator is either read here or finds the slot. */
+    thread->handle = pthread_self();
+    char name[THREAD_NAME_MAX] = "";
+    RAW_SYSCALL(SYS_prctl, PR_GET_NAME, name);
+    thread_set_name(thread, name);
+    /* Without the lock it starts with no timer, and the collector gives it one. */
+    const bool locked = lock_take_within(&thread->lock, LOCK_WAIT_NS);
+    atomic_store(&thread->state, THREAD_LIVE);
+    if (locked) {
+        timer_start(thread, origin_ns, now_ns);
+        lock_release(&thread->lock);
+    }
+}
+
+/* The C library puts a thread's control block in the last page of its stack. Asking it for the
+ * bounds would call malloc. */
+static uint64_t stack_bottom(size_t stack_size)
+{
+    return ROUND_UP((uint64_t)pthread_self() + 1, (uint64_t)getpagesize()) - stack_size;
+}
+
+void thread_begin(struct thread *thread, const void *frame)
+{
+    thread_set_stack(thread, stack_bottom(thread->start.stack_size),
+                     MINIMUM((uintptr_t)frame + ROOT_FRAMES_BYTES, (uintptr_t)pthread_self()));
+    install_signal_stack(thread);
+    go_live(thread, 0, 0);
+}
+
+static void find_own_stack(struct thread *thread)
+{
+    pthread_attr_t attributes;
+    void *low;
+    size_t size;
+    if (gettid() == getpid()) {
+        thread_set_main_stack(thread);
+    } else if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+        if (pthread_attr_getstack(&attributes, &low, &size) == 0)
+            thread_set_stack(thread, (uintptr_t)low, (uintptr_t)pthread_self());
+        pthread_attr_destroy(&attributes);
+    }
+}
+
+struct thread *thread_enrol(struct thread *thread, bool from_birth)
+{
+    if (!thread) {
+        thread = thread_claim();
+        if (!thread)
+            return NULL;
+        /* A forked child's only thread looks like a main thread, but may not be on its stack. The
+         * main stack's bounds are still true, and other stacks are read with care. */
+        find_own_stack(thread);
+    }
+    stack_t present = {0};
+    RAW_SYSCALL(SYS_sigaltstack, NULL, &present);
+    if (present.ss_flags & SS_DISABLE || signal_stack_is_ours(&present))
+        install_signal_stack(thread);
+    const int64_t now_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    go_live(thread, from_birth && now_ns < START_UP_NS_MAX ? 0 : now_ns, now_ns);
+    return thread;
+}
+
+static void settle(struct thread *thread)
+{
+    if (thread->period_ns == 0)
+        return;
+    const int64_t weight_ns = timer_settle(thread, clock_ns(CLOCK_THREAD_CPUTIME_ID)) +
+                              atomic_exchange(&thread->unsampled_ns, 0);
+    struct record *const record = weight_ns > 0 ? capture_begin(thread, PROFILE_CPU) : NULL;
+    if (record)
+        record->values[0] = weight_ns;
+    if (!record || !capture_marker(thread, MARKER_UNSAMPLED))
+        thread->unsampled_ns += weight_ns;
+}
+
+void thread_settle(struct thread *thread)
+{
+    if (thread->confined || !lock_take_within(&thread->lock, LOCK_WAIT_NS))
+        return;
+    settle(thread);
+    lock_release(&thread->lock);
+}
+
+void thread_end(struct thread *thread)
+{
+    if (thread->confined || !lock_take_within(&thread->lock, LOCK_WAIT_NS)) {
+        atomic_store(&thread->state, THREAD_ENDED);
+        return;
+    }
+    timer_remove(thread);
+    settle(thread);
+    /* The next thread in this slot gets the same signal stack, so this one must be off it. */
+    const stack_t none = {.ss_flags = SS_DISABLE};
+    stack_t was;
+    const bool off = RAW_SYSCALL(SYS_sigaltstack, &none, &was) == 0;
+    if (off && !(was.ss_flags & SS_DISABLE) && !signal_stack_is_ours(&was))
+        RAW_SYSCALL(SYS_sigaltstack, &was, NULL);
+    atomic_store(&thread->state, off ? THREAD_FREE : THREAD_ENDED);
+    lock_release(&thread->lock);
+    if (off)
+        thread_release(thread);
+}
