@@ -1,2 +1,11 @@
 noinst_LTLIBRARIES += libsnapshot.la
 libsnapshot_la_SOURCES = collector/store/snapshot.c collector/store/snapshot.h
+
+noinst_LTLIBRARIES += libstore.la
+libstore_la_SOURCES = \
+	collector/store/call_tree.c collector/store/call_tree.h \
+	collector/store/history.c collector/store/history.h \
+	collector/store/store.c collector/store/store.h \
+	collector/store/store_export.c \
+	collector/store/tally.c collector/store/tally.h \
+	collector/store/text_table.c collector/store/text_table.h

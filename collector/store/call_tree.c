@@ -1,0 +1,107 @@
+#include "collector/store/call_tree.h"
+
+#include "collector/base/buffer.h"
+
+#include <string.h>
+
+enum { CHAINS_MIN = 1024 };
+
+/* Marks a node that is on the free list. */
+#define FREE_NODE UINT32_MAX
+
+static bool open_tree(struct call_tree *tree)
+{
+    tree->nodes = pages_allocate(CALL_TREE_BYTES_MAX);
+    if (!tree->nodes)
+        return false;
+    tree->chains = (uint32_t *)(tree->nodes + CALL_TREE_NODES_MAX);
+    tree->marks = (uint8_t *)(tree->chains + CALL_TREE_NODES_MAX);
+    tree->chain_count = CHAINS_MIN;
+    tree->limit = tree->count = 1;
+    return true;
+}
+
+static uint32_t *chain_of(const struct call_tree *tree, uint32_t caller, frame_t frame)
+{
+    return &tree->chains[hash_word(frame + caller * 0x9e3779b97f4a7c15U) & (tree->chain_count - 1)];
+}
+
+/* Also threads the free list, lowest first, so that the top of the array tends to empty. */
+static void rebuild_chains(struct call_tree *tree)
+{
+    const uint32_t old_count = tree->chain_count;
+    for (tree->chain_count = CHAINS_MIN; tree->chain_count < tree->count;)
+        tree->chain_count *= 2;
+    pages_discard(tree->chains, old_count * sizeof *tree->chains);
+    memset(tree->chains, 0, tree->chain_count * sizeof *tree->chains);
+    tree->free_list = 0;
+    for (uint32_t i = tree->limit - 1; i > CALL_TREE_ROOT; i--) {
+        struct call_node *const node = &tree->nodes[i];
+        uint32_t *const first = node->caller == FREE_NODE
+                                    ? &tree->free_list
+                                    : chain_of(tree, node->caller, node->frame);
+        node->next = *first;
+        *first = i;
+    }
+}
+
+uint32_t call_tree_intern(struct call_tree *tree, uint32_t caller, frame_t frame,
+                          uint32_t nodes_max)
+{
+    if (!tree->nodes && !open_tree(tree))
+        return CALL_TREE_ROOT;
+    uint32_t *const chain = chain_of(tree, caller, frame);
+    for (uint32_t i = *chain; i != 0; i = tree->nodes[i].next)
+        if (tree->nodes[i].frame == frame && tree->nodes[i].caller == caller)
+            return i;
+    if (tree->count >= MINIMUM(nodes_max, (uint32_t)CALL_TREE_NODES_MAX))
+        return CALL_TREE_ROOT;
+
+    const uint32_t node = tree->free_list ? tree->free_list : tree->limit++;
+    if (tree->free_list)
+        tree->free_list = tree->nodes[node].next;
+    tree->nodes[node] = (struct call_node){frame, caller, *chain};
+    *chain = node;
+    if (++tree->count > tree->chain_count)
+        rebuild_chains(tree);
+    return node;
+}
+
+void call_tree_mark(struct call_tree *tree, uint32_t node)
+{
+    for (; node != CALL_TREE_ROOT && !tree->marks[node]; node = tree->nodes[node].caller)
+        tree->marks[node] = 1;
+}
+
+void call_tree_sweep(struct call_tree *tree, void (*keep)(void *context, frame_t frame),
+                     void *context)
+{
+    if (!tree->nodes)
+        return;
+    const uint32_t old_limit = tree->limit;
+    tree->limit = tree->count = 1;
+    for (uint32_t i = 1; i < old_limit; i++) {
+        if (!tree->marks[i]) {
+            tree->nodes[i].caller = FREE_NODE;
+            continue;
+        }
+        tree->marks[i] = 0;
+        tree->limit = i + 1;
+        tree->count++;
+        keep(context, tree->nodes[i].frame);
+    }
+    pages_discard(tree->nodes + tree->limit, (old_limit - tree->limit) * sizeof *tree->nodes);
+    pages_discard(tree->marks, CALL_TREE_NODES_MAX);
+    rebuild_chains(tree);
+}
+
+size_t call_tree_bytes(const struct call_tree *tree)
+{
+    return tree->limit * sizeof *tree->nodes + tree->chain_count * sizeof *tree->chains;
+}
+
+void call_tree_free(struct call_tree *tree)
+{
+    pages_free(tree->nodes, CALL_TREE_BYTES_MAX);
+    *tree = (struct call_tree){0};
+}

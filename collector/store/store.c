@@ -1,0 +1,162 @@
+#include "collector/store/store.h"
+
+#include "collector/base/clock.h"
+
+#include <string.h>
+
+enum {
+    /* The last part of the tree is kept for markers and contexts, so that a full store still tells
+     * whose time it could not place. */
+    FRAME_NODES_MAX = CALL_TREE_NODES_MAX / 8 * 7,
+    CROWDED_PERCENT = 80,
+    ROOMY_PERCENT = 60,
+};
+
+#define COLLECT_INTERVAL_NS (10 * SECOND_NS)
+#define CROWDED_INTERVAL_NS (2 * SECOND_NS)
+
+static frame_t intern_frame(struct store *store, const struct sample *sample, frame_t frame)
+{
+    if (frame_module(frame) != FRAME_TEXT)
+        return frame;
+    const uint32_t text = text_table_intern(&store->texts, sample->text + frame_offset(frame));
+    return text == NO_TEXT ? frame_marker(MARKER_LOST) : frame_make(FRAME_TEXT, text);
+}
+
+static uint32_t intern_context_text(struct store *store, const struct sample *sample)
+{
+    char text[THREAD_NAME_MAX + LABELS_TEXT_MAX];
+    const size_t length = strnlen(sample->thread, THREAD_NAME_MAX - 1);
+    for (size_t i = 0; i < length; i++)
+        text[i] = (char)(sample->thread[i] == '\n' ? ' ' : sample->thread[i]);
+    text[length] = '\n';
+    const char *const labels = sample->labels ? sample->labels : "";
+    *(char *)mempcpy(text + length + 1, labels, strnlen(labels, LABELS_TEXT_MAX - 1)) = '\0';
+    return text_table_intern(&store->texts, text);
+}
+
+static uint32_t add_context(struct store *store, uint32_t node, uint64_t key, frame_t context)
+{
+    if (node != CALL_TREE_ROOT && key != 0)
+        node =
+            call_tree_intern(&store->tree, node, frame_make(FRAME_KEY, key), CALL_TREE_NODES_MAX);
+    return node == CALL_TREE_ROOT
+               ? node
+               : call_tree_intern(&store->tree, node, context, CALL_TREE_NODES_MAX);
+}
+
+uint32_t store_intern(struct store *store, const struct sample *sample)
+{
+    const uint32_t text = intern_context_text(store, sample);
+    const frame_t context =
+        frame_make(FRAME_CONTEXT, (uint64_t)sample->pid << CONTEXT_TEXT_BITS | text);
+    uint32_t node = CALL_TREE_ROOT;
+    uint32_t left = sample->frame_count;
+    for (; left > 0; left--) {
+        const uint32_t callee = call_tree_intern(
+            &store->tree, node, intern_frame(store, sample, sample->frames[left - 1]),
+            FRAME_NODES_MAX);
+        if (callee == CALL_TREE_ROOT)
+            break;
+        node = callee;
+    }
+    const bool cut = left > 0 || text == NO_TEXT;
+    if (cut)
+        node = call_tree_intern(&store->tree, node, frame_marker(MARKER_LOST), CALL_TREE_NODES_MAX);
+    node = add_context(store, node, sample->key, context);
+    store->overflows += cut || node == CALL_TREE_ROOT;
+    return node;
+}
+
+void store_attach(struct store *store, struct tally *tally)
+{
+    for (size_t i = 0; i < STORE_TALLIES_MAX; i++)
+        if (!store->tallies[i]) {
+            store->tallies[i] = tally;
+            return;
+        }
+}
+
+void store_detach(struct store *store, struct tally *tally)
+{
+    for (size_t i = 0; i < STORE_TALLIES_MAX; i++)
+        if (store->tallies[i] == tally)
+            store->tallies[i] = NULL;
+    store->has_garbage |=
+        tally->count > 0 && (tally->kind != PROFILE_CPU || !store->history.length_ns);
+    tally_free(tally, &store->tally_bytes);
+}
+
+static void keep_frame(void *context, frame_t frame)
+{
+    struct store *const store = context;
+    struct module *const module = modules_get(store->modules, frame_module(frame));
+    if (module)
+        module->marked = true;
+    else if (frame_module(frame) == FRAME_TEXT || frame_module(frame) == FRAME_CONTEXT)
+        text_table_mark(&store->texts, frame_offset(frame) & ((1U << CONTEXT_TEXT_BITS) - 1));
+}
+
+static void collect(struct store *store)
+{
+    for (size_t i = 0; i < history_count(&store->history); i++)
+        call_tree_mark(&store->tree, history_entry(&store->history, i)->node);
+    for (size_t i = 0; i < STORE_TALLIES_MAX; i++)
+        for (const struct tally_entry *entry = NULL;
+             store->tallies[i] && (entry = tally_next(store->tallies[i], entry));)
+            call_tree_mark(&store->tree, (uint32_t)entry->node);
+    call_tree_sweep(&store->tree, keep_frame, store);
+    text_table_sweep(&store->texts);
+    modules_sweep(store->modules);
+    store->has_garbage = false;
+}
+
+static size_t percent_full(const struct store *store)
+{
+    const size_t nodes = (size_t)store->tree.count * 100 / FRAME_NODES_MAX;
+    const size_t modules = (size_t)store->modules->count * 100 / MODULES_MAX;
+    return MAXIMUM(MAXIMUM(nodes, modules), text_table_percent_full(&store->texts));
+}
+
+/* When the store is crowded, the history gives way to what is being asked for now. */
+void store_maintain(struct store *store, int64_t now_ns)
+{
+    store->has_garbage |= history_expire(&store->history, now_ns);
+    const int64_t waited_ns = now_ns - store->collected_ns;
+    const bool crowded = percent_full(store) >= CROWDED_PERCENT;
+    if (crowded ? waited_ns < CROWDED_INTERVAL_NS
+                : !store->has_garbage || waited_ns < COLLECT_INTERVAL_NS)
+        return;
+    store->collected_ns = now_ns;
+    if (store->has_garbage || !crowded || history_count(&store->history) == 0)
+        collect(store);
+    if (crowded && percent_full(store) >= ROOMY_PERCENT && history_shed(&store->history))
+        collect(store);
+}
+
+void store_read_counters(const struct store *store, int64_t now_ns, struct counters *counters)
+{
+    const struct history *const history = &store->history;
+    const size_t history_bytes = history->entries.size + history->recent.size;
+    uint64_t *const values = counters->values;
+    values[COUNTER_STORE_OVERFLOWS] = store->overflows;
+    values[GAUGE_MODULES] = store->modules->count;
+    values[GAUGE_STORE_NODES] = store->tree.count;
+    values[GAUGE_STORE_BYTES] = call_tree_bytes(&store->tree) + text_table_bytes(&store->texts) +
+                                store->tally_bytes + history_bytes;
+    values[GAUGE_STORE_LIMIT_BYTES] = STORE_BYTES_MAX;
+    values[GAUGE_HISTORY_BYTES] = history_bytes;
+    values[GAUGE_HISTORY_NS] =
+        (uint64_t)MINIMUM(MAXIMUM(now_ns - history_start_ns(history), 0), history->length_ns);
+}
+
+void store_free(struct store *store)
+{
+    for (size_t i = 0; i < STORE_TALLIES_MAX; i++)
+        if (store->tallies[i])
+            store_detach(store, store->tallies[i]);
+    call_tree_free(&store->tree);
+    text_table_free(&store->texts);
+    history_free(&store->history);
+    *store = (struct store){.modules = store->modules};
+}

@@ -1,0 +1,61 @@
+/* Where every process's samples of every kind end up: one call-tree, and the tallies and history
+ * that refer to it.
+ *
+ * A sample's key and context (process, thread name, labels) are further nodes below its leaf, so
+ * that one node number says everything about it. */
+#pragma once
+
+#include "collector/base/counters.h"
+#include "collector/sample/sample.h"
+#include "collector/store/call_tree.h"
+#include "collector/store/history.h"
+#include "collector/store/snapshot.h"
+#include "collector/store/tally.h"
+#include "collector/store/text_table.h"
+#include "collector/unwind/modules.h"
+
+/* Module numbers of nodes that are not frames. */
+enum {
+    FRAME_KEY = 0xfffe,
+    FRAME_CONTEXT = 0xffff, /* pid << CONTEXT_TEXT_BITS | the text "THREAD\nLABELS" */
+    CONTEXT_TEXT_BITS = 20,
+    STORE_TALLIES_MAX = 96,
+};
+
+#define STORE_BYTES_MAX                                                                            \
+    (CALL_TREE_BYTES_MAX + TEXT_TABLE_BYTES_MAX + TALLIES_BYTES_MAX + HISTORY_BYTES_MAX)
+
+/* Zero it, and set `modules`. */
+struct store {
+    struct modules *modules;
+    struct call_tree tree;
+    struct text_table texts;
+    struct history history;
+    struct tally *tallies[STORE_TALLIES_MAX];
+    size_t tally_bytes;
+    uint64_t overflows;
+    bool has_garbage;
+    int64_t collected_ns;
+};
+
+/* The sample's node. At the cap, the stack is cut short and ends in [lost]; 0 if not even that
+ * could be kept. */
+uint32_t store_intern(struct store *store, const struct sample *sample);
+
+/* While it is attached, a tally's nodes are kept. Detaching frees it. */
+void store_attach(struct store *store, struct tally *tally);
+void store_detach(struct store *store, struct tally *tally);
+
+/* Expires the history and reclaims what nothing refers to. Call it about once a second. */
+void store_maintain(struct store *store, int64_t now_ns);
+void store_read_counters(const struct store *store, int64_t now_ns, struct counters *counters);
+void store_free(struct store *store);
+
+static inline pid_t store_node_pid(const struct store *store, uint32_t node)
+{
+    return node ? (pid_t)(frame_offset(store->tree.nodes[node].frame) >> CONTEXT_TEXT_BITS) : 0;
+}
+
+/* Adds a tally's samples to an empty snapshot: those of one process, or with `pid` 0 of all. */
+int store_export(const struct store *store, const struct tally *tally, pid_t pid,
+                 uint32_t main_module, struct snapshot *snapshot);

@@ -1,0 +1,153 @@
+/* Copies the part of the store that one tally refers to into a snapshot. */
+#include "collector/store/store.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* Each table holds a place in the snapshot plus one, or 0 for what has not been copied. */
+struct places {
+    int32_t modules[MODULES_MAX];
+    int32_t texts[TEXTS_MAX];
+    int32_t labels[TEXTS_MAX];
+    int32_t threads[TEXTS_MAX]; /* without the one; valid where `labels` is set */
+    int32_t nodes[CALL_TREE_NODES_MAX];
+};
+
+struct export_state {
+    const struct store *store;
+    struct snapshot *snapshot;
+    struct places *places;
+    bool failed;
+    bool overflowed;
+};
+
+static int32_t checked(struct export_state *state, int32_t result)
+{
+    state->failed |= result < 0;
+    return MAXIMUM(result, 0);
+}
+
+static uint32_t export_module(struct export_state *state, uint32_t number)
+{
+    int32_t *const place = &state->places->modules[number];
+    if (*place == 0)
+        *place =
+            1 + checked(state, snapshot_add_module(state->snapshot,
+                                                   &state->store->modules->table[number].info));
+    return (uint32_t)(FRAME_FIRST_MODULE + *place - 1);
+}
+
+static frame_t export_frame(struct export_state *state, frame_t frame)
+{
+    if (frame_module(frame) == FRAME_MARKER)
+        return frame;
+    if (frame_module(frame) != FRAME_TEXT)
+        return frame_make(export_module(state, frame_module(frame)), frame_offset(frame));
+    int32_t *const place = &state->places->texts[frame_offset(frame)];
+    if (*place == 0)
+        *place =
+            1 + checked(state, snapshot_add_text(state->snapshot,
+                                                 text_table_get(&state->store->texts,
+                                                                (uint32_t)frame_offset(frame))));
+    return frame_make(FRAME_TEXT, (uint64_t)*place - 1);
+}
+
+static int32_t export_stack(struct export_state *state, uint32_t leaf)
+{
+    const struct call_node *const nodes = state->store->tree.nodes;
+    int32_t *const places = state->places->nodes;
+    uint32_t missing[SAMPLE_FRAMES_MAX + 1];
+    size_t count = 0;
+    for (uint32_t node = leaf; node != CALL_TREE_ROOT && places[node] == 0;
+         node = nodes[node].caller)
+        missing[count++] = node;
+    while (count > 0) {
+        const uint32_t node = missing[--count];
+        places[node] = 1 + checked(state, snapshot_add_node(state->snapshot,
+                                                            export_frame(state, nodes[node].frame),
+                                                            places[nodes[node].caller] - 1));
+    }
+    return places[leaf] - 1;
+}
+
+static void export_context(struct export_state *state, uint32_t number,
+                           struct snapshot_sample *sample)
+{
+    struct places *const places = state->places;
+    if (places->labels[number] == 0) {
+        const char *const text = text_table_get(&state->store->texts, number);
+        const size_t length = strcspn(text, "\n");
+        char thread[THREAD_NAME_MAX] = "";
+        memcpy(thread, text, MINIMUM(length, sizeof thread - 1));
+        places->threads[number] = checked(state, snapshot_add_text(state->snapshot, thread));
+        places->labels[number] =
+            1 +
+            checked(state, snapshot_add_text(state->snapshot, text + length + (text[length] != 0)));
+    }
+    sample->thread = (uint32_t)places->threads[number];
+    sample->labels = (uint32_t)places->labels[number] - 1;
+}
+
+static bool copy_values(struct snapshot_sample *sample, const int64_t *values,
+                        enum profile_kind kind)
+{
+    bool any = false;
+    for (size_t i = 0; i < tally_value_count(kind); i++) {
+        sample->values[i] = values[i];
+        any |= values[i] != 0;
+    }
+    return any;
+}
+
+static void export_entry(struct export_state *state, const struct tally_entry *entry)
+{
+    const struct call_node *const nodes = state->store->tree.nodes;
+    struct snapshot_sample sample = {.pid = store_node_pid(state->store, (uint32_t)entry->node)};
+    if (!copy_values(&sample, entry->values, state->snapshot->kind))
+        return;
+    export_context(state, frame_offset(nodes[entry->node].frame) & ((1U << CONTEXT_TEXT_BITS) - 1),
+                   &sample);
+    uint32_t leaf = nodes[entry->node].caller;
+    if (frame_module(nodes[leaf].frame) == FRAME_KEY) {
+        sample.key = frame_offset(nodes[leaf].frame);
+        leaf = nodes[leaf].caller;
+    }
+    state->overflowed |= nodes[leaf].frame == frame_marker(MARKER_LOST);
+    sample.node = export_stack(state, leaf);
+    checked(state, snapshot_add_sample(state->snapshot, &sample));
+}
+
+static void export_overflow(struct export_state *state, const struct tally *tally)
+{
+    struct snapshot_sample sample = {0};
+    if (!copy_values(&sample, tally->overflow, tally->kind))
+        return;
+    state->overflowed = true;
+    sample.node = checked(
+        state, snapshot_add_node(state->snapshot, frame_marker(MARKER_LOST), SNAPSHOT_NO_NODE));
+    checked(state, snapshot_add_sample(state->snapshot, &sample));
+}
+
+int store_export(const struct store *store, const struct tally *tally, pid_t pid,
+                 uint32_t main_module, struct snapshot *snapshot)
+{
+    struct export_state state = {store, snapshot, .places = pages_allocate(sizeof *state.places)};
+    if (!state.places)
+        return -ENOMEM;
+    snapshot->kind = tally->kind;
+    checked(&state, snapshot_add_text(snapshot, ""));
+    if (modules_get(store->modules, main_module))
+        export_module(&state, main_module);
+    for (const struct tally_entry *entry = NULL;
+         !state.failed && (entry = tally_next(tally, entry));)
+        if (pid == 0 || store_node_pid(store, (uint32_t)entry->node) == pid)
+            export_entry(&state, entry);
+    export_overflow(&state, tally);
+    if (state.overflowed)
+        snapshot_add_comment(snapshot,
+                             "[lost] stands for stacks, or their ends, that there was no room to "
+                             "keep (the store holds at most %zu MiB); totals are exact",
+                             STORE_BYTES_MAX / MIB + 1);
+    pages_free(state.places, sizeof *state.places);
+    return state.failed ? -ENOMEM : 0;
+}

@@ -1,0 +1,91 @@
+#include "collector/store/tally.h"
+
+#include <string.h>
+
+enum { SLOTS_MIN = 256 };
+
+size_t tally_value_count(enum profile_kind kind)
+{
+    static const uint8_t counts[PROFILE_KIND_COUNT] = {
+        [PROFILE_CPU] = 1,  [PROFILE_WALL] = 1,  [PROFILE_THREADS] = 4, [PROFILE_THREADCREATE] = 1,
+        [PROFILE_HEAP] = 4, [PROFILE_MUTEX] = 2, [PROFILE_BLOCK] = 2,
+    };
+    return counts[kind];
+}
+
+static size_t entry_size(const struct tally *tally)
+{
+    return sizeof(struct tally_entry) + tally_value_count(tally->kind) * sizeof(int64_t);
+}
+
+static struct tally_entry *find(const struct tally *tally, uint64_t node)
+{
+    const size_t size = entry_size(tally);
+    for (uint64_t i = hash_word(node);; i++) {
+        struct tally_entry *const entry =
+            (void *)(tally->slots + (i & (tally->slot_count - 1)) * size);
+        if (entry->node == node || entry->node == 0)
+            return entry;
+    }
+}
+
+static bool grow(struct tally *tally, size_t *bytes_held)
+{
+    struct tally larger = *tally;
+    larger.slot_count = MAXIMUM(tally->slot_count * 2, (size_t)SLOTS_MIN);
+    const size_t size = entry_size(tally), added = (larger.slot_count - tally->slot_count) * size;
+    /* A new request always gets a start, however much the others hold. */
+    if (tally->slots && *bytes_held + added > TALLIES_BYTES_MAX - MIB)
+        return false;
+    larger.slots = pages_allocate(larger.slot_count * size);
+    if (!larger.slots)
+        return false;
+    for (const struct tally_entry *entry = NULL; (entry = tally_next(tally, entry));)
+        memcpy(find(&larger, entry->node), entry, size);
+    pages_free(tally->slots, tally->slot_count * size);
+    *tally = larger;
+    *bytes_held += added;
+    return true;
+}
+
+static int64_t *values_of(struct tally *tally, uint32_t node, size_t *bytes_held)
+{
+    if (node == 0)
+        return tally->overflow;
+    struct tally_entry *entry = tally->slots ? find(tally, node) : NULL;
+    if (entry && entry->node == node)
+        return entry->values;
+    if (tally->count >= tally->slot_count / 4 * 3 && !grow(tally, bytes_held))
+        return tally->overflow;
+    entry = find(tally, node);
+    entry->node = node;
+    tally->count++;
+    return entry->values;
+}
+
+void tally_add(struct tally *tally, uint32_t node, const int64_t values[SAMPLE_VALUES],
+               size_t *bytes_held)
+{
+    int64_t *const totals = values_of(tally, node, bytes_held);
+    for (size_t i = 0; i < tally_value_count(tally->kind); i++)
+        totals[i] = (int64_t)((uint64_t)totals[i] + (uint64_t)values[i]);
+}
+
+struct tally_entry *tally_next(const struct tally *tally, const struct tally_entry *entry)
+{
+    const size_t size = entry_size(tally);
+    for (size_t at = entry ? (size_t)((const uint8_t *)entry - tally->slots) + size : 0;
+         at < tally->slot_count * size; at += size) {
+        struct tally_entry *const next = (void *)(tally->slots + at);
+        if (next->node != 0)
+            return next;
+    }
+    return NULL;
+}
+
+void tally_free(struct tally *tally, size_t *bytes_held)
+{
+    pages_free(tally->slots, tally->slot_count * entry_size(tally));
+    *bytes_held -= tally->slot_count * entry_size(tally);
+    *tally = (struct tally){.kind = tally->kind};
+}

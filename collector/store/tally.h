@@ -1,0 +1,31 @@
+/* The values that one profile holds for each node of the call-tree. */
+#pragma once
+
+#include "collector/base/buffer.h"
+#include "collector/base/kind.h"
+
+/* All tallies together. */
+#define TALLIES_BYTES_MAX (24 * MIB)
+
+struct tally_entry {
+    uint64_t node; /* 0 for an empty slot */
+    int64_t values[];
+};
+
+/* Zero it, and set its kind. */
+struct tally {
+    enum profile_kind kind;
+    uint8_t *slots;
+    size_t slot_count;
+    size_t count;
+    int64_t overflow[SAMPLE_VALUES]; /* what found no room, so that the totals stay exact */
+};
+
+size_t tally_value_count(enum profile_kind kind);
+
+/* `bytes_held` is the running total for all tallies. Node 0 goes to the overflow. */
+void tally_add(struct tally *tally, uint32_t node, const int64_t values[SAMPLE_VALUES],
+               size_t *bytes_held);
+/* The entry after `entry`, or the first if that is null; null at the end. */
+struct tally_entry *tally_next(const struct tally *tally, const struct tally_entry *entry);
+void tally_free(struct tally *tally, size_t *bytes_held);
