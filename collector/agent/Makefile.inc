@@ -1,0 +1,22 @@
+noinst_LTLIBRARIES += librequests.la
+librequests_la_SOURCES = \
+	collector/agent/answers.c \
+	collector/agent/requests.c collector/agent/requests.h collector/agent/requests_private.h \
+	collector/agent/service.h
+
+pkglib_LTLIBRARIES += agent.la
+agent_la_SOURCES = \
+	collector/agent/agent.c collector/agent/agent.h \
+	collector/agent/agent_module.h \
+	collector/agent/collector.c collector/agent/collector.h \
+	collector/agent/family_key.c collector/agent/family_key.h \
+	collector/agent/leader.c collector/agent/leader.h \
+	collector/agent/lifecycle.c collector/agent/lifecycle.h \
+	collector/agent/member.c collector/agent/member.h \
+	collector/agent/members.c collector/agent/members.h \
+	collector/agent/module.c \
+	collector/agent/parking.c collector/agent/parking.h \
+	collector/agent/server.c collector/agent/server.h \
+	collector/agent/wire.c collector/agent/wire.h
+agent_la_LIBADD = librequests.la libstore.la libsnapshot.la libsample.la libunwinder.la libbase.la
+agent_la_LDFLAGS = $(MODULE_LDFLAGS)

@@ -17,7 +17,7 @@ struct profile_query {
     bool signal; /* sleeping threads may be signalled */
 };
 
-/* CPU use in each second that the history holds, oldest first. */
+/* CPU use in each whole second that the history holds, oldest first. */
 struct timeline {
     int64_t start_unix_ns;
     struct buffer cpu_ns; /* int64_t */

@@ -1,0 +1,53 @@
+#include "collector/agent/agent.h"
+
+#include "collector/base/raw_syscall.h"
+#include "collector/base/say.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/stat.h>
+
+struct agent agent;
+
+extern const struct source wall_source __attribute__((weak));
+extern const struct source threadcreate_source __attribute__((weak));
+extern const struct source heap_source __attribute__((weak));
+extern const struct source locks_source __attribute__((weak));
+extern const struct source runtimes_source __attribute__((weak));
+
+const struct source *agent_sources[8];
+
+__attribute__((constructor)) static void list_sources(void)
+{
+    const struct source *const all[] = {&cpu_source,  &wall_source,  &threadcreate_source,
+                                        &heap_source, &locks_source, &runtimes_source};
+    for (size_t i = 0, count = 0; i < COUNT_OF(all); i++)
+        if (all[i])
+            agent_sources[count++] = all[i];
+}
+
+void agent_kinds(struct profile_service *service)
+{
+    for (const struct source *const *source = agent_sources; *source; source++) {
+        service->kinds |= (*source)->kinds;
+        if ((*source)->is_off && (*source)->is_off())
+            service->kinds_off |= (*source)->kinds;
+    }
+}
+
+int agent_watch(int fd, int operation, uint32_t events, uint32_t about)
+{
+    struct epoll_event event = {.events = events, .data.u32 = about};
+    return epoll_ctl(agent.epoll, operation, fd, &event) < 0 ? -errno : 0;
+}
+
+void agent_say(const char *text)
+{
+    CLEANUP(close_fd) const int process = (int)RAW_SYSCALL(SYS_pidfd_open, getpid());
+    CLEANUP(close_fd) const int fd = (int)RAW_SYSCALL(SYS_pidfd_getfd, process, STDERR_FILENO);
+    struct stat status;
+    /* A daemon may have given that number to a file of its own. */
+    if (fd >= 0 && fstat(fd, &status) == 0 && status.st_dev == agent.stderr_identity.device &&
+        status.st_ino == agent.stderr_identity.inode)
+        say(fd, text);
+}

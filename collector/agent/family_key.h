@@ -1,0 +1,28 @@
+/* What makes processes one family. A forked child has it in memory, and an executed one finds it
+ * in PPROFD_FAMILY. The leader listens on an abstract Unix socket, which needs no file system, is
+ * free again the moment that it dies, and can be bound by only one of its survivors. */
+#pragma once
+
+#include "collector/base/common.h"
+
+#define FAMILY_VARIABLE "PPROFD_FAMILY"
+
+enum { FAMILY_TEXT_MAX = 128 };
+
+struct family_key {
+    uint64_t name;      /* of the socket, which anyone can see */
+    uint64_t secret[2]; /* what a member shows to join */
+    uint64_t founder_uid;
+    uint64_t founder_pid;
+    uint64_t listen_hash; /* a child that was given another address founds its own family */
+};
+
+int family_key_create(struct family_key *key, const char *listen_text);
+/* False unless the text is a key, and of a family with that address. */
+bool family_key_parse(const char *text, const char *listen_text, struct family_key *key);
+void family_key_format(const struct family_key *key, char text[FAMILY_TEXT_MAX]);
+
+/* A listening socket; -EADDRINUSE if the family has a leader. */
+int family_listen(const struct family_key *key);
+/* A socket to the leader; -ECONNREFUSED if there is none, -EPERM if it is not to be trusted. */
+int family_connect(const struct family_key *key);

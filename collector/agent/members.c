@@ -1,0 +1,428 @@
+#include "collector/agent/members.h"
+
+#include "collector/agent/agent.h"
+#include "collector/base/clock.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/sysinfo.h>
+
+enum {
+    STRANGERS_MAX = 64,     /* connections that have not yet said hello */
+    MESSAGES_PER_TURN = 32, /* so that no member crowds out the others */
+    SPARE_FDS = 24,         /* left for scrapers and files */
+};
+
+#define HELLO_WAIT_NS (5 * SECOND_NS)
+/* A member may have samples from before it joined, and from no longer before than this. */
+#define BACKLOG_NS (60 * SECOND_NS)
+
+struct member {
+    bool connected;
+    bool admitted;
+    bool leaving;
+    bool offered;
+    bool overdue; /* it missed a flush, and is not waited for until it answers */
+    int fd;
+    struct ucred peer;
+    int64_t connected_ns;
+    int64_t cpu_ns;
+    uint32_t asked_round;
+    uint32_t flushed_round;
+    struct counters gauges;
+    struct buffer modules; /* uint16_t: our number for each of its numbers */
+};
+
+static struct {
+    int listener;
+    struct member *table;
+    uint32_t limit;
+    struct counters totals;
+    struct member *heir;
+    bool lead_taken;
+    int64_t turned_away_ns;
+    int processors;
+    struct message message;
+} members = {.listener = -1};
+
+#define FOR_EACH_MEMBER(each)                                                                      \
+    for (struct member *each = members.table; each < members.table + members.limit; each++)
+
+int members_open(int listener)
+{
+    members.listener = listener;
+    members.table = pages_allocate(MEMBERS_MAX * sizeof *members.table);
+    if (!members.table)
+        return -ENOMEM;
+    members.processors = get_nprocs_conf();
+    /* Listening again makes members see our credentials, and not our predecessor's. */
+    listen(listener, SOMAXCONN);
+    return agent_watch(listener, EPOLL_CTL_ADD, EPOLLIN | EPOLLET, EVENT_FAMILY);
+}
+
+int members_listener(void)
+{
+    return members.listener;
+}
+
+static void forget(struct member *member)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&member->modules, uint16_t); i++)
+        modules_release(&agent.modules, ((const uint16_t *)member->modules.data)[i]);
+    buffer_free(&member->modules);
+    if (members.heir == member)
+        members.heir = NULL;
+    *member = (struct member){0};
+}
+
+static void drop(struct member *member)
+{
+    if (member->admitted)
+        requests_process_ended(&agent.requests, member->peer.pid);
+    agent.requests.store.has_garbage |= member->modules.size > 0;
+    close(member->fd);
+    forget(member);
+    while (members.limit > 0 && !members.table[members.limit - 1].connected)
+        members.limit--;
+}
+
+static void refuse(struct member *member)
+{
+    agent.collection.counters.values[COUNTER_MEMBERS_REFUSED]++;
+    if (member->admitted)
+        agent.collection.sink.note(PROFILE_CPU,
+                                   "process %d was dropped: it broke the family's protocol",
+                                   member->peer.pid);
+    drop(member);
+}
+
+void members_close(bool forked)
+{
+    FOR_EACH_MEMBER (member) {
+        if (member->connected && !forked)
+            close(member->fd);
+        forget(member);
+    }
+    if (members.listener >= 0 && !forked) {
+        agent_watch(members.listener, EPOLL_CTL_DEL, 0, 0);
+        close(members.listener);
+    }
+    pages_free(members.table, MEMBERS_MAX * sizeof *members.table);
+    members.table = NULL;
+    members.listener = -1;
+    members.limit = 0;
+    members.totals = (struct counters){0};
+    members.lead_taken = false;
+    members.turned_away_ns = 0;
+}
+
+static void send_to(struct member *member, const struct message *message)
+{
+    /* One that has gone is dropped when its last words have been read. */
+    if (wire_send(member->fd, message, wire_size((enum message_type)message->type), NULL, 0) ==
+        -EAGAIN)
+        drop(member);
+}
+
+static bool admit(struct member *member, const struct message *hello)
+{
+    const uint64_t difference = (hello->hello.secret[0] ^ agent.key.secret[0]) |
+                                (hello->hello.secret[1] ^ agent.key.secret[1]);
+    if (hello->type != MESSAGE_HELLO || difference != 0 || hello->hello.version != wire_version())
+        return false;
+    /* After exec, the same process comes again. Its former self's last words come first. */
+    FOR_EACH_MEMBER (other)
+        if (other->admitted && other->peer.pid == member->peer.pid)
+            members_read((uint32_t)(other - members.table));
+    member->admitted = true;
+    agent.collection.counters.values[COUNTER_MEMBERS_JOINED]++;
+    members.message.type = MESSAGE_DEMAND;
+    members.message.demand = agent.demand;
+    send_to(member, &members.message);
+    return true;
+}
+
+/* A file is known by what it is, not by what the member says of it; and with no file, a member can
+ * name a module that we have, but cannot alter it. */
+static bool take_module(struct member *member, const struct message *message, int *fd)
+{
+    struct file_identity identity = message->module.identity, real;
+    if (*fd >= 0 && !file_identity_read(*fd, &real))
+        return false;
+    if (*fd >= 0 && identity.inode != 0 && memcmp(&real, &identity, sizeof real) != 0)
+        identity = (struct file_identity){0};
+    /* A copy of a module, which we cannot check, serves only processes of the user that sent it. */
+    if (identity.inode == 0)
+        identity.device = member->peer.uid == geteuid() ? 0 : (uint64_t)member->peer.uid + 1;
+
+    const size_t number = message->module.number, known = BUFFER_COUNT(&member->modules, uint16_t);
+    if (number >= known &&
+        !buffer_extend(&member->modules, (number + 1 - known) * sizeof(uint16_t)))
+        return false;
+    uint16_t *const ours = (uint16_t *)member->modules.data + number;
+    modules_release(&agent.modules, *ours);
+    *ours =
+        (uint16_t)modules_acquire(&agent.modules, &message->module.info, &identity, take_fd(fd));
+    return true;
+}
+
+static uint32_t translate(const struct member *member, const struct sample *sample, frame_t *frames)
+{
+    for (uint32_t i = 0; i < sample->frame_count; i++) {
+        const uint32_t theirs = frame_module(sample->frames[i]);
+        frames[i] = sample->frames[i];
+        if (theirs < FRAME_FIRST_MODULE)
+            continue;
+        const uint32_t ours = theirs < BUFFER_COUNT(&member->modules, uint16_t)
+                                  ? ((const uint16_t *)member->modules.data)[theirs]
+                                  : 0;
+        if (ours == 0) {
+            frames[i] = frame_marker(MARKER_UNKNOWN_CODE);
+            return i + 1;
+        }
+        frames[i] = frame_make(ours, frame_offset(frames[i]));
+    }
+    return sample->frame_count;
+}
+
+static bool take_samples(struct member *member, const struct message *message, size_t size)
+{
+    const int64_t now_ns = monotonic_ns();
+    const int64_t possible_ns = (now_ns - member->connected_ns + BACKLOG_NS) * members.processors;
+    for (size_t at = sizeof message->type, taken; at < size; at += taken) {
+        struct sample sample;
+        frame_t frames[SAMPLE_FRAMES_MAX];
+        taken = wire_read_sample((const char *)message + at, size - at, &sample);
+        if (taken == 0)
+            return false;
+        member->cpu_ns += sample.kind == PROFILE_CPU ? sample.values[0] : 0;
+        if (member->cpu_ns > possible_ns)
+            return false;
+        sample.frame_count = translate(member, &sample, frames);
+        sample.frames = frames;
+        sample.pid = member->peer.pid;
+        sample.time_ns = MINIMUM(sample.time_ns, now_ns);
+        requests_add(&agent.requests, &sample);
+    }
+    return true;
+}
+
+static void take_report(struct member *member, const struct message *message)
+{
+    for (size_t i = 0; i < COUNTER_COUNT; i++) {
+        const uint64_t value = message->report.counters.values[i];
+        if (counter_descriptions[i].leader_only)
+            continue;
+        if (counter_descriptions[i].gauge)
+            member->gauges.values[i] = MINIMUM(value, (uint64_t)UINT32_MAX);
+        else
+            members.totals.values[i] += MINIMUM(value, UINT64_C(1) << 48);
+    }
+    member->leaving = message->report.leaving;
+    member->flushed_round = message->report.round;
+    member->overdue &= member->flushed_round != member->asked_round;
+}
+
+static bool take_message(struct member *member, const struct message *message, size_t size, int *fd)
+{
+    if (!member->admitted)
+        return admit(member, message);
+    switch (message->type) {
+    case MESSAGE_MODULE:
+        return take_module(member, message, fd);
+    case MESSAGE_SAMPLES:
+        return take_samples(member, message, size);
+    case MESSAGE_NOTE:
+        requests_note(&agent.requests, (enum profile_kind)message->note.kind,
+                      message->note.text.text);
+        return true;
+    case MESSAGE_REPORT:
+        take_report(member, message);
+        return true;
+    case MESSAGE_TAKEN_OVER:
+        members.lead_taken |= member == members.heir;
+        return member->offered;
+    default:
+        return false;
+    }
+}
+
+void members_read(uint32_t index)
+{
+    struct member *const member = &members.table[index];
+    for (int i = 0; i < MESSAGES_PER_TURN && index < members.limit && member->connected; i++) {
+        int fds[MESSAGE_FDS_MAX] = {-1, -1};
+        const ssize_t size =
+            wire_receive(member->fd, &members.message, member->admitted ? fds : NULL);
+        const bool good = size > 0 && take_message(member, &members.message, (size_t)size, &fds[0]);
+        close_fd(&fds[0]);
+        close_fd(&fds[1]);
+        if (size == -EAGAIN)
+            return;
+        if (size == 0 && member->admitted && !member->leaving)
+            agent.collection.sink.note(PROFILE_CPU,
+                                       "process %d ended abruptly; its last second may be missing",
+                                       member->peer.pid);
+        if (size == 0)
+            drop(member);
+        else if (!good)
+            refuse(member);
+    }
+}
+
+/* When strangers crowd in, the one that has kept silent longest goes. */
+static struct member *make_room(void)
+{
+    struct member *oldest = NULL, *vacant = NULL;
+    uint32_t strangers = 0;
+    FOR_EACH_MEMBER (member) {
+        if (!member->connected && !vacant)
+            vacant = member;
+        if (!member->connected || member->admitted)
+            continue;
+        strangers++;
+        if (!oldest || member->connected_ns < oldest->connected_ns)
+            oldest = member;
+    }
+    if (strangers >= STRANGERS_MAX) {
+        refuse(oldest);
+        vacant = oldest;
+    }
+    if (!vacant && members.limit < MEMBERS_MAX)
+        vacant = &members.table[members.limit];
+    return vacant;
+}
+
+static void connect_member(int fd)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    struct member *const member = (rlim_t)fd + SPARE_FDS < limit.rlim_cur ? make_room() : NULL;
+    const uint32_t index = member ? (uint32_t)(member - members.table) : 0;
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    if (!member || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 ||
+        agent_watch(fd, EPOLL_CTL_ADD, EPOLLIN, EVENT_MEMBER + index) < 0) {
+        agent.collection.counters.values[COUNTER_MEMBERS_REFUSED]++;
+        members.turned_away_ns = monotonic_ns();
+        close(fd);
+        return;
+    }
+    *member =
+        (struct member){.connected = true, .fd = fd, .peer = peer, .connected_ns = monotonic_ns()};
+    members.limit = MAXIMUM(members.limit, index + 1);
+    members_read(index);
+}
+
+void members_accept(void)
+{
+    for (int i = 0; i < MEMBERS_MAX; i++) {
+        const int fd = accept4(members.listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd < 0)
+            return;
+        connect_member(fd);
+    }
+}
+
+void members_expire(int64_t now_ns)
+{
+    FOR_EACH_MEMBER (member)
+        if (member->connected && !member->admitted && now_ns - member->connected_ns > HELLO_WAIT_NS)
+            refuse(member);
+}
+
+void members_tell(const struct message *message)
+{
+    FOR_EACH_MEMBER (member)
+        if (member->admitted)
+            send_to(member, message);
+}
+
+void members_flush(const struct flush *flush)
+{
+    members_accept();
+    FOR_EACH_MEMBER (member) {
+        if (!member->admitted || member->overdue)
+            continue;
+        member->asked_round = flush->round;
+        members.message.type = MESSAGE_FLUSH;
+        members.message.flush = *flush;
+        send_to(member, &members.message);
+    }
+}
+
+bool members_have_flushed(void)
+{
+    FOR_EACH_MEMBER (member)
+        if (member->admitted && !member->overdue && member->flushed_round != member->asked_round)
+            return false;
+    return true;
+}
+
+static void note_all(const struct flush *flush, const char *format, int number)
+{
+    for (enum profile_kind kind = 0; kind < PROFILE_KIND_COUNT; kind++)
+        if (flush->kinds & 1U << kind)
+            agent.collection.sink.note(kind, format, number);
+}
+
+void members_end_flush(const struct flush *flush)
+{
+    FOR_EACH_MEMBER (member) {
+        member->overdue = member->admitted && member->flushed_round != member->asked_round;
+        if (member->overdue)
+            note_all(flush,
+                     "process %d did not answer, and may be stopped; its samples are missing",
+                     member->peer.pid);
+    }
+    if (members.turned_away_ns > 0 && monotonic_ns() - members.turned_away_ns < BACKLOG_NS)
+        note_all(flush,
+                 "some processes are missing: a family is limited to %d, and by the leader's "
+                 "limit on descriptors",
+                 MEMBERS_MAX);
+}
+
+/* One of our own user's before any other; then the eldest. */
+static bool is_better_heir(const struct member *member, const struct member *other)
+{
+    const bool same_user = member->peer.uid == geteuid();
+    if (!other || same_user != (other->peer.uid == geteuid()))
+        return !other || same_user;
+    return member->connected_ns < other->connected_ns;
+}
+
+bool members_offer_lead(int port)
+{
+    members.heir = NULL;
+    FOR_EACH_MEMBER (member)
+        if (member->admitted && !member->leaving && !member->overdue && !member->offered &&
+            is_better_heir(member, members.heir))
+            members.heir = member;
+    if (!members.heir)
+        return false;
+    members.heir->offered = true;
+    members.message.type = MESSAGE_TAKE_OVER;
+    members.message.address = agent.settings.listen;
+    const int fds[] = {port, members.listener};
+    if (wire_send(members.heir->fd, &members.message, wire_size(MESSAGE_TAKE_OVER), fds, 2) < 0)
+        members.heir = NULL;
+    return true;
+}
+
+enum offer members_offer(void)
+{
+    if (members.lead_taken)
+        return OFFER_TAKEN;
+    return members.heir ? OFFER_OPEN : OFFER_NONE;
+}
+
+void members_add_counters(struct counters *counters)
+{
+    for (size_t i = 0; i < COUNTER_COUNT; i++) {
+        counters->values[i] += members.totals.values[i];
+        FOR_EACH_MEMBER (member)
+            counters->values[i] += member->gauges.values[i];
+    }
+}

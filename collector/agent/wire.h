@@ -1,0 +1,73 @@
+/* The messages between a family's leader and its members, over a Unix sequenced-packet socket.
+ * Both ends are the same build on the same machine, but a member may be less trusted than its
+ * leader, so everything that is read is checked. */
+#pragma once
+
+#include "collector/base/counters.h"
+#include "collector/base/listen.h"
+#include "collector/sample/source.h"
+#include "collector/unwind/modules.h"
+
+enum { MESSAGE_BYTES_MAX = 40 << 10, MESSAGE_FDS_MAX = 2, WIRE_VERSION = 1 };
+
+enum message_type {
+    /* From a member. */
+    MESSAGE_HELLO,
+    MESSAGE_MODULE, /* with its file, if the member has it */
+    MESSAGE_SAMPLES,
+    MESSAGE_NOTE,
+    MESSAGE_REPORT,
+    MESSAGE_TAKEN_OVER,
+    /* From the leader. */
+    MESSAGE_DEMAND,
+    MESSAGE_FLUSH,
+    MESSAGE_TAKE_OVER, /* with the port and the family's socket */
+    MESSAGE_DISMISSED,
+    MESSAGE_TYPE_COUNT,
+};
+
+struct message {
+    uint64_t type;
+    union {
+        struct {
+            uint64_t version; /* WIRE_VERSION, and the sizes of what is sent */
+            uint64_t secret[2];
+        } hello;
+        struct {
+            uint64_t number; /* the member's own */
+            struct file_identity identity;
+            struct module_info info;
+        } module;
+        struct {
+            uint64_t kind;
+            struct reason text;
+        } note;
+        struct {
+            uint32_t round; /* the last flush that it has finished */
+            uint32_t leaving;
+            struct counters counters; /* gauges as they are; counters by how much they have grown */
+        } report;
+        struct demand demand;
+        struct flush flush;
+        struct listen_address address;
+        uint64_t samples[(MESSAGE_BYTES_MAX - sizeof(uint64_t)) / sizeof(uint64_t)];
+    };
+};
+
+uint64_t wire_version(void);
+
+/* A message's size, for any type but MESSAGE_SAMPLES. */
+size_t wire_size(enum message_type type);
+/* Whether `size` received bytes are a well-formed message. Samples are checked as they are read. */
+bool wire_check(const struct message *message, size_t size);
+
+/* Never blocks. */
+int wire_send(int socket, const struct message *message, size_t size, const int *fds, size_t count);
+/* Returns the size of a well-formed message, 0 at the end, -EAGAIN or -EBADMSG. `fds` gets the
+ * descriptors that came with it, or -1; pass null to refuse them. */
+ssize_t wire_receive(int socket, struct message *message, int fds[MESSAGE_FDS_MAX]);
+
+int wire_append_sample(struct buffer *buffer, const struct sample *sample);
+/* Reads one sample, which then points into `bytes`; its pid is left 0. Returns the bytes that it
+ * took, or 0 if they are not a sample. */
+size_t wire_read_sample(const void *bytes, size_t size, struct sample *sample);
