@@ -1,0 +1,1 @@
+include_HEADERS += collector/pprofd_runtimes.h
