@@ -79,7 +79,7 @@ static void take_record(struct collection *collection, const struct record *reco
             bytes += stack.copies[i].size;
         }
     }
-    frame_t frames[STACK_FRAMES_MAX + 1];
+    frame_t frames[SAMPLE_FRAMES_MAX];
     struct sample sample = {.kind = record->kind,
                             .pid = collection->pid,
                             .time_ns = record->time_ns,
