@@ -31,7 +31,7 @@ def test_counts_keep_the_total(serve):
 
 def test_names_from_the_host_stay_text(serve):
     server = serve(sample("a;b\r c\udcff", "é\udced\udca0\udc80", thread="cut\udce2\udc82",
-                          labels="k=v=1|k=again|thread=mine|=x|empty=|pprof::base=1|bad\udcff=\x1b|"),
+                          labels="k=v=1|k=again|thread=mine|=x|empty=|pprof::a=1|bad\udcff=\x1b|"),
                    ("comment", "one;two|three 4"))
     (only,) = server.profile(**BRIEF).samples
     assert only.stack == ("a;b\r c\ufffd", "é\ufffd\ufffd\ufffd")
