@@ -5,11 +5,12 @@ import random
 import re
 import shutil
 import struct
+import time
 from pathlib import Path
 
 import pytest
 
-from harness import ROOT, build, run
+from harness import ROOT, build, run, wait_until
 from harness.names import build_id, converse, functions, look_up, oracle, tool
 
 SOURCES = ROOT / "tests/programs/names"
@@ -308,7 +309,7 @@ def start(launch, path, **options):
 
 
 def assert_profile_named(host):
-    profile = host.profile(seconds=0.3)
+    profile = host.profile(seconds=0.5)
     assert profile.share("main", "entry", "outer", "middle", "inner") > 0.9, profile.describe()
 
 
@@ -317,8 +318,14 @@ def test_debug_file_installed_later_is_used(launch, workdir):
     debug = split_off_debug_file(path)
     hidden = debug.rename(workdir / "hidden")
     host = start(launch, path)
-    assert "outer" not in host.profile(seconds=0.3).functions()
+    assert "outer" not in host.profile(seconds=0.5).functions()
     hidden.rename(debug)
+
+    def named_after_a_pause():
+        time.sleep(1.5)
+        return "outer" in host.profile(seconds=0.5).functions()
+
+    wait_until(named_after_a_pause)
     assert_profile_named(host)
 
 
@@ -335,7 +342,7 @@ def test_running_program(launch, flags):
     ("orbit.rs", ["__libc_start_call_main", "orbit::main", "orbit::physics::Body::advance"]),
 ])
 def test_running_cpp_and_rust(launch, source, stack):
-    profile = start(launch, build(f"names/{source}")).profile(seconds=0.3)
+    profile = start(launch, build(f"names/{source}")).profile(seconds=0.5)
     assert profile.share(*stack) > 0.9, profile.describe()
 
 

@@ -126,7 +126,7 @@ size_t symbolizer_bytes(const struct symbolizer *symbolizer)
     return bytes;
 }
 
-/* Once a profile, notices a debug package that was installed since, or a file that can now be
+/* Once a trim, notices a debug package that was installed since, or a file that can now be
  * opened, so that better names need no restart. */
 static void check_for_better_files(struct symbolizer *symbolizer, struct known_module *known,
                                    const struct module_info *module)
