@@ -25,7 +25,7 @@
 
 enum {
     BUSY_INTERVAL_NS = 200 * MILLISECOND_NS,
-    IDLE_INTERVAL_NS = SECOND_NS,
+    IDLE_INTERVAL_NS = 700 * MILLISECOND_NS,
     FLOOD_INTERVAL_NS = 20 * MILLISECOND_NS, /* also while the signal cannot wake it */
     FLOOD_BYTES = 256 << 10,
     EVENTS_PER_TURN = 64,

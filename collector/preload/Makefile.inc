@@ -7,6 +7,7 @@ libpprofd_la_SOURCES = \
 	collector/preload/fork.c \
 	collector/preload/loader.c \
 	collector/preload/masks.c \
+	collector/preload/notifications.c \
 	collector/preload/real.c collector/preload/real.h \
 	collector/preload/signal_stacks.c \
 	collector/preload/signals.c collector/preload/signals.h \

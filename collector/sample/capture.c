@@ -162,18 +162,25 @@ static bool plan_copies(const struct capture_space *space, size_t budget,
     return bounded;
 }
 
-/* Takes at most a quarter of what is left, so that a burst of deep stacks shortens its copies
- * long before it loses samples. */
-static bool queue_unfinished(struct ring *ring, struct thread *thread)
+/* How much of a stack may be copied, and how much of a ring that must leave free. A burst of deep
+ * stacks shortens its copies long before it loses samples. */
+static const struct allowance {
+    size_t copy_bytes;
+    size_t spare_bytes;
+} allowances[] = {
+    {COPY_BYTES_MAX, SHARED_RING_BYTES / 4 * 3},
+    {COPY_BYTES_MAX / 8, SHARED_RING_BYTES / 8},
+    {FETCH_BYTES, SHARED_RING_BYTES / 32},
+};
+
+static bool queue_unfinished(struct ring *ring, struct thread *thread, struct allowance allowance)
 {
     const struct capture_space *const space = thread->space;
     const uint32_t fixed_words = record_words(space) + sizeof(struct unfinished) / WORD;
-    const uint32_t room = ring_room(ring);
-    if (room / 4 < fixed_words + FETCH_BYTES / WORD)
-        return false;
     struct stack_copy copies[STACK_COPIES_MAX];
-    const bool bounded =
-        plan_copies(space, MINIMUM((size_t)room / 4 * WORD, (size_t)COPY_BYTES_MAX), copies);
+    const bool bounded = plan_copies(space, allowance.copy_bytes, copies);
+    if ((size_t)ring_room(ring) * WORD < copies[0].size + copies[1].size + allowance.spare_bytes)
+        return false;
     uint64_t *const first =
         ring_reserve(ring, fixed_words + (uint32_t)((copies[0].size + copies[1].size) / WORD));
     if (!first)
@@ -196,13 +203,15 @@ static bool queue_unfinished(struct ring *ring, struct thread *thread)
     return true;
 }
 
-static bool queue_shared(struct thread *thread, bool (*queue)(struct ring *, struct thread *))
+/* With no allowance, the record is queued as it is. */
+static bool queue_shared(struct thread *thread, const struct allowance *allowance)
 {
     for (size_t i = 0; i < SHARED_RINGS; i++) {
         struct shared_ring *const shared = &registry.shared[i];
         if (!lock_try(&shared->lock))
             continue;
-        const bool queued = queue(&shared->ring, thread);
+        const bool queued = allowance ? queue_unfinished(&shared->ring, thread, *allowance)
+                                      : queue_finished(&shared->ring, thread);
         lock_release_tried(&shared->lock);
         if (queued)
             return true;
@@ -213,11 +222,13 @@ static bool queue_shared(struct thread *thread, bool (*queue)(struct ring *, str
 static bool queue_and_end(struct thread *thread)
 {
     struct record *const record = &thread->space->record;
-    bool queued = record->end == WALK_MISS && queue_shared(thread, queue_unfinished);
+    bool queued = false;
+    for (size_t i = 0; record->end == WALK_MISS && !queued && i < COUNT_OF(allowances); i++)
+        queued = queue_shared(thread, &allowances[i]);
     if (!queued) {
         if (record->end == WALK_MISS)
             record->end = MARKER_NO_ROOM;
-        queued = queue_finished(&thread->ring, thread) || queue_shared(thread, queue_finished);
+        queued = queue_finished(&thread->ring, thread) || queue_shared(thread, NULL);
     }
     atomic_store_explicit(&registry.pending, true, memory_order_release);
     atomic_store_explicit(&thread->capturing, false, memory_order_release);

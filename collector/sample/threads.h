@@ -17,7 +17,7 @@
 enum {
     THREADS_MAX = 8192, /* each takes two of the process's limited mappings */
     THREAD_RING_BYTES = 16 << 10,
-    SHARED_RING_BYTES = 2 << 20,
+    SHARED_RING_BYTES = 4 << 20,
     SHARED_RINGS = 6,
     NO_TIMER = -1,
 };

@@ -11,7 +11,9 @@ extern int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t, unw_
                                               unw_proc_info_t *, int, void *);
 
 enum {
-    READS_MAX = 1 << 22, /* for one function; an expression in a table can loop for ever */
+    /* A table can be of any length, and an expression in it can loop for ever. */
+    TABLE_READS_MAX = 1 << 20,
+    ROW_READS_MAX = 1 << 10,
     PLT_STUB_BYTES = 16,
     TAG_SHIFT = 52,
 };
@@ -24,7 +26,7 @@ struct target {
     struct registers registers;
     bool all_registers;
     struct stack_view *stack; /* null while probing */
-    uint32_t *reads;
+    uint32_t reads_left;
 };
 
 static unw_addr_space_t address_space;
@@ -62,10 +64,11 @@ static int access_mem(unw_addr_space_t space, unw_word_t address, unw_word_t *wo
                       void *argument)
 {
     (void)space;
-    const struct target *const target = argument;
+    struct target *const target = argument;
     const struct unwind_tables *const tables = target->tables;
-    if (write || ++*target->reads > READS_MAX)
+    if (write || target->reads_left == 0)
         return -UNW_EINVAL;
+    target->reads_left--;
     if (target->stack && stack_view_read(target->stack, address, word))
         return 0;
     if (address >= tables->start && address < tables->limit)
@@ -102,6 +105,7 @@ static int apply(struct target *target, void *row, struct registers *caller)
 {
     static const int followed[] = {REGISTER_PC, REGISTER_SP, REGISTER_FP, REGISTER_EXTRA};
     unw_cursor_t cursor;
+    target->reads_left = ROW_READS_MAX;
     if (unw_init_remote(&cursor, address_space, target) < 0 ||
         unw_apply_reg_state(&cursor, row) < 0)
         return -EINVAL;
@@ -193,6 +197,7 @@ static int learn_row(void *argument, void *row, size_t size, unw_word_t start, u
 static int each_row(struct target *target, unw_cursor_t *cursor, unw_reg_states_callback callback,
                     void *argument)
 {
+    target->reads_left = TABLE_READS_MAX;
     int error = unw_init_remote(cursor, address_space, target);
     if (error >= 0)
         error = unw_reg_states_iterate(cursor, callback, argument);
@@ -204,9 +209,7 @@ static int each_row(struct target *target, unw_cursor_t *cursor, unw_reg_states_
 static int learn(const struct unwind_tables *tables, uint64_t address, rule_receiver *receive,
                  void *context)
 {
-    uint32_t reads = 0;
-    struct lesson lesson = {
-        {.tables = tables, .all_registers = true, .reads = &reads}, receive, context};
+    struct lesson lesson = {{.tables = tables, .all_registers = true}, receive, context};
     lesson.target.registers.values[REGISTER_PC] = address;
     unw_cursor_t cursor;
     return each_row(&lesson.target, &cursor, learn_row, &lesson);
@@ -231,13 +234,12 @@ static int step_row(void *argument, void *row, size_t size, unw_word_t start, un
 
 static int step(const struct unwind_tables *tables, struct cursor *cursor, struct stack_view *stack)
 {
-    uint32_t reads = 0;
     struct irregular_step work = {
-        .target = {tables, cursor->registers, cursor->interrupted, stack, &reads},
+        .target = {tables, cursor->registers, cursor->interrupted, stack, 0},
         .address = cursor_address(cursor),
         .end = MARKER_BAD_UNWIND_INFO,
     };
-    struct target finder = {.tables = tables, .all_registers = true, .reads = &reads};
+    struct target finder = {.tables = tables, .all_registers = true};
     finder.registers.values[REGISTER_PC] = work.address;
     unw_cursor_t function;
     if (each_row(&finder, &function, step_row, &work) < 0 || work.end != WALK_ON)
