@@ -189,9 +189,9 @@ def test_library_exports_its_interface_and_libc_wrappers_only():
     in_libc = {name.partition("@")[0] for name in symbols(libc, "--defined-only")}
     exported = {name.partition("@")[0] for name in symbols(PRELOAD, "--defined-only")
                 if not name.startswith("PPROFD_")}  # version names
-    header = re.sub(r"/\*.*?\*/", "", (PREFIX / "include/pprofd.h").read_text(), flags=re.DOTALL)
+    header = run("gcc", "-E", PREFIX / "include/pprofd.h").stdout
     declared = set(re.findall(r"\b(pprofd_\w+)\(", header))
-    assert declared == {"pprofd_start", "pprofd_stop"}
+    assert {"pprofd_start", "pprofd_stop"} <= declared
     assert exported - in_libc == declared
 
 

@@ -51,5 +51,5 @@ def test_scenario(launch, toolchain, name):
     cold, warm = sample_scenario(host, name)
     if name == "unloaded":  # which keeps making its rules stale
         assert "same address" in host.stdout
-    else:
+    elif name != "realigned":  # whose rule is an expression, which only the collector evaluates
         assert warm > cold, "the second run should have found its rules in the cache"
