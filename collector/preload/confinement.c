@@ -124,6 +124,16 @@ static void before_seccomp(bool all_threads)
         library.agent->thread_confined(this_thread.slot);
 }
 
+/* libunwind tries this once as it starts, for a purpose that we have no use for, and systemd's
+ * usual filter for services kills a process that calls it. */
+EXPORT int mincore(void *start, size_t size, unsigned char *vector)
+{
+    if (!this_thread.own)
+        return REAL(mincore)(start, size, vector);
+    errno = ENOSYS;
+    return -1;
+}
+
 static long finish_raw(long result)
 {
     if (result >= 0 || result < -4095)
