@@ -16,7 +16,13 @@ agent_la_SOURCES = \
 	collector/agent/members.c collector/agent/members.h \
 	collector/agent/module.c \
 	collector/agent/parking.c collector/agent/parking.h \
+	collector/agent/reader.c collector/agent/reader.h \
 	collector/agent/server.c collector/agent/server.h \
 	collector/agent/wire.c collector/agent/wire.h
 agent_la_LIBADD = librequests.la libstore.la libsnapshot.la libsample.la libunwinder.la libbase.la
 agent_la_LDFLAGS = $(MODULE_LDFLAGS)
+
+pkglib_LTLIBRARIES += tables.la
+tables_la_SOURCES = collector/agent/reader_module.c
+tables_la_LIBADD = libtables.la
+tables_la_LDFLAGS = $(MODULE_LDFLAGS)

@@ -8,7 +8,7 @@
 #include "collector/agent/member.h"
 #include "collector/agent/members.h"
 #include "collector/agent/parking.h"
-#include "collector/agent/server.h"
+#include "collector/agent/reader.h"
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
 #include "collector/base/raw_syscall.h"
@@ -105,6 +105,7 @@ void collector_open_module(uint32_t number, bool or_image)
 
 void collector_open_files(void)
 {
+    reader_require();
     unwinder_refresh(&agent.collection.unwinder);
     collector_open_module(0, agent.role != ROLE_MEMBER);
 }
@@ -118,6 +119,7 @@ void collector_drop_inheritance(void)
 
 static void do_routine(int64_t now_ns)
 {
+    reader_require();
     collector.host_has_ended = census_take(&agent.collection) == 0;
     unwinder_refresh(&agent.collection.unwinder);
     collector.interval_ns = collector.records > 0

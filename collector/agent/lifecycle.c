@@ -5,6 +5,7 @@
 #include "collector/agent/leader.h"
 #include "collector/agent/member.h"
 #include "collector/agent/parking.h"
+#include "collector/agent/reader.h"
 #include "collector/agent/server.h"
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
@@ -110,8 +111,8 @@ static int open_unwinder(void)
     struct unwinder *const unwinder = &agent.collection.unwinder;
     if (!unwinder->space.cache)
         unwinder->space.cache = rule_cache_new();
-    unwinder->reader = table_reader_get();
-    if (!unwinder->space.cache || !unwinder->reader)
+    unwinder->reader = &reader_on_demand;
+    if (!unwinder->space.cache)
         return -ENOMEM;
     unwinder->space.modules = &agent.modules;
     unwinder->space.root = AT_FDCWD;
@@ -185,6 +186,9 @@ int lifecycle_start(const struct settings *settings, const struct agent_host *ho
         error = find_family();
     if (error < 0)
         return explain_errno(why, error, "cannot start");
+    error = agent.must_lead || !reader_can_wait() ? reader_load(why) : 0;
+    if (error < 0)
+        return error;
 
     /* A child samples from its first moment, until its leader says otherwise. */
     agent.demand = (struct demand){.hz[PROFILE_CPU] = agent.must_lead ? 0 : settings->hz};

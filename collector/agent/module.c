@@ -2,6 +2,7 @@
 #include "collector/agent/agent.h"
 #include "collector/agent/collector.h"
 #include "collector/agent/lifecycle.h"
+#include "collector/agent/reader.h"
 #include "collector/base/clock.h"
 #include "collector/base/raw_syscall.h"
 #include "collector/sample/handler.h"
@@ -72,6 +73,8 @@ static void library_loaded(bool may_wait)
 {
     static _Atomic int64_t paid_until_ns;
     registry.generation++;
+    /* The caller holds the loader's lock, which the collector may need. */
+    may_wait &= reader_is_loaded();
     const int64_t now_ns = may_wait ? monotonic_ns() : 0;
     if (!may_wait || paid_until_ns > now_ns + (int64_t)LOAD_BURST_NS * LOAD_TIME_DIVISOR)
         return;

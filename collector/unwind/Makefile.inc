@@ -6,10 +6,12 @@ libunwinder_la_SOURCES = \
 	collector/unwind/modules.c collector/unwind/modules.h \
 	collector/unwind/rule.h \
 	collector/unwind/rule_cache.c collector/unwind/rule_cache.h \
-	collector/unwind/tables.c collector/unwind/tables.h \
 	collector/unwind/unwinder.c collector/unwind/unwinder.h \
 	collector/unwind/unwinder_rules.c collector/unwind/unwinder_rules.h \
 	collector/unwind/walker.c collector/unwind/walker.h \
 	collector/unwind/x86_64.c collector/unwind/x86_64.h
-libunwinder_la_CPPFLAGS = $(AM_CPPFLAGS) $(UNWIND_CFLAGS)
-libunwinder_la_LIBADD = $(UNWIND_LIBS)
+
+noinst_LTLIBRARIES += libtables.la
+libtables_la_SOURCES = collector/unwind/tables.c collector/unwind/tables.h
+libtables_la_CPPFLAGS = $(AM_CPPFLAGS) $(UNWIND_CFLAGS)
+libtables_la_LIBADD = $(UNWIND_LIBS)

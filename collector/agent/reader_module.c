@@ -1,0 +1,6 @@
+#include "collector/agent/reader.h"
+
+const struct table_reader *pprofd_tables_module(void)
+{
+    return table_reader_get();
+}
