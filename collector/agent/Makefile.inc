@@ -24,5 +24,5 @@ agent_la_LDFLAGS = $(MODULE_LDFLAGS)
 
 pkglib_LTLIBRARIES += tables.la
 tables_la_SOURCES = collector/agent/reader_module.c
-tables_la_LIBADD = libtables.la
-tables_la_LDFLAGS = $(MODULE_LDFLAGS)
+tables_la_LIBADD = libtables.la libunwinder.la libbase.la
+tables_la_LDFLAGS = $(MODULE_LDFLAGS) -Wl,--gc-sections
