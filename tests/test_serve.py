@@ -7,6 +7,7 @@ import shutil
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -80,6 +81,19 @@ def test_labels_are_stable_across_a_restart(host):
     assert word_of(host, "shop") == "after"
     assert host.targets() == before
     assert len(list(host.directory.iterdir())) == 1
+
+
+def test_service_that_daemonizes_keeps_its_target(host):
+    parent = host.start("shop", "sh", "-c", 'read line; sleep 600 & read line')
+    before = host.targets()
+    parent.send("")
+    (child,) = wait_until(lambda: set(parent.family()) - {parent.pid})
+    wait_until(lambda: Path(f"/proc/{child}/comm").read_text() == "sleep\n")
+    parent.send("")
+    parent.wait()
+    wait_until(lambda: f"<td>{child}<" in host.daemon.get("/").text, "the child's pid")
+    assert host.targets() == before
+    assert host.daemon.metrics(target="shop")
 
 
 def test_services_of_one_name_are_told_apart(host):

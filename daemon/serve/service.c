@@ -61,15 +61,19 @@ static void find_user(struct service *service)
     make_printable(service->user);
 }
 
+static bool has_ended(pid_t pid)
+{
+    return pid < 0 || (pid > 0 && getsid(pid) < 0 && errno == ESRCH);
+}
+
 /* A scope, such as a login session, is left out: its name changes from one start to the next. */
 static void find_process(struct service *service, int connection_fd)
 {
-    struct ucred peer;
-    if (getsockopt(connection_fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0)
-        return;
-    service->pid = peer.pid;
+    struct ucred peer = {.pid = -1};
+    getsockopt(connection_fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    service->pid = has_ended(peer.pid) ? -1 : peer.pid;
     CLEANUP(free_pointer) char *unit = NULL;
-    if (peer.pid > 0 && sd_pid_get_unit(peer.pid, &unit) >= 0 && strrchr(unit, '.') &&
+    if (service->pid > 0 && sd_pid_get_unit(service->pid, &unit) >= 0 && strrchr(unit, '.') &&
         strcmp(strrchr(unit, '.'), ".service") == 0)
         snprintf(service->unit, sizeof service->unit, "%s", unit);
 }
@@ -77,26 +81,30 @@ static void find_process(struct service *service, int connection_fd)
 int service_examine(int directory_fd, const char *entry, const struct service *known,
                     struct service *service)
 {
-    struct service found = {0};
+    struct service found = {.pid = -1};
     if (runtime_dir_parse_entry(entry, found.name, sizeof found.name, &found.instance) < 0)
         return -EINVAL;
     CLEANUP(close_fd) const int pinned_fd = pin_socket(directory_fd, entry, &found.file);
     if (pinned_fd < 0)
         return pinned_fd;
-
-    /* A datagram shows that the socket lives without filling a stopped service's queue. */
     const bool is_known = known && is_same_file(&known->file, &found.file);
-    CLEANUP(close_fd) const int fd = connect_pinned(pinned_fd, is_known ? SOCK_DGRAM : SOCK_STREAM);
-    if (is_known && fd == -EPROTOTYPE) {
-        *service = *known;
-        return 0;
+    if (is_known)
+        found = *known;
+
+    /* A datagram shows that a stream socket lives without filling a stopped service's queue. Only
+     * a connection tells who listens, and that changes when a service daemonizes. */
+    const bool needs_process = has_ended(found.pid);
+    CLEANUP(close_fd)
+    const int fd = connect_pinned(pinned_fd, needs_process ? SOCK_STREAM : SOCK_DGRAM);
+    if (needs_process ? fd < 0 && fd != -EAGAIN : fd != -EPROTOTYPE)
+        return fd < 0 ? fd : -EPROTOTYPE;
+    if (needs_process)
+        find_process(&found, fd);
+    if (!is_known) {
+        snprintf(found.entry, sizeof found.entry, "%s", entry);
+        make_printable(found.name);
+        find_user(&found);
     }
-    if (is_known || (fd < 0 && fd != -EAGAIN))
-        return MINIMUM(fd, -1);
-    snprintf(found.entry, sizeof found.entry, "%s", entry);
-    make_printable(found.name);
-    find_user(&found);
-    find_process(&found, fd);
     *service = found;
     return 0;
 }

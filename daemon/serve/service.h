@@ -15,7 +15,7 @@ struct service {
     char name[SERVICE_NAME_MAX];
     int instance; /* tells apart a user's services of one name, from 1 */
     char user[USER_NAME_MAX];
-    pid_t pid;               /* 0 if unknown */
+    pid_t pid;               /* 0 if in another namespace, -1 if not known yet */
     char unit[NAME_MAX + 1]; /* its systemd service, or empty */
     bool holds_name;         /* see claims.h */
 };

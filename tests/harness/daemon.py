@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import socket
 import threading
 
@@ -33,7 +34,7 @@ class Host:
     def ps(self, **options):
         """The rows of `pprofd ps`."""
         lines = run(PPROFD, "ps", "--runtime-dir", self.directory, **options).stdout.splitlines()
-        return [dict(zip(lines[0].split(), line.split())) for line in lines[1:]]
+        return [dict(zip(lines[0].split(), re.split("  +", line))) for line in lines[1:]]
 
     def start(self, name, *command, flags=(), **options):
         """Starts a program with --listen daemon, and waits until it is listed."""
