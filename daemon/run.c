@@ -107,7 +107,8 @@ static int export_settings(const struct invocation *invocation, struct reason *w
     return error;
 }
 
-/* Opens the address and lets it go again, which also turns port 0 into a real one. */
+/* Binds the address and lets it go again, which also turns port 0 into a real one. It does not
+ * listen, since a client that is waiting for the port would connect and be reset. */
 static int try_settings(struct settings *settings, const char *program, struct reason *why)
 {
     char token[TOKEN_MAX];
@@ -116,7 +117,7 @@ static int try_settings(struct settings *settings, const char *program, struct r
         return error;
     if (settings->name[0] == '\0')
         snprintf(settings->name, sizeof settings->name, "%s", basename(program));
-    const int fd = settings_listen(settings, why);
+    const int fd = settings_bind(settings, why);
     if (fd == -EADDRINUSE) {
         const struct reason cause = *why;
         return explain(why, fd, "%s; choose another with --listen", cause.text);

@@ -124,6 +124,11 @@ def test_busy_port():
     assert f"127.0.0.1:{port}: Address already in use" in message
 
 
+def test_trying_the_port_lets_no_client_in():
+    calls = run("strace", "-e", "trace=bind,listen,execve", PPROFD, "run", *ANY_PORT, "true").stderr
+    assert re.findall(r"^(\w+)\(", calls, re.MULTILINE)[:3] == ["execve", "bind", "execve"]
+
+
 def test_unreadable_token_file(workdir):
     message = refusal("run", *ANY_PORT, "--token-file", workdir / "none", "true", status=1)
     assert f"token file {workdir}/none: No such file" in message

@@ -129,16 +129,20 @@ def test_fifty_services_scraped_while_some_fail(launch):
     entries = json.loads(host.daemon.get("/targets").body)
     assert sorted(entry["labels"]["service_name"] for entry in entries) == sorted(names)
     before = host.targets()
+    status = json.loads(host.daemon.get("status", target=names[0]).body)
+    served = {kind["route"] for kind in status["profiles"]}
+    plans = [plan for plan in PARCA + ALLOY if plan[0] in served]
+    print("scraping", plans)
     churn(host, 100)
     idle_descriptors = wait_until(lambda: len(found := resources.descriptors(host.daemon.pid)) < 16
                                   and len(found))
 
     stop = threading.Event()
-    with ThreadPoolExecutor(len(entries) * len(PARCA + ALLOY)) as pool:
+    with ThreadPoolExecutor(len(entries) * len(plans)) as pool:
         try:
             loops = [(entry["labels"]["service_name"],
                       pool.submit(scrape_loop, entry, plan, index / 10, stop))
-                     for index, entry in enumerate(entries) for plan in PARCA + ALLOY]
+                     for index, entry in enumerate(entries) for plan in plans]
             time.sleep(6)  # until every service has been scraped once, and has profiles open
             for index in stopped:
                 os.kill(services[index].pid, signal.SIGSTOP)

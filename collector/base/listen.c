@@ -172,22 +172,39 @@ static int bind_address(int fd, const struct listen_address *address)
     return 0;
 }
 
-int listen_open(struct listen_address *address, struct reason *why)
+static int explain_failure(const struct listen_address *address, int error, struct reason *why)
 {
     char text[LISTEN_TEXT_MAX];
     listen_address_format(address, text);
+    const char *path = listen_address_path(address);
+    struct stat status;
+    if (error == -EADDRINUSE && path && lstat(path, &status) == 0 && !S_ISSOCK(status.st_mode))
+        return explain(why, -EEXIST, "cannot listen on %s: it exists and is not a socket", text);
+    return explain_errno(why, error, "cannot listen on %s", text);
+}
+
+int listen_bind(struct listen_address *address, struct reason *why)
+{
     CLEANUP(close_fd)
     int fd = socket(address->socket.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    const char *path = listen_address_path(address);
-    if (fd < 0 || bind_address(fd, address) < 0 || listen(fd, SOMAXCONN) < 0) {
-        const int error = -errno;
-        struct stat status;
-        if (error == -EADDRINUSE && path && lstat(path, &status) == 0 && !S_ISSOCK(status.st_mode))
-            return explain(why, -EEXIST, "cannot listen on %s: it exists and is not a socket",
-                           text);
-        return explain_errno(why, error, "cannot listen on %s", text);
-    }
-    if (!path)
+    if (fd < 0 || bind_address(fd, address) < 0)
+        return explain_failure(address, -errno, why);
+    if (!listen_address_path(address))
         getsockname(fd, (struct sockaddr *)&address->socket, &address->size);
     return take_fd(&fd);
+}
+
+int listen_begin(int fd, const struct listen_address *address, struct reason *why)
+{
+    if (fd < 0 || listen(fd, SOMAXCONN) == 0)
+        return fd;
+    const int error = explain_failure(address, -errno, why);
+    close(fd);
+    listen_remove(address);
+    return error;
+}
+
+int listen_open(struct listen_address *address, struct reason *why)
+{
+    return listen_begin(listen_bind(address, why), address, why);
 }

@@ -23,6 +23,10 @@ bool listen_address_is_local(const struct listen_address *address);
  * touching the umask, and replaces a dead socket but nothing else. For port 0, `address` is
  * updated to the port that the kernel chose. */
 int listen_open(struct listen_address *address, struct reason *why);
+/* Its two steps. No client can connect before the second, which takes the first's result, even a
+ * failure, and returns it, or closes the socket and fails. */
+int listen_bind(struct listen_address *address, struct reason *why);
+int listen_begin(int fd, const struct listen_address *address, struct reason *why);
 /* Removes a Unix socket's file if nothing listens there any more. */
 void listen_remove(const struct listen_address *address);
 /* The path of a Unix socket, or null for any other address. */

@@ -32,8 +32,8 @@ static int instance_for_try(int try)
     return (int)(random % INSTANCE_MAX) + 1;
 }
 
-static int listen_as(const char *directory, const char *name, int instance,
-                     struct listen_address *address, struct reason *why)
+static int bind_as(const char *directory, const char *name, int instance,
+                   struct listen_address *address, struct reason *why)
 {
     char entry[NAME_MAX + 1];
     snprintf(entry, sizeof entry, "%s.%u.%d.sock", name, geteuid(), instance);
@@ -42,11 +42,11 @@ static int listen_as(const char *directory, const char *name, int instance,
     char text[PATH_MAX];
     snprintf(text, sizeof text, "unix:%s/%s", directory, entry);
     const int error = listen_address_parse(text, address, why);
-    return error ? error : listen_open(address, why);
+    return error ? error : listen_bind(address, why);
 }
 
-int runtime_dir_listen(const char *directory, const char *name, struct listen_address *address,
-                       struct reason *why)
+int runtime_dir_bind(const char *directory, const char *name, struct listen_address *address,
+                     struct reason *why)
 {
     const int error = runtime_dir_create(directory, why);
     if (error)
@@ -54,7 +54,7 @@ int runtime_dir_listen(const char *directory, const char *name, struct listen_ad
     struct listen_address chosen;
     int fd = -EADDRINUSE;
     for (int try = 1; try <= ORDERED_INSTANCES + RANDOM_TRIES; try++) {
-        fd = listen_as(directory, name, instance_for_try(try), &chosen, why);
+        fd = bind_as(directory, name, instance_for_try(try), &chosen, why);
         if (fd != -EADDRINUSE && fd != -EEXIST)
             break;
     }

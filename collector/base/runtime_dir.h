@@ -13,8 +13,8 @@
 
 /* Creates the directory unless it exists. */
 int runtime_dir_create(const char *directory, struct reason *why);
-/* As listen_open, for a new socket of the service `name`, which `address` is set to. */
-int runtime_dir_listen(const char *directory, const char *name, struct listen_address *address,
-                       struct reason *why);
+/* As listen_bind, for a new socket of the service `name`, which `address` is set to. */
+int runtime_dir_bind(const char *directory, const char *name, struct listen_address *address,
+                     struct reason *why);
 /* Takes a socket's file name apart, or fails with -EINVAL. */
 int runtime_dir_parse_entry(const char *entry, char *name, size_t name_size, int *instance);

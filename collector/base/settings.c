@@ -216,11 +216,16 @@ int settings_read_token(const struct settings *settings, char token[TOKEN_MAX], 
     return 0;
 }
 
-int settings_listen(struct settings *settings, struct reason *why)
+int settings_bind(struct settings *settings, struct reason *why)
 {
     if (!settings->use_daemon)
-        return listen_open(&settings->listen, why);
+        return listen_bind(&settings->listen, why);
     if (settings->name[0] == '\0')
         snprintf(settings->name, sizeof settings->name, "%s", program_invocation_short_name);
-    return runtime_dir_listen(settings->runtime_dir, settings->name, &settings->listen, why);
+    return runtime_dir_bind(settings->runtime_dir, settings->name, &settings->listen, why);
+}
+
+int settings_listen(struct settings *settings, struct reason *why)
+{
+    return listen_begin(settings_bind(settings, why), &settings->listen, why);
 }

@@ -44,6 +44,8 @@ int settings_read_token(const struct settings *settings, char token[TOKEN_MAX], 
 /* As listen_open, for any kind of address. `settings->listen` is then the address in use. It can
  * be called again once that socket is closed, and takes the same address if it is still free. */
 int settings_listen(struct settings *settings, struct reason *why);
+/* The same, as far as listen_bind. */
+int settings_bind(struct settings *settings, struct reason *why);
 /* Applies one setting's variable, as settings_from_environment does. */
 int settings_from_variable(struct settings *settings, const struct setting *setting,
                            struct reason *why);

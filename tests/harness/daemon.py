@@ -42,9 +42,8 @@ class Host:
                                   flags=["--runtime-dir", self.directory, "--name", name, *flags])
 
         def listed():
-            # The command's trial of the socket is over once it has printed the URL.
             pids = {str(process.pid), *map(str, process.family())}
-            return "profiles at" in process.stderr and pids & {row["PID"] for row in self.ps()}
+            return pids & {row["PID"] for row in self.ps()}
         process.wait_for(listed, f"{name} to be listed")
         return process
 
