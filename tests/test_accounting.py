@@ -119,6 +119,7 @@ def test_endlessly_varied_stacks_stay_under_the_cap_with_exact_totals(launch):
     host = start_load(launch, "--hz", 1000)
     limit = host.metrics()["pprofd_store_limit_bytes"]
     memory = resources.private_bytes(host.pid)
+    holder = host.begin(seconds=300)  # whose stacks cannot be evicted, as the history's can
     deadline = time.monotonic() + 180
     while not host.metrics()["pprofd_store_overflows_total"]:
         assert time.monotonic() < deadline, "the load should have filled the store"
@@ -127,3 +128,4 @@ def test_endlessly_varied_stacks_stay_under_the_cap_with_exact_totals(launch):
     profile, used = measure(host, "varied", 3)
     assert profile.total() / 1e9 == pytest.approx(used, rel=0.03), profile.describe()
     assert host.metrics()["pprofd_store_bytes"] <= limit
+    holder.connection.close()
