@@ -1,0 +1,116 @@
+// The page against tests/programs/page_host.c under the profiler. tests/test_page.py starts it,
+// and passes its address, its token, and the seconds in which it was busy and quiet.
+
+import assert from "node:assert/strict";
+import { request } from "node:http";
+import { after, test } from "node:test";
+import {
+  clickPointer,
+  colorAt,
+  dragSeconds,
+  fragmentOf,
+  launchBrowser,
+  open,
+  pointAt,
+  pointAtFunction,
+  searchFor,
+  tableOf,
+  textOf,
+  waitForGraph,
+  waitForText,
+} from "./browser.js";
+import { listen } from "./canned.js";
+
+const { url, token, spike, quiet, download } = JSON.parse(process.env.PPROFD_PAGE);
+const FUNCTION_NAME = "<img src=x onerror=alert(1)>";
+const THREAD_NAME = "<b>ticks</b>";
+const httpCredentials = { username: "anyone", password: token };
+
+const browser = await launchBrowser();
+after(() => browser.close());
+
+async function openGraph(t, fragment = "") {
+  const page = await open(t, browser, `${url}ui${fragment}`, { httpCredentials });
+  await waitForGraph(page);
+  return page;
+}
+
+test("drag across a spike, zoom, search, compare, download and come back", async (t) => {
+  const page = await openGraph(t);
+  await dragSeconds(page, ...spike);
+  await waitForGraph(page);
+  assert.equal((await fragmentOf(page)).get("range"), spike.join("-"));
+  await page.getByLabel("Thread", { exact: true }).selectOption({ index: 1 });
+  assert.ok(parseFloat(await searchFor(page, "SPIKE")) >= 95);
+
+  const depth = await pointAtFunction(page, "spike", 0.3);
+  assert.match(await textOf(page, "#tooltip"), /page_host\.c:\d+/);
+  await clickPointer(page);
+  assert.equal(await textOf(page, "#breadcrumbs [aria-current]"), "spike");
+  await page.fill("#search", "");
+  await page.getByLabel("Thread", { exact: true }).selectOption("All");
+
+  await page.click("#compare");
+  await dragSeconds(page, ...quiet);
+  await waitForText(page, "#total", /\+.* on the baseline/);
+  const { red, blue } = await colorAt(page, depth, 0.5);
+  assert.ok(red - blue > 60);
+
+  const [file] = await Promise.all([page.waitForEvent("download"), page.click("#download")]);
+  assert.match(file.suggestedFilename(), /-profile-\d{8}T\d{6}Z\.pb\.gz$/);
+  await file.saveAs(download);
+
+  const restored = await openGraph(t, new URL(page.url()).hash);
+  assert.equal(await textOf(restored, "main"), await textOf(page, "main"));
+  assert.equal(await pointAt(restored, depth, 0.9), "spike");
+});
+
+test("record, with markup in the names of a function and a thread", async (t) => {
+  const page = await openGraph(t);
+  await page.selectOption("#seconds", "1");
+  await page.click("#record");
+  await waitForText(page, "#selection-label", "1 s recorded at");
+  await page.click("#all-history");
+  await waitForText(page, "#selection-label", "–");
+  const threads = page.getByLabel("Thread", { exact: true });
+  await threads.selectOption(await threads.locator("option", { hasText: THREAD_NAME }).innerText());
+  await pointAtFunction(page, FUNCTION_NAME, 0.3);
+  assert.ok((await tableOf(page)).some(([name]) => name === FUNCTION_NAME));
+  assert.equal(await page.locator("b, img[src=x]").count(), 0);
+});
+
+test("every kind that is listed shows a profile or says why not", async (t) => {
+  const page = await openGraph(t);
+  await page.selectOption("#seconds", "1");
+  for (const tab of await page.locator("#kinds button").all()) {
+    await tab.click();
+    if (await page.isVisible("text=Start recording")) await page.click("text=Start recording");
+    const explained = page.locator("#notice:visible", { hasText: /switched off|No samples/ });
+    await page.locator("#flames-canvas:visible").or(explained).waitFor();
+  }
+});
+
+test("behind a path prefix, with the token in the address", async (t) => {
+  const prefix = "/tools/app";
+  const proxy = await listen((incoming, outgoing) => {
+    if (!incoming.url.startsWith(`${prefix}/`)) return outgoing.writeHead(404).end();
+    const { headers } = incoming;
+    request(new URL(incoming.url.slice(prefix.length), url), { headers }, (answer) =>
+      answer.pipe(outgoing.writeHead(answer.statusCode, answer.headers)),
+    ).end();
+  });
+  t.after(proxy.close);
+  const address = `${proxy.origin.replace("//", `//anyone:${token}@`)}${prefix}/debug/pprof/`;
+  const page = await open(t, browser, address);
+  await waitForText(page, "#command-line", "page_host");
+  const commands = await textOf(page, "#commands");
+  assert.ok(commands.includes(`${proxy.origin}${prefix}/debug/pprof/profile?`));
+  assert.ok(!commands.includes(token));
+  await page.click("text=Open the flame graph");
+  await waitForGraph(page);
+
+  const direct = await open(t, browser, `${address}ui`);
+  await waitForGraph(direct);
+  await direct.click("#invert");
+  assert.ok((await fragmentOf(direct)).has("inverted"));
+});

@@ -1,0 +1,72 @@
+"""The index and the flame-graph page. The tests in a browser are in tests/browser/."""
+
+import fcntl
+import json
+import os
+import subprocess
+
+import pytest
+
+from harness import ROOT, Profile, build, run, wait_until
+
+AS_BROWSER = {"Accept": "text/html"}
+TOKEN = "open-sesame"
+
+
+@pytest.fixture(scope="module")
+def in_browser():
+    """Runs a file of tests/browser/, with the npm packages that it needs."""
+    installed = ROOT / "node_modules/.package-lock.json"
+    with open(ROOT / "package-lock.json") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not installed.exists() or installed.stat().st_mtime < os.stat(lock.name).st_mtime:
+            run("npm", "--prefix", ROOT, "ci", "--no-audit", "--no-fund")
+
+    def run_file(name, **settings):
+        environment = os.environ | {"PPROFD_PAGE": json.dumps(settings)}
+        subprocess.run(["node", "--test", ROOT / "tests/browser" / name], env=environment,
+                       check=True)
+
+    return run_file
+
+
+def test_every_file_is_served_under_a_strict_policy(launch):
+    host = launch.run("sleep", "600")
+    types = {".css": "text/css", ".html": "text/html", ".js": "text/javascript",
+             ".svg": "image/svg+xml"}
+    files = [path for path in (ROOT / "web/ui").iterdir() if path.suffix in types]
+    assert files
+    for path in files:
+        route = {"index.html": "", "explorer.html": "ui"}.get(path.name, f"ui/{path.name}")
+        response = host.get(route, headers=AS_BROWSER)
+        assert response.body == path.read_bytes(), path.name
+        assert response.headers.get_content_type() == types[path.suffix]
+        policy = response.headers["Content-Security-Policy"]
+        assert "default-src" in policy and "unsafe" not in policy and "*" not in policy
+    assert host.get("ui/Makefile.inc").status == 404
+    assert 'href="profile"' in host.get("", headers=AS_BROWSER).text
+
+
+def test_with_made_up_profiles(in_browser):
+    in_browser("canned.test.js")
+
+
+def test_with_a_live_program(launch, workdir, in_browser):
+    (workdir / "token").write_text(TOKEN)
+    host = launch.run(build("page_host.c", "-pthread"), flags=["--token-file", workdir / "token"])
+    host.send("")
+    spike = [int(second) for second in host.wait_for_output(r"from (\d+) to (\d+)").groups()]
+    quiet = [spike[1] + 1, spike[1] + 3]
+    headers = {"Authorization": f"Bearer {TOKEN}"}
+
+    def history_end():
+        timeline = json.loads(host.get("timeline", headers=headers).text)
+        return timeline["start"] + len(timeline["cpu_ns"])
+
+    wait_until(lambda: history_end() >= quiet[1])
+    download = workdir / "download.pb.gz"
+    in_browser("live.test.js", url=host.url(), token=TOKEN, spike=spike, quiet=quiet,
+               download=str(download))
+
+    expected = host.profile(headers=headers, **{"from": spike[0], "to": spike[1]})
+    assert Profile(download.read_bytes(), full=True).total("spike") == expected.total("spike") > 0
