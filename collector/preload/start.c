@@ -194,6 +194,7 @@ __attribute__((constructor)) static void on_load(void)
     find_modules();
     threads_count_self();
     const char *const listen = secure_getenv("PPROFD_LISTEN");
-    if (listen && listen[strspn(listen, " \t\r\n")])
-        start(NULL, true);
+    /* A failure is reported once, and not again by every descendant. */
+    if (listen && listen[strspn(listen, " \t\r\n")] && start(NULL, true) < 0)
+        REAL(setenv)("PPROFD_LISTEN", "", 1);
 }

@@ -267,7 +267,8 @@ bool capture_stack(struct thread *thread, const stack_t *alternate)
     walk->stack = &space->stack.view;
     walk->addresses = space->addresses;
     walk->count = 0;
-    space->record.end = (uint8_t)walker_run(walk, registry.cache, space->record.generation);
+    space->record.end =
+        (uint8_t)walker_run(walk, registry.cache, &space->memo, space->record.generation);
     space->record.count = (uint16_t)walk->count;
     return queue_and_end(thread);
 }

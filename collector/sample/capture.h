@@ -49,6 +49,7 @@ struct capture_space {
     struct live_stack stack;
     struct walk walk;
     struct record record;
+    struct rule_memo memo;
     uint64_t addresses[STACK_FRAMES_MAX];
     uint64_t fetched[FETCH_BYTES / sizeof(uint64_t)];
 };

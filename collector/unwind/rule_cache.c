@@ -92,6 +92,8 @@ void rule_cache_forget(struct rule_cache *cache, uint64_t start, uint64_t limit)
             fill(cache->pieces[(uint16_t)entry], MAXIMUM(start, first),
                  MINIMUM(limit, first + PIECE_BYTES), 0);
     }
+    /* So that threads drop their copies of what was there. */
+    atomic_fetch_add_explicit(&cache->version, 2, memory_order_acq_rel);
 }
 
 void rule_cache_set_generated(struct rule_cache *cache, const uint64_t *bounds, uint32_t count)

@@ -16,6 +16,7 @@ enum {
     PIECE_BYTES = 1 << PIECE_BITS,
     PIECES_MAX = 1 << 13, /* 2 MiB of code, in 4 MiB */
     PIECE_SLOT_BITS = 14,
+    SLOTS_PER_LINE = 8,
     RULES_MAX = 1 << 13,
     GENERATED_RANGES_MAX = 256,
 };
@@ -37,7 +38,7 @@ struct rule_cache {
     struct rule rules[RULES_MAX];
     uint16_t rule_slots[RULES_MAX * 2];
     /* (address >> PIECE_BITS) << 16 | the piece's number. Piece 0 and rule 0 are unknown. */
-    _Atomic uint64_t piece_slots[1 << PIECE_SLOT_BITS];
+    _Alignas(64) _Atomic uint64_t piece_slots[1 << PIECE_SLOT_BITS];
     _Atomic uint16_t pieces[PIECES_MAX][PIECE_BYTES];
 };
 
@@ -54,8 +55,10 @@ void rule_cache_set_generated(struct rule_cache *cache, const uint64_t *bounds, 
 static inline uint32_t rule_cache_slot(const struct rule_cache *cache, uint64_t key,
                                        uint64_t *entry)
 {
-    uint32_t slot = (uint32_t)(key * 0x9e3779b97f4a7c15U >> (64 - PIECE_SLOT_BITS));
-    for (;; slot = (slot + 1) % COUNT_OF(cache->piece_slots)) {
+    /* Neighbouring pieces share a cache line. The odd step reaches every slot. */
+    const uint64_t line = key / SLOTS_PER_LINE * 0x9e3779b97f4a7c15U >> (64 - PIECE_SLOT_BITS);
+    uint32_t slot = (uint32_t)(line / SLOTS_PER_LINE * SLOTS_PER_LINE + key % SLOTS_PER_LINE);
+    for (;; slot = (slot + SLOTS_PER_LINE + 1) % COUNT_OF(cache->piece_slots)) {
         *entry = atomic_load_explicit(&cache->piece_slots[slot], memory_order_acquire);
         if (LIKELY(*entry >> 16 == key) || *entry == 0)
             return slot;

@@ -112,14 +112,49 @@ int walker_step(struct walk *walk, const struct rule *rule)
 /* An ordinary frame saves its registers within this distance below its address. */
 enum { NEAR_BYTES = 128 };
 
+enum { PREFETCH_BYTES = 512, CACHE_LINE_BYTES = 64 };
+
+#define NO_ADDRESS (UINT64_C(1) << 63)
+
 static inline bool is_near(int16_t offset)
 {
     return (uint16_t)(offset + NEAR_BYTES) <= NEAR_BYTES;
 }
 
+static inline struct memo_entry *memo_at(struct rule_memo *memo, uint64_t sp)
+{
+    return &memo->entries[sp / sizeof(struct memo_entry) % MEMO_ENTRIES];
+}
+
+/* False if the frame is not an ordinary one. */
+static inline bool memorize(struct memo_entry *entry, const struct rule_cache *cache,
+                            uint64_t address)
+{
+    const struct rule *const rule = rule_cache_find(cache, address);
+    if (rule->kind != RULE_FRAME || rule->base == REGISTER_EXTRA ||
+        rule->return_offset == SAVED_UNCHANGED || !is_near(rule->return_offset) ||
+        !is_near(rule->fp_offset) || !is_near(rule->extra_offset))
+        return false;
+    *entry = (struct memo_entry){address,
+                                 rule->frame_offset,
+                                 (int8_t)rule->return_offset,
+                                 (int8_t)rule->fp_offset,
+                                 (int8_t)rule->extra_offset,
+                                 rule->base == REGISTER_FP};
+    return true;
+}
+
+static void forget_memo(struct rule_memo *memo, uint32_t version)
+{
+    for (size_t i = 0; i < MEMO_ENTRIES; i++)
+        memo->entries[i].address = NO_ADDRESS;
+    memo->version = version;
+}
+
 /* Most of a sample's cost is here: step_by_table for the common frame, with everything in
  * registers and one bounds check. It stops before any frame that needs more care. */
-READS_ANY_STACK static void run_ordinary_frames(struct walk *walk, const struct rule_cache *cache)
+READS_ANY_STACK static void run_ordinary_frames(struct walk *walk, const struct rule_cache *cache,
+                                                struct rule_memo *memo)
 {
     const struct stack_view *const stack = walk->stack;
     if (stack->size < NEAR_BYTES + sizeof(uint64_t))
@@ -131,15 +166,18 @@ READS_ANY_STACK static void run_ordinary_frames(struct walk *walk, const struct 
     uint64_t sp = values[REGISTER_SP], fp = values[REGISTER_FP], extra = values[REGISTER_EXTRA];
     uint64_t address = cursor_address(&walk->cursor);
     uint32_t count = walk->count;
+    uint64_t *const addresses = walk->addresses;
 
+    for (uint64_t ahead = 0; ahead < PREFETCH_BYTES; ahead += CACHE_LINE_BYTES)
+        __builtin_prefetch(memo_at(memo, sp + ahead));
     while (count < STACK_FRAMES_MAX) {
-        const struct rule *const rule = rule_cache_find(cache, address);
-        const uint64_t base = LIKELY(rule->base == REGISTER_SP) ? sp : fp;
-        const uint64_t frame = base + (uint64_t)rule->frame_offset;
-        if (rule->kind != RULE_FRAME || rule->base == REGISTER_EXTRA || frame <= sp ||
-            frame - lowest > span || rule->return_offset == SAVED_UNCHANGED ||
-            !is_near(rule->return_offset) || !is_near(rule->fp_offset) ||
-            !is_near(rule->extra_offset))
+        struct memo_entry *const rule = memo_at(memo, sp);
+        __builtin_prefetch(memo_at(memo, sp + PREFETCH_BYTES));
+        __builtin_prefetch(memo_at(memo, sp + PREFETCH_BYTES + CACHE_LINE_BYTES));
+        if (UNLIKELY(rule->address != address) && !memorize(rule, cache, address))
+            break;
+        const uint64_t frame = (UNLIKELY(rule->by_fp) ? fp : sp) + (uint64_t)rule->frame_offset;
+        if (frame <= sp || frame - lowest > span)
             break;
         const uint8_t *const saved = (const uint8_t *)(frame + shift);
         const uint64_t caller = *(const unaligned_word *)(saved + rule->return_offset);
@@ -149,7 +187,7 @@ READS_ANY_STACK static void run_ordinary_frames(struct walk *walk, const struct 
             fp = *(const unaligned_word *)(saved + rule->fp_offset);
         if (rule->extra_offset != SAVED_UNCHANGED)
             extra = *(const unaligned_word *)(saved + rule->extra_offset);
-        walk->addresses[count++] = address;
+        addresses[count++] = address;
         address = arch_code_address(caller) - 1;
         sp = frame;
     }
@@ -163,18 +201,21 @@ READS_ANY_STACK static void run_ordinary_frames(struct walk *walk, const struct 
     values[REGISTER_EXTRA] = extra;
 }
 
-int walker_run(struct walk *walk, const struct rule_cache *cache, uint32_t generation)
+int walker_run(struct walk *walk, const struct rule_cache *cache, struct rule_memo *memo,
+               uint32_t generation)
 {
     static const struct rule by_frame_pointer = {.kind = RULE_FRAME_POINTER};
     const uint32_t version = atomic_load_explicit(&cache->version, memory_order_acquire);
     if (version % 2 || atomic_load_explicit(&cache->generation, memory_order_acquire) != generation)
         return WALK_MISS;
 
+    if (UNLIKELY(memo->version != version))
+        forget_memo(memo, version);
     const struct cursor first = walk->cursor;
     const uint32_t first_count = walk->count;
     int end;
     do {
-        run_ordinary_frames(walk, cache);
+        run_ordinary_frames(walk, cache, memo);
         const uint64_t address = cursor_address(&walk->cursor);
         const struct rule *rule = rule_cache_find(cache, address);
         if (rule->kind == RULE_UNKNOWN && rule_cache_is_generated(cache, address))

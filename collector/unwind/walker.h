@@ -25,6 +25,26 @@ struct cursor {
     bool guessed;     /* reached by frame pointer */
 };
 
+/* An ordinary frame: based on the stack or frame pointer, with its registers saved nearby. */
+struct memo_entry {
+    uint64_t address;
+    int32_t frame_offset;
+    int8_t return_offset;
+    int8_t fp_offset;
+    int8_t extra_offset;
+    bool by_fp;
+};
+
+enum { MEMO_ENTRIES = 256 };
+
+/* The rules that one thread used last, each at its frame's place on the stack. Samples are far
+ * apart, so the processor's caches are cold, and most of a walk is spent waiting for memory. A
+ * thread's outer frames seldom change, and here they are read in order, from one page. */
+struct rule_memo {
+    uint32_t version; /* the cache's, that the entries are from */
+    struct memo_entry entries[MEMO_ENTRIES];
+};
+
 struct walk {
     struct cursor cursor;
     struct stack_view *stack;
@@ -46,4 +66,5 @@ bool stack_view_read(struct stack_view *view, uint64_t address, uint64_t *word);
 int walker_step(struct walk *walk, const struct rule *rule);
 
 /* Walks as far as the cache leads. `generation` is the loader's, now. Never returns WALK_ON. */
-int walker_run(struct walk *walk, const struct rule_cache *cache, uint32_t generation);
+int walker_run(struct walk *walk, const struct rule_cache *cache, struct rule_memo *memo,
+               uint32_t generation);
