@@ -2,7 +2,9 @@ noinst_LTLIBRARIES += libunwinder.la
 libunwinder_la_SOURCES = \
 	collector/unwind/address_space.c collector/unwind/address_space.h \
 	collector/unwind/arch.h \
+	collector/unwind/elf_file.c collector/unwind/elf_file.h \
 	collector/unwind/elf_layout.c collector/unwind/elf_layout.h \
+	collector/unwind/loose_tables.c collector/unwind/loose_tables.h \
 	collector/unwind/modules.c collector/unwind/modules.h \
 	collector/unwind/rule.h \
 	collector/unwind/rule_cache.c collector/unwind/rule_cache.h \

@@ -1,6 +1,7 @@
 #include "collector/unwind/address_space.h"
 
 #include "collector/base/clock.h"
+#include "collector/unwind/elf_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -82,6 +83,22 @@ static void name_anonymous(const struct mapping *mapping, struct module_info *in
                    name[0] == '/' ? strrchr(name, '/') + 1 : name);
 }
 
+/* A static executable has no .eh_frame_hdr, unless its linker was asked for one. */
+static void add_loose_tables(struct address_space *space, const struct placement *placement, int fd)
+{
+    struct elf_file file;
+    Elf64_Shdr header;
+    CLEANUP(buffer_free) struct buffer bytes = {0};
+    if (!elf_file_open(&file, fd) || !elf_file_section_named(&file, ".eh_frame", &header) ||
+        header.sh_size == 0 || header.sh_size > LOOSE_TABLES_BYTES_MAX ||
+        !buffer_extend(&bytes, header.sh_size) ||
+        !elf_file_read(&file, header.sh_offset, bytes.data, bytes.size))
+        return;
+    const struct eh_frame_section section = {bytes.data, bytes.size, header.sh_addr,
+                                             .bias = placement->bias};
+    loose_tables_add(&space->loose_tables, &section, placement->start);
+}
+
 static struct placement place(struct address_space *space, const struct mapping *mapping,
                               uint64_t header_address)
 {
@@ -106,6 +123,8 @@ static struct placement place(struct address_space *space, const struct mapping 
         if (fd < 0 || !file_identity_read(fd, &identity))
             identity.size = (int64_t)(info.build_id_size ? 0 : mapping->inode);
     }
+    if (placement.is_elf && !placement.layout.eh_frame_header)
+        add_loose_tables(space, &placement, fd);
     placement.module = modules_acquire(space->modules, &info, &identity, fd);
     if (placement.module)
         modules_get(space->modules, placement.module)->own = true;
@@ -140,6 +159,8 @@ static void depart(struct address_space *space, struct placement placement)
 {
     if (placement.is_elf)
         rule_cache_forget(space->cache, placement.start, placement.limit);
+    if (placement.is_elf && !placement.layout.eh_frame_header)
+        loose_tables_remove(&space->loose_tables, placement.start);
     if (BUFFER_COUNT(&space->departed, struct placement) == DEPARTED_MAX) {
         modules_release(space->modules, ((const struct placement *)space->departed.data)->module);
         buffer_remove(&space->departed, 0, sizeof placement);
@@ -169,7 +190,7 @@ static void publish(const struct address_space *space)
     size_t count = 0;
     const struct placement *const placements = space->placements.data;
     for (size_t i = 0; i < BUFFER_COUNT(&space->placements, struct placement); i++) {
-        if (placements[i].is_elf)
+        if (placements[i].is_elf || space->generated_has_tables)
             continue;
         if (count > 0 && bounds[count - 1] == placements[i].start) {
             bounds[count - 1] = placements[i].limit;
@@ -181,6 +202,15 @@ static void publish(const struct address_space *space)
     rule_cache_set_generated(space->cache, bounds, (uint32_t)count / 2);
     /* Release: whoever sees this generation no longer finds the rules of what has gone. */
     atomic_store_explicit(&space->cache->generation, space->generation, memory_order_release);
+}
+
+void address_space_set_generated_has_tables(struct address_space *space, bool has_tables)
+{
+    if (space->generated_has_tables == has_tables)
+        return;
+    space->generated_has_tables = has_tables;
+    if (space->scanned_ns != 0)
+        publish(space);
 }
 
 static void merge(struct address_space *space, char *text, uint32_t generation)
@@ -271,5 +301,6 @@ void address_space_free(struct address_space *space)
 {
     release_all(space, &space->placements);
     release_all(space, &space->departed);
+    loose_tables_free(&space->loose_tables);
     space->scanned_ns = 0;
 }

@@ -7,6 +7,7 @@
 
 #include "collector/base/proc.h"
 #include "collector/unwind/elf_layout.h"
+#include "collector/unwind/loose_tables.h"
 #include "collector/unwind/modules.h"
 #include "collector/unwind/rule_cache.h"
 
@@ -40,10 +41,14 @@ struct address_space {
     uint32_t generation;      /* at the last scan */
     int64_t scanned_ns;       /* when that began; 0 before the first */
     int64_t scan_cost_ns;
+    struct loose_tables loose_tables; /* a placement's are owned by its `start` */
+    bool generated_has_tables;        /* or may have, so handlers leave it to the unwinder */
 };
 
 /* Brings the placements, and the rule cache, up to `generation`, which was read just before. */
 int address_space_scan(struct address_space *space, uint32_t generation);
+
+void address_space_set_generated_has_tables(struct address_space *space, bool has_tables);
 
 /* What was at an address in a generation no later than the last scan's, or null. Valid until the
  * next scan. */

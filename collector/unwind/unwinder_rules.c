@@ -78,7 +78,7 @@ static bool read_word(void *context, uint64_t address, uint64_t *word)
     return unwinder_read(source->unwinder, source->placement, address, word, sizeof *word);
 }
 
-static struct unwind_tables find_tables(struct table_source *source)
+static struct unwind_tables find_tables(struct table_source *source, uint64_t address)
 {
     const struct placement *const placement = source->placement;
     struct unwind_tables tables = {
@@ -95,6 +95,8 @@ static struct unwind_tables find_tables(struct table_source *source)
         header.table_encoding == ENCODING_DATAREL_SDATA4) {
         tables.search_table = tables.search_base + sizeof header;
         tables.search_count = header.count;
+    } else if (!placement->gone || !placement->is_elf) {
+        loose_tables_find(&source->unwinder->space.loose_tables, address, &tables);
     }
     return tables;
 }
@@ -103,7 +105,8 @@ static void teach(const struct table_source *source, uint64_t start, uint64_t li
                   const struct rule *rule)
 {
     const struct placement *const placement = source->placement;
-    if (placement->gone)
+    /* Generated code can be replaced at any moment, with no new generation to say so. */
+    if (placement->gone || !placement->is_elf)
         return;
     rule_cache_add(source->unwinder->space.cache, MAXIMUM(start, placement->start),
                    MINIMUM(limit, placement->limit), rule);
@@ -123,7 +126,7 @@ static void receive_rule(void *context, uint64_t start, uint64_t limit, const st
 
 static int learn(struct table_source *source, uint64_t address)
 {
-    const struct unwind_tables tables = find_tables(source);
+    const struct unwind_tables tables = find_tables(source, address);
     source->first = UINT64_MAX;
     return source->unwinder->reader->learn(&tables, address, receive_rule, source);
 }
@@ -136,7 +139,8 @@ static struct rule rule_without_table(struct table_source *source, bool interrup
     if (interrupted) {
         if (unwinder_read(source->unwinder, source->placement, address, code, sizeof code))
             arch_guess_rule(code, &rule);
-    } else if (learn(source, address + 1) == 0 && source->first == address + 1) {
+    } else if (source->placement->is_elf && learn(source, address + 1) == 0 &&
+               source->first == address + 1) {
         /* A function's first instruction follows no call: makecontext planted it. */
         rule.kind = RULE_ENTRY;
     }
@@ -152,7 +156,8 @@ struct rule unwinder_rule(struct unwinder *unwinder, const struct placement *pla
     if (source.rule.kind != RULE_UNKNOWN && source.rule.kind != RULE_IRREGULAR)
         return source.rule;
     if (!placement->is_elf)
-        return (struct rule){.kind = RULE_FRAME_POINTER};
+        return learn(&source, address) == -ENOENT ? rule_without_table(&source, interrupted)
+                                                  : source.rule;
 
     uint8_t code[CODE_WINDOW_BYTES];
     if (!interrupted && unwinder_read(unwinder, placement, address + 1, code, sizeof code) &&
@@ -170,6 +175,6 @@ int unwinder_step_irregular(struct unwinder *unwinder, const struct placement *p
                             struct walk *walk)
 {
     struct table_source source = {.unwinder = unwinder, .placement = placement};
-    const struct unwind_tables tables = find_tables(&source);
+    const struct unwind_tables tables = find_tables(&source, cursor_address(&walk->cursor));
     return unwinder->reader->step(&tables, &walk->cursor, walk->stack);
 }

@@ -1,0 +1,143 @@
+#include "collector/unwind/elf_file.h"
+
+#include <string.h>
+
+enum { NAME_BYTES_MAX = 64, CHAIN_LINKS_MAX = 1024, SYMBOLS_MAX = 1 << 22 };
+
+static bool read_header(struct elf_file *file)
+{
+    const Elf64_Ehdr *const header = &file->header;
+    return elf_file_read(file, 0, &file->header, sizeof *header) &&
+           memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
+           header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_shentsize == sizeof(Elf64_Shdr);
+}
+
+bool elf_file_open(struct elf_file *file, int fd)
+{
+    *file = (struct elf_file){.fd = fd};
+    return fd >= 0 && read_header(file);
+}
+
+bool elf_file_open_memory(struct elf_file *file, const void *bytes, size_t size)
+{
+    *file = (struct elf_file){.fd = -1, .bytes = bytes, .size = size};
+    return read_header(file);
+}
+
+static bool holds(const struct elf_file *file, uint64_t offset, size_t size)
+{
+    return size <= file->size && offset - file->window_offset <= file->size - size;
+}
+
+bool elf_file_read(struct elf_file *file, uint64_t offset, void *bytes, size_t size)
+{
+    if (file->fd >= 0 && size > sizeof file->window)
+        return pread(file->fd, bytes, size, (off_t)offset) == (ssize_t)size;
+    if (file->fd >= 0 && !holds(file, offset, size)) {
+        const ssize_t got = pread(file->fd, file->window, sizeof file->window, (off_t)offset);
+        file->size = (size_t)MAXIMUM(got, 0);
+        file->window_offset = offset;
+    }
+    if (!holds(file, offset, size))
+        return false;
+    memcpy(bytes, (file->fd >= 0 ? file->window : file->bytes) + (offset - file->window_offset),
+           size);
+    return true;
+}
+
+bool elf_file_section(struct elf_file *file, uint32_t index, Elf64_Shdr *section)
+{
+    return index < file->header.e_shnum &&
+           elf_file_read(file, file->header.e_shoff + index * sizeof *section, section,
+                         sizeof *section);
+}
+
+static bool has_name(struct elf_file *file, const Elf64_Shdr *strings, uint32_t offset,
+                     const char *name)
+{
+    char found[NAME_BYTES_MAX];
+    const size_t size = strlen(name) + 1;
+    return size <= sizeof found && elf_file_read(file, strings->sh_offset + offset, found, size) &&
+           memcmp(found, name, size) == 0;
+}
+
+bool elf_file_section_named(struct elf_file *file, const char *name, Elf64_Shdr *section)
+{
+    Elf64_Shdr names;
+    if (!elf_file_section(file, file->header.e_shstrndx, &names))
+        return false;
+    for (uint32_t i = 0; elf_file_section(file, i, section); i++)
+        if (has_name(file, &names, section->sh_name, name))
+            return true;
+    return false;
+}
+
+bool elf_file_section_of_type(struct elf_file *file, uint32_t type, Elf64_Shdr *section)
+{
+    for (uint32_t i = 0; elf_file_section(file, i, section); i++)
+        if (section->sh_type == type)
+            return true;
+    return false;
+}
+
+bool elf_file_symbol(struct elf_file *file, const Elf64_Shdr *table, uint64_t index,
+                     Elf64_Sym *symbol)
+{
+    return index < MINIMUM(table->sh_size / sizeof *symbol, (uint64_t)SYMBOLS_MAX) &&
+           elf_file_read(file, table->sh_offset + index * sizeof *symbol, symbol, sizeof *symbol);
+}
+
+static uint32_t gnu_hash(const char *name)
+{
+    uint32_t hash = 5381;
+    for (; *name; name++)
+        hash = hash * 33 + (uint8_t)*name;
+    return hash;
+}
+
+uint64_t elf_file_find_export(struct elf_file *file, const char *name)
+{
+    Elf64_Shdr hashes, table, strings;
+    struct {
+        uint32_t bucket_count, first_symbol, filter_words, filter_shift;
+    } head;
+    if (!elf_file_section_of_type(file, SHT_GNU_HASH, &hashes) ||
+        !elf_file_section(file, hashes.sh_link, &table) ||
+        !elf_file_section(file, table.sh_link, &strings) ||
+        !elf_file_read(file, hashes.sh_offset, &head, sizeof head) || head.bucket_count == 0)
+        return 0;
+    const uint32_t hash = gnu_hash(name);
+    uint32_t index, link = 0;
+    const uint64_t buckets = hashes.sh_offset + sizeof head + head.filter_words * sizeof(uint64_t);
+    const uint64_t links = buckets + head.bucket_count * sizeof index;
+    if (!elf_file_read(file, buckets + hash % head.bucket_count * sizeof index, &index,
+                       sizeof index) ||
+        index < head.first_symbol)
+        return 0;
+    /* A link is its symbol's hash, with the lowest bit set at the end of the chain. */
+    for (int i = 0; i < CHAIN_LINKS_MAX && link % 2 == 0; i++, index++) {
+        Elf64_Sym symbol;
+        if (!elf_file_read(file, links + (index - head.first_symbol) * sizeof link, &link,
+                           sizeof link))
+            break;
+        if (link / 2 == hash / 2 && elf_file_symbol(file, &table, index, &symbol) &&
+            symbol.st_shndx != SHN_UNDEF && has_name(file, &strings, symbol.st_name, name))
+            return symbol.st_value;
+    }
+    return 0;
+}
+
+uint64_t elf_file_find_variable(struct elf_file *file, const char *name, uint64_t size)
+{
+    const uint64_t exported = elf_file_find_export(file, name);
+    Elf64_Shdr table, strings;
+    if (exported || !elf_file_section_of_type(file, SHT_SYMTAB, &table) ||
+        !elf_file_section(file, table.sh_link, &strings))
+        return exported;
+    Elf64_Sym symbol;
+    for (uint64_t i = 0; elf_file_symbol(file, &table, i, &symbol); i++)
+        if (symbol.st_size == size && ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT &&
+            symbol.st_shndx != SHN_UNDEF && has_name(file, &strings, symbol.st_name, name))
+            return symbol.st_value;
+    return 0;
+}

@@ -1,0 +1,34 @@
+/* Sections and symbols of an ELF file that is behind a descriptor or in memory. Nothing in it is
+ * trusted. libelf would call the host's malloc. */
+#pragma once
+
+#include "collector/base/common.h"
+
+#include <elf.h>
+
+enum { ELF_WINDOW_BYTES = 4096 };
+
+struct elf_file {
+    int fd;               /* or -1 */
+    const uint8_t *bytes; /* without a descriptor, the whole file */
+    size_t size;          /* of `bytes`, or of what `window` holds */
+    uint64_t window_offset;
+    uint8_t window[ELF_WINDOW_BYTES];
+    Elf64_Ehdr header;
+};
+
+bool elf_file_open(struct elf_file *file, int fd);
+bool elf_file_open_memory(struct elf_file *file, const void *bytes, size_t size);
+
+bool elf_file_read(struct elf_file *file, uint64_t offset, void *bytes, size_t size);
+bool elf_file_section(struct elf_file *file, uint32_t index, Elf64_Shdr *section);
+bool elf_file_section_named(struct elf_file *file, const char *name, Elf64_Shdr *section);
+bool elf_file_section_of_type(struct elf_file *file, uint32_t type, Elf64_Shdr *section);
+/* False past the end of the table. */
+bool elf_file_symbol(struct elf_file *file, const Elf64_Shdr *table, uint64_t index,
+                     Elf64_Sym *symbol);
+
+/* The value of a symbol that the file exports, or 0. It takes a few reads. */
+uint64_t elf_file_find_export(struct elf_file *file, const char *name);
+/* The value of a variable of a known size, exported or not, or 0. It reads every symbol. */
+uint64_t elf_file_find_variable(struct elf_file *file, const char *name, uint64_t size);
