@@ -5,7 +5,7 @@ import { lineageOf } from "./tree.js";
 
 /** @import { TreeNode } from "./tree.js" */
 
-const MAX_TAIL = 5;
+const MAX_TAIL = 4;
 
 /**
  * @param {TreeNode} zoomed

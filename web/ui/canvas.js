@@ -15,6 +15,8 @@ export function beginPaint(canvas) {
   if (!context) throw new Error("the browser cannot draw on a canvas");
   context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
   context.clearRect(0, 0, width, height);
+  // Any spacing turns off ligatures, which would draw the x of 0x40 as a multiplication sign.
+  context.letterSpacing = "0.01px";
   context.textBaseline = "middle";
   return { context, width, height };
 }
