@@ -17,6 +17,8 @@ struct agent_host {
     int (*create_thread)(pthread_t *thread, size_t stack_size, void *(*routine)(void *));
     /* The C library's, since shells have their own. Null if children are not to be told. */
     int (*set_variable)(const char *name, const char *value, int overwrite);
+    /* Keeps a signal that could not be queued from killing the host. */
+    void (*guard_signal_overflow)(void);
     int signal;
 };
 

@@ -101,6 +101,19 @@ static void add_comments(const struct requests *requests, const struct profile_r
     const char *const notes = request->notes.data;
     for (size_t at = 0; at < request->notes.size; at += strlen(notes + at) + 1)
         snapshot_add_comment(snapshot, "%s", notes + at);
+    if (request->has_fast_samples)
+        snapshot_add_comment(
+            snapshot,
+            "system time is left out: above the kernel's tick (%d Hz), busy threads "
+            "are sampled by perf events, in user mode only",
+            requests->rate_hz_max);
+    else if (request->fast)
+        snapshot_add_comment(snapshot, "sampled at the kernel's tick, %d Hz, and scaled up: %s",
+                             requests->rate_hz_max,
+                             query_is_past(query)
+                                 ? "the history is kept at no higher rate"
+                                 : "a higher rate needs a busy thread and perf events "
+                                   "(kernel.perf_event_paranoid at most 2, and no seccomp filter)");
     if (requests->service.kinds_off & 1U << query->kind)
         snapshot_add_comment(snapshot, "this profile is switched off: start the program with %s",
                              query->kind == PROFILE_HEAP ? "--heap" : "--locks");

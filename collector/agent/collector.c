@@ -14,6 +14,7 @@
 #include "collector/base/raw_syscall.h"
 #include "collector/sample/census.h"
 #include "collector/sample/drain.h"
+#include "collector/sample/fast.h"
 #include "collector/sample/handler.h"
 
 #include <errno.h>
@@ -194,6 +195,7 @@ static void turn(int64_t deadline_ns)
 /* A leader's samples go with it; a member's must be sent. */
 static void say_goodbye(uint32_t calls)
 {
+    fast_pause();
     if (agent.role == ROLE_MEMBER || agent.role == ROLE_SEEKING) {
         const struct flush last = {.kinds = ~(1U << PROFILE_THREADS), .time_ns = monotonic_ns()};
         if (agent.role == ROLE_MEMBER)
@@ -270,6 +272,7 @@ static int begin(struct reason *why)
 {
     agent.collection.sink = (struct sink){add_sample, add_note};
     agent.collection.dispatch = dispatch;
+    agent.collection.guard_signal_overflow = agent.host.guard_signal_overflow;
     agent.collection.settings = &agent.settings;
     agent.collection.counters.values[GAUGE_PROCESSES] = 1;
     collector.interval_ns = BUSY_INTERVAL_NS;

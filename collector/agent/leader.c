@@ -39,6 +39,7 @@ static int open_requests(void)
     requests->settings = &agent.settings;
     requests->modules = &agent.modules;
     requests->read_counters = read_counters;
+    requests->rate_hz_max = kernel_tick_hz();
     agent_kinds(&requests->service);
     const int error = requests_open(requests);
     return error < 0

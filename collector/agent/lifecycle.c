@@ -11,6 +11,7 @@
 #include "collector/base/explain.h"
 #include "collector/base/raw_syscall.h"
 #include "collector/sample/census.h"
+#include "collector/sample/fast.h"
 #include "collector/sample/thread_life.h"
 #include "collector/sample/timers.h"
 
@@ -221,6 +222,8 @@ bool lifecycle_depart(struct thread *self, enum departure departure)
     if (agent.role == ROLE_LEADER) {
         if (departure == DEPART_EXIT)
             collector_call(CALL_GOODBYE | CALL_FAREWELL, FAREWELL_WAIT_NS);
+        else if (fast_is_running())
+            collector_call(CALL_GOODBYE, GOODBYE_WAIT_NS);
     } else if (registry.pending || agent.awake || agent.has_mail) {
         collector_call(departure == DEPART_EXIT ? CALL_GOODBYE | CALL_FAREWELL : CALL_GOODBYE,
                        GOODBYE_WAIT_NS);

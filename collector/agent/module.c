@@ -5,6 +5,7 @@
 #include "collector/agent/reader.h"
 #include "collector/base/clock.h"
 #include "collector/base/raw_syscall.h"
+#include "collector/sample/fast.h"
 #include "collector/sample/handler.h"
 #include "collector/sample/thread_life.h"
 
@@ -17,6 +18,11 @@ enum {
     LOAD_BURST_NS = 20 * MILLISECOND_NS,
     LOAD_TIME_DIVISOR = 100,
 };
+
+static bool on_signal(const siginfo_t *info, ucontext_t *context)
+{
+    return info->si_code > 0 ? fast_on_signal(info, context) : handler_on_signal(info, context);
+}
 
 static void yield_signal(bool for_good)
 {
@@ -118,7 +124,7 @@ EXPORT const struct agent_module pprofd_agent_module = {
     .version = PACKAGE_VERSION,
     .start = lifecycle_start,
     .depart = lifecycle_depart,
-    .on_signal = handler_on_signal,
+    .on_signal = on_signal,
     .yield_signal = yield_signal,
     .thread_prepare = prepare,
     .thread_abandon = thread_release,

@@ -22,6 +22,10 @@ static bool is_gathering(const struct profile_request *request)
 static void add_to_window(struct profile_request *request, const struct sample *sample,
                           uint32_t node, size_t *bytes_held)
 {
+    if (sample->kind == PROFILE_CPU &&
+        sample->stream == (request->fast ? CPU_STREAM_SLOW : CPU_STREAM_FAST))
+        return;
+    request->has_fast_samples |= sample->kind == PROFILE_CPU && sample->stream == CPU_STREAM_FAST;
     if (sample->kind == PROFILE_WALL) {
         const int64_t overlap[SAMPLE_VALUES] = {
             MINIMUM(sample->time_ns, request->end_ns) -
@@ -39,7 +43,7 @@ void requests_add(struct requests *requests, const struct sample *sample)
 {
     struct store *const store = &requests->store;
     const uint32_t node = store_intern(store, sample);
-    if (sample->kind == PROFILE_CPU)
+    if (sample->kind == PROFILE_CPU && sample->stream != CPU_STREAM_FAST)
         history_add(&store->history, node, sample->time_ns, sample->values[0]);
     if (kind_accumulates(sample->kind))
         tally_add(&requests->totals[sample->kind], node, sample->values, &store->tally_bytes);
@@ -84,6 +88,8 @@ struct demand requests_demand(const struct requests *requests)
             continue;
         demand.hz[query->kind] =
             MAXIMUM(demand.hz[query->kind], query_hz(query, requests->settings));
+        if (request->fast)
+            demand.fast_hz = MAXIMUM(demand.fast_hz, query_hz(query, requests->settings));
         demand.signal |= query->signal;
     }
     return demand;
@@ -152,6 +158,8 @@ static int begin_locked(struct requests *requests, const struct profile_query *q
                                      .end_ns = now_ns + query->duration_ns,
                                      .due_ns = now_ns + query->duration_ns,
                                      .tally = {.kind = query->kind}};
+    opened.fast = query->kind == PROFILE_CPU && requests->rate_hz_max > 0 &&
+                  query_hz(query, requests->settings) > requests->rate_hz_max;
     const int error = query_is_past(query) ? answers_place_in_history(requests, &opened, why) : 0;
     if (error < 0)
         return error;

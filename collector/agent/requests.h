@@ -17,6 +17,8 @@ struct profile_request {
     int64_t end_ns;
     int64_t due_ns;
     uint32_t round;
+    bool fast; /* see enum cpu_stream */
+    bool has_fast_samples;
     struct tally tally;
     struct buffer notes; /* strings, end to end */
 };
@@ -31,7 +33,8 @@ struct requests {
     struct profile_service service; /* only its `kinds` and `kinds_off` */
 
     uint32_t main_module;
-    int wake_fd; /* an eventfd that becomes readable when a request begins or ends */
+    int rate_hz_max; /* of CPU_STREAM_ALL, if it has a limit */
+    int wake_fd;     /* an eventfd that becomes readable when a request begins or ends */
     uint32_t round;
     struct store store;
     struct tally totals[PROFILE_KIND_COUNT]; /* of the kinds that accumulate from the start */

@@ -65,7 +65,7 @@ static bool check_demand(const struct demand *demand)
     for (size_t i = 0; i < PROFILE_KIND_COUNT; i++)
         if (demand->hz[i] < 0 || demand->hz[i] > HZ_MAX)
             return false;
-    return true;
+    return demand->fast_hz >= 0 && demand->fast_hz <= HZ_MAX;
 }
 
 bool wire_check(const struct message *message, size_t size)

@@ -25,6 +25,14 @@ static inline int64_t clock_ns(clockid_t clock)
     return clock_gettime(clock, &time) == 0 ? timespec_ns(time) : -1;
 }
 
+/* How often the kernel looks at CPU timers. */
+static inline int kernel_tick_hz(void)
+{
+    struct timespec tick = {.tv_sec = 1};
+    clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+    return (int)((SECOND_NS + timespec_ns(tick) / 2) / timespec_ns(tick));
+}
+
 static inline int64_t monotonic_ns(void)
 {
     return clock_ns(CLOCK_MONOTONIC);

@@ -8,6 +8,7 @@ libpprofd_la_SOURCES = \
 	collector/preload/loader.c \
 	collector/preload/masks.c \
 	collector/preload/notifications.c \
+	collector/preload/overflow.c \
 	collector/preload/real.c collector/preload/real.h \
 	collector/preload/signal_stacks.c \
 	collector/preload/signals.c collector/preload/signals.h \

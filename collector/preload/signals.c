@@ -163,6 +163,7 @@ static int change_other(int number, const struct sigaction *action, struct sigac
     }
     if (REAL(sigaction)(number, flipping ? &changed : action, old) < 0)
         return -1;
+    overflow_after_change(number, old);
     if (old && signals.mask_flipped[number])
         flip(&old->sa_mask, sampling_signal);
     if (action && signals.mask_flipped[number] != flipping &&
@@ -196,6 +197,7 @@ void signals_give_back(void)
         REAL(sigaction)(sampling_signal, &ignore, NULL);
     REAL(sigaction)(sampling_signal, &theirs, NULL);
     signals.installed = false;
+    overflow_unguard();
     review_handlers();
     masks_make_real();
     signal_stacks_give_back();
@@ -242,10 +244,13 @@ static sighandler_t set_ours(sighandler_t handler, int flags)
 static sighandler_t set_other(sighandler_t (*real)(int, sighandler_t), int number,
                               sighandler_t handler)
 {
-    const sighandler_t old = real(number, handler);
-    if (old != SIG_ERR && signals.mask_flipped[number])
+    struct sigaction old = {.sa_handler = real(number, handler)};
+    if (old.sa_handler == SIG_ERR)
+        return SIG_ERR;
+    if (signals.mask_flipped[number])
         signals.mask_flipped[number] = false;
-    return old;
+    overflow_after_change(number, &old);
+    return old.sa_handler;
 }
 
 EXPORT sighandler_t signal(int number, sighandler_t handler)

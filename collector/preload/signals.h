@@ -28,3 +28,9 @@ bool masks_make_real(void);
 
 /* signal_stacks.c: takes our alternate stack off the calling thread. */
 void signal_stacks_give_back(void);
+
+/* overflow.c: see struct agent_host. */
+void overflow_guard(void);
+void overflow_unguard(void);
+/* After the host has read or set a signal's disposition. `old` may be null. */
+void overflow_after_change(int number, struct sigaction *old);

@@ -81,6 +81,7 @@ static int start_locked(const struct settings *settings, bool tell_children, str
     const struct agent_host host = {.module_directory = module_directory,
                                     .create_thread = threads_create_own,
                                     .set_variable = tell_children ? REAL(setenv) : NULL,
+                                    .guard_signal_overflow = overflow_guard,
                                     .signal = signals_take(settings->signal, why)};
     if (host.signal < 0)
         return host.signal;

@@ -7,6 +7,8 @@ libsample_la_SOURCES = \
 	collector/sample/labels.c collector/sample/labels.h \
 	collector/sample/cpu.c \
 	collector/sample/drain.c collector/sample/drain.h \
+	collector/sample/fast.c collector/sample/fast.h \
+	collector/sample/fast_events.h collector/sample/fast_handler.c \
 	collector/sample/handler.c collector/sample/handler.h \
 	collector/sample/sample.h \
 	collector/sample/source.h \

@@ -16,6 +16,7 @@ struct collection {
     struct sink sink;
     /* Gets each sample that came from a ring, on its way to the sink. */
     void (*dispatch)(const struct sample *sample, const struct record *record);
+    void (*guard_signal_overflow)(void); /* see struct agent_host */
     pid_t pid;
     int64_t now_ns; /* the time given to what the collector itself finds */
     _Atomic pid_t own_threads[OWN_THREADS_MAX]; /* the profiler's; 0 where there is none */

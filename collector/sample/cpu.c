@@ -2,7 +2,7 @@
  * budget, and checks the samples against the kernel's clocks so that no time goes missing. */
 #include "collector/base/clock.h"
 #include "collector/sample/drain.h"
-#include "collector/sample/source.h"
+#include "collector/sample/fast.h"
 #include "collector/sample/timers.h"
 
 enum {
@@ -149,13 +149,12 @@ static void reconcile(struct collection *collection)
     cpu.offset_ns = MINIMUM(cpu.offset_ns, uncounted + allowed_ns);
 }
 
-static int64_t tick(struct collection *collection, const struct demand *demand, bool routine)
+static void tend_timers(struct collection *collection, int hz, bool routine)
 {
-    const int hz = demand->hz[PROFILE_CPU];
     const int64_t period_ns = hz > 0 ? SECOND_NS / hz : 0;
     const bool changed = period_ns != timers_period_ns();
     if (!changed && !routine)
-        return NO_DEADLINE;
+        return;
     cpu.has_offset &= cpu.period_ns > 0;
     cpu.period_ns = period_ns;
     timers_set_period(period_ns);
@@ -165,7 +164,20 @@ static int64_t tick(struct collection *collection, const struct demand *demand, 
     if (needs_sweep(collection))
         sweep(collection);
     reconcile(collection);
-    return NO_DEADLINE;
+}
+
+static int64_t tick(struct collection *collection, const struct demand *demand, bool routine)
+{
+    tend_timers(collection, demand->hz[PROFILE_CPU], routine);
+    return fast_tick(collection, demand->fast_hz);
+}
+
+static void take(struct collection *collection, const struct sample *sample,
+                 const struct record *record)
+{
+    struct sample classified = *sample;
+    fast_classify(collection, &classified, record);
+    collection->sink.add(&classified);
 }
 
 static void flush(struct collection *collection, const struct flush *request)
@@ -197,7 +209,8 @@ static void reset(bool forked)
 {
     (void)forked;
     cpu = (__typeof__(cpu)){0};
+    fast_reset();
 }
 
 const struct source cpu_source = {
-    .kinds = 1U << PROFILE_CPU, .tick = tick, .flush = flush, .reset = reset};
+    .kinds = 1U << PROFILE_CPU, .take = take, .tick = tick, .flush = flush, .reset = reset};

@@ -6,12 +6,22 @@
 
 enum { LABELS_TEXT_MAX = 2048, SAMPLE_TEXT_MAX = 24 << 10 };
 
+/* Which requests a CPU sample is for; see fast.h. A fast request is one above the kernel's tick. */
+enum cpu_stream {
+    CPU_STREAM_ALL,
+    CPU_STREAM_SLOW, /* and the history: from the timer of a thread that has a perf event too */
+    CPU_STREAM_FAST,
+};
+
 /* What it points to lasts only for the call that it is passed to. */
 struct sample {
     enum profile_kind kind;
     pid_t pid;
     int64_t time_ns; /* on the monotonic clock; for PROFILE_WALL, the end of its span */
-    uint32_t round;  /* for PROFILE_THREADS: the flush that asked for it */
+    union {
+        uint32_t round;  /* for PROFILE_THREADS: the flush that asked for it */
+        uint32_t stream; /* for PROFILE_CPU: an enum cpu_stream */
+    };
     char thread[THREAD_NAME_MAX];
     const char *labels; /* "key=value\n" for each, in under LABELS_TEXT_MAX bytes; or null */
     uint64_t key;       /* at most 48 bits */

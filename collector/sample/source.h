@@ -7,7 +7,8 @@
 /* What the leader wants of every process in the family. */
 struct demand {
     int32_t hz[PROFILE_KIND_COUNT]; /* 0 for a kind that nobody is watching */
-    uint32_t signal;                /* whether sleeping threads may be signalled */
+    int32_t fast_hz; /* the highest CPU rate that a request wants, if it is above the tick */
+    uint32_t signal; /* whether sleeping threads may be signalled */
 };
 
 /* A request is about to be answered. */

@@ -1,0 +1,77 @@
+/* Spins for half a CPU-second on the first line of input, and ends on the second.
+ *
+ *   forbid  first becomes itself again under a filter that kills for perf_event_open
+ *   flood   leaves no room for queued signals during every other part of the work */
+#define _GNU_SOURCE
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+static double cpu_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+__attribute__((noinline)) static void spin_for(double seconds)
+{
+    for (const double end = cpu_seconds() + seconds; cpu_seconds() < end;)
+        for (volatile int i = 0; i < 200000; i++)
+            continue;
+}
+
+static void forbid_perf_events(const char *program)
+{
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_perf_event_open, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    const struct sock_fprog filter = {sizeof rules / sizeof rules[0], rules};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0)
+        execl(program, program, "filtered", NULL);
+    _exit(1);
+}
+
+static int flood(void)
+{
+    struct rlimit usual;
+    struct sigaction action;
+    getrlimit(RLIMIT_SIGPENDING, &usual);
+    for (int i = 0; i < 2; i++) {
+        spin_for(0.2);
+        setrlimit(RLIMIT_SIGPENDING, &(struct rlimit){0, usual.rlim_max});
+        spin_for(0.05);
+        setrlimit(RLIMIT_SIGPENDING, &usual);
+    }
+    sigaction(SIGIO, NULL, &action);
+    return action.sa_handler != SIG_DFL;
+}
+
+int main(int argc, char **argv)
+{
+    const char *const mode = argc > 1 ? argv[1] : "";
+    char line[16];
+    int failed = 0;
+    if (strcmp(mode, "forbid") == 0)
+        forbid_perf_events(argv[0]);
+    dprintf(STDOUT_FILENO, "%s\n", mode);
+    failed |= !fgets(line, sizeof line, stdin);
+    if (strcmp(mode, "flood") == 0)
+        failed |= flood();
+    else
+        spin_for(0.5);
+    dprintf(STDOUT_FILENO, "spun\n");
+    return failed || !fgets(line, sizeof line, stdin);
+}
