@@ -122,7 +122,7 @@ def test_packages_install_work_and_purge(packages, machine):
     machine.shell("cc -x c - -o /tmp/linked $(pkg-config --cflags --libs pprofd) && /tmp/linked",
                   input="#include <pprofd.h>\nint main(void) { return pprofd_start(0); }\n")
 
-    machine.run("dpkg", "--purge", "pprofd", "pprofd-dev")
+    machine.run("dpkg", "--purge", *(package.name.split("_")[0] for package in packages))
     assert machine.run("systemctl", "is-active", "pprofd.socket", "pprofd.service",
                        check=False).stdout.split() == ["inactive", "inactive"]
     left = machine.shell("find /etc /lib/ /run /usr/bin /usr/include /usr/share /var/lib/systemd "
