@@ -12,14 +12,17 @@ AM_PROG_AR
 LT_INIT([disable-static pic-only])
 
 AS_CASE([$host],
-    [x86_64-*linux-gnu], [],
-    [AC_MSG_ERROR([pprofd needs x86-64 Linux with glibc, not $host])])
+    [x86_64-*linux-gnu | aarch64-*linux-gnu], [],
+    [AC_MSG_ERROR([pprofd needs x86-64 or AArch64 Linux with glibc, not $host])])
+AM_CONDITIONAL([X86_64], [test "$host_cpu" = x86_64])
+AM_CONDITIONAL([AARCH64], [test "$host_cpu" = aarch64])
 
 PKG_CHECK_MODULES([UNWIND], [libunwind-generic])
 PKG_CHECK_MODULES([DW], [libdw libelf])
 PKG_CHECK_MODULES([MHD], [libmicrohttpd])
 PKG_CHECK_MODULES([PROTOBUF], [libprotobuf-c])
 PKG_CHECK_MODULES([ZLIB], [zlib])
+PKG_CHECK_MODULES([DECOMPRESSION], [liblzma libzstd])
 PKG_CHECK_MODULES([JANSSON], [jansson])
 PKG_CHECK_MODULES([SYSTEMD], [libsystemd])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])

@@ -17,6 +17,9 @@ enum { FIRST_LINE_MAX = 256, INTERPRETERS_MAX = 5 };
 
 static const char GLIBC_LINKER[] = "ld-linux";
 
+/* This program's own ELF header, which the link editor provides. */
+extern const Elf64_Ehdr own_header __asm__("__ehdr_start");
+
 static int check_executable(const char *path)
 {
     struct stat status;
@@ -90,8 +93,8 @@ static int check_elf(int fd, const char *path, struct reason *why)
     Elf64_Ehdr header;
     if (pread(fd, &header, sizeof header, 0) != sizeof header)
         return explain(why, -ENOEXEC, "%s is cut short", path);
-    if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != EM_X86_64)
-        return explain(why, -ENOEXEC, "%s is built for another architecture than x86-64", path);
+    if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != own_header.e_machine)
+        return explain(why, -ENOEXEC, "%s is built for another architecture", path);
     if (header.e_type != ET_EXEC && header.e_type != ET_DYN)
         return explain(why, -ENOEXEC, "%s is not an executable", path);
 

@@ -157,7 +157,7 @@ def test_program_that_would_not_load_the_library(workdir, flag, cause):
         assert f"is a script, and {program}" in message and cause in message
 
 
-@pytest.mark.parametrize("offset, value", [(4, 1), (18, 183)], ids=["32-bit", "aarch64"])
+@pytest.mark.parametrize("offset, value", [(4, 1), (18, 243)], ids=["32-bit", "risc-v"])
 def test_foreign_architecture(workdir, offset, value):
     content = bytearray(build("idle.c").read_bytes())
     content[offset] = value

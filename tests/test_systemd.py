@@ -8,8 +8,8 @@ import socket
 
 import pytest
 
-from harness import (BUILD, PPROFD, PREFIX, Endpoint, Profile, free_port, needs_root, run, systemd,
-                     wait_until)
+from harness import (BUILD, PPROFD, PREFIX, ROOT, Endpoint, Profile, free_port, needs_root, run,
+                     systemd, wait_until)
 from harness.paths import locked
 from harness.servers import assert_whole
 
@@ -93,6 +93,12 @@ def test_redis_under_its_own_unit(machine):
     check_redis_with_the_drop_in(machine, "/usr/local")
 
 
+def test_packages_declare_the_libraries_that_the_build_needs():
+    needed = re.findall(r"^\S+-dev$", (ROOT / "scripts/packages.d/build.txt").read_text(), re.M)
+    control = (ROOT / "debian/control").read_text()
+    assert needed and [name for name in needed if f" {name}," not in control] == []
+
+
 @pytest.fixture
 def packages(workdir):
     with locked(BUILD / "dist.lock"):
@@ -109,6 +115,7 @@ def test_packages_install_work_and_purge(packages, machine):
     for package in packages:
         shutil.copy(package, machine.root / "tmp")
     machine.shell("dpkg --install /tmp/*.deb")
+    assert "libpprofd.so.0" in machine.run("ldconfig", "-p").stdout
     check_redis_with_the_drop_in(machine, "/usr")
 
     machine.shell("rm -r /etc/systemd/system/redis-server.service.d; systemctl daemon-reload; "

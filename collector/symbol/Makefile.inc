@@ -1,5 +1,3 @@
-DECOMPRESSION_LIBS = -llzma -lzstd
-
 noinst_LTLIBRARIES += libsymbol.la
 libsymbol_la_CPPFLAGS = $(AM_CPPFLAGS) $(DW_CFLAGS) $(ZLIB_CFLAGS)
 libsymbol_la_LIBADD = $(DW_LIBS) $(ZLIB_LIBS) $(IBERTY_LIBS) $(DECOMPRESSION_LIBS)
