@@ -14,6 +14,7 @@
 
 enum {
     OUTBOX_BYTES_MAX = 2 << 20,
+    LIVE_OUTBOX_BYTES_MAX = 64 << 20, /* a heap's live values are sent all at once */
     OUTBOX_KEPT_BYTES = 64 << 10,
     FIRST_RETRY_NS = 10 * MILLISECOND_NS,
     LAST_RETRY_NS = 2 * SECOND_NS,
@@ -26,6 +27,9 @@ static struct {
     int64_t seek_ns;
     int64_t retry_ns;
     int64_t joined_ns;
+    pid_t leader_pid; /* the present or the last; 0 before the first */
+    bool leader_replaced;
+    bool queued_live;        /* the outbox may hold live values */
     struct buffer outbox;    /* samples as on the wire, with our own module numbers */
     struct buffer announced; /* uint64_t: for each number, the serial that the leader knows it by */
     int64_t lost[PROFILE_KIND_COUNT][SAMPLE_VALUES]; /* what found the outbox full */
@@ -42,6 +46,7 @@ void member_reset(int64_t delay_ns, bool forked)
         close_fd(&member.link);
     member.link = -1;
     member.outbox.size = member.announced.size = 0;
+    member.leader_pid = 0;
     memset(member.lost, 0, sizeof member.lost);
     member.reported = (struct counters){0};
     member.complained = member.leaving = member.owes_report = false;
@@ -56,11 +61,42 @@ static void retry_later(void)
     member.retry_ns = MINIMUM(member.retry_ns * 2, (int64_t)LAST_RETRY_NS);
 }
 
+static void drop_live_values(void)
+{
+    struct buffer kept = {0};
+    struct sample sample;
+    for (size_t at = 0, taken; at < member.outbox.size; at += taken) {
+        taken = wire_read_sample((char *)member.outbox.data + at, member.outbox.size - at, &sample);
+        if (taken == 0)
+            break;
+        if (sample.kind == PROFILE_HEAP && (sample.values[2] != 0 || sample.values[3] != 0))
+            continue;
+        wire_append_sample(&kept, &sample);
+    }
+    buffer_free(&member.outbox);
+    member.outbox = kept;
+    member.queued_live = false;
+}
+
+static void follow(pid_t leader_pid)
+{
+    member.leader_replaced = member.leader_pid != 0 && member.leader_pid != leader_pid;
+    member.leader_pid = leader_pid;
+    collector_leader_changed();
+}
+
+bool member_leader_was_replaced(void)
+{
+    return member.leader_replaced;
+}
+
 /* A leader that turns us away at once is not asked again at once. */
 static void lose_leader(void)
 {
     close(take_fd(&member.link));
     agent.role = ROLE_SEEKING;
+    if (member.queued_live)
+        drop_live_values();
     if (monotonic_ns() - member.joined_ns > LAST_RETRY_NS)
         member.retry_ns = FIRST_RETRY_NS;
     retry_later();
@@ -91,7 +127,9 @@ static int join(int link)
     }
     agent.role = ROLE_MEMBER;
     agent.has_mail = true;
-    collector_leader_changed();
+    struct ucred leader = {0};
+    getsockopt(link, SOL_SOCKET, SO_PEERCRED, &leader, &(socklen_t){sizeof leader});
+    follow(leader.pid);
     return 0;
 }
 
@@ -124,7 +162,7 @@ static int lead(int family, int port, struct reason *why)
         requests_add(&agent.requests, &sample);
     }
     buffer_free(&member.outbox);
-    collector_leader_changed();
+    follow(agent.collection.pid);
     return 0;
 }
 
@@ -258,6 +296,13 @@ void member_queue(const struct sample *sample)
     agent.collection.counters.values[COUNTER_SAMPLES_LOST]++;
     for (size_t i = 0; sample->kind != PROFILE_THREADS && i < SAMPLE_VALUES; i++)
         member.lost[sample->kind][i] += sample->values[i];
+}
+
+bool member_queue_live(const struct sample *sample)
+{
+    member.queued_live = true;
+    return member.outbox.size < LIVE_OUTBOX_BYTES_MAX &&
+           wire_append_sample(&member.outbox, sample) == 0;
 }
 
 void member_note(enum profile_kind kind, const char *text)

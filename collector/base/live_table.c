@@ -1,0 +1,168 @@
+#include "collector/base/live_table.h"
+
+#include "collector/base/raw_syscall.h"
+
+#include <sys/mman.h>
+
+/* What a slot may hold in place of an address. */
+enum { VACANT, DETACHED };
+
+/* A ticket is a slot's count of uses << 32 | (its level + 1) << LEVEL_SHIFT | its index there. */
+enum { LEVEL_SHIFT = 28 };
+
+struct place {
+    _Atomic uintptr_t *address;
+    struct live_slot *slot;
+};
+
+static unsigned level_bits(unsigned level)
+{
+    return LIVE_FIRST_LEVEL_BITS + 2 * level;
+}
+
+/* Null past the last that is mapped. */
+static struct live_bucket *level_buckets(struct live_table *table, unsigned level)
+{
+    if (level == 0)
+        return table->first_level;
+    return level < LIVE_LEVELS
+               ? atomic_load_explicit(&table->later_levels[level - 1], memory_order_acquire)
+               : NULL;
+}
+
+static struct place locate(struct live_table *table, live_ticket ticket)
+{
+    const uint32_t index = ticket & ((1U << LEVEL_SHIFT) - 1);
+    struct live_bucket *const bucket =
+        level_buckets(table, ((uint32_t)ticket >> LEVEL_SHIFT) - 1) + index / LIVE_BUCKET_SLOTS;
+    return (struct place){&bucket->addresses[index % LIVE_BUCKET_SLOTS],
+                          &bucket->slots[index % LIVE_BUCKET_SLOTS]};
+}
+
+/* `word` is a ticket or a state. */
+static uint64_t with_low_half(uint64_t word, uint32_t half)
+{
+    return word >> 32 << 32 | half;
+}
+
+static _Atomic uint8_t *filter_count(struct live_table *table, uintptr_t address)
+{
+    return &table->filter[live_hash(address) >> (64 - LIVE_FILTER_BITS)];
+}
+
+/* Among an address's slots, changes the first that holds `from`. Returns a ticket's low half. */
+static uint32_t exchange(struct live_table *table, uintptr_t address, uintptr_t from, uintptr_t to)
+{
+    struct live_bucket *buckets;
+    for (unsigned level = 0; (buckets = level_buckets(table, level)); level++) {
+        const uint32_t bucket = (uint32_t)(live_hash(address) >> (64 - level_bits(level)));
+        for (uint32_t i = 0; i < LIVE_BUCKET_SLOTS; i++) {
+            _Atomic uintptr_t *const held = &buckets[bucket].addresses[i];
+            uintptr_t expected = from;
+            if (atomic_load_explicit(held, memory_order_relaxed) == from &&
+                atomic_compare_exchange_strong_explicit(held, &expected, to, memory_order_acquire,
+                                                        memory_order_relaxed))
+                return (level + 1) << LEVEL_SHIFT | (bucket * LIVE_BUCKET_SLOTS + i);
+        }
+    }
+    return 0;
+}
+
+live_ticket live_table_add(struct live_table *table, uintptr_t address, struct weight weight,
+                           uint32_t site)
+{
+    live_table_remove(table, address);
+    const uint32_t position = address > DETACHED ? exchange(table, address, VACANT, DETACHED) : 0;
+    if (position == 0)
+        return 0;
+    struct live_slot *const slot = locate(table, position).slot;
+    const uint64_t uses = atomic_load_explicit(&slot->state, memory_order_relaxed) + (1ULL << 32);
+    atomic_store_explicit(&slot->count, weight.count, memory_order_release);
+    atomic_store_explicit(&slot->bytes, weight.amount, memory_order_release);
+    atomic_store_explicit(&slot->epoch, table->epoch, memory_order_release);
+    atomic_store_explicit(&slot->state, with_low_half(uses, site), memory_order_release);
+    atomic_fetch_add_explicit(filter_count(table, address), 1, memory_order_relaxed);
+    live_table_settle(table, position, address, true);
+    return with_low_half(uses, position);
+}
+
+bool live_table_grow(struct live_table *table)
+{
+    unsigned level = 1;
+    while (level_buckets(table, level))
+        level++;
+    if (level == LIVE_LEVELS)
+        return false;
+    /* Raw calls, since a host may wrap mmap with something that allocates. */
+    const size_t size = sizeof(struct live_bucket) << level_bits(level);
+    const long pages = RAW_SYSCALL(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE,
+                                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (pages < 0)
+        return false;
+    struct live_bucket *none = NULL;
+    if (!atomic_compare_exchange_strong(&table->later_levels[level - 1], &none, (void *)pages))
+        RAW_SYSCALL(SYS_munmap, pages, size);
+    return true;
+}
+
+live_ticket live_table_detach(struct live_table *table, uintptr_t address)
+{
+    return address > DETACHED && live_table_may_hold(table, address)
+               ? exchange(table, address, address, DETACHED)
+               : 0;
+}
+
+void live_table_settle(struct live_table *table, live_ticket ticket, uintptr_t address, bool kept)
+{
+    const struct place place = locate(table, ticket);
+    if (!kept) {
+        atomic_fetch_and_explicit(&place.slot->state, with_low_half(UINT64_MAX, SITE_NONE),
+                                  memory_order_release);
+        atomic_fetch_sub_explicit(filter_count(table, address), 1, memory_order_relaxed);
+    }
+    atomic_store_explicit(place.address, kept ? address : VACANT, memory_order_release);
+}
+
+void live_table_remove(struct live_table *table, uintptr_t address)
+{
+    const live_ticket ticket = live_table_detach(table, address);
+    if (ticket)
+        live_table_settle(table, ticket, address, false);
+}
+
+bool live_table_is_pending(struct live_table *table, live_ticket ticket)
+{
+    return locate(table, ticket).slot->state == with_low_half(ticket, SITE_PENDING);
+}
+
+void live_table_place(struct live_table *table, live_ticket ticket, uint32_t site)
+{
+    uint64_t pending = with_low_half(ticket, SITE_PENDING);
+    atomic_compare_exchange_strong(&locate(table, ticket).slot->state, &pending,
+                                   with_low_half(ticket, site));
+}
+
+/* A block that came or went meanwhile is left out. */
+static bool read_slot(struct live_slot *slot, struct live_block *block)
+{
+    const uint64_t state = atomic_load_explicit(&slot->state, memory_order_acquire);
+    block->site = (uint32_t)state;
+    block->weight.count = atomic_load_explicit(&slot->count, memory_order_acquire);
+    block->weight.amount = atomic_load_explicit(&slot->bytes, memory_order_acquire);
+    block->epoch = atomic_load_explicit(&slot->epoch, memory_order_acquire);
+    return block->site != SITE_NONE &&
+           atomic_load_explicit(&slot->state, memory_order_relaxed) == state;
+}
+
+void live_table_visit(struct live_table *table,
+                      void (*visit)(void *context, const struct live_block *block), void *context)
+{
+    struct live_bucket *buckets;
+    struct live_block block;
+    for (unsigned level = 0; (buckets = level_buckets(table, level)); level++)
+        for (struct live_bucket *at = buckets; at < buckets + (1U << level_bits(level)); at++)
+            for (size_t i = 0; i < LIVE_BUCKET_SLOTS; i++)
+                if (atomic_load_explicit(&at->addresses[i], memory_order_relaxed) != VACANT &&
+                    read_slot(&at->slots[i], &block))
+                    visit(context, &block);
+}

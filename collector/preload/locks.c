@@ -1,0 +1,292 @@
+/* libpprofd-locks.so. A lock is first tried, so that only a thread that has to wait reads the
+ * clock. It then notes its wait where the holder will look when it unlocks. Every wait is the C
+ * library's own call, so timeouts, cancellation and errors are as they were.
+ *
+ * The wrappers are macros so that each report is made from the wrapper itself, whose name is then
+ * the leaf of the stack. */
+#include "collector/base/lock_debt.h"
+#include "collector/preload/reports.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <threads.h>
+
+enum {
+    DEBT_INDEX_BITS = 13,
+    /* In glibc's __kind: robust, priority-inheriting or priority-protecting. */
+    SPECIAL_MUTEX_KINDS = 0x70,
+};
+
+/* Where condition variables have two versions, ours stand for this one alone; see locks_*.map. */
+#define CONDITION_VERSION "GLIBC_2.3.2"
+
+// clang-format off
+#define FUNCTIONS(X)                                                                               \
+    X(pthread_mutex_lock) X(pthread_mutex_trylock) X(pthread_mutex_timedlock)                      \
+    X(pthread_mutex_clocklock) X(pthread_mutex_unlock)                                             \
+    X(pthread_rwlock_rdlock) X(pthread_rwlock_tryrdlock) X(pthread_rwlock_timedrdlock)             \
+    X(pthread_rwlock_clockrdlock) X(pthread_rwlock_wrlock) X(pthread_rwlock_trywrlock)             \
+    X(pthread_rwlock_timedwrlock) X(pthread_rwlock_clockwrlock) X(pthread_rwlock_unlock)           \
+    X(pthread_cond_wait) X(pthread_cond_timedwait) X(pthread_cond_clockwait)                       \
+    X(sem_wait) X(sem_timedwait) X(sem_clockwait)                                                  \
+    X(mtx_lock) X(mtx_trylock) X(mtx_timedlock) X(mtx_unlock) X(cnd_wait) X(cnd_timedwait)
+// clang-format on
+
+#define NEXT_VARIABLE(name) static void *_Atomic next_##name;
+FUNCTIONS(NEXT_VARIABLE)
+
+/* One at a time, since an allocator may take a lock before our constructor has run, and a look-up
+ * that fails, as that of a version may, allocates. */
+__attribute__((noinline, cold)) static void *find_next(void *_Atomic *next, const char *name)
+{
+    UNCOUNTED;
+    const int saved_errno = errno;
+    void *found = NULL;
+    if (next == &next_pthread_cond_wait || next == &next_pthread_cond_timedwait)
+        found = dlvsym(RTLD_NEXT, name, CONDITION_VERSION);
+    *next = found = found ? found : dlsym(RTLD_NEXT, name);
+    errno = saved_errno;
+    return found;
+}
+
+static inline void *get_next(void *_Atomic *next, const char *name)
+{
+    void *const known = atomic_load_explicit(next, memory_order_relaxed);
+    return LIKELY(known) ? known : find_next(next, name);
+}
+
+#define NEXT(name) ((__typeof__(&(name)))get_next(&next_##name, #name))
+
+static struct lock_debt debts[1 << DEBT_INDEX_BITS];
+static _Atomic bool any_debt;
+
+static inline uint64_t lock_hash(const void *lock)
+{
+    return (uintptr_t)lock * 0x9e3779b97f4a7c15U;
+}
+
+static inline struct lock_debt *debt_of(const void *lock)
+{
+    return &debts[lock_hash(lock) >> (64 - DEBT_INDEX_BITS)];
+}
+
+static uint8_t tag_of(const void *lock)
+{
+    return (uint8_t)(lock_hash(lock) >> (64 - DEBT_INDEX_BITS - DEBT_TAG_BITS));
+}
+
+/* The waiters did not come along. */
+static void after_fork_in_child(void)
+{
+    if (!any_debt)
+        return;
+    any_debt = false;
+    for (size_t i = 0; i < COUNT_OF(debts); i++)
+        if (debt_load(&debts[i]) != 0)
+            debts[i].word = 0;
+}
+
+__attribute__((constructor)) static void on_load(void)
+{
+#define FIND(name) (void)NEXT(name);
+    FUNCTIONS(FIND)
+    pthread_atfork(NULL, NULL, after_fork_in_child);
+}
+
+EXPORT void pprofd_private_lock_wrappers(void);
+void pprofd_private_lock_wrappers(void)
+{
+}
+
+/* A span of time to report, if its length is above 0. */
+struct delay {
+    int64_t ns;
+    int64_t end_ns;
+};
+
+#define REPORT(kind, delay)                                                                        \
+    ((delay).ns > 0 ? pprofd_private_waited(kind, (delay).ns, (delay).end_ns) : (void)0)
+
+static struct delay delay_since(int64_t since_ns)
+{
+    const int64_t now_ns = since_ns > 0 ? pprofd_private_wait_clock() : 0;
+    return (struct delay){now_ns - since_ns, now_ns};
+}
+
+struct wait {
+    int64_t since_ns;       /* 0 if it is not being measured */
+    struct lock_debt *debt; /* null if the holder will not hear of it */
+};
+
+__attribute__((noinline)) static struct wait wait_begin(const void *lock)
+{
+    const int64_t now_ns = pprofd_private_wait_clock();
+    if (now_ns > 0 && !any_debt)
+        any_debt = true;
+    int64_t unpaid_ns = 0;
+    const bool joined = now_ns > 0 && debt_join(debt_of(lock), tag_of(lock), now_ns, &unpaid_ns);
+    if (unpaid_ns > 0)
+        pprofd_private_wait_lost(unpaid_ns);
+    return (struct wait){now_ns, joined ? debt_of(lock) : NULL};
+}
+
+__attribute__((noinline)) static struct delay wait_end(struct wait wait, bool acquired,
+                                                       bool timed_out)
+{
+    const struct delay delay =
+        acquired || timed_out ? delay_since(wait.since_ns) : (struct delay){0, 0};
+    if (wait.debt)
+        debt_leave(wait.debt, wait.since_ns, delay.end_ns, acquired);
+    else if (delay.ns > 0)
+        pprofd_private_wait_lost(delay.ns);
+    return delay;
+}
+
+__attribute__((noinline)) static struct delay pay(const void *lock)
+{
+    const int64_t now_ns =
+        debt_has_tag(debt_load(debt_of(lock)), tag_of(lock)) ? pprofd_private_wait_clock() : 0;
+    return (struct delay){now_ns > 0 ? debt_pay(debt_of(lock), tag_of(lock), now_ns) : 0, now_ns};
+}
+
+/* The C library refuses other deadlines, sometimes even when the lock is free. It takes a null one
+ * as none, whatever its headers promise the compiler. */
+static inline bool is_valid(clockid_t clock, const struct timespec *deadline)
+{
+    __asm__("" : "+r"(deadline));
+    return (clock == CLOCK_REALTIME || clock == CLOCK_MONOTONIC) && deadline &&
+           deadline->tv_nsec >= 0 && deadline->tv_nsec < SECOND_NS;
+}
+
+/* Trying one of the special kinds is not quite the same as locking it, so we only look. */
+static inline bool is_special(const pthread_mutex_t *mutex)
+{
+    return __atomic_load_n(&mutex->__data.__kind, __ATOMIC_RELAXED) & SPECIAL_MUTEX_KINDS;
+}
+
+static inline bool is_owned(const pthread_mutex_t *mutex)
+{
+    return __atomic_load_n(&mutex->__data.__owner, __ATOMIC_RELAXED) != 0;
+}
+
+/* These name their parameter `lock`. `attempt` gives `busy` if the call would have to wait. */
+#define WRAP_LOCK(name, parameters, arguments, valid, attempt, busy, timed_out)                    \
+    EXPORT int name parameters                                                                     \
+    {                                                                                              \
+        int result = (valid) ? (attempt) : NEXT(name) arguments;                                   \
+        if (LIKELY(result != (busy)))                                                              \
+            return result;                                                                         \
+        const struct wait wait = wait_begin(lock);                                                 \
+        result = NEXT(name) arguments;                                                             \
+        const struct delay delay =                                                                 \
+            wait_end(wait, result == 0 || result == EOWNERDEAD, result == (timed_out));            \
+        REPORT(PROFILE_BLOCK, delay);                                                              \
+        return result;                                                                             \
+    }
+
+#define WRAP_MUTEX(name, parameters, arguments, valid)                                             \
+    WRAP_LOCK(name, parameters, arguments, valid,                                                  \
+              LIKELY(!is_special(lock)) ? NEXT(pthread_mutex_trylock)(lock)                        \
+              : is_owned(lock)          ? EBUSY                                                    \
+                                        : NEXT(name) arguments,                                             \
+              EBUSY, ETIMEDOUT)
+
+#define WRAP_RWLOCK(name, attempt, parameters, arguments, valid)                                   \
+    WRAP_LOCK(name, parameters, arguments, valid, NEXT(attempt)(lock), EBUSY, ETIMEDOUT)
+
+/* The stack is taken once the lock is free, so that nobody waits for that too. */
+#define WRAP_UNLOCK(name, type)                                                                    \
+    EXPORT int name(type *lock)                                                                    \
+    {                                                                                              \
+        if (LIKELY(debt_load(debt_of(lock)) == 0))                                                 \
+            return NEXT(name)(lock);                                                               \
+        const struct delay owed = pay(lock);                                                       \
+        const int result = NEXT(name)(lock);                                                       \
+        REPORT(PROFILE_MUTEX, owed);                                                               \
+        return result;                                                                             \
+    }
+
+/* Waiting for a condition unlocks the mutex where we cannot see, so the holder pays first. */
+#define WRAP_CONDITION(name, parameters, arguments)                                                \
+    EXPORT int name parameters                                                                     \
+    {                                                                                              \
+        const struct delay owed = pay(lock);                                                       \
+        REPORT(PROFILE_MUTEX, owed);                                                               \
+        const int64_t since_ns = pprofd_private_wait_clock();                                      \
+        const int result = NEXT(name) arguments;                                                   \
+        const struct delay delay = delay_since(since_ns);                                          \
+        REPORT(PROFILE_BLOCK, delay);                                                              \
+        return result;                                                                             \
+    }
+
+/* A semaphore is a cancellation point even when it need not be waited for. */
+static bool try_semaphore(sem_t *semaphore)
+{
+    pthread_testcancel();
+    const int saved_errno = errno;
+    const bool taken = sem_trywait(semaphore) == 0;
+    errno = saved_errno;
+    return taken;
+}
+
+#define WRAP_SEMAPHORE(name, parameters, arguments, valid)                                         \
+    EXPORT int name parameters                                                                     \
+    {                                                                                              \
+        if (!(valid))                                                                              \
+            return NEXT(name) arguments;                                                           \
+        if (try_semaphore(semaphore))                                                              \
+            return 0;                                                                              \
+        const int64_t since_ns = pprofd_private_wait_clock();                                      \
+        const int result = NEXT(name) arguments;                                                   \
+        const struct delay delay = delay_since(since_ns);                                          \
+        REPORT(PROFILE_BLOCK, delay);                                                              \
+        return result;                                                                             \
+    }
+
+// clang-format off
+#define DEADLINE const struct timespec *deadline
+#define CLOCK_AND_DEADLINE clockid_t clock, DEADLINE
+#define TIMED is_valid(CLOCK_REALTIME, deadline)
+#define CLOCKED is_valid(clock, deadline)
+
+WRAP_MUTEX(pthread_mutex_lock, (pthread_mutex_t *lock), (lock), true)
+WRAP_MUTEX(pthread_mutex_timedlock, (pthread_mutex_t *lock, DEADLINE), (lock, deadline), TIMED)
+WRAP_MUTEX(pthread_mutex_clocklock, (pthread_mutex_t *lock, CLOCK_AND_DEADLINE),
+           (lock, clock, deadline), CLOCKED)
+WRAP_UNLOCK(pthread_mutex_unlock, pthread_mutex_t)
+
+WRAP_RWLOCK(pthread_rwlock_rdlock, pthread_rwlock_tryrdlock, (pthread_rwlock_t *lock), (lock), true)
+WRAP_RWLOCK(pthread_rwlock_wrlock, pthread_rwlock_trywrlock, (pthread_rwlock_t *lock), (lock), true)
+WRAP_RWLOCK(pthread_rwlock_timedrdlock, pthread_rwlock_tryrdlock,
+            (pthread_rwlock_t *lock, DEADLINE), (lock, deadline), TIMED)
+WRAP_RWLOCK(pthread_rwlock_timedwrlock, pthread_rwlock_trywrlock,
+            (pthread_rwlock_t *lock, DEADLINE), (lock, deadline), TIMED)
+WRAP_RWLOCK(pthread_rwlock_clockrdlock, pthread_rwlock_tryrdlock,
+            (pthread_rwlock_t *lock, CLOCK_AND_DEADLINE), (lock, clock, deadline), CLOCKED)
+WRAP_RWLOCK(pthread_rwlock_clockwrlock, pthread_rwlock_trywrlock,
+            (pthread_rwlock_t *lock, CLOCK_AND_DEADLINE), (lock, clock, deadline), CLOCKED)
+WRAP_UNLOCK(pthread_rwlock_unlock, pthread_rwlock_t)
+
+WRAP_LOCK(mtx_lock, (mtx_t *lock), (lock), true, NEXT(mtx_trylock)(lock), thrd_busy, thrd_timedout)
+WRAP_LOCK(mtx_timedlock, (mtx_t *lock, DEADLINE), (lock, deadline), TIMED, NEXT(mtx_trylock)(lock),
+          thrd_busy, thrd_timedout)
+WRAP_UNLOCK(mtx_unlock, mtx_t)
+
+WRAP_CONDITION(pthread_cond_wait, (pthread_cond_t *condition, pthread_mutex_t *lock),
+               (condition, lock))
+WRAP_CONDITION(pthread_cond_timedwait, (pthread_cond_t *condition, pthread_mutex_t *lock, DEADLINE),
+               (condition, lock, deadline))
+WRAP_CONDITION(pthread_cond_clockwait,
+               (pthread_cond_t *condition, pthread_mutex_t *lock, CLOCK_AND_DEADLINE),
+               (condition, lock, clock, deadline))
+WRAP_CONDITION(cnd_wait, (cnd_t *condition, mtx_t *lock), (condition, lock))
+WRAP_CONDITION(cnd_timedwait, (cnd_t *condition, mtx_t *lock, DEADLINE),
+               (condition, lock, deadline))
+
+WRAP_SEMAPHORE(sem_wait, (sem_t *semaphore), (semaphore), true)
+WRAP_SEMAPHORE(sem_timedwait, (sem_t *semaphore, DEADLINE), (semaphore, deadline), TIMED)
+WRAP_SEMAPHORE(sem_clockwait, (sem_t *semaphore, CLOCK_AND_DEADLINE), (semaphore, clock, deadline),
+               CLOCKED)
+// clang-format on

@@ -1,0 +1,31 @@
+/* C++ for a C program to load. */
+#include <cstdint>
+#include <cstdlib>
+#include <new>
+#include <string>
+
+static bool throws_when_out_of_memory()
+{
+    static bool handled;
+    std::set_new_handler([] {
+        handled = true;
+        std::set_new_handler(nullptr);
+    });
+    try {
+        void *volatile block = operator new[](SIZE_MAX / 4);
+        operator delete[](block);
+    } catch (const std::bad_alloc &) {
+        return handled && !operator new(SIZE_MAX / 4, std::nothrow);
+    }
+    return false;
+}
+
+extern "C" void *plugin_allocate(size_t size)
+{
+    const std::string scratch(size, 'x');
+    void *volatile aligned = operator new(size, std::align_val_t(512));
+    const bool good = (uintptr_t)aligned % 512 == 0 && throws_when_out_of_memory();
+    operator delete(aligned, size, std::align_val_t(512));
+    void *volatile block = good ? malloc(scratch.size()) : nullptr;
+    return block;
+}
