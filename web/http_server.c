@@ -299,7 +299,9 @@ static int start_daemon(struct http_server *server)
         {MHD_OPTION_CONNECTION_MEMORY_LIMIT, HTTP_HEADER_BYTES_MAX, NULL},
         {MHD_OPTION_END, 0, NULL},
     };
-    const unsigned flags = MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME;
+    /* A Date header would take the time zone's lock, which a forked child then never gets. */
+    const unsigned flags = MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME |
+                           MHD_USE_SUPPRESS_DATE_NO_CLOCK;
     server->daemon = MHD_start_daemon(flags, 0, NULL, NULL, request_on_progress, NULL,
                                       MHD_OPTION_ARRAY, options, MHD_OPTION_END);
     if (!server->daemon)

@@ -41,6 +41,7 @@ struct agent_module {
 
     /* See handler.h. */
     bool (*on_signal)(const siginfo_t *info, ucontext_t *context);
+    bool (*owns_signal)(const siginfo_t *info);
     /* The signal is the host's after all: for good, or, on one of our threads, this once. */
     void (*yield_signal)(bool for_good);
 
@@ -55,9 +56,9 @@ struct agent_module {
     void (*thread_protects)(struct thread *self, uint64_t start, uint64_t limit);
     void *(*thread_signal_stack)(const struct thread *self);
 
-    /* Returns whether the child can be profiled; the others are told the same. */
+    /* Returns whether the child can be profiled; only then are the others called. */
     bool (*before_fork)(bool confined);
-    void (*after_fork_in_parent)(bool prepared);
+    void (*after_fork_in_parent)(void);
     int (*after_fork_in_child)(struct thread **self);
 
     /* `may_wait` is false on a thread that must make no system call. */

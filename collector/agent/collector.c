@@ -240,6 +240,8 @@ static bool answer_calls(void)
 
 bool collector_call(uint32_t calls, int64_t timeout_ns)
 {
+    if (agent.failed)
+        return false;
     atomic_fetch_or(&agent.calls, calls);
     const uint32_t ticket = atomic_fetch_add(&agent.asked, 1) + 1;
     /* With no id yet, it is still starting, and will look before it waits. */
@@ -284,6 +286,20 @@ static int begin(struct reason *why)
     return member_seek(true, why);
 }
 
+/* A child's start is not waited for, so it must speak for itself. */
+static void give_up(void)
+{
+    census_stop_timers();
+    agent.failed = true;
+    counter_publish(&agent.answered, agent.asked);
+    if (agent.must_lead || parking_is_in_use())
+        return;
+    struct reason text;
+    explain(&text, 0, "process %d is not being profiled: %s", agent.collection.pid,
+            agent.start_reason.text);
+    agent_say(text.text);
+}
+
 void *collector_main(void *unused)
 {
     prctl(PR_SET_NAME, "pprofd-collect");
@@ -298,11 +314,11 @@ void *collector_main(void *unused)
         collector.next_ns =
             agent.start_error == 0 && agent.role == ROLE_SEEKING ? member_tick(false) : 0;
     const bool started = agent.start_error == 0;
+    if (!started)
+        give_up();
     counter_publish(&agent.started, agent.started + 1);
     while (started && answer_calls())
         turn(NO_DEADLINE);
-    if (!started)
-        census_stop_timers();
     agent.collection.own_threads[0] = 0;
     agent.awake = false;
     lock_release(&agent.lock);

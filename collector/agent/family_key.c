@@ -22,6 +22,7 @@ int family_key_create(struct family_key *key, const char *listen_text)
         return -errno;
     made.founder_uid = geteuid();
     made.founder_pid = (uint64_t)getpid();
+    made.network = 0;
     made.listen_hash = hash_text(listen_text);
     *key = made;
     return 0;
@@ -47,10 +48,11 @@ bool family_key_parse(const char *text, const char *listen_text, struct family_k
 
 void family_key_format(const struct family_key *key, char text[FAMILY_TEXT_MAX])
 {
-    (void)snprintf(text, FAMILY_TEXT_MAX,
-                   "%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%" PRIx64,
-                   key->name, key->secret[0], key->secret[1], key->founder_uid, key->founder_pid,
-                   key->listen_hash);
+    uint64_t words[KEY_WORDS];
+    memcpy(words, key, sizeof words);
+    for (size_t i = 0, length = 0; i < KEY_WORDS; i++)
+        length += (size_t)snprintf(text + length, FAMILY_TEXT_MAX - length, "%s%" PRIx64,
+                                   i > 0 ? "-" : "", words[i]);
 }
 
 static socklen_t make_address(const struct family_key *key, struct sockaddr_un *address)
@@ -66,11 +68,16 @@ static int make_socket(void)
     return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 }
 
-int family_listen(const struct family_key *key)
+int family_listen(struct family_key *key)
 {
     struct sockaddr_un address;
     const socklen_t size = make_address(key, &address);
     CLEANUP(close_fd) int fd = make_socket();
+    uint64_t network = 0;
+    getsockopt(fd, SOL_SOCKET, SO_NETNS_COOKIE, &network, &(socklen_t){sizeof network});
+    if (fd >= 0 && key->network != 0 && network != key->network)
+        return -ENETUNREACH;
+    key->network = fd >= 0 ? network : key->network;
     if (fd < 0 || bind(fd, (const struct sockaddr *)&address, size) < 0 ||
         listen(fd, SOMAXCONN) < 0)
         return -errno;

@@ -7,7 +7,7 @@
 
 #define FAMILY_VARIABLE "PPROFD_FAMILY"
 
-enum { FAMILY_TEXT_MAX = 128 };
+enum { FAMILY_TEXT_MAX = 160 };
 
 struct family_key {
     uint64_t name;      /* of the socket, which anyone can see */
@@ -15,6 +15,7 @@ struct family_key {
     uint64_t founder_uid;
     uint64_t founder_pid;
     uint64_t listen_hash; /* a child that was given another address founds its own family */
+    uint64_t network;     /* the namespace that the port is in; 0 until it is known */
 };
 
 int family_key_create(struct family_key *key, const char *listen_text);
@@ -22,7 +23,8 @@ int family_key_create(struct family_key *key, const char *listen_text);
 bool family_key_parse(const char *text, const char *listen_text, struct family_key *key);
 void family_key_format(const struct family_key *key, char text[FAMILY_TEXT_MAX]);
 
-/* A listening socket; -EADDRINUSE if the family has a leader. */
-int family_listen(const struct family_key *key);
+/* A listening socket; -EADDRINUSE if the family has a leader, and -ENETUNREACH from another
+ * network namespace, where neither the leader nor the right port can be seen. */
+int family_listen(struct family_key *key);
 /* A socket to the leader; -ECONNREFUSED if there is none, -EPERM if it is not to be trusted. */
 int family_connect(const struct family_key *key);

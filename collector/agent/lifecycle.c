@@ -38,6 +38,7 @@ static int start_collector(bool wait)
 {
     const uint32_t start = agent.started + 1;
     agent.calls = 0;
+    agent.failed = false;
     agent.answered = agent.asked;
     const int error =
         agent.host.create_thread(&agent.collector, COLLECTOR_STACK_BYTES, collector_main);
@@ -134,6 +135,8 @@ static int find_family(void)
                           ? 0
                           : family_key_create(&agent.key, listen);
     agent.must_lead = agent.key.founder_pid == (uint64_t)getpid();
+    if (agent.must_lead)
+        agent.key.network = 0;
     return error;
 }
 
@@ -181,6 +184,9 @@ int lifecycle_start(const struct settings *settings, const struct agent_host *ho
     why->text[0] = '\0';
     if (agent.collection.own_threads[0] || agent.collection.own_threads[1])
         return explain(why, -EBUSY, "the profiler's last threads have not ended");
+    /* After a stop and a fork, the slots are still those of the parent's threads. */
+    if (registry.threads && agent.collection.pid != getpid())
+        *self = registry_after_fork(*self);
     remember_surroundings(settings, host);
     int error = open_unwinder();
     if (error == 0)
@@ -188,6 +194,9 @@ int lifecycle_start(const struct settings *settings, const struct agent_host *ho
     if (error < 0)
         return explain_errno(why, error, "cannot start");
     error = agent.must_lead || !reader_can_wait() ? reader_load(why) : 0;
+    /* Here, since the caller may be a constructor, holding the loader's lock. */
+    if (error == 0 && agent.must_lead)
+        error = server_load(why);
     if (error < 0)
         return error;
 
@@ -209,7 +218,7 @@ int lifecycle_start(const struct settings *settings, const struct agent_host *ho
 bool lifecycle_depart(struct thread *self, enum departure departure)
 {
     if (self)
-        thread_settle(self);
+        thread_settle(self, departure == DEPART_EXEC);
     if (departure == DEPART_STOP || departure == DEPART_LAST_THREAD) {
         const bool ended = end_collector(CALL_GOODBYE | CALL_LEAVE |
                                          (departure == DEPART_STOP ? CALL_DISMISS : CALL_FAREWELL));
@@ -240,10 +249,8 @@ bool lifecycle_before_fork(bool confined)
     return prepared;
 }
 
-void lifecycle_after_fork_in_parent(bool prepared)
+void lifecycle_after_fork_in_parent(void)
 {
-    if (!prepared)
-        return;
     agent.forked_ns = monotonic_ns();
     lock_release(&agent.lock);
 }

@@ -8,7 +8,7 @@ int lifecycle_start(const struct settings *settings, const struct agent_host *ho
 bool lifecycle_depart(struct thread *self, enum departure departure);
 
 bool lifecycle_before_fork(bool confined);
-void lifecycle_after_fork_in_parent(bool prepared);
+void lifecycle_after_fork_in_parent(void);
 int lifecycle_after_fork_in_child(struct thread **self);
 
 bool lifecycle_step_aside(void);

@@ -10,9 +10,11 @@
 #include <sys/sysinfo.h>
 
 enum {
-    STRANGERS_MAX = 64,     /* connections that have not yet said hello */
-    MESSAGES_PER_TURN = 32, /* so that no member crowds out the others */
-    SPARE_FDS = 24,         /* left for scrapers and files */
+    STRANGERS_MAX = 64,                  /* connections that have not yet said hello */
+    MESSAGES_PER_TURN = 32,              /* so that no member crowds out the others */
+    MODULES_ADDED_MAX = MODULES_MAX / 4, /* by one member */
+    NOTES_PER_FLUSH = 4,
+    SPARE_FDS = 24, /* left for scrapers and files */
 };
 
 #define HELLO_WAIT_NS (5 * SECOND_NS)
@@ -29,6 +31,8 @@ struct member {
     struct ucred peer;
     int64_t connected_ns;
     int64_t cpu_ns;
+    uint32_t modules_added;
+    uint32_t notes;
     uint32_t asked_round;
     uint32_t flushed_round;
     struct counters gauges;
@@ -126,6 +130,13 @@ static void send_to(struct member *member, const struct message *message)
         drop(member);
 }
 
+static void send_demand(struct member *member)
+{
+    members.message.type = MESSAGE_DEMAND;
+    members.message.demand = agent.demand;
+    send_to(member, &members.message);
+}
+
 static bool admit(struct member *member, const struct message *hello)
 {
     const uint64_t difference = (hello->hello.secret[0] ^ agent.key.secret[0]) |
@@ -138,9 +149,7 @@ static bool admit(struct member *member, const struct message *hello)
             members_read((uint32_t)(other - members.table));
     member->admitted = true;
     agent.collection.counters.values[COUNTER_MEMBERS_JOINED]++;
-    members.message.type = MESSAGE_DEMAND;
-    members.message.demand = agent.demand;
-    send_to(member, &members.message);
+    send_demand(member);
     return true;
 }
 
@@ -163,8 +172,12 @@ static bool take_module(struct member *member, const struct message *message, in
         return false;
     uint16_t *const ours = (uint16_t *)member->modules.data + number;
     modules_release(&agent.modules, *ours);
-    *ours =
-        (uint16_t)modules_acquire(&agent.modules, &message->module.info, &identity, take_fd(fd));
+    const uint32_t before = agent.modules.count;
+    *ours = member->modules_added < MODULES_ADDED_MAX
+                ? (uint16_t)modules_acquire(&agent.modules, &message->module.info, &identity,
+                                            take_fd(fd))
+                : 0;
+    member->modules_added += agent.modules.count - before;
     return true;
 }
 
@@ -222,7 +235,10 @@ static void take_report(struct member *member, const struct message *message)
     }
     member->leaving = message->report.leaving;
     member->flushed_round = message->report.round;
-    member->overdue &= member->flushed_round != member->asked_round;
+    if (member->overdue && member->flushed_round == member->asked_round) {
+        member->overdue = false;
+        send_demand(member);
+    }
 }
 
 static bool take_message(struct member *member, const struct message *message, size_t size, int *fd)
@@ -235,8 +251,9 @@ static bool take_message(struct member *member, const struct message *message, s
     case MESSAGE_SAMPLES:
         return take_samples(member, message, size);
     case MESSAGE_NOTE:
-        requests_note(&agent.requests, (enum profile_kind)message->note.kind,
-                      message->note.text.text);
+        if (member->notes++ < NOTES_PER_FLUSH * PROFILE_KIND_COUNT)
+            requests_note_from(&agent.requests, (enum profile_kind)message->note.kind,
+                               member->peer.pid, message->note.text.text);
         return true;
     case MESSAGE_REPORT:
         take_report(member, message);
@@ -336,7 +353,7 @@ void members_expire(int64_t now_ns)
 void members_tell(const struct message *message)
 {
     FOR_EACH_MEMBER (member)
-        if (member->admitted)
+        if (member->admitted && !(member->overdue && message->type == MESSAGE_DEMAND))
             send_to(member, message);
 }
 
@@ -347,6 +364,7 @@ void members_flush(const struct flush *flush)
         if (!member->admitted || member->overdue)
             continue;
         member->asked_round = flush->round;
+        member->notes = 0;
         members.message.type = MESSAGE_FLUSH;
         members.message.flush = *flush;
         send_to(member, &members.message);

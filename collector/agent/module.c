@@ -24,6 +24,11 @@ static bool on_signal(const siginfo_t *info, ucontext_t *context)
     return info->si_code > 0 ? fast_on_signal(info, context) : handler_on_signal(info, context);
 }
 
+static bool owns_signal(const siginfo_t *info)
+{
+    return signal_is_ours(info) || fast_owns_signal(info);
+}
+
 static void yield_signal(bool for_good)
 {
     if (for_good)
@@ -111,6 +116,8 @@ static void open_files(void)
 
 static bool capabilities_differ(void)
 {
+    if (agent.collection.own_threads[0] == 0 && !collector_call(CALL_DRAIN, LOADER_WAIT_NS))
+        return true;
     struct __user_cap_data_struct sets[2][_LINUX_CAPABILITY_U32S_3] = {0};
     for (size_t i = 0; i < COUNT_OF(sets); i++) {
         struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3,
@@ -125,6 +132,7 @@ EXPORT const struct agent_module pprofd_agent_module = {
     .start = lifecycle_start,
     .depart = lifecycle_depart,
     .on_signal = on_signal,
+    .owns_signal = owns_signal,
     .yield_signal = yield_signal,
     .thread_prepare = prepare,
     .thread_abandon = thread_release,

@@ -69,6 +69,17 @@ void requests_note(struct requests *requests, enum profile_kind kind, const char
             add_note(request, text);
 }
 
+void requests_note_from(struct requests *requests, enum profile_kind kind, pid_t pid,
+                        const char *text)
+{
+    struct reason note;
+    explain(&note, 0, "from process %d: %s", pid, text);
+    FOR_EACH_REQUEST (request, requests)
+        if (is_gathering(request) && request->query.kind == kind &&
+            request->notes.size < NOTES_BYTES_MAX / 2)
+            add_note(request, note.text);
+}
+
 void requests_process_ended(struct requests *requests, pid_t pid)
 {
     for (struct tally_entry *entry = NULL;

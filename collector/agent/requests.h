@@ -47,6 +47,9 @@ void requests_close(struct requests *requests, bool forked);
 
 void requests_add(struct requests *requests, const struct sample *sample);
 void requests_note(struct requests *requests, enum profile_kind kind, const char *text);
+/* A note that another process sent. These never crowd out the others. */
+void requests_note_from(struct requests *requests, enum profile_kind kind, pid_t pid,
+                        const char *text);
 /* Its memory is no longer in use. */
 void requests_process_ended(struct requests *requests, pid_t pid);
 

@@ -42,7 +42,7 @@ static void *serve(void *unused)
     return unused;
 }
 
-static int load_module(struct reason *why)
+int server_load(struct reason *why)
 {
     if (server.module)
         return 0;
@@ -73,7 +73,7 @@ static int create(struct reason *why)
     server.config.token = server.token;
     server.config.command_line = server.command_line.data ? server.command_line.data : "";
     server.config.command_line_size = server.command_line.size;
-    int error = load_module(why);
+    int error = server_load(why);
     if (error == 0)
         error = server.module->create(&server.config, &server.web, why);
     if (error < 0)
@@ -86,6 +86,9 @@ static int create(struct reason *why)
 int server_open(int listener, struct reason *why)
 {
     server.config.listener = listener;
+    /* Listening again makes clients see our credentials, and not our predecessor's. */
+    if (listener >= 0)
+        listen(listener, SOMAXCONN);
     int error = server.has_token ? 0 : settings_read_token(&agent.settings, server.token, why);
     server.has_token = error == 0;
     if (error == 0 && listener < 0) {

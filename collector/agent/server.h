@@ -4,6 +4,8 @@
 
 #include "collector/agent/service.h"
 
+/* Any thread may load the module ahead of time, while there is no collector. */
+int server_load(struct reason *why);
 /* Serves `agent.requests` on a listener, which it takes over; -1 opens the settings' address. */
 int server_open(int listener, struct reason *why);
 int server_listener(void);

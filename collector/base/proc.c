@@ -75,7 +75,7 @@ bool proc_next_mapping(char **cursor, struct mapping *mapping)
 const char *proc_field(const char *text, const char *name)
 {
     const size_t length = strlen(name);
-    for (const char *line = text; line; line = strchr(line, '\n'), line += line != NULL)
+    for (const char *line = text; *line; line = strchrnul(line, '\n'), line += *line != '\0')
         if (strncmp(line, name, length) == 0 && line[length] == ':')
             return line + length + 1 + strspn(line + length + 1, " \t");
     return NULL;

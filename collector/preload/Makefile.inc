@@ -12,6 +12,8 @@ libpprofd_la_SOURCES = \
 	collector/preload/real.c collector/preload/real.h \
 	collector/preload/signal_stacks.c \
 	collector/preload/signals.c collector/preload/signals.h \
+	collector/preload/seccomp.c collector/preload/seccomp.h \
+	collector/preload/sigwait.c \
 	collector/preload/start.c \
 	collector/preload/state.h \
 	collector/preload/threads.c collector/preload/threads.h

@@ -2,28 +2,36 @@
  * calls. The profiler's threads must neither make these fail nor be killed by them. */
 #include "collector/base/explain.h"
 #include "collector/base/raw_syscall.h"
-#include "collector/base/say.h"
-#include "collector/preload/state.h"
+#include "collector/preload/seccomp.h"
+#include "collector/preload/signals.h"
 
 #include <linux/seccomp.h>
 #include <stdarg.h>
 
 enum { SYSCALL_ARGUMENTS = 6, PRCTL_ARGUMENTS = 4 };
 
-static bool step_aside(void)
+struct aside {
+    bool taken;
+    struct shield shield;
+};
+
+static struct aside step_aside_if(bool needed)
 {
+    struct aside aside = {0};
+    if (!needed)
+        return aside;
     QUIETLY;
-    if (!library_enter())
-        return false;
-    if (library.agent->step_aside())
-        return true;
-    lock_release(&library.lock);
-    return false;
+    if (!library_enter(&aside.shield, LONG_LOCK_WAIT_NS))
+        return aside;
+    aside.taken = library.agent->step_aside();
+    if (!aside.taken)
+        library_leave(&aside.shield);
+    return aside;
 }
 
-static void step_back(const bool *stepped_aside)
+static void step_back(const struct aside *aside)
 {
-    if (!*stepped_aside)
+    if (!aside->taken)
         return;
     QUIETLY;
     const int error = library.agent->step_back();
@@ -35,11 +43,11 @@ static void step_back(const bool *stepped_aside)
                       getpid());
         library_stopped(why.text);
     }
-    lock_release(&library.lock);
+    library_leave(&aside->shield);
 }
 
 #define ASIDE_IF(condition)                                                                        \
-    CLEANUP(step_back) __attribute__((unused)) const bool aside_ = (condition) && step_aside()
+    CLEANUP(step_back) __attribute__((unused)) const struct aside aside_ = step_aside_if(condition)
 
 /* The C library makes every thread repeat these calls, and aborts if they do not all fare alike,
  * as they may not when capabilities, which are each thread's own, have drifted apart. */
@@ -106,22 +114,16 @@ EXPORT int setns(int fd, int type)
     return REAL(setns)(fd, type);
 }
 
-/* A filter for one thread is met by making no system call there. One for all threads would bind
- * the profiler's too. */
-static void before_seccomp(bool all_threads)
+/* Capabilities are each thread's own, so the profiler's must start again to give them up too. */
+static bool capset_concerns_all(void)
 {
-    QUIETLY;
-    if (this_thread.confined || (library.running && !profiled()))
-        return;
-    if (all_threads && library_enter()) {
-        library_stop(DEPART_STOP);
-        lock_release(&library.lock);
-        say(STDERR_FILENO, "no longer profiling: the program is putting all its threads under a "
-                           "seccomp filter");
-    }
-    this_thread.confined = true;
-    if (library.agent)
-        library.agent->thread_confined(this_thread.slot);
+    return library.thread_count <= 1;
+}
+
+int capset(void *header, const void *data);
+EXPORT int capset(void *header, const void *data)
+{
+    return (int)syscall(SYS_capset, header, data);
 }
 
 /* libunwind tries this once as it starts, for a purpose that we have no use for, and systemd's
@@ -153,7 +155,7 @@ static long call(long number, const long a[SYSCALL_ARGUMENTS])
 static void before_prctl(const long a[SYSCALL_ARGUMENTS])
 {
     if (a[0] == PR_SET_SECCOMP && (a[1] == SECCOMP_MODE_STRICT || a[2] != 0))
-        before_seccomp(false);
+        seccomp_before_filter(a[1] == SECCOMP_MODE_STRICT ? NULL : (const void *)a[2], false);
 }
 
 EXPORT int prctl(int option, ...)
@@ -190,9 +192,12 @@ __attribute__((noinline)) static long watched_syscall(long number, long a0, long
     /* Libraries probe for seccomp with arguments that cannot succeed. */
     if (number == SYS_seccomp &&
         ((a0 == SECCOMP_SET_MODE_STRICT && a1 == 0) || (a0 == SECCOMP_SET_MODE_FILTER && a2 != 0)))
-        before_seccomp(a1 & SECCOMP_FILTER_FLAG_TSYNC);
+        seccomp_before_filter((const void *)a2, a1 & SECCOMP_FILTER_FLAG_TSYNC);
+    if (number == SYS_rt_sigaction && signal_held && a0 == sampling_signal)
+        return signals_change_raw((const void *)a1, (void *)a2);
     ASIDE_IF((number == SYS_unshare && unshare_needs_solitude(a0)) ||
-             (number == SYS_setns && setns_needs_solitude(a1)));
+             (number == SYS_setns && setns_needs_solitude(a1)) ||
+             (number == SYS_capset && capset_concerns_all()));
     return call(number, a);
 }
 
@@ -205,7 +210,7 @@ EXPORT long syscall(long number, ...)
         a[i] = va_arg(rest, long);
     va_end(rest);
     if (number == SYS_seccomp || number == SYS_prctl || number == SYS_unshare ||
-        number == SYS_setns)
+        number == SYS_capset || number == SYS_rt_sigaction || number == SYS_setns)
         return watched_syscall(number, a[0], a[1], a[2], a[3], a[4]);
     return call(number, a);
 }

@@ -5,20 +5,16 @@
 
 #include <stdarg.h>
 
-enum { DEPART_WAIT_NS = 500 * MILLISECOND_NS };
-
 static void depart(enum departure departure)
 {
     QUIETLY;
-    /* If the lock is held, the profiler is stopping or has stepped aside, or this is a signal
-     * handler that interrupted one of those. */
-    if (!profiled_freely() || !lock_take_within(&library.lock, DEPART_WAIT_NS))
+    struct shield shield;
+    if (!library_enter(&shield, SHORT_LOCK_WAIT_NS))
         return;
-    if (library.running)
-        library.agent->depart(this_thread.slot, departure);
+    library.agent->depart(this_thread.slot, departure);
     if (departure == DEPART_EXIT)
         library.running = false;
-    lock_release(&library.lock);
+    library_leave(&shield);
 }
 
 __attribute__((destructor)) static void on_unload(void)

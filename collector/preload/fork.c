@@ -5,20 +5,23 @@
 
 #include <fcntl.h>
 
-enum preparation { UNPROFILED, UNPREPARED, PREPARED };
+struct preparation {
+    bool prepared;
+    struct shield shield;
+};
 
-static enum preparation before_fork(void)
+static struct preparation before_fork(void)
 {
     QUIETLY;
+    struct preparation preparation = {0};
     if (!profiled())
-        return UNPROFILED;
+        return preparation;
     /* The child must not inherit a profiler that is half started or half stopped. */
-    const bool entered = library_enter();
-    if (library.agent->before_fork(!entered))
-        return PREPARED;
-    if (entered)
-        lock_release(&library.lock);
-    return UNPREPARED;
+    const bool entered = library_enter(&preparation.shield, SHORT_LOCK_WAIT_NS);
+    preparation.prepared = library.agent->before_fork(!entered);
+    if (entered && !preparation.prepared)
+        library_leave(&preparation.shield);
+    return preparation;
 }
 
 static void start_in_child(void)
@@ -29,36 +32,44 @@ static void start_in_child(void)
     const int error = library.agent->after_fork_in_child(&this_thread.slot);
     if (error < 0)
         library_stopped(NULL);
+}
+
+/* The slot's timer is the parent's, and its number may come to mean one of the child's own. */
+static void go_without_in_child(void)
+{
+    library.running = false;
+    library.thread_count = this_thread.counted;
+    library.pid = this_thread.confined ? library.pid : getpid();
+    this_thread.slot = NULL;
     lock_release_tried(&library.lock);
 }
 
-static pid_t after_fork(enum preparation preparation, pid_t result)
+static pid_t after_fork(const struct preparation *preparation, pid_t result)
 {
     QUIETLY;
-    if (result != 0 && preparation == PREPARED) {
-        library.agent->after_fork_in_parent(true);
-        lock_release(&library.lock);
-    } else if (result == 0 && preparation == PREPARED) {
-        start_in_child();
-    } else if (result == 0 && !library.running) {
-        lock_release_tried(&library.lock);
-        library.thread_count = this_thread.counted;
-    } else if (result == 0) {
-        library.running = false;
+    if (!preparation->prepared) {
+        if (result == 0)
+            go_without_in_child();
+        return result;
     }
+    if (result == 0)
+        start_in_child();
+    else
+        library.agent->after_fork_in_parent();
+    library_leave(&preparation->shield);
     return result;
 }
 
 EXPORT pid_t fork(void)
 {
-    const enum preparation preparation = before_fork();
-    return after_fork(preparation, REAL(fork)());
+    const struct preparation preparation = before_fork();
+    return after_fork(&preparation, REAL(fork)());
 }
 
 EXPORT int forkpty(int *master, char *name, const struct termios *modes, const struct winsize *size)
 {
-    const enum preparation preparation = before_fork();
-    return after_fork(preparation, REAL(forkpty)(master, name, modes, size));
+    const struct preparation preparation = before_fork();
+    return after_fork(&preparation, REAL(forkpty)(master, name, modes, size));
 }
 
 static int use_null_device(void)

@@ -28,7 +28,8 @@ static void put(sigset_t *set, int number, bool member)
 
 bool masks_host_blocks(const sigset_t *real)
 {
-    return has(real, sampling_signal) || has(real, witness()) != this_thread.mask_differs;
+    return (has(real, sampling_signal) && !this_thread.deaf) ||
+           has(real, witness()) != this_thread.mask_differs;
 }
 
 static void change_ours(int how, sigset_t *old)
@@ -42,12 +43,25 @@ static void change_ours(int how, sigset_t *old)
 void masks_adopt(void)
 {
     sigset_t old;
-    if (!signal_held)
+    if (!signal_held || this_thread.deaf)
         return;
     change_ours(SIG_UNBLOCK, &old);
     if (has(&old, sampling_signal) || !this_thread.mask_adopted)
         this_thread.mask_differs = has(&old, sampling_signal) != has(&old, witness());
     this_thread.mask_adopted = true;
+}
+
+void masks_deafen(void)
+{
+    masks_adopt();
+    change_ours(SIG_BLOCK, NULL);
+    this_thread.deaf = true;
+}
+
+void masks_leave_alone(sigset_t *set)
+{
+    sigdelset(set, sampling_signal);
+    sigdelset(set, witness());
 }
 
 bool masks_make_real(void)
@@ -73,7 +87,8 @@ static int change_mask(int how, const sigset_t *set, sigset_t *old)
     sigset_t wanted, before;
     if (set) {
         wanted = *set;
-        put(&wanted, ours, how == SIG_UNBLOCK && has(set, ours));
+        put(&wanted, ours,
+            this_thread.deaf ? how != SIG_UNBLOCK : how == SIG_UNBLOCK && has(set, ours));
     }
     const bool names_ours = set && has(set, ours), names_witness = set && has(set, witness());
     const int error = REAL(pthread_sigmask)(how, set ? &wanted : NULL, &before);

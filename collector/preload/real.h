@@ -23,17 +23,22 @@
     X(_exit)                                                                                       \
     X(execve)                                                                                      \
     X(execveat)                                                                                    \
-    X(execvpe) X(fexecve) X(fork) X(mprotect) X(prctl) X(pthread_sigmask) X(sigaction)             \
-        X(sigaltstack) X(signal) X(syscall) X(setgid) X(setgroups) X(setregid) X(setresgid)        \
-            X(setresuid) X(setreuid) X(setuid) X(chroot) X(setns) X(unshare) X(setegid) X(seteuid) \
-                X(sysv_signal)
+    X(execvpe)                                                                                     \
+    X(fexecve)                                                                                     \
+    X(fork)                                                                                        \
+    X(mprotect) X(prctl) X(pthread_sigmask) X(sigaction) X(sigaltstack) X(signal) X(syscall)       \
+        X(setgid) X(setgroups) X(setregid) X(setresgid) X(setresuid) X(setreuid) X(setuid)         \
+            X(chroot) X(setns) X(unshare) X(setegid) X(seteuid) X(sysv_signal)
 
 #define LATE_FUNCTIONS(X)                                                                          \
     X(daemon)                                                                                      \
     X(dlclose)                                                                                     \
     X(forkpty)                                                                                     \
-    X(initgroups) X(mincore) X(posix_spawn) X(posix_spawnp) X(pthread_create)                      \
-        X(pthread_setname_np) X(setenv) X(thrd_create) X(timer_create)
+    X(initgroups)                                                                                  \
+    X(mincore)                                                                                     \
+    X(posix_spawn)                                                                                 \
+    X(posix_spawnp) X(pthread_create) X(pthread_setname_np) X(setenv) X(sigtimedwait)              \
+        X(thrd_create) X(timer_create)
 
 #define REAL_ENUMERATOR(name) REAL_##name,
 enum real_function { EARLY_FUNCTIONS(REAL_ENUMERATOR) LATE_FUNCTIONS(REAL_ENUMERATOR) REAL_COUNT };

@@ -227,6 +227,33 @@ EXPORT int sigaction(int number, const struct sigaction *action, struct sigactio
     return 0;
 }
 
+struct kernel_action {
+    sighandler_t handler;
+    unsigned long flags;
+    void (*restorer)(void);
+    uint64_t mask;
+};
+
+int signals_change_raw(const void *action, void *old)
+{
+    const struct kernel_action *const given = action;
+    struct sigaction wanted = {0}, before;
+    if (given) {
+        wanted.sa_handler = given->handler;
+        wanted.sa_flags = (int)given->flags;
+        wanted.sa_restorer = given->restorer;
+        memcpy(&wanted.sa_mask, &given->mask, sizeof given->mask);
+    }
+    if (sigaction(sampling_signal, given ? &wanted : NULL, &before) < 0)
+        return -1;
+    struct kernel_action was = {before.sa_handler, (unsigned)before.sa_flags, before.sa_restorer,
+                                0};
+    memcpy(&was.mask, &before.sa_mask, sizeof was.mask);
+    if (old)
+        memcpy(old, &was, sizeof was);
+    return 0;
+}
+
 static bool is_ours(int number)
 {
     return signals.installed && number == sampling_signal;
@@ -286,6 +313,8 @@ EXPORT sighandler_t sigset(int number, sighandler_t handler)
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 EXPORT sighandler_t bsd_signal(int number, sighandler_t handler) __THROW
     __attribute__((alias("signal")));
+EXPORT int __sigaction(int number, const struct sigaction *action, struct sigaction *old) __THROW
+    __attribute__((alias("sigaction")));
 EXPORT sighandler_t ssignal(int number, sighandler_t handler) __attribute__((alias("signal")));
 EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler)
     __attribute__((alias("sysv_signal")));

@@ -11,6 +11,8 @@ extern _Atomic bool signal_held;
 /* Installs the handler on a signal, or with 0 on a free one, and returns its number. */
 int signals_take(int wanted, struct reason *why);
 void signals_give_back(void);
+/* rt_sigaction for our signal, with the kernel's structures. */
+int signals_change_raw(const void *action, void *old);
 /* Whether the host believes that it ignores the signal. */
 bool signals_host_ignores(void);
 /* From now on, the signal waits while the host is in a handler on an alternate stack. */
@@ -20,6 +22,10 @@ void signals_spare_alternate_stacks(void);
 
 /* Unblocks the signal, remembering whether the host had it blocked. */
 void masks_adopt(void);
+/* Really blocks it, for good. */
+void masks_deafen(void);
+/* Removes from a set the signals whose state must not change behind the host's back. */
+void masks_leave_alone(sigset_t *set);
 /* Whether the host believes the signal blocked, given the real mask. */
 bool masks_host_blocks(const sigset_t *real);
 /* Makes the real mask what the host believes, for a new program to inherit; masks_adopt undoes it.

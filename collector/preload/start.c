@@ -13,8 +13,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define LOCK_WAIT_NS (10 * SECOND_NS)
-
 THREAD_LOCAL struct host_thread this_thread;
 struct library library;
 
@@ -86,6 +84,8 @@ static int start_locked(const struct settings *settings, bool tell_children, str
     if (host.signal < 0)
         return host.signal;
     library.pid = getpid();
+    if (library.any_confined)
+        library.agent->thread_confined(NULL);
     error = library.agent->start(settings, &host, &this_thread.slot, why);
     threads_count_self();
     if (error < 0)
@@ -130,7 +130,7 @@ static int start(const struct pprofd_options *options, bool tell_children)
     int error = settings_from_environment(&settings, &why);
     if (error == 0 && options)
         error = apply_options(&settings, options, &why);
-    if (error == 0 && !lock_take_within(&library.lock, LOCK_WAIT_NS)) {
+    if (error == 0 && !lock_take_within(&library.lock, LONG_LOCK_WAIT_NS)) {
         error = explain(&why, -EBUSY, "another thread is starting or stopping it");
     } else if (error == 0) {
         error = start_locked(&settings, tell_children, &why);
@@ -151,13 +151,36 @@ int pprofd_start(const struct pprofd_options *options)
     return start(options, false);
 }
 
-bool library_enter(void)
+bool library_enter(struct shield *shield, int64_t timeout_ns)
 {
-    if (!profiled_freely() || !lock_take_within(&library.lock, LOCK_WAIT_NS))
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
+    if (!profiled_freely())
         return false;
-    if (!library.running)
-        lock_release(&library.lock);
-    return library.running;
+    sigset_t held;
+    sigfillset(&held);
+    masks_leave_alone(&held);
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        sigdelset(&held, faults[i]);
+    REAL(pthread_sigmask)(SIG_BLOCK, &held, &shield->mask);
+    /* Only these are unblocked again, so that other changes made meanwhile stay. */
+    for (int number = 1; number < NSIG; number++)
+        if (sigismember(&shield->mask, number) == 1)
+            sigdelset(&held, number);
+    shield->mask = held;
+    if (!lock_take_within(&library.lock, timeout_ns)) {
+        REAL(pthread_sigmask)(SIG_UNBLOCK, &shield->mask, NULL);
+        return false;
+    }
+    if (library.running)
+        return true;
+    library_leave(shield);
+    return false;
+}
+
+void library_leave(const struct shield *shield)
+{
+    lock_release(&library.lock);
+    REAL(pthread_sigmask)(SIG_UNBLOCK, &shield->mask, NULL);
 }
 
 void library_stopped(const char *reason)
@@ -181,10 +204,11 @@ bool library_stop(enum departure departure)
 int pprofd_stop(void)
 {
     QUIETLY;
-    if (!library_enter())
+    struct shield shield;
+    if (!library_enter(&shield, LONG_LOCK_WAIT_NS))
         return profiled() ? -EBUSY : 0;
     const bool ended = library_stop(DEPART_STOP);
-    lock_release(&library.lock);
+    library_leave(&shield);
     return ended ? 0 : -EBUSY;
 }
 

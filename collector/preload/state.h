@@ -3,6 +3,7 @@
 #pragma once
 
 #include "collector/agent/agent_module.h"
+#include "collector/base/clock.h"
 #include "collector/base/lock.h"
 #include "collector/preload/real.h"
 
@@ -12,9 +13,10 @@ struct host_thread {
     struct thread *slot;
     void *(*routine)(void *); /* what it was started to run */
     void *argument;
-    bool own;          /* one of the profiler's threads */
-    bool confined;     /* under a seccomp filter, where any system call of ours may be fatal */
-    bool counted;      /* among `thread_count` */
+    bool own;      /* one of the profiler's threads */
+    bool confined; /* under a seccomp filter, where any system call of ours may be fatal */
+    bool deaf;     /* its filter forbids returning from a handler, so it really blocks our signal */
+    bool counted;  /* among `thread_count` */
     bool mask_adopted; /* for these two, see masks.c */
     bool mask_differs;
     stack_t unusable_stack; /* an alternate stack of the host's that is too small to install */
@@ -26,7 +28,8 @@ struct library {
     _Atomic bool running;
     /* The process that it runs in. A child of vfork or of a bare clone is another. */
     _Atomic pid_t pid;
-    struct lock lock;         /* one start, stop or step aside at a time */
+    struct lock lock; /* one start, stop or step aside at a time */
+    _Atomic bool any_confined;
     _Atomic int thread_count; /* the host's threads whose end we will hear of */
 };
 
@@ -66,8 +69,18 @@ static inline void quiet_end(const struct quiet *quiet)
 
 #define QUIETLY CLEANUP(quiet_end) __attribute__((unused)) const struct quiet quiet_ = quiet_begin()
 
-/* Takes `library.lock`, if the profiler is running and it can be had soon. */
-bool library_enter(void);
+#define SHORT_LOCK_WAIT_NS (500 * MILLISECOND_NS)
+#define LONG_LOCK_WAIT_NS (10 * SECOND_NS)
+
+/* The host's signals wait while one of its threads holds our locks, since a handler might fork,
+ * exit, or never return. */
+struct shield {
+    sigset_t mask;
+};
+
+/* Takes `library.lock`, if the profiler is running and it can be had in time. */
+bool library_enter(struct shield *shield, int64_t timeout_ns);
+void library_leave(const struct shield *shield);
 /* With that lock: stops the profiler. Returns whether its threads have ended. */
 bool library_stop(enum departure departure);
 /* With that lock: the agent has stopped by itself. `reason` is for the user, and may be null. */

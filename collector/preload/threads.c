@@ -19,9 +19,11 @@ static void on_thread_end(void *unused)
         library.agent->thread_end(this_thread.slot);
     this_thread.slot = NULL;
     this_thread.counted = false;
-    if (atomic_fetch_sub(&library.thread_count, 1) == 1 && library_enter()) {
+    struct shield shield;
+    if (atomic_fetch_sub(&library.thread_count, 1) == 1 &&
+        library_enter(&shield, LONG_LOCK_WAIT_NS)) {
         library_stop(DEPART_LAST_THREAD);
-        lock_release(&library.lock);
+        library_leave(&shield);
     }
 }
 
@@ -42,37 +44,80 @@ void threads_count_self(void)
     watch_for_end();
 }
 
+/* What a thread with no slot needs to know: one made before the start, or under a seccomp filter.
+ * It is still counted, and inherits what its creator knew. */
+struct ticket {
+    _Atomic bool taken;
+    bool confined;
+    bool deaf;
+    struct thread_start start;
+};
+
+enum { TICKETS = 256 };
+
+static struct ticket tickets[TICKETS];
+
+static struct ticket *as_ticket(void *pass)
+{
+    return (uintptr_t)pass - (uintptr_t)tickets < sizeof tickets ? pass : NULL;
+}
+
+static struct thread_start redeem(struct ticket *ticket)
+{
+    const struct thread_start start = ticket->start;
+    this_thread.confined = ticket->confined;
+    this_thread.deaf = ticket->deaf;
+    ticket->taken = false;
+    return start;
+}
+
 /* Not inlined, so that its caller can jump to the thread's function and leave no frame. */
-__attribute__((noinline)) static void begin(struct thread *slot)
+__attribute__((noinline)) static void begin(void *pass)
 {
     const int saved_errno = errno;
-    this_thread.slot = slot;
+    struct ticket *const ticket = as_ticket(pass);
+    this_thread.slot = ticket ? NULL : pass;
     watch_for_end();
-    const struct thread_start start = library.agent->thread_begin(slot, __builtin_frame_address(0));
+    const struct thread_start start =
+        ticket ? redeem(ticket) : library.agent->thread_begin(pass, __builtin_frame_address(0));
     this_thread.mask_adopted = start.mask_adopted;
     this_thread.mask_differs = start.mask_differs;
-    masks_adopt();
+    if (!this_thread.confined)
+        masks_adopt();
     errno = saved_errno;
     this_thread.routine = start.routine;
     this_thread.argument = start.argument;
 }
 
-static void *run_pthread(void *slot)
+static void *run_pthread(void *pass)
 {
-    begin(slot);
+    begin(pass);
     return this_thread.routine(this_thread.argument);
 }
 
-static int run_c11_thread(void *slot)
+static int run_c11_thread(void *pass)
 {
-    begin(slot);
+    begin(pass);
     return ((thrd_start_t)(void (*)(void))this_thread.routine)(this_thread.argument);
 }
 
-static struct thread *prepare(const pthread_attr_t *attributes, void *(*routine)(void *),
-                              void *argument)
+static struct ticket *take_ticket(const struct thread_start *start)
 {
-    if (!has_end_key || !profiled_freely())
+    for (struct ticket *ticket = tickets; ticket < tickets + TICKETS; ticket++) {
+        if (atomic_exchange(&ticket->taken, true))
+            continue;
+        ticket->confined = this_thread.confined;
+        ticket->deaf = this_thread.deaf;
+        ticket->start = *start;
+        return ticket;
+    }
+    return NULL;
+}
+
+/* A slot or a ticket for a new thread; null if it is to start unseen. */
+static void *prepare(const pthread_attr_t *attributes, void *(*routine)(void *), void *argument)
+{
+    if (!has_end_key || this_thread.own)
         return NULL;
     const int saved_errno = errno;
     pthread_attr_t defaults;
@@ -85,38 +130,43 @@ static struct thread *prepare(const pthread_attr_t *attributes, void *(*routine)
                                  .mask_adopted = inherits_mask && this_thread.mask_adopted,
                                  .mask_differs = this_thread.mask_differs};
     pthread_attr_getstacksize(attributes ? attributes : &defaults, &start.stack_size);
-    struct thread *const slot = library.agent->thread_prepare(&start);
-    library.thread_count += slot != NULL;
+    void *pass = profiled_freely() ? library.agent->thread_prepare(&start) : NULL;
+    if (!pass)
+        pass = take_ticket(&start);
+    library.thread_count += pass != NULL;
     errno = saved_errno;
-    return slot;
+    return pass;
 }
 
-static void abandon(struct thread *slot)
+static void abandon(void *pass)
 {
     library.thread_count--;
-    library.agent->thread_abandon(slot);
+    if (as_ticket(pass))
+        as_ticket(pass)->taken = false;
+    else
+        library.agent->thread_abandon(pass);
 }
 
 EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                           void *(*routine)(void *), void *argument)
 {
-    struct thread *const slot = prepare(attributes, routine, argument);
-    if (!slot)
+    void *const pass = prepare(attributes, routine, argument);
+    if (!pass)
         return REAL(pthread_create)(thread, attributes, routine, argument);
-    const int error = REAL(pthread_create)(thread, attributes, run_pthread, slot);
+    const int error = REAL(pthread_create)(thread, attributes, run_pthread, pass);
     if (error != 0)
-        abandon(slot);
+        abandon(pass);
     return error;
 }
 
 EXPORT int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
 {
-    struct thread *const slot = prepare(NULL, (void *(*)(void *))(void (*)(void))routine, argument);
-    if (!slot)
+    void *const pass = prepare(NULL, (void *(*)(void *))(void (*)(void))routine, argument);
+    if (!pass)
         return REAL(thrd_create)(thread, routine, argument);
-    const int result = REAL(thrd_create)(thread, run_c11_thread, slot);
+    const int result = REAL(thrd_create)(thread, run_c11_thread, pass);
     if (result != thrd_success)
-        abandon(slot);
+        abandon(pass);
     return result;
 }
 

@@ -37,6 +37,17 @@ static void find_stack(struct collection *collection, struct thread *thread)
     thread_set_stack(thread, guarded ? mapping.start : block, block);
 }
 
+bool census_may_signal(struct collection *collection, const struct thread *thread)
+{
+    if (!thread->foreign)
+        return true;
+    if (proc_read(collection->unwinder.space.proc, &collection->text, "self/task/%d/status",
+                  thread->tid) < 0)
+        return false;
+    const char *const blocked = proc_field(collection->text.data, "SigBlk");
+    return blocked && !(strtoull(blocked, NULL, 16) >> (registry.signal - 1) & 1);
+}
+
 static void adopt(struct collection *collection, pid_t tid)
 {
     const int64_t now_ns = clock_ns(thread_cpu_clock(tid));
@@ -51,6 +62,8 @@ static void adopt(struct collection *collection, pid_t tid)
     lock_take(&thread->lock);
     thread->state = THREAD_LIVE;
     timer_start(thread, now_ns, now_ns);
+    if (!census_may_signal(collection, thread))
+        timer_remove(thread);
     lock_release(&thread->lock);
 }
 

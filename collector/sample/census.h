@@ -3,8 +3,11 @@
 #pragma once
 
 #include "collector/sample/collection.h"
+#include "collector/sample/threads.h"
 
 /* Returns how many of the host's threads are alive, or a negative errno. */
 int census_take(struct collection *collection);
+/* False for a foreign thread that really blocks the signal, and might read it from a signalfd. */
+bool census_may_signal(struct collection *collection, const struct thread *thread);
 /* For when the profiler stops: deletes every timer. Threads keep their slots. */
 void census_stop_timers(void);

@@ -1,6 +1,7 @@
 /* The collector's side of the CPU profile: it keeps the timers at the wanted rate and within their
  * budget, and checks the samples against the kernel's clocks so that no time goes missing. */
 #include "collector/base/clock.h"
+#include "collector/sample/census.h"
 #include "collector/sample/drain.h"
 #include "collector/sample/fast.h"
 #include "collector/sample/timers.h"
@@ -42,7 +43,7 @@ static void count_own_time(struct collection *collection)
 }
 
 /* Returns whether the thread is using the CPU without being sampled. */
-static bool sweep_thread(struct thread *thread, uint32_t *wanted)
+static bool sweep_thread(struct collection *collection, struct thread *thread, uint32_t *wanted)
 {
     const int64_t now_ns = clock_ns(thread_cpu_clock(thread->tid));
     if (now_ns < 0)
@@ -60,8 +61,10 @@ static bool sweep_thread(struct thread *thread, uint32_t *wanted)
         timer_remove(thread);
         *wanted -= *wanted > 0;
     }
-    if (retime || (!timed && busy && timers_spare() > 0))
+    if (retime || (!timed && busy && timers_spare() > 0 && census_may_signal(collection, thread)))
         timer_start(thread, now_ns, now_ns);
+    if (retime && !census_may_signal(collection, thread))
+        timer_remove(thread);
     return cpu.period_ns > 0 &&
            (thread->timer == NO_TIMER ? busy : timed && unsampled_ns > 0 && !retime);
 }
@@ -75,9 +78,9 @@ static void sweep(struct collection *collection)
     FOR_EACH_THREAD (thread) {
         if (thread_state(thread) != THREAD_LIVE || !lock_try(&thread->lock))
             continue;
-        if (thread_state(thread) == THREAD_LIVE && sweep_thread(thread, &wanted)) {
+        if (thread_state(thread) == THREAD_LIVE && sweep_thread(collection, thread, &wanted)) {
             unsampled++;
-            cpu.wanting += thread->timer == NO_TIMER;
+            cpu.wanting += thread->timer == NO_TIMER && census_may_signal(collection, thread);
         }
         lock_release(&thread->lock);
     }

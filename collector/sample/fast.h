@@ -9,6 +9,7 @@
 
 #include <signal.h>
 
+bool fast_owns_signal(const siginfo_t *info);
 /* Takes a sample. False if the signal is not from one of our events. */
 bool fast_on_signal(const siginfo_t *info, ucontext_t *context);
 

@@ -5,15 +5,18 @@
 
 struct fast_event fast_events[FAST_FDS_MAX];
 
+bool fast_owns_signal(const siginfo_t *info)
+{
+    return (info->si_code == POLL_IN || info->si_code == POLL_HUP) &&
+           (unsigned)info->si_fd < FAST_FDS_MAX && fast_events[info->si_fd].thread;
+}
+
 bool fast_on_signal(const siginfo_t *info, ucontext_t *context)
 {
-    if ((info->si_code != POLL_IN && info->si_code != POLL_HUP) ||
-        (unsigned)info->si_fd >= FAST_FDS_MAX)
+    if (!fast_owns_signal(info))
         return false;
     struct fast_event *const event = &fast_events[info->si_fd];
     struct thread *const thread = atomic_load_explicit(&event->thread, memory_order_acquire);
-    if (!thread)
-        return false;
     /* A thread runs on for a moment after it has given up its slot. */
     if (thread_state(thread) != THREAD_LIVE || thread->handle != pthread_self())
         return true;

@@ -12,7 +12,7 @@ enum {
     ROOT_FRAMES_BYTES = 1024, /* room for the C library's frames above a thread's function */
     LOCK_WAIT_NS = 20 * MILLISECOND_NS,
     /* A thread's clock runs on through exec. More than this is an earlier program's time. */
-    START_UP_NS_MAX = 10 * MILLISECOND_NS,
+    START_UP_NS_MAX = 20 * MILLISECOND_NS,
 };
 
 static void install_signal_stack(const struct thread *thread)
@@ -67,10 +67,22 @@ static void find_own_stack(struct thread *thread)
     }
 }
 
+/* The collector of an earlier run may have given it a slot. */
+static struct thread *claim_own(void)
+{
+    const pid_t tid = gettid();
+    FOR_EACH_THREAD (thread)
+        if (thread_state(thread) == THREAD_LIVE && thread->foreign && thread->tid == tid) {
+            thread->foreign = false;
+            return thread;
+        }
+    return thread_claim();
+}
+
 struct thread *thread_enrol(struct thread *thread, bool from_birth)
 {
     if (!thread) {
-        thread = thread_claim();
+        thread = claim_own();
         if (!thread)
             return NULL;
         /* A forked child's only thread looks like a main thread, but may not be on its stack. The
@@ -99,9 +111,12 @@ static void settle(struct thread *thread)
         thread->unsampled_ns += weight_ns;
 }
 
-void thread_settle(struct thread *thread)
+void thread_settle(struct thread *thread, bool before_exec)
 {
-    if (thread->confined || !lock_take_within(&thread->lock, LOCK_WAIT_NS))
+    /* The next program will account for a young process from its birth. */
+    if (thread->confined ||
+        (before_exec && clock_ns(CLOCK_THREAD_CPUTIME_ID) < START_UP_NS_MAX / 4) ||
+        !lock_take_within(&thread->lock, LOCK_WAIT_NS))
         return;
     settle(thread);
     lock_release(&thread->lock);

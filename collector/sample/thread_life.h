@@ -9,5 +9,5 @@ void thread_begin(struct thread *thread, const void *frame);
  * slot, if it has one. With `from_birth`, its time so far is the profiler's to account for. */
 struct thread *thread_enrol(struct thread *thread, bool from_birth);
 /* Queues the time that no sample has covered. The thread goes on being sampled. */
-void thread_settle(struct thread *thread);
+void thread_settle(struct thread *thread, bool before_exec);
 void thread_end(struct thread *thread);

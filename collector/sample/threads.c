@@ -5,6 +5,7 @@
 #include "collector/sample/capture.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -170,7 +171,10 @@ void thread_set_main_stack(struct thread *thread)
     getrlimit(RLIMIT_STACK, &limit);
     /* The arguments lie above, so a few more words can be read. */
     const uint64_t high = (uintptr_t)__libc_stack_end + 4 * sizeof(uint64_t);
-    thread_set_stack(thread, high - MINIMUM(limit.rlim_cur, MAIN_STACK_BYTES_MAX), high);
+    /* The limit counts from the mapping's top, where the program's path is. */
+    const uint64_t top = ROUND_UP(getauxval(AT_EXECFN) + PATH_MAX, (uint64_t)getpagesize());
+    thread_set_stack(thread, MAXIMUM(top, high) - MINIMUM(limit.rlim_cur, MAIN_STACK_BYTES_MAX),
+                     high);
     atomic_store(&thread->start_address, getauxval(AT_ENTRY));
 }
 

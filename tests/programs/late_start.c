@@ -1,0 +1,73 @@
+/* Calls pprofd_start when the program already has threads, in the way that its argument names.
+ * It prints "ready" when there is something to look at, and ends with its input. */
+#include "tests/programs/commands.h"
+
+#include <pprofd.h>
+#include <semaphore.h>
+#include <sys/signalfd.h>
+
+static sem_t go;
+static struct pprofd_options options = {.size = sizeof options};
+
+NOINLINE void late_work(void)
+{
+    burn(0.5);
+}
+
+static void *wait_for_the_end(void *arg)
+{
+    dprintf(STDOUT_FILENO, "ready\n");
+    for (char line[8]; read_line(line, sizeof line);)
+        continue;
+    ok();
+    return arg;
+}
+
+/* It has every signal blocked, from before the start, and must be handed none. */
+static void *signal_thread(void *arg)
+{
+    sigset_t all;
+    sigfillset(&all);
+    const int fd = signalfd(-1, &all, SFD_NONBLOCK);
+    sem_wait(&go);
+    late_work();
+    struct signalfd_siginfo info;
+    CHECK(read(fd, &info, sizeof info) < 0, "read signal %u", info.ssi_signo);
+    CHECK(sigtimedwait(&all, NULL, &(struct timespec){0}) < 0, "was handed a signal");
+    return wait_for_the_end(arg);
+}
+
+static void *restarter(void *arg)
+{
+    sem_wait(&go);
+    CHECK(pprofd_start(&options) == 0, "cannot start again");
+    late_work();
+    return wait_for_the_end(arg);
+}
+
+static void *survivor(void *main_thread)
+{
+    join(*(pthread_t *)main_thread);
+    late_work();
+    return wait_for_the_end(NULL);
+}
+
+int main(int argc, char **argv)
+{
+    static pthread_t main_thread;
+    CHECK(argc == 3, "usage: late_start ADDRESS signals|restart|main_exits");
+    options.listen = argv[1];
+    main_thread = pthread_self();
+    sem_init(&go, 0, 0);
+    const bool signals = strcmp(argv[2], "signals") == 0, restart = strcmp(argv[2], "restart") == 0;
+    sigset_t all;
+    sigfillset(&all);
+    if (signals)
+        pthread_sigmask(SIG_BLOCK, &all, NULL);
+    spawn(signals ? signal_thread : restart ? restarter : survivor, &main_thread);
+    CHECK(pprofd_start(&options) == 0, "cannot start");
+    if (restart)
+        CHECK(pprofd_stop() == 0, "cannot stop");
+    sem_post(&go);
+    pthread_exit(NULL);
+}
