@@ -20,8 +20,6 @@ PATIENCE_SECONDS = 40  # for a starved host to show its function
 UNSCRAPED = {"own_allocator", "unshare_pid"}
 AS_ROOT = {"drop_privileges", "keep_capabilities"}
 ALONE = {"low_limits"}  # it counts on a quota that all of a user's processes share
-# The C library blocks every signal on this thread, out of any wrapper's sight.
-SHOWN_AS = {"timer_thread": "[unsampled]"}
 
 SOURCES = {path.stem: path for path in sorted(DIRECTORY.glob("*.c*")) if path.stem != "plugin"}
 HOSTS = [pytest.param(name, marks=[pytest.mark.alone] * (name in ALONE)) for name in SOURCES]
@@ -48,7 +46,7 @@ def check_host(launch, name, flags=(), routes=()):
                       user=None if name in AS_ROOT else NOBODY)
     last = None
     if name not in UNSCRAPED:
-        _scrape(host, SHOWN_AS.get(name, f"{name}_work"), routes)
+        _scrape(host, f"{name}_work", routes)
         last = host.begin(seconds=60)  # the host must be able to end with a request open
     with release.open("r+b") as file:
         file.write(b"\1")
