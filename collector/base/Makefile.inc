@@ -8,7 +8,8 @@ libbase_la_SOURCES = \
 	collector/base/kind.h \
 	collector/base/lock.c collector/base/lock.h \
 	collector/base/proc.c collector/base/proc.h \
-	collector/base/raw_syscall.h collector/base/raw_syscall_x86_64.h \
+	collector/base/raw_syscall.h \
+	collector/base/raw_syscall_aarch64.h collector/base/raw_syscall_x86_64.h \
 	collector/base/ring.h \
 	collector/base/say.c collector/base/say.h \
 	collector/base/signal_stack.h \

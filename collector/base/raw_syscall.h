@@ -4,7 +4,11 @@
 
 #include <sys/syscall.h>
 
+#ifdef __aarch64__
+#include "collector/base/raw_syscall_aarch64.h"
+#else
 #include "collector/base/raw_syscall_x86_64.h"
+#endif
 
 #define RAW_SYSCALL_PADDED(number, a, b, c, d, e, f, ...)                                          \
     raw_syscall(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))

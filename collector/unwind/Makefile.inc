@@ -10,10 +10,19 @@ libunwinder_la_SOURCES = \
 	collector/unwind/rule_cache.c collector/unwind/rule_cache.h \
 	collector/unwind/unwinder.c collector/unwind/unwinder.h \
 	collector/unwind/unwinder_rules.c collector/unwind/unwinder_rules.h \
-	collector/unwind/walker.c collector/unwind/walker.h \
-	collector/unwind/x86_64.c collector/unwind/x86_64.h
+	collector/unwind/walker.c collector/unwind/walker.h
 
 noinst_LTLIBRARIES += libtables.la
-libtables_la_SOURCES = collector/unwind/tables.c collector/unwind/tables.h
+libtables_la_SOURCES = \
+	collector/unwind/table_filter.h \
+	collector/unwind/tables.c collector/unwind/tables.h
 libtables_la_CPPFLAGS = $(AM_CPPFLAGS) $(UNWIND_CFLAGS)
 libtables_la_LIBADD = $(UNWIND_LIBS)
+
+if AARCH64
+libunwinder_la_SOURCES += collector/unwind/aarch64.c collector/unwind/aarch64.h
+libtables_la_SOURCES += collector/unwind/aarch64_tables.c
+else
+libunwinder_la_SOURCES += collector/unwind/x86_64.c collector/unwind/x86_64.h
+libtables_la_SOURCES += collector/unwind/x86_64_tables.c
+endif

@@ -7,11 +7,18 @@
  *   SIGNAL_CONTEXT_OFFSET  from a signal frame's stack pointer to its ucontext_t
  *   arch_context_offset  where a register is in a ucontext_t
  *   arch_registers_here  the four followed registers, in the calling function
- *   arch_code_address    a return address without what the processor keeps in its spare bits */
+ *   arch_code_address    a return address without what the processor keeps in its spare bits
+ *   arch_settle_guess    after a step by frame pointer, which may leave the stack pointer too low,
+ *                        corrects it for the next rule; false if that rule cannot be followed */
 #pragma once
 
 #include "collector/unwind/rule.h"
+
+#ifdef __aarch64__
+#include "collector/unwind/aarch64.h"
+#else
 #include "collector/unwind/x86_64.h"
+#endif
 
 struct registers {
     uint64_t values[REGISTER_COUNT];
@@ -29,6 +36,13 @@ enum { CODE_WINDOW_BYTES = 16 };
 /* Whether this code is the stub that a signal handler returns to. */
 bool arch_is_signal_return(const uint8_t code[CODE_WINDOW_BYTES]);
 
-/* For code with no unwind table that was interrupted just before `code`: the rule, if the
- * instruction shows that the frame pointer is not yet, or no longer, this function's. */
 bool arch_guess_rule(const uint8_t code[CODE_WINDOW_BYTES], struct rule *rule);
+
+struct code {
+    bool (*read)(void *context, uint64_t address, uint64_t *word);
+    void *context;
+};
+
+/* For code with no unwind table that was interrupted at `address`: the rule, if the instructions
+ * show that the frame pointer is not yet, or no longer, this function's. */
+bool arch_infer_rule(const struct code *code, uint64_t address, struct rule *rule);

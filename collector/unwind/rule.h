@@ -10,6 +10,7 @@ enum rule_kind {
     RULE_ENTRY,         /* a root that was never called: its return address was planted */
     RULE_SIGNAL,        /* the interrupted registers are on the stack */
     RULE_FRAME_POINTER, /* there is no table, so trust the frame pointer */
+    RULE_LINK_REGISTER, /* nor a frame record yet: the return address is in REGISTER_EXTRA */
     RULE_IRREGULAR,     /* only libunwind can follow it */
 };
 

@@ -3,8 +3,11 @@
  * address that was read. The caller's registers then spell out the rule. */
 #include "collector/unwind/tables.h"
 
+#include "collector/unwind/table_filter.h"
+
 #include <errno.h>
 #include <libunwind.h>
+#include <string.h>
 
 /* Exported by libunwind, though its headers do not declare it. */
 extern int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t *,
@@ -27,14 +30,25 @@ struct target {
     bool all_registers;
     struct stack_view *stack; /* null while probing */
     uint32_t reads_left;
+    struct table_program programs[2]; /* the function's common instructions, and its own */
 };
 
+/* How libunwind's record of a function, which is otherwise private, has always begun. */
+struct function_record {
+    struct {
+        unw_word_t start;
+        unw_word_t limit;
+    } programs[2];
+};
+
+static const struct rule irregular = {.kind = RULE_IRREGULAR};
 static unw_addr_space_t address_space;
 
 static int find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t *info,
                           int need_unwind_info, void *argument)
 {
-    const struct unwind_tables *const tables = ((const struct target *)argument)->tables;
+    struct target *const target = argument;
+    const struct unwind_tables *const tables = target->tables;
     unw_dyn_info_t table = {
         .start_ip = tables->start,
         .end_ip = tables->limit,
@@ -45,7 +59,13 @@ static int find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t
     };
     if (tables->search_count == 0 || ip < tables->start || ip >= tables->limit)
         return -UNW_ENOINFO;
-    return UNW_OBJ(dwarf_search_unwind_table)(space, ip, &table, info, need_unwind_info, argument);
+    const int error =
+        UNW_OBJ(dwarf_search_unwind_table)(space, ip, &table, info, need_unwind_info, argument);
+    const struct function_record *const record = error < 0 ? NULL : info->unwind_info;
+    for (size_t i = 0; record && i < COUNT_OF(target->programs); i++)
+        target->programs[i] = (struct table_program){.start = record->programs[i].start,
+                                                     .limit = record->programs[i].limit};
+    return error;
 }
 
 static void put_unwind_info(unw_addr_space_t space, unw_proc_info_t *info, void *argument)
@@ -60,6 +80,15 @@ static int get_dyn_info_list_addr(unw_addr_space_t space, unw_word_t *address, v
     return -UNW_ENOINFO;
 }
 
+static int read_table(struct target *target, uint64_t address, uint64_t *word)
+{
+    if (!target->tables->read(target->tables->context, address, word))
+        return -UNW_EINVAL;
+    for (size_t i = 0; i < COUNT_OF(target->programs); i++)
+        arch_filter_table(target->tables, &target->programs[i], address, word);
+    return 0;
+}
+
 static int access_mem(unw_addr_space_t space, unw_word_t address, unw_word_t *word, int write,
                       void *argument)
 {
@@ -72,7 +101,7 @@ static int access_mem(unw_addr_space_t space, unw_word_t address, unw_word_t *wo
     if (target->stack && stack_view_read(target->stack, address, word))
         return 0;
     if (address >= tables->start && address < tables->limit)
-        return tables->read(tables->context, address, word) ? 0 : -UNW_EINVAL;
+        return read_table(target, address, word);
     if (target->stack || address >> TAG_SHIFT == 0 || address & TAG_LOADED)
         return -UNW_EINVAL;
     *word = address | TAG_LOADED;
@@ -110,7 +139,8 @@ static int apply(struct target *target, void *row, struct registers *caller)
         unw_apply_reg_state(&cursor, row) < 0)
         return -EINVAL;
     for (size_t i = 0; i < COUNT_OF(followed); i++)
-        if (unw_get_reg(&cursor, followed[i], &caller->values[followed[i]]) < 0)
+        if (unw_get_reg(&cursor, followed[i] == REGISTER_PC ? UNW_REG_IP : followed[i],
+                        &caller->values[followed[i]]) < 0)
             caller->values[followed[i]] = 0;
     return 0;
 }
@@ -132,7 +162,6 @@ static bool read_saved(uint64_t value, uint64_t unchanged, uint64_t frame, int16
 
 static struct rule probe_once(struct target target, void *row, uint64_t pc, uint64_t salt)
 {
-    static const struct rule irregular = {.kind = RULE_IRREGULAR};
     uint64_t *const tags = target.registers.values;
     for (uint64_t i = 0; i < REGISTER_COUNT; i++)
         tags[i] = (i + 1) << TAG_SHIFT | UINT64_C(1) << 40 | salt;
@@ -188,7 +217,7 @@ static int learn_row(void *argument, void *row, size_t size, unw_word_t start, u
     /* One row covers a whole PLT, by the pc's place within a stub. */
     for (uint64_t i = 0; i < PLT_STUB_BYTES; i++)
         if (!probe(&lesson->target, row, stub + i, stub + i + PLT_STUB_BYTES, &rules[i]))
-            rules[i] = (struct rule){.kind = RULE_IRREGULAR};
+            rules[i] = irregular;
     for (uint64_t address = start; address < limit; address++)
         lesson->receive(lesson->context, address, address + 1, &rules[address % PLT_STUB_BYTES]);
     return 0;
@@ -216,6 +245,7 @@ static int learn(const struct unwind_tables *tables, uint64_t address, rule_rece
 }
 
 struct irregular_step {
+    struct target finder;
     struct target target;
     uint64_t address;
     struct registers caller;
@@ -226,6 +256,7 @@ static int step_row(void *argument, void *row, size_t size, unw_word_t start, un
 {
     (void)size;
     struct irregular_step *const step = argument;
+    memcpy(step->target.programs, step->finder.programs, sizeof step->target.programs);
     if (step->address >= start && step->address < limit)
         step->end =
             apply(&step->target, row, &step->caller) < 0 ? MARKER_UNREADABLE_STACK : WALK_ON;
@@ -235,14 +266,19 @@ static int step_row(void *argument, void *row, size_t size, unw_word_t start, un
 static int step(const struct unwind_tables *tables, struct cursor *cursor, struct stack_view *stack)
 {
     struct irregular_step work = {
-        .target = {tables, cursor->registers, cursor->interrupted, stack, 0},
+        .finder = {.tables = tables, .all_registers = true},
+        .target = {.tables = tables,
+                   .registers = cursor->registers,
+                   .all_registers = cursor->interrupted,
+                   .stack = stack},
         .address = cursor_address(cursor),
         .end = MARKER_BAD_UNWIND_INFO,
     };
-    struct target finder = {.tables = tables, .all_registers = true};
-    finder.registers.values[REGISTER_PC] = work.address;
+    if (cursor->guessed && !arch_settle_guess(&irregular, work.target.registers.values))
+        return MARKER_NO_UNWIND_INFO;
+    work.finder.registers.values[REGISTER_PC] = work.address;
     unw_cursor_t function;
-    if (each_row(&finder, &function, step_row, &work) < 0 || work.end != WALK_ON)
+    if (each_row(&work.finder, &function, step_row, &work) < 0 || work.end != WALK_ON)
         return work.end == WALK_ON ? MARKER_BAD_UNWIND_INFO : work.end;
     cursor->registers = work.caller;
     cursor->registers.values[REGISTER_PC] = arch_code_address(work.caller.values[REGISTER_PC]);

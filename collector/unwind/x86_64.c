@@ -35,3 +35,12 @@ bool arch_guess_rule(const uint8_t code[CODE_WINDOW_BYTES], struct rule *rule)
                           .return_offset = -8};
     return true;
 }
+
+bool arch_infer_rule(const struct code *code, uint64_t address, struct rule *rule)
+{
+    uint64_t words[CODE_WINDOW_BYTES / sizeof(uint64_t)];
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (!code->read(code->context, address + i * sizeof *words, &words[i]))
+            return false;
+    return arch_guess_rule((const uint8_t *)words, rule);
+}

@@ -1,7 +1,7 @@
 /* See arch.h. */
 #pragma once
 
-#include "collector/base/common.h"
+#include "collector/unwind/rule.h"
 
 #include <ucontext.h>
 
@@ -36,4 +36,11 @@ __attribute__((always_inline)) static inline void arch_registers_here(uint64_t *
 static inline uint64_t arch_code_address(uint64_t address)
 {
     return address;
+}
+
+/* A frame record is at the top of its frame, so the stack pointer is right already. */
+static inline bool arch_settle_guess(const struct rule *rule, const uint64_t *values)
+{
+    (void)rule, (void)values;
+    return true;
 }
