@@ -9,7 +9,7 @@ def start(launch, way):
     program = build("late_start.c", f"-I{PREFIX}/include", f"-L{PREFIX}/lib",
                     f"-Wl,-rpath,{PREFIX}/lib", "-lpprofd")
     address = f"127.0.0.1:{free_port()}"
-    host = launch.plain(program, address, way, address=address, wait=False)
+    host = launch.plain(program, address, way, address=address)
     host.wait_for_output("ready")
     profile = host.profile(**{"from": "-5m", "to": "now"})
     host.send("")

@@ -323,8 +323,11 @@ static void take_over(int fds[MESSAGE_FDS_MAX])
     }
     agent.settings.listen = member.message.address;
     member.message.type = MESSAGE_TAKEN_OVER;
-    send_message(NULL);
+    /* If it cannot be told, the leader gave up waiting, and may have chosen another. */
+    const bool told = send_message(NULL) == 0;
     lose_leader();
+    if (!told)
+        return;
     struct reason why;
     const int family = take_fd(&fds[1]);
     lead(family, take_fd(&fds[0]), &why);

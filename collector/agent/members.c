@@ -413,6 +413,13 @@ static bool is_better_heir(const struct member *member, const struct member *oth
 
 bool members_offer_lead(int port)
 {
+    /* An heir that is late must find that it can no longer accept, or there would be two. */
+    if (members.heir) {
+        shutdown(members.heir->fd, SHUT_RD);
+        members_read((uint32_t)(members.heir - members.table));
+        if (members.lead_taken)
+            return true;
+    }
     members.heir = NULL;
     FOR_EACH_MEMBER (member)
         if (member->admitted && !member->leaving && !member->overdue && !member->offered &&

@@ -18,15 +18,17 @@ static size_t kernel_frame_bytes(void)
     const size_t bytes = getauxval(AT_MINSIGSTKSZ);
     errno = saved_errno;
     /* The figure allows for matrix registers, which few programs ask the kernel for. */
-    return bytes == 0 || bytes > 4 * KIB ? 4 * KIB : bytes;
+    const size_t usual = MAXIMUM(4 * KIB, sizeof(siginfo_t) + sizeof(ucontext_t) + KIB);
+    return bytes == 0 || bytes > usual ? usual : bytes;
 }
 
 void signal_stacks_give_back(void)
 {
     stack_t present;
+    const stack_t *const theirs =
+        this_thread.unusable_stack.ss_size ? &this_thread.unusable_stack : &no_stack;
     if (REAL(sigaltstack)(NULL, &present) == 0 && signal_stack_is_ours(&present))
-        REAL(sigaltstack)
-        (this_thread.unusable_stack.ss_size ? &this_thread.unusable_stack : &no_stack, NULL);
+        REAL(sigaltstack)(theirs, NULL);
     this_thread.unusable_stack.ss_size = 0;
 }
 

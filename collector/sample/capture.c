@@ -11,6 +11,7 @@ enum {
     WORD = sizeof(uint64_t),
     COPY_BYTES_MAX = 512 << 10,
     UNBOUNDED_COPY_BYTES_MAX = 64 << 10, /* from a stack whose top is not known */
+    OVERFLOW_PAGES_MAX = 4,
     SIGNAL_FRAME_BYTES_MAX = 16 << 10,
 };
 
@@ -94,6 +95,18 @@ interrupted_sp(const stack_t *alternate, struct live_range range)
     return 0;
 }
 
+/* The handler may be there because the stack overflowed, leaving its pointer beyond the end. */
+static struct live_range readable_part(const struct thread *thread, struct live_range range)
+{
+    uint64_t word;
+    for (int i = 0; i < OVERFLOW_PAGES_MAX && range.start < range.limit; i++) {
+        if (fetch(thread, range.start, &word, sizeof word) == sizeof word)
+            return range;
+        range.start = ROUND_UP(range.start + 1, FETCH_BYTES);
+    }
+    return (struct live_range){0, 0};
+}
+
 static void find_stacks(struct thread *thread, const stack_t *alternate)
 {
     struct live_stack *const stack = &thread->space->stack;
@@ -109,7 +122,8 @@ static void find_stacks(struct thread *thread, const stack_t *alternate)
     if (alternate && UNLIKELY(sp - (uintptr_t)alternate->ss_sp < alternate->ss_size)) {
         const uint64_t start = (uintptr_t)alternate->ss_sp;
         stack->ranges[0] = in_use((struct live_range){start, start + alternate->ss_size}, sp);
-        stack->ranges[1] = in_use(own, interrupted_sp(alternate, stack->ranges[0]));
+        stack->ranges[1] =
+            readable_part(thread, in_use(own, interrupted_sp(alternate, stack->ranges[0])));
         cursor->root = stack->ranges[1].limit;
     }
     stack->thread = thread;

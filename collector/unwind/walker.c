@@ -59,7 +59,7 @@ static int step_by_frame_pointer(struct walk *walk)
     struct cursor *const cursor = &walk->cursor;
     uint64_t *const values = cursor->registers.values;
     const uint64_t record = values[REGISTER_FP];
-    if (cursor->root && values[REGISTER_SP] + ROOT_SLACK_BYTES >= cursor->root)
+    if (cursor->root && cursor->root - values[REGISTER_SP] <= ROOT_SLACK_BYTES)
         return WALK_ROOT;
     uint64_t caller;
     if (record < values[REGISTER_SP] || record % sizeof(uint64_t) != 0 ||
