@@ -1,1 +1,27 @@
 include_HEADERS += collector/pprofd_waits.h
+
+# Reads the sleeping threads of any process. Users also link libunwinder.la and libbase.la.
+noinst_LTLIBRARIES += libsleeper.la
+libsleeper_la_SOURCES = \
+	collector/sample/frame_pointer.c \
+	collector/sample/sleeper.c collector/sample/sleeper.h collector/sample/sleeper_private.h \
+	collector/sample/sleeper_arch.h collector/sample/sleeper_x86_64.c \
+	collector/sample/task.c collector/sample/task.h
+
+collector/sample/syscall_names.h: Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && echo '#include <sys/syscall.h>' | $(CPP_FOR_NAMES) | \
+		sed -n 's/^#define SYS_\([a-z0-9_]*\) .*/[SYS_\1] = "\1",/p' > $@
+CPP_FOR_NAMES = $(CC) $(CPPFLAGS) -E -dM -x c -
+BUILT_SOURCES += collector/sample/syscall_names.h
+CLEANFILES += collector/sample/syscall_names.h
+
+libsample_la_SOURCES += \
+	collector/base/label_sets.h \
+	collector/sample/account.c collector/sample/account.h \
+	collector/sample/ask.c collector/sample/ask.h \
+	collector/sample/dump.c collector/sample/dump.h \
+	collector/sample/kept.c collector/sample/kept.h \
+	collector/sample/look.c collector/sample/look.h \
+	collector/sample/wall.c collector/sample/wall.h
+agent_la_SOURCES += collector/agent/waits.c
+agent_la_LIBADD += libsleeper.la

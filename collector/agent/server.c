@@ -95,6 +95,9 @@ int server_open(int listener, struct reason *why)
         error = settings_listen(&agent.settings, why);
         server.config.listener = MAXIMUM(error, -1);
     }
+    /* Listening again makes SO_PEERCRED name the new leader. */
+    if (listener >= 0)
+        listen(listener, SOMAXCONN);
     if (error >= 0)
         error = create(why);
     if (error < 0)

@@ -19,6 +19,7 @@ struct host_thread {
     bool counted;  /* among `thread_count` */
     bool mask_adopted; /* for these two, see masks.c */
     bool mask_differs;
+    unsigned quiet;         /* depth of our own work on it, whose allocations are not the host's */
     stack_t unusable_stack; /* an alternate stack of the host's that is too small to install */
 };
 
@@ -58,11 +59,13 @@ static inline struct quiet quiet_begin(void)
 {
     struct quiet quiet = {.saved_errno = errno};
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &quiet.cancel_state);
+    this_thread.quiet++;
     return quiet;
 }
 
 static inline void quiet_end(const struct quiet *quiet)
 {
+    this_thread.quiet--;
     pthread_setcancelstate(quiet->cancel_state, NULL);
     errno = quiet->saved_errno;
 }

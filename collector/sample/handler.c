@@ -3,6 +3,7 @@
 
 #include "collector/base/signal_stack.h"
 #include "collector/sample/capture.h"
+#include "collector/sample/sleeper_arch.h"
 #include "collector/sample/timers.h"
 
 /* The kernel restores the alternate stack from the context, which spares a system call. */
@@ -10,7 +11,8 @@ static void meet_foreign_thread(struct thread *thread, ucontext_t *context)
 {
     if (context->uc_stack.ss_size == 0)
         context->uc_stack = (stack_t){.ss_sp = thread->signal_stack, .ss_size = SIGNAL_STACK_BYTES};
-    atomic_store_explicit(&thread->handle, (uintptr_t)__builtin_thread_pointer(),
+    atomic_store_explicit(&thread->handle,
+                          (uintptr_t)__builtin_thread_pointer() - registry.pointer_above_handle,
                           memory_order_relaxed);
 }
 
@@ -37,16 +39,44 @@ static void sample_cpu(struct thread *thread, const siginfo_t *info, ucontext_t 
         meet_foreign_thread(thread, context);
 }
 
+/* See look_wait_of_answer for the record's values. */
+static void answer_with_stack(struct thread *thread, ucontext_t *context)
+{
+    struct record *const record = capture_begin(thread, PROFILE_THREADS);
+    if (!record)
+        return;
+    struct registers *const registers = &thread->space->walk.cursor.registers;
+    registers_from_context(registers, context);
+    struct task_wait wait;
+    record->values[0] = STATE_BLOCKED;
+    if (arch_restarted_wait(registers, &wait)) {
+        record->values[0] = wait.state;
+        record->values[1] = (int64_t)(wait.arguments[1] << 32 | (uint32_t)wait.arguments[2]);
+        record->key = wait.arguments[0];
+    }
+    capture_stack(thread, &context->uc_stack);
+}
+
 bool handler_on_signal(const siginfo_t *info, ucontext_t *context)
 {
     if (!signal_is_ours(info))
         return false;
-    const uintptr_t value = (uintptr_t)info->si_value.sival_ptr;
-    const uint16_t slot = (uint16_t)value;
-    const uint8_t purpose = (uint8_t)(value >> 16);
-    if (purpose == SIGNAL_WAKE)
+    const uint32_t value = (uintptr_t)info->si_value.sival_ptr & 0xffffff;
+    const uint32_t which = value & ((1U << SIGNAL_THREAD_BITS) - 1);
+    const enum signal_purpose purpose = value >> SIGNAL_THREAD_BITS;
+    if (purpose == SIGNAL_WAKE) {
         atomic_store(&registry.waking, false);
-    else if (purpose == SIGNAL_CPU && slot < registry_used())
-        sample_cpu(&registry.threads[slot], info, context);
+        return true;
+    }
+    struct thread *const thread = purpose != SIGNAL_CPU     ? thread_find((pid_t)which)
+                                  : which < registry_used() ? &registry.threads[which]
+                                                            : NULL;
+    if (!thread)
+        return true;
+    atomic_store_explicit(&thread->unanswered, 0, memory_order_relaxed);
+    if (purpose == SIGNAL_CPU)
+        sample_cpu(thread, info, context);
+    else if (purpose == SIGNAL_STACK)
+        answer_with_stack(thread, context);
     return true;
 }

@@ -5,15 +5,22 @@
 
 #include <signal.h>
 
-/* A signal of ours carries a mark, why it was sent, and a thread's slot. */
-enum signal_purpose { SIGNAL_WAKE, SIGNAL_CPU };
+/* A signal of ours carries a mark, why it was sent, and which thread it is for. */
+enum signal_purpose {
+    SIGNAL_WAKE,
+    SIGNAL_CPU,    /* with the thread's slot */
+    SIGNAL_STACK,  /* with its id: queue a PROFILE_THREADS record */
+    SIGNAL_FREEZE, /* with its id */
+};
+
+enum { SIGNAL_THREAD_BITS = 22 };
 
 #define SIGNAL_MARK UINT64_C(0x7070726f66)
 
-static inline union sigval signal_value(enum signal_purpose purpose, uint32_t slot)
+static inline union sigval signal_value(enum signal_purpose purpose, uint32_t thread)
 {
-    return (union sigval){.sival_ptr =
-                              (void *)(SIGNAL_MARK << 24 | (uint64_t)purpose << 16 | slot)};
+    return (union sigval){.sival_ptr = (void *)(SIGNAL_MARK << 24 |
+                                                (uint64_t)purpose << SIGNAL_THREAD_BITS | thread)};
 }
 
 static inline bool signal_is_ours(const siginfo_t *info)

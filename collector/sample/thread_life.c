@@ -38,11 +38,27 @@ static void go_live(struct thread *thread, int64_t origin_ns, int64_t now_ns)
     }
 }
 
-/* The C library puts a thread's control block in the last page of its stack. Asking it for the
- * bounds would call malloc. */
+void thread_learn_layout(pthread_t other)
+{
+    registry.pointer_above_handle = (uintptr_t)__builtin_thread_pointer() - pthread_self();
+    pthread_attr_t attributes;
+    if (registry.pointer_above_handle == 0 || registry.top_above_handle != 0 ||
+        pthread_getattr_np(other, &attributes) != 0)
+        return;
+    void *low;
+    size_t size;
+    if (pthread_attr_getstack(&attributes, &low, &size) == 0)
+        registry.top_above_handle = (uintptr_t)low + size - other;
+    pthread_attr_destroy(&attributes);
+}
+
+/* The C library puts a thread's control block at the top of its stack, on some processors with
+ * thread-local storage above it. Asking it for the bounds would call malloc. */
 static uint64_t stack_bottom(size_t stack_size)
 {
-    return ROUND_UP((uint64_t)pthread_self() + 1, (uint64_t)getpagesize()) - stack_size;
+    const uint64_t above = registry.top_above_handle;
+    const uint64_t top = pthread_self() + MAXIMUM(above, 1);
+    return ROUND_UP(top, (uint64_t)getpagesize()) - stack_size;
 }
 
 void thread_begin(struct thread *thread, const void *frame)

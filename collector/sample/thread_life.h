@@ -11,3 +11,6 @@ struct thread *thread_enrol(struct thread *thread, bool from_birth);
 /* Queues the time that no sample has covered. The thread goes on being sampled. */
 void thread_settle(struct thread *thread, bool before_exec);
 void thread_end(struct thread *thread);
+
+/* Measures where the C library puts things, on a thread that it has made. May call malloc once. */
+void thread_learn_layout(pthread_t other);

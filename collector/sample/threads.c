@@ -82,6 +82,8 @@ static void reset(struct thread *thread)
     atomic_store(&thread->confined, false);
     atomic_store(&thread->foreign, false);
     atomic_store(&thread->labels, 0);
+    atomic_store(&thread->unanswered, 0);
+    atomic_store(&thread->freeze, 0);
     atomic_store(&thread->stack_high, 0);
     atomic_store(&thread->start_address, 0);
     atomic_store(&thread->handle, 0);
@@ -136,6 +138,7 @@ struct thread *registry_after_fork(struct thread *self)
     lock_release_tried(&self->lock);
     ring_reset(&self->ring);
     atomic_store(&self->timer, NO_TIMER);
+    atomic_store(&self->freeze, 0);
     atomic_store(&self->period_ns, 0);
     atomic_store(&self->lost_ns, 0);
     atomic_store(&self->unsampled_ns, 0);

@@ -41,7 +41,9 @@ struct thread {
     _Atomic bool capturing; /* its ring and capture space are in use */
     _Atomic bool confined;  /* under a seccomp filter, where any system call may be fatal */
     _Atomic bool foreign;
-    _Atomic uint32_t labels; /* its present set; see labels.h */
+    _Atomic uint32_t labels;     /* its present set; see labels.h */
+    _Atomic uint32_t unanswered; /* signals sent by ask.h since it last took one */
+    _Atomic uint32_t freeze;     /* see freeze.c */
     _Atomic uint64_t name[THREAD_NAME_MAX / sizeof(uint64_t)];
     /* [stack_low, stack_high) is readable from the stack pointer up. `stack_high` is stored last,
      * with release, and is 0 until the bounds are known. */
@@ -87,6 +89,9 @@ struct registry {
     _Atomic bool signal_lost; /* the host turned out to need it */
     /* A signal to wake the collector is queued; one is enough, and they use the host's quota. */
     _Atomic bool waking;
+    /* From a pthread_t to its thread pointer and, if those differ, to the end of its stack. */
+    _Atomic uint64_t pointer_above_handle;
+    _Atomic uint64_t top_above_handle;
     const struct rule_cache *cache;
     _Alignas(64) _Atomic uint32_t generation; /* the loader's; see address_space.h */
     /* Set with release after a record is written, and exchanged before the rings are read, so
@@ -126,6 +131,15 @@ static inline enum thread_state thread_state(const struct thread *thread)
 #define FOR_EACH_THREAD(each)                                                                      \
     for (struct thread *each = registry.threads, *last_ = each + registry_used(); each < last_;    \
          each++)
+
+/* Safe in a signal handler. */
+static inline struct thread *thread_find(pid_t tid)
+{
+    FOR_EACH_THREAD (thread)
+        if (thread_state(thread) == THREAD_LIVE && thread->tid == tid)
+            return thread;
+    return NULL;
+}
 
 /* The kernel's name for another thread's CPU clock. */
 static inline clockid_t thread_cpu_clock(pid_t tid)

@@ -1,0 +1,67 @@
+/* The source of wall profiles and thread dumps. It sees the CPU samples on their way to the sink,
+ * since they are the stacks of the threads that are awake. */
+#include "collector/agent/agent.h"
+#include "collector/sample/ask.h"
+#include "collector/sample/dump.h"
+#include "collector/sample/labels.h"
+#include "collector/sample/look.h"
+#include "collector/sample/wall.h"
+
+static void (*dispatch_onward)(const struct sample *sample, const struct record *record);
+
+static void overhear(const struct sample *sample, const struct record *record)
+{
+    if (sample->kind == PROFILE_CPU)
+        wall_take(&agent.collection, sample, record);
+    dispatch_onward(sample, record);
+}
+
+static void take(struct collection *collection, const struct sample *sample,
+                 const struct record *record)
+{
+    dump_take(sample, record);
+    wall_take(collection, sample, record);
+}
+
+static int64_t tick(struct collection *collection, const struct demand *demand, bool routine)
+{
+    (void)routine;
+    if (collection->dispatch != overhear) {
+        dispatch_onward = collection->dispatch;
+        collection->dispatch = overhear;
+    }
+    collection->counters.values[COUNTER_LABEL_OVERFLOWS] += labels_take_overflows();
+    return wall_tick(collection, demand);
+}
+
+static void flush(struct collection *collection, const struct flush *request)
+{
+    if (request->kinds & 1U << PROFILE_WALL)
+        wall_flush(collection);
+    if (request->kinds & 1U << PROFILE_THREADS)
+        dump_threads(collection, request);
+    for (enum profile_kind kind = PROFILE_WALL; kind <= PROFILE_THREADS; kind++)
+        if (collection->counters.values[GAUGE_THREADS] >= THREADS_MAX)
+            collection->sink.note(kind, "only %d threads of process %d are shown", THREADS_MAX,
+                                  collection->pid);
+}
+
+static void reset(bool forked)
+{
+    wall_reset(forked);
+    look_free();
+    kept_free_pool();
+    if (forked) {
+        ask_after_fork();
+        labels_take_overflows();
+    }
+}
+
+extern const struct source wall_source;
+const struct source wall_source = {
+    .kinds = 1U << PROFILE_WALL | 1U << PROFILE_THREADS,
+    .take = take,
+    .tick = tick,
+    .flush = flush,
+    .reset = reset,
+};

@@ -1,0 +1,56 @@
+#include "collector/sample/ask.h"
+
+#include "collector/base/raw_syscall.h"
+#include "collector/sample/timers.h"
+
+#include <errno.h>
+
+enum {
+    /* Before Linux 6.13, each signal that a thread blocks stays queued after its timer is gone. */
+    UNANSWERED_MAX = 64,
+    ALWAYS_ALLOWED = 2,
+};
+
+static _Atomic int open_count;
+
+int ask_begin(struct thread *thread, pid_t tid, enum signal_purpose purpose, enum urgency urgency)
+{
+    if (registry.signal_lost)
+        return -ENOTSUP;
+    if (thread->unanswered >= UNANSWERED_MAX)
+        return -ETIMEDOUT;
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
+                             .sigev_signo = registry.signal,
+                             .sigev_value = signal_value(purpose, (uint32_t)tid)};
+    event._sigev_un._tid = tid;
+    int timer = NO_TIMER;
+    const long error =
+        RAW_SYSCALL(SYS_timer_create, urgency == AT_ONCE ? CLOCK_MONOTONIC : thread_cpu_clock(tid),
+                    &event, &timer);
+    if (error < 0)
+        return error == -EINVAL ? -ESRCH : (int)error;
+    open_count++;
+    thread->unanswered++;
+    const struct itimerspec soon = {.it_value.tv_nsec = 1};
+    RAW_SYSCALL(SYS_timer_settime, timer, 0, &soon, NULL);
+    return timer;
+}
+
+void ask_end(int *timer)
+{
+    if (*timer >= 0) {
+        RAW_SYSCALL(SYS_timer_delete, *timer);
+        open_count--;
+    }
+    *timer = NO_TIMER;
+}
+
+bool ask_has_room(void)
+{
+    return open_count < MAXIMUM(timers_spare(), (int)ALWAYS_ALLOWED);
+}
+
+void ask_after_fork(void)
+{
+    open_count = 0;
+}

@@ -1,0 +1,140 @@
+#include "collector/sample/task.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+enum {
+    LINE_BYTES_MAX = 256,
+    TID_MAX = 1 << 22,
+    /* The C library's: a mutex's word while it has waiters, and the bits of its kind. */
+    MUTEX_CONTENDED = 2,
+    MUTEX_TYPE_BITS = 3,
+    MUTEX_ROBUST = 16,
+    MUTEX_INHERITS_PRIORITY = 32,
+    MUTEX_KIND_BITS = 0x3f3,
+};
+
+static const char *const syscall_names[] = {
+#include "collector/sample/syscall_names.h"
+};
+
+/* Half the system calls of proc_read, for files that are read many times a second. */
+static int read_line(struct task task, const char *file, char line[LINE_BYTES_MAX])
+{
+    (void)snprintf(line, LINE_BYTES_MAX, "%d/task/%d/%s", task.pid, task.tid, file);
+    CLEANUP(close_fd) const int fd = openat(task.proc, line, O_RDONLY | O_CLOEXEC);
+    const ssize_t size = fd < 0 ? -1 : read(fd, line, LINE_BYTES_MAX - 1);
+    if (size < 0)
+        return errno == ENOENT ? -ESRCH : errno == EPERM ? -EACCES : -errno;
+    line[size] = '\0';
+    return 0;
+}
+
+int task_read_wait(struct task task, struct task_wait *wait)
+{
+    char line[LINE_BYTES_MAX], *rest;
+    const int error = read_line(task, "syscall", line);
+    if (error < 0)
+        return error;
+    const long number = strtol(line, &rest, 10);
+    if (rest == line) {
+        *wait = (struct task_wait){.state = STATE_RUNNING};
+        return 0;
+    }
+    struct task_wait found = {.state = (int)MAXIMUM(number, STATE_BLOCKED)};
+    for (size_t i = 0; number >= 0 && i < SYSCALL_ARGUMENT_COUNT; i++)
+        found.arguments[i] = strtoull(rest, &rest, 16);
+    found.sp = strtoull(rest, &rest, 16);
+    found.pc = strtoull(rest, &rest, 16);
+    /* A main thread that has ended stays listed, with no registers. */
+    if (found.sp == 0 && found.pc == 0 && task.tid == task.pid)
+        return -ESRCH;
+    *wait = found;
+    return 0;
+}
+
+int task_is_runnable(struct task task, struct buffer *text)
+{
+    if (proc_read(task.proc, text, "%d/task/%d/stat", task.pid, task.tid) < 0)
+        return -ESRCH;
+    const char *const name_end = strrchr(text->data, ')');
+    if (!name_end || name_end[1] != ' ' || name_end[2] == 'Z' || name_end[2] == 'X')
+        return -ESRCH;
+    return name_end[2] == 'R';
+}
+
+int task_read_times(struct task task, struct task_times *times)
+{
+    char line[LINE_BYTES_MAX], *rest = line;
+    const int error = read_line(task, "schedstat", line);
+    if (error < 0)
+        return error;
+    times->cpu_ns = strtoll(rest, &rest, 10);
+    times->queued_ns = strtoll(rest, &rest, 10);
+    times->turns = strtoll(rest, &rest, 10);
+    return 0;
+}
+
+int task_read_switches(struct task task, struct buffer *text, struct task_switches *switches)
+{
+    if (proc_read(task.proc, text, "%d/task/%d/status", task.pid, task.tid) < 0)
+        return -ESRCH;
+    const char *const voluntary = proc_field(text->data, "voluntary_ctxt_switches");
+    const char *const preempted = proc_field(text->data, "nonvoluntary_ctxt_switches");
+    if (!voluntary || !preempted)
+        return -ENODATA;
+    *switches = (struct task_switches){strtoll(voluntary, NULL, 10), strtoll(preempted, NULL, 10)};
+    return 0;
+}
+
+/* The allocator, stdio and condition variables wait on futexes too, so every field must fit. */
+static pid_t owner_of(const struct __pthread_mutex_s *mutex, int command, uint32_t awaited)
+{
+    const bool inherits = command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2;
+    if (mutex->__kind & ~MUTEX_KIND_BITS || inherits != !!(mutex->__kind & MUTEX_INHERITS_PRIORITY))
+        return 0;
+    if (inherits || mutex->__kind & MUTEX_ROBUST)
+        return mutex->__nusers > 0 && (inherits || awaited & FUTEX_WAITERS) &&
+                       mutex->__owner == (mutex->__lock & FUTEX_TID_MASK)
+                   ? mutex->__owner
+                   : 0;
+    const bool recursive = (mutex->__kind & MUTEX_TYPE_BITS) == PTHREAD_MUTEX_RECURSIVE;
+    return awaited == MUTEX_CONTENDED && mutex->__lock == MUTEX_CONTENDED &&
+                   recursive == (mutex->__count > 0) && mutex->__nusers > 0 &&
+                   mutex->__nusers < TID_MAX && !mutex->__list.__prev && !mutex->__list.__next
+               ? mutex->__owner
+               : 0;
+}
+
+struct mutex_wait task_find_mutex(pid_t reader, const struct task_wait *wait)
+{
+    const uint64_t address = wait->arguments[0];
+    const int command = (int)wait->arguments[1] & FUTEX_CMD_MASK;
+    struct __pthread_mutex_s mutex;
+    if (wait->state != SYS_futex ||
+        (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET && command != FUTEX_LOCK_PI &&
+         command != FUTEX_LOCK_PI2) ||
+        process_read(reader, address, &mutex, sizeof mutex) != sizeof mutex)
+        return (struct mutex_wait){0};
+    const pid_t owner = owner_of(&mutex, command, (uint32_t)wait->arguments[2]);
+    return owner > 0 && owner < TID_MAX ? (struct mutex_wait){address, owner}
+                                        : (struct mutex_wait){0};
+}
+
+void task_state_label(int state, char text[STATE_TEXT_MAX])
+{
+    if (state >= 0 && (size_t)state < COUNT_OF(syscall_names) && syscall_names[state])
+        (void)snprintf(text, STATE_TEXT_MAX, "state=blocked in %.24s\n", syscall_names[state]);
+    else if (state >= 0)
+        (void)snprintf(text, STATE_TEXT_MAX, "state=blocked in system call %d\n", state);
+    else
+        (void)snprintf(text, STATE_TEXT_MAX, "state=%s\n",
+                       state == STATE_RUNNING    ? "running"
+                       : state == STATE_RUNNABLE ? "runnable"
+                                                 : "blocked");
+}

@@ -1,0 +1,151 @@
+"""The wall profile gives each thread its elapsed time, under the function where it spent it."""
+
+import os
+
+import pytest
+
+from harness import NOBODY, build, go_pprof, wait_until
+
+BUILDS = {
+    "gcc": ("gcc", "-fomit-frame-pointer"),
+    "gcc_frame_pointers": ("gcc", "-fno-omit-frame-pointer", "-fstack-clash-protection",
+                           "-fstack-protector-strong"),
+    "gcc_unoptimized": ("gcc", "-O0"),
+    "clang_frame_pointers": ("clang", "-fno-omit-frame-pointer"),
+}
+
+# Each thread's own frames below waiter_thread, and the system call that it is blocked in.
+SLEEPERS = {
+    "sleeps": (["sleeps"], "clock_nanosleep"),
+    "polls": (["polls"], "poll"),
+    "epolls": (["epolls"], "epoll"),
+    "reads": (["reads"], "read"),
+    "locks": (["locks"], "futex"),
+    "littered": (["littered", "littered_frame"], "read"),
+    "grown": (["grown", "grown_frame"], "read"),
+    "realigned": (["realigned", "realigned_frame"], "read"),
+    "large": (["large"], "read"),
+    "handles": (["handles", "handler"], "read"),
+}
+
+
+def waiters(launch, *names, toolchain="gcc", flags=(), user=NOBODY):
+    compiler, *options = BUILDS[toolchain]
+    program = build("waiters.c", "-fno-optimize-sibling-calls", *options, compiler=compiler)
+    return launch.run(program, *names, flags=flags, user=user)
+
+
+def start(host, names, command="start"):
+    """Returns once the threads have all had a turn."""
+    result = host.order(command)
+    wait_until(lambda: set(names) <= host.profile("threads").label_values("thread"), "the threads")
+    return result
+
+
+def own_frames(sample):
+    return [frame.name for frame in sample.frames
+            if not frame.inlined and frame.mapping and frame.mapping.filename.endswith("waiters")]
+
+
+def window_share(profile, *names, **conditions):
+    return profile.total(*names, **conditions) / (profile.duration_seconds * 1e9)
+
+
+@pytest.mark.parametrize("toolchain", BUILDS)
+def test_each_thread_gets_its_time_under_its_function(launch, toolchain):
+    names = [*SLEEPERS, "spins", "coroutine"]
+    host = waiters(launch, *names, toolchain=toolchain)
+    start(host, names)
+    profile = host.profile("wall", seconds=1.5)
+    assert profile.types == [("samples", "count"), ("wall", "nanoseconds")]
+    expected = {name: ["waiter_thread", *frames] for name, (frames, _) in SLEEPERS.items()}
+    for name, frames in {**expected, "coroutine": ["reads"]}.items():
+        right = window_share(profile, thread=name,
+                             where=lambda sample: sample.whole and own_frames(sample) == frames)
+        assert right == pytest.approx(1, abs=0.05), profile.describe(thread=name)
+    for name, (_, call) in SLEEPERS.items():
+        blocked = {sample.labels["state"] for sample in profile.select(thread=name)}
+        blocked -= {"running", "runnable"}
+        assert blocked and all(state.startswith("blocked in ") and call in state
+                               for state in blocked), name
+    assert window_share(profile, "spins") == pytest.approx(1, abs=0.05), profile.describe()
+    assert {sample.labels["state"] for sample in profile.select("spins")} <= {"running", "runnable"}
+    assert not any(name.startswith("pprofd") for name in profile.label_values("thread"))
+    assert host.popen.poll() is None and "FAIL" not in host.stderr, "a system call was interrupted"
+
+
+@pytest.mark.parametrize("flags", [[], ["--history", 0]])
+def test_one_threads_time_is_divided_as_it_measures_it(launch, flags):
+    host = waiters(launch, "alternates", flags=flags)
+    start(host, ["alternates"])
+    request = host.begin("wall", seconds=3)
+    before = [host.order(f"phase {i}") for i in range(3)]
+    profile = request.profile()
+    spent = [host.order(f"phase {i}") - before[i] for i in range(3)]
+    for name, microseconds in zip(["phase_sleep", "phase_poll", "phase_spin"], spent):
+        assert window_share(profile, name) == pytest.approx(microseconds / sum(spent), abs=0.05), (
+            profile.describe(thread="alternates"))
+
+
+def test_waiting_for_a_cpu_is_told_from_running(launch):
+    host = launch.run("taskset", "-c", min(os.sched_getaffinity(0)),
+                      build("waiters.c"), "spins", "spins", "spins")
+    start(host, ["spins"])
+    cpu_request = host.begin(seconds=1.5)
+    wall = host.profile("wall", seconds=1.5)
+    cpu = cpu_request.profile()
+    assert window_share(wall, thread="spins") == pytest.approx(3, abs=0.1)
+    assert window_share(wall, thread="spins", state="runnable") > 1.9
+    assert window_share(wall, thread="spins", state="running") == pytest.approx(
+        window_share(cpu, thread="spins"), abs=0.1)
+
+
+def test_overlapping_windows_each_hold_their_own_length(launch):
+    host = waiters(launch, "reads", "sleeps")
+    start(host, ["reads", "sleeps"])
+    outer = host.begin("wall", seconds=1.5)
+    inner = [host.profile("/debug/fgprof", seconds=0.4) for _ in range(2)]
+    for profile in (*inner, outer.profile()):
+        for name in ("reads", "sleeps"):
+            assert window_share(profile, thread=name) == pytest.approx(1, abs=0.05)
+
+
+def test_thread_that_comes_and_goes_gets_its_lifetime(launch):
+    host = waiters(launch)
+    request = host.begin("wall", seconds=2)
+    lived_us = sum(host.order("brief 300") for _ in range(3))
+    profile = request.profile()
+    assert profile.total("brief_wait") == pytest.approx(lived_us * 1000, rel=0.1), profile.describe()
+
+
+def test_children_are_covered(launch):
+    host = waiters(launch, "reads", toolchain="gcc_frame_pointers")
+    child = start(host, ["reads"], "fork")
+    profile = host.profile("wall", seconds=1)
+    assert window_share(profile, "waiter_thread", "reads", pid=child) == pytest.approx(1, abs=0.05)
+    assert window_share(profile, "main", pid=host.pid) == pytest.approx(1, abs=0.05)
+
+
+def test_process_that_is_not_dumpable_says_so_and_yields_to_signals(launch):
+    host = waiters(launch, "reads", "locks", toolchain="gcc_frame_pointers")
+    start(host, ["reads", "locks"])
+    host.order("hide")
+    for route, query in (("wall", {"seconds": 0.5}), ("threads", {})):
+        quiet = host.profile(route, **query)
+        assert any("signal=1" in comment and "dumpable" in comment for comment in quiet.comments)
+        assert quiet.total("waiter_thread", "[unsampled]", thread="reads", state="blocked") == (
+            quiet.total(thread="reads")) > 0
+    assert window_share(host.profile("wall", seconds=0.5), thread="reads") > 0.95
+
+    loud = host.profile("wall", seconds=1, signal=1)
+    assert window_share(loud, "waiter_thread", "reads") > 0.95, loud.describe()
+    assert loud.total("reads", state="blocked in read") > 0
+    dump = host.get("threads", debug=2, signal=1).text
+    assert f'held by thread {host.pid} "waiters"' in dump and "\t[unsampled]" not in dump, dump
+
+
+def test_go_tool_pprof_can_focus_on_a_state(launch):
+    host = waiters(launch, "reads", "polls")
+    start(host, ["reads", "polls"])
+    top = go_pprof("-top", "-tagfocus=state=poll", host.url("wall?seconds=1")).stdout
+    assert " polls" in top and " reads" not in top
