@@ -138,6 +138,8 @@ int answers_snapshot(struct requests *requests, const struct profile_request *re
     }
     snapshot->period = period_of(requests, query);
     add_comments(requests, request, snapshot);
+    if (error == 0 && requests->finish_snapshot)
+        requests->finish_snapshot(snapshot);
     if (error < 0)
         snapshot_free(snapshot);
     return error;

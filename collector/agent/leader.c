@@ -2,6 +2,7 @@
 
 #include "collector/agent/agent.h"
 #include "collector/agent/collector.h"
+#include "collector/agent/late_names.h"
 #include "collector/agent/members.h"
 #include "collector/agent/server.h"
 #include "collector/base/clock.h"
@@ -40,6 +41,7 @@ static int open_requests(void)
     requests->modules = &agent.modules;
     requests->read_counters = read_counters;
     requests->rate_hz_max = kernel_tick_hz();
+    requests->finish_snapshot = late_names_apply;
     agent_kinds(&requests->service);
     const int error = requests_open(requests);
     return error < 0

@@ -32,6 +32,8 @@ struct requests {
     void (*read_counters)(struct counters *counters);
     struct profile_service service; /* only its `kinds` and `kinds_off` */
 
+    /* Has the last word on each snapshot. May be null. */
+    void (*finish_snapshot)(struct snapshot *snapshot);
     uint32_t main_module;
     int rate_hz_max; /* of CPU_STREAM_ALL, if it has a limit */
     int wake_fd;     /* an eventfd that becomes readable when a request begins or ends */

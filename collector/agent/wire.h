@@ -8,7 +8,7 @@
 #include "collector/sample/source.h"
 #include "collector/unwind/modules.h"
 
-enum { MESSAGE_BYTES_MAX = 40 << 10, MESSAGE_FDS_MAX = 2, WIRE_VERSION = 1 };
+enum { MESSAGE_BYTES_MAX = 72 << 10, MESSAGE_FDS_MAX = 2, WIRE_VERSION = 1 };
 
 enum message_type {
     /* From a member. */

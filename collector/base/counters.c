@@ -1,6 +1,7 @@
 #include "collector/base/counters.h"
 
 #define FAILURES "pprofd_unwind_failures_total"
+#define TRACES "pprofd_traces_total"
 #define CPU_SECONDS "pprofd_cpu_seconds_total"
 
 const struct counter_description counter_descriptions[COUNTER_COUNT] = {
@@ -27,6 +28,13 @@ const struct counter_description counter_descriptions[COUNTER_COUNT] = {
                              .nanoseconds = true},
     [COUNTER_RULES_LEARNED] = {"pprofd_unwind_rules_learned_total",
                                .help = "Unwind rules put in the cache."},
+    [COUNTER_TRACES_SUCCESS] = {TRACES, "result=\"success\"",
+                                .help = "Times that a runtime's tracer was asked for its frames."},
+    [COUNTER_TRACES_EMPTY] = {TRACES, .labels = "result=\"empty\""},
+    [COUNTER_TRACES_OVERFLOW] = {TRACES, .labels = "result=\"overflow\""},
+    [COUNTER_TRACES_FAILURE] = {TRACES, .labels = "result=\"failure\""},
+    [COUNTER_FRAMES_UNDESCRIBED] = {"pprofd_traced_frames_unnamed_total",
+                                    .help = "Frames that their tracer could no longer name."},
     [COUNTER_LABEL_OVERFLOWS] = {"pprofd_label_overflows_total",
                                  .help = "Labels that were past a limit."},
     [COUNTER_HEAP_SAMPLES] = {"pprofd_heap_samples_total", .help = "Allocations sampled."},

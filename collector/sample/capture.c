@@ -133,13 +133,22 @@ static void find_stacks(struct thread *thread, const stack_t *alternate)
 
 static uint32_t record_words(const struct capture_space *space)
 {
-    return sizeof space->record / WORD + space->record.count;
+    const uint32_t words = sizeof space->record / WORD + space->record.count;
+    if (LIKELY(!space->record.traced))
+        return words;
+    const struct traces *const traces = &space->tracing.traces;
+    return words + traces_words(traces) + (traces->total > 0 ? space->record.count : 0);
 }
 
 static uint64_t *write_record(uint64_t *to, const struct capture_space *space)
 {
     to = copy_words(to, &space->record, sizeof space->record / WORD);
-    return copy_words(to, space->addresses, space->record.count);
+    to = copy_words(to, space->addresses, space->record.count);
+    if (LIKELY(!space->record.traced))
+        return to;
+    const struct traces *const traces = &space->tracing.traces;
+    to = copy_words(to, traces, traces_words(traces));
+    return copy_words(to, space->stack_pointers, traces->total > 0 ? space->record.count : 0);
 }
 
 static bool queue_finished(struct ring *ring, struct thread *thread)
@@ -260,6 +269,7 @@ struct record *capture_begin(struct thread *thread, enum profile_kind kind)
     struct record *const record = &thread->space->record;
     record->kind = (uint8_t)kind;
     record->leaf = MARKER_NONE;
+    record->traced = false;
     record->generation = atomic_load_explicit(&registry.generation, memory_order_acquire);
     record->tid = atomic_load_explicit(&thread->tid, memory_order_relaxed);
     record->time_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
@@ -269,6 +279,29 @@ struct record *capture_begin(struct thread *thread, enum profile_kind kind)
     for (size_t i = 0; i < COUNT_OF(record->name); i++)
         record->name[i] = atomic_load_explicit(&thread->name[i], memory_order_relaxed);
     return record;
+}
+
+static size_t fetch_for_tracer(const void *thread, uint64_t address, void *bytes, size_t size)
+{
+    return fetch(thread, address, bytes, size);
+}
+
+__attribute__((noinline)) static void run_tracers(struct thread *thread)
+{
+    struct capture_space *const space = thread->space;
+    const struct trace_target target = {
+        .tid = space->record.tid,
+        .handle = atomic_load_explicit(&thread->handle, memory_order_relaxed),
+        .is_caller = true,
+        .direct_start = space->stack.ranges[0].start,
+        .direct_limit = space->stack.ranges[0].limit,
+        .fetch = fetch_for_tracer,
+        .context = thread,
+    };
+    tracers_run(&space->tracing, &target);
+    space->record.traced = true;
+    if (space->tracing.traces.total > 0)
+        space->walk.stack_pointers = space->stack_pointers;
 }
 
 bool capture_stack(struct thread *thread, const stack_t *alternate)
@@ -281,6 +314,9 @@ bool capture_stack(struct thread *thread, const stack_t *alternate)
     walk->stack = &space->stack.view;
     walk->addresses = space->addresses;
     walk->count = 0;
+    walk->stack_pointers = NULL;
+    if (UNLIKELY(tracers_exist()))
+        run_tracers(thread);
     space->record.end =
         (uint8_t)walker_run(walk, registry.cache, &space->memo, space->record.generation);
     space->record.count = (uint16_t)walk->count;

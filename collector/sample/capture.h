@@ -1,17 +1,20 @@
 /* Taking the calling thread's stack and queueing it for the collector. All of it is safe in a
  * signal handler: it takes no lock, allocates nothing, keeps errno, and makes no system call while
- * the stack is within known bounds. */
+ * the stack is within known bounds and no runtime's tracer asks for other memory. */
 #pragma once
 
+#include "collector/runtime/tracers.h"
 #include "collector/sample/threads.h"
 #include "collector/unwind/unwinder.h"
 
-/* In a ring, a record is followed by its addresses and, after a miss, by a struct unfinished and
- * the bytes of its copies. */
+/* In a ring, a record is followed by its addresses; if `traced`, by a struct traces and, unless
+ * that has no frames, a stack pointer for each address; and after a miss, by a struct unfinished
+ * and the bytes of its copies. */
 struct record {
     uint8_t kind; /* enum profile_kind */
     uint8_t end;  /* as in struct raw_stack */
     uint8_t leaf; /* a marker to put at the leaf end, or MARKER_NONE */
+    bool traced;
     uint16_t count;
     uint32_t generation;
     pid_t tid;
@@ -52,6 +55,9 @@ struct capture_space {
     struct rule_memo memo;
     uint64_t addresses[STACK_FRAMES_MAX];
     uint64_t fetched[FETCH_BYTES / sizeof(uint64_t)];
+    /* These pages are touched only in a process that has a tracer. */
+    uint64_t stack_pointers[STACK_FRAMES_MAX];
+    struct trace_space tracing;
 };
 
 /* Claims the thread's capture space, for the thread itself, and returns a record to fill in with

@@ -8,3 +8,6 @@
  * if the collector copied its stack while it slept; null if it captured its own. */
 void compose_stack(struct collection *collection, const struct raw_stack *stack,
                    const struct thread *sleeper, struct sample *sample);
+
+/* Forgets what the tracers have said of their frames. */
+void compose_reset(void);

@@ -60,8 +60,7 @@ static void count_cpu(struct counters *counters, const struct record *record)
         (uint64_t)record->values[0];
 }
 
-static void take_record(struct collection *collection, const struct record *record,
-                        const uint64_t *addresses)
+static struct raw_stack read_stack(const struct record *record, const uint64_t *addresses)
 {
     struct raw_stack stack = {.addresses = addresses,
                               .count = record->count,
@@ -69,8 +68,15 @@ static void take_record(struct collection *collection, const struct record *reco
                               .generation = record->generation,
                               .time_ns = record->time_ns,
                               .caller = record->caller};
+    const uint64_t *next = addresses + record->count;
+    if (record->traced) {
+        stack.traces = (const struct traces *)next;
+        next += traces_words(stack.traces);
+        stack.stack_pointers = stack.traces->total > 0 ? next : NULL;
+        next += stack.stack_pointers ? record->count : 0;
+    }
     if (record->end == WALK_MISS) {
-        const struct unfinished *const rest = (const void *)(addresses + record->count);
+        const struct unfinished *const rest = (const struct unfinished *)next;
         stack.cursor = rest->cursor;
         const uint8_t *bytes = (const uint8_t *)(rest + 1);
         for (size_t i = 0; i < STACK_COPIES_MAX; i++) {
@@ -79,6 +85,13 @@ static void take_record(struct collection *collection, const struct record *reco
             bytes += stack.copies[i].size;
         }
     }
+    return stack;
+}
+
+static void take_record(struct collection *collection, const struct record *record,
+                        const uint64_t *addresses)
+{
+    const struct raw_stack stack = read_stack(record, addresses);
     frame_t frames[SAMPLE_FRAMES_MAX];
     struct sample sample = {.kind = record->kind,
                             .pid = collection->pid,

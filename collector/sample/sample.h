@@ -4,7 +4,7 @@
 #include "collector/base/frame.h"
 #include "collector/base/kind.h"
 
-enum { LABELS_TEXT_MAX = 2048, SAMPLE_TEXT_MAX = 24 << 10 };
+enum { LABELS_TEXT_MAX = 2048, SAMPLE_TEXT_MAX = 60 << 10 };
 
 /* Which requests a CPU sample is for; see fast.h. A fast request is one above the kernel's tick. */
 enum cpu_stream {

@@ -6,8 +6,10 @@
 #include <string.h>
 
 enum {
-    /* Addresses that are in no mapping cause scans for at most this part of the time. */
+    /* Addresses that are in no mapping cause scans for at most this part of the time, after a
+     * burst: a JIT maps code in fits. */
     SCAN_TIME_DIVISOR = 100,
+    SCAN_BURST_NS = 20 * MILLISECOND_NS,
     /* A sample's time comes from the coarse clock, which lags by up to a tick. */
     CLOCK_LAG_NS = 10 * MILLISECOND_NS,
 };
@@ -19,16 +21,29 @@ void unwinder_refresh(struct unwinder *unwinder)
         address_space_scan(&unwinder->space, generation);
 }
 
-static const struct placement *locate(struct unwinder *unwinder, const struct raw_stack *stack,
-                                      uint64_t address)
+static const struct placement *find_or_scan(struct unwinder *unwinder,
+                                            const struct raw_stack *stack, uint64_t address)
 {
     struct address_space *const space = &unwinder->space;
     const struct placement *const found = address_space_find(space, address, stack->generation);
-    if (found || space->scanned_ns > stack->time_ns + CLOCK_LAG_NS ||
-        monotonic_ns() < space->scanned_ns + space->scan_cost_ns * SCAN_TIME_DIVISOR)
+    if (found || space->scanned_ns > stack->time_ns + CLOCK_LAG_NS)
         return found;
+    const int64_t now_ns = monotonic_ns();
+    if (unwinder->scans_paid_ns > now_ns + (int64_t)SCAN_BURST_NS * SCAN_TIME_DIVISOR)
+        return NULL;
     address_space_scan(space, atomic_load_explicit(unwinder->generation, memory_order_acquire));
+    unwinder->scans_paid_ns =
+        MAXIMUM(unwinder->scans_paid_ns, now_ns) + space->scan_cost_ns * SCAN_TIME_DIVISOR;
     return address_space_find(space, address, stack->generation);
+}
+
+static const struct placement *locate(struct unwinder *unwinder, const struct raw_stack *stack,
+                                      uint64_t address)
+{
+    const struct placement *const placement = find_or_scan(unwinder, stack, address);
+    if (placement && !placement->is_elf && unwinder->meet_generated)
+        unwinder->meet_generated(&unwinder->space, stack->time_ns);
+    return placement;
 }
 
 struct copied_stack {
@@ -63,47 +78,60 @@ static int step(struct unwinder *unwinder, const struct raw_stack *stack, struct
     const int end = walker_step(walk, &rule);
     if (end != WALK_MISS)
         return end;
-    walk->addresses[walk->count++] = address;
+    walk_add(walk, address);
     return rule.kind == RULE_IRREGULAR ? unwinder_step_irregular(unwinder, placement, walk)
                                        : MARKER_BAD_UNWIND_INFO;
 }
 
 /* Appends the addresses that the copy holds, and returns how the walk ended. */
-static int walk_copy(struct unwinder *unwinder, const struct raw_stack *stack, uint64_t *addresses,
-                     uint32_t *count)
+static int walk_copy(struct unwinder *unwinder, const struct raw_stack *stack, struct walk *walk)
 {
     struct copied_stack copied = {{.move = move_among_copies}, stack->copies, false};
-    struct walk walk = {stack->cursor, &copied.view, addresses, *count};
+    walk->cursor = stack->cursor;
+    walk->stack = &copied.view;
     int end;
     do {
         copied.ran_out = false;
-        end = step(unwinder, stack, &walk);
+        end = step(unwinder, stack, walk);
     } while (end == WALK_ON);
-    *count = walk.count;
+    walk->stack = NULL;
     return copied.ran_out && end != WALK_ROOT ? MARKER_TRUNCATED : end;
 }
 
-static uint32_t drop_own_frames(uint64_t *addresses, uint32_t count, uint64_t caller)
+static void drop_own_frames(struct walk *walk, uint64_t caller)
 {
-    for (uint32_t i = 0; caller != 0 && i < count; i++)
-        if (addresses[i] == arch_code_address(caller) - 1) {
-            memmove(addresses, addresses + i, (count - i) * sizeof *addresses);
-            return count - i;
-        }
-    return count;
+    for (uint32_t i = 0; caller != 0 && i < walk->count; i++) {
+        if (walk->addresses[i] != arch_code_address(caller) - 1)
+            continue;
+        walk->count -= i;
+        memmove(walk->addresses, walk->addresses + i, walk->count * sizeof(uint64_t));
+        if (walk->stack_pointers)
+            memmove(walk->stack_pointers, walk->stack_pointers + i, walk->count * sizeof(uint64_t));
+        return;
+    }
 }
 
 uint32_t unwinder_finish(struct unwinder *unwinder, const struct raw_stack *stack,
                          frame_t frames[STACK_FRAMES_MAX + 1])
+{
+    return unwinder_finish_with_pointers(unwinder, stack, frames, NULL);
+}
+
+uint32_t unwinder_finish_with_pointers(struct unwinder *unwinder, const struct raw_stack *stack,
+                                       frame_t frames[STACK_FRAMES_MAX + 1],
+                                       uint64_t stack_pointers[STACK_FRAMES_MAX])
 {
     if (unwinder->space.scanned_ns == 0 || stack->generation > unwinder->space.generation)
         unwinder_refresh(unwinder);
     uint32_t count = MINIMUM(stack->count, (uint32_t)STACK_FRAMES_MAX);
     for (uint32_t i = 0; i < count; i++)
         frames[i] = stack->addresses[i];
-    int end = stack->end == WALK_MISS ? walk_copy(unwinder, stack, frames, &count) : stack->end;
-
-    count = drop_own_frames(frames, count, stack->caller);
+    for (uint32_t i = 0; stack_pointers && i < count; i++)
+        stack_pointers[i] = stack->stack_pointers ? stack->stack_pointers[i] : 0;
+    struct walk walk = {.addresses = frames, .count = count, .stack_pointers = stack_pointers};
+    int end = stack->end == WALK_MISS ? walk_copy(unwinder, stack, &walk) : stack->end;
+    drop_own_frames(&walk, stack->caller);
+    count = walk.count;
 
     const struct placement *placement = NULL;
     for (uint32_t i = 0; i < count; i++) {

@@ -15,6 +15,8 @@ struct stack_copy {
     bool cut; /* the stack goes on above it */
 };
 
+struct traces;
+
 /* A stack as it was captured. */
 struct raw_stack {
     const uint64_t *addresses; /* as in struct walk */
@@ -25,6 +27,8 @@ struct raw_stack {
     uint64_t caller; /* a return address: the frames that it leads from are ours, and left out */
     struct cursor cursor;
     struct stack_copy copies[STACK_COPIES_MAX];
+    const struct traces *traces;    /* what the runtimes' tracers gave, or null */
+    const uint64_t *stack_pointers; /* one for each address, or null */
 };
 
 /* Recently read pieces of modules. libunwind asks for a word at a time. */
@@ -40,6 +44,10 @@ struct unwinder {
     const struct table_reader *reader;
     const _Atomic uint32_t *generation; /* the loader's, now */
     struct counters *counters;
+    /* Called before generated code in a sample of that time is looked at. It may change the address
+     * space's loose tables, but does not scan. May be null. */
+    void (*meet_generated)(struct address_space *space, int64_t time_ns);
+    int64_t scans_paid_ns; /* when the scans for unknown addresses will have been earned */
     struct image_page pages[IMAGE_PAGES];
 };
 
@@ -59,3 +67,7 @@ bool unwinder_read(struct unwinder *unwinder, const struct placement *placement,
  * Returns how many, at least 1. */
 uint32_t unwinder_finish(struct unwinder *unwinder, const struct raw_stack *stack,
                          frame_t frames[STACK_FRAMES_MAX + 1]);
+/* The same, with each frame's stack pointer but the marker's; 0 where it is not known. */
+uint32_t unwinder_finish_with_pointers(struct unwinder *unwinder, const struct raw_stack *stack,
+                                       frame_t frames[STACK_FRAMES_MAX + 1],
+                                       uint64_t stack_pointers[STACK_FRAMES_MAX]);

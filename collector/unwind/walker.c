@@ -95,8 +95,8 @@ int walker_step(struct walk *walk, const struct rule *rule)
         return WALK_MISS;
     /* No call comes before these two, so their own address is the one that has a name. */
     const bool planted = rule->kind == RULE_ENTRY || rule->kind == RULE_SIGNAL;
-    walk->addresses[walk->count++] =
-        planted ? walk->cursor.registers.values[REGISTER_PC] : cursor_address(&walk->cursor);
+    walk_add(walk,
+             planted ? walk->cursor.registers.values[REGISTER_PC] : cursor_address(&walk->cursor));
     switch (rule->kind) {
     case RULE_FRAME:
         return step_by_table(walk, rule);
@@ -215,7 +215,8 @@ int walker_run(struct walk *walk, const struct rule_cache *cache, struct rule_me
     const uint32_t first_count = walk->count;
     int end;
     do {
-        run_ordinary_frames(walk, cache, memo);
+        if (LIKELY(!walk->stack_pointers))
+            run_ordinary_frames(walk, cache, memo);
         const uint64_t address = cursor_address(&walk->cursor);
         const struct rule *rule = rule_cache_find(cache, address);
         if (rule->kind == RULE_UNKNOWN && rule_cache_is_generated(cache, address))

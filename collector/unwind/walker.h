@@ -50,6 +50,7 @@ struct walk {
     struct stack_view *stack;
     uint64_t *addresses; /* room for STACK_FRAMES_MAX, leaf first; a caller's is within its call */
     uint32_t count;
+    uint64_t *stack_pointers; /* null, or room for that of each frame; it makes the walk slower */
 };
 
 /* How a step or a walk ended: one of these, or the enum marker that says why it fell short. */
@@ -58,6 +59,14 @@ enum { WALK_ROOT = MARKER_NONE, WALK_MISS = MARKER_COUNT, WALK_ON };
 static inline uint64_t cursor_address(const struct cursor *cursor)
 {
     return cursor->registers.values[REGISTER_PC] - !cursor->interrupted;
+}
+
+/* Adds the cursor's frame, under this address. */
+static inline void walk_add(struct walk *walk, uint64_t address)
+{
+    if (walk->stack_pointers)
+        walk->stack_pointers[walk->count] = walk->cursor.registers.values[REGISTER_SP];
+    walk->addresses[walk->count++] = address;
 }
 
 bool stack_view_read(struct stack_view *view, uint64_t address, uint64_t *word);

@@ -1,0 +1,13 @@
+/* A call of pprofd_name_code, on its way to the collector. */
+#pragma once
+
+#include "collector/base/common.h"
+
+enum { CODE_NAME_MAX = 1024 };
+
+struct code_notice {
+    uint64_t start;
+    uint64_t size;
+    int64_t time_ns;
+    char name[]; /* empty if the code is gone */
+};

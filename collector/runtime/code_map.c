@@ -1,0 +1,217 @@
+/* Entries overlap freely, so they are not kept in order of address. Each has a level, whose cells
+ * are at least as large as it is, and is chained by the cell that it starts in. What covers an
+ * address starts in its cell or the one before, at some level. */
+#include "collector/runtime/code_map.h"
+
+#include "collector/base/frame.h"
+
+#include <string.h>
+
+enum {
+    CHAINS = 1 << 16,
+    FIRST_CELL_BITS = 8,
+    LEVEL_BITS = 3,
+    CELLS_CHECKED_MAX = 4096,
+    PAST_NAMES_MAX = 256, /* of one address, that a search goes back through */
+};
+
+struct entry {
+    struct code_range range;
+    int64_t ended_ns;
+    uint32_t name;
+    uint32_t next; /* entries are numbered from 1, and chained newest first */
+};
+
+static uint32_t entry_count(const struct code_map *map)
+{
+    return (uint32_t)BUFFER_COUNT(&map->entries, struct entry);
+}
+
+static struct entry *entry_at(const struct code_map *map, uint32_t number)
+{
+    return (struct entry *)map->entries.data + number - 1;
+}
+
+static const char *name_of(const struct code_map *map, const struct entry *entry)
+{
+    return (const char *)map->names.data + entry->name;
+}
+
+static unsigned cell_bits(unsigned level)
+{
+    return FIRST_CELL_BITS + level * LEVEL_BITS;
+}
+
+static uint32_t *chain_of(const struct code_map *map, unsigned level, uint64_t cell)
+{
+    return (uint32_t *)map->chains.data + hash_word(cell << 8 | level) % CHAINS;
+}
+
+static void link_entry(struct code_map *map, uint32_t number)
+{
+    struct entry *const entry = entry_at(map, number);
+    unsigned level = 0;
+    while (entry->range.size > UINT64_C(1) << cell_bits(level))
+        level++;
+    uint32_t *const chain = chain_of(map, level, entry->range.start >> cell_bits(level));
+    entry->next = *chain;
+    *chain = number;
+    map->levels |= 1U << level;
+}
+
+/* The newest entry that covers an address and is older than number `before`, or 0. */
+static uint32_t covering(const struct code_map *map, uint64_t address, uint32_t before)
+{
+    uint32_t newest = 0;
+    for (unsigned level = 0; map->levels >> level; level++)
+        for (uint64_t back = 0; back < 2 && map->levels >> level & 1; back++)
+            for (uint32_t number = *chain_of(map, level, (address >> cell_bits(level)) - back);
+                 number > newest; number = entry_at(map, number)->next) {
+                const struct code_range *const range = &entry_at(map, number)->range;
+                if (number < before && address - range->start < range->size)
+                    newest = number;
+            }
+    return newest;
+}
+
+static bool is_within(uint32_t entries, size_t bytes, unsigned quarters)
+{
+    return entries < CODE_ENTRIES_MAX / 4 * quarters && bytes < CODE_NAMES_BYTES_MAX / 4 * quarters;
+}
+
+/* Drops the code that has been replaced or has gone and then, if need be, the oldest. */
+static void make_room(struct code_map *map)
+{
+    const uint32_t count = entry_count(map);
+    uint32_t kept = 0;
+    size_t bytes = 0;
+    for (uint32_t number = count; number > 0; number--) {
+        struct entry *const entry = entry_at(map, number);
+        const bool holds =
+            entry->ended_ns == INT64_MAX && covering(map, entry->range.start, UINT32_MAX) == number;
+        if (holds && is_within(kept, bytes, 3)) {
+            kept++;
+            bytes += strlen(name_of(map, entry)) + 1;
+        } else {
+            map->overflowed |= holds;
+            entry->ended_ns = 0;
+        }
+    }
+    memset(map->chains.data, 0, map->chains.size);
+    kept = 0;
+    bytes = 0;
+    for (uint32_t number = 1; number <= count; number++) {
+        struct entry entry = *entry_at(map, number);
+        if (entry.ended_ns == 0)
+            continue;
+        const size_t size = strlen(name_of(map, &entry)) + 1;
+        memmove((char *)map->names.data + bytes, name_of(map, &entry), size);
+        entry.name = (uint32_t)bytes;
+        bytes += size;
+        *entry_at(map, ++kept) = entry;
+        link_entry(map, kept);
+    }
+    map->entries.size = kept * sizeof(struct entry);
+    map->names.size = bytes;
+    map->pruned = true;
+}
+
+/* A perf map that is written afresh says again most of what it said. */
+static bool repeats(const struct code_map *map, const struct entry *entry,
+                    const struct code_range *range, const char *name, size_t length)
+{
+    const char *const known = name_of(map, entry);
+    return entry->range.start == range->start && entry->range.size == range->size &&
+           entry->range.owner == range->owner && entry->ended_ns == INT64_MAX &&
+           strncmp(known, name, length) == 0 && known[length] == '\0';
+}
+
+/* Whether no later entry starts within this one. */
+static bool is_intact(const struct code_map *map, uint32_t number)
+{
+    const struct code_range *const range = &entry_at(map, number)->range;
+    for (unsigned level = 0; map->levels >> level; level++) {
+        const uint64_t first = range->start >> cell_bits(level);
+        const uint64_t last = (range->start + range->size - 1) >> cell_bits(level);
+        if (last - first > CELLS_CHECKED_MAX)
+            return false;
+        for (uint64_t cell = first; cell <= last; cell++)
+            for (uint32_t later = *chain_of(map, level, cell); later > number;
+                 later = entry_at(map, later)->next)
+                if (entry_at(map, later)->range.start - range->start < range->size)
+                    return false;
+    }
+    return true;
+}
+
+void code_map_add(struct code_map *map, const struct code_range *range, const char *name,
+                  size_t length)
+{
+    length = strnlen(name, MINIMUM(length, (size_t)CODE_NAME_MAX - 1));
+    if (range->size == 0 || (range->start | range->size) >> FRAME_OFFSET_BITS ||
+        (!map->chains.data && !buffer_extend(&map->chains, CHAINS * sizeof(uint32_t))))
+        return;
+    const uint32_t before = covering(map, range->start, UINT32_MAX);
+    if (before && repeats(map, entry_at(map, before), range, name, length) &&
+        is_intact(map, before))
+        return;
+    map->replacements += before != 0;
+    if (!is_within(entry_count(map), map->names.size + length, 4))
+        make_room(map);
+    const struct entry entry = {*range, INT64_MAX, (uint32_t)map->names.size, 0};
+    char *const copy = buffer_extend(&map->names, length + 1);
+    if (!copy || buffer_append(&map->entries, &entry, sizeof entry) < 0)
+        return;
+    for (size_t i = 0; i < length; i++)
+        copy[i] = (char)(name[i] == '\n' ? ' ' : name[i]);
+    link_entry(map, entry_count(map));
+}
+
+void code_map_end(struct code_map *map, uint32_t owner, int64_t time_ns)
+{
+    for (uint32_t number = entry_count(map); number > 0; number--)
+        if (entry_at(map, number)->range.owner == owner)
+            entry_at(map, number)->ended_ns = time_ns;
+}
+
+const char *code_map_find(const struct code_map *map, uint64_t address, int64_t time_ns)
+{
+    const char *found = "";
+    unsigned left = PAST_NAMES_MAX;
+    for (uint32_t number = UINT32_MAX; (number = covering(map, address, number));) {
+        const struct entry *const entry = entry_at(map, number);
+        if (left-- == 0)
+            return NULL;
+        if (time_ns < entry->range.began.earliest_ns)
+            continue;
+        /* Code that ran was not gone, so an entry that says it is cannot be the one. */
+        const char *const name = time_ns < entry->ended_ns ? name_of(map, entry) : "";
+        if (found[0] && name[0] && strcmp(found, name) != 0)
+            return NULL;
+        found = name[0] ? name : found;
+        if (time_ns >= entry->range.began.latest_ns)
+            break;
+    }
+    return found[0] ? found : NULL;
+}
+
+const char *code_map_find_late(const struct code_map *map, uint64_t address)
+{
+    const uint32_t number = map->pruned ? 0 : covering(map, address, UINT32_MAX);
+    if (number == 0 || entry_at(map, number)->range.prompt)
+        return NULL;
+    const char *const name = name_of(map, entry_at(map, number));
+    unsigned left = PAST_NAMES_MAX;
+    for (uint32_t older = number; (older = covering(map, address, older));)
+        if (left-- == 0 || strcmp(name_of(map, entry_at(map, older)), name) != 0)
+            return NULL;
+    return name[0] ? name : NULL;
+}
+
+void code_map_free(struct code_map *map)
+{
+    buffer_free(&map->entries);
+    buffer_free(&map->names);
+    buffer_free(&map->chains);
+    *map = (struct code_map){0};
+}

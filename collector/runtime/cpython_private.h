@@ -1,0 +1,52 @@
+/* Between the parts of the CPython tracer. It never calls Python, takes its locks or follows its
+ * pointers directly: any of them may be stale, and the library may even have been unloaded.
+ *
+ * A frame's id is its code object's address. Its detail holds the instruction's index and a
+ * fingerprint of the code object, which tells whether that is still there when names are read. */
+#pragma once
+
+#include "collector/base/common.h"
+#include "collector/pprofd.h"
+#include "collector/runtime/cpython_layouts.h"
+
+#include <stdatomic.h>
+
+enum { PYTHON_INDEX_BITS = 24 };
+
+/* Never changed once it is published. */
+struct cpython {
+    const struct cpython_layout *layout;
+    struct cpython_lists lists;
+    uint64_t runtime; /* the addresses of _PyRuntime and PyCode_Type */
+    uint64_t code_type;
+};
+
+/* Null while there is none. Stored with release. */
+extern const struct cpython *_Atomic cpython_current;
+
+struct cpython_code {
+    uint64_t words[PYTHON_CODE_BYTES / sizeof(uint64_t)];
+    uint64_t fingerprint; /* in the bits above the index */
+};
+
+static inline uint64_t word_at(const uint64_t *words, size_t offset)
+{
+    return words[offset / sizeof *words];
+}
+
+/* For smaller members, of a little-endian structure. */
+static inline uint32_t number_at(const uint64_t *words, size_t offset)
+{
+    return (uint32_t)(word_at(words, offset) >> offset % sizeof *words * 8);
+}
+
+/* False unless a live code object is there. */
+bool cpython_read_code(const struct cpython *python, struct pprofd_trace *reader, uint64_t address,
+                       struct cpython_code *code);
+
+/* The thread's innermost frame, or C frame; 0 if it runs no Python. False if that is not known. */
+bool cpython_find_top(const struct cpython *python, struct pprofd_trace *trace, uint64_t *top);
+
+enum pprofd_trace_result cpython_trace(void *context, struct pprofd_trace *trace);
+int cpython_describe(void *context, const struct pprofd_frame *frame,
+                     struct pprofd_frame_info *info);

@@ -1,0 +1,121 @@
+/* Finds a thread's state in CPython's lists, whether or not it holds the GIL. Runs in signal
+ * handlers: nothing here calls the C library.
+ *
+ * Each step along a list may be a system call, so what is found is kept as a hint. A hint is one
+ * word, and is checked before it is believed, so threads may race for them with relaxed order. */
+#include "collector/runtime/cpython_private.h"
+
+enum {
+    HINTS = 1 << 13,
+    INTERPRETERS_MAX = 64,
+    STATES_MAX = 1 << 14,
+    DOUBTS_MAX = 2,
+    DOUBT_BITS = 2
+};
+
+static struct hint {
+    _Atomic uint64_t state;
+    /* Searches that found no Python running: a hash of the thread and of how many states had been
+     * made, with the number of such searches in its lowest bits. A new state is listed before its
+     * thread claims it, so one search is not enough. */
+    _Atomic uint64_t doubts;
+} hints[HINTS];
+
+struct state {
+    uint64_t next;
+    uint64_t tid;
+    uint64_t top; /* 0 if it runs nothing */
+    bool wanted;
+};
+
+static bool read_word(struct pprofd_trace *trace, uint64_t address, uint64_t *word)
+{
+    return trace->read(trace, address, word, sizeof *word) == 0;
+}
+
+/* Before 3.13 the thread's id is not renewed by fork, though its handle stays true. */
+static bool read_state(const struct cpython_layout *layout, struct pprofd_trace *trace,
+                       uint64_t address, struct state *state)
+{
+    uint64_t words[PYTHON_THREAD_BYTES / sizeof(uint64_t)];
+    if (trace->read(trace, address, words, sizeof words) < 0)
+        return false;
+    state->next = word_at(words, PYTHON_THREAD_NEXT);
+    state->tid = word_at(words, layout->thread.tid);
+    state->top = word_at(words, layout->thread.top);
+    state->wanted = state->tid == (uint64_t)trace->tid ||
+                    (trace->thread != 0 && word_at(words, layout->thread.handle) == trace->thread);
+    /* The root C frame, which runs nothing, is within the state itself. */
+    if (layout->c_frame.previous && state->top - address < PYTHON_THREAD_BYTES_MAX)
+        state->top = 0;
+    return true;
+}
+
+static bool count_states_made(const struct cpython *python, struct pprofd_trace *trace,
+                              uint64_t *hash)
+{
+    uint64_t interpreter, made;
+    if (!read_word(trace, python->runtime + python->lists.first_interpreter, &interpreter))
+        return false;
+    *hash = (uint64_t)trace->tid;
+    for (int i = 0; interpreter != 0 && i < INTERPRETERS_MAX; i++) {
+        if (!read_word(trace, interpreter + python->lists.first_thread - sizeof made, &made) ||
+            !read_word(trace, interpreter + python->lists.next_interpreter, &interpreter))
+            return false;
+        *hash = hash_word(*hash) + made;
+    }
+    return true;
+}
+
+/* Stops at a state of the thread's that is running something. Notes the others that it passes. */
+static bool search_list(const struct cpython *python, struct pprofd_trace *trace, uint64_t address,
+                        uint64_t *top)
+{
+    struct state state;
+    for (int i = 0; address != 0 && *top == 0; i++, address = state.next) {
+        if (i == STATES_MAX || !read_state(python->layout, trace, address, &state))
+            return false;
+        if (state.wanted || state.top != 0)
+            atomic_store_explicit(
+                &hints[(state.wanted ? (uint64_t)trace->tid : state.tid) % HINTS].state, address,
+                memory_order_relaxed);
+        if (state.wanted)
+            *top = state.top;
+    }
+    return true;
+}
+
+static bool search(const struct cpython *python, struct pprofd_trace *trace, uint64_t *top)
+{
+    uint64_t interpreter, first;
+    if (!read_word(trace, python->runtime + python->lists.first_interpreter, &interpreter))
+        return false;
+    for (int i = 0; interpreter != 0 && *top == 0 && i < INTERPRETERS_MAX; i++)
+        if (!read_word(trace, interpreter + python->lists.first_thread, &first) ||
+            !read_word(trace, interpreter + python->lists.next_interpreter, &interpreter) ||
+            !search_list(python, trace, first, top))
+            return false;
+    return true;
+}
+
+bool cpython_find_top(const struct cpython *python, struct pprofd_trace *trace, uint64_t *top)
+{
+    struct hint *const hint = &hints[(uint64_t)trace->tid % HINTS];
+    const uint64_t hinted = atomic_load_explicit(&hint->state, memory_order_relaxed);
+    struct state state;
+    const bool readable = hinted != 0 && read_state(python->layout, trace, hinted, &state);
+    *top = readable && state.wanted ? state.top : 0;
+    uint64_t made;
+    if (*top != 0 || !count_states_made(python, trace, &made))
+        return *top != 0;
+
+    const uint64_t fresh = hash_word(hash_word(made) ^ hinted) << DOUBT_BITS;
+    const uint64_t doubts = atomic_load_explicit(&hint->doubts, memory_order_relaxed) - fresh;
+    if (doubts == DOUBTS_MAX)
+        return true;
+    if (!search(python, trace, top))
+        return false;
+    atomic_store_explicit(&hint->doubts, *top ? 0 : fresh + (doubts < DOUBTS_MAX ? doubts : 0) + 1,
+                          memory_order_relaxed);
+    return true;
+}

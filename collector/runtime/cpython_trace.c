@@ -1,0 +1,160 @@
+/* Walks a thread's Python frames. Runs in signal handlers: nothing here calls the C library.
+ *
+ * Each entry into the interpreter from C leaves something on the native stack: a "C frame" up to
+ * 3.12, and an entry frame from 3.12 on. Its address places the Python frames that it runs. */
+#include "collector/runtime/cpython_private.h"
+
+enum {
+    STEPS_MAX = 1 << 13, /* past the capacity, a walk goes on only to place its last frames */
+    REFERENCE_TAG_MASK = 7,
+    CODE_UNIT_BYTES = 2,
+};
+
+const struct cpython *_Atomic cpython_current;
+
+struct python_walk {
+    const struct cpython *python;
+    struct pprofd_trace *trace;
+    uint32_t steps;
+    bool overflowed;
+    bool failed;
+};
+
+/* Freeing an object leaves a zero or a heap address where its count was. */
+static bool is_alive(uint64_t count)
+{
+    return (uint32_t)count != 0 && (uint16_t)(count >> 32) == 0;
+}
+
+bool cpython_read_code(const struct cpython *python, struct pprofd_trace *reader, uint64_t address,
+                       struct cpython_code *code)
+{
+    const struct cpython_layout *const layout = python->layout;
+    const uint64_t *const words = code->words;
+    if (reader->read(reader, address, code->words, layout->code.instructions) < 0 ||
+        word_at(words, PYTHON_OBJECT_TYPE) != python->code_type || !is_alive(words[0]))
+        return false;
+    /* A new code object often gets the memory of the last, and its strings that of the last's. */
+    uint64_t hash = layout->code.version ? number_at(words, layout->code.version) : 0;
+    if (!layout->code.version &&
+        reader->read(reader, word_at(words, PYTHON_CODE_NAME) + PYTHON_STRING_HASH, &hash,
+                     sizeof hash) < 0)
+        return false;
+    hash = hash_word(hash) + number_at(words, layout->code.first_line);
+    hash = hash_word(hash) + word_at(words, PYTHON_OBJECT_LENGTH);
+    hash = hash_word(hash) + word_at(words, PYTHON_CODE_FILE);
+    hash = hash_word(hash) + word_at(words, PYTHON_CODE_QUALIFIED_NAME);
+    hash = hash_word(hash) + word_at(words, PYTHON_CODE_LINES);
+    code->fingerprint = hash_word(hash) << PYTHON_INDEX_BITS;
+    return true;
+}
+
+/* As in Python's own tracebacks, a frame that is still being built is left out. So is one whose
+ * code has gone, which is being taken down. */
+static void add_frame(struct python_walk *walk, const uint64_t *frame, uint8_t owner)
+{
+    const struct cpython_layout *const layout = walk->python->layout;
+    struct pprofd_trace *const trace = walk->trace;
+    const uint64_t address = word_at(frame, layout->frame.code) & ~(uint64_t)REFERENCE_TAG_MASK;
+    struct cpython_code code;
+    if (walk->overflowed || !cpython_read_code(walk->python, trace, address, &code))
+        return;
+    const int64_t index =
+        (int64_t)(word_at(frame, layout->frame.instruction) - address - layout->code.instructions) /
+        CODE_UNIT_BYTES;
+    const int64_t first = owner == PYTHON_OWNED_BY_GENERATOR
+                              ? -1
+                              : (int32_t)number_at(code.words, layout->code.first_traceable);
+    if (index < first || index >= (int64_t)word_at(code.words, PYTHON_OBJECT_LENGTH))
+        return;
+    walk->overflowed = trace->count == trace->capacity;
+    if (!walk->overflowed)
+        trace->frames[trace->count++] = (struct pprofd_frame){
+            address,
+            code.fingerprint | (uint64_t)MINIMUM(MAXIMUM(index, 0), (1 << PYTHON_INDEX_BITS) - 1),
+            NULL};
+}
+
+static void place_frames(const struct python_walk *walk, uint64_t stack_address)
+{
+    struct pprofd_trace *const trace = walk->trace;
+    if (trace->count > 0 && !trace->frames[trace->count - 1].stack_address)
+        trace->frames[trace->count - 1].stack_address = (const void *)stack_address;
+}
+
+/* Returns whether the frames led to `end`, or the walk had gone far enough. */
+static bool walk_frames(struct python_walk *walk, uint64_t address, uint64_t end)
+{
+    const struct cpython_layout *const layout = walk->python->layout;
+    while (address != end) {
+        uint64_t frame[PYTHON_FRAME_BYTES / sizeof(uint64_t)];
+        if (++walk->steps > STEPS_MAX)
+            return walk->overflowed;
+        if (walk->trace->read(walk->trace, address, frame,
+                              ROUND_UP(layout->frame.owner + 1U, sizeof *frame)) < 0)
+            return false;
+        const uint8_t owner = (uint8_t)number_at(frame, layout->frame.owner);
+        if (owner < PYTHON_OWNED_BY_C)
+            add_frame(walk, frame, owner);
+        else
+            place_frames(walk, address);
+        if (owner >= PYTHON_OWNED_BY_C && walk->overflowed)
+            break;
+        address = word_at(frame, layout->frame.previous);
+    }
+    return true;
+}
+
+static bool read_c_frame(const struct python_walk *walk, uint64_t address, uint64_t *frame,
+                         uint64_t *previous)
+{
+    const struct cpython_layout *const layout = walk->python->layout;
+    uint64_t words[3] = {0};
+    if (address != 0 && walk->trace->read(walk->trace, address, words,
+                                          layout->c_frame.previous + sizeof *words) < 0)
+        return false;
+    *frame = word_at(words, layout->c_frame.frame);
+    *previous = word_at(words, layout->c_frame.previous);
+    return true;
+}
+
+/* A C frame is linked in before it is filled in. Frames that do not lead to the next C frame's
+ * are what some earlier call left there. */
+static void walk_c_frames(struct python_walk *walk, uint64_t address)
+{
+    uint64_t frame, previous;
+    walk->failed = !read_c_frame(walk, address, &frame, &previous);
+    for (bool readable = !walk->failed; readable && address != 0 && !walk->overflowed;) {
+        const size_t count = walk->trace->count;
+        const uint64_t outer = previous, first = frame;
+        readable = ++walk->steps <= STEPS_MAX && read_c_frame(walk, outer, &frame, &previous);
+        if (!readable || !walk_frames(walk, first, frame)) {
+            walk->trace->count = count;
+            walk->overflowed = false;
+            walk->failed = true;
+        }
+        place_frames(walk, address);
+        address = outer;
+    }
+}
+
+enum pprofd_trace_result cpython_trace(void *context, struct pprofd_trace *trace)
+{
+    (void)context;
+    struct python_walk walk = {atomic_load_explicit(&cpython_current, memory_order_acquire),
+                               .trace = trace};
+    uint64_t top = 0;
+    if (walk.python && !cpython_find_top(walk.python, trace, &top))
+        return PPROFD_TRACE_FAILURE;
+    if (top == 0)
+        return PPROFD_TRACE_EMPTY;
+    if (walk.python->layout->c_frame.previous)
+        walk_c_frames(&walk, top);
+    else
+        walk.failed = !walk_frames(&walk, top, 0);
+    if (walk.overflowed)
+        return PPROFD_TRACE_OVERFLOW;
+    if (walk.failed)
+        return PPROFD_TRACE_FAILURE;
+    return trace->count > 0 ? PPROFD_TRACE_SUCCESS : PPROFD_TRACE_EMPTY;
+}

@@ -1,0 +1,132 @@
+/* Runtimes free an entry and get the same memory for the next, so an object is known by its address
+ * together with some of its contents. */
+#include "collector/runtime/gdb_jit.h"
+
+#include "collector/runtime/gdb_object.h"
+
+#include <string.h>
+
+enum { END_BYTES = 2048, SLOTS = 2 * GDB_OBJECTS_MAX, KEPT_AFTER_END_NS = 1000 * 1000 * 1000 };
+
+struct object {
+    uint64_t key;
+    int64_t ended_ns; /* 0 while it is listed */
+    uint32_t owner;
+    bool listed;
+};
+
+static size_t object_count(const struct gdb_jit *jit)
+{
+    return BUFFER_COUNT(&jit->objects, struct object);
+}
+
+/* The slot that holds a listed object's index plus one, or the empty one where it would go. */
+static uint32_t *slot_of(const struct gdb_jit *jit, uint64_t key)
+{
+    const struct object *const objects = jit->objects.data;
+    for (uint64_t i = key;; i++) {
+        uint32_t *const slot = (uint32_t *)jit->slots.data + i % SLOTS;
+        if (*slot == 0 || objects[*slot - 1].key == key)
+            return slot;
+    }
+}
+
+/* Section headers, which hold the code's addresses, are at one end or the other. 0 on failure. */
+static uint64_t read_key(const struct gdb_jit *jit, const struct gdb_entry *entry)
+{
+    uint8_t ends[2 * END_BYTES];
+    const size_t head = MINIMUM(entry->object_size, (uint64_t)END_BYTES);
+    const size_t tail = MINIMUM(entry->object_size - head, (uint64_t)END_BYTES);
+    if (head == 0 || !jit->read(jit->context, entry->object, ends, head) ||
+        (tail > 0 &&
+         !jit->read(jit->context, entry->object + entry->object_size - tail, ends + head, tail)))
+        return 0;
+    return (hash_bytes(ends, head + tail) ^ hash_word(entry->object + entry->object_size)) | 1;
+}
+
+static void meet(struct gdb_jit *jit, const struct gdb_entry *entry, struct time_span changed)
+{
+    const uint64_t key = entry->object_size <= GDB_OBJECT_BYTES_MAX ? read_key(jit, entry) : 0;
+    if (key == 0 || (!jit->slots.data && !buffer_extend(&jit->slots, SLOTS * sizeof(uint32_t))))
+        return;
+    uint32_t *const slot = slot_of(jit, key);
+    if (*slot != 0) {
+        ((struct object *)jit->objects.data)[*slot - 1].listed = true;
+        return;
+    }
+    /* An object that was rewritten while we copied it will be met again. */
+    CLEANUP(buffer_free) struct buffer copy = {0};
+    const struct object object = {.key = key, .owner = ++jit->last_owner, .listed = true};
+    if (object_count(jit) == GDB_OBJECTS_MAX || !buffer_extend(&copy, entry->object_size) ||
+        !jit->read(jit->context, entry->object, copy.data, copy.size) ||
+        read_key(jit, entry) != key || buffer_append(&jit->objects, &object, sizeof object) < 0)
+        return;
+    *slot = (uint32_t)object_count(jit);
+    jit->changes++;
+    gdb_object_add(jit, &copy, entry->object, object.owner, changed);
+}
+
+/* Returns whether it reached the end of the list. A freed entry may lead anywhere, or in a circle,
+ * which is noticed by remembering the entry at each power of two. */
+static bool walk_list(struct gdb_jit *jit, uint64_t address, struct time_span changed)
+{
+    struct gdb_descriptor descriptor;
+    if (!jit->read(jit->context, address, &descriptor, sizeof descriptor) ||
+        descriptor.version != 1)
+        return true;
+    struct gdb_entry entry = {.next = descriptor.first_entry};
+    uint64_t remembered = 0;
+    for (uint32_t count = 1; entry.next != 0; count++) {
+        if (count > GDB_OBJECTS_MAX || entry.next == remembered)
+            return false;
+        if ((count & (count - 1)) == 0)
+            remembered = entry.next;
+        if (!jit->read(jit->context, entry.next, &entry, sizeof entry))
+            return false;
+        meet(jit, &entry, changed);
+    }
+    return true;
+}
+
+/* Tables outlast their objects a little, for the samples that are still on their way. */
+static void sweep(struct gdb_jit *jit, bool saw_all, int64_t now_ns)
+{
+    struct object *const objects = jit->objects.data;
+    const uint64_t changes = jit->changes;
+    size_t kept = 0;
+    for (size_t i = 0; i < object_count(jit); i++) {
+        struct object object = objects[i];
+        if (saw_all && !object.listed && object.ended_ns == 0) {
+            object.ended_ns = now_ns;
+            code_map_end(jit->names, object.owner, now_ns);
+            jit->changes++;
+        }
+        object.listed = false;
+        if (object.ended_ns != 0 && now_ns - object.ended_ns > KEPT_AFTER_END_NS)
+            loose_tables_remove(jit->tables, gdb_object_table_owner(object.owner));
+        else
+            objects[kept++] = object;
+    }
+    if (changes == jit->changes && kept == object_count(jit))
+        return;
+    jit->objects.size = kept * sizeof *objects;
+    memset(jit->slots.data, 0, jit->slots.size);
+    for (size_t i = 0; i < kept; i++)
+        if (objects[i].ended_ns == 0)
+            *slot_of(jit, objects[i].key) = (uint32_t)i + 1;
+}
+
+void gdb_jit_follow(struct gdb_jit *jit, const uint64_t *descriptors, size_t count,
+                    struct time_span changed)
+{
+    bool saw_all = true;
+    for (size_t i = 0; i < count; i++)
+        saw_all &= walk_list(jit, descriptors[i], changed);
+    sweep(jit, saw_all, changed.latest_ns);
+}
+
+void gdb_jit_free(struct gdb_jit *jit)
+{
+    buffer_free(&jit->objects);
+    buffer_free(&jit->slots);
+}

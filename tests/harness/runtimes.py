@@ -1,0 +1,29 @@
+"""Finds the interpreters that the tests of other runtimes need."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from .paths import PREFIX, ROOT
+from .programs import build
+
+PROGRAMS = ROOT / "tests/programs/runtimes"
+PYTHON_VERSIONS = ["3.11", "3.12", "3.13", "3.14"]
+
+
+def find_program(name):
+    """Looks in the directories of PPROFD_TEST_PATH, then in PATH, and else skips the test."""
+    path = os.pathsep.join([os.environ.get("PPROFD_TEST_PATH", ""), os.defpath, os.environ["PATH"]])
+    return shutil.which(name, path=path) or pytest.skip(
+        f"{name} is missing; see 'Testing other interpreters' in docs/runtimes.md")
+
+
+def build_linked(source):
+    return build(source, f"-I{PREFIX}/include", f"-L{PREFIX}/lib", f"-Wl,-rpath,{PREFIX}/lib",
+                 "-lpprofd")
+
+
+def perf_map(process):
+    return Path(f"/tmp/perf-{process.pid}.map")

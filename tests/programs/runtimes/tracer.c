@@ -1,0 +1,74 @@
+/* A tracer that gives whatever result it is told to. */
+#include "tests/programs/commands.h"
+
+#include <pprofd.h>
+
+static volatile enum pprofd_trace_result result = PPROFD_TRACE_EMPTY;
+static volatile size_t count;
+static volatile int prepared;
+static const void *volatile anchor;
+
+static int prepare(void *context)
+{
+    prepared++;
+    return context ? -EDOM : 0;
+}
+
+static enum pprofd_trace_result trace(void *context, struct pprofd_trace *request)
+{
+    char byte;
+    if (context || !prepared || request->tid != gettid() ||
+        request->read(request, 16, &byte, 1) != -EFAULT ||
+        request->read(request, (uintptr_t) "x", &byte, 1) != 0 || byte != 'x')
+        abort();
+    for (; request->count < count && request->count < request->capacity; request->count++)
+        request->frames[request->count] = (struct pprofd_frame){request->count, count, anchor};
+    return result;
+}
+
+/* The third frame has no name, and the second's would forge a file if it could. */
+static int describe(void *context, const struct pprofd_frame *frame, struct pprofd_frame_info *info)
+{
+    (void)context;
+    (void)snprintf(info->name, sizeof info->name, "frame%c%d", frame->id == 1 ? '\n' : ' ',
+                   (int)frame->id);
+    return frame->id == 2 ? -ENOENT : 0;
+}
+
+static long add(long unprepared)
+{
+    const struct pprofd_tracer tracer = {sizeof tracer, "Test", (void *)unprepared,
+                                         prepare,       trace,  .describe = describe};
+    return pprofd_add_tracer(&tracer);
+}
+
+static long add_with_flags(long flags)
+{
+    const struct pprofd_tracer tracer = {sizeof tracer, "Test", .trace = trace,
+                                         .describe = describe, .flags = (uint64_t)flags};
+    return pprofd_add_tracer(&tracer);
+}
+
+__attribute__((noinline)) static void native_leaf(void)
+{
+    burn(0.1);
+}
+
+__attribute__((noinline)) static long run(long wanted)
+{
+    const char local = 0;
+    anchor = &local;
+    count = wanted == PPROFD_TRACE_OVERFLOW ? SIZE_MAX : 3;
+    result = (enum pprofd_trace_result)wanted;
+    native_leaf();
+    result = PPROFD_TRACE_EMPTY;
+    anchor = NULL;
+    return prepared;
+}
+
+int main(void)
+{
+    static const struct command commands[] = {
+        {"add", add}, {"flags", add_with_flags}, {"run", run}};
+    return obey(commands, sizeof commands / sizeof *commands);
+}

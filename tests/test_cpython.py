@@ -1,0 +1,190 @@
+"""Python's frames, in each version that the tracer knows."""
+
+import collections
+import contextlib
+import http.client
+import os
+import re
+
+import pytest
+
+from harness import build, run, wait_until
+from harness.runtimes import PROGRAMS, PYTHON_VERSIONS, find_program
+
+WORKLOAD = PROGRAMS / "workload.py"
+LINES = {text.split("  # ")[1]: number
+         for number, text in enumerate(WORKLOAD.read_text().splitlines(), 1) if "  # " in text}
+SANDWICH = ("<module>", "sandwich", "outer", "c_middle", "inner", "Shape.área")
+
+
+@pytest.fixture(params=PYTHON_VERSIONS)
+def python(request):
+    return find_program(f"python{request.param}")
+
+
+@pytest.fixture
+def start(launch, python):
+    def start(scenario):
+        library = build("runtimes/middle.c", "-shared", "-fPIC")
+        host = launch.run(python, WORKLOAD, library, scenario, flags=["--hz", 1000])
+        host.wait_for_output("ready")
+        return host
+
+    return start
+
+
+def setting(python, expression):
+    return run(python, "-c", f"from sysconfig import *; print({expression})").stdout.strip()
+
+
+def python_frames(sample):
+    return [frame for frame in sample.frames if frame.filename == str(WORKLOAD)]
+
+
+def gather(host, samples):
+    """A profile of at least this many samples, however busy the machine is."""
+    for seconds in (0.5, 2, 8):
+        profile = host.profile(seconds=seconds)
+        if profile.total(type="samples") >= samples:
+            break
+    return profile
+
+
+def test_layout(python):
+    include = setting(python, "get_path('include')")
+    program = build("runtimes/cpython_layouts.c", f"-I{include}", "-w")
+    *differences, count = run(program).stdout.splitlines()
+    assert not differences
+    assert int(count) > 35
+
+
+def test_python_calls_c_calls_python(start):
+    profile = gather(start("sandwich"), 300)
+    print(f"in order: {profile.share(*SANDWICH):.4f}")
+    assert profile.share("_start", *SANDWICH) >= 0.95, profile.describe()
+    for sample in profile.select(*SANDWICH):
+        lines = [frame.line for frame in python_frames(sample)]
+        assert lines[2:4] == [LINES["outer"], LINES["inner"]]
+
+
+def test_threads_with_and_without_the_gil(start):
+    profile = gather(start("threads"), 400)
+    for native, order in [("c_spin", ("Thread.run", "without_gil", "c_spin")),
+                          ("c_thread_main", ("c_thread_main", "inner", "Shape.área"))]:
+        assert profile.total(*order) > 0, profile.describe(native)
+    assert profile.total("without_gil", "c_spin") == profile.total("c_spin") - profile.total(
+        "c_thread_main", "c_spin")
+    assert not profile.select("napping", "c_spin"), "each thread should have its own frames"
+
+
+@pytest.mark.parametrize("route", ["wall", "threads"])
+def test_sleeping_threads(start, route):
+    host = start("threads")
+
+    def leaves():
+        profile = host.profile(route, **({"seconds": 0.3} if route == "wall" else {}))
+        return {tuple((frame.name, frame.line) for frame in python_frames(sample))[-1:]
+                + (sample.has("<module>", "threads"),) for sample in profile.samples
+                if sample.whole and python_frames(sample)}
+
+    wait_until(lambda: leaves() >= {(("waiting", LINES["waiting"]), False),
+                                    (("napping", LINES["napping"]), False),
+                                    (("napping", LINES["napping"]), True)})
+
+
+def test_generators_and_coroutines(start):
+    profile = gather(start("coroutines"), 200)
+    order = ("coroutines", "Handle._run", "task", "awaited", "delegate", "numbers", "inner")
+    assert profile.share(*order) > 0.8, profile.describe()
+
+
+def test_deep_stack_is_whole(start):
+    profile = gather(start("deep"), 100)
+    assert profile.share("_start", "deep", *["descend"] * 521, *SANDWICH[1:]) > 0.9
+
+
+def test_deeper_stack_keeps_its_leaf_end(start):
+    profile = gather(start("too_deep"), 100)
+    assert profile.share("[truncated]", *["descend"] * 512, *SANDWICH[1:]) > 0.9
+
+
+def test_freed_code_never_gets_another_s_name(start):
+    profile = gather(start("short_lived"), 400)
+    for kind, other in [("even", "odd"), ("odd", "even")]:
+        callees = {stack[stack.index(f"call_{kind}") + 1:][:1]
+                   for stack in profile.stacks(f"call_{kind}")}
+        assert ("[unknown Python code]",) in callees
+        assert not any(name.startswith(other) for callee in callees for name in callee), callees
+
+
+def test_forked_child(start):
+    host = start("forked")
+    wait_until(lambda: host.profile(seconds=0.3).select(
+        "forked", *SANDWICH[1:], where=lambda sample: sample.labels["pid"] != host.pid))
+
+
+def test_agrees_with_py_spy(start, workdir):
+    host = start("sandwich")
+    request = host.begin(seconds=3)
+    spied = run(find_program("py-spy"), "record", "--pid", host.pid, "--duration", 3, "--rate", 250,
+                "--nonblocking", "--format", "raw", "--output", workdir / "spied", check=False)
+    if spied.returncode != 0:
+        pytest.skip(f"py-spy cannot read this Python: {spied.stderr.strip()[:200]}")
+    theirs, ours = collections.Counter(), collections.Counter()
+    for line in (workdir / "spied").read_text().splitlines():
+        theirs[tuple(re.findall(r"([^;]+) \(workload\.py:(\d+)\)", line))] += int(line.split()[-1])
+    for sample in request.profile().samples:
+        ours[tuple((frame.name.split(".")[-1], str(frame.line))
+                   for frame in python_frames(sample))] += sample.value
+    print([(stack[-1], round(weight / counter.total(), 3))
+           for counter in (ours, theirs) for stack, weight in counter.most_common(2)])
+    assert [stack for stack, _ in ours.most_common(2)] == [
+        stack for stack, _ in theirs.most_common(2)]
+    assert [int(stack[-1][1]) for stack, _ in ours.most_common(2)] == [LINES["heavy"],
+                                                                       LINES["light"]]
+    for stack, weight in ours.most_common(2):
+        assert weight / ours.total() == pytest.approx(theirs[stack] / theirs.total(), abs=0.15)
+
+
+def test_loaded_and_unloaded_later(launch, python):
+    library = setting(python, "get_config_var('LIBDIR') + '/libpython' + get_python_version()")
+    if not os.path.exists(f"{library}.so.1.0"):
+        pytest.skip("this Python has no shared library")
+    host = launch.run(build("runtimes/embed.c", "-ldl"), f"{library}.so.1.0", flags=["--hz", 1000],
+                      env={"PYTHONHOME": setting(python, "get_config_var('prefix')")})
+    host.order("load")
+    host.profile(seconds=0.1)
+    request = host.begin(seconds=2)
+    host.order("run")
+    profile = request.profile()
+    assert profile.share("main", "<module>", "embedded") > 0.9, profile.describe()
+    host.order("unload")
+    assert host.profile(seconds=0.1).comments == []
+
+
+def test_unknown_version(launch):
+    profile = launch.run(build("runtimes/future_python.c", "-rdynamic")).profile(seconds=0.5)
+    assert profile.share("_start", "main") > 0.9
+    assert any("Python 3.99" in comment for comment in profile.comments)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("module", ["test_threading", "test_asyncio", "test_generators", "test_gc"])
+def test_python_s_own_tests(launch, python, module):
+    if run(python, "-c", f"import test.{module}", check=False).returncode != 0:
+        pytest.skip("this Python has no test suite; scripts/test --slow installs Debian's")
+
+    def failures(host):
+        host.wait(800)
+        assert "Result:" in host.stdout or "Tests result:" in host.stdout, host.describe()
+        return set(re.findall(r"^(?:FAIL|ERROR): (\w+ \(.*?\))", host.stdout + host.stderr, re.M))
+
+    command = [python, "-m", "test", "-W", module]
+    host = launch.run(*command, flags=["--hz", 1000])
+    traced = 0
+    while host.popen.poll() is None:
+        with contextlib.suppress(ConnectionError, http.client.HTTPException):  # as it ends
+            traced += host.profile(seconds=1).total("TestCase.run")
+    assert traced > 0
+    failed = failures(host)
+    assert host.wait() == 0 or (failed and failed <= failures(launch.plain(*command))), failed
