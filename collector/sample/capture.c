@@ -76,7 +76,7 @@ static struct live_range in_use(struct live_range stack, uint64_t sp)
 {
     if (!contains(stack, sp))
         return (struct live_range){0, 0};
-    const uint64_t start = sp - stack.start < RED_ZONE_BYTES ? stack.start : sp - RED_ZONE_BYTES;
+    const uint64_t start = sp - stack.start <= RED_ZONE_BYTES ? stack.start : sp - RED_ZONE_BYTES;
     return (struct live_range){ROUND_UP(start, WORD), stack.limit / WORD * WORD};
 }
 

@@ -135,10 +135,8 @@ static struct rule rule_without_table(struct table_source *source, bool interrup
 {
     const uint64_t address = source->wanted;
     struct rule rule = {.kind = RULE_FRAME_POINTER};
-    uint8_t code[CODE_WINDOW_BYTES];
     if (interrupted) {
-        if (unwinder_read(source->unwinder, source->placement, address, code, sizeof code))
-            arch_guess_rule(code, &rule);
+        arch_infer_rule(&(struct code){read_word, source}, address, &rule);
     } else if (source->placement->is_elf && learn(source, address + 1) == 0 &&
                source->first == address + 1) {
         /* A function's first instruction follows no call: makecontext planted it. */

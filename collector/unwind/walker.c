@@ -22,7 +22,7 @@ READS_ANY_STACK bool stack_view_read(struct stack_view *view, uint64_t address, 
     return true;
 }
 
-static void restore(struct stack_view *stack, uint64_t frame, int16_t offset, uint64_t *value)
+static void restore(struct stack_view *stack, uint64_t frame, int32_t offset, uint64_t *value)
 {
     if (offset == SAVED_NOWHERE ||
         (offset != SAVED_UNCHANGED && !stack_view_read(stack, frame + (uint64_t)offset, value)))
@@ -74,6 +74,17 @@ static int step_by_frame_pointer(struct walk *walk)
     return WALK_ON;
 }
 
+static int step_by_link_register(struct cursor *cursor)
+{
+    uint64_t *const values = cursor->registers.values;
+    if (!cursor->interrupted || values[REGISTER_EXTRA] == 0)
+        return MARKER_NO_UNWIND_INFO;
+    values[REGISTER_PC] = arch_code_address(values[REGISTER_EXTRA]);
+    cursor->interrupted = false;
+    cursor->guessed = true;
+    return WALK_ON;
+}
+
 static int step_over_signal(struct walk *walk)
 {
     struct cursor *const cursor = &walk->cursor;
@@ -97,11 +108,15 @@ int walker_step(struct walk *walk, const struct rule *rule)
     const bool planted = rule->kind == RULE_ENTRY || rule->kind == RULE_SIGNAL;
     walk_add(walk,
              planted ? walk->cursor.registers.values[REGISTER_PC] : cursor_address(&walk->cursor));
+    if (walk->cursor.guessed && !arch_settle_guess(rule, walk->cursor.registers.values))
+        return MARKER_NO_UNWIND_INFO;
     switch (rule->kind) {
     case RULE_FRAME:
         return step_by_table(walk, rule);
     case RULE_FRAME_POINTER:
         return step_by_frame_pointer(walk);
+    case RULE_LINK_REGISTER:
+        return step_by_link_register(&walk->cursor);
     case RULE_SIGNAL:
         return step_over_signal(walk);
     default:
@@ -116,9 +131,9 @@ enum { PREFETCH_BYTES = 512, CACHE_LINE_BYTES = 64 };
 
 #define NO_ADDRESS (UINT64_C(1) << 63)
 
-static inline bool is_near(int16_t offset)
+static inline bool is_near(int32_t offset)
 {
-    return (uint16_t)(offset + NEAR_BYTES) <= NEAR_BYTES;
+    return (uint32_t)offset + NEAR_BYTES <= NEAR_BYTES;
 }
 
 static inline struct memo_entry *memo_at(struct rule_memo *memo, uint64_t sp)
@@ -157,7 +172,7 @@ READS_ANY_STACK static void run_ordinary_frames(struct walk *walk, const struct 
                                                 struct rule_memo *memo)
 {
     const struct stack_view *const stack = walk->stack;
-    if (stack->size < NEAR_BYTES + sizeof(uint64_t))
+    if (stack->size < NEAR_BYTES + sizeof(uint64_t) || walk->cursor.guessed)
         return;
     const uint64_t lowest = stack->start + NEAR_BYTES;
     const uint64_t span = stack->size - NEAR_BYTES - sizeof(uint64_t);
