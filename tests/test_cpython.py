@@ -61,7 +61,8 @@ def test_layout(python):
 def test_python_calls_c_calls_python(start):
     profile = gather(start("sandwich"), 300)
     print(f"in order: {profile.share(*SANDWICH):.4f}")
-    assert profile.share("_start", *SANDWICH) >= 0.95, profile.describe()
+    assert profile.share("Py_RunMain", *SANDWICH) >= 0.95, profile.describe()
+    assert profile.whole_share() >= 0.95
     for sample in profile.select(*SANDWICH):
         lines = [frame.line for frame in python_frames(sample)]
         assert lines[2:4] == [LINES["outer"], LINES["inner"]]
@@ -100,7 +101,7 @@ def test_generators_and_coroutines(start):
 
 def test_deep_stack_is_whole(start):
     profile = gather(start("deep"), 100)
-    assert profile.share("_start", "deep", *["descend"] * 521, *SANDWICH[1:]) > 0.9
+    assert profile.share("Py_RunMain", "deep", *["descend"] * 521, *SANDWICH[1:]) > 0.9
 
 
 def test_deeper_stack_keeps_its_leaf_end(start):
