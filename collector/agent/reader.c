@@ -8,7 +8,6 @@
 #include <limits.h>
 #include <stdio.h>
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the C library's name.
 extern void *__libc_malloc(size_t size);
 
 static const struct table_reader *_Atomic loaded;

@@ -11,7 +11,6 @@
 #include <malloc.h>
 #include <stdio.h>
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 // clang-format off
 #define PLAIN (size_t size), (size)
 #define NOTHROW (size_t size, const void *tag), (size, tag)
@@ -123,4 +122,3 @@ NEXT_FUNCTIONS(FUNCTIONS)
 NEW_FORMS(WRAP_NEW)
 DELETE_FORMS(WRAP_DELETE)
 // clang-format on
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)

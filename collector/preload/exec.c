@@ -22,7 +22,6 @@ __attribute__((destructor)) static void on_unload(void)
     depart(DEPART_EXIT);
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 EXPORT void _exit(int status)
 {
     depart(DEPART_EXIT);
@@ -34,7 +33,6 @@ EXPORT void _Exit(int status)
 {
     _exit(status);
 }
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 struct inheritance {
     bool blocked;

@@ -4,7 +4,6 @@
 
 /* Every library's start-up code calls this if anyone defines it, just after it has been mapped.
  * One that does not is found by its first sample. */
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 void __gmon_start__(void);
 EXPORT void __gmon_start__(void)
 {
@@ -13,7 +12,6 @@ EXPORT void __gmon_start__(void)
     QUIETLY;
     library.agent->library_loaded(profiled_freely());
 }
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 EXPORT int dlclose(void *handle)
 {

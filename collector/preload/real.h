@@ -18,27 +18,19 @@
 #include <time.h>
 #include <unistd.h>
 
+// clang-format off
 /* Those that may be called after vfork, in a signal handler, or from within an allocator. */
-#define EARLY_FUNCTIONS(X)                                                                         \
-    X(_exit)                                                                                       \
-    X(execve)                                                                                      \
-    X(execveat)                                                                                    \
-    X(execvpe)                                                                                     \
-    X(fexecve)                                                                                     \
-    X(fork)                                                                                        \
-    X(mprotect) X(prctl) X(pthread_sigmask) X(sigaction) X(sigaltstack) X(signal) X(syscall)       \
-        X(setgid) X(setgroups) X(setregid) X(setresgid) X(setresuid) X(setreuid) X(setuid)         \
-            X(chroot) X(setns) X(unshare) X(setegid) X(seteuid) X(sysv_signal)
+#define EARLY_FUNCTIONS(X) \
+    X(_exit) X(chroot) X(execve) X(execveat) X(execvpe) X(fexecve) X(fork) X(mprotect) \
+    X(prctl) X(pthread_sigmask) X(setegid) X(seteuid) X(setgid) X(setgroups) X(setns) \
+    X(setregid) X(setresgid) X(setresuid) X(setreuid) X(setuid) X(sigaction) X(sigaltstack) \
+    X(signal) X(syscall) X(sysv_signal) X(unshare)
 
-#define LATE_FUNCTIONS(X)                                                                          \
-    X(daemon)                                                                                      \
-    X(dlclose)                                                                                     \
-    X(forkpty)                                                                                     \
-    X(initgroups)                                                                                  \
-    X(mincore)                                                                                     \
-    X(posix_spawn)                                                                                 \
-    X(posix_spawnp) X(pthread_create) X(pthread_setname_np) X(setenv) X(sigtimedwait)              \
-        X(thrd_create) X(timer_create)
+#define LATE_FUNCTIONS(X) \
+    X(daemon) X(dlclose) X(forkpty) X(initgroups) X(mincore) X(posix_spawn) X(posix_spawnp) \
+    X(pthread_create) X(pthread_setname_np) X(setenv) X(sigtimedwait) X(thrd_create) \
+    X(timer_create)
+// clang-format on
 
 #define REAL_ENUMERATOR(name) REAL_##name,
 enum real_function { EARLY_FUNCTIONS(REAL_ENUMERATOR) LATE_FUNCTIONS(REAL_ENUMERATOR) REAL_COUNT };

@@ -12,7 +12,6 @@
 #include <elf.h>
 #include <link.h>
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's name.
 extern const ElfW(Ehdr) __ehdr_start __attribute__((visibility("hidden")));
 
 static bool is_taken(uint16_t test, uint32_t value, uint32_t operand)

@@ -310,7 +310,6 @@ EXPORT sighandler_t sigset(int number, sighandler_t handler)
 }
 
 /* Other names for the same, which headers pick by the standard that a program asks for. */
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 EXPORT sighandler_t bsd_signal(int number, sighandler_t handler) __THROW
     __attribute__((alias("signal")));
 EXPORT int __sigaction(int number, const struct sigaction *action, struct sigaction *old) __THROW
@@ -318,4 +317,3 @@ EXPORT int __sigaction(int number, const struct sigaction *action, struct sigact
 EXPORT sighandler_t ssignal(int number, sighandler_t handler) __attribute__((alias("signal")));
 EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler)
     __attribute__((alias("sysv_signal")));
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)

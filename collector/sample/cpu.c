@@ -146,7 +146,7 @@ static void reconcile(struct collection *collection)
     }
     const int64_t allowed_ns = tolerance_ns(collection);
     const int64_t excess_ns = uncounted - cpu.offset_ns - allowed_ns;
-    if (excess_ns > 0)
+    if (excess_ns > 0 && cpu.period_ns > 0)
         drain_unseen_time(collection, NULL, MARKER_UNSAMPLED,
                           excess_ns / cpu.period_ns * cpu.period_ns);
     cpu.offset_ns = MINIMUM(cpu.offset_ns, uncounted + allowed_ns);

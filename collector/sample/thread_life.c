@@ -148,7 +148,7 @@ void thread_end(struct thread *thread)
     settle(thread);
     /* The next thread in this slot gets the same signal stack, so this one must be off it. */
     const stack_t none = {.ss_flags = SS_DISABLE};
-    stack_t was;
+    stack_t was = none;
     const bool off = RAW_SYSCALL(SYS_sigaltstack, &none, &was) == 0;
     if (off && !(was.ss_flags & SS_DISABLE) && !signal_stack_is_ours(&was))
         RAW_SYSCALL(SYS_sigaltstack, &was, NULL);

@@ -14,7 +14,6 @@
 /* The kernel maps nothing else within 128 MiB of the main stack's top, whatever the limit. */
 #define MAIN_STACK_BYTES_MAX (120 * MIB)
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the loader's name.
 extern void *__libc_stack_end;
 
 struct registry registry;

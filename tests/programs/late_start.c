@@ -6,12 +6,18 @@
 #include <semaphore.h>
 #include <sys/signalfd.h>
 
-static sem_t go;
+static sem_t begun, go;
 static struct pprofd_options options = {.size = sizeof options};
 
 NOINLINE void late_work(void)
 {
     burn(0.5);
+}
+
+static void await_start(void)
+{
+    sem_post(&begun);
+    sem_wait(&go);
 }
 
 static void *wait_for_the_end(void *arg)
@@ -29,7 +35,7 @@ static void *signal_thread(void *arg)
     sigset_t all;
     sigfillset(&all);
     const int fd = signalfd(-1, &all, SFD_NONBLOCK);
-    sem_wait(&go);
+    await_start();
     late_work();
     struct signalfd_siginfo info;
     CHECK(read(fd, &info, sizeof info) < 0, "read signal %u", info.ssi_signo);
@@ -39,7 +45,7 @@ static void *signal_thread(void *arg)
 
 static void *restarter(void *arg)
 {
-    sem_wait(&go);
+    await_start();
     CHECK(pprofd_start(&options) == 0, "cannot start again");
     late_work();
     return wait_for_the_end(arg);
@@ -47,6 +53,7 @@ static void *restarter(void *arg)
 
 static void *survivor(void *main_thread)
 {
+    await_start();
     join(*(pthread_t *)main_thread);
     late_work();
     return wait_for_the_end(NULL);
@@ -58,6 +65,7 @@ int main(int argc, char **argv)
     CHECK(argc == 3, "usage: late_start ADDRESS signals|restart|main_exits");
     options.listen = argv[1];
     main_thread = pthread_self();
+    sem_init(&begun, 0, 0);
     sem_init(&go, 0, 0);
     const bool signals = strcmp(argv[2], "signals") == 0, restart = strcmp(argv[2], "restart") == 0;
     sigset_t all;
@@ -65,6 +73,7 @@ int main(int argc, char **argv)
     if (signals)
         pthread_sigmask(SIG_BLOCK, &all, NULL);
     spawn(signals ? signal_thread : restart ? restarter : survivor, &main_thread);
+    sem_wait(&begun);
     CHECK(pprofd_start(&options) == 0, "cannot start");
     if (restart)
         CHECK(pprofd_stop() == 0, "cannot stop");

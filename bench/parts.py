@@ -1,0 +1,45 @@
+"""The parts of bench/run. Each prints a Markdown table."""
+
+import os
+import platform
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+BENCH = Path(__file__).resolve().parent
+sys.path.insert(0, str(BENCH.parent / "tests"))
+
+import growth  # noqa: E402
+import targets  # noqa: E402
+
+
+def script(*command):
+    return lambda: subprocess.run([*command[:-1], BENCH / command[-1]], check=True)
+
+
+PARTS = {
+    "targets": targets.main,
+    "growth": growth.growth,
+    "large": growth.large_programs,
+    "history": growth.history,
+    "names": script(sys.executable, "names.py"),
+    "page": script("node", "page.js"),
+}
+
+
+def main():
+    unknown = set(sys.argv[1:]) - set(PARTS)
+    if unknown:
+        sys.exit(f"no such part: {', '.join(unknown)}; the parts are {', '.join(PARTS)}")
+    model = re.search(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[1]
+    print(f"{os.cpu_count()} cores ({model or platform.machine()}), Linux {platform.release()}, "
+          f"load {os.getloadavg()[0]:.1f}")
+    for name in sys.argv[1:] or PARTS:
+        print(f"\n## {name}\n", flush=True)
+        PARTS[name]()
+        sys.stdout.flush()
+
+
+if __name__ == "__main__":
+    main()
