@@ -82,15 +82,37 @@ def check_redis_with_the_drop_in(machine, prefix):
     assert not re.search(r"Failed|exited|redis-server\[\d+\]: pprofd", log), log
 
 
-@needs_root
-def test_redis_under_its_own_unit(machine):
+def install_in_usr_local(machine):
     copy = machine.root / "usr/local"
     shutil.copytree(PREFIX, copy, symlinks=True, dirs_exist_ok=True)
     for path in (copy / "share/pprofd/pprofd.conf", copy / "lib/systemd/system/pprofd.service"):
         path.write_text(path.read_text().replace(str(PREFIX), "/usr/local"))
     machine.shell("systemd-sysusers pprofd.conf && systemd-tmpfiles --create pprofd.conf && "
                   "systemctl enable --now pprofd.socket")
+
+
+@needs_root
+def test_redis_under_its_own_unit(machine):
+    install_in_usr_local(machine)
     check_redis_with_the_drop_in(machine, "/usr/local")
+
+
+@needs_root
+def test_forking_service_behind_a_token(machine):
+    install_in_usr_local(machine)
+    machine.shell(r"""
+        cd /etc/systemd/system && mkdir nginx.service.d pprofd.service.d /etc/pprofd
+        ln -s /usr/local/share/pprofd/pprofd.conf nginx.service.d/
+        (umask 077 && echo secret >/etc/pprofd/token)
+        printf '%s\n' [Service] LoadCredential=token:/etc/pprofd/token \
+            Environment=PPROFD_TOKEN_FILE=%d/token >pprofd.service.d/token.conf
+        systemctl daemon-reload && systemctl start nginx""")
+    assert "token is missing" in machine.run("curl", "-s", DAEMON.url("/targets")).stdout
+
+    def units():
+        listed = machine.run("curl", "-sf", "-u", ":secret", DAEMON.url("/targets")).stdout
+        return [entry["labels"].get("systemd_unit") for entry in json.loads(listed)]
+    wait_until(lambda: units() == ["nginx.service"], "nginx alone, with its unit")
 
 
 def test_packages_declare_the_libraries_that_the_build_needs():

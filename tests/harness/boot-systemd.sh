@@ -25,6 +25,7 @@ ln -s pts/ptmx dev/ptmx
 mkdir old
 pivot_root . old
 umount -l /old
+mount --make-rshared / # as at a real boot; credentials reach a service this way
 rm -rf /etc/systemd/system/* /lib/systemd/system/*.wants /lib/systemd/system-generators \
     /usr/sbin/policy-rc.d /etc/fstab
 printf '[Unit]\nWants=basic.target systemd-journald.service\n' >/etc/systemd/system/test.target
