@@ -6,6 +6,7 @@
 #include "collector/agent/member.h"
 #include "collector/agent/parking.h"
 #include "collector/agent/reader.h"
+#include "collector/agent/reports.h"
 #include "collector/agent/server.h"
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
@@ -243,6 +244,8 @@ bool lifecycle_depart(struct thread *self, enum departure departure)
 /* Holding the lock across the fork gives the child a whole rule cache and module table. */
 bool lifecycle_before_fork(bool confined)
 {
+    if (!confined)
+        heap_before_fork();
     const bool prepared = !confined && lock_take_within(&agent.lock, FORK_WAIT_NS);
     if (!prepared)
         agent.children_missed++;

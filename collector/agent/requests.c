@@ -99,6 +99,9 @@ struct demand requests_demand(const struct requests *requests)
             continue;
         demand.hz[query->kind] =
             MAXIMUM(demand.hz[query->kind], query_hz(query, requests->settings));
+        /* A wall profile takes its running threads' stacks from the CPU timers. */
+        if (query->kind == PROFILE_WALL)
+            demand.hz[PROFILE_CPU] = MAXIMUM(demand.hz[PROFILE_CPU], requests->settings->hz);
         if (request->fast)
             demand.fast_hz = MAXIMUM(demand.fast_hz, query_hz(query, requests->settings));
         demand.signal |= query->signal;

@@ -29,8 +29,8 @@ struct profile_request;
  * none waits for the host. */
 struct profile_service {
     void *context;
-    uint32_t kinds;     /* bit (1 << kind) for each kind that `begin` takes */
-    uint32_t kinds_off; /* those among them whose source is switched off */
+    uint32_t kinds;             /* bit (1 << kind) for each kind that `begin` takes */
+    _Atomic uint32_t kinds_off; /* those among them whose source is switched off */
     /* An eventfd that becomes readable when some request may have finished. */
     int ready_fd;
 

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-enum { POOL_BYTES = 16 << 20, SMALLEST_BYTES = 128, SIZE_CLASSES = 10 };
+enum { POOL_BYTES = 16 << 20, SMALLEST_BYTES = 128, SIZE_CLASSES = 11 };
 
 _Static_assert(sizeof(struct kept) + SAMPLE_FRAMES_MAX * sizeof(frame_t) + SAMPLE_TEXT_MAX <=
                    SMALLEST_BYTES << (SIZE_CLASSES - 1),
