@@ -68,6 +68,13 @@ def test_own_preloads_are_kept_after_ours():
     assert seen["LD_PRELOAD"] == f"{PRELOAD}:libm.so.6:libz.so.1"
 
 
+def test_heap_and_locks_are_preloaded_between_ours_and_the_users():
+    seen = environment_seen("--locks", "--heap", "--heap-rate=64k", env={"LD_PRELOAD": "libm.so.6"})
+    assert [os.path.basename(entry) for entry in seen["LD_PRELOAD"].split(":")] == \
+        ["libpprofd.so", "libpprofd-heap.so", "libpprofd-locks.so", "libm.so.6"]
+    assert seen["PPROFD_HEAP_RATE"] == "64k"
+
+
 def test_run_within_run_starts_a_service_of_its_own(launch):
     outer = launch.run("sh", "-c", f'"{PPROFD}" run --listen unix:inner "$0"; :', build("idle.c"))
     inner = Endpoint(f"unix:{launch.directory}/inner")

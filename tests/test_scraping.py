@@ -129,10 +129,7 @@ def test_fifty_services_scraped_while_some_fail(launch):
     entries = json.loads(host.daemon.get("/targets").body)
     assert sorted(entry["labels"]["service_name"] for entry in entries) == sorted(names)
     before = host.targets()
-    status = json.loads(host.daemon.get("status", target=names[0]).body)
-    served = {kind["route"] for kind in status["profiles"]}
-    plans = [plan for plan in PARCA + ALLOY if plan[0] in served]
-    print("scraping", plans)
+    plans = PARCA + ALLOY
     churn(host, 100)
     idle_descriptors = wait_until(lambda: len(found := resources.descriptors(host.daemon.pid)) < 16
                                   and len(found))
