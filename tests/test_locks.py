@@ -7,16 +7,16 @@ from harness import build
 WAITS = 8
 # In the order of the program's own list: the call that waits, and the one that lets go.
 WAYS = {
-    "mutex": ("pthread_mutex_lock", "pthread_mutex_unlock"),
-    "robust": ("pthread_mutex_lock", "pthread_mutex_unlock"),
-    "inheriting": ("pthread_mutex_lock", "pthread_mutex_unlock"),
-    "timed": ("pthread_mutex_timedlock", "pthread_mutex_unlock"),
-    "read": ("pthread_rwlock_rdlock", "pthread_rwlock_unlock"),
-    "write": ("pthread_rwlock_wrlock", "pthread_rwlock_unlock"),
-    "c11": ("mtx_lock", "mtx_unlock"),
+    "mutex": ("pthread_mutex_lock_contended", "pthread_mutex_unlock_contended"),
+    "robust": ("pthread_mutex_lock_contended", "pthread_mutex_unlock_contended"),
+    "inheriting": ("pthread_mutex_lock_contended", "pthread_mutex_unlock_contended"),
+    "timed": ("pthread_mutex_timedlock_contended", "pthread_mutex_unlock_contended"),
+    "read": ("pthread_rwlock_rdlock_contended", "pthread_rwlock_unlock_contended"),
+    "write": ("pthread_rwlock_wrlock_contended", "pthread_rwlock_unlock_contended"),
+    "c11": ("mtx_lock_contended", "mtx_unlock_contended"),
     "condition": ("pthread_cond_wait", None),
     "semaphore": ("sem_wait", None),
-    "timeout": ("pthread_mutex_timedlock", "pthread_mutex_unlock"),
+    "timeout": ("pthread_mutex_timedlock_contended", "pthread_mutex_unlock_contended"),
 }
 
 

@@ -92,11 +92,20 @@ void *allocator_find(const char *name, void *fallback);
         return allocation_end(before, moved, size);                                                \
     }
 
+/* The rare work is apart, so that the common path is a test and a jump. */
 #define WRAP_FREE(name, parameters, arguments)                                                     \
-    EXPORT void name parameters                                                                    \
+    __attribute__((noinline)) static void forget_and_##name parameters                             \
     {                                                                                              \
         allocation_forget(block);                                                                  \
         NEXT(name) arguments;                                                                      \
+    }                                                                                              \
+    EXPORT void name parameters                                                                    \
+    {                                                                                              \
+        __typeof__(&(name)) const next = atomic_load_explicit(&next_##name, memory_order_relaxed); \
+        if (heap_may_hold((uintptr_t)block) || UNLIKELY(!next))                                    \
+            forget_and_##name arguments;                                                           \
+        else                                                                                       \
+            next arguments;                                                                        \
     }
 
 #define WRAP_POSIX_MEMALIGN(name)                                                                  \

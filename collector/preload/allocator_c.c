@@ -20,9 +20,45 @@ WRAP_ALLOCATE(pvalloc, (size_t size), (size), size)
 WRAP_ALLOCATE(valloc, (size_t size), (size), size)
 WRAP_POSIX_MEMALIGN(posix_memalign)
 WRAP_REALLOCATE(realloc, (void *block, size_t size), (block, size))
-WRAP_ALLOCATE(malloc, (size_t size), (size), size)
 WRAP_FREE(free, (void *block), (block))
 // clang-format on
+
+/* For a block that malloc has already counted, in case the allocator goes on to count it again. */
+static void *malloc_with_care(size_t size)
+{
+    pprofd_private_countdown.left_bytes += size;
+    __typeof__(&malloc) const next = NEXT(malloc);
+    const struct allocation before = allocation_begin();
+    return allocation_end(before, next(size), size);
+}
+
+static void *(*_Atomic counted_malloc)(size_t size) = malloc_with_care;
+
+/* The countdown has wrapped around, so no wrapper further in will sample the block. */
+__attribute__((noinline)) static void *sampled_malloc(size_t size)
+{
+    void *const block = NEXT(malloc)(size);
+    pprofd_private_sample_block((uintptr_t)block, size, __builtin_return_address(0));
+    return block;
+}
+
+/* The most called of all, so it counts first, and can then jump to the allocator. */
+EXPORT void *malloc(size_t size)
+{
+    if (heap_count(size))
+        return sampled_malloc(size);
+    return atomic_load_explicit(&counted_malloc, memory_order_relaxed)(size);
+}
+
+/* Few allocators build malloc on another function that we wrap. One call shows whether this does.
+ */
+__attribute__((constructor)) static void try_allocator(void)
+{
+    UNCOUNTED;
+    NEXT(free)(NEXT(malloc)(1));
+    if (heap_paused_and_idle())
+        counted_malloc = NEXT(malloc);
+}
 
 void *allocator_find(const char *name, void *fallback)
 {

@@ -1,9 +1,12 @@
-/* libpprofd-locks.so. A lock is first tried, so that only a thread that has to wait reads the
- * clock. It then notes its wait where the holder will look when it unlocks. Every wait is the C
- * library's own call, so timeouts, cancellation and errors are as they were.
+/* libpprofd-locks.so. Only a thread that has to wait reads the clock. It then notes its wait where
+ * the holder will look when it unlocks. Every wait is the C library's own call, so timeouts,
+ * cancellation and errors are as they were.
  *
- * The wrappers are macros so that each report is made from the wrapper itself, whose name is then
- * the leaf of the stack. */
+ * To know that it must wait, a thread tries the lock first. A lock that has never been contended is
+ * merely looked at, which costs less but misses a race that is lost in the next few instructions.
+ *
+ * The wrappers are macros so that each report is made from a function named after the call, which
+ * is then the leaf of the stack. */
 #include "collector/base/lock_debt.h"
 #include "collector/preload/reports.h"
 
@@ -17,6 +20,9 @@ enum {
     DEBT_INDEX_BITS = 13,
     /* In glibc's __kind: robust, priority-inheriting or priority-protecting. */
     SPECIAL_MUTEX_KINDS = 0x70,
+    /* In glibc's __readers, above which is their number. */
+    RWLOCK_WRITE_PHASE = 1,
+    RWLOCK_WRITER = 2,
 };
 
 /* Where condition variables have two versions, ours stand for this one alone; see locks_*.map. */
@@ -59,32 +65,35 @@ static inline void *get_next(void *_Atomic *next, const char *name)
 
 #define NEXT(name) ((__typeof__(&(name)))get_next(&next_##name, #name))
 
+/* Both by lock_index. A flag is written once, and only ever read after that. */
 static struct lock_debt debts[1 << DEBT_INDEX_BITS];
-static _Atomic bool any_debt;
+static _Atomic bool was_contended[1 << DEBT_INDEX_BITS];
 
-static inline uint64_t lock_hash(const void *lock)
+static inline uint32_t lock_index(const void *lock)
 {
-    return (uintptr_t)lock * 0x9e3779b97f4a7c15U;
+    return (uint32_t)(uintptr_t)lock * 0x9e3779b1U >> (32 - DEBT_INDEX_BITS);
+}
+
+static inline bool is_calm(const void *lock)
+{
+    return !atomic_load_explicit(&was_contended[lock_index(lock)], memory_order_relaxed);
 }
 
 static inline struct lock_debt *debt_of(const void *lock)
 {
-    return &debts[lock_hash(lock) >> (64 - DEBT_INDEX_BITS)];
+    return &debts[lock_index(lock)];
 }
 
 static uint8_t tag_of(const void *lock)
 {
-    return (uint8_t)(lock_hash(lock) >> (64 - DEBT_INDEX_BITS - DEBT_TAG_BITS));
+    return (uint8_t)hash_word((uintptr_t)lock);
 }
 
 /* The waiters did not come along. */
 static void after_fork_in_child(void)
 {
-    if (!any_debt)
-        return;
-    any_debt = false;
     for (size_t i = 0; i < COUNT_OF(debts); i++)
-        if (debt_load(&debts[i]) != 0)
+        if (was_contended[i] && debt_load(&debts[i]) != 0)
             debts[i].word = 0;
 }
 
@@ -123,8 +132,8 @@ struct wait {
 __attribute__((noinline)) static struct wait wait_begin(const void *lock)
 {
     const int64_t now_ns = pprofd_private_wait_clock();
-    if (now_ns > 0 && !any_debt)
-        any_debt = true;
+    if (now_ns > 0 && is_calm(lock))
+        was_contended[lock_index(lock)] = true;
     int64_t unpaid_ns = 0;
     const bool joined = now_ns > 0 && debt_join(debt_of(lock), tag_of(lock), now_ns, &unpaid_ns);
     if (unpaid_ns > 0)
@@ -160,53 +169,69 @@ static inline bool is_valid(clockid_t clock, const struct timespec *deadline)
            deadline->tv_nsec >= 0 && deadline->tv_nsec < SECOND_NS;
 }
 
-/* Trying one of the special kinds is not quite the same as locking it, so we only look. */
-static inline bool is_special(const pthread_mutex_t *mutex)
-{
-    return __atomic_load_n(&mutex->__data.__kind, __ATOMIC_RELAXED) & SPECIAL_MUTEX_KINDS;
-}
+#define PEEK(type, lock, field)                                                                    \
+    __atomic_load_n(&((const type *)(lock))->__data.field, __ATOMIC_RELAXED)
 
-static inline bool is_owned(const pthread_mutex_t *mutex)
-{
-    return __atomic_load_n(&mutex->__data.__owner, __ATOMIC_RELAXED) != 0;
-}
-
-/* These name their parameter `lock`. `attempt` gives `busy` if the call would have to wait. */
-#define WRAP_LOCK(name, parameters, arguments, valid, attempt, busy, timed_out)                    \
+/* Defines a wrapper that jumps to the C library if `is_simple`, and saves no registers for that. */
+#define WRAP(name, parameters, arguments, is_simple, otherwise)                                    \
     EXPORT int name parameters                                                                     \
     {                                                                                              \
-        int result = (valid) ? (attempt) : NEXT(name) arguments;                                   \
-        if (LIKELY(result != (busy)))                                                              \
-            return result;                                                                         \
+        __typeof__(&(name)) const next = atomic_load_explicit(&next_##name, memory_order_relaxed); \
+        return LIKELY((is_simple) && next) ? next arguments : otherwise arguments;                 \
+    }
+
+/* These name their parameter `lock`. `attempt` gives `busy` if the call would have to wait. */
+#define WRAP_LOCK(name, parameters, arguments, looks_free, valid, attempt, busy, timed_out)        \
+    __attribute__((noinline)) static int name##_contended parameters                               \
+    {                                                                                              \
         const struct wait wait = wait_begin(lock);                                                 \
-        result = NEXT(name) arguments;                                                             \
+        const int result = NEXT(name) arguments;                                                   \
         const struct delay delay =                                                                 \
             wait_end(wait, result == 0 || result == EOWNERDEAD, result == (timed_out));            \
         REPORT(PROFILE_BLOCK, delay);                                                              \
         return result;                                                                             \
-    }
+    }                                                                                              \
+    __attribute__((noinline)) static int name##_attempt parameters                                 \
+    {                                                                                              \
+        const int result = (valid) ? (attempt) : NEXT(name) arguments;                             \
+        return LIKELY(result != (busy)) ? result : name##_contended arguments;                     \
+    }                                                                                              \
+    WRAP(name, parameters, arguments, is_calm(lock) && (looks_free), name##_attempt)
 
+/* Trying one of the special kinds is not quite the same as locking it, so those are looked at. */
 #define WRAP_MUTEX(name, parameters, arguments, valid)                                             \
-    WRAP_LOCK(name, parameters, arguments, valid,                                                  \
-              LIKELY(!is_special(lock)) ? NEXT(pthread_mutex_trylock)(lock)                        \
-              : is_owned(lock)          ? EBUSY                                                    \
-                                        : NEXT(name) arguments,                                             \
+    WRAP_LOCK(name, parameters, arguments, PEEK(pthread_mutex_t, lock, __lock) == 0, valid,        \
+              LIKELY(!(PEEK(pthread_mutex_t, lock, __kind) & SPECIAL_MUTEX_KINDS))                 \
+                  ? NEXT(pthread_mutex_trylock)(lock)                                              \
+              : PEEK(pthread_mutex_t, lock, __owner) != 0 ? EBUSY                                  \
+                                                          : NEXT(name) arguments,                  \
               EBUSY, ETIMEDOUT)
 
-#define WRAP_RWLOCK(name, attempt, parameters, arguments, valid)                                   \
-    WRAP_LOCK(name, parameters, arguments, valid, NEXT(attempt)(lock), EBUSY, ETIMEDOUT)
+#define WRAP_C11_MUTEX(name, parameters, arguments, valid)                                         \
+    WRAP_LOCK(name, parameters, arguments, PEEK(pthread_mutex_t, lock, __lock) == 0, valid,        \
+              NEXT(mtx_trylock)(lock), thrd_busy, thrd_timedout)
+
+#define WRAP_READER(name, parameters, arguments, valid)                                            \
+    WRAP_LOCK(name, parameters, arguments,                                                         \
+              !(PEEK(pthread_rwlock_t, lock, __readers) & RWLOCK_WRITER), valid,                   \
+              NEXT(pthread_rwlock_tryrdlock)(lock), EBUSY, ETIMEDOUT)
+
+#define WRAP_WRITER(name, parameters, arguments, valid)                                            \
+    WRAP_LOCK(name, parameters, arguments,                                                         \
+              PEEK(pthread_rwlock_t, lock, __readers) <= RWLOCK_WRITE_PHASE, valid,                \
+              NEXT(pthread_rwlock_trywrlock)(lock), EBUSY, ETIMEDOUT)
 
 /* The stack is taken once the lock is free, so that nobody waits for that too. */
 #define WRAP_UNLOCK(name, type)                                                                    \
-    EXPORT int name(type *lock)                                                                    \
+    __attribute__((noinline)) static int name##_contended(type *lock)                              \
     {                                                                                              \
-        if (LIKELY(debt_load(debt_of(lock)) == 0))                                                 \
-            return NEXT(name)(lock);                                                               \
         const struct delay owed = pay(lock);                                                       \
         const int result = NEXT(name)(lock);                                                       \
         REPORT(PROFILE_MUTEX, owed);                                                               \
         return result;                                                                             \
-    }
+    }                                                                                              \
+    WRAP(name, (type * lock), (lock), LIKELY(is_calm(lock)) || debt_load(debt_of(lock)) == 0,      \
+         name##_contended)
 
 /* Waiting for a condition unlocks the mutex where we cannot see, so the holder pays first. */
 #define WRAP_CONDITION(name, parameters, arguments)                                                \
@@ -257,21 +282,18 @@ WRAP_MUTEX(pthread_mutex_clocklock, (pthread_mutex_t *lock, CLOCK_AND_DEADLINE),
            (lock, clock, deadline), CLOCKED)
 WRAP_UNLOCK(pthread_mutex_unlock, pthread_mutex_t)
 
-WRAP_RWLOCK(pthread_rwlock_rdlock, pthread_rwlock_tryrdlock, (pthread_rwlock_t *lock), (lock), true)
-WRAP_RWLOCK(pthread_rwlock_wrlock, pthread_rwlock_trywrlock, (pthread_rwlock_t *lock), (lock), true)
-WRAP_RWLOCK(pthread_rwlock_timedrdlock, pthread_rwlock_tryrdlock,
-            (pthread_rwlock_t *lock, DEADLINE), (lock, deadline), TIMED)
-WRAP_RWLOCK(pthread_rwlock_timedwrlock, pthread_rwlock_trywrlock,
-            (pthread_rwlock_t *lock, DEADLINE), (lock, deadline), TIMED)
-WRAP_RWLOCK(pthread_rwlock_clockrdlock, pthread_rwlock_tryrdlock,
-            (pthread_rwlock_t *lock, CLOCK_AND_DEADLINE), (lock, clock, deadline), CLOCKED)
-WRAP_RWLOCK(pthread_rwlock_clockwrlock, pthread_rwlock_trywrlock,
-            (pthread_rwlock_t *lock, CLOCK_AND_DEADLINE), (lock, clock, deadline), CLOCKED)
+WRAP_READER(pthread_rwlock_rdlock, (pthread_rwlock_t *lock), (lock), true)
+WRAP_READER(pthread_rwlock_timedrdlock, (pthread_rwlock_t *lock, DEADLINE), (lock, deadline), TIMED)
+WRAP_READER(pthread_rwlock_clockrdlock, (pthread_rwlock_t *lock, CLOCK_AND_DEADLINE),
+            (lock, clock, deadline), CLOCKED)
+WRAP_WRITER(pthread_rwlock_wrlock, (pthread_rwlock_t *lock), (lock), true)
+WRAP_WRITER(pthread_rwlock_timedwrlock, (pthread_rwlock_t *lock, DEADLINE), (lock, deadline), TIMED)
+WRAP_WRITER(pthread_rwlock_clockwrlock, (pthread_rwlock_t *lock, CLOCK_AND_DEADLINE),
+            (lock, clock, deadline), CLOCKED)
 WRAP_UNLOCK(pthread_rwlock_unlock, pthread_rwlock_t)
 
-WRAP_LOCK(mtx_lock, (mtx_t *lock), (lock), true, NEXT(mtx_trylock)(lock), thrd_busy, thrd_timedout)
-WRAP_LOCK(mtx_timedlock, (mtx_t *lock, DEADLINE), (lock, deadline), TIMED, NEXT(mtx_trylock)(lock),
-          thrd_busy, thrd_timedout)
+WRAP_C11_MUTEX(mtx_lock, (mtx_t *lock), (lock), true)
+WRAP_C11_MUTEX(mtx_timedlock, (mtx_t *lock, DEADLINE), (lock, deadline), TIMED)
 WRAP_UNLOCK(mtx_unlock, mtx_t)
 
 WRAP_CONDITION(pthread_cond_wait, (pthread_cond_t *condition, pthread_mutex_t *lock),

@@ -150,8 +150,7 @@ static bool malloc_is_wrapped(void)
     void *(*volatile const allocate)(size_t) = malloc;
     UNCOUNTED;
     free(allocate(1));
-    atomic_signal_fence(memory_order_seq_cst);
-    return pprofd_private_countdown.left_bytes != UINT64_MAX;
+    return !heap_paused_and_idle();
 }
 
 void heap_started(void);

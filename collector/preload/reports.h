@@ -33,6 +33,13 @@ static inline void heap_resume(const uint64_t *left_bytes)
     pprofd_private_countdown.left_bytes = *left_bytes;
 }
 
+/* Whether no wrapper has seen an allocation since the pause began. */
+static inline bool heap_paused_and_idle(void)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    return pprofd_private_countdown.left_bytes == UINT64_MAX;
+}
+
 #define UNCOUNTED CLEANUP(heap_resume) __attribute__((unused)) const uint64_t paused_ = heap_pause()
 
 /* `address` is 0 if the allocation failed. */
