@@ -3,7 +3,9 @@ include_HEADERS += collector/pprofd_heap.h
 libbase_la_SOURCES += \
 	collector/base/estimate.h \
 	collector/base/lock_debt.h
-libstore_la_SOURCES += collector/store/sites.c collector/store/sites.h
+libstore_la_SOURCES += \
+	collector/store/sites.c collector/store/sites.h \
+	collector/store/totals.c collector/store/totals.h
 agent_la_SOURCES += \
 	collector/agent/heap_source.c \
 	collector/agent/locks_source.c \

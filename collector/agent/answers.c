@@ -130,9 +130,10 @@ int answers_snapshot(struct requests *requests, const struct profile_request *re
         error = export_past(requests, request, snapshot);
     } else {
         const bool from_start = kind_accumulates(query->kind) && query->duration_ns == 0;
-        error = store_export(&requests->store,
-                             from_start ? &requests->totals[query->kind] : &request->tally,
-                             query->pid, requests->main_module, snapshot);
+        error = store_export_sum(&requests->store,
+                                 from_start ? &requests->totals[query->kind]
+                                            : &(struct tally){.kind = query->kind},
+                                 &request->tally, query->pid, requests->main_module, snapshot);
         snapshot->time_unix_ns = request->start_ns + clock_ns(CLOCK_REALTIME) - monotonic_ns();
         snapshot->duration_ns = request->end_ns - request->start_ns;
     }

@@ -1,6 +1,5 @@
-/* The collector's side of the heap profile. Allocations go to the leader as they come. What is live
- * is counted from the library's table when a profile is asked for, and the leader is sent the
- * difference from what it already shows. */
+/* The collector's side of the heap profile. Allocations go to the leader as they come, and add up
+ * there. What is live is counted afresh from the library's table for each request. */
 #include "collector/agent/agent.h"
 #include "collector/agent/collector.h"
 #include "collector/agent/member.h"
@@ -173,43 +172,43 @@ static void count_block(void *context, const struct live_block *block)
         add_weight(&site->live, block->weight);
 }
 
-/* Where the leader did not see the blocks being allocated, it is told that too. */
-static bool show_site(struct collection *collection, uint32_t node, struct site *site)
+/* Where the leader did not see the blocks being allocated, it is told that too. False if there was
+ * no room to queue it. */
+static bool send_site(struct collection *collection, uint32_t round, uint32_t node,
+                      struct site *site)
 {
     static struct site_text room;
     const struct weight unknown = {MAXIMUM(site->live.count - site->allocated.count, 0),
                                    MAXIMUM(site->live.amount - site->allocated.amount, 0)};
-    struct sample sample = {.kind = PROFILE_HEAP,
-                            .pid = collection->pid,
-                            .time_ns = collection->now_ns,
-                            .values = {unknown.count, unknown.amount,
-                                       site->live.count - site->shown.count,
-                                       site->live.amount - site->shown.amount}};
-    if (sample.values[2] == 0 && sample.values[3] == 0)
-        return true;
+    struct sample sample = {
+        .kind = PROFILE_HEAP,
+        .pid = collection->pid,
+        .time_ns = collection->now_ns,
+        .round = round,
+        .values = {unknown.count, unknown.amount, site->live.count, site->live.amount}};
     sites_describe(&heap.sites, node, &room, &sample);
     if (agent.role == ROLE_LEADER)
         collection->sink.add(&sample);
     else if (!member_queue_live(&sample))
         return false;
-    site->shown = site->live;
     add_weight(&site->allocated, unknown);
     return true;
 }
 
-static struct census show_live(struct collection *collection)
+static struct census send_live(struct collection *collection, uint32_t round)
 {
-    struct census census = {.parent_lives = getppid() == heap.parent,
+    struct census census = {.parent_lives = heap.parent != 0 && getppid() == heap.parent,
                             .unsampled_node = intern_unsampled()};
     live_table_visit(&heap.host->blocks, count_block, &census);
     struct site *const table = heap.sites.table.data;
     bool whole = true;
     for (uint32_t node = 0; node < BUFFER_COUNT(&heap.sites.table, struct site); node++) {
-        whole &= show_site(collection, node, &table[node]);
+        if (table[node].live.amount > 0)
+            whole &= send_site(collection, round, node, &table[node]);
         table[node].live = (struct weight){0, 0};
     }
     if (!whole)
-        collection->sink.note(PROFILE_HEAP, "some of process %d's live values are out of date",
+        collection->sink.note(PROFILE_HEAP, "process %d had no room to send all its live blocks",
                               collection->pid);
     return census;
 }
@@ -260,7 +259,7 @@ static void flush(struct collection *collection, const struct flush *request)
     /* Round 0 is a goodbye, after which nothing is live. */
     if (request->round == 0)
         return;
-    const struct census census = show_live(collection);
+    const struct census census = send_live(collection, request->round);
     add_comments(collection, &census);
 }
 
@@ -292,12 +291,8 @@ static int64_t tick(struct collection *collection, const struct demand *demand, 
 static void leader_changed(struct collection *collection)
 {
     (void)collection;
-    struct site *const table = heap.sites.table.data;
-    for (size_t node = 0; node < BUFFER_COUNT(&heap.sites.table, struct site); node++) {
-        table[node].shown = (struct weight){0, 0};
-        if (member_leader_was_replaced())
-            table[node].allocated = (struct weight){0, 0};
-    }
+    if (member_leader_was_replaced())
+        buffer_free(&heap.sites.table);
 }
 
 /* The blocks stay. A child keeps their sites too. */

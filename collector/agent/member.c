@@ -69,7 +69,7 @@ static void drop_live_values(void)
         taken = wire_read_sample((char *)member.outbox.data + at, member.outbox.size - at, &sample);
         if (taken == 0)
             break;
-        if (sample.kind == PROFILE_HEAP && (sample.values[2] != 0 || sample.values[3] != 0))
+        if (sample.kind == PROFILE_HEAP && sample.round != 0)
             continue;
         wire_append_sample(&kept, &sample);
     }
@@ -294,7 +294,11 @@ void member_queue(const struct sample *sample)
     if (member.outbox.size < OUTBOX_BYTES_MAX && wire_append_sample(&member.outbox, sample) == 0)
         return;
     agent.collection.counters.values[COUNTER_SAMPLES_LOST]++;
-    for (size_t i = 0; sample->kind != PROFILE_THREADS && i < SAMPLE_VALUES; i++)
+    /* The slow stream has a fast sample's time as well. */
+    if (sample->kind == PROFILE_THREADS ||
+        (sample->kind == PROFILE_CPU && sample->stream == CPU_STREAM_FAST))
+        return;
+    for (size_t i = 0; i < SAMPLE_VALUES; i++)
         member.lost[sample->kind][i] += sample->values[i];
 }
 

@@ -10,8 +10,8 @@ void member_reset(int64_t delay_ns, bool forked);
 int member_seek(bool may_lead, struct reason *why);
 
 void member_queue(const struct sample *sample);
-/* For a change in the heap's live values, which is either queued whole or refused. Such changes
- * are dropped when the leader is lost, since the next one starts from none. */
+/* For the heap's live values, which may be refused, and are dropped if the leader that asked for
+ * them is lost. */
 bool member_queue_live(const struct sample *sample);
 /* Whether the present leader is another process than the last, and so lacks what that was sent. */
 bool member_leader_was_replaced(void);

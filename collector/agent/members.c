@@ -83,8 +83,6 @@ static void forget(struct member *member)
 
 static void drop(struct member *member)
 {
-    if (member->admitted)
-        requests_process_ended(&agent.requests, member->peer.pid);
     agent.requests.store.has_garbage |= member->modules.size > 0;
     close(member->fd);
     forget(member);

@@ -2,6 +2,7 @@
 
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
+#include "collector/store/totals.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -32,6 +33,10 @@ static void add_to_window(struct profile_request *request, const struct sample *
             MAXIMUM(sample->time_ns - sample->values[0], request->start_ns)};
         if (overlap[0] > 0)
             tally_add(&request->tally, node, overlap, bytes_held);
+    } else if (sample->kind == PROFILE_HEAP && sample->round != 0) {
+        const int64_t live[SAMPLE_VALUES] = {0, 0, sample->values[2], sample->values[3]};
+        if (request->state == REQUEST_FLUSHING && sample->round == request->round)
+            tally_add(&request->tally, node, live, bytes_held);
     } else if (sample->kind == PROFILE_THREADS
                    ? request->state == REQUEST_FLUSHING && sample->round == request->round
                    : sample->time_ns >= request->start_ns && sample->time_ns < request->end_ns) {
@@ -45,8 +50,8 @@ void requests_add(struct requests *requests, const struct sample *sample)
     const uint32_t node = store_intern(store, sample);
     if (sample->kind == PROFILE_CPU && sample->stream != CPU_STREAM_FAST)
         history_add(&store->history, node, sample->time_ns, sample->values[0]);
-    if (kind_accumulates(sample->kind))
-        tally_add(&requests->totals[sample->kind], node, sample->values, &store->tally_bytes);
+    if (kind_accumulates(sample->kind) && (sample->values[0] != 0 || sample->values[1] != 0))
+        totals_add(store, &requests->totals[sample->kind], sample, node);
     FOR_EACH_REQUEST (request, requests)
         if (is_gathering(request) && request->query.kind == sample->kind &&
             !query_is_past(&request->query))
@@ -78,14 +83,6 @@ void requests_note_from(struct requests *requests, enum profile_kind kind, pid_t
         if (is_gathering(request) && request->query.kind == kind &&
             request->notes.size < NOTES_BYTES_MAX / 2)
             add_note(request, note.text);
-}
-
-void requests_process_ended(struct requests *requests, pid_t pid)
-{
-    for (struct tally_entry *entry = NULL;
-         (entry = tally_next(&requests->totals[PROFILE_HEAP], entry));)
-        if (store_node_pid(&requests->store, (uint32_t)entry->node) == pid)
-            entry->values[2] = entry->values[3] = 0;
 }
 
 struct demand requests_demand(const struct requests *requests)

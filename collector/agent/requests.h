@@ -52,8 +52,6 @@ void requests_note(struct requests *requests, enum profile_kind kind, const char
 /* A note that another process sent. These never crowd out the others. */
 void requests_note_from(struct requests *requests, enum profile_kind kind, pid_t pid,
                         const char *text);
-/* Its memory is no longer in use. */
-void requests_process_ended(struct requests *requests, pid_t pid);
 
 struct demand requests_demand(const struct requests *requests);
 /* When requests_begin_flush will next have something to do, or NO_DEADLINE. */

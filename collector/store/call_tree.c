@@ -6,6 +6,9 @@
 
 enum { CHAINS_MIN = 1024 };
 
+/* What `marks` may hold besides 0. */
+enum { MARKED = 1, PINNED };
+
 /* Marks a node that is on the free list. */
 #define FREE_NODE UINT32_MAX
 
@@ -70,7 +73,15 @@ uint32_t call_tree_intern(struct call_tree *tree, uint32_t caller, frame_t frame
 void call_tree_mark(struct call_tree *tree, uint32_t node)
 {
     for (; node != CALL_TREE_ROOT && !tree->marks[node]; node = tree->nodes[node].caller)
-        tree->marks[node] = 1;
+        tree->marks[node] = MARKED;
+}
+
+void call_tree_pin(struct call_tree *tree, uint32_t node)
+{
+    for (; node != CALL_TREE_ROOT && tree->marks[node] != PINNED; node = tree->nodes[node].caller) {
+        tree->marks[node] = PINNED;
+        tree->pinned_count++;
+    }
 }
 
 void call_tree_sweep(struct call_tree *tree, void (*keep)(void *context, frame_t frame),
@@ -85,13 +96,14 @@ void call_tree_sweep(struct call_tree *tree, void (*keep)(void *context, frame_t
             tree->nodes[i].caller = FREE_NODE;
             continue;
         }
-        tree->marks[i] = 0;
+        if (tree->marks[i] == MARKED)
+            tree->marks[i] = 0;
         tree->limit = i + 1;
         tree->count++;
         keep(context, tree->nodes[i].frame);
     }
     pages_discard(tree->nodes + tree->limit, (old_limit - tree->limit) * sizeof *tree->nodes);
-    pages_discard(tree->marks, CALL_TREE_NODES_MAX);
+    pages_discard(tree->marks + tree->limit, CALL_TREE_NODES_MAX - tree->limit);
     rebuild_chains(tree);
 }
 

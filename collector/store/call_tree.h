@@ -20,6 +20,7 @@ struct call_tree {
     uint32_t chain_count;
     uint32_t limit; /* one past the highest node in use */
     uint32_t count;
+    uint32_t pinned_count;
     uint32_t free_list;
 };
 
@@ -30,6 +31,8 @@ uint32_t call_tree_intern(struct call_tree *tree, uint32_t caller, frame_t frame
 
 /* Keeps a node and its callers through the next sweep. */
 void call_tree_mark(struct call_tree *tree, uint32_t node);
+/* Keeps a node and its callers for good. */
+void call_tree_pin(struct call_tree *tree, uint32_t node);
 /* Frees the unmarked nodes, tells `keep` of each other one's frame, and clears the marks. */
 void call_tree_sweep(struct call_tree *tree, void (*keep)(void *context, frame_t frame),
                      void *context);

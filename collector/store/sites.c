@@ -107,12 +107,9 @@ void sites_sweep(struct sites *sites)
 {
     struct call_tree *const tree = &sites->store.tree;
     struct site *const table = sites->table.data;
-    for (uint32_t node = 1; node < BUFFER_COUNT(&sites->table, struct site); node++) {
-        if (table[node].shown.amount != 0)
-            call_tree_mark(tree, node);
-        else if (!tree->marks[node])
+    for (uint32_t node = 1; node < BUFFER_COUNT(&sites->table, struct site); node++)
+        if (!tree->marks[node])
             table[node] = (struct site){0};
-    }
     release_modules(sites);
     call_tree_sweep(tree, keep_frame, sites);
     text_table_sweep(&sites->store.texts);

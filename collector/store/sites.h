@@ -7,8 +7,7 @@
 #include "collector/store/store.h"
 
 struct site {
-    struct weight live;      /* as last counted */
-    struct weight shown;     /* live, as far as the leader knows */
+    struct weight live;      /* while they are being counted */
     struct weight allocated; /* what the leader has been told of, at least */
 };
 
@@ -34,6 +33,6 @@ void sites_describe(const struct sites *sites, uint32_t node, struct site_text *
                     struct sample *sample);
 
 bool sites_need_sweep(const struct sites *sites);
-/* Keeps the sites that are marked in `store.tree`, and those that the leader shows as live. */
+/* Keeps the sites that are marked in `store.tree`. */
 void sites_sweep(struct sites *sites);
 void sites_free(struct sites *sites);

@@ -118,6 +118,18 @@ static size_t percent_full(const struct store *store)
     return MAXIMUM(MAXIMUM(nodes, modules), text_table_percent_full(&store->texts));
 }
 
+/* What crowds the store may be held by something else, and then the history would go for nothing.
+ */
+static void shed_history(struct store *store)
+{
+    const size_t percent = percent_full(store);
+    if (percent < ROOMY_PERCENT || percent <= store->stuck_percent ||
+        !history_shed(&store->history))
+        return;
+    collect(store);
+    store->stuck_percent = percent_full(store) < percent ? 0 : percent;
+}
+
 /* When the store is crowded, the history gives way to what is being asked for now. */
 void store_maintain(struct store *store, int64_t now_ns)
 {
@@ -130,8 +142,10 @@ void store_maintain(struct store *store, int64_t now_ns)
     store->collected_ns = now_ns;
     if (store->has_garbage || !crowded || history_count(&store->history) == 0)
         collect(store);
-    if (crowded && percent_full(store) >= ROOMY_PERCENT && history_shed(&store->history))
-        collect(store);
+    if (crowded)
+        shed_history(store);
+    else
+        store->stuck_percent = 0;
 }
 
 void store_read_counters(const struct store *store, int64_t now_ns, struct counters *counters)

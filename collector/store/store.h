@@ -36,6 +36,7 @@ struct store {
     uint64_t overflows;
     bool has_garbage;
     int64_t collected_ns;
+    size_t stuck_percent; /* how full it stayed when shedding the history last freed nothing */
 };
 
 /* The sample's node. At the cap, the stack is cut short and ends in [lost]; 0 if not even that
@@ -59,3 +60,7 @@ static inline pid_t store_node_pid(const struct store *store, uint32_t node)
 /* Adds a tally's samples to an empty snapshot: those of one process, or with `pid` 0 of all. */
 int store_export(const struct store *store, const struct tally *tally, pid_t pid,
                  uint32_t main_module, struct snapshot *snapshot);
+/* The same for the sum of two tallies of one kind. */
+int store_export_sum(const struct store *store, const struct tally *first,
+                     const struct tally *second, pid_t pid, uint32_t main_module,
+                     struct snapshot *snapshot);

@@ -17,6 +17,7 @@ struct export_state {
     const struct store *store;
     struct snapshot *snapshot;
     struct places *places;
+    pid_t pid;
     bool failed;
     bool overflowed;
 };
@@ -88,22 +89,25 @@ static void export_context(struct export_state *state, uint32_t number,
     sample->labels = (uint32_t)places->labels[number] - 1;
 }
 
-static bool copy_values(struct snapshot_sample *sample, const int64_t *values,
-                        enum profile_kind kind)
+/* `more` may be null. Returns whether any sum is not zero. */
+static bool add_values(struct snapshot_sample *sample, const int64_t *values, const int64_t *more,
+                       enum profile_kind kind)
 {
     bool any = false;
     for (size_t i = 0; i < tally_value_count(kind); i++) {
-        sample->values[i] = values[i];
-        any |= values[i] != 0;
+        sample->values[i] = (int64_t)((uint64_t)values[i] + (uint64_t)(more ? more[i] : 0));
+        any |= sample->values[i] != 0;
     }
     return any;
 }
 
-static void export_entry(struct export_state *state, const struct tally_entry *entry)
+static void export_entry(struct export_state *state, const struct tally_entry *entry,
+                         const struct tally_entry *other)
 {
     const struct call_node *const nodes = state->store->tree.nodes;
     struct snapshot_sample sample = {.pid = store_node_pid(state->store, (uint32_t)entry->node)};
-    if (!copy_values(&sample, entry->values, state->snapshot->kind))
+    if (state->failed || (state->pid != 0 && sample.pid != state->pid) ||
+        !add_values(&sample, entry->values, other ? other->values : NULL, state->snapshot->kind))
         return;
     export_context(state, frame_offset(nodes[entry->node].frame) & ((1U << CONTEXT_TEXT_BITS) - 1),
                    &sample);
@@ -117,11 +121,17 @@ static void export_entry(struct export_state *state, const struct tally_entry *e
     checked(state, snapshot_add_sample(state->snapshot, &sample));
 }
 
-static void export_overflow(struct export_state *state, const struct tally *tally)
+static void export_overflow(struct export_state *state, const struct tally *first,
+                            const struct tally *second)
 {
     struct snapshot_sample sample = {0};
-    if (!copy_values(&sample, tally->overflow, tally->kind))
+    if (!add_values(&sample, first->overflow, second->overflow, first->kind))
         return;
+    if (state->pid != 0) {
+        snapshot_add_comment(state->snapshot, "some of this process's samples may be missing: they "
+                                              "are under [lost] in the profile without pid");
+        return;
+    }
     state->overflowed = true;
     sample.node = checked(
         state, snapshot_add_node(state->snapshot, frame_marker(MARKER_LOST), SNAPSHOT_NO_NODE));
@@ -131,18 +141,30 @@ static void export_overflow(struct export_state *state, const struct tally *tall
 int store_export(const struct store *store, const struct tally *tally, pid_t pid,
                  uint32_t main_module, struct snapshot *snapshot)
 {
-    struct export_state state = {store, snapshot, .places = pages_allocate(sizeof *state.places)};
+    return store_export_sum(store, tally, &(struct tally){0}, pid, main_module, snapshot);
+}
+
+int store_export_sum(const struct store *store, const struct tally *first,
+                     const struct tally *second, pid_t pid, uint32_t main_module,
+                     struct snapshot *snapshot)
+{
+    struct export_state state = {store, snapshot, .places = pages_allocate(sizeof *state.places),
+                                 .pid = pid};
     if (!state.places)
         return -ENOMEM;
-    snapshot->kind = tally->kind;
+    snapshot->kind = first->kind;
     checked(&state, snapshot_add_text(snapshot, ""));
     if (modules_get(store->modules, main_module))
         export_module(&state, main_module);
-    for (const struct tally_entry *entry = NULL;
-         !state.failed && (entry = tally_next(tally, entry));)
-        if (pid == 0 || store_node_pid(store, (uint32_t)entry->node) == pid)
-            export_entry(&state, entry);
-    export_overflow(&state, tally);
+    for (const struct tally_entry *entry = NULL; (entry = tally_next(first, entry));)
+        export_entry(&state, entry, tally_find(second, (uint32_t)entry->node));
+    for (const struct tally_entry *entry = NULL; (entry = tally_next(second, entry));)
+        if (!tally_find(first, (uint32_t)entry->node))
+            export_entry(&state, entry, NULL);
+    export_overflow(&state, first, second);
+    if (first->lost_contexts)
+        snapshot_add_comment(snapshot, "there have been too many processes, threads and stacks to "
+                                       "keep apart, so newer totals have no pid, thread or labels");
     if (state.overflowed)
         snapshot_add_comment(snapshot,
                              "[lost] stands for stacks, or their ends, that there was no room to "

@@ -29,6 +29,12 @@ static struct tally_entry *find(const struct tally *tally, uint64_t node)
     }
 }
 
+const struct tally_entry *tally_find(const struct tally *tally, uint32_t node)
+{
+    const struct tally_entry *const entry = tally->slots && node ? find(tally, node) : NULL;
+    return entry && entry->node == node ? entry : NULL;
+}
+
 static bool grow(struct tally *tally, size_t *bytes_held)
 {
     struct tally larger = *tally;

@@ -19,6 +19,7 @@ struct tally {
     size_t slot_count;
     size_t count;
     int64_t overflow[SAMPLE_VALUES]; /* what found no room, so that the totals stay exact */
+    bool lost_contexts;              /* see totals.h */
 };
 
 size_t tally_value_count(enum profile_kind kind);
@@ -26,6 +27,8 @@ size_t tally_value_count(enum profile_kind kind);
 /* `bytes_held` is the running total for all tallies. Node 0 goes to the overflow. */
 void tally_add(struct tally *tally, uint32_t node, const int64_t values[SAMPLE_VALUES],
                size_t *bytes_held);
+/* Null if the node has no entry. */
+const struct tally_entry *tally_find(const struct tally *tally, uint32_t node);
 /* The entry after `entry`, or the first if that is null; null at the end. */
 struct tally_entry *tally_next(const struct tally *tally, const struct tally_entry *entry);
 void tally_free(struct tally *tally, size_t *bytes_held);
