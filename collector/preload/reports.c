@@ -28,7 +28,7 @@ static const struct reports_module *agent_if_running(void)
 
 static bool is_our_work(void)
 {
-    return this_thread.own || (library.lock.state != LOCK_FREE && !agent_if_running());
+    return this_thread.own || this_thread.quiet > 0;
 }
 
 static struct reporter reporter_at(const void *return_address)
