@@ -1,0 +1,1 @@
+sanitized/%/unit/requests: TEST_LDFLAGS = -Wl,--wrap=clock_gettime
