@@ -1,10 +1,21 @@
 """What the benchmarks read from /proc, and how they print it."""
 
+import contextlib
 import re
 from pathlib import Path
 
+import harness
+
 BENCH = Path(__file__).resolve().parent
 MIB = 1 << 20
+
+
+class Launcher(harness.Launcher):
+    """Tells of its programs only if something went wrong."""
+
+    def __exit__(self, *error):
+        with contextlib.nullcontext() if error[0] else contextlib.redirect_stdout(None):
+            super().__exit__(*error)
 
 
 def own_threads(pid):

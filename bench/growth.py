@@ -4,8 +4,8 @@ import random
 import shutil
 import time
 
-from common import BENCH, MIB, heading, own_seconds, row
-from harness import ROOT, Launcher, build, resources, run, servers
+from common import BENCH, MIB, Launcher, heading, own_seconds, row
+from harness import ROOT, build, resources, run, servers
 from names import large_program
 
 JOBS = {"threads": 200, "depth": 50, "stacks": 10_000, "modules": 50}

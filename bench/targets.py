@@ -7,8 +7,8 @@ import statistics
 import subprocess
 import time
 
-from common import BENCH, MIB, heading, own_seconds, own_wakeups, row
-from harness import Launcher, build, free_port, resources, run, servers, wait_until
+from common import BENCH, MIB, Launcher, heading, own_seconds, own_wakeups, row
+from harness import build, free_port, resources, run, servers, wait_until
 
 WINDOW_SECONDS = 10
 LATER_PROFILES = 3
@@ -100,7 +100,7 @@ def redis(launch):
     load_redis(launch, server.port)
     for _ in range(1 + LATER_PROFILES):
         profile = host.profile(seconds=WINDOW_SECONDS)
-        assert profile.whole_share() >= 0.99 and profile.total("zaddCommand")
+        assert profile.whole_share() >= 0.99 and profile.total("zsetAdd"), profile.describe()
         spent.append(own_seconds(host.pid))
     warm = warm_share(host, WINDOW_SECONDS)
     added = (resources.private_bytes(host.pid) - bare_bytes) / MIB

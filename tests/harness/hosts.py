@@ -13,7 +13,7 @@ from .programs import build
 
 DIRECTORY = ROOT / "tests/hosts"
 SECONDS = float(os.environ.get("PPROFD_HOST_SECONDS", 1.5))
-HIGHEST_HZ = 1000
+HIGHEST_HZ = 5000
 PATIENCE_SECONDS = 40  # for a starved host to show its function
 
 # Serving needs a thread-safe malloc, and a process that may start threads.
