@@ -60,7 +60,7 @@ def test_unnamed_code_is_under_its_mapping(jit):
     jit.order("unnamed 0")
     profile = history(jit)
     assert set(generated_frames(profile, "leaf_0")) == {(UNNAMED, UNNAMED)}
-    assert any(str(perf_map(jit)) in comment for comment in profile.comments)
+    assert any("/tmp/perf-PID.map" in comment for comment in profile.comments)
 
 
 @pytest.mark.parametrize("command", ["append 0", "call 0", "gdb 0", "gdb 2", "gdb 4"])
@@ -76,7 +76,9 @@ def test_named_and_whole(jit, command):
 def test_reused_addresses_keep_earlier_names(jit, way):
     """Code is replaced more often than the collector would wake, and never gets another's name."""
     jit.order("milliseconds 120")
-    for number in range(8):
+    jit.order(f"{way} 0")
+    jit.profile(seconds=0.1)
+    for number in range(1, 8):
         jit.order(f"{way} {number}")
     profile = history(jit)
     for parity in (0, 1):

@@ -47,6 +47,9 @@ bool cpython_read_code(const struct cpython *python, struct pprofd_trace *reader
 /* The thread's innermost frame, or C frame; 0 if it runs no Python. False if that is not known. */
 bool cpython_find_top(const struct cpython *python, struct pprofd_trace *trace, uint64_t *top);
 
+/* Has the next search ignore what was remembered of the thread. */
+void cpython_forget_thread(pid_t tid);
+
 enum pprofd_trace_result cpython_trace(void *context, struct pprofd_trace *trace);
 int cpython_describe(void *context, const struct pprofd_frame *frame,
                      struct pprofd_frame_info *info);

@@ -119,3 +119,10 @@ bool cpython_find_top(const struct cpython *python, struct pprofd_trace *trace, 
                           memory_order_relaxed);
     return true;
 }
+
+void cpython_forget_thread(pid_t tid)
+{
+    struct hint *const hint = &hints[(uint64_t)tid % HINTS];
+    atomic_store_explicit(&hint->state, 0, memory_order_relaxed);
+    atomic_store_explicit(&hint->doubts, 0, memory_order_relaxed);
+}

@@ -49,16 +49,20 @@ bool cpython_read_code(const struct cpython *python, struct pprofd_trace *reader
     return true;
 }
 
-/* As in Python's own tracebacks, a frame that is still being built is left out. So is one whose
- * code has gone, which is being taken down. */
+/* As in Python's own tracebacks, a frame that is still being built is left out. So is an
+ * innermost one whose code has gone, which is being taken down. */
 static void add_frame(struct python_walk *walk, const uint64_t *frame, uint8_t owner)
 {
     const struct cpython_layout *const layout = walk->python->layout;
     struct pprofd_trace *const trace = walk->trace;
     const uint64_t address = word_at(frame, layout->frame.code) & ~(uint64_t)REFERENCE_TAG_MASK;
     struct cpython_code code;
-    if (walk->overflowed || !cpython_read_code(walk->python, trace, address, &code))
+    if (walk->overflowed)
         return;
+    if (!cpython_read_code(walk->python, trace, address, &code)) {
+        walk->failed |= trace->count > 0;
+        return;
+    }
     const int64_t index =
         (int64_t)(word_at(frame, layout->frame.instruction) - address - layout->code.instructions) /
         CODE_UNIT_BYTES;
@@ -138,23 +142,37 @@ static void walk_c_frames(struct python_walk *walk, uint64_t address)
     }
 }
 
-enum pprofd_trace_result cpython_trace(void *context, struct pprofd_trace *trace)
+static enum pprofd_trace_result walk_from(const struct cpython *python, struct pprofd_trace *trace,
+                                          uint64_t top)
 {
-    (void)context;
-    struct python_walk walk = {atomic_load_explicit(&cpython_current, memory_order_acquire),
-                               .trace = trace};
-    uint64_t top = 0;
-    if (walk.python && !cpython_find_top(walk.python, trace, &top))
-        return PPROFD_TRACE_FAILURE;
-    if (top == 0)
-        return PPROFD_TRACE_EMPTY;
-    if (walk.python->layout->c_frame.previous)
+    struct python_walk walk = {python, .trace = trace};
+    trace->count = 0;
+    if (python->layout->c_frame.previous)
         walk_c_frames(&walk, top);
-    else
-        walk.failed = !walk_frames(&walk, top, 0);
+    else if (!walk_frames(&walk, top, 0))
+        walk.failed = true;
     if (walk.overflowed)
         return PPROFD_TRACE_OVERFLOW;
     if (walk.failed)
         return PPROFD_TRACE_FAILURE;
     return trace->count > 0 ? PPROFD_TRACE_SUCCESS : PPROFD_TRACE_EMPTY;
+}
+
+enum pprofd_trace_result cpython_trace(void *context, struct pprofd_trace *trace)
+{
+    (void)context;
+    const struct cpython *const python =
+        atomic_load_explicit(&cpython_current, memory_order_acquire);
+    uint64_t top = 0;
+    if (python && !cpython_find_top(python, trace, &top))
+        return PPROFD_TRACE_FAILURE;
+    if (top == 0)
+        return PPROFD_TRACE_EMPTY;
+    const enum pprofd_trace_result result = walk_from(python, trace, top);
+    if (trace->count > 0)
+        return result;
+    /* The state that was remembered may have been freed, and only partly overwritten. */
+    cpython_forget_thread(trace->tid);
+    return cpython_find_top(python, trace, &top) ? walk_from(python, trace, top)
+                                                 : PPROFD_TRACE_FAILURE;
 }

@@ -13,15 +13,19 @@ enum {
     /* Reading a long GDB list takes at most this part of the time. */
     GDB_TIME_DIVISOR = 100,
     GDB_CHEAP_NS = 500 * MICROSECOND_NS,
+    SAME_SAMPLE_NS = MILLISECOND_NS, /* one look serves all the frames of a sample */
     CHURN_MEMORY_NS = 2 * SECOND_NS,
     START_TIME_FIELD = 22, /* in /proc/PID/stat */
     START_TIME_SLACK_NS = 20 * MILLISECOND_NS,
 };
 
+#define LATELY_NS (60 * SECOND_NS)
+
 static struct {
     struct code_map names;
     struct ring *_Atomic notices; /* stored with release once the ring is set up */
     struct perf_map perf_map;
+    pid_t perf_map_pid;
     struct gdb_jit gdb;
     struct symbol_search descriptors;
     int64_t looked_ns; /* when each was last begun */
@@ -30,6 +34,7 @@ static struct {
     int64_t churned_ns;
     int64_t lag_ns;
     uint64_t replacements;
+    int64_t met_ns; /* the time of the last such sample */
     bool met;
 } generated;
 
@@ -71,7 +76,9 @@ static int64_t process_start_unix_ns(const struct address_space *space)
 static void follow_perf_map(const struct address_space *space)
 {
     struct perf_map *const file = &generated.perf_map;
-    if (!file->path[0]) {
+    if (generated.perf_map_pid != getpid()) {
+        generated.perf_map_pid = getpid();
+        *file = (struct perf_map){0};
         (void)snprintf(file->path, sizeof file->path, "/tmp/perf-%d.map", getpid());
         file->born_unix_ns = process_start_unix_ns(space);
     }
@@ -121,12 +128,11 @@ void generated_tick(struct address_space *space)
     take_notices();
 }
 
-void generated_meet(struct address_space *space, int64_t time_ns)
+void generated_refresh(struct address_space *space)
 {
-    if (generated.met && generated.looked_ns > time_ns + generated.lag_ns)
+    if (!generated.met)
         return;
     const int64_t now_ns = monotonic_ns();
-    generated.met = true;
     generated.lag_ns = sample_clock_lag_ns();
     if (now_ns >= generated.gdb_due_ns)
         follow_gdb(space, now_ns);
@@ -138,6 +144,18 @@ void generated_meet(struct address_space *space, int64_t time_ns)
     generated.replacements = generated.names.replacements;
 }
 
+void generated_meet(struct address_space *space, int64_t time_ns)
+{
+    const bool known =
+        generated.met &&
+        (generated.looked_ns > time_ns + generated.lag_ns ||
+         (time_ns == generated.met_ns && monotonic_ns() - generated.looked_ns < SAME_SAMPLE_NS));
+    generated.met = true;
+    generated.met_ns = time_ns;
+    if (!known)
+        generated_refresh(space);
+}
+
 const struct code_map *generated_names(void)
 {
     return &generated.names;
@@ -145,19 +163,18 @@ const struct code_map *generated_names(void)
 
 struct generated_status generated_status(void)
 {
-    return (struct generated_status){generated.met,
-                                     generated.churned_ns != 0 &&
-                                         monotonic_ns() - generated.churned_ns < CHURN_MEMORY_NS,
-                                     generated.perf_map.refused ? generated.perf_map.path : NULL};
+    if (!generated.met)
+        return (struct generated_status){0};
+    const int64_t now_ns = monotonic_ns();
+    return (struct generated_status){
+        .met_lately = now_ns - generated.met_ns < LATELY_NS,
+        .churning = generated.churned_ns != 0 && now_ns - generated.churned_ns < CHURN_MEMORY_NS,
+        .refused_path = generated.perf_map.refused ? generated.perf_map.path : NULL};
 }
 
-void generated_reset(bool forked)
+/* The objects' tables go with the address space, so they must be read again. */
+void generated_stopped(void)
 {
-    if (forked && generated.met)
-        generated.perf_map = (struct perf_map){0};
-    if (forked)
-        return;
-    /* The objects' tables go with the address space, so they must be read again. */
     gdb_jit_free(&generated.gdb);
     generated.met = false;
 }

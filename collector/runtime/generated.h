@@ -8,7 +8,7 @@
 #include "collector/unwind/address_space.h"
 
 struct generated_status {
-    bool met;                 /* a sample has been in generated code */
+    bool met_lately;                 /* a sample has been in generated code */
     bool churning;            /* addresses have lately been reused */
     const char *refused_path; /* of a perf map that is not trusted, or null */
 };
@@ -21,8 +21,11 @@ void generated_tick(struct address_space *space);
 /* A sample of that time has met generated code: learns what it can of all that came before. */
 void generated_meet(struct address_space *space, int64_t time_ns);
 
+/* Learns what is new, if a sample has ever met generated code. */
+void generated_refresh(struct address_space *space);
+
 const struct code_map *generated_names(void);
 struct generated_status generated_status(void);
 
-/* Names are kept: a forked child has the same code, and the runtime will not repeat them. */
-void generated_reset(bool forked);
+/* Names are kept, as they are in a forked child, since the runtime will not repeat them. */
+void generated_stopped(void);

@@ -48,11 +48,9 @@ static void comment(const struct collection *collection, enum profile_kind kind)
     if (status.refused_path)
         sink->note(kind, "%s is ignored: it must be a plain file that the process's user owns",
                    status.refused_path);
-    else if (status.met && generated_names()->entries.size == 0)
-        sink->note(kind,
-                   "process %d has generated code with no names: have it write /tmp/perf-%d.map "
-                   "(node --perf-basic-prof; jcmd %d Compiler.perfmap)",
-                   collection->pid, collection->pid, collection->pid);
+    else if (status.met_lately && generated_names()->entries.size == 0)
+        sink->note(kind, "generated code has no names: have its runtime write /tmp/perf-PID.map "
+                         "(node --perf-basic-prof; jcmd PID Compiler.perfmap)");
     if (generated_names()->overflowed)
         sink->note(kind, "process %d has named too much generated code; the oldest names are lost",
                    collection->pid);
@@ -62,8 +60,7 @@ static void flush(struct collection *collection, const struct flush *request)
 {
     struct address_space *const space = &collection->unwinder.space;
     cpython_look(space);
-    if (generated_status().met)
-        generated_meet(space, monotonic_ns());
+    generated_refresh(space);
     for (unsigned kind = 0; kind < PROFILE_KIND_COUNT; kind++)
         if (request->kinds & 1U << kind)
             comment(collection, kind);
@@ -71,9 +68,10 @@ static void flush(struct collection *collection, const struct flush *request)
 
 static void reset(bool forked)
 {
-    generated_reset(forked);
-    if (!forked)
-        compose_reset();
+    if (forked)
+        return;
+    generated_stopped();
+    compose_reset();
 }
 
 const struct source runtimes_source = {.tick = tick, .flush = flush, .reset = reset};
