@@ -1,4 +1,5 @@
 include_HEADERS += collector/pprofd_runtimes.h
+dist_man_MANS += man/pprofd_add_tracer.3 man/pprofd_name_code.3
 
 libsample_la_SOURCES += \
 	collector/base/code_notice.h \

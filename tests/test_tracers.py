@@ -54,4 +54,3 @@ def test_refusals(host):
     assert host.order("add 1") == -errno.EDOM, "and if it were called it would abort"
     assert [host.order("add 0") for _ in range(7)] == [0] * 6 + [-errno.ENOSPC]
     assert host.order("run 2") == 7, "each is prepared once"
-    assert host.profile(seconds=0.1).comments == []

@@ -44,7 +44,7 @@ static unsigned cell_bits(unsigned level)
 
 static uint32_t *chain_of(const struct code_map *map, unsigned level, uint64_t cell)
 {
-    return (uint32_t *)map->chains.data + hash_word(cell << 8 | level) % CHAINS;
+    return map->chains + hash_word(cell << 8 | level) % CHAINS;
 }
 
 static void link_entry(struct code_map *map, uint32_t number)
@@ -97,7 +97,7 @@ static void make_room(struct code_map *map)
             entry->ended_ns = 0;
         }
     }
-    memset(map->chains.data, 0, map->chains.size);
+    memset(map->chains, 0, CHAINS * sizeof *map->chains);
     kept = 0;
     bytes = 0;
     for (uint32_t number = 1; number <= count; number++) {
@@ -147,9 +147,10 @@ static bool is_intact(const struct code_map *map, uint32_t number)
 void code_map_add(struct code_map *map, const struct code_range *range, const char *name,
                   size_t length)
 {
+    if (!map->chains)
+        map->chains = pages_allocate(CHAINS * sizeof *map->chains);
     length = strnlen(name, MINIMUM(length, (size_t)CODE_NAME_MAX - 1));
-    if (range->size == 0 || (range->start | range->size) >> FRAME_OFFSET_BITS ||
-        (!map->chains.data && !buffer_extend(&map->chains, CHAINS * sizeof(uint32_t))))
+    if (range->size == 0 || (range->start | range->size) >> FRAME_OFFSET_BITS || !map->chains)
         return;
     const uint32_t before = covering(map, range->start, UINT32_MAX);
     if (before && repeats(map, entry_at(map, before), range, name, length) &&
@@ -212,6 +213,6 @@ void code_map_free(struct code_map *map)
 {
     buffer_free(&map->entries);
     buffer_free(&map->names);
-    buffer_free(&map->chains);
+    pages_free(map->chains, CHAINS * sizeof *map->chains);
     *map = (struct code_map){0};
 }

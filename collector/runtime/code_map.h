@@ -29,7 +29,7 @@ struct code_range {
 struct code_map {
     struct buffer entries; /* oldest first */
     struct buffer names;
-    struct buffer chains;
+    uint32_t *chains;
     uint32_t levels;       /* a bit for each size of entry in use */
     uint64_t replacements; /* names that began at an address that had another */
     bool pruned;           /* it no longer knows every name that an address has had */

@@ -25,7 +25,7 @@ static uint32_t *slot_of(const struct gdb_jit *jit, uint64_t key)
 {
     const struct object *const objects = jit->objects.data;
     for (uint64_t i = key;; i++) {
-        uint32_t *const slot = (uint32_t *)jit->slots.data + i % SLOTS;
+        uint32_t *const slot = jit->slots + i % SLOTS;
         if (*slot == 0 || objects[*slot - 1].key == key)
             return slot;
     }
@@ -47,7 +47,9 @@ static uint64_t read_key(const struct gdb_jit *jit, const struct gdb_entry *entr
 static void meet(struct gdb_jit *jit, const struct gdb_entry *entry, struct time_span changed)
 {
     const uint64_t key = entry->object_size <= GDB_OBJECT_BYTES_MAX ? read_key(jit, entry) : 0;
-    if (key == 0 || (!jit->slots.data && !buffer_extend(&jit->slots, SLOTS * sizeof(uint32_t))))
+    if (!jit->slots)
+        jit->slots = pages_allocate(SLOTS * sizeof *jit->slots);
+    if (key == 0 || !jit->slots)
         return;
     uint32_t *const slot = slot_of(jit, key);
     if (*slot != 0) {
@@ -110,7 +112,7 @@ static void sweep(struct gdb_jit *jit, bool saw_all, int64_t now_ns)
     if (changes == jit->changes && kept == object_count(jit))
         return;
     jit->objects.size = kept * sizeof *objects;
-    memset(jit->slots.data, 0, jit->slots.size);
+    memset(jit->slots, 0, SLOTS * sizeof *jit->slots);
     for (size_t i = 0; i < kept; i++)
         if (objects[i].ended_ns == 0)
             *slot_of(jit, objects[i].key) = (uint32_t)i + 1;
@@ -128,5 +130,6 @@ void gdb_jit_follow(struct gdb_jit *jit, const uint64_t *descriptors, size_t cou
 void gdb_jit_free(struct gdb_jit *jit)
 {
     buffer_free(&jit->objects);
-    buffer_free(&jit->slots);
+    pages_free(jit->slots, SLOTS * sizeof *jit->slots);
+    jit->slots = NULL;
 }

@@ -33,7 +33,7 @@ struct gdb_jit {
     void *context;
 
     struct buffer objects;
-    struct buffer slots; /* a hash table of `objects` */
+    uint32_t *slots; /* a hash table of `objects` */
     uint32_t last_owner;
     uint64_t changes;
     bool has_tables; /* some object has had one */

@@ -8,7 +8,7 @@
 #include "collector/unwind/address_space.h"
 
 struct generated_status {
-    bool met_lately;                 /* a sample has been in generated code */
+    bool met_lately;          /* a sample has been in generated code */
     bool churning;            /* addresses have lately been reused */
     const char *refused_path; /* of a perf map that is not trusted, or null */
 };

@@ -100,7 +100,8 @@ static void a_full_map_keeps_what_still_holds(void **state)
         add((UINT64_C(1) << 32) + i * 256, 256, 0, 0, "flood");
     assert_true(map.overflowed);
     assert_string_equal(now_at(1), "");
-    assert_string_equal(now_at((UINT64_C(1) << 32) + (CODE_ENTRIES_MAX - UINT64_C(1)) * 256), "flood");
+    assert_string_equal(now_at((UINT64_C(1) << 32) + (CODE_ENTRIES_MAX - UINT64_C(1)) * 256),
+                        "flood");
 }
 
 static void reads_lines_as_runtimes_write_them(void **state)
@@ -153,12 +154,9 @@ static void reads_only_what_was_added_to_a_stale_file(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(agrees_with_painting_each_address),
-        TEST(a_sample_gets_the_name_of_its_time),
-        TEST(a_full_map_keeps_what_still_holds),
-        TEST(reads_lines_as_runtimes_write_them),
-        TEST(notices_a_longer_file_written_afresh),
-        TEST(passes_over_an_endless_line),
+        TEST(agrees_with_painting_each_address),         TEST(a_sample_gets_the_name_of_its_time),
+        TEST(a_full_map_keeps_what_still_holds),         TEST(reads_lines_as_runtimes_write_them),
+        TEST(notices_a_longer_file_written_afresh),      TEST(passes_over_an_endless_line),
         TEST(reads_only_what_was_added_to_a_stale_file),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -15,8 +15,8 @@ Callback = ctypes.CFUNCTYPE(ctypes.c_long)
 
 class Shape:
     def área(self):
-        sum(range(30000))  # light
-        sum(range(90000))  # heavy
+        sum(range(100000))  # light
+        sum(range(300000))  # heavy
         return 0
 
 
