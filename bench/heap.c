@@ -11,7 +11,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { LIVE_BLOCKS = 1 << 20, BLOCK_BYTES = 64, ROUNDS = 20, THREADS_MAX = 16 };
+enum { LIVE_BLOCKS = 1 << 20, BLOCK_BYTES = 64, ROUNDS = 40, THREADS_MAX = 16 };
 
 static long pairs, thread_count;
 static int replaces;

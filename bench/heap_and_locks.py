@@ -3,8 +3,9 @@
 
     bench/heap_and_locks.py [heap] [locks]
 
-The cases take turns, and each figure is the median of its runs. The exit status is 1 if the
-profiler slows a fast path of glibc's by more than a quarter. It needs a build, as the tests do.
+The cases take turns, and each figure is the best of its runs, or under contention the median. The
+exit status is 1 if the profiler slows a fast path of glibc's by more than a quarter. It needs a
+build, as the tests do.
 """
 
 import re
@@ -18,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from harness import PPROFD, ROOT, build, run  # noqa: E402
 
-RUNS = 5
+RUNS = 7
 PAIRS = 10_000_000
 RATIO_MAX = 1.25
 PROFILED = [PPROFD, "run", "--listen", "127.0.0.1:0"]
@@ -39,7 +40,8 @@ def table(program, columns, rows):
             for title, _, prefix, divisor in rows:
                 runs.setdefault((title, column), []).append(
                     measure([*prefix, program, pattern, pairs // divisor, threads]))
-    times = {case: statistics.median(figures) for case, figures in runs.items()}
+    times = {case: (statistics.median if columns[case[1]][0] == "shared" else min)(figures)
+             for case, figures in runs.items()}
     ratios = {(title, column): times[title, column] / times[base, column]
               for title, base, _, _ in rows for column in columns if base}
     print(f"| ns a pair | {' | '.join(columns)} |\n" + "|---" * (len(columns) + 1) + "|")
@@ -68,9 +70,10 @@ def heap():
 def locks():
     rows = [("glibc", None, [], 1), ("`--locks`", "glibc", [*PROFILED, "--locks", "--"], 1)]
     columns = {"Mutex": ("mutex", PAIRS, 1), "2 threads, a mutex each": ("mutex", PAIRS, 2),
-               "Read lock": ("rwlock", PAIRS, 1), "8 threads, one mutex": ("shared", PAIRS // 10, 8)}
+               "Read lock": ("rwlock", PAIRS, 1), "Mutex, once contended": ("used", PAIRS, 1),
+               "8 threads, one mutex": ("shared", PAIRS // 10, 8)}
     ratios = table(build(ROOT / "bench/locks.c"), columns, rows)
-    return [ratios["`--locks`", column] for column in list(columns)[:-1]]
+    return [ratios["`--locks`", column] for column in list(columns)[:3]]
 
 
 if __name__ == "__main__":

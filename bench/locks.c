@@ -2,18 +2,19 @@
  *
  *     locks PATTERN PAIRS THREADS
  *
- * With "mutex" and "rwlock" each thread has a lock of its own. With "shared" they fight over one
- * mutex, and hold it for no time at all, which is the worst case for the profiler. */
+ * With "mutex" and "rwlock" each thread has a lock of its own, and with "used" a mutex that has
+ * been waited for once. With "shared" they fight over one mutex, and hold it for no time at all,
+ * which is the worst case for the profiler. */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
-enum { ROUNDS = 20, THREADS_MAX = 16 };
+enum { ROUNDS = 100, THREADS_MAX = 16 };
 
 static long pairs;
-static int shares, reads;
+static int shares, reads, waits_once;
 static pthread_mutex_t shared = PTHREAD_MUTEX_INITIALIZER;
 
 static double cpu_ns(void)
@@ -28,6 +29,10 @@ static void *measure(void *result)
 {
     pthread_mutex_t own = PTHREAD_MUTEX_INITIALIZER, *const mutex = shares ? &shared : &own;
     pthread_rwlock_t rwlock = PTHREAD_RWLOCK_INITIALIZER;
+    if (waits_once && pthread_mutex_lock(mutex) == 0) {
+        pthread_mutex_timedlock(mutex, &(struct timespec){0});
+        pthread_mutex_unlock(mutex);
+    }
     double best_ns = 1e18, total_ns = 0;
     for (int round = 0; round < ROUNDS; round++) {
         const double start_ns = cpu_ns();
@@ -54,6 +59,7 @@ int main(int argc, char **argv)
         return 2;
     shares = strcmp(argv[1], "shared") == 0;
     reads = strcmp(argv[1], "rwlock") == 0;
+    waits_once = strcmp(argv[1], "used") == 0;
     pairs = atol(argv[2]);
     pthread_t threads[THREADS_MAX];
     double results[THREADS_MAX], total_ns = 0;

@@ -1,3 +1,5 @@
+dist_man_MANS += man/pprofd_heap_allocated.3 man/pprofd_heap_freed.3
+
 include_HEADERS += collector/pprofd_heap.h
 
 libbase_la_SOURCES += \

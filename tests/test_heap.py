@@ -82,6 +82,14 @@ def test_allocator_behaves_as_before(launch, allocator):
     assert host.profile("heap").total("fail_to_grow") == 0
 
 
+def test_allocator_that_calls_itself_is_counted_once(launch):
+    allocator = build("heap/layered.c", "-shared", "-fPIC", "-fno-builtin")
+    host = start(launch, flags=["--heap", "--heap-rate", "4k"], LD_PRELOAD=allocator)
+    truth = host.order("churn_small 100000")
+    assert allocated(host.profile("allocs"), "churn_small") == pytest.approx(
+        truth, rel=margin(100000, SMALL, 4096))
+
+
 def test_profiler_itself_does_not_appear(launch):
     host = start(launch)
     host.profile(seconds=0.1)
@@ -215,11 +223,9 @@ def test_leak_is_found_by_difference(launch, workdir):
     host = start(launch)
     host.order("keep_large 10")
     (workdir / "base").write_bytes(host.profile("heap").data)
-    delta = host.begin("heap", seconds=1)
-    host.profile("heap")
     truth = host.order("keep_small 1000")
     host.order("churn_large 10")
-    assert delta.profile().total("keep_large") == 0
+    assert not host.profile("heap", seconds=0.1).samples
     top = go_pprof("-top", "-unit=B", "-diff_base", workdir / "base", host.url("heap")).stdout
     assert re.search(rf"cum%\n *{truth}B .* keep_small\n", top), top
 
@@ -232,18 +238,18 @@ def test_redis_memory_is_under_its_commands(launch):
     server = servers.redis(launch, "--daemonize", "yes", flags=BOTH)
     assert server.host.wait() == 0
     sizes = {}
-    for command, function in ("set", "setCommand"), ("lpush", "pushGenericCommand"):
+    for command in "set", "lpush":
         before = used_memory(server)
         run("redis-benchmark", "-p", server.port, "-q", "-P", 32, "-r", 10**9, "-n", 100_000,
             "-d", 1000, "-t", command)
-        sizes[function] = used_memory(server) - before
+        sizes[command] = used_memory(server) - before
     profile = server.host.profile("heap")
     assert used_memory(server) > 200e6
     assert profile.total() == pytest.approx(used_memory(server), rel=0.15), profile.describe()
-    assert profile.total("pushGenericCommand") == pytest.approx(sizes["pushGenericCommand"], rel=0.3)
+    assert profile.total("pushGenericCommand") == pytest.approx(sizes["lpush"], rel=0.3)
     # SET keeps the very block that its argument was read into.
     assert profile.total("createStringObject") + profile.total("setCommand") == pytest.approx(
-        sizes["setCommand"], rel=0.3), profile.describe()
+        sizes["set"], rel=0.3), profile.describe()
     assert "mem_allocator:jemalloc" in servers.redis_cli(server, "info", "memory")
     servers.redis_cli(server, "flushall")
     assert server.host.profile("heap").total() < 10e6 and used_memory(server) < 10e6
@@ -257,6 +263,7 @@ def test_default_scrape_paths(launch, flags):
         profile = host.profile(route)
         assert any("switched off" in comment for comment in profile.comments) == (not flags)
     assert bool(host.profile("allocs").samples) == bool(flags)
+    assert host.profile("goroutine").total() == 1
     assert host.profile(seconds=0.1).types[1] == ("cpu", "nanoseconds")
     assert ("keep_large" in host.get("heap", debug=1).body.decode()) == bool(flags)
 

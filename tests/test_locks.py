@@ -41,9 +41,13 @@ def test_both_sides_of_a_known_wait(host, way):
 
 
 def test_uncontended_locks_and_our_own_leave_nothing(host):
-    assert host.order("old_condition") == 1
+    host.order("reenter 100")
     host.profile(seconds=0.1)
     assert not host.profile("mutex").samples and not host.profile("block").samples
+
+
+def test_condition_variables_of_the_old_layout_work(host):
+    assert host.order("old_condition") == 1
 
 
 def test_errors_timeouts_and_cancellation_are_unchanged(launch, host):

@@ -32,22 +32,22 @@ static inline int64_t round_at_random(double value, uint64_t *random)
 /* -ln(fraction), by the series of the inverse hyperbolic tangent. */
 static inline double negative_log(double fraction)
 {
-    double result = 0;
-    for (; fraction < M_SQRT1_2; fraction *= 2)
-        result += M_LN2;
+    int doublings = 0;
+    for (; fraction < M_SQRT1_2; doublings++)
+        fraction *= 2;
     const double x = (1 - fraction) / (1 + fraction);
     double sum = 0;
     for (int odd = 13; odd > 0; odd -= 2)
         sum = sum * x * x + 1.0 / odd;
-    return result + 2 * x * sum;
+    return doublings * M_LN2 + 2 * x * sum;
 }
 
 /* 1 - exp(-x): a series for a small part of x, doubled until it is the whole. */
 static inline double chance_within(double x)
 {
     int halvings = 0;
-    for (; x > 0x1p-10; x /= 2)
-        halvings++;
+    for (; x > 0x1p-10; halvings++)
+        x /= 2;
     double chance = x * (1 - x / 2 * (1 - x / 3 * (1 - x / 4)));
     for (; halvings > 0; halvings--)
         chance *= 2 - chance;

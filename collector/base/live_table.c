@@ -33,8 +33,10 @@ static struct live_bucket *level_buckets(struct live_table *table, unsigned leve
 static struct place locate(struct live_table *table, live_ticket ticket)
 {
     const uint32_t index = ticket & ((1U << LEVEL_SHIFT) - 1);
-    struct live_bucket *const bucket =
-        level_buckets(table, ((uint32_t)ticket >> LEVEL_SHIFT) - 1) + index / LIVE_BUCKET_SLOTS;
+    struct live_bucket *const buckets = level_buckets(table, ((uint32_t)ticket >> LEVEL_SHIFT) - 1);
+    if (!buckets)
+        __builtin_unreachable(); /* a level is never unmapped */
+    struct live_bucket *const bucket = &buckets[index / LIVE_BUCKET_SLOTS];
     return (struct place){&bucket->addresses[index % LIVE_BUCKET_SLOTS],
                           &bucket->slots[index % LIVE_BUCKET_SLOTS]};
 }

@@ -181,13 +181,14 @@ static inline bool is_valid(clockid_t clock, const struct timespec *deadline)
     }
 
 /* These name their parameter `lock`. `attempt` gives `busy` if the call would have to wait. */
-#define WRAP_LOCK(name, parameters, arguments, looks_free, valid, attempt, busy, timed_out)        \
+#define WRAP_LOCK(name, parameters, arguments, looks_free, valid, attempt, busy, timed_out,        \
+                  reentered)                                                                       \
     __attribute__((noinline)) static int name##_contended parameters                               \
     {                                                                                              \
         const struct wait wait = wait_begin(lock);                                                 \
         const int result = NEXT(name) arguments;                                                   \
-        const struct delay delay =                                                                 \
-            wait_end(wait, result == 0 || result == EOWNERDEAD, result == (timed_out));            \
+        const struct delay delay = wait_end(                                                       \
+            wait, result == 0 ? !(reentered) : result == EOWNERDEAD, result == (timed_out));       \
         REPORT(PROFILE_BLOCK, delay);                                                              \
         return result;                                                                             \
     }                                                                                              \
@@ -198,28 +199,29 @@ static inline bool is_valid(clockid_t clock, const struct timespec *deadline)
     }                                                                                              \
     WRAP(name, parameters, arguments, is_calm(lock) && (looks_free), name##_attempt)
 
-/* Trying one of the special kinds is not quite the same as locking it, so those are looked at. */
+/* Trying one of the special kinds is not quite the same as locking it, so those are looked at.
+ * The owner that is seen may be the caller, entering a recursive mutex again. */
 #define WRAP_MUTEX(name, parameters, arguments, valid)                                             \
     WRAP_LOCK(name, parameters, arguments, PEEK(pthread_mutex_t, lock, __lock) == 0, valid,        \
               LIKELY(!(PEEK(pthread_mutex_t, lock, __kind) & SPECIAL_MUTEX_KINDS))                 \
                   ? NEXT(pthread_mutex_trylock)(lock)                                              \
               : PEEK(pthread_mutex_t, lock, __owner) != 0 ? EBUSY                                  \
                                                           : NEXT(name) arguments,                  \
-              EBUSY, ETIMEDOUT)
+              EBUSY, ETIMEDOUT, PEEK(pthread_mutex_t, lock, __count) > 1)
 
 #define WRAP_C11_MUTEX(name, parameters, arguments, valid)                                         \
     WRAP_LOCK(name, parameters, arguments, PEEK(pthread_mutex_t, lock, __lock) == 0, valid,        \
-              NEXT(mtx_trylock)(lock), thrd_busy, thrd_timedout)
+              NEXT(mtx_trylock)(lock), thrd_busy, thrd_timedout, false)
 
 #define WRAP_READER(name, parameters, arguments, valid)                                            \
     WRAP_LOCK(name, parameters, arguments,                                                         \
               !(PEEK(pthread_rwlock_t, lock, __readers) & RWLOCK_WRITER), valid,                   \
-              NEXT(pthread_rwlock_tryrdlock)(lock), EBUSY, ETIMEDOUT)
+              NEXT(pthread_rwlock_tryrdlock)(lock), EBUSY, ETIMEDOUT, false)
 
 #define WRAP_WRITER(name, parameters, arguments, valid)                                            \
     WRAP_LOCK(name, parameters, arguments,                                                         \
               PEEK(pthread_rwlock_t, lock, __readers) <= RWLOCK_WRITE_PHASE, valid,                \
-              NEXT(pthread_rwlock_trywrlock)(lock), EBUSY, ETIMEDOUT)
+              NEXT(pthread_rwlock_trywrlock)(lock), EBUSY, ETIMEDOUT, false)
 
 /* The stack is taken once the lock is free, so that nobody waits for that too. */
 #define WRAP_UNLOCK(name, type)                                                                    \

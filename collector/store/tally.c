@@ -61,7 +61,7 @@ static int64_t *values_of(struct tally *tally, uint32_t node, size_t *bytes_held
     struct tally_entry *entry = tally->slots ? find(tally, node) : NULL;
     if (entry && entry->node == node)
         return entry->values;
-    if (tally->count >= tally->slot_count / 4 * 3 && !grow(tally, bytes_held))
+    if ((!entry || tally->count >= tally->slot_count / 4 * 3) && !grow(tally, bytes_held))
         return tally->overflow;
     entry = find(tally, node);
     entry->node = node;
@@ -81,7 +81,7 @@ struct tally_entry *tally_next(const struct tally *tally, const struct tally_ent
 {
     const size_t size = entry_size(tally);
     for (size_t at = entry ? (size_t)((const uint8_t *)entry - tally->slots) + size : 0;
-         at < tally->slot_count * size; at += size) {
+         tally->slots && at < tally->slot_count * size; at += size) {
         struct tally_entry *const next = (void *)(tally->slots + at);
         if (next->node != 0)
             return next;

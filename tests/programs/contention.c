@@ -82,7 +82,8 @@ NOINLINE static void holder(void)
     else if (way != CONDITION)
         pthread_mutex_lock(&mutex);
     pthread_t threads[WAITERS];
-    for (int i = arrived = 0; i < WAITERS; i++) {
+    arrived = 0;
+    for (int i = 0; i < WAITERS; i++) {
         threads[i] = spawn(waiter, NULL);
         while (arrived <= i)
             usleep(100);
@@ -179,6 +180,14 @@ static void check_mutexes(void)
     join(owner);
 }
 
+static long reenter(long depth)
+{
+    make_mutex(PTHREAD_MUTEX_RECURSIVE, PTHREAD_MUTEX_ROBUST, 0);
+    for (long i = 0; i < 2 * depth; i++)
+        CHECK((i < depth ? pthread_mutex_lock : pthread_mutex_unlock)(&mutex) == 0, "at %ld", i);
+    return 0;
+}
+
 static void *cancel_self(void *in_condition)
 {
     pthread_cancel(pthread_self());
@@ -228,9 +237,13 @@ static long old_condition(NO_ARGUMENT)
 int main(void)
 {
     const struct command commands[] = {
-        {"contend", contend},           {"owed", owed},
-        {"in_child", in_child},         {"flood", flood},
-        {"semantics", check_semantics}, {"old_condition", old_condition},
+        {"reenter", reenter},
+        {"contend", contend},
+        {"owed", owed},
+        {"in_child", in_child},
+        {"flood", flood},
+        {"semantics", check_semantics},
+        {"old_condition", old_condition},
     };
     mtx_init(&c11_mutex, mtx_plain);
     sem_init(&semaphore, 0, 0);

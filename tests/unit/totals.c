@@ -86,6 +86,25 @@ static void endless_stacks_are_lost_but_counted(void **state)
     assert_true(store.tally_bytes < TALLIES_BYTES_MAX / 4);
 }
 
+static void history_is_not_shed_for_what_a_request_holds(void **state)
+{
+    (void)state;
+    enum { SECONDS = 64 };
+    const frame_t frame = frame_marker(MARKER_UNSAMPLED);
+    struct sample sample = {.frames = &frame, .frame_count = 1};
+    history_open(&store.history, 3600 * SECOND_NS, 0, 0);
+    const uint32_t node = store_intern(&store, &sample);
+    for (int64_t second = 0; second < SECONDS; second++)
+        history_add(&store.history, node, second * SECOND_NS, 1);
+    for (int i = 0; text_table_percent_full(&store.texts) < 90; i++) {
+        (void)snprintf(sample.thread, sizeof sample.thread, "%d", i);
+        tally_add(&totals, store_intern(&store, &sample), sample.values, &store.tally_bytes);
+    }
+    for (int64_t second = SECONDS; second < 2 * (int64_t)SECONDS; second++)
+        store_maintain(&store, second * SECOND_NS);
+    assert_int_equal(history_count(&store.history), SECONDS / 2);
+}
+
 static void site_survives_a_sweep_with_all_that_it_names(void **state)
 {
     (void)state;
@@ -129,6 +148,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(endless_processes_keep_their_stacks_and_leave_room,
                                         open_totals, close_totals),
         cmocka_unit_test_setup_teardown(endless_stacks_are_lost_but_counted, open_totals,
+                                        close_totals),
+        cmocka_unit_test_setup_teardown(history_is_not_shed_for_what_a_request_holds, open_totals,
                                         close_totals),
         cmocka_unit_test(site_survives_a_sweep_with_all_that_it_names),
     };

@@ -6,6 +6,12 @@
 #include <string>
 #include <unistd.h>
 
+/* Some compilers declare the sized forms only when they are asked to. */
+void operator delete(void *block, size_t size) noexcept;
+void operator delete[](void *block, size_t size) noexcept;
+void operator delete(void *block, size_t size, std::align_val_t alignment) noexcept;
+void operator delete[](void *block, size_t size, std::align_val_t alignment) noexcept;
+
 enum { SMALL = 96, LARGE = 300 << 10, FORM = 1024, HELD_MAX = 1 << 21 };
 
 static char *volatile held[HELD_MAX];

@@ -4,6 +4,9 @@
 #include <new>
 #include <string>
 
+/* Some compilers declare it only when they are asked to. */
+void operator delete(void *block, size_t size, std::align_val_t alignment) noexcept;
+
 static bool throws_when_out_of_memory()
 {
     static bool handled;
