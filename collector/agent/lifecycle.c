@@ -45,6 +45,7 @@ static int start_collector(bool wait)
         agent.host.create_thread(&agent.collector, COLLECTOR_STACK_BYTES, collector_main);
     if (error != 0)
         return explain_errno(&agent.start_reason, -error, "cannot start a thread");
+    thread_learn_layout(agent.collector);
     /* One that is slow to start is left to finish by itself. */
     if (!wait || !counter_await(&agent.started, start, START_WAIT_NS))
         return 0;

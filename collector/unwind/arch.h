@@ -36,8 +36,6 @@ enum { CODE_WINDOW_BYTES = 16 };
 /* Whether this code is the stub that a signal handler returns to. */
 bool arch_is_signal_return(const uint8_t code[CODE_WINDOW_BYTES]);
 
-bool arch_guess_rule(const uint8_t code[CODE_WINDOW_BYTES], struct rule *rule);
-
 struct code {
     bool (*read)(void *context, uint64_t address, uint64_t *word);
     void *context;

@@ -21,8 +21,8 @@ enum { SAVED_UNCHANGED = 0, SAVED_NOWHERE = INT16_MIN };
  * The other offsets are from there. */
 struct rule {
     _Alignas(16) int32_t frame_offset;
-    int16_t return_offset;
-    int16_t fp_offset;
+    int32_t return_offset; /* these two may be at the far end of a large frame */
+    int32_t fp_offset;
     int16_t extra_offset;
     uint8_t base; /* REGISTER_SP, REGISTER_FP or REGISTER_EXTRA */
     uint8_t kind; /* enum rule_kind */

@@ -146,15 +146,16 @@ static int apply(struct target *target, void *row, struct registers *caller)
 }
 
 /* Where a register was saved, judging by its tag. False if a rule cannot say it. */
-static bool read_saved(uint64_t value, uint64_t unchanged, uint64_t frame, int16_t *offset)
+static bool read_saved(uint64_t value, uint64_t unchanged, uint64_t frame, int32_t *offset)
 {
     const int64_t distance = (int64_t)((value ^ TAG_LOADED) - frame);
     if (value == unchanged)
         *offset = SAVED_UNCHANGED;
     else if (value == 0)
         *offset = SAVED_NOWHERE;
-    else if (distance > SAVED_NOWHERE && distance <= INT16_MAX && distance != SAVED_UNCHANGED)
-        *offset = (int16_t)distance;
+    else if (distance == (int32_t)distance && distance != SAVED_NOWHERE &&
+             distance != SAVED_UNCHANGED)
+        *offset = (int32_t)distance;
     else
         return false;
     return true;
@@ -179,11 +180,15 @@ static struct rule probe_once(struct target target, void *row, uint64_t pc, uint
         return irregular;
     struct rule rule = {
         .kind = RULE_FRAME, .base = (uint8_t)base, .frame_offset = (int32_t)(frame - tags[base])};
+    int32_t extra_offset = 0;
     const bool regular =
         tags[base] + (uint64_t)rule.frame_offset == frame &&
         read_saved(values[REGISTER_PC], tags[REGISTER_EXTRA], frame, &rule.return_offset) &&
         read_saved(values[REGISTER_FP], tags[REGISTER_FP], frame, &rule.fp_offset) &&
-        read_saved(values[REGISTER_EXTRA], tags[REGISTER_EXTRA], frame, &rule.extra_offset);
+        read_saved(values[REGISTER_EXTRA], tags[REGISTER_EXTRA], frame, &extra_offset);
+    /* Its loss can end a walk early, under a trampoline of the dynamic linker, but not mislead. */
+    rule.extra_offset =
+        (int16_t)(extra_offset == (int16_t)extra_offset ? extra_offset : SAVED_NOWHERE);
     return regular ? rule : irregular;
 }
 

@@ -23,7 +23,7 @@ static bool only_return_address_pushed(const uint8_t *code)
            (STARTS_WITH(code, "\x41\xbb") && STARTS_WITH(code + 6, "\xff\x25")); /* mold's */
 }
 
-bool arch_guess_rule(const uint8_t code[CODE_WINDOW_BYTES], struct rule *rule)
+static bool guess_rule(const uint8_t code[CODE_WINDOW_BYTES], struct rule *rule)
 {
     const bool pushed_frame_pointer =
         STARTS_WITH(code, "\x48\x89\xe5") || STARTS_WITH(code, "\x48\x8b\xec");
@@ -42,5 +42,5 @@ bool arch_infer_rule(const struct code *code, uint64_t address, struct rule *rul
     for (size_t i = 0; i < COUNT_OF(words); i++)
         if (!code->read(code->context, address + i * sizeof *words, &words[i]))
             return false;
-    return arch_guess_rule((const uint8_t *)words, rule);
+    return guess_rule((const uint8_t *)words, rule);
 }

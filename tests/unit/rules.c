@@ -1,5 +1,5 @@
 /* The rules that the unwinder puts in its cache, against libdw's reading of the same tables, at
- * every address of the system's libraries. */
+ * every address of the system's libraries, and of any that are given as arguments. */
 #include "collector/unwind/unwinder.h"
 
 #include <dlfcn.h>
@@ -88,7 +88,7 @@ static struct rule expected_frame(Dwarf_Frame *row, uint64_t address)
 }
 
 /* False if a rule cannot say where the register is. */
-static bool expected_place(Dwarf_Frame *row, int number, int16_t *place)
+static bool expected_place(Dwarf_Frame *row, int number, int32_t *place)
 {
     Dwarf_Op storage[3], *operations;
     size_t count;
@@ -100,7 +100,7 @@ static bool expected_place(Dwarf_Frame *row, int number, int16_t *place)
     if (count != 2 || operations[0].atom != DW_OP_call_frame_cfa ||
         operations[1].atom != DW_OP_plus_uconst)
         return false;
-    *place = (int16_t)operations[1].number;
+    *place = (int32_t)operations[1].number;
     return *place == (int64_t)operations[1].number && *place != SAVED_NOWHERE;
 }
 
@@ -112,10 +112,12 @@ static struct rule expected_rule(Dwarf_Frame *row, uint64_t address)
         return irregular;
     if (rule.return_offset == SAVED_NOWHERE)
         return (struct rule){.kind = RULE_ROOT};
+    int32_t extra_offset;
     if (rule.kind != RULE_FRAME || !expected_place(row, REGISTER_FP, &rule.fp_offset) ||
-        !expected_place(row, REGISTER_EXTRA, &rule.extra_offset) ||
+        !expected_place(row, REGISTER_EXTRA, &extra_offset) ||
         (rule.return_offset == SAVED_UNCHANGED && return_column != REGISTER_EXTRA))
         return irregular;
+    rule.extra_offset = (int16_t)(abs(extra_offset) > INT16_MAX ? SAVED_NOWHERE : extra_offset);
     Dwarf_Op storage[3], *operations;
     size_t count;
     assert_int_equal(dwarf_frame_register(row, REGISTER_SP, storage, &operations, &count), 0);
@@ -228,7 +230,7 @@ static int set_up(void **state)
     return unwinder.space.cache && unwinder.reader ? 0 : -1;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     static struct library libraries[] = {
         {LIBC_SO, 15000, 20},
@@ -240,5 +242,11 @@ int main(void)
         tests[i] = (struct CMUnitTest){.name = libraries[i].name,
                                        .test_func = agrees_with_libdw,
                                        .initial_state = &libraries[i]};
-    return cmocka_run_group_tests(tests, set_up, NULL);
+    int failures = cmocka_run_group_tests(tests, set_up, NULL);
+    for (int i = 1; i < argc; i++) {
+        struct library given = {argv[i], 1, 0};
+        const struct CMUnitTest one[] = {cmocka_unit_test_prestate(agrees_with_libdw, &given)};
+        failures += cmocka_run_group_tests(one, NULL, NULL);
+    }
+    return failures;
 }
