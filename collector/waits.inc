@@ -4,9 +4,16 @@ include_HEADERS += collector/pprofd_waits.h
 noinst_LTLIBRARIES += libsleeper.la
 libsleeper_la_SOURCES = \
 	collector/sample/frame_pointer.c \
+	collector/sample/function_range.c collector/sample/function_range.h \
+	collector/sample/link_register.h \
 	collector/sample/sleeper.c collector/sample/sleeper.h collector/sample/sleeper_private.h \
-	collector/sample/sleeper_arch.h collector/sample/sleeper_x86_64.c \
+	collector/sample/sleeper_arch.h \
 	collector/sample/task.c collector/sample/task.h
+if AARCH64
+libsleeper_la_SOURCES += collector/sample/link_register_aarch64.c collector/sample/sleeper_aarch64.c
+else
+libsleeper_la_SOURCES += collector/sample/link_register_x86_64.c collector/sample/sleeper_x86_64.c
+endif
 
 collector/sample/syscall_names.h: Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && echo '#include <sys/syscall.h>' | $(CPP_FOR_NAMES) | \

@@ -4,6 +4,8 @@
  * prologue says how far above the stack pointer that is, unless the frame has grown since. Its
  * unused variables may hold the records of calls long past, so each candidate is also judged by
  * the call that its return address follows. */
+#include "collector/sample/function_range.h"
+#include "collector/sample/link_register.h"
 #include "collector/sample/sleeper_arch.h"
 #include "collector/sample/sleeper_private.h"
 
@@ -29,29 +31,11 @@ struct search {
     uint64_t expected;   /* where the prologue puts the record, or 0 */
 };
 
-/* From the search table of .eh_frame_hdr, which has led to a rule and so has the usual form. */
 static uint64_t function_start(const struct copy_walk *at, uint64_t address)
 {
-    const uint64_t header = at->placement->bias + at->placement->layout.eh_frame_header;
-    uint32_t low = 0, high = 0;
-    uint64_t start = 0;
-    if (at->rule.kind == RULE_FRAME_POINTER ||
-        !unwinder_read(at->unwinder, at->placement, header + 8, &high, sizeof high))
-        return 0;
-    while (low < high) {
-        const uint32_t middle = low + (high - low) / 2;
-        int32_t offset;
-        if (!unwinder_read(at->unwinder, at->placement, header + 12 + (uint64_t)middle * 8, &offset,
-                           sizeof offset))
-            return 0;
-        if (header + (uint64_t)offset > address) {
-            high = middle;
-        } else {
-            start = header + (uint64_t)offset;
-            low = middle + 1;
-        }
-    }
-    return start;
+    return at->rule.kind == RULE_FRAME_POINTER
+               ? 0
+               : function_range_find(at->unwinder, at->placement, address).start;
 }
 
 /* The rules change over to the frame pointer just after it is set. A function's cold part has them
@@ -168,10 +152,19 @@ static int walk_to_need(struct copy_walk *at)
     return WALK_ON;
 }
 
+static void recover_link(struct copy_walk *at, struct unwinder *unwinder, struct raw_stack *stack)
+{
+    copy_walk_begin(at, unwinder, stack, &stack->cursor);
+    if (stack->cursor.registers.values[REGISTER_EXTRA] == 0 && copy_walk_find_rule(at) &&
+        at->rule.kind == RULE_FRAME && at->rule.return_offset == SAVED_UNCHANGED)
+        arch_recover_link(at, &stack->cursor.registers);
+}
+
 void sleeper_recover(struct unwinder *unwinder, struct raw_stack *stack)
 {
     struct search search;
     unwinder_refresh(unwinder);
+    recover_link(&search.at, unwinder, stack);
     copy_walk_begin(&search.at, unwinder, stack, &stack->cursor);
     int end = walk_to_need(&search.at);
     if (end == MARKER_UNKNOWN_CODE) {

@@ -1,7 +1,11 @@
 /* Writes the ELF object that describes one function to the GDB JIT interface. */
 #pragma once
 
+#ifdef __aarch64__
+#include "tests/programs/runtimes/jit_aarch64.h"
+#else
 #include "tests/programs/runtimes/jit_x86_64.h"
+#endif
 
 #include <stddef.h>
 #include <stdio.h>

@@ -1,0 +1,14 @@
+/* Where a function begins and ends, by its module's table of unwind entries. */
+#pragma once
+
+#include "collector/unwind/unwinder.h"
+
+struct function_range {
+    uint64_t start;
+    uint64_t limit; /* where the next one starts */
+};
+
+/* Zero if there is none. The address must have a rule from a table, so that the table has the
+ * usual form. */
+struct function_range function_range_find(struct unwinder *unwinder,
+                                          const struct placement *placement, uint64_t address);
