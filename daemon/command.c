@@ -22,6 +22,19 @@ static const struct command commands[] = {
         .scope = SCOPE_RUN,
     },
     {
+        .name = "attach",
+        .operands = " PID",
+        .operand_count = 1,
+        .summary = "Profile a process that is already running",
+        .details = "It serves the CPU, wall and thread profiles until the process ends, or writes\n"
+                   "one CPU profile to a file. The process is never stopped or signalled.\n"
+                   "\n"
+                   "  pprofd attach 1234\n"
+                   "  pprofd attach --seconds 10 --output cpu.pb.gz 1234\n",
+        .scope = SCOPE_ATTACH,
+        .program = "pprofd/pprofd-attach",
+    },
+    {
         .name = "serve",
         .operands = "",
         .summary = "Put all of this host's profiled services behind one port",
@@ -59,8 +72,11 @@ static void print_option(const struct command *command, const struct setting *se
     snprintf(flag, sizeof flag, "--%s %s", setting->name,
              setting->argument ? setting->argument : "");
     printf("  %-19s%s\n", flag, setting->help);
-    if (!setting->variable)
+    if (!setting->variable) {
+        if (setting->initial)
+            printf("%21s[default %s]\n", "", setting->initial);
         return;
+    }
     const bool own_default = command->listen && strcmp(setting->name, "listen") == 0;
     const char *initial = own_default ? command->listen : setting->initial;
     printf("%21s[%s%s%s]\n", "", setting->variable, initial ? ", default " : "",

@@ -84,7 +84,7 @@ void route_status(struct web *web, struct http_request *request)
     metrics_visit(web, add_counter, counters);
     json_t *const status = json_object();
     json_object_set_new(status, "name", text_json(settings->name, strlen(settings->name)));
-    json_object_set_new(status, "pid", json_integer(getpid()));
+    json_object_set_new(status, "pid", json_integer(web->config.pid ? web->config.pid : getpid()));
     json_object_set_new(status, "command_line", command_line_json(&web->config));
     json_object_set_new(status, "version", json_string(PACKAGE_VERSION));
     json_object_set_new(status, "hz", json_integer(settings->hz));

@@ -61,6 +61,7 @@ struct web_config {
     const char *command_line;        /* as at start: each argument ends with NUL */
     size_t command_line_size;
     int listener; /* stays the caller's, to close or to pass on */
+    pid_t pid;    /* of the process that is profiled; 0 for this one */
 };
 
 struct web;

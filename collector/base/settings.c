@@ -113,12 +113,34 @@ static int set_signal(struct settings *settings, const char *value, struct reaso
     return 0;
 }
 
+static int set_output(struct settings *settings, const char *value, struct reason *why)
+{
+    if (value[0] == '\0' || strlen(value) >= sizeof settings->output)
+        return explain(why, -ERANGE, "a path has 1 to %d bytes", SETTING_PATH_MAX - 1);
+    strcpy(settings->output, value);
+    return 0;
+}
+
+static int set_seconds(struct settings *settings, const char *value, struct reason *why)
+{
+    int64_t duration_ns;
+    int error = parse_duration(value, &duration_ns);
+    if (!error && (duration_ns == 0 || duration_ns > HISTORY_MAX_HOURS * INT64_C(3600000000000)))
+        error = -ERANGE;
+    if (error)
+        return explain(why, error,
+                       "\"%s\" is not a duration above 0 and up to %dh, such as 10 or 2m", value,
+                       HISTORY_MAX_HOURS);
+    settings->duration_ns = duration_ns;
+    return 0;
+}
+
 const struct setting settings_table[] = {
     {"listen", "ADDR", "PPROFD_LISTEN", "127.0.0.1:6060",
      "PORT, HOST:PORT, [IPV6]:PORT or unix:PATH", SCOPE_RUN | SCOPE_SERVE | SCOPE_ATTACH,
      set_listen},
-    {"name", "NAME", "PPROFD_NAME", NULL, "service name, if not the program's", SCOPE_RUN,
-     set_name},
+    {"name", "NAME", "PPROFD_NAME", NULL, "service name, if not the program's",
+     SCOPE_RUN | SCOPE_ATTACH, set_name},
     {"hz", "N", "PPROFD_HZ", "100", "samples per CPU-second of each thread",
      SCOPE_RUN | SCOPE_ATTACH, set_hz},
     {"history", "TIME", "PPROFD_HISTORY", "15m",
@@ -132,10 +154,13 @@ const struct setting settings_table[] = {
      "require this token, as a bearer token or Basic password",
      SCOPE_RUN | SCOPE_SERVE | SCOPE_ATTACH, set_token_file},
     {"runtime-dir", "DIR", "PPROFD_RUNTIME_DIR", "/run/pprofd",
-     "where the sockets of --listen daemon live", SCOPE_RUN | SCOPE_SERVE | SCOPE_PS,
+     "where the sockets of --listen daemon live", SCOPE_RUN | SCOPE_SERVE | SCOPE_PS | SCOPE_ATTACH,
      set_runtime_dir},
     {"signal", "SIGNAL", "PPROFD_SIGNAL", NULL, "real-time signal to use, if not any free one",
      SCOPE_RUN, set_signal},
+    {"output", "FILE", NULL, NULL, "write one CPU profile here and exit; - is standard output",
+     SCOPE_ATTACH, set_output},
+    {"seconds", "TIME", NULL, "30", "the length of that profile", SCOPE_ATTACH, set_seconds},
     {0},
 };
 

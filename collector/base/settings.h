@@ -11,6 +11,8 @@ struct settings {
     char runtime_dir[SETTING_PATH_MAX];
     char name[SERVICE_NAME_MAX];       /* empty: the program's name */
     char token_file[SETTING_PATH_MAX]; /* absolute, or empty */
+    char output[SETTING_PATH_MAX];     /* flag only: the file that `pprofd attach` writes */
+    int64_t duration_ns;               /* and the length of that profile */
     int64_t history_ns;
     int64_t heap_rate_bytes; /* the mean distance between heap samples */
     int hz;

@@ -1,0 +1,84 @@
+#include "daemon/attach/stack.h"
+
+#include "daemon/attach/registers.h"
+
+#include <string.h>
+
+enum { POPPED_BYTES = 128 };
+
+struct sample_record {
+    struct perf_event_header header;
+    struct record_origin origin;
+    uint64_t abi; /* the rest is there only if this is not PERF_SAMPLE_REGS_ABI_NONE */
+    uint64_t registers[REGISTER_COUNT];
+    uint64_t room;
+    uint8_t stack[]; /* and after `room` bytes, how many of them were copied */
+};
+
+static void put_back(uint8_t popped[POPPED_BYTES], int64_t frame_above_sp, int16_t offset,
+                     uint64_t value)
+{
+    const int64_t place = POPPED_BYTES + frame_above_sp + offset;
+    if (offset != SAVED_UNCHANGED && offset != SAVED_NOWHERE && place >= 0 &&
+        place + (int64_t)sizeof value <= POPPED_BYTES)
+        memcpy(popped + place, &value, sizeof value);
+}
+
+/* The copy begins at the stack pointer. In an epilogue, tables still place a register that has
+ * been popped below that, and its value is the one in the register. */
+static struct stack_copy remake_popped(struct unwinder *unwinder, const struct raw_stack *stack,
+                                       uint8_t popped[POPPED_BYTES])
+{
+    const uint64_t *const values = stack->cursor.registers.values;
+    const struct placement *const placement =
+        address_space_find(&unwinder->space, values[REGISTER_PC], stack->generation);
+    const struct rule rule = placement
+                                 ? unwinder_rule(unwinder, placement, values[REGISTER_PC], true)
+                                 : (struct rule){0};
+    if (rule.kind != RULE_FRAME || rule.base != REGISTER_SP)
+        return (struct stack_copy){0};
+    put_back(popped, rule.frame_offset, rule.fp_offset, values[REGISTER_FP]);
+    put_back(popped, rule.frame_offset, rule.extra_offset, values[REGISTER_EXTRA]);
+    return (struct stack_copy){values[REGISTER_SP] - POPPED_BYTES, POPPED_BYTES, popped, false};
+}
+
+/* The kernel also stops copying at a page that is not in memory, as in a large unused buffer. */
+static bool goes_on(const struct target *target, const struct stack_copy *copy)
+{
+    char byte;
+    const uint64_t end = copy->start + copy->size;
+    return process_read(target->collection.unwinder.space.pid, end, &byte, 1) > 0 ||
+           target_has_ended(target) || !target_is_readable(target);
+}
+
+uint32_t stack_unwind_sample(struct target *target, const struct ring_record *record,
+                             frame_t frames[STACK_FRAMES_MAX + 1])
+{
+    const struct sample_record *const sample = (const void *)record->header;
+    if (sample->abi != PERF_SAMPLE_REGS_ABI_64 || sample->room == 0) {
+        frames[0] = frame_marker(MARKER_UNSAMPLED);
+        return 1;
+    }
+    struct unwinder *const unwinder = &target->collection.unwinder;
+    struct raw_stack stack = {.end = WALK_MISS,
+                              .generation = target->generation,
+                              .time_ns = record->time_ns,
+                              .cursor.interrupted = true};
+    registers_from_perf(&stack.cursor.registers, sample->registers);
+    const uint64_t sp = stack.cursor.registers.values[REGISTER_SP];
+    uint64_t size;
+    memcpy(&size, sample->stack + sample->room, sizeof size);
+    uint8_t popped[POPPED_BYTES] = {0};
+    stack.copies[0] = (struct stack_copy){sp, size, sample->stack, size == sample->room};
+    stack.copies[1] = remake_popped(unwinder, &stack, popped);
+    stack.cursor.root = target->main_root - sp <= size ? target->main_root : 0;
+
+    const struct counters before = *unwinder->counters;
+    const uint32_t count = unwinder_finish(unwinder, &stack, frames);
+    if (frames[count - 1] != frame_marker(MARKER_UNREADABLE_STACK) || stack.copies[0].cut ||
+        !goes_on(target, &stack.copies[0]))
+        return count;
+    *unwinder->counters = before;
+    stack.copies[0].cut = true;
+    return unwinder_finish(unwinder, &stack, frames);
+}
