@@ -1,0 +1,181 @@
+/* A program to attach to. It knows nothing of the profiler. */
+#include "tests/programs/commands.h"
+
+#include <dlfcn.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+
+static pthread_mutex_t locks[2] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
+static pthread_barrier_t both_locked;
+
+/* These take milliseconds, and return the microseconds that they used. */
+NOINLINE static long work(long milliseconds)
+{
+    const double before = seconds_on(CLOCK_THREAD_CPUTIME_ID);
+    double used;
+    do
+        spin(MIN(milliseconds * 250, 2000));
+    while ((used = seconds_on(CLOCK_THREAD_CPUTIME_ID) - before) * 1000 < (double)milliseconds);
+    return (long)(used * 1e6);
+}
+
+NOINLINE static void *worker(void *milliseconds)
+{
+    prctl(PR_SET_NAME, "worker");
+    const volatile long used = work((long)milliseconds);
+    return (void *)used;
+}
+
+static long in_thread(long milliseconds)
+{
+    return (long)join(spawn(worker, (void *)milliseconds));
+}
+
+static long in_short_threads(long milliseconds)
+{
+    long used = 0;
+    while (used < milliseconds * 1000)
+        used += in_thread(1);
+    return used;
+}
+
+NOINLINE static long in_kernel(long milliseconds)
+{
+    static char bytes[1 << 22];
+    const int fd = open("/dev/zero", O_RDONLY);
+    const double before = seconds_on(CLOCK_THREAD_CPUTIME_ID);
+    double used;
+    do
+        CHECK(read(fd, bytes, sizeof bytes) > 0, "read: %m");
+    while ((used = seconds_on(CLOCK_THREAD_CPUTIME_ID) - before) * 1000 < (double)milliseconds);
+    close(fd);
+    return (long)(used * 1e6);
+}
+
+NOINLINE static long under_large_frame(long milliseconds)
+{
+    volatile char bytes[100 << 10];
+    for (size_t i = 0; i < sizeof bytes; i++)
+        bytes[i] = 0;
+    return work(milliseconds) + bytes[0];
+}
+
+/* Its middle is not in memory, which is where the kernel's copy stops. */
+NOINLINE static long under_unused_buffer(long milliseconds)
+{
+    _Alignas(4096) char bytes[32 << 10];
+    CHECK(madvise(bytes, sizeof bytes, MADV_DONTNEED) == 0, "madvise: %m");
+    const volatile long used = work(milliseconds);
+    return used;
+}
+
+/* Samples fall on every instruction of its prologue and epilogue. */
+NOINLINE static void brief(void)
+{
+    __asm__ volatile("" : : "r"(__builtin_frame_address(0)) : "memory");
+}
+
+NOINLINE static long in_brief_calls(long millions)
+{
+    for (long i = 0; i < millions * 1000000; i++)
+        brief();
+    return __builtin_frame_address(0) != NULL;
+}
+
+NOINLINE static void *sleeper(void *unused)
+{
+    for (;;)
+        pause();
+    return unused;
+}
+
+static long add_sleepers(long count)
+{
+    for (long i = 0; i < count; i++)
+        spawn(sleeper, NULL);
+    return count;
+}
+
+NOINLINE static void *lock_both(void *first)
+{
+    pthread_mutex_lock(&locks[(long)first]);
+    pthread_barrier_wait(&both_locked);
+    pthread_mutex_lock(&locks[!first]);
+    return NULL;
+}
+
+static long deadlock(NO_ARGUMENT)
+{
+    pthread_barrier_init(&both_locked, NULL, 2);
+    spawn(lock_both, (void *)0);
+    spawn(lock_both, (void *)1);
+    return 0;
+}
+
+#ifndef STATIC
+static long in_library(long rounds)
+{
+    void *const library = dlopen("libz.so.1", RTLD_NOW);
+    CHECK(library, "%s", dlerror());
+    unsigned long (*const adler32)(unsigned long, const void *, unsigned) =
+        dlsym(library, "adler32");
+    static char bytes[1 << 20];
+    for (long i = 0; i < rounds; i++)
+        adler32(1, bytes, sizeof bytes);
+    return dlclose(library);
+}
+#endif
+
+static long become_next(NO_ARGUMENT)
+{
+    report_done(0);
+    const char *const next = getenv("NEXT");
+    CHECK(next, "NEXT is not set");
+    return execl(next, next, NULL);
+}
+
+static long quit(long status)
+{
+    _exit((int)status);
+}
+
+static long end_main_thread(long ignored);
+
+static const struct command commands[] = {
+    {"work", work},
+    {"thread", in_thread},
+    {"short", in_short_threads},
+    {"kernel", in_kernel},
+    {"large", under_large_frame},
+    {"unused", under_unused_buffer},
+    {"brief", in_brief_calls},
+    {"sleepers", add_sleepers},
+    {"deadlock", deadlock},
+#ifndef STATIC
+    {"library", in_library},
+#endif
+    {"exec", become_next},
+    {"orphan", end_main_thread},
+    {"quit", quit},
+};
+
+NOINLINE static void *heir(void *main_thread)
+{
+    join((pthread_t)main_thread);
+    report_done(0);
+    exit(obey(commands, COUNT(commands)));
+}
+
+static long end_main_thread(NO_ARGUMENT)
+{
+    spawn(heir, (void *)pthread_self());
+    pthread_exit(NULL);
+}
+
+int main(void)
+{
+    /* Where Yama is on, only an ancestor could read our memory otherwise. */
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    const volatile int status = obey(commands, COUNT(commands));
+    return status;
+}

@@ -1,0 +1,383 @@
+"""`pprofd attach` profiles a process that never loaded the library, and leaves it undisturbed."""
+
+import json
+import os
+import pty
+import re
+import resource
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import (NOBODY, PPROFD, Profile, build, free_port, go_pprof, needs_root, run, servers,
+                     wait_until)
+from harness.daemon import Host
+from harness.process import stat_fields
+from harness.scenarios import EXPECTED, build_scenarios, check_stack, is_at_bottom, outline
+
+PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+pytestmark = pytest.mark.skipif(os.getuid() != 0 and PARANOID > 2,
+                                reason="kernel.perf_event_paranoid forbids perf events")
+user_mode_only = pytest.mark.skipif(PARANOID != 2, reason="kernel.perf_event_paranoid is not 2")
+
+FAST = ["--hz", 1000]
+LONG_SECONDS = 300  # a window that the end of the target cuts short
+
+
+def start(launch, program=None, **options):
+    target = launch.plain(program or build("attached.c"), **options)
+    target.order("sleepers 0")
+    return target
+
+
+def build_static():
+    return build("attached.c", "-static", "-DSTATIC", name="static")
+
+
+def attach(launch, pid, *flags, **options):
+    address = f"127.0.0.1:{free_port()}"
+    profiler = launch.plain(PPROFD, "attach", "--listen", address, *flags, pid, address=address,
+                            **options)
+    profiler.wait_for_port()
+    return profiler
+
+
+def profile_of(profiler, target, *orders, route="profile", **query):
+    """Has the target obey and exit within one window. Returns the profile and each result."""
+    request = profiler.begin(route, seconds=LONG_SECONDS, **query)
+    hz = query.get("hz", 1)
+    wait_until(lambda: profiler.metrics()["pprofd_sampling_hz"] >= hz, "sampling to begin")
+    results = [target.order(order) for order in orders]
+    target.send("quit 0")
+    return request.profile(), results
+
+
+def assert_near(profile, nanoseconds, microseconds):
+    """A perf clock also runs while a hypervisor has the CPU, so it may be well ahead."""
+    assert 0.8 < nanoseconds / 1000 / microseconds < 1.6, profile.describe()
+
+
+def perf_descriptors(pid):
+    return run("ls", "-l", f"/proc/{pid}/fd", check=False).stdout.count("[perf_event]")
+
+
+@pytest.mark.parametrize("user", [None, pytest.param(NOBODY, marks=user_mode_only)])
+def test_busy_redis(launch, user):
+    port = free_port()
+    redis = launch.plain(servers.program("redis-server"), "--bind", "127.0.0.1", "--port", port,
+                         "--save", "", address=f"127.0.0.1:{port}", user=user)
+    redis.wait_for_port()
+    launch.plain("redis-benchmark", "-p", port, "-q", "-l", "-P", 32, "-r", 1000000, "-n",
+                 100000000, "zadd", "set", "__rand_int__", "__rand_int__")
+    profiler = attach(launch, redis.pid, *FAST, user=user)
+    profiles = servers.gather(profiler)
+    sampled = sum(profile.total() - profile.total("[unsampled]") - profile.total("[lost]")
+                  for profile in profiles)
+    whole = sum(profile.total(where=lambda sample: sample.whole) for profile in profiles)
+    assert whole / sampled >= 0.98, profiles[-1].describe(where=lambda sample: not sample.whole)
+    assert whole / sum(profile.total() for profile in profiles) > 0.9, profiles[-1].describe()
+    assert profiles[-1].total("main", "aeMain", "zslInsert", pid=redis.pid, thread="redis-server")
+    assert "zslInsert" in str(go_pprof("-top", profiler.url("profile", **{"from": "-1m"})))
+
+
+def test_static_program(launch):
+    target = start(launch, build_static())
+    profile, (in_main, in_thread) = profile_of(attach(launch, target.pid, *FAST), target,
+                                               "work 300", "thread 300")
+    assert profile.whole_share() >= 0.98, profile.describe()
+    assert_near(profile, profile.total("_start", "main", "work", thread="static"), in_main)
+    assert_near(profile, profile.total("start_thread", "worker", "work", thread="worker"),
+                in_thread)
+    assert profile.mappings[0].filename == str(build_static())
+
+
+def test_no_call_is_interrupted(launch, workdir):
+    release = workdir / "release"
+    release.write_bytes(b"\0")
+    target = launch.plain(build("../hosts/no_eintr.c"), 0.1, release)
+    profiler = attach(launch, target.pid, "--hz", 5000)
+    requests = [profiler.request(route, seconds=1, hz=1000) for route in ("profile", "wall")]
+    for _ in range(10):
+        assert profiler.get("threads", debug=2, signal=1).status == 200
+    assert all(request.profile().total("no_eintr_work") for request in requests)
+    status = Path(f"/proc/{target.pid}/status").read_text()
+    assert "TracerPid:\t0\n" in status
+    with release.open("r+b") as file:
+        file.write(b"y")
+    assert (target.wait(), target.stdout) == (0, "ok\n")
+
+
+def test_target_that_ends_gives_what_was_gathered(launch):
+    target = start(launch)
+    profiler = attach(launch, target.pid, *FAST)
+    wall = profiler.begin("wall", seconds=LONG_SECONDS)
+    profile, (used,) = profile_of(profiler, target, "work 300")
+    assert_near(profile, profile.total("main", "work"), used)
+    assert any("the process ended" in comment for comment in profile.comments)
+    wall = wall.profile()
+    assert_near(wall, wall.total("main", "work", state="running"), used)
+    assert profiler.wait() == 0 and f"process {target.pid} has ended" in profiler.stderr
+
+
+def test_follows_libraries_and_exec(launch):
+    target = start(launch, env={"NEXT": build_static()})
+    profile, results = profile_of(attach(launch, target.pid, *FAST), target, "work 200",
+                                  "library 500", "exec", "work 200")
+    for name, used in ("attached", results[0]), ("static", results[3]):
+        assert_near(profile, profile.total("main", "work", thread=name), used)
+        assert {Path(frame.mapping.filename).name for sample in profile.select(thread=name)
+                for frame in sample.frames if frame.name == "work"} == {name}
+    assert profile.total("main", "in_library", "adler32_z"), profile.describe()
+    assert profile.whole_share() > 0.95, profile.describe()
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_main_thread_that_ends(launch, when):
+    target = start(launch)
+    if when == "before":
+        target.order("orphan")
+    orders = ["orphan"] * (when == "after") + ["library 300"]
+    profile, _ = profile_of(attach(launch, target.pid, *FAST), target, *orders)
+    assert profile.share("heir", "in_library", "adler32_z") > 0.8, profile.describe()
+
+
+@pytest.mark.parametrize("name", sorted(set(EXPECTED) - {"large_frame", "signal_on_altstack"}))
+def test_unwind_scenario(launch, name):
+    target = launch.plain(build_scenarios("unwind/main.c", "-fomit-frame-pointer", compiler="gcc"))
+    profiler = attach(launch, target.pid, *FAST)
+    target.send(name)
+    seen = set()
+
+    def all_seen():
+        seen.update(check_stack(name, outline(sample))
+                    for sample in profiler.profile(seconds=0.2).samples
+                    if is_at_bottom(name, sample))
+        return seen == EXPECTED[name]
+    wait_until(all_seen, "each of its stacks")
+
+
+def test_prologues_and_epilogues(launch):
+    target = start(launch, build("attached.c", "-fno-omit-frame-pointer"))
+    profile, _ = profile_of(attach(launch, target.pid, *FAST), target, "brief 200")
+    assert profile.total("main", "in_brief_calls", "brief") == profile.total("brief") > 0
+    assert profile.whole_share() > 0.98, profile.describe()
+
+
+@pytest.mark.parametrize("order, caller", [("large", "under_large_frame"),
+                                           ("unused", "under_unused_buffer")])
+def test_short_copy_is_truncated(launch, order, caller):
+    target = start(launch)
+    profile, _ = profile_of(attach(launch, target.pid, *FAST), target, f"{order} 200")
+    short = profile.stacks("work", where=lambda sample: not sample.whole)
+    assert {stack[:3] for stack in short} == {("[truncated]", caller, "work")}
+
+
+def test_short_threads_are_accounted_for(launch):
+    target = start(launch)
+    profiler = attach(launch, target.pid, "--hz", 50)
+    used = target.order("short 1000")
+    profile = profiler.profile(**{"from": "-1m"})
+    assert_near(profile, profile.total(), used)
+
+
+def test_lost_records(launch):
+    target = start(launch)
+    profiler = attach(launch, target.pid, "--hz", 5000)
+    request = profiler.begin(seconds=LONG_SECONDS)
+    profiler.popen.send_signal(signal.SIGSTOP)
+    wait_until(lambda: stat_fields(profiler.pid)[0] == "T", "the profiler to stop")
+    used = target.order("work 600")
+    profiler.popen.send_signal(signal.SIGCONT)
+    wait_until(lambda: profiler.profile(**{"from": "-1m"}).total("[lost]"), "the loss")
+    target.send("quit 0")
+    profile = request.profile()
+    assert profile.share("[lost]") > 0.5 and profile.total("main", "work"), profile.describe()
+    assert_near(profile, profile.total(), used)
+    assert any("[lost]" in comment for comment in profile.comments)
+
+
+@needs_root
+def test_root_sees_system_time(launch):
+    target = start(launch)
+    profile, (used,) = profile_of(attach(launch, target.pid, *FAST), target, "kernel 300")
+    assert_near(profile, profile.total("main", "in_kernel"), used)
+    assert not any("system time" in comment for comment in profile.comments)
+
+
+@user_mode_only
+def test_ordinary_user_is_told_of_system_time(launch):
+    target = start(launch, user=NOBODY)
+    profiler = attach(launch, target.pid, *FAST, user=NOBODY)
+    wall = profiler.begin("wall", seconds=LONG_SECONDS)
+    profile, (in_kernel, used) = profile_of(profiler, target, "kernel 600", "work 300")
+    assert_near(profile, profile.total("main", "work"), used)
+    assert profile.total("in_kernel") < 0.1 * 1000 * in_kernel
+    assert any(re.match("system time is left out.*kernel.perf_event_paranoid", comment)
+               for comment in profile.comments)
+    wall = wall.profile()
+    assert wall.total("[unsampled]", state="running") > 0.5 * 1000 * in_kernel, wall.describe()
+
+
+@user_mode_only
+def test_many_threads_within_tight_limits(launch):
+    target = start(launch, user=NOBODY)
+    target.order("sleepers 600")
+    target.order("work 50")
+    address = f"127.0.0.1:{free_port()}"
+    descriptors = min(256 * os.cpu_count(), resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+    profiler = launch.plain("prlimit", f"--nofile={descriptors}", PPROFD, "attach", "--listen",
+                            address, target.pid, address=address, user=NOBODY)
+    profiler.wait_for_port()
+    assert profiler.profile("threads").total("sleeper", "pause") == 600
+    profile, (used,) = profile_of(profiler, target, "work 500")
+    assert_near(profile, profile.total("main", "work"), used)
+    assert any("ulimit -n" in comment for comment in profile.comments)
+
+
+def test_wall_and_threads(launch):
+    target = start(launch)
+    target.order("sleepers 3")
+    target.order("deadlock")
+    target.send("work 100000")
+    profiler = attach(launch, target.pid, "--history", 0)
+    wait_until(lambda: "deadlock: a cycle of 2" in profiler.get("threads", debug=2).text)
+    wait_until(lambda: profiler.profile("goroutine").total("main", "work", state="running") == 1)
+    wall = profiler.profile("wall", seconds=1)
+    assert wall.total("sleeper", state="blocked in pause") == pytest.approx(3e9, rel=0.02)
+    assert wall.total("lock_both", state="blocked in futex") == pytest.approx(2e9, rel=0.02)
+    assert wall.total("main", "work") == pytest.approx(1e9, rel=0.3), wall.describe()
+    assert wall.total() == pytest.approx(6e9, rel=0.02)
+    wait_until(lambda: perf_descriptors(profiler.pid) == 0, "the events to be taken off")
+
+
+def test_rate_follows_the_requests(launch):
+    target = start(launch)
+    profiler = attach(launch, target.pid, "--hz", 10)
+    profile, (used,) = profile_of(profiler, target, "thread 300", hz=1000)
+    assert_near(profile, profile.total("worker", "work"), used)
+    assert profile.period == 1e6
+
+
+@needs_root
+def test_other_namespaces(launch, workdir):
+    hidden = workdir / "hidden"
+    hidden.mkdir()
+    library = next(Path("/usr/lib").glob("*/libz.so.1"))
+    script = f"""mount -t tmpfs none {hidden} && cp {build("attached.c")} {library} {hidden} &&
+                 LD_LIBRARY_PATH={hidden} exec {hidden}/attached"""
+    if run("unshare", "--mount", "--pid", "--fork", "true", check=False).returncode:
+        pytest.skip("namespaces cannot be made here")
+    target = launch.plain("unshare", "--mount", "--pid", "--fork", "sh", "-c", script)
+    target.order("deadlock")
+    pid, = set(target.family()) - {target.pid}
+    profiler = attach(launch, pid, *FAST)
+    wait_until(lambda: "deadlock: a cycle of 2" in profiler.get("threads", debug=2).text)
+    profile, _ = profile_of(profiler, target, "library 300")
+    assert not list(hidden.iterdir())
+    assert profile.share("main", "in_library", "adler32_z", pid=pid) > 0.8, profile.describe()
+
+
+def test_deleted_program(launch, workdir):
+    program = Path(shutil.copy(build("attached.c"), workdir))
+    target = start(launch, program)
+    program.unlink()
+    profile, _ = profile_of(attach(launch, target.pid, *FAST), target, "work 200")
+    assert profile.share("main", "work") > 0.8, profile.describe()
+
+
+def test_same_server(launch, workdir):
+    target = start(launch)
+    (workdir / "token").write_text("secret\n")
+    profiler = attach(launch, target.pid, "--token-file", workdir / "token")
+    headers = {"Authorization": "Bearer secret"}
+    assert profiler.get("status").status == 401
+    status = json.loads(profiler.get("status", headers=headers).body)
+    assert (status["pid"], status["name"]) == (target.pid, "attached")
+    assert {entry["route"] for entry in status["profiles"]} == {"profile", "wall", "threads",
+                                                                "goroutine"}
+    assert profiler.get("cmdline", headers=headers).text == target.command[0]
+    assert profiler.get("ui", headers=headers).headers["Content-Type"].startswith("text/html")
+    assert profiler.get("heap", headers=headers).status == 404
+    assert attach(launch, target.pid).get(headers={"Host": "example.com"}).status == 403
+    profiler.popen.terminate()
+    assert profiler.wait() == 0
+    assert target.order("sleepers 0") == 0
+
+
+def test_behind_the_daemon(launch):
+    host, target = Host(launch), start(launch)
+    launch.plain(PPROFD, "attach", "--listen", "daemon", "--runtime-dir", host.directory, "--name",
+                 "late", target.pid)
+    wait_until(lambda: "late" in host.targets(), "it to be listed")
+    assert host.daemon.profile("threads", target="late").total("main", pid=target.pid) == 1
+
+
+def test_output(launch, workdir):
+    target = start(launch)
+    target.send("work 100000")
+    path = workdir / "cpu.pb.gz"
+    path.write_bytes(bytes(1 << 20))
+    result = run(PPROFD, "attach", "--seconds", "500ms", "--output", path, *FAST, f" {target.pid}")
+    profile = Profile(path.read_bytes())
+    assert profile.duration_seconds == 0.5 and profile.share("main", "work") > 0.8
+    assert "\r" not in result.stderr and f"wrote {path}" in result.stderr
+    piped = run(PPROFD, "attach", target.pid, "--seconds=0.5", "--output=-", *FAST, text=False)
+    assert Profile(piped.stdout).total("main", "work")
+
+
+@pytest.mark.parametrize("ending, comment", [("interrupt", "pprofd was stopped"),
+                                             ("exit", "the process ended")])
+def test_output_on_a_terminal_ends_early(launch, workdir, ending, comment):
+    target = start(launch)
+    terminal, line = pty.openpty()
+    recorder = launch.plain("sh", "-c", f'exec "$@" 2>{os.ttyname(line)}', "sh", PPROFD, "attach",
+                            "--seconds", LONG_SECONDS, "--output", "cpu.pb.gz", *FAST, target.pid)
+    with open(terminal, "rb", buffering=0) as screen, open(line, "rb"):
+        assert re.match(rb"\r\[#* +\] [\d.]+ of 300 s", screen.read(200))
+        used = target.order("work 200")
+        if ending == "interrupt":
+            recorder.popen.send_signal(signal.SIGINT)
+        else:
+            target.send("quit 0")
+        assert recorder.wait() == 0
+    profile = Profile((workdir / "cpu.pb.gz").read_bytes())
+    assert_near(profile, profile.total("main", "work"), used)
+    assert any(comment in each for each in profile.comments)
+
+
+@pytest.mark.parametrize("arguments, status, message", [
+    ("", 2, "missing argument"),
+    ("redis", 2, "not a process id"),
+    ("0", 2, "not a process id"),
+    ("99999999", 1, "there is no process 99999999"),
+    ("--seconds 5 PID", 2, "--seconds needs --output"),
+    ("--seconds 0 --output x PID", 2, "not a duration above 0"),
+    ("--listen 0 --output x PID", 2, "--listen is for serving"),
+    ("--output absent/x PID", 1, "cannot write absent/x"),
+    ("--seconds 0.01 --output /dev/full PID", 1, "No space left"),
+])
+def test_mistakes(launch, workdir, arguments, status, message):
+    words = arguments.replace("PID", str(start(launch).pid)).split()
+    result = run(PPROFD, "attach", *words, check=False, cwd=workdir)
+    assert result.returncode == status and message in result.stderr, result.stderr
+    assert not list(workdir.iterdir())
+
+
+@needs_root
+def test_process_of_another_user(launch):
+    refused = launch.plain(PPROFD, "attach", "--listen", 0, start(launch).pid, user=NOBODY)
+    assert refused.wait() == 1 and "run pprofd as root" in refused.stderr
+
+
+@pytest.mark.parametrize("call, error, advice", [
+    ("perf_event_open", "EACCES", "sysctl kernel.perf_event_paranoid=2"),
+    ("perf_event_open", "EPERM", "seccomp"),
+    ("process_vm_readv", "EPERM", "kernel.yama.ptrace_scope"),
+])
+def test_refusal_names_the_setting(launch, workdir, call, error, advice):
+    refuse = build("refuse.c", f"-DCALL=SYS_{call}", f"-DERROR={error}")
+    result = run(refuse, PPROFD, "attach", "--seconds", 0.1, "--output", workdir / "cpu.pb.gz",
+                 start(launch).pid, check=False)
+    assert advice in result.stderr and result.returncode == (call == "perf_event_open")
