@@ -23,12 +23,28 @@ BUILT_SOURCES += collector/sample/syscall_names.h
 CLEANFILES += collector/sample/syscall_names.h
 
 libsample_la_SOURCES += \
-	collector/base/label_sets.h \
 	collector/sample/account.c collector/sample/account.h \
 	collector/sample/ask.c collector/sample/ask.h \
 	collector/sample/dump.c collector/sample/dump.h \
+	collector/sample/freeze.c collector/sample/freeze.h \
 	collector/sample/kept.c collector/sample/kept.h \
 	collector/sample/look.c collector/sample/look.h \
+	collector/sample/threadcreate.c collector/sample/threadcreate.h \
 	collector/sample/wall.c collector/sample/wall.h
-agent_la_SOURCES += collector/agent/waits.c
+agent_la_SOURCES += \
+	collector/agent/backtrace.c collector/agent/backtrace.h \
+	collector/agent/exports.c collector/agent/exports.h \
+	collector/agent/waits.c \
+	collector/agent/waits_module.c collector/agent/waits_module.h
 agent_la_LIBADD += libsleeper.la
+libpprofd_la_SOURCES += collector/preload/waits.c collector/preload/waits.h
+libbase_la_SOURCES += collector/base/label_sets.c collector/base/label_sets.h
+
+dist_man_MANS += \
+	man/pprofd_backtrace.3 \
+	man/pprofd_freeze.3 \
+	man/pprofd_label_set.3 \
+	man/pprofd_labels_restore.3 \
+	man/pprofd_labels_save.3 \
+	man/pprofd_thaw.3 \
+	man/pprofd_write_profile.3

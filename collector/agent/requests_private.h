@@ -3,7 +3,7 @@
 
 #include "collector/agent/requests.h"
 
-enum { WALL_DEFAULT_HZ = 100 };
+enum { WALL_DEFAULT_HZ = 50 };
 
 static inline bool query_is_past(const struct profile_query *query)
 {

@@ -1,6 +1,7 @@
 #include "collector/agent/server.h"
 
 #include "collector/agent/agent.h"
+#include "collector/agent/exports.h"
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
 
@@ -21,6 +22,7 @@ static struct {
     struct web_config config;
     pthread_t thread;
     bool running;
+    _Atomic bool pausing; /* any other interruption is for exports_serve */
     _Atomic bool drain;
     _Atomic uint32_t starts;
     _Atomic uint32_t ends;
@@ -35,7 +37,10 @@ static void *serve(void *unused)
     prctl(PR_SET_NAME, "pprofd-web");
     agent.collection.own_threads[WEB_THREAD] = gettid();
     counter_publish(&server.starts, server.starts + 1);
-    server.module->run(server.web);
+    do {
+        server.module->run(server.web);
+        exports_serve(server.module);
+    } while (!server.pausing);
     if (server.drain)
         server.module->drain(server.web, DRAIN_NS);
     counter_publish(&server.ends, server.starts);
@@ -56,6 +61,7 @@ int server_load(struct reason *why)
 int server_resume(void)
 {
     const uint32_t start = server.starts + 1;
+    server.pausing = false;
     const int error = agent.host.create_thread(&server.thread, WEB_STACK_BYTES, serve);
     server.running = error == 0;
     /* Until it has said its id, the census would take it for one of the host's. */
@@ -95,9 +101,6 @@ int server_open(int listener, struct reason *why)
         error = settings_listen(&agent.settings, why);
         server.config.listener = MAXIMUM(error, -1);
     }
-    /* Listening again makes SO_PEERCRED name the new leader. */
-    if (listener >= 0)
-        listen(listener, SOMAXCONN);
     if (error >= 0)
         error = create(why);
     if (error < 0)
@@ -110,11 +113,18 @@ int server_listener(void)
     return server.config.listener;
 }
 
+void server_serve_exports(void)
+{
+    if (server.running)
+        server.module->interrupt(server.web);
+}
+
 bool server_pause(bool drain)
 {
     if (!server.running)
         return true;
     server.drain = drain;
+    server.pausing = true;
     server.module->interrupt(server.web);
     lock_release(&agent.lock);
     const bool ended = counter_await(&server.ends, server.starts, PAUSE_WAIT_NS);

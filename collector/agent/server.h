@@ -9,6 +9,8 @@ int server_load(struct reason *why);
 /* Serves `agent.requests` on a listener, which it takes over; -1 opens the settings' address. */
 int server_open(int listener, struct reason *why);
 int server_listener(void);
+/* Has the thread call exports_serve soon. */
+void server_serve_exports(void);
 
 /* Ends the thread, letting go of the lock meanwhile. With `drain`, finished requests are answered
  * first. False if the thread is stuck, in which case it ends when it can. */

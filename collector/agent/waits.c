@@ -1,8 +1,13 @@
 /* The source of wall profiles and thread dumps. It sees the CPU samples on their way to the sink,
- * since they are the stacks of the threads that are awake. */
+ * since they are the stacks of the threads that are awake. It also runs the errands that the host's
+ * threads leave for the collector. */
 #include "collector/agent/agent.h"
+#include "collector/agent/backtrace.h"
+#include "collector/agent/exports.h"
+#include "collector/agent/server.h"
 #include "collector/sample/ask.h"
 #include "collector/sample/dump.h"
+#include "collector/sample/freeze.h"
 #include "collector/sample/labels.h"
 #include "collector/sample/look.h"
 #include "collector/sample/wall.h"
@@ -31,6 +36,9 @@ static int64_t tick(struct collection *collection, const struct demand *demand, 
         collection->dispatch = overhear;
     }
     collection->counters.values[COUNTER_LABEL_OVERFLOWS] += labels_take_overflows();
+    backtrace_serve(collection);
+    if (agent.role == ROLE_LEADER && exports_are_due())
+        server_serve_exports();
     return wall_tick(collection, demand);
 }
 
@@ -51,7 +59,12 @@ static void reset(bool forked)
     wall_reset(forked);
     look_free();
     kept_free_pool();
-    if (forked) {
+    exports_reset(forked);
+    if (!forked) {
+        freeze_forbid();
+    } else {
+        freeze_after_fork();
+        backtrace_after_fork();
         ask_after_fork();
         labels_take_overflows();
     }

@@ -1,6 +1,7 @@
 #include "collector/preload/threads.h"
 
 #include "collector/preload/signals.h"
+#include "collector/preload/waits.h"
 
 #include <link.h>
 
@@ -151,10 +152,11 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                           void *(*routine)(void *), void *argument)
 {
     void *const pass = prepare(attributes, routine, argument);
-    if (!pass)
-        return REAL(pthread_create)(thread, attributes, routine, argument);
-    const int error = REAL(pthread_create)(thread, attributes, run_pthread, pass);
-    if (error != 0)
+    const int error = pass ? REAL(pthread_create)(thread, attributes, run_pthread, pass)
+                           : REAL(pthread_create)(thread, attributes, routine, argument);
+    if (error == 0)
+        waits_thread_created(__builtin_return_address(0));
+    else if (pass)
         abandon(pass);
     return error;
 }
@@ -162,10 +164,11 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 EXPORT int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
 {
     void *const pass = prepare(NULL, (void *(*)(void *))(void (*)(void))routine, argument);
-    if (!pass)
-        return REAL(thrd_create)(thread, routine, argument);
-    const int result = REAL(thrd_create)(thread, run_c11_thread, pass);
-    if (result != thrd_success)
+    const int result = pass ? REAL(thrd_create)(thread, run_c11_thread, pass)
+                            : REAL(thrd_create)(thread, routine, argument);
+    if (result == thrd_success)
+        waits_thread_created(__builtin_return_address(0));
+    else if (pass)
         abandon(pass);
     return result;
 }

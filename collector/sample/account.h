@@ -11,10 +11,9 @@
 
 struct account {
     pid_t tid;
-    bool open;     /* a wall profile is following it */
-    bool asleep;   /* at the last look */
-    bool active;   /* it has run since `start_ns` */
-    bool restless; /* it ran just before `start_ns` too */
+    bool open;   /* a wall profile is following it */
+    bool asleep; /* at the last look */
+    bool active; /* it has run since `start_ns` */
     bool has_totals;
     int timer; /* of a signal that it has yet to answer */
     int64_t looked_ns;

@@ -3,6 +3,7 @@
 
 #include "collector/base/signal_stack.h"
 #include "collector/sample/capture.h"
+#include "collector/sample/freeze.h"
 #include "collector/sample/sleeper_arch.h"
 #include "collector/sample/timers.h"
 
@@ -78,5 +79,7 @@ bool handler_on_signal(const siginfo_t *info, ucontext_t *context)
         sample_cpu(thread, info, context);
     else if (purpose == SIGNAL_STACK)
         answer_with_stack(thread, context);
+    else
+        freeze_answer(thread, context);
     return true;
 }

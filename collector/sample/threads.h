@@ -9,6 +9,7 @@
 #include "collector/base/lock.h"
 #include "collector/base/ring.h"
 #include "collector/base/thread_start.h"
+#include "collector/unwind/arch.h"
 #include "collector/unwind/rule_cache.h"
 
 #include <pthread.h>
@@ -67,6 +68,7 @@ struct thread {
     _Atomic uint32_t next_free;
 
     struct thread_start start;
+    _Atomic uint64_t frozen_registers[REGISTER_COUNT];
 
     /* The collector's own. */
     int64_t seen_cpu_ns;

@@ -15,35 +15,45 @@ enum {
     IDLE_LOOKS_PER_ROUND = 96, /* past this many, idle threads take turns */
     /* Rounds are spaced out so that, on average, each of those asked for costs no more than this.
      */
-    ROUND_BUDGET_NS = 200 * MICROSECOND_NS,
+    ROUND_BUDGET_NS = 300 * MICROSECOND_NS,
     BURST_NS = 40 * MILLISECOND_NS,
     ROUND_GAP_NS_MAX = SECOND_NS,
     HINTS = 1 << 13,
 };
 
+/* A thread that stirs keeps its slow pace until a settlement or a CPU sample. Otherwise its short
+ * waits would be found at the slow pace and weighed at the quick one. */
+enum pace { PACE_EVERY_ROUND, PACE_IDLE, PACE_STIRRED };
+
 static struct {
     struct account *accounts; /* by slot */
     uint16_t *hints;          /* by tid: the slot that it was last found in */
-    int64_t period_ns;        /* 0 while nobody is watching */
+    uint8_t
+        *paces; /* by slot, and apart, so that passing over idle threads touches little memory */
+    int64_t period_ns; /* 0 while nobody is watching */
     bool may_signal;
     bool any_hidden;
     int64_t began_ns;
     int64_t round_ns;
     int64_t next_round_ns;
     int64_t next_settle_ns;
-    int64_t debt_ns; /* what rounds have cost beyond their budget */
-    int64_t slowed_gap_ns;
+    int64_t debt_ns;   /* what rounds have cost beyond their budget */
+    int64_t wanted_ns; /* the sums of the gaps, as asked for and as allowed */
+    int64_t allowed_ns;
     uint32_t rounds;
     uint32_t settlements;
     uint32_t idle_count;
 } wall;
 
-#define TABLES_BYTES (THREADS_MAX * sizeof *wall.accounts + HINTS * sizeof *wall.hints)
+#define TABLES_BYTES                                                                               \
+    (THREADS_MAX * (sizeof *wall.accounts + sizeof *wall.paces) + HINTS * sizeof *wall.hints)
 
 static bool open_tables(void)
 {
-    if (!wall.accounts && (wall.accounts = pages_allocate(TABLES_BYTES)))
+    if (!wall.accounts && (wall.accounts = pages_allocate(TABLES_BYTES))) {
         wall.hints = (uint16_t *)(wall.accounts + THREADS_MAX);
+        wall.paces = (uint8_t *)(wall.hints + HINTS);
+    }
     return wall.accounts;
 }
 
@@ -105,8 +115,10 @@ void wall_take(struct collection *collection, const struct sample *sample,
         if (live_tid(&registry.threads[slot]) == record->tid)
             account = account_of(collection, slot, record->tid, collection->now_ns);
     if (account && sample->kind == PROFILE_CPU) {
-        if (account->open)
+        if (account->open) {
             account_wake(account, collection);
+            wall.paces[account - wall.accounts] = PACE_EVERY_ROUND;
+        }
         account_set_running(account,
                             kept_new(sample, STATE_RUNNING, record->labels, record->generation),
                             account->open ? sample->values[0] : 0);
@@ -149,7 +161,7 @@ static bool open_account(struct collection *collection, struct thread *thread,
         return false;
     if (account->running && account->running->time_ns < wall.began_ns)
         account_set_running(account, NULL, 0);
-    account->open = account->restless = true;
+    account->open = true;
     account->start_address = thread->start_address;
     account->start_ns = account->looked_ns = (wall.round_ns + now_ns) / 2;
     account->start_cpu_ns = cpu_ns;
@@ -183,25 +195,36 @@ static void look(struct collection *collection, struct thread *thread, struct ac
     account_advance(account, now_ns);
 }
 
+static void visit(struct collection *collection, uint32_t slot, int64_t now_ns, bool settle,
+                  bool settle_idle)
+{
+    struct thread *const thread = &registry.threads[slot];
+    struct account *const account = account_of(collection, slot, live_tid(thread), now_ns);
+    if (account->tid != 0)
+        look(collection, thread, account, now_ns);
+    if (!account->open)
+        wall.paces[slot] = PACE_EVERY_ROUND;
+    else if (settle)
+        wall.paces[slot] = account->active ? PACE_EVERY_ROUND : PACE_IDLE;
+    else if (account->active && wall.paces[slot] == PACE_IDLE)
+        wall.paces[slot] = PACE_STIRRED;
+    if (settle && account->open && (account->active || settle_idle))
+        account_settle(account, collection);
+}
+
 static void look_at_all(struct collection *collection, bool settle, bool settle_idle)
 {
     const uint32_t turns = 1 + wall.idle_count / IDLE_LOOKS_PER_ROUND;
     const int64_t now_ns = monotonic_ns();
+    uint32_t countdown = wall.rounds % turns;
     wall.idle_count = 0;
     for (uint32_t slot = 0, used = registry_used(); slot < used; slot++) {
-        struct thread *const thread = &registry.threads[slot];
-        struct account *const account = account_of(collection, slot, live_tid(thread), now_ns);
-        if (account->tid == 0)
-            continue;
-        wall.idle_count += account->open && !account->restless;
-        if (!account->open || account->restless || settle_idle || (settle && account->active) ||
-            (slot + wall.rounds) % turns == 0)
-            look(collection, thread, account, now_ns);
-        if (settle && account->open) {
-            account->restless = account->active;
-            if (account->active || settle_idle)
-                account_settle(account, collection);
-        }
+        const bool its_turn = countdown == 0;
+        countdown = (its_turn ? turns : countdown) - 1;
+        if (wall.paces[slot] == PACE_EVERY_ROUND || its_turn || settle_idle ||
+            (settle && wall.paces[slot] == PACE_STIRRED))
+            visit(collection, slot, now_ns, settle, settle_idle);
+        wall.idle_count += wall.paces[slot] != PACE_EVERY_ROUND;
     }
     wall.round_ns = now_ns;
 }
@@ -216,14 +239,14 @@ static void do_round(struct collection *collection, int64_t now_ns)
         wall.settlements++;
     }
     look_at_all(collection, settle, settle && wall.settlements % IDLE_SETTLE_EVERY == 0);
-    wall.rounds++;
-
-    wall.debt_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
+    /* The first round reads every stack, however idle the threads are. */
+    if (wall.rounds++ > 0)
+        wall.debt_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
     const int64_t excess_ns = MAXIMUM(wall.debt_ns - BURST_NS, ROUND_BUDGET_NS);
     const int64_t gap_ns = MINIMUM(wall.period_ns * excess_ns / ROUND_BUDGET_NS, ROUND_GAP_NS_MAX);
     wall.debt_ns = MINIMUM(MAXIMUM(wall.debt_ns - excess_ns, 0), BURST_NS);
-    if (gap_ns > 2 * wall.period_ns)
-        wall.slowed_gap_ns = MAXIMUM(wall.slowed_gap_ns, gap_ns);
+    wall.wanted_ns += wall.period_ns;
+    wall.allowed_ns += gap_ns;
     wall.next_round_ns =
         now_ns + gap_ns * 3 / 4 + (int64_t)(hash_word((uint64_t)now_ns) % (uint64_t)(gap_ns / 2));
 }
@@ -233,10 +256,11 @@ static void begin(int64_t now_ns)
     wall.began_ns = now_ns - wall.period_ns;
     wall.round_ns = now_ns - 2 * wall.period_ns;
     wall.next_round_ns = now_ns;
-    wall.next_settle_ns = now_ns + SETTLE_INTERVAL_NS;
-    wall.debt_ns = wall.slowed_gap_ns = 0;
-    wall.settlements = wall.idle_count = 0;
+    wall.next_settle_ns = now_ns + wall.period_ns; /* which tells the idle from the rest */
+    wall.debt_ns = wall.wanted_ns = wall.allowed_ns = 0;
+    wall.rounds = wall.settlements = wall.idle_count = 0;
     wall.any_hidden = false;
+    memset(wall.paces, PACE_EVERY_ROUND, registry_used());
 }
 
 static void close_accounts(void)
@@ -271,12 +295,14 @@ void wall_flush(struct collection *collection)
     look_at_all(collection, true, true);
     if (wall.any_hidden)
         look_explain_hidden(collection, PROFILE_WALL, wall.may_signal);
-    if (wall.slowed_gap_ns > 0)
-        collection->sink.note(PROFILE_WALL,
-                              "process %d has so many busy threads that they were looked at as "
-                              "seldom as every %lld ms; a higher hz allows more",
-                              collection->pid, (long long)(wall.slowed_gap_ns / MILLISECOND_NS));
-    wall.slowed_gap_ns = 0;
+    if (wall.allowed_ns > wall.wanted_ns * 3 / 2)
+        collection->sink.note(
+            PROFILE_WALL,
+            "process %d has so many busy threads that they were looked at %lld "
+            "times a second, to bound the cost; a higher hz allows more",
+            collection->pid,
+            (long long)(SECOND_NS / wall.period_ns * wall.wanted_ns / wall.allowed_ns));
+    wall.wanted_ns = wall.allowed_ns = 0;
 }
 
 void wall_reset(bool forked)

@@ -1,0 +1,137 @@
+/* A linked program that labels its work, and writes profiles to files. */
+#include "tests/programs/commands.h"
+
+#include <pprofd.h>
+#include <sys/wait.h>
+
+static void label(const char *key, const char *value)
+{
+    CHECK(pprofd_label_set(key, value) == 0, "labelling %s", key);
+}
+
+NOINLINE static void search(void)
+{
+    spin(300);
+}
+
+NOINLINE static void checkout(void)
+{
+    spin(100);
+}
+
+NOINLINE static void between_requests(void)
+{
+    spin(100);
+}
+
+NOINLINE static void *serve(void *unused)
+{
+    label("tenant", "acme");
+    const pprofd_labels outside = pprofd_labels_save();
+    for (;;) {
+        label("route", "/search");
+        search();
+        label("route", "/checkout");
+        checkout();
+        pprofd_labels_restore(outside);
+        between_requests();
+    }
+    return unused;
+}
+
+NOINLINE static void *await_reply(void *unused)
+{
+    label("route", "/slow \"é\"\n=");
+    pause();
+    return unused;
+}
+
+static long start_threads(NO_ARGUMENT)
+{
+    spawn(serve, NULL);
+    spawn(await_reply, NULL);
+    return 0;
+}
+
+static long start_in_child(NO_ARGUMENT)
+{
+    label("role", "worker");
+    const pid_t child = fork();
+    if (child == 0)
+        serve(NULL);
+    return child;
+}
+
+/* Returns how many values found room. */
+static long flood(long count)
+{
+    long accepted = 0;
+    for (long i = 0; i < count; i++) {
+        char value[32];
+        snprintf(value, sizeof value, "%ld", i);
+        accepted += pprofd_label_set("request", value) == 0;
+    }
+    return accepted;
+}
+
+static long start_on_port(long port)
+{
+    char address[32];
+    snprintf(address, sizeof address, "%ld", port);
+    return pprofd_start(&(struct pprofd_options){sizeof(struct pprofd_options), .listen = address});
+}
+
+static char **names;
+
+static long write_profile(long index)
+{
+    const char *const name = names[2 * index];
+    const int fd = open(name, O_WRONLY | O_CREAT | O_TRUNC, 0644);
+    const int result = pprofd_write_profile(fd, name, (unsigned)atoi(names[2 * index + 1]));
+    close(fd);
+    return result;
+}
+
+static long write_in_child(long index)
+{
+    int status;
+    if (fork() == 0)
+        _exit((int)-write_profile(index));
+    wait(&status);
+    return -WEXITSTATUS(status);
+}
+
+static long write_nowhere(NO_ARGUMENT)
+{
+    return pprofd_write_profile(-1, "threads", 0);
+}
+
+static void *stop_soon(void *unused)
+{
+    usleep(300000);
+    pprofd_stop();
+    return unused;
+}
+
+static long write_while_stopping(long index)
+{
+    const pthread_t stopper = spawn(stop_soon, NULL);
+    const long result = write_profile(index);
+    join(stopper);
+    return result;
+}
+
+/* The arguments are the profiles that can be written: a name and milliseconds for each. */
+int main(int argc __attribute__((unused)), char **argv)
+{
+    static const struct command commands[] = {{"threads", start_threads},
+                                              {"fork", start_in_child},
+                                              {"flood", flood},
+                                              {"start", start_on_port},
+                                              {"write", write_profile},
+                                              {"write_in_child", write_in_child},
+                                              {"write_nowhere", write_nowhere},
+                                              {"write_while_stopping", write_while_stopping}};
+    names = argv + 1;
+    return obey(commands, COUNT(commands));
+}
