@@ -48,7 +48,7 @@ struct agent {
     bool must_lead;
     int start_error;
     struct reason start_reason;
-    _Atomic bool failed;      /* the last start did, so nobody will answer */
+    _Atomic bool absent;      /* there is no collector to answer */
     _Atomic uint32_t started; /* counts the collector's starts */
 
     /* A caller sets its bits, then takes a ticket from `asked`. The collector reads them in the

@@ -59,7 +59,8 @@ struct agent_module {
     /* Returns whether the child can be profiled; only then are the others called. */
     bool (*before_fork)(bool confined);
     void (*after_fork_in_parent)(void);
-    int (*after_fork_in_child)(struct thread **self);
+    void (*after_fork_in_child)(struct thread **self);
+    int (*start_in_child)(void);
 
     /* `may_wait` is false on a thread that must make no system call. */
     void (*library_loaded)(bool may_wait);

@@ -240,7 +240,7 @@ static bool answer_calls(void)
 
 bool collector_call(uint32_t calls, int64_t timeout_ns)
 {
-    if (agent.failed)
+    if (agent.absent)
         return false;
     atomic_fetch_or(&agent.calls, calls);
     const uint32_t ticket = atomic_fetch_add(&agent.asked, 1) + 1;
@@ -290,7 +290,7 @@ static int begin(struct reason *why)
 static void give_up(void)
 {
     census_stop_timers();
-    agent.failed = true;
+    agent.absent = true;
     counter_publish(&agent.answered, agent.asked);
     if (agent.must_lead || parking_is_in_use())
         return;

@@ -39,7 +39,7 @@ static int start_collector(bool wait)
 {
     const uint32_t start = agent.started + 1;
     agent.calls = 0;
-    agent.failed = false;
+    agent.absent = false;
     agent.answered = agent.asked;
     const int error =
         agent.host.create_thread(&agent.collector, COLLECTOR_STACK_BYTES, collector_main);
@@ -259,7 +259,7 @@ void lifecycle_after_fork_in_parent(void)
     lock_release(&agent.lock);
 }
 
-int lifecycle_after_fork_in_child(struct thread **self)
+void lifecycle_after_fork_in_child(struct thread **self)
 {
     const bool retired = agent.role == ROLE_RETIRED;
     lock_release_tried(&agent.lock);
@@ -271,7 +271,16 @@ int lifecycle_after_fork_in_child(struct thread **self)
     *self = registry_after_fork(*self);
     timers_reset(retired ? 0 : wanted_period_ns());
     *self = thread_enrol(*self, true);
-    const int error = retired ? -ECANCELED : start_collector(false);
+    agent.absent = true;
+    agent.role = retired ? ROLE_RETIRED : ROLE_SEEKING;
+}
+
+int lifecycle_start_in_child(void)
+{
+    /* A signal handler may have forked again, and started it, before the first fork returned. */
+    if (!agent.absent)
+        return 0;
+    const int error = agent.role == ROLE_RETIRED ? -ECANCELED : start_collector(false);
     if (error < 0)
         clear_up();
     return error;

@@ -9,7 +9,8 @@ bool lifecycle_depart(struct thread *self, enum departure departure);
 
 bool lifecycle_before_fork(bool confined);
 void lifecycle_after_fork_in_parent(void);
-int lifecycle_after_fork_in_child(struct thread **self);
+void lifecycle_after_fork_in_child(struct thread **self);
+int lifecycle_start_in_child(void);
 
 bool lifecycle_step_aside(void);
 int lifecycle_step_back(void);

@@ -145,6 +145,7 @@ EXPORT const struct agent_module pprofd_agent_module = {
     .before_fork = lifecycle_before_fork,
     .after_fork_in_parent = lifecycle_after_fork_in_parent,
     .after_fork_in_child = lifecycle_after_fork_in_child,
+    .start_in_child = lifecycle_start_in_child,
     .library_loaded = library_loaded,
     .before_unload = before_unload,
     .after_unload = after_unload,

@@ -4,7 +4,7 @@ lib_LTLIBRARIES += libpprofd.la
 libpprofd_la_SOURCES = \
 	collector/preload/confinement.c \
 	collector/preload/exec.c \
-	collector/preload/fork.c \
+	collector/preload/fork.c collector/preload/fork.h \
 	collector/preload/loader.c \
 	collector/preload/masks.c \
 	collector/preload/notifications.c \

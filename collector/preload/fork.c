@@ -1,75 +1,86 @@
-/* Forking. A child gets its own collector once the real call has returned, and not in an atfork
- * handler, where another library's allocator may still be locked. */
+/* Forking. Our locks are held only between our own atfork handlers, which are innermost since they
+ * are registered first. A child gets its collector later, once the real call has returned, because
+ * in a handler another library's allocator may still be locked. */
+#include "collector/preload/fork.h"
+
 #include "collector/preload/signals.h"
 #include "collector/preload/threads.h"
 
 #include <fcntl.h>
 
-struct preparation {
+static THREAD_LOCAL struct {
+    bool wrapped; /* one of the wrappers below is making this fork */
     bool prepared;
     struct shield shield;
-};
+} forking;
 
-static struct preparation before_fork(void)
+static void prepare(void)
 {
     QUIETLY;
-    struct preparation preparation = {0};
+    forking.prepared = false;
     if (!profiled())
-        return preparation;
+        return;
     /* The child must not inherit a profiler that is half started or half stopped. */
-    const bool entered = library_enter(&preparation.shield, SHORT_LOCK_WAIT_NS);
-    preparation.prepared = library.agent->before_fork(!entered);
-    if (entered && !preparation.prepared)
-        library_leave(&preparation.shield);
-    return preparation;
+    const bool entered = forking.wrapped && library_enter(&forking.shield, SHORT_LOCK_WAIT_NS);
+    forking.prepared = library.agent->before_fork(!entered);
+    if (entered && !forking.prepared)
+        library_leave(&forking.shield);
 }
 
-static void start_in_child(void)
+static void in_parent(void)
 {
-    library.pid = getpid();
-    library.thread_count = this_thread.counted;
-    threads_count_self();
-    const int error = library.agent->after_fork_in_child(&this_thread.slot);
-    if (error < 0)
-        library_stopped(NULL);
+    QUIETLY;
+    if (!forking.prepared)
+        return;
+    library.agent->after_fork_in_parent();
+    library_leave(&forking.shield);
 }
 
-/* The slot's timer is the parent's, and its number may come to mean one of the child's own. */
-static void go_without_in_child(void)
+static void in_child(void)
 {
-    library.running = false;
-    library.thread_count = this_thread.counted;
+    QUIETLY;
     library.pid = this_thread.confined ? library.pid : getpid();
+    library.thread_count = this_thread.counted;
+    if (forking.prepared) {
+        threads_count_self();
+        library.agent->after_fork_in_child(&this_thread.slot);
+        library_leave(&forking.shield);
+        return;
+    }
+    /* The slot's timer is the parent's, and its number may come to mean one of the child's own. */
+    library.running = false;
     this_thread.slot = NULL;
     lock_release_tried(&library.lock);
 }
 
-static pid_t after_fork(const struct preparation *preparation, pid_t result)
+void fork_watch(void)
+{
+    pthread_atfork(prepare, in_parent, in_child);
+}
+
+static pid_t after_fork(pid_t result)
 {
     QUIETLY;
-    if (!preparation->prepared) {
-        if (result == 0)
-            go_without_in_child();
+    struct shield shield;
+    forking.wrapped = false;
+    if (result != 0 || !library_enter(&shield, SHORT_LOCK_WAIT_NS))
         return result;
-    }
-    if (result == 0)
-        start_in_child();
-    else
-        library.agent->after_fork_in_parent();
-    library_leave(&preparation->shield);
+    if (library.agent->start_in_child() < 0)
+        library_stopped(NULL);
+    library_leave(&shield);
     return result;
 }
 
 EXPORT pid_t fork(void)
 {
-    const struct preparation preparation = before_fork();
-    return after_fork(&preparation, REAL(fork)());
+    forking.wrapped = true;
+    return after_fork(REAL(fork)());
 }
 
 EXPORT int forkpty(int *master, char *name, const struct termios *modes, const struct winsize *size)
 {
-    const struct preparation preparation = before_fork();
-    return after_fork(&preparation, REAL(forkpty)(master, name, modes, size));
+    forking.wrapped = true;
+    return after_fork(REAL(forkpty)(master, name, modes, size));
 }
 
 static int use_null_device(void)

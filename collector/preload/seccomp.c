@@ -72,7 +72,7 @@ void seccomp_before_filter(const struct sock_fprog *filter, bool all_threads)
         return;
     if (all_threads)
         stop_for_filter();
-    if (filter && signal_held && !this_thread.confined && !allows_signal_return(filter))
+    if (filter && signal_held && !this_thread.deaf && !allows_signal_return(filter))
         masks_deafen();
     this_thread.confined = true;
     library.any_confined = true;

@@ -2,6 +2,7 @@
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
 #include "collector/base/say.h"
+#include "collector/preload/fork.h"
 #include "collector/preload/signals.h"
 #include "collector/preload/threads.h"
 
@@ -217,6 +218,7 @@ __attribute__((constructor)) static void on_load(void)
     QUIETLY;
     real_find_early();
     find_modules();
+    fork_watch();
     threads_count_self();
     const char *const listen = secure_getenv("PPROFD_LISTEN");
     /* A failure is reported once, and not again by every descendant. */
