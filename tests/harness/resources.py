@@ -32,4 +32,4 @@ def mapping_count(pid):
 
 
 def timer_count(pid):
-    return Path(f"/proc/{pid}/timers").read_text().count("ID:")
+    return Path(f"/proc/{pid}/timers").read_text().count("signal:")
