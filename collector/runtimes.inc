@@ -7,6 +7,8 @@ libsample_la_SOURCES += \
 	collector/runtime/cpython.c collector/runtime/cpython.h \
 	collector/runtime/cpython_layouts.h collector/runtime/cpython_private.h \
 	collector/runtime/cpython_names.c \
+	collector/runtime/cpython_notes.c \
+	collector/runtime/cpython_text.c \
 	collector/runtime/cpython_threads.c \
 	collector/runtime/cpython_trace.c \
 	collector/runtime/frame_text.c collector/runtime/frame_text.h \

@@ -114,8 +114,19 @@ def test_freed_code_never_gets_another_s_name(start):
     for kind, other in [("even", "odd"), ("odd", "even")]:
         callees = {stack[stack.index(f"call_{kind}") + 1:][:1]
                    for stack in profile.stacks(f"call_{kind}")}
-        assert ("[unknown Python code]",) in callees
+        assert ("[unknown Python code]",) in callees, profile.describe()
         assert not any(name.startswith(other) for callee in callees for name in callee), callees
+
+
+def test_module_bodies_are_named_though_freed(start):
+    profile = gather(start("modules"), 200)
+    for kind, line in [("even", 100), ("odd", 101)]:
+        bodies = profile.select(f"call_{kind}", "<module>")
+        assert sum(sample.value for sample in bodies) > 0.8 * profile.total(f"call_{kind}")
+        for sample in bodies:
+            frame = [frame for frame in sample.frames if frame.name == "<module>"][-1]
+            assert frame.filename.startswith(f"{kind}/模块") and frame.line in (0, line)
+        assert any(frame.line == line for sample in bodies for frame in sample.frames)
 
 
 def test_forked_child(start):

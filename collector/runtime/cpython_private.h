@@ -11,7 +11,7 @@
 
 #include <stdatomic.h>
 
-enum { PYTHON_INDEX_BITS = 24 };
+enum { PYTHON_INDEX_BITS = 24, PYTHON_NOTE_WORDS = 40 };
 
 /* Never changed once it is published. */
 struct cpython {
@@ -29,6 +29,23 @@ struct cpython_code {
     uint64_t fingerprint; /* in the bits above the index */
 };
 
+/* What a frame was, for when its code has gone. */
+union cpython_note {
+    struct {
+        int line;
+        char name[76];
+        char file[240];
+    };
+    uint64_t words[PYTHON_NOTE_WORDS];
+};
+
+_Static_assert(sizeof(union cpython_note) == PYTHON_NOTE_WORDS * sizeof(uint64_t), "all is copied");
+
+static inline uint64_t cpython_index(const struct pprofd_frame *frame)
+{
+    return frame->detail % (1U << PYTHON_INDEX_BITS);
+}
+
 static inline uint64_t word_at(const uint64_t *words, size_t offset)
 {
     return words[offset / sizeof *words];
@@ -43,6 +60,17 @@ static inline uint32_t number_at(const uint64_t *words, size_t offset)
 /* False unless a live code object is there. */
 bool cpython_read_code(const struct cpython *python, struct pprofd_trace *reader, uint64_t address,
                        struct cpython_code *code);
+
+/* Writes UTF-8. Returns 0, 1 if it was cut short, or a negative errno. */
+int cpython_read_string(const struct cpython_layout *layout, struct pprofd_trace *reader,
+                        uint64_t address, char *text, size_t size);
+/* An instruction's line, or 0 if that much of the line table does not tell. */
+int cpython_read_line(const struct cpython_layout *layout, struct pprofd_trace *reader,
+                      const struct cpython_code *code, uint64_t index, size_t bytes_max);
+
+void cpython_note_add(const struct cpython_layout *layout, struct pprofd_trace *reader,
+                      const struct cpython_code *code, const struct pprofd_frame *frame);
+bool cpython_note_find(const struct pprofd_frame *frame, union cpython_note *note);
 
 /* The thread's innermost frame, or C frame; 0 if it runs no Python. False if that is not known. */
 bool cpython_find_top(const struct cpython *python, struct pprofd_trace *trace, uint64_t *top);

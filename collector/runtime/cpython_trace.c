@@ -8,6 +8,7 @@ enum {
     STEPS_MAX = 1 << 13, /* past the capacity, a walk goes on only to place its last frames */
     REFERENCE_TAG_MASK = 7,
     CODE_UNIT_BYTES = 2,
+    FILE_BYTES_HASHED = 256,
 };
 
 const struct cpython *_Atomic cpython_current;
@@ -16,6 +17,7 @@ struct python_walk {
     const struct cpython *python;
     struct pprofd_trace *trace;
     uint32_t steps;
+    bool entered; /* the last frame was one with which C entered the interpreter */
     bool overflowed;
     bool failed;
 };
@@ -26,6 +28,25 @@ static bool is_alive(uint64_t count)
     return (uint32_t)count != 0 && (uint16_t)(count >> 32) == 0;
 }
 
+/* For want of a version number. A new code object often gets the memory of the last, and its
+ * strings that of the last's, so their addresses do not tell the two apart. Modules all have one
+ * name. */
+static uint64_t hash_contents(const struct cpython_layout *layout, struct pprofd_trace *reader,
+                              const struct cpython_code *code)
+{
+    uint64_t hash = 0;
+    reader->read(reader, word_at(code->words, PYTHON_CODE_NAME) + PYTHON_STRING_HASH, &hash,
+                 sizeof hash);
+    char file[FILE_BYTES_HASHED];
+    if (number_at(code->words, PYTHON_CODE_FLAGS) & PYTHON_CODE_IS_FUNCTION ||
+        cpython_read_string(layout, reader, word_at(code->words, PYTHON_CODE_FILE), file,
+                            sizeof file) < 0)
+        return hash;
+    for (const char *next = file; *next; next++)
+        hash = hash_word(hash) + (uint8_t)*next;
+    return hash;
+}
+
 bool cpython_read_code(const struct cpython *python, struct pprofd_trace *reader, uint64_t address,
                        struct cpython_code *code)
 {
@@ -34,12 +55,8 @@ bool cpython_read_code(const struct cpython *python, struct pprofd_trace *reader
     if (reader->read(reader, address, code->words, layout->code.instructions) < 0 ||
         word_at(words, PYTHON_OBJECT_TYPE) != python->code_type || !is_alive(words[0]))
         return false;
-    /* A new code object often gets the memory of the last, and its strings that of the last's. */
-    uint64_t hash = layout->code.version ? number_at(words, layout->code.version) : 0;
-    if (!layout->code.version &&
-        reader->read(reader, word_at(words, PYTHON_CODE_NAME) + PYTHON_STRING_HASH, &hash,
-                     sizeof hash) < 0)
-        return false;
+    uint64_t hash = layout->code.version ? number_at(words, layout->code.version)
+                                         : hash_contents(layout, reader, code);
     hash = hash_word(hash) + number_at(words, layout->code.first_line);
     hash = hash_word(hash) + word_at(words, PYTHON_OBJECT_LENGTH);
     hash = hash_word(hash) + word_at(words, PYTHON_CODE_FILE);
@@ -72,11 +89,13 @@ static void add_frame(struct python_walk *walk, const uint64_t *frame, uint8_t o
     if (index < first || index >= (int64_t)word_at(code.words, PYTHON_OBJECT_LENGTH))
         return;
     walk->overflowed = trace->count == trace->capacity;
-    if (!walk->overflowed)
-        trace->frames[trace->count++] = (struct pprofd_frame){
-            address,
-            code.fingerprint | (uint64_t)MINIMUM(MAXIMUM(index, 0), (1 << PYTHON_INDEX_BITS) - 1),
-            NULL};
+    if (walk->overflowed)
+        return;
+    const uint64_t place = (uint64_t)MINIMUM(MAXIMUM(index, 0), (1 << PYTHON_INDEX_BITS) - 1);
+    struct pprofd_frame *const added = &trace->frames[trace->count++];
+    *added = (struct pprofd_frame){address, code.fingerprint | place, NULL};
+    if (!(number_at(code.words, PYTHON_CODE_FLAGS) & PYTHON_CODE_IS_FUNCTION))
+        cpython_note_add(layout, trace, &code, added);
 }
 
 static void place_frames(const struct python_walk *walk, uint64_t stack_address)
@@ -98,11 +117,12 @@ static bool walk_frames(struct python_walk *walk, uint64_t address, uint64_t end
                               ROUND_UP(layout->frame.owner + 1U, sizeof *frame)) < 0)
             return false;
         const uint8_t owner = (uint8_t)number_at(frame, layout->frame.owner);
-        if (owner < PYTHON_OWNED_BY_C)
-            add_frame(walk, frame, owner);
-        else
+        walk->entered = owner >= PYTHON_OWNED_BY_C;
+        if (walk->entered)
             place_frames(walk, address);
-        if (owner >= PYTHON_OWNED_BY_C && walk->overflowed)
+        else
+            add_frame(walk, frame, owner);
+        if (walk->entered && walk->overflowed)
             break;
         address = word_at(frame, layout->frame.previous);
     }
@@ -149,7 +169,7 @@ static enum pprofd_trace_result walk_from(const struct cpython *python, struct p
     trace->count = 0;
     if (python->layout->c_frame.previous)
         walk_c_frames(&walk, top);
-    else if (!walk_frames(&walk, top, 0))
+    else if (top != 0 && !(walk_frames(&walk, top, 0) && walk.entered))
         walk.failed = true;
     if (walk.overflowed)
         return PPROFD_TRACE_OVERFLOW;

@@ -71,6 +71,8 @@ static void compare_code(const struct cpython_layout *layout)
 {
     AT(PYTHON_OBJECT_TYPE, PyObject, ob_type);
     AT(PYTHON_OBJECT_LENGTH, PyVarObject, ob_size);
+    AT(PYTHON_CODE_FLAGS, PyCodeObject, co_flags);
+    SAME(PYTHON_CODE_IS_FUNCTION, CO_OPTIMIZED);
     AT(PYTHON_CODE_FILE, PyCodeObject, co_filename);
     AT(PYTHON_CODE_NAME, PyCodeObject, co_name);
     AT(PYTHON_CODE_QUALIFIED_NAME, PyCodeObject, co_qualname);

@@ -2,9 +2,11 @@
 
 import asyncio
 import ctypes
+import functools
 import gc
 import itertools
 import os
+import random
 import sys
 import threading
 import time
@@ -101,14 +103,27 @@ def call_odd(function):
     function()
 
 
+def uneven():
+    """An amount of work that cannot fall into step with the kernel's tick."""
+    return random.randrange(100000, 300000)
+
+
 def short_lived():
     """Each function's code is freed at once, and the next is likely to get its memory."""
     for number in itertools.count():
         kind, caller = [("even", call_even), ("odd", call_odd)][number % 2]
         scope = {}
-        exec(f"def {kind}_{number % 7}(): sum(range(200000))", scope)
+        exec(f"def {kind}_{number % 7}(): sum(range({uneven()}))", scope)
         caller(scope.popitem()[1])
         gc.collect(0)
+
+
+def modules():
+    """As in an import, each body runs once and is freed."""
+    for number in itertools.count():
+        kind, caller = [("even", call_even), ("odd", call_odd)][number % 2]
+        source = "\n" * (99 + number % 2) + f"sum(range({uneven()}))"
+        caller(functools.partial(exec, compile(source, f"{kind}/模块{number}.py", "exec"), {}))
 
 
 def forked():

@@ -1,0 +1,57 @@
+/* The body of a module or a class runs once and is freed, mostly before the collector could read
+ * its name. So the signal handler reads that one itself, and leaves a note. Nothing here calls the
+ * C library.
+ *
+ * A writer claims a slot by exchanging its key for BUSY, and then stores each word with release.
+ * A reader that sees any new word therefore sees that the key has changed. */
+#include "collector/runtime/cpython_private.h"
+
+enum { NOTES = 2048, BUSY = 2 /* keys are odd */, LINE_TABLE_BYTES_MAX = 16 << 10 };
+
+static struct slot {
+    _Atomic uint64_t key;
+    _Atomic uint64_t words[PYTHON_NOTE_WORDS];
+} slots[NOTES];
+
+static uint64_t key_of(const struct pprofd_frame *frame)
+{
+    return hash_word(hash_word(frame->id) ^ frame->detail) | 1;
+}
+
+static struct slot *slot_of(uint64_t key)
+{
+    return &slots[key / 2 % NOTES];
+}
+
+void cpython_note_add(const struct cpython_layout *layout, struct pprofd_trace *reader,
+                      const struct cpython_code *code, const struct pprofd_frame *frame)
+{
+    const uint64_t key = key_of(frame);
+    struct slot *const slot = slot_of(key);
+    uint64_t before = atomic_load_explicit(&slot->key, memory_order_relaxed);
+    union cpython_note note;
+    if (before == key || before == BUSY ||
+        cpython_read_string(layout, reader, word_at(code->words, PYTHON_CODE_QUALIFIED_NAME),
+                            note.name, sizeof note.name) != 0 ||
+        cpython_read_string(layout, reader, word_at(code->words, PYTHON_CODE_FILE), note.file,
+                            sizeof note.file) != 0)
+        return;
+    note.line = cpython_read_line(layout, reader, code, cpython_index(frame), LINE_TABLE_BYTES_MAX);
+    if (!atomic_compare_exchange_strong_explicit(&slot->key, &before, BUSY, memory_order_acquire,
+                                                 memory_order_relaxed))
+        return;
+    for (size_t i = 0; i < PYTHON_NOTE_WORDS; i++)
+        atomic_store_explicit(&slot->words[i], note.words[i], memory_order_release);
+    atomic_store_explicit(&slot->key, key, memory_order_release);
+}
+
+bool cpython_note_find(const struct pprofd_frame *frame, union cpython_note *note)
+{
+    const uint64_t key = key_of(frame);
+    const struct slot *const slot = slot_of(key);
+    if (atomic_load_explicit(&slot->key, memory_order_acquire) != key)
+        return false;
+    for (size_t i = 0; i < PYTHON_NOTE_WORDS; i++)
+        note->words[i] = atomic_load_explicit(&slot->words[i], memory_order_acquire);
+    return atomic_load_explicit(&slot->key, memory_order_relaxed) == key;
+}
