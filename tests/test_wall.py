@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from harness import NOBODY, build, go_pprof, wait_until
+from harness import NOBODY, build, go_pprof, needs_root, servers, wait_until
 
 BUILDS = {
     "gcc": ("gcc", "-fomit-frame-pointer"),
@@ -74,6 +74,16 @@ def test_each_thread_gets_its_time_under_its_function(launch, toolchain):
     assert host.popen.poll() is None and "FAIL" not in host.stderr, "a system call was interrupted"
 
 
+def test_code_with_frame_pointers_and_no_tables(launch):
+    program = build("waiters.c", "-g0", "-fno-omit-frame-pointer", "-fno-optimize-sibling-calls",
+                    "-fno-asynchronous-unwind-tables")
+    host = launch.run(program, "reads", "locks")
+    start(host, ["reads", "locks"])
+    profile = host.profile("wall", seconds=0.5)
+    for name in ("reads", "locks"):
+        assert window_share(profile, "waiter_thread", name) > 0.95, profile.describe()
+
+
 @pytest.mark.parametrize("flags", [[], ["--history", 0]])
 def test_one_threads_time_is_divided_as_it_measures_it(launch, flags):
     host = waiters(launch, "alternates", flags=flags)
@@ -115,7 +125,8 @@ def test_thread_that_comes_and_goes_gets_its_lifetime(launch):
     request = host.begin("wall", seconds=2)
     lived_us = sum(host.order("brief 300") for _ in range(3))
     profile = request.profile()
-    assert profile.total("brief_wait") == pytest.approx(lived_us * 1000, rel=0.1), profile.describe()
+    assert profile.total("brief_wait") == pytest.approx(lived_us * 1000, rel=0.1), (
+        profile.describe())
 
 
 def test_children_are_covered(launch):
@@ -149,3 +160,12 @@ def test_go_tool_pprof_can_focus_on_a_state(launch):
     start(host, ["reads", "polls"])
     top = go_pprof("-top", "-tagfocus=state=poll", host.url("wall?seconds=1")).stdout
     assert " polls" in top and " reads" not in top
+
+
+@needs_root
+def test_memcached_after_setuid(launch):
+    host = servers.memcached(launch).host
+    wait_until(lambda: "signal=1" in str(host.profile("threads").comments), "it to change user")
+    profile = host.profile("wall", seconds=1, signal=1)
+    assert profile.share("event_base_loop", "epoll_wait") > 0.3, profile.describe()
+    assert profile.share(where=lambda sample: sample.whole) > 0.9, profile.describe()

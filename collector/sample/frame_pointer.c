@@ -84,7 +84,8 @@ static enum evidence judge(struct search *search, uint64_t record)
         return NO_RECORD;
     if (target != 0 && target == search->function)
         return CONCLUSIVE;
-    if (target != 0 && read_code(&search->at, target, code, sizeof code) && !arch_is_stub(code))
+    if (target != 0 && search->function != 0 && read_code(&search->at, target, code, sizeof code) &&
+        !arch_is_stub(code))
         return in_place ? IN_PLACE_CALLS_ELSEWHERE : CALLS_ELSEWHERE;
     return in_place ? CONCLUSIVE : CALLS_UNKNOWN;
 }
@@ -119,6 +120,9 @@ static uint64_t find_record(struct search *search)
             best = evidence;
             found = record;
         }
+        /* With no function to look for, nothing further up can be better. */
+        if (found != 0 && search->function == 0)
+            break;
     }
     return found;
 }

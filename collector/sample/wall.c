@@ -278,11 +278,13 @@ int64_t wall_tick(struct collection *collection, const struct demand *demand)
     }
     const int64_t now_ns = monotonic_ns();
     const bool begins = wall.period_ns == 0;
-    wall.period_ns = SECOND_NS / demand->hz[PROFILE_WALL];
+    const int64_t period_ns = SECOND_NS / demand->hz[PROFILE_WALL];
+    if (period_ns < wall.period_ns)
+        wall.next_round_ns = now_ns;
+    wall.period_ns = period_ns;
     wall.may_signal = demand->signal;
     if (begins)
         begin(now_ns);
-    wall.next_round_ns = MINIMUM(wall.next_round_ns, now_ns + ROUND_GAP_NS_MAX);
     if (now_ns >= wall.next_round_ns)
         do_round(collection, now_ns);
     return wall.next_round_ns;
