@@ -1,7 +1,7 @@
+/* Runs in signal handlers: nothing here calls the C library. */
 #include "collector/sample/ask.h"
 
 #include "collector/base/raw_syscall.h"
-#include "collector/sample/timers.h"
 
 #include <errno.h>
 
@@ -45,9 +45,9 @@ void ask_end(int *timer)
     *timer = NO_TIMER;
 }
 
-bool ask_has_room(void)
+bool ask_has_room(int spare_timers)
 {
-    return open_count < MAXIMUM(timers_spare(), (int)ALWAYS_ALLOWED);
+    return open_count < MAXIMUM(spare_timers, (int)ALWAYS_ALLOWED);
 }
 
 void ask_after_fork(void)

@@ -17,5 +17,5 @@ int ask_begin(struct thread *thread, pid_t tid, enum signal_purpose purpose, enu
 /* Deletes the timer, if there is one, and sets it to NO_TIMER. */
 void ask_end(int *timer);
 /* Whether the user's quota of signals has room for the collector to ask for one more stack. */
-bool ask_has_room(void);
+bool ask_has_room(int spare_timers);
 void ask_after_fork(void);

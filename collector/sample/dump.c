@@ -6,6 +6,7 @@
 #include "collector/sample/ask.h"
 #include "collector/sample/drain.h"
 #include "collector/sample/look.h"
+#include "collector/sample/timers.h"
 #include "collector/sample/wall.h"
 
 #include <string.h>
@@ -67,7 +68,7 @@ static void look(struct collection *collection, struct entry *entry, bool may_si
     entry->done = entry->sight != SIGHT_AWAKE && !(hidden && may_signal);
     if (entry->done || hidden)
         ask_end(&entry->timer);
-    if (entry->done || entry->timer != NO_TIMER || !ask_has_room())
+    if (entry->done || entry->timer != NO_TIMER || !ask_has_room(timers_spare()))
         return;
     const int timer =
         ask_begin(entry->thread, entry->tid, SIGNAL_STACK, hidden ? AT_ONCE : WHEN_RUNNING);

@@ -7,7 +7,8 @@
  *   FROZEN -> LAPSED            by the handler, when no thaw came
  *
  * Each step is a sequentially consistent exchange, so only one side wins a race, and the registers
- * are published with FROZEN. Of the C library this uses only clock_gettime. */
+ * are published with FROZEN. Runs in signal handlers: of the C library it uses only clock_gettime.
+ */
 #include "collector/sample/freeze.h"
 
 #include "collector/base/clock.h"

@@ -6,6 +6,7 @@
 #include "collector/sample/account.h"
 #include "collector/sample/ask.h"
 #include "collector/sample/look.h"
+#include "collector/sample/timers.h"
 
 #include <string.h>
 
@@ -143,8 +144,9 @@ static bool observe(struct collection *collection, struct thread *thread, struct
     ask_end(&account->timer);
     wall.any_hidden |= sight == SIGHT_HIDDEN;
     if (sight == SIGHT_HIDDEN && wall.may_signal) {
-        const int timer =
-            ask_has_room() ? ask_begin(thread, account->tid, SIGNAL_STACK, AT_ONCE) : -1;
+        const int timer = ask_has_room(timers_spare())
+                              ? ask_begin(thread, account->tid, SIGNAL_STACK, AT_ONCE)
+                              : -1;
         account->timer = MAXIMUM(timer, (int)NO_TIMER);
     }
     if (sight == SIGHT_ASLEEP || (sight == SIGHT_HIDDEN && account->timer == NO_TIMER))
