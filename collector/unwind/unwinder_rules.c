@@ -64,6 +64,8 @@ bool unwinder_read(struct unwinder *unwinder, const struct placement *placement,
     return true;
 }
 
+enum { FUNCTION_ALIGNMENT = 16, NEIGHBOURHOOD_BYTES = 4096, SETTLED_COLD_SAMPLES = 32 };
+
 struct table_source {
     struct unwinder *unwinder;
     const struct placement *placement;
@@ -145,6 +147,22 @@ static struct rule rule_without_table(struct table_source *source, bool interrup
     return rule;
 }
 
+/* Functions that are linked side by side tend to run together, so a process that has shown that it
+ * will go on being sampled learns them together. */
+static void learn_neighbours(struct unwinder *unwinder, const struct placement *placement,
+                             uint64_t address)
+{
+    if (placement->gone || unwinder->counters->values[COUNTER_SAMPLES_COLD] < SETTLED_COLD_SAMPLES)
+        return;
+    const uint64_t first = address / NEIGHBOURHOOD_BYTES * NEIGHBOURHOOD_BYTES;
+    const uint64_t limit = MINIMUM(first + NEIGHBOURHOOD_BYTES, placement->limit);
+    struct table_source source = {.unwinder = unwinder, .placement = placement};
+    for (uint64_t at = MAXIMUM(first, placement->start); at < limit; at += FUNCTION_ALIGNMENT)
+        if (rule_cache_find(unwinder->space.cache, at)->kind == RULE_UNKNOWN &&
+            learn(&source, at) == -EINVAL)
+            return;
+}
+
 struct rule unwinder_rule(struct unwinder *unwinder, const struct placement *placement,
                           uint64_t address, bool interrupted)
 {
@@ -161,10 +179,12 @@ struct rule unwinder_rule(struct unwinder *unwinder, const struct placement *pla
     if (!interrupted && unwinder_read(unwinder, placement, address + 1, code, sizeof code) &&
         arch_is_signal_return(code))
         source.rule = (struct rule){.kind = RULE_SIGNAL};
-    else if (source.rule.kind == RULE_UNKNOWN && learn(&source, address) == -ENOENT)
+    else if (source.rule.kind != RULE_UNKNOWN)
+        return source.rule;
+    else if (learn(&source, address) == -ENOENT)
         source.rule = rule_without_table(&source, interrupted);
     else
-        return source.rule;
+        learn_neighbours(unwinder, placement, address);
     teach(&source, address, address + 1, &source.rule);
     return source.rule;
 }
