@@ -174,6 +174,17 @@ def test_short_copy_is_truncated(launch, order, caller):
     assert {stack[:3] for stack in short} == {("[truncated]", caller, "work")}
 
 
+def test_generated_code_of_another_user(launch):
+    target = start(launch, user=NOBODY)
+    profiler = attach(launch, target.pid, *FAST)
+    try:
+        target.order("generated 500")
+        profile = profiler.profile(**{"from": "-1m"})
+    finally:
+        Path(f"/tmp/perf-{target.pid}.map").unlink()
+    assert profile.share("generated loop") > 0.8, profile.describe()
+
+
 def test_short_threads_are_accounted_for(launch):
     target = start(launch)
     profiler = attach(launch, target.pid, "--hz", 50)

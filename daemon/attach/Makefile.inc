@@ -2,6 +2,7 @@ privateexec_PROGRAMS += pprofd-attach
 pprofd_attach_SOURCES = \
 	daemon/attach/events.c daemon/attach/events.h \
 	daemon/attach/glance.c daemon/attach/glance.h \
+	daemon/attach/jit_names.c daemon/attach/jit_names.h \
 	daemon/attach/ledger.c daemon/attach/ledger.h \
 	daemon/attach/main.c \
 	daemon/attach/recording.c daemon/attach/recording.h \

@@ -91,6 +91,7 @@ int attach_record(struct session *session, const struct web_module *module,
     int error = fd < 0 ? fd : service->begin(service->context, &query, &request, why);
     if (error < 0)
         return error;
+    session_catch_signals();
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
     error = gather(session, request, &snapshot);
     service->end(service->context, request);

@@ -54,27 +54,15 @@ static void gather(struct sampler *sampler, struct answers answers)
     }
 }
 
-/* The id that a thread has in its own pid namespace, which is what a mutex holds. */
-static pid_t read_inner_id(struct target *target, pid_t tid)
-{
-    struct buffer *const text = &target->collection.text;
-    const struct task task = target_task(target, tid);
-    const char *ids = proc_read(task.proc, text, "%d/task/%d/status", task.pid, tid) == 0
-                          ? proc_field(text->data, "NSpid")
-                          : NULL;
-    for (char *end; ids && *ids != '\n' && *ids != '\0'; ids = end == ids ? NULL : end)
-        tid = (pid_t)strtol(ids, &end, 10);
-    return tid;
-}
-
+/* A mutex holds its owner's id in the process's own pid namespace. */
 static void translate_owners(struct target *target, struct answers answers)
 {
     const pid_t pid = target->collection.pid;
-    if (read_inner_id(target, pid) == pid)
+    if (target_read_inner_id(target, pid) == pid)
         return;
     CLEANUP(free_pointer) pid_t *inner = calloc(answers.count, sizeof *inner);
     for (size_t i = 0; inner && i < answers.count; i++)
-        inner[i] = read_inner_id(target, answers.each[i].follower->tid);
+        inner[i] = target_read_inner_id(target, answers.each[i].follower->tid);
     for (struct answer *answer = answers.each; answer < answers.each + answers.count; answer++) {
         const pid_t owner = answer->mutex.owner;
         answer->mutex.owner = 0;

@@ -1,5 +1,7 @@
 #include "daemon/attach/roster.h"
 
+#include "collector/base/clock.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -39,6 +41,7 @@ struct follower *roster_enter(struct roster *roster, pid_t tid)
     memmove(slot + 1, slot, later * sizeof(void *));
     *slot = follower;
     follower->tid = follower->account.tid = tid;
+    follower->started_ns = roster->listed_ns;
     target_read_name(roster->target, tid, follower->name);
     return follower;
 }
@@ -54,6 +57,7 @@ void roster_retire(struct roster *roster, struct follower *follower, int64_t tim
     account_close(account);
     account_set_running(account, NULL, 0);
     memset(follower->event_ids, 0, (size_t)roster->cpu_count * sizeof(uint64_t));
+    follower->started_ns = MAXIMUM(follower->started_ns, time_ns);
     follower->ended = true;
 }
 
@@ -87,5 +91,6 @@ void roster_list(struct roster *roster)
     }
     for (size_t i = 0; i < count; i++)
         roster_enter(roster, ((const pid_t *)ids.data)[i]);
+    roster->listed_ns = monotonic_ns();
     collection->counters.values[GAUGE_THREADS] = count;
 }

@@ -9,7 +9,7 @@ struct follower {
     char name[THREAD_NAME_MAX];
     bool ended;              /* it stays until the next listing, for the sake of late samples */
     bool considered;         /* for events of its own */
-    int64_t started_ns;      /* 0 if its start was not seen */
+    int64_t started_ns;      /* no wall time before this is owed to it */
     struct task_times times; /* at the last look */
     int64_t system_ns;       /* when its account was last settled */
     struct account account;  /* whose `running` is its latest CPU sample, even while closed */
@@ -20,6 +20,7 @@ struct roster {
     struct target *target;
     int cpu_count;
     struct buffer followers; /* struct follower *, in order of id */
+    int64_t listed_ns;
 };
 
 static inline size_t roster_count(const struct roster *roster)

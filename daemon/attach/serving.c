@@ -61,6 +61,7 @@ int attach_serve(struct session *session, const struct web_module *module,
     struct reason unused;
     if (!settings->name[0] && settings_set(settings, "name", target->name, &unused) < 0)
         (void)snprintf(settings->name, sizeof settings->name, "%d", target->collection.pid);
+    session_catch_signals();
     int error = settings_read_token(settings, token, why);
     CLEANUP(close_fd) int listener = error < 0 ? error : settings_listen(settings, why);
     if (listener < 0)

@@ -43,6 +43,11 @@ static void read_counters(struct counters *counters)
     counters->values[GAUGE_HZ] = (uint64_t)the_session.sampler.hz;
 }
 
+static void finish_snapshot(struct snapshot *snapshot)
+{
+    jit_names_apply(&the_session.jit_names, snapshot);
+}
+
 /* CPU samples are also the stacks of the threads that are awake. */
 static void set_rate(struct session *session, const struct demand *demand, int hz_min)
 {
@@ -68,6 +73,7 @@ static void flush_due_requests(struct session *session, const struct demand *dem
         if (session->failed_hz)
             add_note(kind, "%s", session->failure.text);
     }
+    jit_names_follow(&session->jit_names, &session->target);
     session->requests.main_module = session->target.main_module;
     requests_end_flush(&session->requests);
 }
@@ -82,8 +88,10 @@ static int64_t work(struct session *session)
     if (now_ns >= session->next_routine_ns) {
         session->next_routine_ns = now_ns + ROUTINE_NS;
         sampler_settle(&session->sampler);
-        if (session->sampler.hz > 0)
+        if (session->sampler.hz > 0) {
             roster_list(&session->roster);
+            jit_names_follow(&session->jit_names, &session->target);
+        }
         store_maintain(&session->requests.store, now_ns);
     }
     const int64_t round_ns = rounds_tick(&session->rounds, demand.hz[PROFILE_WALL]);
@@ -126,14 +134,25 @@ static int watch(const struct session *session, int fd, uint32_t events, enum se
     return epoll_ctl(session->sampler.epoll_fd, EPOLL_CTL_ADD, fd, &event);
 }
 
-static int open_loop(struct session *session)
+static sigset_t ending_signals(void)
 {
     sigset_t endings;
     sigemptyset(&endings);
     sigaddset(&endings, SIGINT);
     sigaddset(&endings, SIGTERM);
+    return endings;
+}
+
+void session_catch_signals(void)
+{
+    const sigset_t endings = ending_signals();
     sigprocmask(SIG_BLOCK, &endings, NULL);
     (void)signal(SIGPIPE, SIG_IGN);
+}
+
+static int open_loop(struct session *session)
+{
+    const sigset_t endings = ending_signals();
     const int error = requests_open(&session->requests);
     if (error < 0)
         return error;
@@ -154,7 +173,8 @@ struct session *session_open(const struct settings *settings, pid_t pid, struct 
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
     session->target.collection.settings = settings;
     session->target.collection.sink = (struct sink){add_sample, add_note};
-    session->roster = (struct roster){&session->target, (int)sysconf(_SC_NPROCESSORS_CONF), {0}};
+    session->roster = (struct roster){.target = &session->target,
+                                      .cpu_count = (int)sysconf(_SC_NPROCESSORS_CONF)};
     session->sampler.target = &session->target;
     session->sampler.roster = &session->roster;
     session->rounds.sampler = &session->sampler;
@@ -162,6 +182,7 @@ struct session *session_open(const struct settings *settings, pid_t pid, struct 
     session->requests.settings = settings;
     session->requests.modules = &session->target.modules;
     session->requests.read_counters = read_counters;
+    session->requests.finish_snapshot = finish_snapshot;
     session->requests.service.kinds =
         1U << PROFILE_CPU | 1U << PROFILE_WALL | 1U << PROFILE_THREADS;
     if (target_open(&session->target, pid, why) < 0)

@@ -42,15 +42,6 @@ static struct stack_copy remake_popped(struct unwinder *unwinder, const struct r
     return (struct stack_copy){values[REGISTER_SP] - POPPED_BYTES, POPPED_BYTES, popped, false};
 }
 
-/* The kernel also stops copying at a page that is not in memory, as in a large unused buffer. */
-static bool goes_on(const struct target *target, const struct stack_copy *copy)
-{
-    char byte;
-    const uint64_t end = copy->start + copy->size;
-    return process_read(target->collection.unwinder.space.pid, end, &byte, 1) > 0 ||
-           target_has_ended(target) || !target_is_readable(target);
-}
-
 uint32_t stack_unwind_sample(struct target *target, const struct ring_record *record,
                              frame_t frames[STACK_FRAMES_MAX + 1])
 {
@@ -73,12 +64,12 @@ uint32_t stack_unwind_sample(struct target *target, const struct ring_record *re
     stack.copies[1] = remake_popped(unwinder, &stack, popped);
     stack.cursor.root = target->main_root - sp <= size ? target->main_root : 0;
 
-    const struct counters before = *unwinder->counters;
+    /* A copy also ends at a page that is not in memory, and at the top of an alternate stack. */
     const uint32_t count = unwinder_finish(unwinder, &stack, frames);
-    if (frames[count - 1] != frame_marker(MARKER_UNREADABLE_STACK) || stack.copies[0].cut ||
-        !goes_on(target, &stack.copies[0]))
-        return count;
-    *unwinder->counters = before;
-    stack.copies[0].cut = true;
-    return unwinder_finish(unwinder, &stack, frames);
+    if (frames[count - 1] == frame_marker(MARKER_UNREADABLE_STACK)) {
+        frames[count - 1] = frame_marker(MARKER_TRUNCATED);
+        unwinder->counters->values[COUNTER_UNREADABLE_STACK]--;
+        unwinder->counters->values[COUNTER_STACKS_TRUNCATED]++;
+    }
+    return count;
 }

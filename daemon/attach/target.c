@@ -35,6 +35,18 @@ uint64_t target_read_stat(struct target *target, pid_t tid, int field)
     return at ? strtoull(at, NULL, 10) : 0;
 }
 
+pid_t target_read_inner_id(struct target *target, pid_t tid)
+{
+    struct buffer *const text = &target->collection.text;
+    const struct task task = target_task(target, tid);
+    const char *ids = proc_read(task.proc, text, "%d/task/%d/status", task.pid, tid) == 0
+                          ? proc_field(text->data, "NSpid")
+                          : NULL;
+    for (char *end; ids && *ids != '\n' && *ids != '\0'; ids = end == ids ? NULL : end)
+        tid = (pid_t)strtol(ids, &end, 10);
+    return tid;
+}
+
 bool target_has_ended(const struct target *target)
 {
     return poll(&(struct pollfd){.fd = target->pidfd, .events = POLLIN}, 1, 0) > 0;

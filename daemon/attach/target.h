@@ -32,5 +32,7 @@ static inline struct task target_task(const struct target *target, pid_t tid)
 void target_read_name(struct target *target, pid_t tid, char name[THREAD_NAME_MAX]);
 /* A numeric field of a thread's stat file, numbered as in proc(5); 0 if it cannot be read. */
 uint64_t target_read_stat(struct target *target, pid_t tid, int field);
+/* The id that a thread has in its own pid namespace. */
+pid_t target_read_inner_id(struct target *target, pid_t tid);
 /* Says what to do when the kernel will not let us examine it. */
 int target_explain_refusal(const struct target *target, struct reason *why);

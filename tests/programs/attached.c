@@ -126,6 +126,31 @@ static long in_library(long rounds)
 }
 #endif
 
+/* Runs a copy of this in anonymous memory, which a perf map names. */
+NOINLINE __attribute__((section("copied"))) static void count_down(long count)
+{
+    while (count-- > 0)
+        __asm__ volatile("");
+}
+
+static long in_generated_code(long millions)
+{
+    extern const char code_start[] __asm__("__start_copied"), code_end[] __asm__("__stop_copied");
+    const size_t size = (size_t)(code_end - code_start);
+    char *const code =
+        mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char path[64];
+    snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
+    const int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0644);
+    CHECK(code != MAP_FAILED && fd >= 0, "%m");
+    count_down(1);
+    memcpy(code, code_start, size);
+    __builtin___clear_cache(code, code + size);
+    dprintf(fd, "%lx %zx generated loop\n", (uintptr_t)code, size);
+    ((void (*)(long))code)(millions * 1000000);
+    return close(fd);
+}
+
 static long become_next(NO_ARGUMENT)
 {
     report_done(0);
@@ -154,6 +179,7 @@ static const struct command commands[] = {
 #ifndef STATIC
     {"library", in_library},
 #endif
+    {"generated", in_generated_code},
     {"exec", become_next},
     {"orphan", end_main_thread},
     {"quit", quit},
