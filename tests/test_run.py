@@ -211,6 +211,7 @@ def test_help_manual_and_docs_name_every_flag():
 @pytest.mark.parametrize("words, offered", [
     ("s", "serve"),
     ("run --hi", "--history"),
+    ("attach --o", "--output"),
     ("serve --to", "--token-file"),
     ("run --listen d", "daemon"),
     ("run --heap redis-benchm", "redis-benchmark"),

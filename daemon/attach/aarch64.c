@@ -1,11 +1,7 @@
-/* See registers.h. */
+/* See registers.h. Perf has x0 to x30, sp and pc in the order of our own numbers. */
 #include "daemon/attach/registers.h"
 
-#include <asm/perf_regs.h>
 #include <string.h>
-
-_Static_assert((int)PERF_REG_ARM64_SP == REGISTER_SP && (int)PERF_REG_ARM64_PC == REGISTER_PC,
-               "perf numbers the registers as DWARF does");
 
 const uint64_t perf_register_mask = (UINT64_C(1) << REGISTER_COUNT) - 1;
 

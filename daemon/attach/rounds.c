@@ -137,8 +137,9 @@ int64_t rounds_tick(struct rounds *rounds, int hz)
     if (gap_ns > 2 * rounds->period_ns)
         rounds->slowed_gap_ns = MAXIMUM(rounds->slowed_gap_ns, gap_ns);
     /* The gaps vary, so that no loop of the target's can keep step with them. */
-    return rounds->next_round_ns = now_ns + gap_ns * 3 / 4 +
-                                   (int64_t)(hash_word((uint64_t)now_ns) % (uint64_t)(gap_ns / 2));
+    return rounds->next_round_ns =
+               now_ns + gap_ns * 3 / 4 +
+               (int64_t)(hash_word((uint64_t)now_ns) % (uint64_t)(gap_ns / 2 + 1));
 }
 
 void rounds_flush(struct rounds *rounds)
