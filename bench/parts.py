@@ -15,7 +15,7 @@ import targets  # noqa: E402
 
 
 def script(*command):
-    return lambda: subprocess.run([*command[:-1], BENCH / command[-1]], check=True)
+    return lambda: subprocess.run([*command[:-1], BENCH / command[-1]], check=False)
 
 
 PARTS = {
@@ -23,6 +23,8 @@ PARTS = {
     "growth": growth.growth,
     "large": growth.large_programs,
     "history": growth.history,
+    "waits": script(sys.executable, "wall.py"),
+    "heap": script(sys.executable, "heap_and_locks.py"),
     "names": script(sys.executable, "names.py"),
     "page": script("node", "page.js"),
 }

@@ -10,6 +10,7 @@ agent_la_SOURCES = \
 	collector/agent/agent_module.h \
 	collector/agent/collector.c collector/agent/collector.h \
 	collector/agent/family_key.c collector/agent/family_key.h \
+	collector/agent/intake.c collector/agent/intake.h \
 	collector/agent/leader.c collector/agent/leader.h \
 	collector/agent/lifecycle.c collector/agent/lifecycle.h \
 	collector/agent/member.c collector/agent/member.h \

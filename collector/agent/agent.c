@@ -9,22 +9,9 @@
 
 struct agent agent;
 
-extern const struct source wall_source __attribute__((weak));
-extern const struct source threadcreate_source __attribute__((weak));
-extern const struct source heap_source __attribute__((weak));
-extern const struct source locks_source __attribute__((weak));
-extern const struct source runtimes_source __attribute__((weak));
-
-const struct source *agent_sources[8];
-
-__attribute__((constructor)) static void list_sources(void)
-{
-    const struct source *const all[] = {&cpu_source,  &wall_source,  &threadcreate_source,
-                                        &heap_source, &locks_source, &runtimes_source};
-    for (size_t i = 0, count = 0; i < COUNT_OF(all); i++)
-        if (all[i])
-            agent_sources[count++] = all[i];
-}
+const struct source *const agent_sources[] = {&cpu_source,  &wall_source,  &threadcreate_source,
+                                              &heap_source, &locks_source, &runtimes_source,
+                                              NULL};
 
 void agent_kinds(struct profile_service *service)
 {
@@ -43,6 +30,8 @@ int agent_watch(int fd, int operation, uint32_t events, uint32_t about)
 
 void agent_say(const char *text)
 {
+    if (proc_may_be_filtered(agent.collection.unwinder.space.proc))
+        return;
     CLEANUP(close_fd) const int process = (int)RAW_SYSCALL(SYS_pidfd_open, getpid());
     CLEANUP(close_fd) const int fd = (int)RAW_SYSCALL(SYS_pidfd_getfd, process, STDERR_FILENO);
     struct stat status;

@@ -67,7 +67,7 @@ struct agent {
 extern struct agent agent;
 
 /* The sources of samples, ended by null, and the kinds of profile that they give. */
-extern const struct source *agent_sources[];
+extern const struct source *const agent_sources[];
 void agent_kinds(struct profile_service *service);
 
 int agent_watch(int fd, int operation, uint32_t events, uint32_t about);

@@ -1,25 +1,20 @@
 #include "collector/agent/members.h"
 
 #include "collector/agent/agent.h"
-#include "collector/base/clock.h"
+#include "collector/agent/intake.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
-#include <sys/sysinfo.h>
 
 enum {
-    STRANGERS_MAX = 64,                  /* connections that have not yet said hello */
-    MESSAGES_PER_TURN = 32,              /* so that no member crowds out the others */
-    MODULES_ADDED_MAX = MODULES_MAX / 4, /* by one member */
+    STRANGERS_MAX = 64,     /* connections that have not yet said hello */
+    MESSAGES_PER_TURN = 32, /* so that no member crowds out the others */
     NOTES_PER_FLUSH = 4,
     SPARE_FDS = 24, /* left for scrapers and files */
 };
 
 #define HELLO_WAIT_NS (5 * SECOND_NS)
-/* A member may have samples from before it joined, and from no longer before than this. */
-#define BACKLOG_NS (60 * SECOND_NS)
 
 struct member {
     bool connected;
@@ -28,15 +23,11 @@ struct member {
     bool offered;
     bool overdue; /* it missed a flush, and is not waited for until it answers */
     int fd;
-    struct ucred peer;
-    int64_t connected_ns;
-    int64_t cpu_ns;
-    uint32_t modules_added;
+    struct intake intake;
     uint32_t notes;
     uint32_t asked_round;
     uint32_t flushed_round;
     struct counters gauges;
-    struct buffer modules; /* uint16_t: our number for each of its numbers */
 };
 
 static struct {
@@ -47,7 +38,6 @@ static struct {
     struct member *heir;
     bool lead_taken;
     int64_t turned_away_ns;
-    int processors;
     struct message message;
 } members = {.listener = -1};
 
@@ -60,7 +50,6 @@ int members_open(int listener)
     members.table = pages_allocate(MEMBERS_MAX * sizeof *members.table);
     if (!members.table)
         return -ENOMEM;
-    members.processors = get_nprocs_conf();
     /* Listening again makes members see our credentials, and not our predecessor's. */
     listen(listener, SOMAXCONN);
     return agent_watch(listener, EPOLL_CTL_ADD, EPOLLIN | EPOLLET, EVENT_FAMILY);
@@ -73,9 +62,7 @@ int members_listener(void)
 
 static void forget(struct member *member)
 {
-    for (size_t i = 0; i < BUFFER_COUNT(&member->modules, uint16_t); i++)
-        modules_release(&agent.modules, ((const uint16_t *)member->modules.data)[i]);
-    buffer_free(&member->modules);
+    intake_close(&member->intake);
     if (members.heir == member)
         members.heir = NULL;
     *member = (struct member){0};
@@ -83,7 +70,6 @@ static void forget(struct member *member)
 
 static void drop(struct member *member)
 {
-    agent.requests.store.has_garbage |= member->modules.size > 0;
     close(member->fd);
     forget(member);
     while (members.limit > 0 && !members.table[members.limit - 1].connected)
@@ -96,7 +82,7 @@ static void refuse(struct member *member)
     if (member->admitted)
         agent.collection.sink.note(PROFILE_CPU,
                                    "process %d was dropped: it broke the family's protocol",
-                                   member->peer.pid);
+                                   member->intake.peer.pid);
     drop(member);
 }
 
@@ -143,80 +129,11 @@ static bool admit(struct member *member, const struct message *hello)
         return false;
     /* After exec, the same process comes again. Its former self's last words come first. */
     FOR_EACH_MEMBER (other)
-        if (other->admitted && other->peer.pid == member->peer.pid)
+        if (other->admitted && other->intake.peer.pid == member->intake.peer.pid)
             members_read((uint32_t)(other - members.table));
     member->admitted = true;
     agent.collection.counters.values[COUNTER_MEMBERS_JOINED]++;
     send_demand(member);
-    return true;
-}
-
-/* A file is known by what it is, not by what the member says of it; and with no file, a member can
- * name a module that we have, but cannot alter it. */
-static bool take_module(struct member *member, const struct message *message, int *fd)
-{
-    struct file_identity identity = message->module.identity, real;
-    if (*fd >= 0 && !file_identity_read(*fd, &real))
-        return false;
-    if (*fd >= 0 && identity.inode != 0 && memcmp(&real, &identity, sizeof real) != 0)
-        identity = (struct file_identity){0};
-    /* A copy of a module, which we cannot check, serves only processes of the user that sent it. */
-    if (identity.inode == 0)
-        identity.device = member->peer.uid == geteuid() ? 0 : (uint64_t)member->peer.uid + 1;
-
-    const size_t number = message->module.number, known = BUFFER_COUNT(&member->modules, uint16_t);
-    if (number >= known &&
-        !buffer_extend(&member->modules, (number + 1 - known) * sizeof(uint16_t)))
-        return false;
-    uint16_t *const ours = (uint16_t *)member->modules.data + number;
-    modules_release(&agent.modules, *ours);
-    const uint32_t before = agent.modules.count;
-    *ours = member->modules_added < MODULES_ADDED_MAX
-                ? (uint16_t)modules_acquire(&agent.modules, &message->module.info, &identity,
-                                            take_fd(fd))
-                : 0;
-    member->modules_added += agent.modules.count - before;
-    return true;
-}
-
-static uint32_t translate(const struct member *member, const struct sample *sample, frame_t *frames)
-{
-    for (uint32_t i = 0; i < sample->frame_count; i++) {
-        const uint32_t theirs = frame_module(sample->frames[i]);
-        frames[i] = sample->frames[i];
-        if (theirs < FRAME_FIRST_MODULE)
-            continue;
-        const uint32_t ours = theirs < BUFFER_COUNT(&member->modules, uint16_t)
-                                  ? ((const uint16_t *)member->modules.data)[theirs]
-                                  : 0;
-        if (ours == 0) {
-            frames[i] = frame_marker(MARKER_UNKNOWN_CODE);
-            return i + 1;
-        }
-        frames[i] = frame_make(ours, frame_offset(frames[i]));
-    }
-    return sample->frame_count;
-}
-
-static bool take_samples(struct member *member, const struct message *message, size_t size)
-{
-    const int64_t now_ns = monotonic_ns();
-    const int64_t possible_ns = (now_ns - member->connected_ns + BACKLOG_NS) * members.processors;
-    for (size_t at = sizeof message->type, taken; at < size; at += taken) {
-        struct sample sample;
-        frame_t frames[SAMPLE_FRAMES_MAX];
-        taken = wire_read_sample((const char *)message + at, size - at, &sample);
-        if (taken == 0)
-            return false;
-        member->cpu_ns += sample.kind == PROFILE_CPU ? sample.values[0] : 0;
-        if (member->cpu_ns > possible_ns)
-            return false;
-        sample.frame_count = translate(member, &sample, frames);
-        sample.frames = frames;
-        sample.pid = member->peer.pid;
-        sample.time_ns = MINIMUM(sample.time_ns, now_ns);
-        requests_add(&agent.requests, &sample);
-    }
     return true;
 }
 
@@ -245,13 +162,13 @@ static bool take_message(struct member *member, const struct message *message, s
         return admit(member, message);
     switch (message->type) {
     case MESSAGE_MODULE:
-        return take_module(member, message, fd);
+        return intake_module(&member->intake, message, fd);
     case MESSAGE_SAMPLES:
-        return take_samples(member, message, size);
+        return intake_samples(&member->intake, message, size);
     case MESSAGE_NOTE:
         if (member->notes++ < NOTES_PER_FLUSH * PROFILE_KIND_COUNT)
             requests_note_from(&agent.requests, (enum profile_kind)message->note.kind,
-                               member->peer.pid, message->note.text.text);
+                               member->intake.peer.pid, message->note.text.text);
         return true;
     case MESSAGE_REPORT:
         take_report(member, message);
@@ -279,7 +196,7 @@ void members_read(uint32_t index)
         if (size == 0 && member->admitted && !member->leaving)
             agent.collection.sink.note(PROFILE_CPU,
                                        "process %d ended abruptly; its last second may be missing",
-                                       member->peer.pid);
+                                       member->intake.peer.pid);
         if (size == 0)
             drop(member);
         else if (!good)
@@ -298,7 +215,7 @@ static struct member *make_room(void)
         if (!member->connected || member->admitted)
             continue;
         strangers++;
-        if (!oldest || member->connected_ns < oldest->connected_ns)
+        if (!oldest || member->intake.connected_ns < oldest->intake.connected_ns)
             oldest = member;
     }
     if (strangers >= STRANGERS_MAX) {
@@ -325,8 +242,8 @@ static void connect_member(int fd)
         close(fd);
         return;
     }
-    *member =
-        (struct member){.connected = true, .fd = fd, .peer = peer, .connected_ns = monotonic_ns()};
+    *member = (struct member){
+        .connected = true, .fd = fd, .intake = {.peer = peer, .connected_ns = monotonic_ns()}};
     members.limit = MAXIMUM(members.limit, index + 1);
     members_read(index);
 }
@@ -344,7 +261,8 @@ void members_accept(void)
 void members_expire(int64_t now_ns)
 {
     FOR_EACH_MEMBER (member)
-        if (member->connected && !member->admitted && now_ns - member->connected_ns > HELLO_WAIT_NS)
+        if (member->connected && !member->admitted &&
+            now_ns - member->intake.connected_ns > HELLO_WAIT_NS)
             refuse(member);
 }
 
@@ -391,7 +309,7 @@ void members_end_flush(const struct flush *flush)
         if (member->overdue)
             note_all(flush,
                      "process %d did not answer, and may be stopped; its samples are missing",
-                     member->peer.pid);
+                     member->intake.peer.pid);
     }
     if (members.turned_away_ns > 0 && monotonic_ns() - members.turned_away_ns < BACKLOG_NS)
         note_all(flush,
@@ -403,10 +321,10 @@ void members_end_flush(const struct flush *flush)
 /* One of our own user's before any other; then the eldest. */
 static bool is_better_heir(const struct member *member, const struct member *other)
 {
-    const bool same_user = member->peer.uid == geteuid();
-    if (!other || same_user != (other->peer.uid == geteuid()))
+    const bool same_user = member->intake.peer.uid == geteuid();
+    if (!other || same_user != (other->intake.peer.uid == geteuid()))
         return !other || same_user;
-    return member->connected_ns < other->connected_ns;
+    return member->intake.connected_ns < other->intake.connected_ns;
 }
 
 bool members_offer_lead(int port)

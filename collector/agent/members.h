@@ -1,5 +1,5 @@
-/* The leader's end of the family: it admits members, and takes in what they send. A member is
- * never waited for without a bound, and is believed only about itself. */
+/* The leader's end of the family: it admits members and talks to them. A member is never waited
+ * for without a bound. */
 #pragma once
 
 #include "collector/agent/wire.h"

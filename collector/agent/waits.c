@@ -1,6 +1,5 @@
-/* The source of wall profiles and thread dumps. It sees the CPU samples on their way to the sink,
- * since they are the stacks of the threads that are awake. It also runs the errands that the host's
- * threads leave for the collector. */
+/* The source of wall profiles and thread dumps. It also runs the errands that the host's threads
+ * leave for the collector. */
 #include "collector/agent/agent.h"
 #include "collector/agent/backtrace.h"
 #include "collector/agent/exports.h"
@@ -12,15 +11,6 @@
 #include "collector/sample/look.h"
 #include "collector/sample/wall.h"
 
-static void (*dispatch_onward)(const struct sample *sample, const struct record *record);
-
-static void overhear(const struct sample *sample, const struct record *record)
-{
-    if (sample->kind == PROFILE_CPU)
-        wall_take(&agent.collection, sample, record);
-    dispatch_onward(sample, record);
-}
-
 static void take(struct collection *collection, const struct sample *sample,
                  const struct record *record)
 {
@@ -31,10 +21,6 @@ static void take(struct collection *collection, const struct sample *sample,
 static int64_t tick(struct collection *collection, const struct demand *demand, bool routine)
 {
     (void)routine;
-    if (collection->dispatch != overhear) {
-        dispatch_onward = collection->dispatch;
-        collection->dispatch = overhear;
-    }
     collection->counters.values[COUNTER_LABEL_OVERFLOWS] += labels_take_overflows();
     backtrace_serve(collection);
     if (agent.role == ROLE_LEADER && exports_are_due())
@@ -70,7 +56,6 @@ static void reset(bool forked)
     }
 }
 
-extern const struct source wall_source;
 const struct source wall_source = {
     .kinds = 1U << PROFILE_WALL | 1U << PROFILE_THREADS,
     .take = take,

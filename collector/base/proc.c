@@ -102,6 +102,15 @@ int proc_list_ids(int proc, const char *path, struct buffer *ids)
     return 0;
 }
 
+bool proc_may_be_filtered(int proc)
+{
+    CLEANUP(buffer_free) struct buffer status = {0};
+    if (proc_read(proc, &status, "thread-self/status") < 0)
+        return true;
+    const char *const mode = proc_field(status.data, "Seccomp");
+    return mode && *mode != '0';
+}
+
 size_t process_read(pid_t pid, uint64_t address, void *bytes, size_t size)
 {
     const struct iovec local = {bytes, size};

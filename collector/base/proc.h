@@ -27,5 +27,9 @@ const char *proc_field(const char *text, const char *name);
 /* Replaces the buffer's contents with the pid_t of each entry of a directory like "self/task". */
 int proc_list_ids(int proc, const char *path, struct buffer *ids);
 
+/* Whether the calling thread may be under a seccomp filter, where merely trying an unusual system
+ * call can kill the process. */
+bool proc_may_be_filtered(int proc);
+
 /* Copies from a process's memory without faulting. Returns how many bytes could be read. */
 size_t process_read(pid_t pid, uint64_t address, void *bytes, size_t size);

@@ -5,6 +5,7 @@
 #include "collector/sample/drain.h"
 #include "collector/sample/fast.h"
 #include "collector/sample/timers.h"
+#include "collector/sample/wall.h"
 
 enum {
     /* A thread this far behind its timer is not taking the signal. */
@@ -178,6 +179,8 @@ static int64_t tick(struct collection *collection, const struct demand *demand, 
 static void take(struct collection *collection, const struct sample *sample,
                  const struct record *record)
 {
+    /* These are also the wall profile's stacks of the threads that are awake. */
+    wall_take(collection, sample, record);
     struct sample classified = *sample;
     fast_classify(collection, &classified, record);
     collection->sink.add(&classified);

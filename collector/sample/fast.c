@@ -48,15 +48,6 @@ static void close_all(void)
             close_event(&fast_events[fd]);
 }
 
-/* Under a seccomp filter, merely trying may kill the process. */
-static bool may_try(struct collection *collection)
-{
-    if (proc_read(collection->unwinder.space.proc, &collection->text, "thread-self/status") < 0)
-        return false;
-    const char *const filter = proc_field(collection->text.data, "Seccomp");
-    return !filter || *filter == '0';
-}
-
 static int open_counter(pid_t tid)
 {
     struct perf_event_attr attributes = {.size = sizeof attributes,
@@ -164,7 +155,7 @@ int64_t fast_tick(struct collection *collection, int hz)
         close_all();
         fast.wanted = period_ns > 0;
         fast.period_ns = period_ns;
-        fast.refused = period_ns > 0 && !may_try(collection);
+        fast.refused = period_ns > 0 && proc_may_be_filtered(collection->unwinder.space.proc);
     }
     for (int fd = 0; fd < fast.limit; fd++)
         if (fast_events[fd].open)

@@ -38,4 +38,5 @@ struct source {
     void (*reset)(bool forked);
 };
 
-extern const struct source cpu_source;
+extern const struct source cpu_source, wall_source, threadcreate_source, heap_source, locks_source,
+    runtimes_source;

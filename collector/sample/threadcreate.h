@@ -6,5 +6,3 @@
 
 /* On a thread that has just started another from `caller`. `self` is its slot, or null. */
 void threadcreate_record(struct thread *self, const void *caller);
-
-extern const struct source threadcreate_source;
