@@ -75,7 +75,8 @@ def test_every_form_is_counted_once_and_freed(launch, language, allocator):
 def test_allocator_behaves_as_before(launch, allocator):
     host = start(launch, allocator=allocator)
     plain = launch.plain(build(*PROGRAMS["c"]), env={"LD_PRELOAD": ALLOCATORS[allocator]})
-    assert host.order("usable_size 1100") == plain.order("usable_size 1100")
+    usable = host.order("usable_size 1100")
+    assert usable == plain.order("usable_size 1100") == host.profile("heap").total("usable_size")
     assert host.order("fail_to_grow") == host.profile("heap").total("fail_to_grow")
     assert allocated(host.profile("allocs"), "fail_to_grow") == 2 * FORM
     host.order("release")
@@ -241,7 +242,7 @@ def test_redis_memory_is_under_its_commands(launch):
     for command in "set", "lpush":
         before = used_memory(server)
         run("redis-benchmark", "-p", server.port, "-q", "-P", 32, "-r", 10**9, "-n", 100_000,
-            "-d", 1000, "-t", command)
+            "-d", 1024, "-t", command)
         sizes[command] = used_memory(server) - before
     profile = server.host.profile("heap")
     assert used_memory(server) > 200e6

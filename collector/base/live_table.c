@@ -70,8 +70,8 @@ static uint32_t exchange(struct live_table *table, uintptr_t address, uintptr_t 
     return 0;
 }
 
-live_ticket live_table_add(struct live_table *table, uintptr_t address, struct weight weight,
-                           uint32_t site)
+live_ticket live_table_add(struct live_table *table, uintptr_t address, size_t size,
+                           struct weight weight, uint32_t site)
 {
     live_table_remove(table, address);
     const uint32_t position = address > DETACHED ? exchange(table, address, VACANT, DETACHED) : 0;
@@ -79,6 +79,7 @@ live_ticket live_table_add(struct live_table *table, uintptr_t address, struct w
         return 0;
     struct live_slot *const slot = locate(table, position).slot;
     const uint64_t uses = atomic_load_explicit(&slot->state, memory_order_relaxed) + (1ULL << 32);
+    slot->size = size;
     atomic_store_explicit(&slot->count, weight.count, memory_order_release);
     atomic_store_explicit(&slot->bytes, weight.amount, memory_order_release);
     atomic_store_explicit(&slot->epoch, table->epoch, memory_order_release);
@@ -130,6 +131,19 @@ void live_table_remove(struct live_table *table, uintptr_t address)
     const live_ticket ticket = live_table_detach(table, address);
     if (ticket)
         live_table_settle(table, ticket, address, false);
+}
+
+void live_table_enlarge(struct live_table *table, uintptr_t address, size_t size)
+{
+    const live_ticket ticket = live_table_detach(table, address);
+    if (!ticket)
+        return;
+    struct live_slot *const slot = locate(table, ticket).slot;
+    if (size > slot->size) {
+        slot->bytes = (int64_t)((double)slot->bytes * (double)size / (double)slot->size);
+        slot->size = size;
+    }
+    live_table_settle(table, ticket, address, true);
 }
 
 bool live_table_is_pending(struct live_table *table, live_ticket ticket)

@@ -45,6 +45,7 @@ struct live_bucket {
         _Atomic int64_t count;
         _Atomic int64_t bytes;
         _Atomic uint32_t epoch;
+        size_t size; /* for whoever has detached it */
     } slots[LIVE_BUCKET_SLOTS];
 };
 
@@ -71,8 +72,8 @@ static inline bool live_table_may_hold(const struct live_table *table, uintptr_t
 }
 
 /* Takes the place of any block at that address. 0 if there is no room, or the address is 0 or 1. */
-live_ticket live_table_add(struct live_table *table, uintptr_t address, struct weight weight,
-                           uint32_t site);
+live_ticket live_table_add(struct live_table *table, uintptr_t address, size_t size,
+                           struct weight weight, uint32_t site);
 /* Maps the next level, with a system call. False if there can be no more. */
 bool live_table_grow(struct live_table *table);
 
@@ -81,6 +82,8 @@ bool live_table_grow(struct live_table *table);
 live_ticket live_table_detach(struct live_table *table, uintptr_t address);
 void live_table_settle(struct live_table *table, live_ticket ticket, uintptr_t address, bool kept);
 void live_table_remove(struct live_table *table, uintptr_t address);
+/* If the block has turned out larger than it was added as, raises its bytes in proportion. */
+void live_table_enlarge(struct live_table *table, uintptr_t address, size_t size);
 
 bool live_table_is_pending(struct live_table *table, live_ticket ticket);
 /* Gives a pending block its site. Does nothing if it has been freed. */

@@ -9,7 +9,8 @@
 // clang-format off
 #define FUNCTIONS(X)                                                                               \
     X(malloc, NULL) X(free, NULL) X(calloc, NULL) X(realloc, NULL) X(aligned_alloc, NULL)          \
-    X(memalign, NULL) X(posix_memalign, NULL) X(pvalloc, NULL) X(valloc, NULL)
+    X(memalign, NULL) X(posix_memalign, NULL) X(pvalloc, NULL) X(valloc, NULL)                   \
+    X(malloc_usable_size, NULL)
 
 NEXT_FUNCTIONS(FUNCTIONS)
 
@@ -22,6 +23,15 @@ WRAP_POSIX_MEMALIGN(posix_memalign)
 WRAP_REALLOCATE(realloc, (void *block, size_t size), (block, size))
 WRAP_FREE(free, (void *block), (block))
 // clang-format on
+
+/* A program that asks how large a block really is, as Redis does, counts all of it as its own. */
+EXPORT size_t malloc_usable_size(void *block)
+{
+    const size_t size = NEXT(malloc_usable_size)(block);
+    if (heap_may_hold((uintptr_t)block))
+        live_table_enlarge(&pprofd_private_heap.blocks, (uintptr_t)block, size);
+    return size;
+}
 
 /* For a block that malloc has already counted, in case the allocator goes on to count it again. */
 static void *malloc_with_care(size_t size)

@@ -65,9 +65,10 @@ static inline void *get_next(void *_Atomic *next, const char *name)
 
 #define NEXT(name) ((__typeof__(&(name)))get_next(&next_##name, #name))
 
-/* Both by lock_index. A flag is written once, and only ever read after that. */
+/* Both by lock_index. The flags are set once every function has been found, which spares the common
+ * path a test for that, and each is cleared for good by the first wait for one of its locks. */
 static struct lock_debt debts[1 << DEBT_INDEX_BITS];
-static _Atomic bool was_contended[1 << DEBT_INDEX_BITS];
+static _Atomic bool calm[1 << DEBT_INDEX_BITS];
 
 static inline uint32_t lock_index(const void *lock)
 {
@@ -76,7 +77,7 @@ static inline uint32_t lock_index(const void *lock)
 
 static inline bool is_calm(const void *lock)
 {
-    return !atomic_load_explicit(&was_contended[lock_index(lock)], memory_order_relaxed);
+    return atomic_load_explicit(&calm[lock_index(lock)], memory_order_acquire);
 }
 
 static inline struct lock_debt *debt_of(const void *lock)
@@ -93,7 +94,7 @@ static uint8_t tag_of(const void *lock)
 static void after_fork_in_child(void)
 {
     for (size_t i = 0; i < COUNT_OF(debts); i++)
-        if (was_contended[i] && debt_load(&debts[i]) != 0)
+        if (!calm[i] && debt_load(&debts[i]) != 0)
             debts[i].word = 0;
 }
 
@@ -101,6 +102,8 @@ __attribute__((constructor)) static void on_load(void)
 {
 #define FIND(name) (void)NEXT(name);
     FUNCTIONS(FIND)
+    for (size_t i = 0; i < COUNT_OF(calm); i++)
+        atomic_store_explicit(&calm[i], true, memory_order_release);
     pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
@@ -133,7 +136,7 @@ __attribute__((noinline)) static struct wait wait_begin(const void *lock)
 {
     const int64_t now_ns = pprofd_private_wait_clock();
     if (now_ns > 0 && is_calm(lock))
-        was_contended[lock_index(lock)] = true;
+        calm[lock_index(lock)] = false;
     int64_t unpaid_ns = 0;
     const bool joined = now_ns > 0 && debt_join(debt_of(lock), tag_of(lock), now_ns, &unpaid_ns);
     if (unpaid_ns > 0)
@@ -172,12 +175,13 @@ static inline bool is_valid(clockid_t clock, const struct timespec *deadline)
 #define PEEK(type, lock, field)                                                                    \
     __atomic_load_n(&((const type *)(lock))->__data.field, __ATOMIC_RELAXED)
 
-/* Defines a wrapper that jumps to the C library if `is_simple`, and saves no registers for that. */
+#define FOUND(name) ((__typeof__(&(name)))atomic_load_explicit(&next_##name, memory_order_relaxed))
+
+/* Defines a wrapper that jumps on, and saves no registers. */
 #define WRAP(name, parameters, arguments, is_simple, otherwise)                                    \
-    EXPORT int name parameters                                                                     \
+    EXPORT __attribute__((aligned(64))) int name parameters                                        \
     {                                                                                              \
-        __typeof__(&(name)) const next = atomic_load_explicit(&next_##name, memory_order_relaxed); \
-        return LIKELY((is_simple) && next) ? next arguments : otherwise arguments;                 \
+        return LIKELY(is_calm(lock) && (is_simple)) ? FOUND(name) arguments : otherwise arguments; \
     }
 
 /* These name their parameter `lock`. `attempt` gives `busy` if the call would have to wait. */
@@ -197,7 +201,7 @@ static inline bool is_valid(clockid_t clock, const struct timespec *deadline)
         const int result = (valid) ? (attempt) : NEXT(name) arguments;                             \
         return LIKELY(result != (busy)) ? result : name##_contended arguments;                     \
     }                                                                                              \
-    WRAP(name, parameters, arguments, is_calm(lock) && (looks_free), name##_attempt)
+    WRAP(name, parameters, arguments, looks_free, name##_attempt)
 
 /* Trying one of the special kinds is not quite the same as locking it, so those are looked at.
  * The owner that is seen may be the caller, entering a recursive mutex again. */
@@ -232,8 +236,12 @@ static inline bool is_valid(clockid_t clock, const struct timespec *deadline)
         REPORT(PROFILE_MUTEX, owed);                                                               \
         return result;                                                                             \
     }                                                                                              \
-    WRAP(name, (type * lock), (lock), LIKELY(is_calm(lock)) || debt_load(debt_of(lock)) == 0,      \
-         name##_contended)
+    __attribute__((noinline)) static int name##_watched(type *lock)                                \
+    {                                                                                              \
+        return LIKELY(debt_load(debt_of(lock)) == 0 && FOUND(name)) ? FOUND(name)(lock)            \
+                                                                    : name##_contended(lock);      \
+    }                                                                                              \
+    WRAP(name, (type * lock), (lock), true, name##_watched)
 
 /* Waiting for a condition unlocks the mutex where we cannot see, so the holder pays first. */
 #define WRAP_CONDITION(name, parameters, arguments)                                                \

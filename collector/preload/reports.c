@@ -56,17 +56,17 @@ static void draw_gap(struct heap_countdown *countdown)
 }
 
 static live_ticket track(const struct reports_module *agent, const struct reporter *reporter,
-                         uintptr_t address, struct weight weight)
+                         uintptr_t address, size_t size, struct weight weight)
 {
     struct host_heap *const heap = &pprofd_private_heap;
     const uint32_t site = agent ? SITE_PENDING : SITE_UNSAMPLED;
-    live_ticket ticket = live_table_add(&heap->blocks, address, weight, site);
+    live_ticket ticket = live_table_add(&heap->blocks, address, size, weight, site);
     if (ticket)
         return ticket;
     if (!agent || !agent->may_call_kernel(reporter))
         heap->wants_room = true;
     else if (live_table_grow(&heap->blocks))
-        ticket = live_table_add(&heap->blocks, address, weight, site);
+        ticket = live_table_add(&heap->blocks, address, size, weight, site);
     if (!ticket)
         heap->untracked_bytes += weight.amount;
     return ticket;
@@ -89,7 +89,7 @@ void pprofd_private_sample_block(uintptr_t address, size_t size, const void *ret
         allocation_weight((int64_t)size, drawn_at_bytes, &countdown->random);
     const struct reports_module *const agent = agent_if_running();
     const struct reporter reporter = reporter_at(return_address);
-    const live_ticket ticket = track(agent, &reporter, address, weight);
+    const live_ticket ticket = track(agent, &reporter, address, size, weight);
     if (agent)
         agent->allocation(&reporter, size, weight, ticket);
     else

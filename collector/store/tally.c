@@ -61,7 +61,7 @@ static int64_t *values_of(struct tally *tally, uint32_t node, size_t *bytes_held
     struct tally_entry *entry = tally->slots ? find(tally, node) : NULL;
     if (entry && entry->node == node)
         return entry->values;
-    if ((!entry || tally->count >= tally->slot_count / 4 * 3) && !grow(tally, bytes_held))
+    if ((tally->count >= tally->slot_count / 4 * 3 && !grow(tally, bytes_held)) || !tally->slots)
         return tally->overflow;
     entry = find(tally, node);
     entry->node = node;

@@ -15,7 +15,7 @@ static _Atomic int working;
 /* Each block's bytes are twice its count, so a torn read would show. */
 static live_ticket add(uintptr_t address, int64_t count)
 {
-    return live_table_add(&table, address, (struct weight){count, 2 * count}, SITE_PENDING);
+    return live_table_add(&table, address, 2, (struct weight){count, 2 * count}, SITE_PENDING);
 }
 
 static void add_up(void *total, const struct live_block *block)
