@@ -41,7 +41,8 @@ def test_result(host, result):
         if result == "overflow":
             assert above[0] == "[truncated]" and above[-3:] == FRAMES and len(above) > 512
             continue
-        assert above[above.index("run") + 1:] == (FRAMES if result in ("success", "failure") else ())
+        expected = FRAMES if result in ("success", "failure") else ()
+        assert above[above.index("run") + 1:] == expected
         assert above[0] == ("_start" if result in RESULTS[:2] else "[missing Test frames]")
     counted = result if result in RESULTS else "failure"
     metrics = host.metrics()

@@ -5,7 +5,6 @@
 #include "collector/runtime/tracers.h"
 
 #include <stdio.h>
-#include <string.h>
 
 enum { LOADS_MAX = 16, FIRST_CANDIDATE = 0xc0 /* a release level; layouts are settled by then */ };
 
@@ -75,7 +74,9 @@ static void adopt(pid_t tid, uint64_t version_address, uint64_t runtime, uint64_
     const bool free_threaded =
         layout && layout->lists_indirect && read_word(tid, runtime + PYTHON_DEBUG_FREE_THREADED);
     if (version == 0)
-        strcpy(finder.unsupported, "a Python older than 3.11");
+        (void)snprintf(finder.unsupported, sizeof finder.unsupported, "%s",
+                       version_address ? "Python where process_vm_readv is refused"
+                                       : "a Python older than 3.11");
     else if (!layout || free_threaded)
         (void)snprintf(finder.unsupported, sizeof finder.unsupported, "%sPython %u.%u%s",
                        free_threaded ? "free-threaded " : "", (uint8_t)(version >> 24),

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from .paths import PREFIX, ROOT
+from .linking import LINK_FLAGS
+from .paths import ROOT
 from .programs import build
 
 PROGRAMS = ROOT / "tests/programs/runtimes"
@@ -21,8 +22,7 @@ def find_program(name):
 
 
 def build_linked(source):
-    return build(source, f"-I{PREFIX}/include", f"-L{PREFIX}/lib", f"-Wl,-rpath,{PREFIX}/lib",
-                 "-lpprofd")
+    return build(source, *LINK_FLAGS)
 
 
 def perf_map(process):

@@ -1,0 +1,47 @@
+#!/usr/bin/python3
+"""How long a sample stops a thread, with no runtime and under Python's frames."""
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+
+import pytest  # noqa: E402
+from common import BENCH, Launcher, heading, row  # noqa: E402
+from harness import build  # noqa: E402
+from harness.runtimes import PYTHON_VERSIONS, find_program  # noqa: E402
+
+DEPTH = 40
+# Each function calls the one before, and the first calls the main of pause.c.
+SCRIPT = "\n".join([
+    "import ctypes, sys",
+    "f0 = ctypes.CDLL(sys.argv[1]).main",
+    *(f"def f{number + 1}(): f{number}()" for number in range(DEPTH)),
+    f"f{DEPTH}()"])
+
+
+def measure(name, command, frames):
+    with Launcher() as launch:
+        host = launch.run(*command)
+        sent, ours, empty = map(int, host.wait_for_output(
+            r"(\d+) samples, (\d+) ns each, empty handler (\d+) ns", 120).groups())
+        profile = host.profile(**{"from": "-5m"})
+        assert profile.total(*frames, "pause_work", type="samples") >= sent, profile.describe()
+        row(name, f"{(ours - empty) / 1000:.1f} µs", f"{ours / empty:.2f}x")
+
+
+def main():
+    heading("Stack", "Pause beyond an empty handler's", "Ratio")
+    measure("native", [build(BENCH / "pause.c", "-fno-ipa-icf")], ["main"])
+    library = build(BENCH / "pause.c", "-fno-ipa-icf", "-shared", "-fPIC")
+    for version in PYTHON_VERSIONS:
+        try:
+            command = [find_program(f"python{version}"), "-c", SCRIPT, library]
+        except pytest.skip.Exception as missing:
+            print(missing, file=sys.stderr)
+            continue
+        measure(f"and {DEPTH} functions of Python {version}", command, [f"f{DEPTH}", "f1"])
+
+
+if __name__ == "__main__":
+    main()
