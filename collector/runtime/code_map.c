@@ -185,12 +185,12 @@ const char *code_map_find(const struct code_map *map, uint64_t address, int64_t 
             return NULL;
         if (time_ns < entry->range.began.earliest_ns)
             continue;
-        /* Code that ran was not gone, so an entry that says it is cannot be the one. */
         const char *const name = time_ns < entry->ended_ns ? name_of(map, entry) : "";
-        if (found[0] && name[0] && strcmp(found, name) != 0)
+        const bool certain = time_ns >= entry->range.began.latest_ns;
+        if (name[0] ? found[0] && strcmp(found, name) != 0 : !certain)
             return NULL;
         found = name[0] ? name : found;
-        if (time_ns >= entry->range.began.latest_ns)
+        if (certain)
             break;
     }
     return found[0] ? found : NULL;

@@ -85,6 +85,11 @@ static void a_sample_gets_the_name_of_its_time(void **state)
     assert_string_equal(at(155, 35), "new");
     assert_string_equal(at(120, 40), "new");
     assert_null(code_map_find_late(&map, 120));
+    add(110, 50, 50, 60, "");
+    assert_string_equal(at(120, 49), "new");
+    assert_string_equal(at(120, 55), "");
+    add(110, 50, 70, 80, "third");
+    assert_string_equal(at(120, 75), "third");
 }
 
 static void a_full_map_keeps_what_still_holds(void **state)
