@@ -34,10 +34,14 @@ uint64_t arch_frame_size(const uint8_t code[PROLOGUE_BYTES])
     uint64_t size = 0;
     for (size_t i = 0; i < PROLOGUE_BYTES; i += INSTRUCTION_BYTES) {
         const uint32_t instruction = instruction_at(code + i);
-        if ((instruction & 0x1c000000) == 0x14000000) /* any branch */
+        const bool hint = (instruction & 0xfffff01f) == 0xd503201f;
+        if ((instruction & 0x1c000000) == 0x14000000 && !hint) /* any branch */
             break;
         if ((instruction & 0xff8003ff) == 0xd10003ff) /* sub sp, sp, a constant */
             size += (instruction >> 10 & 0xfff) << (instruction >> 22 & 1 ? 12 : 0);
+        else if ((instruction & 0xffe003e0) == 0xa9a003e0 || /* stp, pushing */
+                 (instruction & 0xffe003e0) == 0x6da003e0)   /* the same with d registers */
+            size += (128 - (instruction >> 15 & 0x7f)) * sizeof(uint64_t);
     }
     return size;
 }

@@ -1,4 +1,4 @@
-/* Two things in AArch64's tables that libunwind cannot read.
+/* Two things in AArch64's tables that libunwind cannot read, and one that is wrong.
  *
  * Before version 1.7 it refuses the table of any function that signs its return address. The
  * unwinder strips every return address, so the instruction that marks the signing becomes a no-op.
@@ -14,6 +14,7 @@ enum {
     NEGATE_RA_STATE = 0x2d,
     REGISTER_VECTOR_GRANULES = 46,
     GRANULE_BYTES = 8,
+    PLT_PUSH_BYTES = 16,
     NUMBER_BITS_MAX = 64,
     EXPRESSION_BYTES_MAX = 64, /* longer ones are not a compiler's, and are left alone */
 };
@@ -131,4 +132,18 @@ void arch_filter_table(const struct unwind_tables *tables, struct table_program 
         take_instruction(&scan);
     }
     *word = scan.word;
+}
+
+/* glibc's table for the lazy binder leaves out the pair that the PLT pushed, and so has the return
+ * address above the frame. Its last row, after that pair is popped, is below the stack pointer. */
+int32_t arch_mend_rule(struct rule *rule)
+{
+    if (rule->kind != RULE_FRAME || rule->base != REGISTER_SP ||
+        rule->return_offset != sizeof(uint64_t) || rule->fp_offset != SAVED_UNCHANGED)
+        return 0;
+    rule->frame_offset += PLT_PUSH_BYTES;
+    rule->return_offset =
+        rule->frame_offset > 0 ? rule->return_offset - PLT_PUSH_BYTES : SAVED_UNCHANGED;
+    rule->extra_offset = (int16_t)rule->return_offset;
+    return PLT_PUSH_BYTES;
 }

@@ -1,5 +1,5 @@
 /* Amends a function's table as libunwind reads it, where the architecture has things in its tables
- * that libunwind refuses. */
+ * that libunwind refuses, or that are known to be wrong. */
 #pragma once
 
 #include "collector/unwind/tables.h"
@@ -14,3 +14,7 @@ struct table_program {
 /* `word` was read at `address`, a multiple of its size, which may be outside the program. */
 void arch_filter_table(const struct unwind_tables *tables, struct table_program *program,
                        uint64_t address, uint64_t *word);
+
+/* Corrects a rule that leaves out what a stub pushed before it jumped to the function. Returns how
+ * many bytes that was, or 0. */
+int32_t arch_mend_rule(struct rule *rule);

@@ -205,18 +205,32 @@ struct lesson {
     struct target target;
     rule_receiver *receive;
     void *context;
+    uint32_t rows;
+    uint64_t first; /* the function's first address */
 };
+
+static void give_row(struct lesson *lesson, uint64_t start, uint64_t limit, struct rule rule)
+{
+    const struct rule at_entry = {
+        .kind = RULE_FRAME, .base = REGISTER_SP, .frame_offset = arch_mend_rule(&rule)};
+    /* The first row has the same fault, but nothing in it shows that. */
+    if (at_entry.frame_offset != 0 && lesson->rows == 1)
+        lesson->receive(lesson->context, lesson->first, start, &at_entry);
+    if (lesson->rows++ == 0)
+        lesson->first = start;
+    lesson->receive(lesson->context, start, limit, &rule);
+}
 
 static int learn_row(void *argument, void *row, size_t size, unw_word_t start, unw_word_t limit)
 {
     (void)size;
-    const struct lesson *const lesson = argument;
+    struct lesson *const lesson = argument;
     const uint64_t stub = start / PLT_STUB_BYTES * PLT_STUB_BYTES;
     struct rule rules[PLT_STUB_BYTES];
     if (start < lesson->target.tables->start || limit > lesson->target.tables->limit)
         return -UNW_EINVAL;
     if (probe(&lesson->target, row, stub, stub + PLT_STUB_BYTES - 1, &rules[0])) {
-        lesson->receive(lesson->context, start, limit, &rules[0]);
+        give_row(lesson, start, limit, rules[0]);
         return 0;
     }
     /* One row covers a whole PLT, by the pc's place within a stub. */
@@ -243,7 +257,9 @@ static int each_row(struct target *target, unw_cursor_t *cursor, unw_reg_states_
 static int learn(const struct unwind_tables *tables, uint64_t address, rule_receiver *receive,
                  void *context)
 {
-    struct lesson lesson = {{.tables = tables, .all_registers = true}, receive, context};
+    struct lesson lesson = {.target = {.tables = tables, .all_registers = true},
+                            .receive = receive,
+                            .context = context};
     lesson.target.registers.values[REGISTER_PC] = address;
     unw_cursor_t cursor;
     return each_row(&lesson.target, &cursor, learn_row, &lesson);

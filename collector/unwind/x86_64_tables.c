@@ -8,3 +8,9 @@ void arch_filter_table(const struct unwind_tables *tables, struct table_program 
 {
     (void)tables, (void)program, (void)address, (void)word;
 }
+
+int32_t arch_mend_rule(struct rule *rule)
+{
+    (void)rule;
+    return 0;
+}

@@ -15,12 +15,13 @@
 
 #include <cmocka.h>
 
-enum { OPERANDS_MAX = 8 };
+enum { OPERANDS_MAX = 8, PLT_PUSH_BYTES = 16 };
 
 struct library {
     const char *name;
     size_t rows_min;
     size_t irregular_rows_max;
+    size_t mended_rows_max; /* on AArch64, the lazy binder's table leaves out what the PLT pushed */
 };
 
 struct comparison {
@@ -28,6 +29,7 @@ struct comparison {
     uint64_t bias;
     size_t rows;
     size_t irregular_rows;
+    size_t mended_rows;
     size_t wrong_rows;
 };
 
@@ -161,7 +163,10 @@ static void compare_row(struct comparison *comparison, Dwarf_Frame *row, uint64_
         const struct rule *const cached = cached_rule(comparison->bias + address);
         if (agrees(cached, expected))
             continue;
-        if (comparison->wrong_rows++ < 20) {
+        if (expected.return_offset >= 0 &&
+            cached->frame_offset == expected.frame_offset + PLT_PUSH_BYTES) {
+            comparison->mended_rows++;
+        } else if (comparison->wrong_rows++ < 20) {
             print_message("%s+%#" PRIx64 "\n", comparison->path, address);
             print_rule("cache", cached);
             print_rule("libdw", &expected);
@@ -210,6 +215,7 @@ static void agrees_with_libdw(void **state)
     print_message("%s: %zu rows, %zu irregular\n", library->name, comparison.rows,
                   comparison.irregular_rows);
     assert_int_equal(comparison.wrong_rows, 0);
+    assert_in_range(comparison.mended_rows, 0, library->mended_rows_max);
     assert_in_range(comparison.rows, library->rows_min, SIZE_MAX);
     assert_in_range(comparison.irregular_rows, 0, library->irregular_rows_max);
 }
@@ -233,9 +239,9 @@ static int set_up(void **state)
 int main(int argc, char **argv)
 {
     static struct library libraries[] = {
-        {LIBC_SO, 15000, 20},
-        {"libstdc++.so.6", 15000, 10},
-        {LD_SO, 1000, 10},
+        {LIBC_SO, 15000, 20, 0},
+        {"libstdc++.so.6", 15000, 10, 0},
+        {LD_SO, 1000, 10, 20},
     };
     struct CMUnitTest tests[COUNT_OF(libraries)];
     for (size_t i = 0; i < COUNT_OF(libraries); i++)
@@ -244,7 +250,7 @@ int main(int argc, char **argv)
                                        .initial_state = &libraries[i]};
     int failures = cmocka_run_group_tests(tests, set_up, NULL);
     for (int i = 1; i < argc; i++) {
-        struct library given = {argv[i], 1, 0};
+        struct library given = {argv[i], 1, 0, 0};
         const struct CMUnitTest one[] = {cmocka_unit_test_prestate(agrees_with_libdw, &given)};
         failures += cmocka_run_group_tests(one, NULL, NULL);
     }
