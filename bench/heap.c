@@ -4,6 +4,8 @@
  *
  * "hot" frees each block at once, which is the allocator's fastest path. "replace" frees a random
  * one of the live blocks for each that it allocates. */
+#include "bench/measure.h"
+
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -11,17 +13,10 @@
 #include <string.h>
 #include <time.h>
 
-enum { LIVE_BLOCKS = 1 << 20, BLOCK_BYTES = 64, ROUNDS = 40, THREADS_MAX = 16 };
+enum { LIVE_BLOCKS = 1 << 20, BLOCK_BYTES = 64, ROUNDS = 40 };
 
 static long pairs, thread_count;
 static int replaces;
-
-static double cpu_ns(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
-}
 
 static void run_round(void **blocks, uint32_t count, uint32_t *random)
 {
@@ -48,9 +43,9 @@ static void *measure(void *result)
     double best_ns = 1e18;
     uint32_t random = 1;
     for (int round = 0; round < ROUNDS; round++) {
-        const double start_ns = cpu_ns();
+        const double start_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
         run_round(blocks, count, &random);
-        const double spent_ns = cpu_ns() - start_ns;
+        const double spent_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
         best_ns = spent_ns < best_ns ? spent_ns : best_ns;
     }
     *(double *)result = best_ns * ROUNDS / (double)pairs;
@@ -59,18 +54,10 @@ static void *measure(void *result)
 
 int main(int argc, char **argv)
 {
-    if (argc != 4 || (thread_count = atol(argv[3])) < 1 || thread_count > THREADS_MAX)
+    if (argc != 4 || (thread_count = atol(argv[3])) < 1 || thread_count > MEASURING_THREADS_MAX)
         return 2;
     replaces = strcmp(argv[1], "replace") == 0;
     pairs = atol(argv[2]);
-    pthread_t threads[THREADS_MAX];
-    double results[THREADS_MAX], total_ns = 0;
-    for (long i = 0; i < thread_count; i++)
-        pthread_create(&threads[i], NULL, measure, &results[i]);
-    for (long i = 0; i < thread_count; i++) {
-        pthread_join(threads[i], NULL);
-        total_ns += results[i];
-    }
-    printf("result %f\n", total_ns / (double)thread_count);
+    print_mean_over_threads(measure, thread_count);
     return 0;
 }

@@ -5,24 +5,19 @@
  * With "mutex" and "rwlock" each thread has a lock of its own, and with "used" a mutex that has
  * been waited for once. With "shared" they fight over one mutex, and hold it for no time at all,
  * which is the worst case for the profiler. */
+#include "bench/measure.h"
+
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
-enum { ROUNDS = 100, THREADS_MAX = 16 };
+enum { ROUNDS = 100 };
 
 static long pairs;
 static int shares, reads, waits_once;
 static pthread_mutex_t shared = PTHREAD_MUTEX_INITIALIZER;
-
-static double cpu_ns(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
-}
 
 /* The fastest round is the least disturbed; but under contention, it is the least contended. */
 static void *measure(void *result)
@@ -35,7 +30,7 @@ static void *measure(void *result)
     }
     double best_ns = 1e18, total_ns = 0;
     for (int round = 0; round < ROUNDS; round++) {
-        const double start_ns = cpu_ns();
+        const double start_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
         for (long i = 0; !reads && i < pairs / ROUNDS; i++) {
             pthread_mutex_lock(mutex);
             pthread_mutex_unlock(mutex);
@@ -44,7 +39,7 @@ static void *measure(void *result)
             pthread_rwlock_rdlock(&rwlock);
             pthread_rwlock_unlock(&rwlock);
         }
-        const double spent_ns = cpu_ns() - start_ns;
+        const double spent_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
         best_ns = spent_ns < best_ns ? spent_ns : best_ns;
         total_ns += spent_ns;
     }
@@ -55,20 +50,12 @@ static void *measure(void *result)
 int main(int argc, char **argv)
 {
     const long thread_count = argc == 4 ? atol(argv[3]) : 0;
-    if (thread_count < 1 || thread_count > THREADS_MAX)
+    if (thread_count < 1 || thread_count > MEASURING_THREADS_MAX)
         return 2;
     shares = strcmp(argv[1], "shared") == 0;
     reads = strcmp(argv[1], "rwlock") == 0;
     waits_once = strcmp(argv[1], "used") == 0;
     pairs = atol(argv[2]);
-    pthread_t threads[THREADS_MAX];
-    double results[THREADS_MAX], total_ns = 0;
-    for (long i = 0; i < thread_count; i++)
-        pthread_create(&threads[i], NULL, measure, &results[i]);
-    for (long i = 0; i < thread_count; i++) {
-        pthread_join(threads[i], NULL);
-        total_ns += results[i];
-    }
-    printf("result %f\n", total_ns / (double)thread_count);
+    print_mean_over_threads(measure, thread_count);
     return 0;
 }

@@ -1,6 +1,7 @@
 /* What the benchmark programs share. */
 #pragma once
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,6 +45,22 @@ static inline siginfo_t profiler_signal(void)
     if (timers)
         (void)fclose(timers);
     return found;
+}
+
+enum { MEASURING_THREADS_MAX = 16 };
+
+/* Each thread stores a double through its argument. */
+static inline void print_mean_over_threads(void *(*measure)(void *), long count)
+{
+    pthread_t threads[MEASURING_THREADS_MAX];
+    double results[MEASURING_THREADS_MAX], total = 0;
+    for (long i = 0; i < count; i++)
+        pthread_create(&threads[i], NULL, measure, &results[i]);
+    for (long i = 0; i < count; i++) {
+        pthread_join(threads[i], NULL);
+        total += results[i];
+    }
+    printf("result %f\n", total / (double)count);
 }
 
 static inline void wait_for_a_line(void)

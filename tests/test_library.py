@@ -188,7 +188,7 @@ def test_library_exports_its_interface_and_libc_wrappers_only():
     libc = run("gcc", "-print-file-name=libc.so.6").stdout.strip()
     in_libc = {name.partition("@")[0] for name in symbols(libc, "--defined-only")}
     exported = {name.partition("@")[0] for name in symbols(PRELOAD, "--defined-only")
-                if not name.startswith("PPROFD_")}  # version names
+                if not name.startswith("PPROFD_") and not name.endswith("@PPROFD_PRIVATE")}
     header = run("gcc", "-E", PREFIX / "include/pprofd.h").stdout
     declared = set(re.findall(r"\b(pprofd_\w+)\(", header))
     assert {"pprofd_start", "pprofd_stop"} <= declared

@@ -4,7 +4,6 @@
 #include "collector/base/explain.h"
 
 #include <errno.h>
-#include <poll.h>
 
 static void web_destroy(struct web *web)
 {
@@ -67,20 +66,6 @@ static void web_drain(struct web *web, int64_t timeout_ns)
     http_server_flush(web->server, start_ns + timeout_ns);
 }
 
-static int write_all(int fd, const struct buffer *bytes)
-{
-    for (size_t written = 0; written < bytes->size;) {
-        const ssize_t size = write(fd, (const char *)bytes->data + written, bytes->size - written);
-        if (size >= 0)
-            written += (size_t)size;
-        else if (errno == EAGAIN)
-            (void)poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
-        else if (errno != EINTR)
-            return -errno;
-    }
-    return 0;
-}
-
 static int web_write_profile(const struct profile_service *service, const struct snapshot *snapshot,
                              int fd)
 {
@@ -98,7 +83,7 @@ static int web_write_profile(const struct profile_service *service, const struct
     int error = render_profile(&job, &rendering);
     symbolizer_free(symbolizer);
     if (error == 0)
-        error = write_all(fd, &rendering.output.bytes);
+        error = buffer_write(&rendering.output.bytes, fd);
     output_free(&rendering.output);
     return error;
 }

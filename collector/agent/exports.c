@@ -5,7 +5,6 @@
 #include "collector/base/clock.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -77,20 +76,6 @@ static int read_query(const char *name, unsigned milliseconds, struct profile_qu
     return 0;
 }
 
-static int write_all(int fd, const struct buffer *bytes)
-{
-    for (size_t written = 0; written < bytes->size;) {
-        const ssize_t size = write(fd, (const char *)bytes->data + written, bytes->size - written);
-        if (size >= 0)
-            written += (size_t)size;
-        else if (errno == EAGAIN)
-            (void)poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
-        else if (errno != EINTR)
-            return -errno;
-    }
-    return 0;
-}
-
 static int post_and_wait(struct export *export)
 {
     const uint32_t ticket = export->finishes + 1;
@@ -119,7 +104,7 @@ int exports_write(int fd, const char *name, unsigned milliseconds)
         export->query = query;
         error = post_and_wait(export);
         if (error == 0)
-            error = write_all(fd, &export->bytes);
+            error = buffer_write(&export->bytes, fd);
         let_go(export, LEFT);
         return error;
     }

@@ -174,12 +174,10 @@ static bool check_frames(const struct sample *sample)
     return true;
 }
 
-/* Only the heap's live values ever fall. */
 static bool check_values(const struct wire_sample *wire)
 {
     for (size_t i = 0; i < SAMPLE_VALUES; i++)
-        if (wire->values[i] >= VALUE_MAX ||
-            wire->values[i] < (wire->kind == PROFILE_HEAP && i >= 2 ? -VALUE_MAX : 0))
+        if (wire->values[i] >= VALUE_MAX || wire->values[i] < 0)
             return false;
     return wire->time_ns >= 0 && wire->key >> FRAME_OFFSET_BITS == 0;
 }

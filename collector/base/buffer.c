@@ -1,6 +1,7 @@
 #include "collector/base/buffer.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -72,6 +73,21 @@ void buffer_remove(struct buffer *buffer, size_t offset, size_t size)
     char *const gap = (char *)buffer->data + offset;
     memmove(gap, gap + size, buffer->size - offset - size);
     buffer->size -= size;
+}
+
+int buffer_write(const struct buffer *buffer, int fd)
+{
+    for (size_t written = 0; written < buffer->size;) {
+        const ssize_t size =
+            write(fd, (const char *)buffer->data + written, buffer->size - written);
+        if (size >= 0)
+            written += (size_t)size;
+        else if (errno == EAGAIN)
+            (void)poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+        else if (errno != EINTR)
+            return -errno;
+    }
+    return 0;
 }
 
 void buffer_free(struct buffer *buffer)

@@ -17,6 +17,8 @@ void *buffer_extend(struct buffer *buffer, size_t size);
 int buffer_append(struct buffer *buffer, const void *bytes, size_t size);
 /* Removes bytes from the middle, closing the gap. */
 void buffer_remove(struct buffer *buffer, size_t offset, size_t size);
+/* Writes all of it, waiting for as long as that takes. */
+int buffer_write(const struct buffer *buffer, int fd);
 void buffer_free(struct buffer *buffer);
 
 /* Zeroed memory that costs nothing until it is touched, or null. */

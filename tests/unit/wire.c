@@ -122,7 +122,7 @@ static void impossible_samples_are_refused(void **state)
     assert_false(is_taken((struct sample){.values = {INT64_MAX}}, code));
     assert_false(is_taken((struct sample){.values = {-1}}, code));
     assert_false(is_taken((struct sample){.kind = PROFILE_HEAP, .values = {0, -1}}, code));
-    assert_true(is_taken((struct sample){.kind = PROFILE_HEAP, .values = {0, 0, -1, -1}}, code));
+    assert_false(is_taken((struct sample){.kind = PROFILE_HEAP, .values = {0, 0, -1, -1}}, code));
 }
 
 static bool arrives(size_t size)
