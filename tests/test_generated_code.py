@@ -93,7 +93,8 @@ def test_forgotten_code_loses_its_name(jit):
     jit.order("call 0")
     jit.order("forget 1")
     profile = history(jit)
-    assert set(generated_frames(profile, "leaf_0")) == {("outer_0", "inner_0")}
+    before = generated_frames(profile, "leaf_0")
+    assert before["outer_0", "inner_0"] > 0.7 * sum(before.values()), "all but the last tick"
     pairs = generated_frames(profile, "leaf_1")
     assert set(pairs) == {(UNNAMED, UNNAMED)}, pairs
 

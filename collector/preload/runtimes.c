@@ -126,7 +126,7 @@ static int queue_notice(uint64_t start, uint64_t size, const char *name)
     struct code_notice *const notice = (struct code_notice *)ring_reserve(ring, words);
     if (!notice)
         return -ENOBUFS;
-    *notice = (struct code_notice){start, size, monotonic_ns()};
+    *notice = (struct code_notice){start, size, clock_ns(CLOCK_MONOTONIC_COARSE)};
     *(char *)mempcpy(notice->name, name, length) = '\0';
     ring_commit(ring, words);
     return 0;

@@ -28,11 +28,11 @@ static struct {
     pid_t perf_map_pid;
     struct gdb_jit gdb;
     struct symbol_search descriptors;
-    int64_t looked_ns; /* when each was last begun */
+    int64_t looked_ns; /* this and the next are times as samples have them */
     int64_t gdb_looked_ns;
     int64_t gdb_due_ns;
     int64_t churned_ns;
-    int64_t lag_ns;
+    int64_t refreshed_ns;
     uint64_t replacements;
     int64_t met_ns; /* the time of the last such sample */
     bool met;
@@ -50,10 +50,8 @@ static void take_notices(void)
     const uint64_t *next;
     for (size_t words = 0; ring && words < ring->capacity && (next = ring_peek(ring));) {
         const struct code_notice *const notice = (const struct code_notice *)next;
-        const struct code_range range = {notice->start,
-                                         notice->size,
-                                         {notice->time_ns - sample_clock_lag_ns(), notice->time_ns},
-                                         .prompt = true};
+        const struct code_range range = {
+            notice->start, notice->size, {notice->time_ns, notice->time_ns + 1}, .prompt = true};
         code_map_add(&generated.names, &range, notice->name, CODE_NAME_MAX);
         words += ring_record_words(next);
         ring_consume(ring, next);
@@ -82,7 +80,7 @@ static void follow_perf_map(const struct address_space *space)
         (void)snprintf(file->path, sizeof file->path, "/tmp/perf-%d.map", getpid());
         file->born_unix_ns = process_start_unix_ns(space);
     }
-    perf_map_follow(file, &generated.names, generated.looked_ns - sample_clock_lag_ns());
+    perf_map_follow(file, &generated.names, generated.looked_ns);
 }
 
 static bool read_own_memory(void *context, uint64_t address, void *bytes, size_t size)
@@ -112,11 +110,12 @@ static void follow_gdb(struct address_space *space, int64_t now_ns)
     jit->tables = &space->loose_tables;
     jit->read = read_own_memory;
     jit->context = space;
+    const int64_t looked_ns = sample_time_ns();
     const int64_t began_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     gdb_jit_follow(jit, descriptors, count,
-                   (struct time_span){generated.gdb_looked_ns - sample_clock_lag_ns(), now_ns});
+                   (struct time_span){generated.gdb_looked_ns, looked_ns + 1});
     const int64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_cpu_ns;
-    generated.gdb_looked_ns = now_ns;
+    generated.gdb_looked_ns = looked_ns;
     generated.gdb_due_ns = now_ns + MAXIMUM(cost_ns - GDB_CHEAP_NS, 0) * GDB_TIME_DIVISOR;
     address_space_set_generated_has_tables(space, jit->has_tables);
 }
@@ -133,12 +132,13 @@ void generated_refresh(struct address_space *space)
     if (!generated.met)
         return;
     const int64_t now_ns = monotonic_ns();
-    generated.lag_ns = sample_clock_lag_ns();
+    const int64_t looked_ns = sample_time_ns();
     if (now_ns >= generated.gdb_due_ns)
         follow_gdb(space, now_ns);
     follow_perf_map(space);
     take_notices();
-    generated.looked_ns = now_ns;
+    generated.looked_ns = looked_ns;
+    generated.refreshed_ns = now_ns;
     if (generated.replacements != generated.names.replacements)
         generated.churned_ns = now_ns;
     generated.replacements = generated.names.replacements;
@@ -148,8 +148,8 @@ void generated_meet(struct address_space *space, int64_t time_ns)
 {
     const bool known =
         generated.met &&
-        (generated.looked_ns > time_ns + generated.lag_ns ||
-         (time_ns == generated.met_ns && monotonic_ns() - generated.looked_ns < SAME_SAMPLE_NS));
+        (generated.looked_ns > time_ns ||
+         (time_ns == generated.met_ns && monotonic_ns() - generated.refreshed_ns < SAME_SAMPLE_NS));
     generated.met = true;
     generated.met_ns = time_ns;
     if (!known)

@@ -8,6 +8,9 @@
 
 enum { CHUNK_BYTES = 64 << 10, CHUNKS_AT_ONCE = 512, HEX_DIGITS_MAX = 16 };
 
+/* Newer kernels may stamp a file with the fine clock, which is ahead of the coarse one. */
+enum { FILE_TIME_LEAD_NS = 10 * MILLISECOND_NS };
+
 static bool is_blank(char character)
 {
     return character == ' ' || character == '\t' || character == '\r';
@@ -84,16 +87,26 @@ static int open_trusted(struct perf_map *file, struct file_identity *identity)
     return take_fd(&fd);
 }
 
+/* The two clocks must be read within one tick. */
+static int64_t to_sample_time(int64_t unix_ns)
+{
+    int64_t now_ns, age_ns;
+    do {
+        now_ns = sample_time_ns();
+        age_ns = clock_ns(CLOCK_REALTIME_COARSE) - unix_ns;
+    } while (now_ns != sample_time_ns());
+    return now_ns - MAXIMUM(age_ns, 0);
+}
+
 /* Returns whether it came to the end. The file's time dates its last line, and bounds the rest. */
 static bool read_lines(struct perf_map *file, int fd, const struct file_identity *identity,
                        struct code_map *map, int64_t since_ns)
 {
     static char chunk[CHUNK_BYTES];
-    const int64_t now_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
-    const int64_t age_ns = clock_ns(CLOCK_REALTIME_COARSE) - identity->modified_ns;
-    const int64_t written_ns = MAXIMUM(now_ns - MAXIMUM(age_ns, 0), since_ns);
-    const struct time_span began = {since_ns, written_ns + sample_clock_lag_ns()};
-    const struct time_span last_began = {written_ns - sample_clock_lag_ns(), began.latest_ns};
+    const int64_t written_ns = MAXIMUM(to_sample_time(identity->modified_ns), since_ns);
+    const struct time_span began = {since_ns, written_ns + 1};
+    const struct time_span last_began = {MAXIMUM(written_ns - FILE_TIME_LEAD_NS, since_ns),
+                                         began.latest_ns};
 
     for (int i = 0; i < CHUNKS_AT_ONCE; i++) {
         const uint64_t left = (uint64_t)identity->size - file->offset;

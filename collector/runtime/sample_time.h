@@ -1,12 +1,11 @@
-/* Samples are stamped with the coarse clock, which lags behind the fine one. */
+/* Samples are stamped with the coarse clock. On a virtual machine it can lag behind the fine one by
+ * many ticks, so changes to code are dated by it too: of two times that differ, the order is sure.
+ */
 #pragma once
 
 #include "collector/base/clock.h"
 
-/* The most that it lags: it moves by whole ticks, and only at a tick. */
-static inline int64_t sample_clock_lag_ns(void)
+static inline int64_t sample_time_ns(void)
 {
-    struct timespec tick = {0};
-    clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
-    return 2 * timespec_ns(tick);
+    return clock_ns(CLOCK_MONOTONIC_COARSE);
 }
