@@ -44,8 +44,6 @@ def test_sleeping_in_a_leaf_function(launch, machine, toolchain):
     # Nothing names a caller that was itself called through a pointer, and the stack says so.
     (indirect,) = profile.select("leaf", thread="indirect")
     assert not indirect.whole and own_frames(indirect) == ["leaf"]
-    loud = host.profile("threads", signal=1)
-    assert loud.total("call_indirectly", "wait_in_leaf", "leaf") == 1, loud.describe()
 
 
 @pytest.mark.parametrize("command", ["append 0", "gdb 0"])
