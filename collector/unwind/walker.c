@@ -216,6 +216,17 @@ READS_ANY_STACK static void run_ordinary_frames(struct walk *walk, const struct 
     values[REGISTER_EXTRA] = extra;
 }
 
+/* An assignment of this size may be compiled to a call of memcpy. */
+static inline void copy_cursor(struct cursor *to, const struct cursor *from)
+{
+#pragma GCC unroll 64
+    for (unsigned i = 0; i < REGISTER_COUNT; i++)
+        to->registers.values[i] = from->registers.values[i];
+    to->root = from->root;
+    to->interrupted = from->interrupted;
+    to->guessed = from->guessed;
+}
+
 int walker_run(struct walk *walk, const struct rule_cache *cache, struct rule_memo *memo,
                uint32_t generation)
 {
@@ -226,7 +237,8 @@ int walker_run(struct walk *walk, const struct rule_cache *cache, struct rule_me
 
     if (UNLIKELY(memo->version != version))
         forget_memo(memo, version);
-    const struct cursor first = walk->cursor;
+    struct cursor first;
+    copy_cursor(&first, &walk->cursor);
     const uint32_t first_count = walk->count;
     int end;
     do {
@@ -241,7 +253,7 @@ int walker_run(struct walk *walk, const struct rule_cache *cache, struct rule_me
 
     if (LIKELY(atomic_load_explicit(&cache->version, memory_order_relaxed) == version))
         return end;
-    walk->cursor = first;
+    copy_cursor(&walk->cursor, &first);
     walk->count = first_count;
     return WALK_MISS;
 }
