@@ -50,6 +50,11 @@ def test_result(host, result):
         assert (metrics[f'pprofd_traces_total{{result="{other}"}}'] > 0) == (other == counted)
 
 
+def test_tracer_slower_than_the_period_does_not_stop_the_thread(host):
+    host.order("add 0")
+    assert host.order("slow 5000") == 0
+
+
 def test_refusals(host):
     assert host.order("flags 2") == -errno.EINVAL
     assert host.order("add 1") == -errno.EDOM, "and if it were called it would abort"

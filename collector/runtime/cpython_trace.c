@@ -17,7 +17,8 @@ struct python_walk {
     const struct cpython *python;
     struct pprofd_trace *trace;
     uint32_t steps;
-    bool entered; /* the last frame was one with which C entered the interpreter */
+    uint64_t remembered; /* the address at the last step that was a power of two */
+    bool entered;        /* the last frame was one with which C entered the interpreter */
     bool overflowed;
     bool failed;
 };
@@ -105,13 +106,25 @@ static void place_frames(const struct python_walk *walk, uint64_t stack_address)
         trace->frames[trace->count - 1].stack_address = (const void *)stack_address;
 }
 
+/* Stale pointers often lead in a circle. */
+static bool is_circling(struct python_walk *walk, uint64_t address)
+{
+    const bool circling = address == walk->remembered;
+    walk->steps++;
+    if ((walk->steps & (walk->steps - 1)) == 0)
+        walk->remembered = address;
+    return circling;
+}
+
 /* Returns whether the frames led to `end`, or the walk had gone far enough. */
 static bool walk_frames(struct python_walk *walk, uint64_t address, uint64_t end)
 {
     const struct cpython_layout *const layout = walk->python->layout;
     while (address != end) {
         uint64_t frame[PYTHON_FRAME_BYTES / sizeof(uint64_t)];
-        if (++walk->steps > STEPS_MAX)
+        if (is_circling(walk, address))
+            return false;
+        if (walk->steps > STEPS_MAX)
             return walk->overflowed;
         if (walk->trace->read(walk->trace, address, frame,
                               ROUND_UP(layout->frame.owner + 1U, sizeof *frame)) < 0)
@@ -151,7 +164,8 @@ static void walk_c_frames(struct python_walk *walk, uint64_t address)
     for (bool readable = !walk->failed; readable && address != 0 && !walk->overflowed;) {
         const size_t count = walk->trace->count;
         const uint64_t outer = previous, first = frame;
-        readable = ++walk->steps <= STEPS_MAX && read_c_frame(walk, outer, &frame, &previous);
+        readable = outer != address && !is_circling(walk, address) && walk->steps <= STEPS_MAX &&
+                   read_c_frame(walk, outer, &frame, &previous);
         if (!readable || !walk_frames(walk, first, frame)) {
             walk->trace->count = count;
             walk->overflowed = false;

@@ -35,6 +35,7 @@ struct trace_target {
     pid_t tid;
     uintptr_t handle;
     bool is_caller;
+    bool resting;          /* no tracer is called, and each counts as having failed */
     uint64_t direct_start; /* memory that is known to be there */
     uint64_t direct_limit;
     /* For all other memory. Returns how many bytes could be read. */

@@ -1,5 +1,5 @@
 /* Runs in signal handlers: of the C library it uses only clock_gettime, on a clock that never
- * needs a system call. */
+ * needs a system call unless there are tracers. */
 #include "collector/sample/capture.h"
 
 #include "collector/base/clock.h"
@@ -9,6 +9,7 @@
 
 enum {
     WORD = sizeof(uint64_t),
+    SLOW_TRACE_NS = 400 * MICROSECOND_NS,
     COPY_BYTES_MAX = 512 << 10,
     UNBOUNDED_COPY_BYTES_MAX = 64 << 10, /* from a stack whose top is not known */
     OVERFLOW_PAGES_MAX = 4,
@@ -286,19 +287,28 @@ static size_t fetch_for_tracer(const void *thread, uint64_t address, void *bytes
     return fetch(thread, address, bytes, size);
 }
 
+/* If tracing took a whole period, the next signal would come before the thread had moved, for ever.
+ * So a signal that closely follows a slow trace gets none. The fine clock may be a system call. */
 __attribute__((noinline)) static void run_tracers(struct thread *thread)
 {
     struct capture_space *const space = thread->space;
+    const bool timed = space->record.caller == 0 &&
+                       !atomic_load_explicit(&registry.any_confined, memory_order_relaxed);
+    const int64_t began_ns = timed ? monotonic_ns() : 0;
     const struct trace_target target = {
         .tid = space->record.tid,
         .handle = atomic_load_explicit(&thread->handle, memory_order_relaxed),
         .is_caller = true,
+        .resting = timed && began_ns < space->rest_until_ns,
         .direct_start = space->stack.ranges[0].start,
         .direct_limit = space->stack.ranges[0].limit,
         .fetch = fetch_for_tracer,
         .context = thread,
     };
     tracers_run(&space->tracing, &target);
+    const int64_t ended_ns = timed ? monotonic_ns() : 0;
+    if (ended_ns - began_ns > SLOW_TRACE_NS)
+        space->rest_until_ns = ended_ns + SLOW_TRACE_NS;
     space->record.traced = true;
     if (space->tracing.traces.total > 0)
         space->walk.stack_pointers = space->stack_pointers;

@@ -6,6 +6,7 @@
 static volatile enum pprofd_trace_result result = PPROFD_TRACE_EMPTY;
 static volatile size_t count;
 static volatile int prepared;
+static volatile double delay_seconds;
 static const void *volatile anchor;
 
 static int prepare(void *context)
@@ -21,6 +22,8 @@ static enum pprofd_trace_result trace(void *context, struct pprofd_trace *reques
         request->read(request, 16, &byte, 1) != -EFAULT ||
         request->read(request, (uintptr_t) "x", &byte, 1) != 0 || byte != 'x')
         abort();
+    if (delay_seconds > 0)
+        burn(delay_seconds);
     for (; request->count < count && request->count < request->capacity; request->count++)
         request->frames[request->count] = (struct pprofd_frame){request->count, count, anchor};
     return result;
@@ -66,9 +69,19 @@ __attribute__((noinline)) static long run(long wanted)
     return prepared;
 }
 
+/* Its own work is counted in rounds, since the thread's clock runs on in the tracer. */
+static long slow(long microseconds)
+{
+    delay_seconds = (double)microseconds / 1e6;
+    for (volatile long i = 0; i < 100000000; i++)
+        continue;
+    delay_seconds = 0;
+    return 0;
+}
+
 int main(void)
 {
     static const struct command commands[] = {
-        {"add", add}, {"flags", add_with_flags}, {"run", run}};
+        {"add", add}, {"flags", add_with_flags}, {"run", run}, {"slow", slow}};
     return obey(commands, sizeof commands / sizeof *commands);
 }
