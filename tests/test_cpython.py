@@ -192,7 +192,7 @@ def test_python_s_own_tests(launch, python, module):
         return set(re.findall(r"^(?:FAIL|ERROR): (\w+ \(.*?\))", host.stdout + host.stderr, re.M))
 
     command = [python, "-m", "test", "-W", module]
-    host = launch.run(*command, flags=["--hz", 1000])
+    host = launch.run(*command, flags=["--hz", 5000])
     traced = 0
     while host.popen.poll() is None:
         with contextlib.suppress(ConnectionError, http.client.HTTPException):  # as it ends

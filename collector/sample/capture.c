@@ -9,7 +9,7 @@
 
 enum {
     WORD = sizeof(uint64_t),
-    SLOW_TRACE_NS = 400 * MICROSECOND_NS,
+    SLOW_TRACE_NS = 100 * MICROSECOND_NS, /* half of the shortest period */
     COPY_BYTES_MAX = 512 << 10,
     UNBOUNDED_COPY_BYTES_MAX = 64 << 10, /* from a stack whose top is not known */
     OVERFLOW_PAGES_MAX = 4,
@@ -35,12 +35,17 @@ static bool contains(struct live_range range, uint64_t address)
     return address >= range.start && address < range.limit;
 }
 
+static bool may_be_confined(const struct thread *thread)
+{
+    return atomic_load_explicit(&thread->confined, memory_order_relaxed) ||
+           (atomic_load_explicit(&thread->foreign, memory_order_relaxed) &&
+            atomic_load_explicit(&registry.any_confined, memory_order_relaxed));
+}
+
 /* Reads memory that may not be there. Returns how many bytes were. */
 static size_t fetch(const struct thread *thread, uint64_t address, void *bytes, size_t size)
 {
-    if (atomic_load_explicit(&thread->confined, memory_order_relaxed) ||
-        (atomic_load_explicit(&thread->foreign, memory_order_relaxed) &&
-         atomic_load_explicit(&registry.any_confined, memory_order_relaxed)))
+    if (may_be_confined(thread))
         return 0;
     const struct iovec local = {bytes, size};
     const struct iovec remote = {(void *)address, size};
@@ -287,28 +292,35 @@ static size_t fetch_for_tracer(const void *thread, uint64_t address, void *bytes
     return fetch(thread, address, bytes, size);
 }
 
+static uint64_t hash_registers(const struct registers *registers)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < REGISTER_COUNT; i++)
+        hash = hash_word(hash) + registers->values[i];
+    return hash | 1;
+}
+
 /* If tracing took a whole period, the next signal would come before the thread had moved, for ever.
- * So a signal that closely follows a slow trace gets none. The fine clock may be a system call. */
+ * So a thread that has not moved since a slow trace gets none. The fine clock may be a system call.
+ */
 __attribute__((noinline)) static void run_tracers(struct thread *thread)
 {
     struct capture_space *const space = thread->space;
-    const bool timed = space->record.caller == 0 &&
-                       !atomic_load_explicit(&registry.any_confined, memory_order_relaxed);
+    const bool timed = space->record.caller == 0 && !may_be_confined(thread);
+    const uint64_t place = hash_registers(&space->walk.cursor.registers);
     const int64_t began_ns = timed ? monotonic_ns() : 0;
     const struct trace_target target = {
         .tid = space->record.tid,
         .handle = atomic_load_explicit(&thread->handle, memory_order_relaxed),
         .is_caller = true,
-        .resting = timed && began_ns < space->rest_until_ns,
+        .resting = timed && place == space->slow_place,
         .direct_start = space->stack.ranges[0].start,
         .direct_limit = space->stack.ranges[0].limit,
         .fetch = fetch_for_tracer,
         .context = thread,
     };
     tracers_run(&space->tracing, &target);
-    const int64_t ended_ns = timed ? monotonic_ns() : 0;
-    if (ended_ns - began_ns > SLOW_TRACE_NS)
-        space->rest_until_ns = ended_ns + SLOW_TRACE_NS;
+    space->slow_place = timed && monotonic_ns() - began_ns > SLOW_TRACE_NS ? place : 0;
     space->record.traced = true;
     if (space->tracing.traces.total > 0)
         space->walk.stack_pointers = space->stack_pointers;

@@ -57,7 +57,7 @@ struct capture_space {
     uint64_t fetched[FETCH_BYTES / sizeof(uint64_t)];
     /* These pages are touched only in a process that has a tracer. */
     uint64_t stack_pointers[STACK_FRAMES_MAX];
-    int64_t rest_until_ns; /* see run_tracers */
+    uint64_t slow_place; /* a hash of the registers, if the last trace was slow */
     struct trace_space tracing;
 };
 
