@@ -70,7 +70,7 @@ def large_programs():
     first_answer("Node.js", "node", "-e", NODE_LOAD)
     library = large_program()
     offsets = [line.split()[0] for line in run("nm", library).stdout.splitlines()
-             if line.endswith(" t _ZN6shapes5orderEi")]
+               if line.endswith(" t _ZN6shapes5orderEi")]
     first_answer(f"C++, {library.stat().st_size // 10**6} MB with debug information",
                  build(BENCH / "large.c"), library, *offsets)
 

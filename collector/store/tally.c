@@ -23,7 +23,7 @@ static struct tally_entry *find(const struct tally *tally, uint64_t node)
     const size_t size = entry_size(tally);
     for (uint64_t i = hash_word(node);; i++) {
         struct tally_entry *const entry =
-            (void *)(tally->slots + (i & (tally->slot_count - 1)) * size);
+            (void *)&tally->slots[(i & (tally->slot_count - 1)) * size];
         if (entry->node == node || entry->node == 0)
             return entry;
     }
