@@ -24,6 +24,7 @@ TESTS =
 include collector/base/Makefile.inc
 include collector/unwind/Makefile.inc
 include collector/sample/Makefile.inc
+include collector/runtime/Makefile.inc
 include collector/store/Makefile.inc
 include collector/symbol/Makefile.inc
 include collector/agent/Makefile.inc

@@ -153,7 +153,6 @@ static bool malloc_is_wrapped(void)
     return !heap_paused_and_idle();
 }
 
-void heap_started(void);
 void heap_started(void)
 {
     const struct reports_module *const agent = dlsym(library.agent_handle, REPORTS_MODULE_SYMBOL);

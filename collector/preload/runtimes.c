@@ -51,7 +51,6 @@ static int hand_over(struct offer *offer)
     return 0;
 }
 
-void runtimes_started(void);
 void runtimes_started(void)
 {
     if (runtimes.has_notices)

@@ -53,20 +53,6 @@ static int load_agent(struct reason *why)
     return 0;
 }
 
-void waits_started(void) __attribute__((weak));
-void heap_started(void) __attribute__((weak));
-void runtimes_started(void) __attribute__((weak));
-
-static void library_started(void)
-{
-    if (waits_started)
-        waits_started();
-    if (heap_started)
-        heap_started();
-    if (runtimes_started)
-        runtimes_started();
-}
-
 static int start_locked(const struct settings *settings, bool tell_children, struct reason *why)
 {
     if (library.running)
@@ -92,9 +78,12 @@ static int start_locked(const struct settings *settings, bool tell_children, str
     if (error < 0)
         signals_give_back();
     library.running = error == 0;
-    if (error == 0)
-        library_started();
-    return error;
+    if (error < 0)
+        return error;
+    waits_started();
+    heap_started();
+    runtimes_started();
+    return 0;
 }
 
 static int apply_options(struct settings *settings, const struct pprofd_options *given,

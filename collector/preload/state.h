@@ -88,3 +88,8 @@ void library_leave(const struct shield *shield);
 bool library_stop(enum departure departure);
 /* With that lock: the agent has stopped by itself. `reason` is for the user, and may be null. */
 void library_stopped(const char *reason);
+
+/* With that lock, after each start: these find their own tables in the agent. */
+void waits_started(void);
+void heap_started(void);
+void runtimes_started(void);

@@ -5,7 +5,9 @@ noinst_LTLIBRARIES += libstore.la
 libstore_la_SOURCES = \
 	collector/store/call_tree.c collector/store/call_tree.h \
 	collector/store/history.c collector/store/history.h \
+	collector/store/sites.c collector/store/sites.h \
 	collector/store/store.c collector/store/store.h \
 	collector/store/store_export.c \
 	collector/store/tally.c collector/store/tally.h \
-	collector/store/text_table.c collector/store/text_table.h
+	collector/store/text_table.c collector/store/text_table.h \
+	collector/store/totals.c collector/store/totals.h

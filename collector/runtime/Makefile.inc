@@ -1,13 +1,10 @@
-include_HEADERS += collector/pprofd_runtimes.h
-dist_man_MANS += man/pprofd_add_tracer.3 man/pprofd_name_code.3
-
 libsample_la_SOURCES += \
-	collector/base/code_notice.h \
 	collector/runtime/code_map.c collector/runtime/code_map.h \
 	collector/runtime/cpython.c collector/runtime/cpython.h \
-	collector/runtime/cpython_layouts.h collector/runtime/cpython_private.h \
+	collector/runtime/cpython_layouts.h \
 	collector/runtime/cpython_names.c \
 	collector/runtime/cpython_notes.c \
+	collector/runtime/cpython_private.h \
 	collector/runtime/cpython_text.c \
 	collector/runtime/cpython_threads.c \
 	collector/runtime/cpython_trace.c \
@@ -19,9 +16,5 @@ libsample_la_SOURCES += \
 	collector/runtime/sample_time.h \
 	collector/runtime/symbol_search.c collector/runtime/symbol_search.h \
 	collector/runtime/tracers.c collector/runtime/tracers.h
-agent_la_SOURCES += \
-	collector/agent/late_names.c collector/agent/late_names.h \
-	collector/agent/runtimes_module.c collector/agent/runtimes_module.h \
-	collector/sample/runtimes.c
-libpprofd_la_SOURCES += collector/preload/runtimes.c
+
 EXTRA_DIST += examples/toy_interpreter.c
