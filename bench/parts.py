@@ -25,6 +25,7 @@ PARTS = {
     "history": growth.history,
     "waits": script(sys.executable, "wall.py"),
     "heap": script(sys.executable, "heap_and_locks.py"),
+    "runtimes": script(sys.executable, "runtimes.py"),
     "names": script(sys.executable, "names.py"),
     "page": script("node", "page.js"),
 }

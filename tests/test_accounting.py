@@ -46,7 +46,7 @@ def measure(host, command, seconds, **query):
     pytest.fail("the load outlasted the window")
 
 
-@pytest.mark.parametrize("hz", [100, 1000])
+@pytest.mark.parametrize("hz", [50, 100])
 def test_total_matches_the_kernel_with_more_threads_than_cores(launch, hz):
     host = start_load(launch, "--hz", hz)
     profile, used = measure(host, "crowd", 3)

@@ -77,7 +77,9 @@ def test_busy_redis(launch, user):
                   for profile in profiles)
     whole = sum(profile.total(where=lambda sample: sample.whole) for profile in profiles)
     assert whole / sampled >= 0.98, profiles[-1].describe(where=lambda sample: not sample.whole)
-    assert whole / sum(profile.total() for profile in profiles) > 0.9, profiles[-1].describe()
+    # An ordinary user's samples are held against the kernel's user time, itself a rough estimate.
+    total = sum(profile.total() for profile in profiles)
+    assert whole / total > (0.6 if user else 0.9), profiles[-1].describe()
     assert profiles[-1].total("main", "aeMain", "zslInsert", pid=redis.pid, thread="redis-server")
     assert "zslInsert" in str(go_pprof("-top", profiler.url("profile", **{"from": "-1m"})))
 

@@ -43,7 +43,7 @@ def check_host(launch, name, flags=(), routes=()):
     release.write_bytes(b"\0")
     host = launch.run(install(name, launch.directory), SECONDS, release,
                       flags=["--hz", HIGHEST_HZ, *flags], wait=name not in UNSCRAPED,
-                      user=None if name in AS_ROOT else NOBODY)
+                      user=_user(name))
     last = None
     if name not in UNSCRAPED:
         _scrape(host, f"{name}_work", routes)
@@ -57,6 +57,12 @@ def check_host(launch, name, flags=(), routes=()):
     assert "FAIL" not in host.stderr, host.describe()
     if skipped := re.search("^skipped (.*)", host.stdout, re.MULTILINE):
         pytest.skip(f"{name} passed without {skipped[1]}")
+
+
+def _user(name):
+    if name in AS_ROOT or not NOBODY:
+        return None
+    return "daemon" if name in ALONE else NOBODY  # a user that no other test has
 
 
 def _scrape(host, function, routes):

@@ -8,6 +8,7 @@ import pytest
 
 from .linking import LINK_FLAGS
 from .paths import ROOT
+from .process import run
 from .programs import build
 
 PROGRAMS = ROOT / "tests/programs/runtimes"
@@ -17,8 +18,11 @@ PYTHON_VERSIONS = ["3.11", "3.12", "3.13", "3.14"]
 def find_program(name):
     """Looks in the directories of PPROFD_TEST_PATH, then in PATH, and else skips the test."""
     path = os.pathsep.join([os.environ.get("PPROFD_TEST_PATH", ""), os.defpath, os.environ["PATH"]])
-    return shutil.which(name, path=path) or pytest.skip(
-        f"{name} is missing; see 'Testing other interpreters' in docs/runtimes.md")
+    found = shutil.which(name, path=path)
+    # A version manager's shim can be there for a version that is not switched on.
+    if not found or "/shims/" in found and run(found, "--version", check=False).returncode != 0:
+        pytest.skip(f"{name} is missing; see 'Testing other interpreters' in docs/runtimes.md")
+    return found
 
 
 def build_linked(source):
