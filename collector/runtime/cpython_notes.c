@@ -1,6 +1,6 @@
 /* The body of a module or a class runs once and is freed, mostly before the collector could read
- * its name. So the signal handler reads that one itself, and leaves a note. Nothing here calls the
- * C library.
+ * its name. So the signal handler reads that one itself, and leaves a note.
+ * Runs in signal handlers: nothing here calls the C library.
  *
  * A writer claims a slot by exchanging its key for BUSY, and then stores each word with release.
  * A reader that sees any new word therefore sees that the key has changed. */

@@ -1,5 +1,5 @@
-/* Reads a code object's strings and line table. Also runs in signal handlers: nothing here calls
- * the C library, or needs much stack. */
+/* Reads a code object's strings and line table. Runs in signal handlers as well as on the
+ * collector: nothing here calls the C library, or needs much stack. */
 #include "collector/runtime/cpython_private.h"
 
 #include <errno.h>
