@@ -84,6 +84,7 @@ def test_code_with_frame_pointers_and_no_tables(launch):
         assert window_share(profile, "waiter_thread", name) > 0.95, profile.describe()
 
 
+@pytest.mark.alone  # waiting for a CPU is shared out by few samples, and so only roughly
 @pytest.mark.parametrize("flags", [[], ["--history", 0]])
 def test_one_threads_time_is_divided_as_it_measures_it(launch, flags):
     host = waiters(launch, "alternates", flags=flags)
