@@ -72,11 +72,17 @@ def test_named_and_whole(jit, command):
     assert not any("generated code" in comment for comment in profile.comments)
 
 
-KNOWN_FAULT = pytest.mark.xfail(reason="under load, a rewritten map can leave an old name in place")
+def test_map_rewritten_twice_between_readings_leaves_no_old_name(jit):
+    jit.order("milliseconds 30")
+    jit.order("rewrite 0")
+    jit.profile(seconds=0.1)
+    jit.order("rewrite 1")
+    jit.order("rewrite 2")
+    pairs = generated_frames(history(jit), "leaf_1")
+    assert {name for pair in pairs for name in pair} <= {UNNAMED, "outer_1", "inner_1"}, pairs
 
 
-@pytest.mark.parametrize("way", ["append", pytest.param("rewrite", marks=KNOWN_FAULT), "call",
-                                 "gdb"])
+@pytest.mark.parametrize("way", ["append", "rewrite", "call", "gdb"])
 def test_reused_addresses_keep_earlier_names(jit, way):
     """Code is replaced more often than the collector would wake, and never gets another's name."""
     jit.order("milliseconds 120")

@@ -98,11 +98,13 @@ static int64_t to_sample_time(int64_t unix_ns)
     return now_ns - MAXIMUM(age_ns, 0);
 }
 
-/* Returns whether it came to the end. The file's time dates its last line, and bounds the rest. */
+/* Returns whether it came to the end. The file's time dates its last line, and bounds the rest. A
+ * rewritten file may have had other contents meanwhile, so its time only bounds that line too. */
 static bool read_lines(struct perf_map *file, int fd, const struct file_identity *identity,
                        struct code_map *map, int64_t since_ns)
 {
     static char chunk[CHUNK_BYTES];
+    const bool rewritten = file->offset == 0 && file->seen.inode != 0;
     const int64_t written_ns = MAXIMUM(to_sample_time(identity->modified_ns), since_ns);
     const struct time_span began = {since_ns, written_ns + 1};
     const struct time_span last_began = {MAXIMUM(written_ns - FILE_TIME_LEAD_NS, since_ns),
@@ -122,8 +124,8 @@ static bool read_lines(struct perf_map *file, int fd, const struct file_identity
         else if (file->skipping)
             file->offset += (uint64_t)(end + 1 - chunk);
         else
-            file->offset +=
-                perf_map_parse(chunk, (size_t)got, map, began, last ? last_began : began);
+            file->offset += perf_map_parse(chunk, (size_t)got, map, began,
+                                           last && !rewritten ? last_began : began);
         file->skipping = !end;
     }
     return false;
