@@ -149,8 +149,11 @@ static bool is_in_signal_return(const struct code *code, uint64_t address)
            fetch(code, address + INSTRUCTION_BYTES) == SVC;
 }
 
-bool arch_infer_rule(const struct code *code, uint64_t address, struct rule *rule)
+bool arch_infer_rule(const struct code *code, uint64_t address, bool interrupted, struct rule *rule)
 {
+    /* A function that calls has saved its link register, which is done in a frame record. */
+    if (!interrupted)
+        return false;
     if (is_in_signal_return(code, address)) {
         *rule = (struct rule){.kind = RULE_SIGNAL};
         return true;

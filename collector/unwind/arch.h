@@ -41,6 +41,7 @@ struct code {
     void *context;
 };
 
-/* For code with no unwind table that was interrupted at `address`: the rule, if the instructions
- * show that the frame pointer is not yet, or no longer, this function's. */
-bool arch_infer_rule(const struct code *code, uint64_t address, struct rule *rule);
+/* For code with no unwind table that goes on at `address`, after an interruption or else a call:
+ * the rule, if the instructions show that the frame pointer is not this function's. */
+bool arch_infer_rule(const struct code *code, uint64_t address, bool interrupted,
+                     struct rule *rule);

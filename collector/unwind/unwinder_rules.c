@@ -135,15 +135,14 @@ static int learn(struct table_source *source, uint64_t address)
 
 static struct rule rule_without_table(struct table_source *source, bool interrupted)
 {
-    const uint64_t address = source->wanted;
+    const uint64_t next = source->wanted + !interrupted;
     struct rule rule = {.kind = RULE_FRAME_POINTER};
-    if (interrupted) {
-        arch_infer_rule(&(struct code){read_word, source}, address, &rule);
-    } else if (source->placement->is_elf && learn(source, address + 1) == 0 &&
-               source->first == address + 1) {
-        /* A function's first instruction follows no call: makecontext planted it. */
+    /* A function's first instruction follows no call: makecontext planted it. */
+    if (!interrupted && source->placement->is_elf && learn(source, next) == 0 &&
+        source->first == next)
         rule.kind = RULE_ENTRY;
-    }
+    else
+        arch_infer_rule(&(struct code){read_word, source}, next, interrupted, &rule);
     return rule;
 }
 

@@ -23,24 +23,28 @@ static bool only_return_address_pushed(const uint8_t *code)
            (STARTS_WITH(code, "\x41\xbb") && STARTS_WITH(code + 6, "\xff\x25")); /* mold's */
 }
 
-static bool guess_rule(const uint8_t code[CODE_WINDOW_BYTES], struct rule *rule)
+/* How far the frame's address is above the stack pointer, or 0 if the code does not show it. */
+static int32_t frame_bytes(const uint8_t code[CODE_WINDOW_BYTES], bool interrupted)
 {
-    const bool pushed_frame_pointer =
-        STARTS_WITH(code, "\x48\x89\xe5") || STARTS_WITH(code, "\x48\x8b\xec");
-    if (!pushed_frame_pointer && !only_return_address_pushed(code))
-        return false;
-    *rule = (struct rule){.kind = RULE_FRAME,
-                          .base = REGISTER_SP,
-                          .frame_offset = pushed_frame_pointer ? 16 : 8,
-                          .return_offset = -8};
-    return true;
+    /* add $N, %rsp; ret. So ends _init, which has no table, and in which a new library is seen. */
+    if (STARTS_WITH(code, "\x48\x83\xc4") && code[3] <= INT8_MAX && code[4] == 0xc3)
+        return code[3] + 8;
+    if (!interrupted)
+        return 0;
+    if (STARTS_WITH(code, "\x48\x89\xe5") || STARTS_WITH(code, "\x48\x8b\xec")) /* mov %rsp, %rbp */
+        return 16;
+    return only_return_address_pushed(code) ? 8 : 0;
 }
 
-bool arch_infer_rule(const struct code *code, uint64_t address, struct rule *rule)
+bool arch_infer_rule(const struct code *code, uint64_t address, bool interrupted, struct rule *rule)
 {
     uint64_t words[CODE_WINDOW_BYTES / sizeof(uint64_t)];
     for (size_t i = 0; i < COUNT_OF(words); i++)
         if (!code->read(code->context, address + i * sizeof *words, &words[i]))
             return false;
-    return guess_rule((const uint8_t *)words, rule);
+    const int32_t size = frame_bytes((const uint8_t *)words, interrupted);
+    if (size > 0)
+        *rule = (struct rule){
+            .kind = RULE_FRAME, .base = REGISTER_SP, .frame_offset = size, .return_offset = -8};
+    return size > 0;
 }
