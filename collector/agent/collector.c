@@ -95,20 +95,14 @@ void collector_leader_changed(void)
             (*source)->leader_changed(&agent.collection);
 }
 
-void collector_open_module(uint32_t number, bool or_image)
-{
-    struct address_space *const space = &agent.collection.unwinder.space;
-    const struct placement *const placements = space->placements.data;
-    for (size_t i = 0; i < BUFFER_COUNT(&space->placements, struct placement); i++)
-        if (number == 0 || placements[i].module == number)
-            address_space_open(space, &placements[i], or_image);
-}
-
 void collector_open_files(void)
 {
     reader_require();
     unwinder_refresh(&agent.collection.unwinder);
-    collector_open_module(0, agent.role != ROLE_MEMBER);
+    struct address_space *const space = &agent.collection.unwinder.space;
+    const struct placement *const placements = space->placements.data;
+    for (size_t i = 0; i < BUFFER_COUNT(&space->placements, struct placement); i++)
+        address_space_open(space, &placements[i], agent.role != ROLE_MEMBER);
 }
 
 void collector_drop_inheritance(void)

@@ -12,8 +12,7 @@ bool collector_call(uint32_t calls, int64_t timeout_ns);
 void collector_flush(const struct flush *flush);
 /* The samples that follow go to another store than those before. */
 void collector_leader_changed(void);
-/* Gets a descriptor for every module that is mapped now, or for one; number 0 means all. */
+/* Gets a descriptor for every module that is mapped now. */
 void collector_open_files(void);
-void collector_open_module(uint32_t number, bool or_image);
 /* In a forked child, frees what was the parent's. It is put off, since most children exec. */
 void collector_drop_inheritance(void);

@@ -194,6 +194,15 @@ static void seek_again(void)
     }
 }
 
+static void open_module(uint32_t number, bool or_image)
+{
+    struct address_space *const space = &agent.collection.unwinder.space;
+    const struct placement *const placements = space->placements.data;
+    for (size_t i = 0; i < BUFFER_COUNT(&space->placements, struct placement); i++)
+        if (placements[i].module == number)
+            address_space_open(space, &placements[i], or_image);
+}
+
 /* Tells the leader of a module, unless it knows. */
 static int announce(uint32_t number)
 {
@@ -206,7 +215,7 @@ static int announce(uint32_t number)
     if (*serial == module->info.serial)
         return 0;
     /* A forked child's leader has most of its files, even those that can no longer be opened. */
-    collector_open_module(number, module->identity.inode == 0);
+    open_module(number, module->identity.inode == 0);
     member.message.type = MESSAGE_MODULE;
     member.message.module.number = number;
     member.message.module.identity = module->identity;

@@ -55,11 +55,6 @@ int members_open(int listener)
     return agent_watch(listener, EPOLL_CTL_ADD, EPOLLIN | EPOLLET, EVENT_FAMILY);
 }
 
-int members_listener(void)
-{
-    return members.listener;
-}
-
 static void forget(struct member *member)
 {
     intake_close(&member->intake);

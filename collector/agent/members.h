@@ -8,7 +8,6 @@ enum { MEMBERS_MAX = 1024 };
 
 /* Takes over a listening socket. */
 int members_open(int listener);
-int members_listener(void);
 /* A forked child has none of the descriptors. */
 void members_close(bool forked);
 
