@@ -10,7 +10,6 @@ import pytest
 from harness import build, resources, wait_until
 from harness.process import stat_fields
 
-MARGIN_SECONDS = 1.0  # of a window, for the load to end within it
 MIB = 1 << 20
 
 
@@ -18,7 +17,7 @@ def start_load(launch, *flags):
     host = launch.run(build("known_load.c"), flags=flags)
     # The first profile reads debug information, on the process's time.
     request = host.begin(seconds=0.3)
-    host.order("crowd 100")
+    host.order("crowd 25")
     request.profile()
     return host
 
@@ -31,27 +30,24 @@ def program_seconds(host):
     return host.cpu_seconds() - own_ns / 1e9
 
 
-def measure(host, command, seconds, **query):
-    """Returns the profile of a load that lies wholly in its window, and the kernel's time."""
-    for margin in (MARGIN_SECONDS, 5 * MARGIN_SECONDS):
-        opened = time.monotonic()
-        request = host.begin(seconds=seconds + margin, **query)
-        before = program_seconds(host)
-        host.order(f"{command} {seconds * 1000:.0f}")
-        used = program_seconds(host) - before
-        fitted = time.monotonic() < opened + seconds + margin
-        profile = request.profile()
-        if fitted:
-            return profile, used
-    pytest.fail("the load outlasted the window")
+def measure(host, command, before_the_end=lambda: None):
+    """Returns the profile of a load, and the kernel's time for it. The program ends."""
+    request = host.begin(seconds=600)
+    before = program_seconds(host)
+    host.order(command, timeout=180)
+    used = program_seconds(host) - before
+    before_the_end()
+    host.popen.stdin.close()  # which ends the program, and so the window
+    return request.profile(), used
 
 
 @pytest.mark.parametrize("hz", [50, 100])
 def test_total_matches_the_kernel_with_more_threads_than_cores(launch, hz):
     host = start_load(launch, "--hz", hz)
-    profile, used = measure(host, "crowd", 3)
+    ticks = []
+    profile, used = measure(host, "crowd 500", lambda: ticks.extend(stat_fields(host.pid)[11:13]))
     assert profile.total() / 1e9 == pytest.approx(used, rel=0.03), profile.describe()
-    user_ticks, system_ticks = map(int, stat_fields(host.pid)[11:13])
+    user_ticks, system_ticks = map(int, ticks)
     assert system_ticks > user_ticks / 2, "the load should have spent time in the kernel"
     assert profile.share("in_the_kernel") == pytest.approx(0.5, abs=0.15), profile.describe()
     assert profile.whole_share() >= 0.99, profile.describe()
@@ -60,11 +56,11 @@ def test_total_matches_the_kernel_with_more_threads_than_cores(launch, hz):
 
 def test_known_split_is_reproduced(launch):
     host = start_load(launch)
-    profile, _ = measure(host, "split", 4)
+    profile, _ = measure(host, "split 2500")
     truth = {name: float(seconds) for name, seconds in re.findall(r"(split_\w+) (.*)", host.stdout)}
     assert len(truth) == 3
     samples = profile.total("split_thread", type="samples")
-    assert samples >= 20, profile.describe()
+    assert samples >= 200, profile.describe()
     for name, seconds in truth.items():
         expected = seconds / sum(truth.values())
         standard_error = math.sqrt(expected * (1 - expected) / samples)
@@ -73,19 +69,24 @@ def test_known_split_is_reproduced(launch):
 
 def test_millisecond_threads_are_accounted_for(launch):
     host = start_load(launch)
-    profile, used = measure(host, "short_threads", 3)
+    metrics = {}
+    profile, used = measure(host, "short_threads 2500", lambda: metrics.update(host.metrics()))
     assert profile.total() / 1e9 == pytest.approx(used, rel=0.10), profile.describe()
     assert profile.share("millisecond_thread") > 0.7, profile.describe()
     assert profile.total("millisecond_thread", "[unsampled]") > 0
-    assert host.metrics()['pprofd_cpu_seconds_total{state="unsampled"}'] > 0
+    assert metrics['pprofd_cpu_seconds_total{state="unsampled"}'] > 0
 
 
 def test_thread_that_takes_no_signal_is_accounted_for(launch):
     host = start_load(launch)
-    profile, used = measure(host, "deaf", 1.5)
+    profile, used = measure(host, "deaf 1000")
     assert profile.total() / 1e9 == pytest.approx(used, rel=0.10, abs=0.02), profile.describe()
     assert profile.share("[unsampled]") > 0.9, profile.describe()
-    host.send("deaf 30000")
+
+
+def test_thread_that_takes_no_signal_is_counted(launch):
+    host = start_load(launch)
+    host.send("deaf 60000")
     wait_until(lambda: host.metrics()["pprofd_threads_unsampled"] == 1, "the thread to be counted")
 
 
@@ -125,7 +126,11 @@ def test_endlessly_varied_stacks_stay_under_the_cap_with_exact_totals(launch):
         assert time.monotonic() < deadline, "the load should have filled the store"
         host.order("varied 1000")
     assert resources.private_bytes(host.pid) - memory < limit + 16 * MIB
-    profile, used = measure(host, "varied", 3)
+
+    def check_the_cap():
+        assert host.metrics()["pprofd_store_bytes"] <= limit
+        holder.connection.close()
+        host.metrics()  # by whose answer the server has seen the hang-up
+
+    profile, used = measure(host, "varied 2500", check_the_cap)
     assert profile.total() / 1e9 == pytest.approx(used, rel=0.03), profile.describe()
-    assert host.metrics()["pprofd_store_bytes"] <= limit
-    holder.connection.close()

@@ -20,15 +20,14 @@ def leader(launch):
 
 
 def wait_for_workers(host, pids, **query):
-    """Waits for a profile in which exactly these processes work."""
-    profiles = []
-
+    """Waits for a profile of whole stacks in which exactly these processes work."""
     def shown():
-        profiles.append(host.profile(seconds=0.5, **query))
-        return {sample.labels["pid"] for sample in profiles[-1].select("steady_work")} == set(pids)
+        profile = host.profile(seconds=0.5, **query)
+        print(profile.describe())
+        return ({sample.labels["pid"] for sample in profile.select("steady_work")} == set(pids)
+                and profile.whole_share() == 1)
 
-    wait_until(shown, f"a profile of {pids}", timeout=15)
-    assert profiles[-1].whole_share() >= 0.99, profiles[-1].describe()
+    wait_until(shown, f"a profile of {pids}")
 
 
 def wait_for_successor(host):

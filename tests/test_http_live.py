@@ -15,7 +15,8 @@ MIB = 1 << 20
 @pytest.fixture
 def host(launch):
     host = launch.run(build("known_load.c"))
-    host.send("split 60000")
+    host.send("split 600000")
+    wait_until(lambda: host.profile("threads").select("split_thread"), "the load to begin")
     return host
 
 

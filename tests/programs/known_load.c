@@ -1,5 +1,5 @@
-/* Uses CPU time in known ways, on command. A command that takes milliseconds runs for that long by
- * the clock, so that it fits in a profile's window however busy the machine is. */
+/* Uses CPU time in known ways, on command. A command's milliseconds are each thread's own CPU time,
+ * so a busy machine gives as many samples as an idle one. */
 #include "tests/programs/commands.h"
 
 #include <stdatomic.h>
@@ -7,10 +7,17 @@
 
 enum { VARIED_FRAMES = 560, STEPS = 4 };
 
+static double thread_seconds;
+
 static void run_for(long milliseconds, int threads, void *(*body)(void *))
 {
-    deadline = now() + (double)milliseconds / 1000;
+    thread_seconds = (double)milliseconds / 1000;
     run_threads(threads, body);
+}
+
+static bool has_time_left(void)
+{
+    return seconds_on(CLOCK_THREAD_CPUTIME_ID) < thread_seconds;
 }
 
 NOINLINE static void in_user_space(void)
@@ -28,7 +35,7 @@ NOINLINE static void in_the_kernel(int zero_fd)
 static void *crowd_thread(void *index)
 {
     const int zero_fd = open("/dev/zero", O_RDONLY);
-    while (running()) {
+    while (has_time_left()) {
         if ((intptr_t)index % 2)
             in_the_kernel(zero_fd);
         else
@@ -64,7 +71,7 @@ NOINLINE static double split_small(double seconds)
 static void *split_thread(void *arg)
 {
     double large = 0, medium = 0, small = 0;
-    for (unsigned seed = 1; running();) {
+    for (unsigned seed = 1; has_time_left();) {
         /* Uneven rounds cannot fall into step with the timer. */
         const double unit_seconds = (300 + rand_r(&seed) % 700) / 1e6;
         large += split_large(unit_seconds);
@@ -88,9 +95,9 @@ NOINLINE static void *millisecond_thread(void *arg)
     return arg;
 }
 
-static long short_threads(long milliseconds)
+static long short_threads(long count)
 {
-    for (deadline = now() + (double)milliseconds / 1000; running();)
+    for (long started = 0; started < count; started += 4)
         run_threads(4, millisecond_thread);
     return 0;
 }
@@ -112,7 +119,7 @@ NOINLINE static void *deaf_thread(void *arg)
 {
     const uint64_t all = ~(uint64_t)0;
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, NULL, sizeof all);
-    while (running())
+    while (has_time_left())
         spin(1000);
     return arg;
 }
@@ -142,7 +149,7 @@ static int (*const steps[STEPS])(int, unsigned *) = {step_north, step_east, step
 static void *varied_thread(void *arg)
 {
     static atomic_uint seeds;
-    for (unsigned seed = ++seeds * 2654435761U; running();)
+    for (unsigned seed = ++seeds * 2654435761U; has_time_left();)
         step_north(VARIED_FRAMES, &seed);
     return arg;
 }
