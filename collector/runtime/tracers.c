@@ -1,5 +1,7 @@
-/* Runs in signal handlers: nothing here calls the C library. */
+/* Runs in signal handlers: of the C library it uses only clock_gettime. */
 #include "collector/runtime/tracers.h"
+
+#include "collector/base/clock.h"
 
 #include <errno.h>
 
@@ -88,7 +90,7 @@ static void run_one(struct trace_space *space, const struct pprofd_tracer *trace
     traces->total += traces->counts[slot];
 }
 
-void tracers_run(struct trace_space *space, const struct trace_target *target)
+static void run_all(struct trace_space *space, const struct trace_target *target)
 {
     space->target = target;
     space->reads = 0;
@@ -102,4 +104,17 @@ void tracers_run(struct trace_space *space, const struct trace_target *target)
         if (tracer && (target->is_caller || tracer->flags & PPROFD_TRACER_ANY_THREAD))
             run_one(space, tracer, slot);
     }
+}
+
+/* The signals that fall due during a slow trace come before the thread has moved. Tracing for each
+ * would stop it for ever, so they share its frames. */
+void tracers_run(struct trace_space *space, const struct trace_target *target)
+{
+    const int64_t began_ns = target->place ? monotonic_ns() : 0;
+    if (target->place && target->place == space->place && began_ns < space->kept_until_ns)
+        return;
+    run_all(space, target);
+    const int64_t ended_ns = target->place ? monotonic_ns() : 0;
+    space->place = target->place;
+    space->kept_until_ns = ended_ns + (ended_ns - began_ns) / 2;
 }

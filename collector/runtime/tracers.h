@@ -35,6 +35,7 @@ struct trace_target {
     pid_t tid;
     uintptr_t handle;
     bool is_caller;
+    uint64_t place;        /* a hash of an interrupted thread's registers, or 0 */
     bool resting;          /* no tracer is called, and each counts as having failed */
     uint64_t direct_start; /* memory that is known to be there */
     uint64_t direct_limit;
@@ -51,6 +52,8 @@ struct trace_space {
     uint32_t reads;
     uint32_t line_used[TRACE_LINES]; /* by which read, last; 0 for an empty line */
     uint64_t line_address[TRACE_LINES];
+    uint64_t place; /* of the last trace, which stands for others there until `kept_until_ns` */
+    int64_t kept_until_ns;
     struct traces traces;
     uint8_t lines[TRACE_LINES][TRACE_LINE_BYTES];
 };
@@ -67,7 +70,7 @@ static inline const struct pprofd_tracer *tracers_get(size_t slot)
     return atomic_load_explicit(&tracers.list[slot], memory_order_acquire);
 }
 
-/* Fills in `space->traces`. */
+/* Fills in `space->traces`. With a `place` it reads the fine clock, which may be a system call. */
 void tracers_run(struct trace_space *space, const struct trace_target *target);
 
 /* The words that are in use, which are all that need be kept. */
