@@ -29,7 +29,6 @@ libsample_la_SOURCES = \
 noinst_LTLIBRARIES += libsleeper.la
 libsleeper_la_SOURCES = \
 	collector/sample/frame_pointer.c \
-	collector/sample/function_range.c collector/sample/function_range.h \
 	collector/sample/link_register.h \
 	collector/sample/sleeper.c collector/sample/sleeper.h collector/sample/sleeper_private.h \
 	collector/sample/sleeper_arch.h \

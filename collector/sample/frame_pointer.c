@@ -4,10 +4,10 @@
  * prologue says how far above the stack pointer that is, unless the frame has grown since. Its
  * unused variables may hold the records of calls long past, so each candidate is also judged by
  * the call that its return address follows. */
-#include "collector/sample/function_range.h"
 #include "collector/sample/link_register.h"
 #include "collector/sample/sleeper_arch.h"
 #include "collector/sample/sleeper_private.h"
+#include "collector/unwind/function_range.h"
 
 enum {
     WORD = sizeof(uint64_t),

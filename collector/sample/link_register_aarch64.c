@@ -3,8 +3,8 @@
  * a call to the leaf, at which its rule puts its return address in that very place. */
 #include "collector/sample/link_register.h"
 
-#include "collector/sample/function_range.h"
 #include "collector/sample/sleeper_arch.h"
+#include "collector/unwind/function_range.h"
 
 enum {
     WORD = sizeof(uint64_t),

@@ -4,6 +4,7 @@ libunwinder_la_SOURCES = \
 	collector/unwind/arch.h \
 	collector/unwind/elf_file.c collector/unwind/elf_file.h \
 	collector/unwind/elf_layout.c collector/unwind/elf_layout.h \
+	collector/unwind/function_range.c collector/unwind/function_range.h \
 	collector/unwind/loose_tables.c collector/unwind/loose_tables.h \
 	collector/unwind/modules.c collector/unwind/modules.h \
 	collector/unwind/rule.h \

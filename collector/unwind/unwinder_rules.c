@@ -1,6 +1,8 @@
 /* Finding the rule for an address: in the cache, in a module's tables, or from the code. */
 #include "collector/unwind/unwinder_rules.h"
 
+#include "collector/unwind/function_range.h"
+
 #include <errno.h>
 #include <string.h>
 
@@ -64,7 +66,7 @@ bool unwinder_read(struct unwinder *unwinder, const struct placement *placement,
     return true;
 }
 
-enum { FUNCTION_ALIGNMENT = 16, NEIGHBOURHOOD_BYTES = 4096, SETTLED_COLD_SAMPLES = 32 };
+enum { NEIGHBOURHOOD_BYTES = 4096, SETTLED_COLD_SAMPLES = 32 };
 
 struct table_source {
     struct unwinder *unwinder;
@@ -153,13 +155,15 @@ static void learn_neighbours(struct unwinder *unwinder, const struct placement *
 {
     if (placement->gone || unwinder->counters->values[COUNTER_SAMPLES_COLD] < SETTLED_COLD_SAMPLES)
         return;
-    const uint64_t first = address / NEIGHBOURHOOD_BYTES * NEIGHBOURHOOD_BYTES;
-    const uint64_t limit = MINIMUM(first + NEIGHBOURHOOD_BYTES, placement->limit);
+    const uint64_t block = address / NEIGHBOURHOOD_BYTES * NEIGHBOURHOOD_BYTES;
+    const uint64_t first = MAXIMUM(block, placement->start);
     struct table_source source = {.unwinder = unwinder, .placement = placement};
-    for (uint64_t at = MAXIMUM(first, placement->start); at < limit; at += FUNCTION_ALIGNMENT)
-        if (rule_cache_find(unwinder->space.cache, at)->kind == RULE_UNKNOWN &&
-            learn(&source, at) == -EINVAL)
+    for (uint64_t limit = MINIMUM(block + NEIGHBOURHOOD_BYTES, placement->limit); limit > first;) {
+        limit = function_range_find(unwinder, placement, limit - 1).start;
+        if (limit >= first && rule_cache_find(unwinder->space.cache, limit)->kind == RULE_UNKNOWN &&
+            learn(&source, limit) == -EINVAL)
             return;
+    }
 }
 
 struct rule unwinder_rule(struct unwinder *unwinder, const struct placement *placement,

@@ -1,5 +1,5 @@
 /* A binary search of .eh_frame_hdr. */
-#include "collector/sample/function_range.h"
+#include "collector/unwind/function_range.h"
 
 enum { COUNT_OFFSET = 8, ENTRIES_OFFSET = 12, ENTRY_BYTES = 8 };
 

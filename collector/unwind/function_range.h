@@ -8,7 +8,7 @@ struct function_range {
     uint64_t limit; /* where the next one starts */
 };
 
-/* Zero if there is none. The address must have a rule from a table, so that the table has the
- * usual form. */
+/* Zero if there is none. The module must have given a rule from its table, so that the table has
+ * the usual form. */
 struct function_range function_range_find(struct unwinder *unwinder,
                                           const struct placement *placement, uint64_t address);
