@@ -20,6 +20,7 @@ enum {
 struct known_module {
     TAILQ_ENTRY(known_module) recency; /* listed while it has `names` */
     struct module_names *names;
+    size_t closed_bytes; /* what `names` holds; 0 if it has been used since it was closed */
     struct module_history history;
     uint64_t places_stamp;
     uint64_t checked_round;
@@ -75,9 +76,11 @@ static void limit_modules(struct symbolizer *symbolizer, size_t open_count, size
     for (struct known_module *known = TAILQ_FIRST(&symbolizer->recent), *next; known;
          known = next) {
         next = TAILQ_NEXT(known, recency);
-        if (count >= open_count || module_names_bytes(known->names) > budget)
+        size_t bytes = known->closed_bytes ? known->closed_bytes : module_names_bytes(known->names);
+        if (bytes > budget || (count >= open_count && !known->closed_bytes)) {
             module_names_close(known->names, budget);
-        const size_t bytes = module_names_bytes(known->names);
+            bytes = known->closed_bytes = module_names_bytes(known->names);
+        }
         if (bytes > budget || count >= INDEXED_MODULES_MAX) {
             drop_indexes(symbolizer, known);
         } else {
@@ -174,6 +177,7 @@ static bool resolve(struct symbolizer *symbolizer, struct known_module *known,
         limit_modules(symbolizer, OPEN_MODULES_MAX - 1, IDLE_BYTES_MAX);
         TAILQ_INSERT_HEAD(&symbolizer->recent, known, recency);
     }
+    known->closed_bytes = 0;
     module_names_resolve(known->names, module, offset, deadline_ns, resolution);
     if (fresh)
         known->places_stamp = debug_places_stamp(module, known->history.link.name);
