@@ -11,6 +11,7 @@ struct places {
     int32_t labels[TEXTS_MAX];
     int32_t threads[TEXTS_MAX]; /* without the one; valid where `labels` is set */
     int32_t nodes[CALL_TREE_NODES_MAX];
+    uint64_t tallied[CALL_TREE_NODES_MAX / 64]; /* a bit for each node that is to be a sample */
 };
 
 struct export_state {
@@ -89,29 +90,36 @@ static void export_context(struct export_state *state, uint32_t number,
     sample->labels = (uint32_t)places->labels[number] - 1;
 }
 
-/* `more` may be null. Returns whether any sum is not zero. */
+/* Returns whether any sum is not zero. */
 static bool add_values(struct snapshot_sample *sample, const int64_t *values, const int64_t *more,
                        enum profile_kind kind)
 {
     bool any = false;
     for (size_t i = 0; i < tally_value_count(kind); i++) {
-        sample->values[i] = (int64_t)((uint64_t)values[i] + (uint64_t)(more ? more[i] : 0));
+        sample->values[i] = (int64_t)((uint64_t)values[i] + (uint64_t)more[i]);
         any |= sample->values[i] != 0;
     }
     return any;
 }
 
-static void export_entry(struct export_state *state, const struct tally_entry *entry,
-                         const struct tally_entry *other)
+static const int64_t *values_in(const struct tally *tally, uint32_t node)
+{
+    static const int64_t nothing[SAMPLE_VALUES];
+    const struct tally_entry *const entry = tally_find(tally, node);
+    return entry ? entry->values : nothing;
+}
+
+static void export_sample(struct export_state *state, uint32_t node, const struct tally *first,
+                          const struct tally *second)
 {
     const struct call_node *const nodes = state->store->tree.nodes;
-    struct snapshot_sample sample = {.pid = store_node_pid(state->store, (uint32_t)entry->node)};
+    struct snapshot_sample sample = {.pid = store_node_pid(state->store, node)};
     if (state->failed || (state->pid != 0 && sample.pid != state->pid) ||
-        !add_values(&sample, entry->values, other ? other->values : NULL, state->snapshot->kind))
+        !add_values(&sample, values_in(first, node), values_in(second, node), first->kind))
         return;
-    export_context(state, frame_offset(nodes[entry->node].frame) & ((1U << CONTEXT_TEXT_BITS) - 1),
+    export_context(state, frame_offset(nodes[node].frame) & ((1U << CONTEXT_TEXT_BITS) - 1),
                    &sample);
-    uint32_t leaf = nodes[entry->node].caller;
+    uint32_t leaf = nodes[node].caller;
     if (frame_module(nodes[leaf].frame) == FRAME_KEY) {
         sample.key = frame_offset(nodes[leaf].frame);
         leaf = nodes[leaf].caller;
@@ -119,6 +127,25 @@ static void export_entry(struct export_state *state, const struct tally_entry *e
     state->overflowed |= nodes[leaf].frame == frame_marker(MARKER_LOST);
     sample.node = export_stack(state, leaf);
     checked(state, snapshot_add_sample(state->snapshot, &sample));
+}
+
+static void mark_tallied(uint64_t *bits, const struct tally *tally)
+{
+    for (const struct tally_entry *entry = NULL; (entry = tally_next(tally, entry));)
+        bits[entry->node / 64] |= UINT64_C(1) << entry->node % 64;
+}
+
+/* In the tree's order, not the tallies', so that each later step finds a stack's nodes side by side
+ * in memory. */
+static void export_samples(struct export_state *state, const struct tally *first,
+                           const struct tally *second)
+{
+    uint64_t *const tallied = state->places->tallied;
+    mark_tallied(tallied, first);
+    mark_tallied(tallied, second);
+    for (uint32_t base = 0; base < state->store->tree.limit; base += 64)
+        for (uint64_t bits = tallied[base / 64]; bits != 0; bits &= bits - 1)
+            export_sample(state, base + (uint32_t)__builtin_ctzll(bits), first, second);
 }
 
 static void export_overflow(struct export_state *state, const struct tally *first,
@@ -156,11 +183,7 @@ int store_export_sum(const struct store *store, const struct tally *first,
     checked(&state, snapshot_add_text(snapshot, ""));
     if (modules_get(store->modules, main_module))
         export_module(&state, main_module);
-    for (const struct tally_entry *entry = NULL; (entry = tally_next(first, entry));)
-        export_entry(&state, entry, tally_find(second, (uint32_t)entry->node));
-    for (const struct tally_entry *entry = NULL; (entry = tally_next(second, entry));)
-        if (!tally_find(first, (uint32_t)entry->node))
-            export_entry(&state, entry, NULL);
+    export_samples(&state, first, second);
     export_overflow(&state, first, second);
     if (first->lost_contexts)
         snapshot_add_comment(snapshot, "there have been too many processes, threads and stacks to "
