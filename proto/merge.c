@@ -1,6 +1,8 @@
 /* Interns a snapshot's strings, modules, nodes and samples into another. */
 #include "proto/merge.h"
 
+#include "collector/store/call_tree.h"
+
 #include <errno.h>
 #include <string.h>
 
@@ -10,7 +12,7 @@ struct merger {
     struct table strings;
     struct buffer string_offsets; /* int32_t for each of `strings` */
     struct table modules;
-    struct table nodes;
+    struct call_tree nodes; /* each is the merged snapshot's plus one */
     struct table samples;
     /* What the present source's modules and nodes became: int32_t each. */
     struct buffer new_modules;
@@ -22,7 +24,7 @@ static void merger_free(struct merger *merger)
     table_free(&merger->strings);
     buffer_free(&merger->string_offsets);
     table_free(&merger->modules);
-    table_free(&merger->nodes);
+    call_tree_free(&merger->nodes);
     table_free(&merger->samples);
     buffer_free(&merger->new_modules);
     buffer_free(&merger->new_nodes);
@@ -43,8 +45,11 @@ static int32_t intern_text(struct merger *merger, const char *text)
 
 static int32_t intern_node(struct merger *merger, frame_t frame, int32_t caller)
 {
-    const uint64_t key[] = {frame, (uint64_t)caller};
-    const int32_t number = table_intern(&merger->nodes, key, sizeof key);
+    const uint32_t node =
+        call_tree_intern(&merger->nodes, (uint32_t)(caller + 1), frame, CALL_TREE_NODES_MAX);
+    if (node == CALL_TREE_ROOT)
+        return -ENOMEM;
+    const int32_t number = (int32_t)node - 1;
     if ((size_t)number == BUFFER_COUNT(&merger->merged->nodes, struct snapshot_node))
         return snapshot_add_node(merger->merged, frame, caller);
     return number;

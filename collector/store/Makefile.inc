@@ -1,9 +1,10 @@
 noinst_LTLIBRARIES += libsnapshot.la
-libsnapshot_la_SOURCES = collector/store/snapshot.c collector/store/snapshot.h
+libsnapshot_la_SOURCES = \
+	collector/store/call_tree.c collector/store/call_tree.h \
+	collector/store/snapshot.c collector/store/snapshot.h
 
 noinst_LTLIBRARIES += libstore.la
 libstore_la_SOURCES = \
-	collector/store/call_tree.c collector/store/call_tree.h \
 	collector/store/history.c collector/store/history.h \
 	collector/store/sites.c collector/store/sites.h \
 	collector/store/store.c collector/store/store.h \

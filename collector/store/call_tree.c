@@ -1,3 +1,6 @@
+/* A new stack's nodes are made one after another, so most nodes directly follow their callers.
+ * Those are found there, and only the others are in the hash chains, where each look is a cache
+ * miss. */
 #include "collector/store/call_tree.h"
 
 #include "collector/base/buffer.h"
@@ -40,6 +43,8 @@ static void rebuild_chains(struct call_tree *tree)
     tree->free_list = 0;
     for (uint32_t i = tree->limit - 1; i > CALL_TREE_ROOT; i--) {
         struct call_node *const node = &tree->nodes[i];
+        if (node->caller == i - 1)
+            continue;
         uint32_t *const first = node->caller == FREE_NODE
                                     ? &tree->free_list
                                     : chain_of(tree, node->caller, node->frame);
@@ -48,23 +53,42 @@ static void rebuild_chains(struct call_tree *tree)
     }
 }
 
+static bool is_node(const struct call_tree *tree, uint32_t node, uint32_t caller, frame_t frame)
+{
+    return tree->nodes[node].frame == frame && tree->nodes[node].caller == caller;
+}
+
+static uint32_t find(const struct call_tree *tree, uint32_t caller, frame_t frame)
+{
+    if (caller == tree->childless)
+        return CALL_TREE_ROOT;
+    if (caller + 1 < tree->limit && is_node(tree, caller + 1, caller, frame))
+        return caller + 1;
+    uint32_t node = *chain_of(tree, caller, frame);
+    while (node != CALL_TREE_ROOT && !is_node(tree, node, caller, frame))
+        node = tree->nodes[node].next;
+    return node;
+}
+
 uint32_t call_tree_intern(struct call_tree *tree, uint32_t caller, frame_t frame,
                           uint32_t nodes_max)
 {
     if (!tree->nodes && !open_tree(tree))
         return CALL_TREE_ROOT;
-    uint32_t *const chain = chain_of(tree, caller, frame);
-    for (uint32_t i = *chain; i != 0; i = tree->nodes[i].next)
-        if (tree->nodes[i].frame == frame && tree->nodes[i].caller == caller)
-            return i;
-    if (tree->count >= MINIMUM(nodes_max, (uint32_t)CALL_TREE_NODES_MAX))
-        return CALL_TREE_ROOT;
+    const uint32_t found = find(tree, caller, frame);
+    if (found != CALL_TREE_ROOT || tree->count >= MINIMUM(nodes_max, (uint32_t)CALL_TREE_NODES_MAX))
+        return found;
 
     const uint32_t node = tree->free_list ? tree->free_list : tree->limit++;
     if (tree->free_list)
         tree->free_list = tree->nodes[node].next;
-    tree->nodes[node] = (struct call_node){frame, caller, *chain};
-    *chain = node;
+    tree->nodes[node] = (struct call_node){.frame = frame, .caller = caller};
+    tree->childless = node;
+    if (node != caller + 1) {
+        uint32_t *const chain = chain_of(tree, caller, frame);
+        tree->nodes[node].next = *chain;
+        *chain = node;
+    }
     if (++tree->count > tree->chain_count)
         rebuild_chains(tree);
     return node;

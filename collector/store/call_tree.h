@@ -22,6 +22,7 @@ struct call_tree {
     uint32_t count;
     uint32_t pinned_count;
     uint32_t free_list;
+    uint32_t childless; /* the node made last */
 };
 
 /* The node for a frame under a caller. A new one is added only while there are fewer than
