@@ -3,8 +3,9 @@
 import pytest
 
 from harness import build
+from harness.children import family_profile, hand_to_child
 
-WAITS = 8
+ROUNDING_NS = 256  # of each end of a wait, in the mutex profile
 # In the order of the program's own list: the call that waits, and the one that lets go.
 WAYS = {
     "mutex": ("pthread_mutex_lock_contended", "pthread_mutex_unlock_contended"),
@@ -17,6 +18,7 @@ WAYS = {
     "condition": ("pthread_cond_wait", None),
     "semaphore": ("sem_wait", None),
     "timeout": ("pthread_mutex_timedlock_contended", "pthread_mutex_unlock_contended"),
+    "recursive": ("pthread_mutex_lock_contended", "pthread_mutex_unlock_contended"),
 }
 
 
@@ -25,19 +27,34 @@ def host(launch):
     return launch.run(build("contention.c"), flags=["--locks"])
 
 
-@pytest.mark.parametrize("way", WAYS)
-def test_both_sides_of_a_known_wait(host, way):
+def assert_measured(host, way):
+    """Both sides lie between the program's bounds, which are within 10% of each other."""
     waits_in, releases_in = WAYS[way]
-    waited_ns = host.order(f"contend {list(WAYS).index(way)}")
-    block, mutex = host.profile("block"), host.profile("mutex")
-    assert block.total("waiter", waits_in) == pytest.approx(waited_ns, rel=0.1), block.describe()
-    assert block.total("waiter", waits_in, type="contentions") == WAITS
+    most_ns = host.order(f"contend {list(WAYS).index(way)}", timeout=120)
+    least_ns, waits = host.order("least"), host.order("waits")
+    assert most_ns <= 1.1 * least_ns
+    block, mutex = family_profile(host, "block"), family_profile(host, "mutex")
+    assert least_ns <= block.total("waiter", waits_in) <= most_ns, block.describe()
+    assert block.total("waiter", waits_in, type="contentions") == waits
     assert all(sample.whole for sample in block.samples + mutex.samples)
     if releases_in:
-        assert mutex.total("holder", releases_in) == pytest.approx(host.order("owed"), rel=0.1)
-        assert mutex.total() <= block.total() * 1.01
+        rounding_ns = 2 * waits * ROUNDING_NS
+        assert mutex.total("holder", releases_in) >= least_ns - rounding_ns, mutex.describe()
+        assert mutex.total() <= most_ns + rounding_ns, mutex.describe()
+        assert not mutex.select("enter_again")
     else:
-        assert mutex.total() < waited_ns / 2, mutex.describe()
+        assert not mutex.samples, mutex.describe()
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_both_sides_of_a_known_wait(host, way):
+    assert_measured(host, way)
+
+
+def test_lock_that_has_calmed_down_is_measured_again(host):
+    assert_measured(host, "mutex")
+    host.order("use_alone 200000")
+    assert_measured(host, "mutex")
 
 
 def test_uncontended_locks_and_our_own_leave_nothing(host):
@@ -50,20 +67,30 @@ def test_condition_variables_of_the_old_layout_work(host):
     assert host.order("old_condition") == 1
 
 
+def test_condition_variables_without_symbol_versions_work(launch):
+    plugin = build("unversioned.c", "-shared", "-fPIC", "-nostdlib")
+    host = launch.run(build("contention.c"), flags=["--locks"], env={"PLUGIN": plugin})
+    assert host.order("plugin") == 1
+
+
 def test_errors_timeouts_and_cancellation_are_unchanged(launch, host):
     assert launch.plain(build("contention.c")).order("semantics") == 0
     assert host.order("semantics") == 0
 
 
 def test_flood_of_waits_is_sampled_and_adds_up(host):
-    waited_ns = host.order("flood 20000")
+    """The standard error is at most 2.5%, however few waits there is time for."""
+    most_ns, least_ns, waits = (host.order(line) for line in ("flood 1500", "least", "waits"))
     block = host.profile("block")
-    assert block.total("rally") == pytest.approx(waited_ns, rel=0.2), block.describe()
-    assert host.metrics()["pprofd_lock_samples_total"] <= 2 * (1000 + 2 * waited_ns / 1e6)
+    assert 0.8 * least_ns <= block.total("flood") <= 1.2 * most_ns, block.describe()
+    assert block.total("flood", type="contentions") == pytest.approx(waits, rel=0.2)
+    assert host.metrics()["pprofd_lock_samples_total"] <= 1000 + 2 * most_ns / 1e6
 
 
 def test_waits_of_an_ended_child_stay(host):
-    child = host.order("in_child 0")
+    child = hand_to_child(host)
+    assert_measured(host, "mutex")
+    before = [host.profile(route).stacks(pid=child) for route in ("block", "mutex")]
+    assert all(before) and host.order("leave") == child
     for _ in range(2):
-        assert host.profile("block").total("waiter", pid=child, type="contentions") == WAITS
-        assert host.profile("mutex").total("holder", pid=child) > 0
+        assert [host.profile(route).stacks(pid=child) for route in ("block", "mutex")] == before

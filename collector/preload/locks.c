@@ -2,8 +2,9 @@
  * the holder will look when it unlocks. Every wait is the C library's own call, so timeouts,
  * cancellation and errors are as they were.
  *
- * To know that it must wait, a thread tries the lock first. A lock that has never been contended is
- * merely looked at, which costs less but misses a race that is lost in the next few instructions.
+ * To know that it must wait, a thread tries the lock first. A calm lock, which nobody has waited
+ * for in a long time, is merely looked at. That costs less, but misses a race that is lost in the
+ * next few instructions.
  *
  * The wrappers are macros so that each report is made from a function named after the call, which
  * is then the leaf of the stack. */
@@ -14,10 +15,12 @@
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <string.h>
 #include <threads.h>
 
 enum {
     DEBT_INDEX_BITS = 13,
+    QUIET_UNLOCKS = 1 << 16, /* that make a lock calm again */
     /* In glibc's __kind: robust, priority-inheriting or priority-protecting. */
     SPECIAL_MUTEX_KINDS = 0x70,
     /* In glibc's __readers, above which is their number. */
@@ -25,8 +28,12 @@ enum {
     RWLOCK_WRITER = 2,
 };
 
-/* Where condition variables have two versions, ours stand for this one alone; see locks_*.map. */
+/* That of today's condition variables; see locks_*.map. */
+#ifdef __x86_64__
 #define CONDITION_VERSION "GLIBC_2.3.2"
+#else
+#define CONDITION_VERSION "GLIBC_2.17"
+#endif
 
 // clang-format off
 #define FUNCTIONS(X)                                                                               \
@@ -36,6 +43,7 @@ enum {
     X(pthread_rwlock_clockrdlock) X(pthread_rwlock_wrlock) X(pthread_rwlock_trywrlock)             \
     X(pthread_rwlock_timedwrlock) X(pthread_rwlock_clockwrlock) X(pthread_rwlock_unlock)           \
     X(pthread_cond_wait) X(pthread_cond_timedwait) X(pthread_cond_clockwait)                       \
+    X(pthread_cond_init) X(pthread_cond_destroy) X(pthread_cond_signal) X(pthread_cond_broadcast)  \
     X(sem_wait) X(sem_timedwait) X(sem_clockwait)                                                  \
     X(mtx_lock) X(mtx_trylock) X(mtx_timedlock) X(mtx_unlock) X(cnd_wait) X(cnd_timedwait)
 // clang-format on
@@ -43,18 +51,15 @@ enum {
 #define NEXT_VARIABLE(name) static void *_Atomic next_##name;
 FUNCTIONS(NEXT_VARIABLE)
 
-/* One at a time, since an allocator may take a lock before our constructor has run, and a look-up
- * that fails, as that of a version may, allocates. */
+/* An allocator may take a lock before our constructor has run. Only a look-up that failed would
+ * allocate, and these cannot fail where a call can reach us. */
 __attribute__((noinline, cold)) static void *find_next(void *_Atomic *next, const char *name)
 {
-    UNCOUNTED;
     const int saved_errno = errno;
-    void *found = NULL;
-    if (next == &next_pthread_cond_wait || next == &next_pthread_cond_timedwait)
-        found = dlvsym(RTLD_NEXT, name, CONDITION_VERSION);
-    *next = found = found ? found : dlsym(RTLD_NEXT, name);
+    const bool versioned = strstr(name, "pthread_cond_") && next != &next_pthread_cond_clockwait;
+    *next = versioned ? dlvsym(RTLD_NEXT, name, CONDITION_VERSION) : dlsym(RTLD_NEXT, name);
     errno = saved_errno;
-    return found;
+    return *next;
 }
 
 static inline void *get_next(void *_Atomic *next, const char *name)
@@ -65,10 +70,13 @@ static inline void *get_next(void *_Atomic *next, const char *name)
 
 #define NEXT(name) ((__typeof__(&(name)))get_next(&next_##name, #name))
 
-/* Both by lock_index. The flags are set once every function has been found, which spares the common
- * path a test for that, and each is cleared for good by the first wait for one of its locks. */
+/* Both by lock_index. No flag is set until every function has been found, which spares the common
+ * path a test for that. A wait for any of a flag's locks clears it. */
 static struct lock_debt debts[1 << DEBT_INDEX_BITS];
 static _Atomic bool calm[1 << DEBT_INDEX_BITS];
+static _Atomic bool all_found;
+/* Of locks that are not calm, since this thread last met a wait. */
+static THREAD_LOCAL uint32_t quiet_unlocks;
 
 static inline uint32_t lock_index(const void *lock)
 {
@@ -94,7 +102,7 @@ static uint8_t tag_of(const void *lock)
 static void after_fork_in_child(void)
 {
     for (size_t i = 0; i < COUNT_OF(debts); i++)
-        if (!calm[i] && debt_load(&debts[i]) != 0)
+        if (debt_load(&debts[i]) != 0)
             debts[i].word = 0;
 }
 
@@ -102,6 +110,8 @@ __attribute__((constructor)) static void on_load(void)
 {
 #define FIND(name) (void)NEXT(name);
     FUNCTIONS(FIND)
+    (void)dlerror();
+    all_found = true;
     for (size_t i = 0; i < COUNT_OF(calm); i++)
         atomic_store_explicit(&calm[i], true, memory_order_release);
     pthread_atfork(NULL, NULL, after_fork_in_child);
@@ -135,10 +145,14 @@ struct wait {
 __attribute__((noinline)) static struct wait wait_begin(const void *lock)
 {
     const int64_t now_ns = pprofd_private_wait_clock();
-    if (now_ns > 0 && is_calm(lock))
-        calm[lock_index(lock)] = false;
+    if (now_ns <= 0)
+        return (struct wait){0, NULL};
     int64_t unpaid_ns = 0;
-    const bool joined = now_ns > 0 && debt_join(debt_of(lock), tag_of(lock), now_ns, &unpaid_ns);
+    const bool joined = debt_join(debt_of(lock), tag_of(lock), now_ns, &unpaid_ns);
+    atomic_thread_fence(memory_order_seq_cst); /* see calm_down */
+    if (is_calm(lock))
+        calm[lock_index(lock)] = false;
+    quiet_unlocks = 0;
     if (unpaid_ns > 0)
         pprofd_private_wait_lost(unpaid_ns);
     return (struct wait){now_ns, joined ? debt_of(lock) : NULL};
@@ -154,6 +168,15 @@ __attribute__((noinline)) static struct delay wait_end(struct wait wait, bool ac
     else if (delay.ns > 0)
         pprofd_private_wait_lost(delay.ns);
     return delay;
+}
+
+/* With the two fences, either a new waiter sees the flag or this sees its debt. */
+static void calm_down(const void *lock)
+{
+    calm[lock_index(lock)] = true;
+    atomic_thread_fence(memory_order_seq_cst);
+    if (debt_load(debt_of(lock)) != 0)
+        calm[lock_index(lock)] = false;
 }
 
 __attribute__((noinline)) static struct delay pay(const void *lock)
@@ -203,6 +226,9 @@ static inline bool is_valid(clockid_t clock, const struct timespec *deadline)
     }                                                                                              \
     WRAP(name, parameters, arguments, looks_free, name##_attempt)
 
+/* Whether the caller, which holds a mutex, has entered it more than once. */
+#define REENTERED (PEEK(pthread_mutex_t, lock, __count) > 1)
+
 /* Trying one of the special kinds is not quite the same as locking it, so those are looked at.
  * The owner that is seen may be the caller, entering a recursive mutex again. */
 #define WRAP_MUTEX(name, parameters, arguments, valid)                                             \
@@ -211,7 +237,7 @@ static inline bool is_valid(clockid_t clock, const struct timespec *deadline)
                   ? NEXT(pthread_mutex_trylock)(lock)                                              \
               : PEEK(pthread_mutex_t, lock, __owner) != 0 ? EBUSY                                  \
                                                           : NEXT(name) arguments,                  \
-              EBUSY, ETIMEDOUT, PEEK(pthread_mutex_t, lock, __count) > 1)
+              EBUSY, ETIMEDOUT, REENTERED)
 
 #define WRAP_C11_MUTEX(name, parameters, arguments, valid)                                         \
     WRAP_LOCK(name, parameters, arguments, PEEK(pthread_mutex_t, lock, __lock) == 0, valid,        \
@@ -228,18 +254,23 @@ static inline bool is_valid(clockid_t clock, const struct timespec *deadline)
               NEXT(pthread_rwlock_trywrlock)(lock), EBUSY, ETIMEDOUT, false)
 
 /* The stack is taken once the lock is free, so that nobody waits for that too. */
-#define WRAP_UNLOCK(name, type)                                                                    \
+#define WRAP_UNLOCK(name, type, still_held)                                                        \
     __attribute__((noinline)) static int name##_contended(type *lock)                              \
     {                                                                                              \
-        const struct delay owed = pay(lock);                                                       \
+        if (quiet_unlocks == QUIET_UNLOCKS && all_found)                                           \
+            calm_down(lock);                                                                       \
+        quiet_unlocks = 0;                                                                         \
+        const struct delay owed = (still_held) ? (struct delay){0, 0} : pay(lock);                 \
         const int result = NEXT(name)(lock);                                                       \
         REPORT(PROFILE_MUTEX, owed);                                                               \
         return result;                                                                             \
     }                                                                                              \
     __attribute__((noinline)) static int name##_watched(type *lock)                                \
     {                                                                                              \
-        return LIKELY(debt_load(debt_of(lock)) == 0 && FOUND(name)) ? FOUND(name)(lock)            \
-                                                                    : name##_contended(lock);      \
+        return LIKELY(debt_load(debt_of(lock)) == 0 && ++quiet_unlocks < QUIET_UNLOCKS &&          \
+                      FOUND(name))                                                                 \
+                   ? FOUND(name)(lock)                                                             \
+                   : name##_contended(lock);                                                       \
     }                                                                                              \
     WRAP(name, (type * lock), (lock), true, name##_watched)
 
@@ -254,6 +285,14 @@ static inline bool is_valid(clockid_t clock, const struct timespec *deadline)
         const struct delay delay = delay_since(since_ns);                                          \
         REPORT(PROFILE_BLOCK, delay);                                                              \
         return result;                                                                             \
+    }
+
+/* Code that was linked with no symbol versions finds our waits, which have today's layout, but
+ * would find the C library's oldest form of the other calls. */
+#define FORWARD(name, parameters, arguments)                                                       \
+    EXPORT int name parameters                                                                     \
+    {                                                                                              \
+        return NEXT(name) arguments;                                                               \
     }
 
 /* A semaphore is a cancellation point even when it need not be waited for. */
@@ -290,7 +329,7 @@ WRAP_MUTEX(pthread_mutex_lock, (pthread_mutex_t *lock), (lock), true)
 WRAP_MUTEX(pthread_mutex_timedlock, (pthread_mutex_t *lock, DEADLINE), (lock, deadline), TIMED)
 WRAP_MUTEX(pthread_mutex_clocklock, (pthread_mutex_t *lock, CLOCK_AND_DEADLINE),
            (lock, clock, deadline), CLOCKED)
-WRAP_UNLOCK(pthread_mutex_unlock, pthread_mutex_t)
+WRAP_UNLOCK(pthread_mutex_unlock, pthread_mutex_t, REENTERED)
 
 WRAP_READER(pthread_rwlock_rdlock, (pthread_rwlock_t *lock), (lock), true)
 WRAP_READER(pthread_rwlock_timedrdlock, (pthread_rwlock_t *lock, DEADLINE), (lock, deadline), TIMED)
@@ -300,11 +339,11 @@ WRAP_WRITER(pthread_rwlock_wrlock, (pthread_rwlock_t *lock), (lock), true)
 WRAP_WRITER(pthread_rwlock_timedwrlock, (pthread_rwlock_t *lock, DEADLINE), (lock, deadline), TIMED)
 WRAP_WRITER(pthread_rwlock_clockwrlock, (pthread_rwlock_t *lock, CLOCK_AND_DEADLINE),
             (lock, clock, deadline), CLOCKED)
-WRAP_UNLOCK(pthread_rwlock_unlock, pthread_rwlock_t)
+WRAP_UNLOCK(pthread_rwlock_unlock, pthread_rwlock_t, false)
 
 WRAP_C11_MUTEX(mtx_lock, (mtx_t *lock), (lock), true)
 WRAP_C11_MUTEX(mtx_timedlock, (mtx_t *lock, DEADLINE), (lock, deadline), TIMED)
-WRAP_UNLOCK(mtx_unlock, mtx_t)
+WRAP_UNLOCK(mtx_unlock, mtx_t, REENTERED)
 
 WRAP_CONDITION(pthread_cond_wait, (pthread_cond_t *condition, pthread_mutex_t *lock),
                (condition, lock))
@@ -313,6 +352,11 @@ WRAP_CONDITION(pthread_cond_timedwait, (pthread_cond_t *condition, pthread_mutex
 WRAP_CONDITION(pthread_cond_clockwait,
                (pthread_cond_t *condition, pthread_mutex_t *lock, CLOCK_AND_DEADLINE),
                (condition, lock, clock, deadline))
+FORWARD(pthread_cond_init, (pthread_cond_t *condition, const pthread_condattr_t *attributes),
+        (condition, attributes))
+FORWARD(pthread_cond_destroy, (pthread_cond_t *condition), (condition))
+FORWARD(pthread_cond_signal, (pthread_cond_t *condition), (condition))
+FORWARD(pthread_cond_broadcast, (pthread_cond_t *condition), (condition))
 WRAP_CONDITION(cnd_wait, (cnd_t *condition, mtx_t *lock), (condition, lock))
 WRAP_CONDITION(cnd_timedwait, (cnd_t *condition, mtx_t *lock, DEADLINE),
                (condition, lock, deadline))

@@ -1,23 +1,45 @@
-/* Makes threads wait for one another on command. Each command returns the nanoseconds waited, as
- * the waiters measured them. */
-#include "tests/programs/commands.h"
+/* Makes threads wait for one another on command.
+ *
+ * A thread may lose its CPU between reading the clock and beginning to wait, so a wait is known
+ * only to lie between two bounds. */
+#include "tests/programs/hand_over.h"
 
+#include <dlfcn.h>
 #include <semaphore.h>
 #include <stdatomic.h>
-#include <sys/wait.h>
+#include <sys/prctl.h>
 #include <threads.h>
 
-enum { WAITERS = 2, HOLD_MICROS = 30000, ROUNDS = 4 };
-enum { MUTEX, ROBUST, INHERITING, TIMED, READ, WRITE, C11, CONDITION, SEMAPHORE, TIMEOUT };
+enum { WAITERS = 2, HOLD_MICROS = 30000, BRIEF_MICROS = 150, BOUNDS_APART_PERCENT = 9 };
+enum {
+    MUTEX,
+    ROBUST,
+    INHERITING,
+    TIMED,
+    READ,
+    WRITE,
+    C11,
+    CONDITION,
+    SEMAPHORE,
+    TIMEOUT,
+    RECURSIVE
+};
+
+struct wait {
+    _Atomic pid_t tid; /* set just before it begins */
+    _Atomic bool ended;
+    long deadline_ns;
+    long asleep_ns; /* by when it had begun */
+};
 
 static pthread_mutex_t mutex;
 static pthread_rwlock_t rwlock = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
 static mtx_t c11_mutex;
 static sem_t semaphore;
-static _Atomic long waited_ns, released_ns, owed_ns;
+static _Atomic long least_ns, most_ns, wait_count;
 static _Atomic int arrived;
-static long way;
+static long way, hold_micros;
 
 static long now_ns(void)
 {
@@ -47,13 +69,15 @@ static int unlock(void)
     return way == C11 ? mtx_unlock(&c11_mutex) : pthread_mutex_unlock(&mutex);
 }
 
-NOINLINE static void *waiter(void *unused)
+NOINLINE static void *waiter(void *context)
 {
-    const struct timespec soon = after(HOLD_MICROS / 3), late = after(60000000);
+    struct wait *const wait = context;
+    wait->deadline_ns = now_ns() + hold_micros * 1000;
+    const struct timespec soon = after(hold_micros), late = after(600000000);
     if (way == CONDITION)
         pthread_mutex_lock(&mutex);
     const long since_ns = now_ns();
-    arrived++;
+    wait->tid = gettid();
     const int result = way == TIMED       ? pthread_mutex_timedlock(&mutex, &late)
                        : way == TIMEOUT   ? pthread_mutex_timedlock(&mutex, &soon)
                        : way == READ      ? pthread_rwlock_rdlock(&rwlock)
@@ -62,13 +86,37 @@ NOINLINE static void *waiter(void *unused)
                        : way == CONDITION ? pthread_cond_wait(&condition, &mutex)
                        : way == SEMAPHORE ? sem_wait(&semaphore)
                                           : pthread_mutex_lock(&mutex);
-    const long until_ns = now_ns();
+    most_ns += now_ns() - since_ns;
+    wait_count++;
+    wait->ended = true;
     CHECK(result == (way == TIMEOUT ? ETIMEDOUT : 0), "the wait gave %d", result);
     if (way != TIMEOUT && way != SEMAPHORE)
         unlock();
-    waited_ns += until_ns - since_ns;
-    owed_ns += (way == TIMEOUT ? until_ns : released_ns) - since_ns;
-    return unused;
+    return NULL;
+}
+
+static bool is_asleep(pid_t tid)
+{
+    char path[64], text[128] = "";
+    snprintf(path, sizeof path, "/proc/self/task/%d/stat", tid);
+    const int fd = open(path, O_RDONLY);
+    const bool asleep = read(fd, text, sizeof text - 1) > 0 && strstr(text, ") S ");
+    close(fd);
+    return asleep;
+}
+
+static pthread_t start_waiter(struct wait *wait)
+{
+    const pthread_t thread = spawn(waiter, wait);
+    while (!wait->ended && !(wait->tid && is_asleep(wait->tid)))
+        usleep(100);
+    wait->asleep_ns = now_ns();
+    return thread;
+}
+
+NOINLINE static void enter_again(void)
+{
+    CHECK(pthread_mutex_lock(&mutex) == 0 && pthread_mutex_unlock(&mutex) == 0, "cannot re-enter");
 }
 
 NOINLINE static void holder(void)
@@ -82,71 +130,72 @@ NOINLINE static void holder(void)
     else if (way != CONDITION)
         pthread_mutex_lock(&mutex);
     pthread_t threads[WAITERS];
-    arrived = 0;
+    struct wait waits[WAITERS] = {0};
+    for (int i = 0; i < WAITERS; i++)
+        threads[i] = start_waiter(&waits[i]);
+    usleep((useconds_t)hold_micros);
+    const long held_ns = now_ns();
     for (int i = 0; i < WAITERS; i++) {
-        threads[i] = spawn(waiter, NULL);
-        while (arrived <= i)
-            usleep(100);
+        const long until_ns = way == TIMEOUT ? waits[i].deadline_ns : held_ns;
+        least_ns += until_ns > waits[i].asleep_ns ? until_ns - waits[i].asleep_ns : 0;
+        if (way == TIMEOUT)
+            join(threads[i]);
+        if (way == SEMAPHORE)
+            sem_post(&semaphore);
     }
-    usleep(HOLD_MICROS);
-    for (int i = 0; way == TIMEOUT && i < WAITERS; i++)
-        join(threads[i]);
     if (way == CONDITION && pthread_mutex_lock(&mutex) == 0)
         pthread_cond_broadcast(&condition);
-    for (int i = 0; way == SEMAPHORE && i < WAITERS; i++)
-        sem_post(&semaphore);
-    released_ns = now_ns();
+    if (way == RECURSIVE)
+        enter_again();
     unlock();
     for (int i = 0; way != TIMEOUT && i < WAITERS; i++)
         join(threads[i]);
 }
 
+/* Holds for long enough to bring the bounds close, and returns the upper one. */
 static long contend(long chosen)
 {
     way = chosen;
-    make_mutex(PTHREAD_MUTEX_NORMAL, way == ROBUST, way == INHERITING ? PTHREAD_PRIO_INHERIT : 0);
-    for (int i = 0; i < ROUNDS; i++)
+    make_mutex(way == RECURSIVE ? PTHREAD_MUTEX_RECURSIVE : PTHREAD_MUTEX_NORMAL, way == ROBUST,
+               way == INHERITING ? PTHREAD_PRIO_INHERIT : 0);
+    long missing_ns = 0;
+    for (int round = 0; round < 2 || missing_ns > 0; round++) {
+        hold_micros = HOLD_MICROS + (missing_ns > 0 ? missing_ns / WAITERS / 1000 : 0);
         holder();
-    return waited_ns;
-}
-
-/* Of the time waited, the part before the holder let go. */
-static long owed(NO_ARGUMENT)
-{
-    return owed_ns;
-}
-
-static long in_child(long chosen)
-{
-    const pid_t child = fork();
-    if (child == 0)
-        exit(contend(chosen) <= 0);
-    int status;
-    CHECK(waitpid(child, &status, 0) == child && status == 0, "the child failed");
-    return child;
-}
-
-/* Two threads pass a turn back and forth, far more often than waits are kept. */
-NOINLINE static void *rally(void *side)
-{
-    static sem_t turns[2];
-    if (side)
-        sem_post(&turns[0]);
-    for (long i = 0; i < way; i++) {
-        const long since_ns = now_ns();
-        sem_wait(&turns[(long)side]);
-        waited_ns += now_ns() - since_ns;
-        spin(30);
-        sem_post(&turns[!side]);
+        missing_ns = (most_ns - least_ns) * 100 / BOUNDS_APART_PERCENT - least_ns;
     }
-    return NULL;
+    return most_ns;
 }
 
-static long flood(long count)
+static long least(NO_ARGUMENT)
 {
-    way = count;
-    run_threads(2, rally);
-    return waited_ns;
+    return least_ns;
+}
+
+static long waits(NO_ARGUMENT)
+{
+    return wait_count;
+}
+
+static long use_alone(long count)
+{
+    for (long i = 0; i < count; i++)
+        CHECK(pthread_mutex_lock(&mutex) == 0 && pthread_mutex_unlock(&mutex) == 0, "at %ld", i);
+    return 0;
+}
+
+/* Waits far more often than waits are kept. Returns the upper bound. */
+NOINLINE static long flood(long milliseconds)
+{
+    prctl(PR_SET_TIMERSLACK, 1);
+    const long since_ns = now_ns();
+    for (; most_ns < milliseconds * 1000000; most_ns = now_ns() - since_ns) {
+        const struct timespec soon = after(BRIEF_MICROS);
+        CHECK(sem_timedwait(&semaphore, &soon) < 0 && errno == ETIMEDOUT, "sem_timedwait: %m");
+        least_ns += BRIEF_MICROS * 1000L;
+        wait_count++;
+    }
+    return most_ns;
 }
 
 static void *die_holding(void *unused)
@@ -214,6 +263,13 @@ static long check_semantics(NO_ARGUMENT)
     return 0;
 }
 
+static long from_plugin(NO_ARGUMENT)
+{
+    void *const plugin = dlopen(getenv("PLUGIN"), RTLD_NOW);
+    CHECK(plugin, "%s", dlerror());
+    return ((int (*)(void))dlsym(plugin, "use_condition"))();
+}
+
 #ifdef __x86_64__
 int old_timedwait(pthread_cond_t *, pthread_mutex_t *, const struct timespec *);
 __asm__(".symver old_timedwait, pthread_cond_timedwait@GLIBC_2.2.5");
@@ -239,8 +295,12 @@ int main(void)
     const struct command commands[] = {
         {"reenter", reenter},
         {"contend", contend},
-        {"owed", owed},
-        {"in_child", in_child},
+        {"least", least},
+        {"waits", waits},
+        {"use_alone", use_alone},
+        {"fork", hand_to_child},
+        {"leave", leave},
+        {"plugin", from_plugin},
         {"flood", flood},
         {"semantics", check_semantics},
         {"old_condition", old_condition},
