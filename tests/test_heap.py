@@ -3,10 +3,12 @@
 import itertools
 import math
 import re
+import time
 
 import pytest
 
 from harness import PREFIX, PRELOAD, ROOT, build, go_pprof, run, servers, wait_until
+from harness.children import await_processes, family_profile, hand_to_child
 from harness.hosts import HOSTS, check_host
 
 RATE = 512 << 10
@@ -29,9 +31,15 @@ def allocated(profile, *names, **conditions):
 
 
 def margin(count, size, rate):
-    """Five standard errors of the estimate of `count` blocks, as a fraction."""
+    """Five standard errors of the estimate of `count` blocks, as a fraction, and a little for the
+    rounding of weights and for the longer upper tail."""
     chance = -math.expm1(-size / rate)
-    return 5 * math.sqrt((1 - chance) / (chance * count))
+    return 5 * math.sqrt((1 - chance) / (chance * count)) + 0.03
+
+
+def is_reply(sample):
+    """The buffer for a command's answer is freed only after the answer has been written."""
+    return any("dprintf" in name for name in sample.stack)
 
 
 @pytest.mark.parametrize("language, allocator", [
@@ -48,7 +56,7 @@ def test_known_bytes_are_estimated(launch, language, allocator):
     for name, (count, size) in work.items():
         for unit, truth in ("objects", count), ("space", count * size):
             estimate = profile.total(name, type=f"alloc_{unit}")
-            assert estimate == pytest.approx(truth, rel=margin(count, size, rate) + 0.03), name
+            assert estimate == pytest.approx(truth, rel=margin(count, size, rate)), name
             assert profile.total(name, type=f"inuse_{unit}") == estimate * name.startswith("keep")
     assert all(sample.whole for name in work for sample in profile.select(name))
 
@@ -76,7 +84,9 @@ def test_allocator_behaves_as_before(launch, allocator):
     host = start(launch, allocator=allocator)
     plain = launch.plain(build(*PROGRAMS["c"]), env={"LD_PRELOAD": ALLOCATORS[allocator]})
     usable = host.order("usable_size 1100")
-    assert usable == plain.order("usable_size 1100") == host.profile("heap").total("usable_size")
+    assert usable == host.profile("heap").total("usable_size")
+    # glibc gives all of a free chunk if the rest would be too small to keep.
+    assert abs(usable - plain.order("usable_size 1100")) <= 16 * (allocator == "glibc")
     assert host.order("fail_to_grow") == host.profile("heap").total("fail_to_grow")
     assert allocated(host.profile("allocs"), "fail_to_grow") == 2 * FORM
     host.order("release")
@@ -94,11 +104,12 @@ def test_allocator_that_calls_itself_is_counted_once(launch):
 def test_profiler_itself_does_not_appear(launch):
     host = start(launch)
     host.profile(seconds=0.1)
-    host.order("fork")
+    hand_to_child(host)
     host.order("keep_small 1")
-    profile = host.profile("allocs")
+    profile = family_profile(host, "allocs")
+    assert profile.total("keep_small") == SMALL
     ours = [sample.stack for sample in profile.samples
-            if not sample.has("keep_small") and not sample.has("report_done")
+            if not sample.has("keep_small") and not is_reply(sample)
             and sample.stack != ("[unsampled]",)]
     assert not ours
 
@@ -116,9 +127,19 @@ def test_flood_of_samples_leaves_no_false_leak(launch):
 
 def test_many_live_blocks_in_a_child(launch):
     host = start(launch)
-    host.order("fork")
+    hand_to_child(host)
     truth = host.order("keep_small 100000")
-    assert truth <= host.profile("heap").total() < truth + 10_000
+    assert truth <= family_profile(host, "heap").total() < truth + 10_000
+
+
+def test_children_that_do_the_same_sample_apart(launch):
+    """Each has a chance of 44%, so all 32 agree by chance once in a hundred million runs."""
+    host = start(launch, flags=["--heap"])
+    host.order("keep_small 1")  # so that there is a countdown to inherit
+    children = host.order("fork_alike 32")
+    await_processes(host, 1 + children)
+    sampled = {sample.labels["pid"] for sample in family_profile(host, "heap").select("keep_large")}
+    assert 0 < len(sampled) < children
 
 
 @pytest.mark.parametrize("command, function", [("timer", "on_timer"), ("confined", "churn_small")])
@@ -132,11 +153,10 @@ def test_unusual_threads_are_counted(launch, command, function):
 def test_child_counts_its_own_blocks_while_it_lives(launch):
     host = start(launch)
     parent_bytes = host.order("keep_small 100")
-    host.order("fork")
-    child = host.obeying_pid
+    child = hand_to_child(host)
     host.order("release")
     child_bytes = host.order("keep_large 3")
-    profile = host.profile("heap")
+    profile = family_profile(host, "heap")
     assert profile.total("keep_small") == profile.total("keep_small", pid=host.pid) == parent_bytes
     assert profile.total("keep_large", pid=child) == child_bytes
     assert host.order("leave") == child
@@ -146,13 +166,19 @@ def test_child_counts_its_own_blocks_while_it_lives(launch):
 
 def test_daemon_keeps_the_heap_that_it_inherits(launch):
     host = start(launch)
+    slow = False
     for rounds in 1, 2:
-        parent = host.obeying_pid if rounds > 1 else host.pid
+        parent, began = host.obeying_pid, time.monotonic()
         truth = rounds * host.order("daemonize 100")
+        # A fork waits no longer than this for the newest blocks' stacks.
+        slow |= time.monotonic() - began >= 0.1
         wait_until(lambda: parent not in host.family(), "the parent to end")
+        host.wait_for(host.is_serving, "the daemon to lead")
         profile = host.profile("heap")
-        assert profile.total("keep_small", pid=host.obeying_pid) == truth, profile.describe()
-        assert allocated(profile, "keep_small") == truth
+        kept = profile.total("keep_small", pid=host.obeying_pid)
+        lost = profile.total("[lost]")
+        assert kept == truth or slow and kept < truth <= kept + lost, profile.describe()
+        assert allocated(profile, "keep_small") == kept
     host.order("release")
     assert host.profile("heap").total("keep_small") == 0
 
@@ -167,19 +193,24 @@ def test_cxx_loaded_by_a_c_program(launch):
 
 def test_block_outlives_its_library(launch):
     host = start(launch, PLUGIN=build("heap/library.c", "-shared", "-fPIC"))
-    host.order("fork")
+    hand_to_child(host)
     host.order("plugin 4096")
+    family_profile(host, "mutex")  # dlclose would wait only so long for the stack to be read
+    assert host.order("unload") == 0
     host.profile(seconds=1.2)  # long enough for unused modules to be swept
-    assert host.profile("heap").total("plugin_allocate") == 4096
+    assert family_profile(host, "heap").total("plugin_allocate") == 4096
 
 
 def test_blocks_from_before_the_start_are_unsampled(launch):
     library = build("heap/library.c", "-shared", "-fPIC")
-    host = launch.run(build(*PROGRAMS["c"], "-Wl,--no-as-needed", library), flags=["--heap"])
+    host = launch.run(build(*PROGRAMS["c"], "-Wl,--no-as-needed", library), flags=EXACT)
     host.order("release")
     profile = host.profile("heap")
     assert profile.total("[unsampled]") >= 64 << 20
     assert any("before the profiler started" in comment for comment in profile.comments)
+    host.order("many_stacks 6000")
+    host.profile(seconds=1)  # long enough for so many sites to be swept
+    assert allocated(host.profile("heap"), "[unsampled]") == allocated(profile, "[unsampled]")
 
 
 def test_own_malloc_is_explained(launch):
@@ -201,7 +232,8 @@ def test_reported_blocks(launch, flags):
     assert profile.total("carve") == 0 and allocated(profile, "carve") == truth
     assert profile.total(bytes=64 << 20) == (64 << 20) * len(flags)
 
-    before, _, since = (host.order(line) for line in ("carve 30", "restart", "carve 20"))
+    before, error, since = (host.order(line) for line in ("carve 30", "restart", "carve 20"))
+    assert error == 0
     profile = host.profile("heap")
     assert profile.total("carve") == since and profile.total("[unsampled]") >= before
 
@@ -220,13 +252,20 @@ def test_any_preload_order_and_no_profiler(launch):
         assert set(needed) <= {"libpprofd", "libc", "ld"}
 
 
+def test_wrappers_that_come_after_the_c_library_are_harmless(launch):
+    host = launch.preload(build(*PROGRAMS["c"]),
+                          env={"LD_PRELOAD": " ".join(map(str, [PRELOAD, "libc.so.6", *WRAPPERS]))})
+    assert host.order("forms") > 0
+    assert "cannot be wrapped" in " ".join(host.profile("heap").comments)
+
+
 def test_leak_is_found_by_difference(launch, workdir):
     host = start(launch)
     host.order("keep_large 10")
     (workdir / "base").write_bytes(host.profile("heap").data)
     truth = host.order("keep_small 1000")
     host.order("churn_large 10")
-    assert not host.profile("heap", seconds=0.1).samples
+    assert all(map(is_reply, host.profile("heap", seconds=0.1).samples))
     top = go_pprof("-top", "-unit=B", "-diff_base", workdir / "base", host.url("heap")).stdout
     assert re.search(rf"cum%\n *{truth}B .* keep_small\n", top), top
 
@@ -236,8 +275,10 @@ def used_memory(server):
 
 
 def test_redis_memory_is_under_its_commands(launch):
-    server = servers.redis(launch, "--daemonize", "yes", flags=BOTH)
+    """At the default rate, 15% would be only three standard errors."""
+    server = servers.redis(launch, "--daemonize", "yes", flags=[*BOTH, "--heap-rate", "64k"])
     assert server.host.wait() == 0
+    server.host.wait_for(server.host.is_serving, "the daemon to lead")
     sizes = {}
     for command in "set", "lpush":
         before = used_memory(server)

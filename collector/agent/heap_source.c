@@ -200,6 +200,8 @@ static struct census send_live(struct collection *collection, uint32_t round)
     struct census census = {.parent_lives = heap.parent != 0 && getppid() == heap.parent,
                             .unsampled_node = intern_unsampled()};
     live_table_visit(&heap.host->blocks, count_block, &census);
+    /* Only now, or a block that was lost meanwhile would be allocated twice over. */
+    add_stackless(collection);
     struct site *const table = heap.sites.table.data;
     bool whole = true;
     for (uint32_t node = 0; node < BUFFER_COUNT(&heap.sites.table, struct site); node++) {
@@ -255,10 +257,11 @@ static void flush(struct collection *collection, const struct flush *request)
 {
     if (!is_in_use() || !(request->kinds & 1U << PROFILE_HEAP))
         return;
-    add_stackless(collection);
     /* Round 0 is a goodbye, after which nothing is live. */
-    if (request->round == 0)
+    if (request->round == 0) {
+        add_stackless(collection);
         return;
+    }
     const struct census census = send_live(collection, request->round);
     add_comments(collection, &census);
 }
@@ -283,6 +286,7 @@ static int64_t tick(struct collection *collection, const struct demand *demand, 
         add_stackless(collection);
     if (sites_need_sweep(&heap.sites) && routine) {
         live_table_visit(&heap.host->blocks, mark_site, &heap.sites.store.tree);
+        call_tree_mark(&heap.sites.store.tree, intern_unsampled());
         sites_sweep(&heap.sites);
     }
     return NO_DEADLINE;

@@ -1,5 +1,6 @@
-/* The C library's allocation functions. It defines every one, so looking them up cannot fail, and
- * only a failure would make dlsym allocate. Its reallocarray and strdup call these. */
+/* The C library's allocation functions; its reallocarray and strdup call these. Only a look-up that
+ * failed would allocate. That happens if the C library comes before us, and then no call reaches
+ * these wrappers. */
 #include "collector/preload/allocator.h"
 
 #include <dlfcn.h>
@@ -64,6 +65,8 @@ EXPORT void *malloc(size_t size)
  */
 __attribute__((constructor)) static void try_allocator(void)
 {
+    if (!NEXT(malloc))
+        return;
     UNCOUNTED;
     NEXT(free)(NEXT(malloc)(1));
     if (heap_paused_and_idle())

@@ -36,7 +36,7 @@ static struct reporter reporter_at(const void *return_address)
     return (struct reporter){this_thread.slot, this_thread.confined, return_address};
 }
 
-/* Differs between threads and between runs, with no system call. */
+/* Differs between threads, processes and runs, with no system call. */
 static uint64_t new_seed(void)
 {
     static _Atomic uint64_t seeds;
@@ -44,13 +44,23 @@ static uint64_t new_seed(void)
     const void *const entropy = (const void *)getauxval(AT_RANDOM);
     errno = saved_errno;
     /* The C library makes its canaries of these bytes, so only half as many bits are kept. */
-    return hash_word((entropy ? hash_bytes(entropy, 16) << 32 : 0) + ++seeds);
+    const uint64_t run = entropy ? hash_bytes(entropy, 16) << 32 : 0;
+    return hash_word(hash_word(run + (uint64_t)library.pid) + ++seeds);
+}
+
+static void forget_gap(void)
+{
+    pprofd_private_countdown = (struct heap_countdown){0};
+}
+
+/* Children that all inherited one gap would all sample the same block, or all miss it. */
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_gap);
 }
 
 static void draw_gap(struct heap_countdown *countdown)
 {
-    /* So that forked children do not all draw the same gaps. */
-    countdown->random += (uint64_t)library.pid << 32;
     countdown->rate_bytes = rate_bytes;
     countdown->left_bytes = allocation_gap(countdown->rate_bytes, &countdown->random);
 }
@@ -159,5 +169,5 @@ void heap_started(void)
     pprofd_private_heap.malloc_wrapped = malloc_is_wrapped();
     rate_bytes = agent->connect(&pprofd_private_heap);
     reports = agent;
-    pprofd_private_countdown = (struct heap_countdown){0};
+    forget_gap();
 }

@@ -1,5 +1,5 @@
 /* Allocates known numbers of blocks on command, in every way that C has. */
-#include "tests/programs/commands.h"
+#include "tests/programs/hand_over.h"
 
 #include <dlfcn.h>
 #include <linux/seccomp.h>
@@ -8,7 +8,6 @@
 #include <stdatomic.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 enum { SMALL = 96, LARGE = 300 << 10, FORM = 1024, HELD_MAX = 1 << 21, THREADS = 4 };
 
@@ -180,26 +179,62 @@ static long confined(long count)
     return survived ? count * SMALL : -1;
 }
 
+static void *plugin;
+
 static long from_plugin(long size)
 {
-    void *const plugin = dlopen(getenv("PLUGIN"), RTLD_NOW);
+    plugin = dlopen(getenv("PLUGIN"), RTLD_NOW);
     CHECK(plugin, "%s", dlerror());
     hold(((void *(*)(size_t))dlsym(plugin, "plugin_allocate"))((size_t)size));
+    return size;
+}
+
+static long unload(NO_ARGUMENT)
+{
     return dlclose(plugin);
 }
 
-/* The child takes the commands until it is told to leave. */
-static long hand_to_child(NO_ARGUMENT)
+/* Each child keeps one block, and stays. */
+static long fork_alike(long count)
 {
-    const pid_t child = fork();
-    int status = 0;
-    CHECK(child == 0 || (waitpid(child, &status, 0) == child && status == 0), "the child failed");
-    return child;
+    sem_t *const allocated =
+        mmap(NULL, sizeof *allocated, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    sem_init(allocated, 1, 0);
+    for (long i = 0; i < count; i++) {
+        if (fork() == 0) {
+            keep_large(1);
+            sem_post(allocated);
+            for (;;)
+                pause();
+        }
+        sem_wait(allocated);
+    }
+    return count;
 }
 
-static long leave(NO_ARGUMENT)
+/* Every path through these two is a stack of its own. */
+NOINLINE static void branch(long path);
+
+NOINLINE static void detour(long path)
 {
-    exit(0);
+    branch(path);
+    __asm__ volatile("");
+}
+
+NOINLINE static void branch(long path)
+{
+    if (path <= 1)
+        hold(malloc(SMALL));
+    else
+        (path % 2 ? detour : branch)(path / 2);
+    __asm__ volatile("");
+}
+
+static long many_stacks(long count)
+{
+    for (long path = 0; path < count; path++)
+        branch(path);
+    return count;
 }
 
 static long keep_and_daemonize(long count)
@@ -224,6 +259,9 @@ int main(void)
         {"timer", from_timer_thread},
         {"confined", confined},
         {"plugin", from_plugin},
+        {"unload", unload},
+        {"fork_alike", fork_alike},
+        {"many_stacks", many_stacks},
         {"fork", hand_to_child},
         {"leave", leave},
         {"daemonize", keep_and_daemonize},
