@@ -36,6 +36,11 @@ def wait_for_function(endpoint, *names):
     wait_until(lambda: endpoint.profile(seconds=0.3).total(*names), f"{names} in a profile")
 
 
+def await_threads(host, count):
+    """A joined thread stays in /proc for a moment."""
+    wait_until(lambda: len(resources.threads(host.pid)) == count, f"just {count} threads")
+
+
 def footprint(host):
     """Everything that the library could change in a process, as the kernel sees it."""
     return {
@@ -48,8 +53,7 @@ def footprint(host):
 
 
 def assert_footprint(host, expected):
-    # A joined thread stays in /proc for a moment.
-    wait_until(lambda: resources.threads(host.pid) == expected["threads"], "threads to end", 5)
+    await_threads(host, len(expected["threads"]))
     assert footprint(host) == expected
 
 
@@ -96,7 +100,8 @@ def test_preloading_leaves_closed_standard_descriptors_closed(launch):
                         address=f"127.0.0.1:{port}")
     host.wait_for_port()
     host.profile(seconds=0.1)
-    assert not list(Path(f"/proc/{host.pid}/fd").iterdir())
+    wait_until(lambda: not list(Path(f"/proc/{host.pid}/fd").iterdir()),
+               "sleep to close what it reads as it starts")
 
 
 def test_start_takes_its_settings_from_the_environment(launch, linked):
@@ -113,6 +118,7 @@ def test_start_takes_its_settings_from_the_environment(launch, linked):
 def test_start_and_stop_repeat_and_restore_everything(launch, linked):
     host = launch.plain(linked)
     host.order("work")  # a thread that is older than the profiler
+    await_threads(host, 2)
     before, port = footprint(host), free_port()
     for _ in range(3):
         assert host.order(f"start_on_port {port}") == 0
@@ -146,6 +152,8 @@ def test_many_starts_and_stops_leak_nothing(launch, linked):
 
 def test_failed_start_changes_nothing(launch, linked, busy_port):
     host = launch.plain(linked)
+    assert host.order("stop") == 0  # by now, its one other thread has been joined
+    await_threads(host, 1)
     before, port = footprint(host), free_port()
     assert host.order(f"start_on_port {busy_port}") == -errno.EADDRINUSE
     assert host.order(f"start_too_fast {port}") in (-errno.EINVAL, -errno.ERANGE)
@@ -164,7 +172,7 @@ def test_setuid_program_ignores_the_environment(launch, linked, workdir):
                                       "PPROFD_TOKEN_FILE": workdir / "absent"})
     if not host.order("is_setuid"):
         pytest.skip("the setuid bit has no effect here")
-    assert len(resources.threads(host.pid)) == 1
+    await_threads(host, 1)
     assert host.order(f"start_on_port {chosen}") == 0
     assert not local(ignored).is_listening()
     assert local(chosen).profile(seconds=0.1).period == 10_000_000

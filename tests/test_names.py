@@ -308,9 +308,26 @@ def start(launch, path, **options):
     return host
 
 
+def assert_runs_in(host, *stack):
+    """Judges 25 samples or more, however long a starved host takes to give them."""
+    profiles = []
+
+    def sampled_ns():
+        return sum(profile.total() - profile.total("[unsampled]") for profile in profiles)
+
+    def enough():
+        profile = host.profile(seconds=0.3)
+        if not any("Time ran out" in comment for comment in profile.comments):
+            profiles.append(profile)
+        return sampled_ns() >= 0.25e9
+
+    wait_until(enough, "enough samples", timeout=60)
+    named_ns = sum(profile.total(*stack) for profile in profiles)
+    assert named_ns > 0.9 * sampled_ns(), "\n".join(profile.describe() for profile in profiles)
+
+
 def assert_profile_named(host):
-    profile = host.profile(seconds=0.5)
-    assert profile.share("main", "entry", "outer", "middle", "inner") > 0.9, profile.describe()
+    assert_runs_in(host, "main", "entry", "outer", "middle", "inner")
 
 
 def test_debug_file_installed_later_is_used(launch, workdir):
@@ -318,7 +335,8 @@ def test_debug_file_installed_later_is_used(launch, workdir):
     debug = split_off_debug_file(path)
     hidden = debug.rename(workdir / "hidden")
     host = start(launch, path)
-    assert "outer" not in host.profile(seconds=0.5).functions()
+    unnamed = wait_until(lambda: host.profile(seconds=0.3).stacks("__libc_start_main"), "a sample")
+    assert not any("outer" in stack for stack in unnamed)
     hidden.rename(debug)
 
     def named_after_a_pause():
@@ -342,8 +360,7 @@ def test_running_program(launch, flags):
     ("orbit.rs", ["__libc_start_call_main", "orbit::main", "orbit::physics::Body::advance"]),
 ])
 def test_running_cpp_and_rust(launch, source, stack):
-    profile = start(launch, build(f"names/{source}")).profile(seconds=0.5)
-    assert profile.share(*stack) > 0.9, profile.describe()
+    assert_runs_in(start(launch, build(f"names/{source}")), *stack)
 
 
 @pytest.mark.parametrize("fate", ["deleted", "replaced"])

@@ -1,5 +1,5 @@
 /* Calls pprofd_start when the program already has threads, in the way that its argument names.
- * It prints "ready" when there is something to look at, and ends with its input. */
+ * It prints "ready" and the CPU time of late_work when that is done, and ends with its input. */
 #include "tests/programs/commands.h"
 
 #include <pprofd.h>
@@ -9,9 +9,15 @@
 static sem_t begun, go;
 static struct pprofd_options options = {.size = sizeof options};
 
+static double used_seconds;
+
+/* It reads its clock seldom. On a busy machine each reading may give up the CPU, and a thread that
+ * is never running at the kernel's tick gets no sample. */
 NOINLINE void late_work(void)
 {
-    burn(0.5);
+    const double before = seconds_on(CLOCK_THREAD_CPUTIME_ID);
+    while ((used_seconds = seconds_on(CLOCK_THREAD_CPUTIME_ID) - before) < 0.6)
+        spin(20000);
 }
 
 static void await_start(void)
@@ -22,7 +28,7 @@ static void await_start(void)
 
 static void *wait_for_the_end(void *arg)
 {
-    dprintf(STDOUT_FILENO, "ready\n");
+    dprintf(STDOUT_FILENO, "ready %f\n", used_seconds);
     for (char line[8]; read_line(line, sizeof line);)
         continue;
     ok();
