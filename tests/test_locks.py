@@ -90,7 +90,7 @@ def test_flood_of_waits_is_sampled_and_adds_up(host):
 def test_waits_of_an_ended_child_stay(host):
     child = hand_to_child(host)
     assert_measured(host, "mutex")
-    before = [host.profile(route).stacks(pid=child) for route in ("block", "mutex")]
+    before = [family_profile(host, route).total(pid=child) for route in ("block", "mutex")]
     assert all(before) and host.order("leave") == child
     for _ in range(2):
-        assert [host.profile(route).stacks(pid=child) for route in ("block", "mutex")] == before
+        assert [host.profile(route).total(pid=child) for route in ("block", "mutex")] == before
