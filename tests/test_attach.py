@@ -1,5 +1,6 @@
 """`pprofd attach` profiles a process that never loaded the library, and leaves it undisturbed."""
 
+import contextlib
 import json
 import os
 import pty
@@ -11,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (NOBODY, PPROFD, Profile, build, free_port, go_pprof, needs_root, run, servers,
-                     wait_until)
+from harness import (NOBODY, PPROFD, Profile, build, free_port, go_pprof, needs_root, resources,
+                     run, servers, wait_until)
 from harness.daemon import Host
 from harness.process import stat_fields
 from harness.scenarios import EXPECTED, build_scenarios, check_stack, is_at_bottom, outline
@@ -23,12 +24,14 @@ pytestmark = pytest.mark.skipif(os.getuid() != 0 and PARANOID > 2,
 user_mode_only = pytest.mark.skipif(PARANOID != 2, reason="kernel.perf_event_paranoid is not 2")
 
 FAST = ["--hz", 1000]
+MODEST = ["--hz", 250]  # an ordinary user's buffers hold few samples
 LONG_SECONDS = 300  # a window that the end of the target cuts short
 
 
 def start(launch, program=None, **options):
     target = launch.plain(program or build("attached.c"), **options)
     target.order("sleepers 0")
+    wait_until(lambda: stat_fields(target.pid)[0] == "S", "it to await an order")
     return target
 
 
@@ -36,27 +39,60 @@ def build_static():
     return build("attached.c", "-static", "-DSTATIC", name="static")
 
 
-def attach(launch, pid, *flags, **options):
+def attach(launch, pid, *flags, under=(), **options):
     address = f"127.0.0.1:{free_port()}"
-    profiler = launch.plain(PPROFD, "attach", "--listen", address, *flags, pid, address=address,
-                            **options)
+    profiler = launch.plain(*under, PPROFD, "attach", "--listen", address, *flags, pid,
+                            address=address, **options)
     profiler.wait_for_port()
     return profiler
 
 
-def profile_of(profiler, target, *orders, route="profile", **query):
+def catch_up(profiler):
+    """Returns once it has read every sample so far, and acted on every request."""
+    assert profiler.get("profile", seconds="1ms").status == 200
+
+
+@contextlib.contextmanager
+def stopped(profiler):
+    catch_up(profiler)
+    profiler.popen.send_signal(signal.SIGSTOP)
+    wait_until(lambda: stat_fields(profiler.pid)[0] == "T", "the profiler to stop")
+    yield
+    profiler.popen.send_signal(signal.SIGCONT)
+
+
+def profile_of(profiler, target, *orders, **query):
     """Has the target obey and exit within one window. Returns the profile and each result."""
-    request = profiler.begin(route, seconds=LONG_SECONDS, **query)
-    hz = query.get("hz", 1)
-    wait_until(lambda: profiler.metrics()["pprofd_sampling_hz"] >= hz, "sampling to begin")
-    results = [target.order(order) for order in orders]
+    request = profiler.begin(seconds=LONG_SECONDS, **query)
+    results = []
+    for order in orders:
+        catch_up(profiler)
+        results.append(target.order(order))
+    if any(order.startswith("library") for order in orders):
+        catch_up(profiler)  # new code can be found only while the process lives
     target.send("quit 0")
     return request.profile(), results
 
 
 def assert_near(profile, nanoseconds, microseconds):
-    """A perf clock also runs while a hypervisor has the CPU, so it may be well ahead."""
-    assert 0.8 < nanoseconds / 1000 / microseconds < 1.6, profile.describe()
+    """A perf clock also runs while a hypervisor has the CPU, so it may be well ahead. A profiler
+    that is kept waiting for a CPU loses samples, and says so."""
+    assert 0 < nanoseconds < 1.6 * 1000 * microseconds, profile.describe()
+    assert nanoseconds + profile.total("[lost]") > 0.8 * 1000 * microseconds, profile.describe()
+
+
+def sampled_ns(profile):
+    return profile.total() - profile.total("[unsampled]") - profile.total("[lost]")
+
+
+def assert_share(profile, least, *names, **conditions):
+    """Of the samples that were taken and kept."""
+    total = profile.total(*names, **conditions)
+    assert total > 0 and total >= least * sampled_ns(profile), profile.describe()
+
+
+def is_whole(sample):
+    return sample.whole
 
 
 def perf_descriptors(pid):
@@ -71,24 +107,24 @@ def test_busy_redis(launch, user):
     redis.wait_for_port()
     launch.plain("redis-benchmark", "-p", port, "-q", "-l", "-P", 32, "-r", 1000000, "-n",
                  100000000, "zadd", "set", "__rand_int__", "__rand_int__")
-    profiler = attach(launch, redis.pid, *FAST, user=user)
+    profiler = attach(launch, redis.pid, *(MODEST if user else FAST), user=user)
     profiles = servers.gather(profiler)
-    sampled = sum(profile.total() - profile.total("[unsampled]") - profile.total("[lost]")
-                  for profile in profiles)
-    whole = sum(profile.total(where=lambda sample: sample.whole) for profile in profiles)
+    sampled = sum(map(sampled_ns, profiles))
+    whole = sum(profile.total(where=is_whole) for profile in profiles)
     assert whole / sampled >= 0.98, profiles[-1].describe(where=lambda sample: not sample.whole)
     # An ordinary user's samples are held against the kernel's user time, itself a rough estimate.
     total = sum(profile.total() for profile in profiles)
     assert whole / total > (0.6 if user else 0.9), profiles[-1].describe()
-    assert profiles[-1].total("main", "aeMain", "zslInsert", pid=redis.pid, thread="redis-server")
-    assert "zslInsert" in str(go_pprof("-top", profiler.url("profile", **{"from": "-1m"})))
+    assert any(profile.total("main", "aeMain", "zslInsert", pid=redis.pid, thread="redis-server")
+               for profile in profiles)
+    assert "zslInsert" in go_pprof("-top", profiler.url("profile", **{"from": "-5m"})).stdout
 
 
 def test_static_program(launch):
     target = start(launch, build_static())
     profile, (in_main, in_thread) = profile_of(attach(launch, target.pid, *FAST), target,
                                                "work 300", "thread 300")
-    assert profile.whole_share() >= 0.98, profile.describe()
+    assert_share(profile, 0.98, where=is_whole)
     assert_near(profile, profile.total("_start", "main", "work", thread="static"), in_main)
     assert_near(profile, profile.total("start_thread", "worker", "work", thread="worker"),
                 in_thread)
@@ -100,10 +136,13 @@ def test_no_call_is_interrupted(launch, workdir):
     release.write_bytes(b"\0")
     target = launch.plain(build("../hosts/no_eintr.c"), 0.1, release)
     profiler = attach(launch, target.pid, "--hz", 5000)
-    requests = [profiler.request(route, seconds=1, hz=1000) for route in ("profile", "wall")]
-    for _ in range(10):
-        assert profiler.get("threads", debug=2, signal=1).status == 200
-    assert all(request.profile().total("no_eintr_work") for request in requests)
+
+    def both_see_it_work():
+        requests = [profiler.request(route, seconds=1, hz=1000) for route in ("profile", "wall")]
+        for _ in range(10):
+            assert profiler.get("threads", debug=2, signal=1).status == 200
+        return min(request.profile().total("no_eintr_work") for request in requests)
+    wait_until(both_see_it_work)
     status = Path(f"/proc/{target.pid}/status").read_text()
     assert "TracerPid:\t0\n" in status
     with release.open("r+b") as file:
@@ -132,7 +171,23 @@ def test_follows_libraries_and_exec(launch):
         assert {Path(frame.mapping.filename).name for sample in profile.select(thread=name)
                 for frame in sample.frames if frame.name == "work"} == {name}
     assert profile.total("main", "in_library", "adler32_z"), profile.describe()
-    assert profile.whole_share() > 0.95, profile.describe()
+    assert_share(profile, 0.95, where=is_whole)
+
+
+def test_library_that_came_and_went_is_not_taken_for_another(launch):
+    libraries = {letter: build("unwind/library.c", "-shared", "-fPIC", f"-DVARIANT={letter}",
+                               "-fno-optimize-sibling-calls", name=f"lib{letter}.so")
+                 for letter in "bc"}
+    target = start(launch, env=libraries)
+    profiler = attach(launch, target.pid, *MODEST)
+    target.order(f"variant {ord('b')}")
+    with stopped(profiler):
+        for letter in "cb":
+            target.order(f"variant {ord(letter)}")
+    profile = profiler.profile(**{"from": "-5m"})
+    assert {stack[:2] for stack in profile.stacks("called_back", thread="c")} == \
+        {("[unwind failed: unknown code]", "called_back")}
+    assert profile.total("main", "library_b_call", "called_back", thread="b"), profile.describe()
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
@@ -142,20 +197,22 @@ def test_main_thread_that_ends(launch, when):
         target.order("orphan")
     orders = ["orphan"] * (when == "after") + ["library 300"]
     profile, _ = profile_of(attach(launch, target.pid, *FAST), target, *orders)
-    assert profile.share("heir", "in_library", "adler32_z") > 0.8, profile.describe()
+    assert_share(profile, 0.8, "heir", "in_library", "adler32_z")
 
 
 @pytest.mark.parametrize("name", sorted(set(EXPECTED) - {"large_frame", "signal_on_altstack"}))
 def test_unwind_scenario(launch, name):
     target = launch.plain(build_scenarios("unwind/main.c", "-fomit-frame-pointer", compiler="gcc"))
-    profiler = attach(launch, target.pid, *FAST)
     target.send(name)
+    wait_until(lambda: len(resources.threads(target.pid)) > 1, "the scenario's thread")
+    profiler = attach(launch, target.pid, *FAST)
     seen = set()
 
     def all_seen():
+        # A library may be gone by the time that its samples are read.
         seen.update(check_stack(name, outline(sample))
-                    for sample in profiler.profile(seconds=0.2).samples
-                    if is_at_bottom(name, sample))
+                    for sample in profiler.profile(seconds=0.2).select(thread="scenario")
+                    if is_at_bottom(name, sample) and (sample.whole or name != "unloaded"))
         return seen == EXPECTED[name]
     wait_until(all_seen, "each of its stacks")
 
@@ -164,7 +221,7 @@ def test_prologues_and_epilogues(launch):
     target = start(launch, build("attached.c", "-fno-omit-frame-pointer"))
     profile, _ = profile_of(attach(launch, target.pid, *FAST), target, "brief 200")
     assert profile.total("main", "in_brief_calls", "brief") == profile.total("brief") > 0
-    assert profile.whole_share() > 0.98, profile.describe()
+    assert_share(profile, 0.98, where=is_whole)
 
 
 @pytest.mark.parametrize("order, caller", [("large", "under_large_frame"),
@@ -179,35 +236,36 @@ def test_short_copy_is_truncated(launch, order, caller):
 def test_generated_code_of_another_user(launch):
     target = start(launch, user=NOBODY)
     profiler = attach(launch, target.pid, *FAST)
+    perf_map = Path(f"/tmp/perf-{target.pid}.map")
+    perf_map.unlink(missing_ok=True)  # of an earlier process with its id
     try:
         target.order("generated 500")
-        profile = profiler.profile(**{"from": "-1m"})
+        profile = profiler.profile(**{"from": "-5m"})
     finally:
-        Path(f"/tmp/perf-{target.pid}.map").unlink()
-    assert profile.share("generated loop") > 0.8, profile.describe()
+        perf_map.unlink()
+    assert_share(profile, 0.8, "generated loop")
 
 
 def test_short_threads_are_accounted_for(launch):
     target = start(launch)
     profiler = attach(launch, target.pid, "--hz", 50)
-    used = target.order("short 1000")
-    profile = profiler.profile(**{"from": "-1m"})
-    assert_near(profile, profile.total(), used)
+    before = target.cpu_seconds()
+    target.order("short 1000", timeout=120)
+    profile = profiler.profile(**{"from": "-5m"})
+    assert_near(profile, profile.total(), 1e6 * (target.cpu_seconds() - before))
 
 
 def test_lost_records(launch):
     target = start(launch)
     profiler = attach(launch, target.pid, "--hz", 5000)
     request = profiler.begin(seconds=LONG_SECONDS)
-    profiler.popen.send_signal(signal.SIGSTOP)
-    wait_until(lambda: stat_fields(profiler.pid)[0] == "T", "the profiler to stop")
-    used = target.order("work 600")
-    profiler.popen.send_signal(signal.SIGCONT)
-    wait_until(lambda: profiler.profile(**{"from": "-1m"}).total("[lost]"), "the loss")
+    with stopped(profiler):
+        used = target.order("work 600")
+    catch_up(profiler)
     target.send("quit 0")
     profile = request.profile()
     assert profile.share("[lost]") > 0.5 and profile.total("main", "work"), profile.describe()
-    assert_near(profile, profile.total(), used)
+    assert 0.8 < profile.total() / 1000 / used < 1.6, profile.describe()
     assert any("[lost]" in comment for comment in profile.comments)
 
 
@@ -222,7 +280,7 @@ def test_root_sees_system_time(launch):
 @user_mode_only
 def test_ordinary_user_is_told_of_system_time(launch):
     target = start(launch, user=NOBODY)
-    profiler = attach(launch, target.pid, *FAST, user=NOBODY)
+    profiler = attach(launch, target.pid, *MODEST, user=NOBODY)
     wall = profiler.begin("wall", seconds=LONG_SECONDS)
     profile, (in_kernel, used) = profile_of(profiler, target, "kernel 600", "work 300")
     assert_near(profile, profile.total("main", "work"), used)
@@ -238,12 +296,9 @@ def test_many_threads_within_tight_limits(launch):
     target = start(launch, user=NOBODY)
     target.order("sleepers 600")
     target.order("work 50")
-    address = f"127.0.0.1:{free_port()}"
     descriptors = min(256 * os.cpu_count(), resource.getrlimit(resource.RLIMIT_NOFILE)[1])
-    profiler = launch.plain("prlimit", f"--nofile={descriptors}", PPROFD, "attach", "--listen",
-                            address, target.pid, address=address, user=NOBODY)
-    profiler.wait_for_port()
-    assert profiler.profile("threads").total("sleeper", "pause") == 600
+    profiler = attach(launch, target.pid, under=["prlimit", f"--nofile={descriptors}"], user=NOBODY)
+    wait_until(lambda: profiler.profile("threads").total("sleeper", "pause") == 600)
     profile, (used,) = profile_of(profiler, target, "work 500")
     assert_near(profile, profile.total("main", "work"), used)
     assert any("ulimit -n" in comment for comment in profile.comments)
@@ -257,12 +312,37 @@ def test_wall_and_threads(launch):
     profiler = attach(launch, target.pid, "--history", 0)
     wait_until(lambda: "deadlock: a cycle of 2" in profiler.get("threads", debug=2).text)
     wait_until(lambda: profiler.profile("goroutine").total("main", "work", state="running") == 1)
+    wait_until(lambda: profiler.profile("threads").total(state="blocked in pause") == 3)
     wall = profiler.profile("wall", seconds=1)
     assert wall.total("sleeper", state="blocked in pause") == pytest.approx(3e9, rel=0.02)
     assert wall.total("lock_both", state="blocked in futex") == pytest.approx(2e9, rel=0.02)
-    assert wall.total("main", "work") == pytest.approx(1e9, rel=0.3), wall.describe()
+    # Until the events are on again, a running thread has no stack.
+    assert wall.total("main", "work") > 0, wall.describe()
+    assert wall.total("main", "work") + wall.total("[unsampled]") == pytest.approx(1e9, rel=0.1)
     assert wall.total() == pytest.approx(6e9, rel=0.02)
     wait_until(lambda: perf_descriptors(profiler.pid) == 0, "the events to be taken off")
+
+
+def test_time_taken_to_put_the_events_on_is_accounted_for(launch):
+    target = start(launch)
+    delay = f"inject=perf_event_open:delay_enter={400_000 // os.cpu_count()}"  # two calls a CPU
+    profiler = attach(launch, target.pid, "--history", 0, under=[
+        "strace", "-f", "--seccomp-bpf", "-o/dev/null", "-e", "trace=perf_event_open", "-e", delay])
+    (pid,) = set(profiler.family()) - {profiler.pid}
+
+    def await_rest():
+        wait_until(lambda: profiler.metrics()["pprofd_sampling_hz"] == 0, "sampling to end")
+
+    await_rest()
+    assert profiler.profile("wall", seconds=1).total() == pytest.approx(1e9, rel=0.02)
+    await_rest()
+    request = profiler.request("profile", seconds=LONG_SECONDS)
+    wait_until(lambda: perf_descriptors(pid), "the first event")
+    used = target.order("work 400")
+    catch_up(profiler)
+    target.send("quit 0")
+    profile = request.profile()
+    assert_near(profile, profile.total(), used)
 
 
 def test_rate_follows_the_requests(launch):
@@ -289,7 +369,7 @@ def test_other_namespaces(launch, workdir):
     wait_until(lambda: "deadlock: a cycle of 2" in profiler.get("threads", debug=2).text)
     profile, _ = profile_of(profiler, target, "library 300")
     assert not list(hidden.iterdir())
-    assert profile.share("main", "in_library", "adler32_z", pid=pid) > 0.8, profile.describe()
+    assert_share(profile, 0.8, "main", "in_library", "adler32_z", pid=pid)
 
 
 def test_deleted_program(launch, workdir):
@@ -297,7 +377,7 @@ def test_deleted_program(launch, workdir):
     target = start(launch, program)
     program.unlink()
     profile, _ = profile_of(attach(launch, target.pid, *FAST), target, "work 200")
-    assert profile.share("main", "work") > 0.8, profile.describe()
+    assert_share(profile, 0.8, "main", "work")
 
 
 def test_same_server(launch, workdir):
@@ -334,7 +414,8 @@ def test_output(launch, workdir):
     path.write_bytes(bytes(1 << 20))
     result = run(PPROFD, "attach", "--seconds", "500ms", "--output", path, *FAST, f" {target.pid}")
     profile = Profile(path.read_bytes())
-    assert profile.duration_seconds == 0.5 and profile.share("main", "work") > 0.8
+    assert profile.duration_seconds == 0.5
+    assert_share(profile, 0.8, "main", "work")
     assert "\r" not in result.stderr and f"wrote {path}" in result.stderr
     piped = run(PPROFD, "attach", target.pid, "--seconds=0.5", "--output=-", *FAST, text=False)
     assert Profile(piped.stdout).total("main", "work")

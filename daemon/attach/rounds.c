@@ -113,16 +113,16 @@ static void look_at_all(const struct rounds *rounds, bool settle)
 int64_t rounds_tick(struct rounds *rounds, int hz)
 {
     const struct roster *const roster = rounds->sampler->roster;
+    const int64_t now_ns = monotonic_ns();
     if (hz == 0) {
         for (size_t i = 0; rounds->period_ns > 0 && i < roster_count(roster); i++)
             account_close(&roster_at(roster, i)->account);
-        *rounds = (struct rounds){.sampler = rounds->sampler};
+        /* Early enough for any request that is yet to come, however late we learn of it. What lies
+         * before its window is cut off. */
+        *rounds =
+            (struct rounds){.sampler = rounds->sampler, .began_ns = now_ns - SETTLE_INTERVAL_NS};
         return NO_DEADLINE;
     }
-    const int64_t now_ns = monotonic_ns();
-    /* Early enough for the request that is the cause; what lies before its window is cut off. */
-    if (rounds->period_ns == 0)
-        rounds->began_ns = now_ns - SETTLE_INTERVAL_NS;
     rounds->period_ns = SECOND_NS / hz;
     if (now_ns < rounds->next_round_ns)
         return rounds->next_round_ns;

@@ -24,14 +24,14 @@ struct lost_record {
 };
 
 /* The mappings are read after the sample in hand was taken. A library that took its place later
- * than that must wait for the next generation. */
+ * than that must wait for the next generation, even if it was also there before: another may have
+ * come and gone in between. */
 static void postpone_later_code(void *context, uint64_t start, uint64_t size)
 {
     const struct address_space *const space = context;
     for (size_t i = 0; i < BUFFER_COUNT(&space->placements, struct placement); i++) {
         struct placement *const placement = (struct placement *)space->placements.data + i;
-        if (placement->is_elf && placement->start < start + size && start < placement->limit &&
-            placement->first_generation == space->trusted_generation)
+        if (placement->is_elf && placement->start < start + size && start < placement->limit)
             placement->first_generation = space->generation + 1;
     }
 }
@@ -166,7 +166,8 @@ void sampler_settle(struct sampler *sampler)
         ledger_check(&sampler->ledger, false);
 }
 
-/* Inherited events cannot be given a new period, so they are all replaced. */
+/* Inherited events cannot be given a new period, so they are all replaced. That takes long if there
+ * are many threads, and the ledger covers the time. */
 int sampler_set_rate(struct sampler *sampler, int hz, struct reason *why)
 {
     struct roster *const roster = sampler->roster;
@@ -174,6 +175,8 @@ int sampler_set_rate(struct sampler *sampler, int hz, struct reason *why)
         return 0;
     events_close(&sampler->events);
     sampler_settle(sampler);
+    if (hz > 0)
+        ledger_open(&sampler->ledger, sampler->target, SECOND_NS / hz, sampler->events.user_only);
     rings_close(&sampler->rings);
     const bool was_off = sampler->hz == 0;
     sampler->hz = 0;
@@ -190,7 +193,9 @@ int sampler_set_rate(struct sampler *sampler, int hz, struct reason *why)
     sampler->target->generation++;
     for (size_t i = 0; was_off && i < roster_count(roster); i++)
         target_read_name(sampler->target, roster_at(roster, i)->tid, roster_at(roster, i)->name);
-    ledger_open(&sampler->ledger, sampler->target, SECOND_NS / hz, sampler->events.user_only);
+    if (sampler->ledger.user_only != sampler->events.user_only)
+        ledger_open(&sampler->ledger, sampler->target, SECOND_NS / hz, sampler->events.user_only);
+    sampler_settle(sampler);
     return 0;
 }
 

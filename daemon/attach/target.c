@@ -11,7 +11,8 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-enum { STAT_STATE = 3, STAT_FLAGS = 9, STAT_START_STACK = 28, FLAG_KERNEL_THREAD = 0x200000 };
+enum { STAT_STATE = 3, STAT_FLAGS = 9, STAT_VIRTUAL_SIZE = 23, STAT_START_STACK = 28 };
+enum { FLAG_KERNEL_THREAD = 0x200000 };
 
 void target_read_name(struct target *target, pid_t tid, char name[THREAD_NAME_MAX])
 {
@@ -68,18 +69,19 @@ int target_explain_refusal(const struct target *target, struct reason *why)
                    target->collection.pid);
 }
 
-/* A main thread may end before the others, and then tells nothing of the process. */
+/* A main thread may end before the others, and then tells nothing of the process. It lets go of the
+ * memory some time before its state shows it. */
 static void choose_live_thread(struct target *target)
 {
     struct address_space *const space = &target->collection.unwinder.space;
     CLEANUP(buffer_free) struct buffer ids = {0};
     char path[32];
     (void)snprintf(path, sizeof path, "%d/task", target->collection.pid);
-    if (task_is_runnable(target_task(target, space->pid), &target->collection.text) < 0)
+    if (target_read_stat(target, space->pid, STAT_VIRTUAL_SIZE) == 0)
         proc_list_ids(space->proc, path, &ids);
     for (size_t i = 0; i < BUFFER_COUNT(&ids, pid_t); i++) {
         const pid_t tid = ((const pid_t *)ids.data)[i];
-        if (task_is_runnable(target_task(target, tid), &target->collection.text) >= 0) {
+        if (target_read_stat(target, tid, STAT_VIRTUAL_SIZE) > 0) {
             space->pid = tid;
             break;
         }

@@ -122,7 +122,29 @@ static long in_library(long rounds)
     static char bytes[1 << 20];
     for (long i = 0; i < rounds; i++)
         adler32(1, bytes, sizeof bytes);
-    return dlclose(library);
+    return 0;
+}
+
+NOINLINE static void called_back(void)
+{
+    const volatile long used = work(50);
+    (void)used;
+}
+
+/* Puts a variant of unwind/library.c in the place of the last, and takes its letter for a name. */
+static long in_variant(long letter)
+{
+    static void *library;
+    char name[32];
+    if (library)
+        dlclose(library);
+    snprintf(name, sizeof name, "%c", (char)letter);
+    prctl(PR_SET_NAME, name);
+    library = dlopen(getenv(name), RTLD_NOW);
+    CHECK(library, "%s", dlerror());
+    snprintf(name, sizeof name, "library_%c_enter", (char)letter);
+    ((void (*)(void (*)(void)))dlsym(library, name))(called_back);
+    return 0;
 }
 #endif
 
@@ -178,6 +200,7 @@ static const struct command commands[] = {
     {"deadlock", deadlock},
 #ifndef STATIC
     {"library", in_library},
+    {"variant", in_variant},
 #endif
     {"generated", in_generated_code},
     {"exec", become_next},
