@@ -17,7 +17,6 @@ privateexec_PROGRAMS = pprofd-serve
 pprofd_serve_SOURCES = \
 	daemon/serve/answer.c daemon/serve/answer.h \
 	daemon/serve/claims.c daemon/serve/claims.h \
-	daemon/serve/escape.c daemon/serve/escape.h \
 	daemon/serve/front.c daemon/serve/front.h \
 	daemon/serve/listing.c daemon/serve/listing.h \
 	daemon/serve/main.c \

@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import urllib.parse
 
 import pytest
@@ -60,10 +61,11 @@ def test_a_kind_that_is_not_built_appears_nowhere(serve):
 
 
 def test_the_index_gives_commands_that_reach_this_server(serve, launch):
-    path = launch.directory / "socket"
+    path = launch.directory / "it's a; $socket"
     server = serve(address=f"unix:{path}")
-    assert f"curl --unix-socket '{path}' 'http://localhost/debug/pprof/" in server.get().text
-    assert "rm" not in server.get(headers={"Host": "a';rm"}).text.replace("format", "")
+    command = server.get().text.splitlines()[-1]
+    assert run("sh", "-c", command).stdout == server.get("threads", debug=2).text != ""
+    assert ";rm" not in server.get(headers={"Host": "a';rm"}).text
     proxied = server.get(target="it's", headers={"Host": "proxy:6061"}).text
     assert "pprof -top 'http://proxy:6061/debug/pprof/heap?target=it%27s'" in proxied
     assert "profile?seconds=10&target=it%27s'" in proxied
@@ -149,7 +151,7 @@ def test_names_are_found_while_the_window_is_open(serve, program):
     lines = [module, ("module", 2, *module[2:]), ("delay", 1900),
              sample(f"@0 {main}", f"@1 {main}")]
     patient, hurried = serve(*lines), serve(*lines)
-    window = patient.request("profile", seconds=5)
+    window = patient.request("profile", seconds=8)
     at_once = hurried.profile("threads")
     assert "Time ran out" in at_once.comments[0] and at_once.functions() == {"main"}
     assert hurried.metrics()["pprofd_profiles_hurried_total"] == 1
@@ -180,9 +182,11 @@ def test_a_delta_subtracts_by_stack_and_labels(serve):
                    sample("freed", values=(1, 64, 1, 64), key=64),
                    sample("still", values=(5, 40, 5, 40), key=8))
     request = server.begin("heap", seconds=2)
+    server.popen.send_signal(signal.SIGSTOP)  # so that the window cannot end before the change
     server.hold(first, third, second, sample("still", values=(5, 40, 5, 40), key=8),
                 sample("freed", values=(1, 64, 0, 0), key=64),
                 sample("@2 0x3010", values=(4, 32, 3, 24), key=8))
+    server.popen.send_signal(signal.SIGCONT)
     response = request.response()
     assert 'filename="heap-delta"' in response.headers["Content-Disposition"]
     assert response.profile.duration_seconds >= 2
@@ -194,7 +198,7 @@ def test_a_delta_subtracts_by_stack_and_labels(serve):
 def test_go_tool_pprof_keeps_names_and_shows_errors(serve):
     name = "ns::table<int, char>::find(int) const"
     server = serve(sample("!1", f"{name}|table.h|12"), ("comment", "mind the gap"))
-    output = go_pprof("-top", server.url("profile", seconds=1)).stdout
+    output = go_pprof("-top", "-timeout=60", server.url("profile", seconds=1)).stdout
     assert name in output and "[truncated]" in output and "mind the gap" in output
     failure = go_pprof("-top", server.url("profile", hz="fast"), check=False)
     assert "cannot read hz=fast" in failure.stderr

@@ -1,10 +1,11 @@
 include web/ui/Makefile.inc
 
-# The loop, the guarded server and the pages' files. Users also link libbase.la.
+# The loop, the guarded server and the pages' files. Users also link libproto.la and libbase.la.
 noinst_LTLIBRARIES += libhttp.la
 libhttp_la_SOURCES = \
 	web/assets.c web/assets.h \
 	web/connection.h \
+	web/escape.c web/escape.h \
 	web/guard.c web/guard.h \
 	web/http.h web/http_request.c web/http_server.c \
 	web/loop.c web/loop.h

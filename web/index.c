@@ -1,10 +1,8 @@
 /* The index as plain text, for clients that are not browsers. */
+#include "web/escape.h"
 #include "web/web.h"
 
 #include <string.h>
-
-#define URL_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
-#define HOST_CHARACTERS URL_CHARACTERS ":[]"
 
 struct example {
     enum profile_kind kind;
@@ -45,7 +43,7 @@ static void write_routes(const struct web *web, struct output *output)
 static const char *host_to_show(const struct http_request *request)
 {
     const char *const host = http_header(request, "Host");
-    return host && *host && host[strspn(host, HOST_CHARACTERS)] == '\0' ? host : "localhost";
+    return is_plain_address(host) ? host : "localhost";
 }
 
 static void write_url(const struct web *web, const struct http_request *request, const char *route,
@@ -54,10 +52,10 @@ static void write_url(const struct web *web, const struct http_request *request,
     output_format(output, "'http://%s%s" ROUTE_PREFIX "%s",
                   *web->config.token ? "pprofd:TOKEN@" : "", host_to_show(request), route);
     const char *const target = http_parameter(request, "target");
-    if (target)
+    if (target) {
         output_string(output, strchr(route, '?') ? "&target=" : "?target=");
-    for (const char *at = target; at && *at; at++)
-        output_format(output, strchr(URL_CHARACTERS, *at) ? "%c" : "%%%02X", (unsigned char)*at);
+        escape_url(output, target, "/");
+    }
     output_string(output, "'\n");
 }
 
@@ -70,9 +68,9 @@ static void write_command(const struct web *web, const struct http_request *requ
     output_string(output, example->for_curl || socket ? "  curl " : "  go tool pprof -top ");
     if (socket) {
         output_string(output, example->for_curl ? "" : "-o profile.pb.gz ");
-        output_string(output, "--unix-socket '");
-        output_name(output, socket, TEXT_LINE);
-        output_string(output, "' ");
+        output_string(output, "--unix-socket ");
+        escape_shell(output, socket);
+        output_string(output, " ");
     }
     write_url(web, request, example->route, output);
 }

@@ -1,7 +1,7 @@
 /* Writes /targets, the front page and the table of `pprofd ps`. */
 #include "daemon/serve/listing.h"
 
-#include "daemon/serve/escape.h"
+#include "web/escape.h"
 
 #include <errno.h>
 #include <jansson.h>

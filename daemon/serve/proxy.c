@@ -4,7 +4,7 @@
 
 #include "collector/base/clock.h"
 #include "collector/base/parse.h"
-#include "daemon/serve/escape.h"
+#include "web/escape.h"
 
 #include <errno.h>
 #include <microhttpd.h>
@@ -25,16 +25,11 @@ struct passage {
     bool withheld_token;
 };
 
-static bool is_address(const char *text)
-{
-    return text && text[0] && text[strspn(text, URL_UNRESERVED ":[]")] == '\0';
-}
-
 const char *proxy_public_address(const struct http_request *request, char room[LISTEN_TEXT_MAX])
 {
     static const char *const headers[] = {"X-Forwarded-Host", "Host"};
     for (size_t i = 0; i < COUNT_OF(headers); i++)
-        if (is_address(http_header(request, headers[i])))
+        if (is_plain_address(http_header(request, headers[i])))
             return http_header(request, headers[i]);
     struct listen_address own = {.size = sizeof own.socket};
     if (getsockname(request->fd, (struct sockaddr *)&own.socket, &own.size) < 0 ||
