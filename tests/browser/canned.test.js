@@ -43,7 +43,6 @@ const PROFILE = cpuProfile(
   ["Only part of this window is held."],
 );
 const REFUSED = /Failed to load resource/;
-const never = () => new Promise(() => {});
 
 async function openCanned(t, routes, path = "ui", options = {}) {
   const server = await serveCanned({ profile: PROFILE, ...routes });
@@ -107,6 +106,19 @@ test("boxes show their lines, module and inlining", async (t) => {
     [await pointAt(page, 1, 0.1), await pointAt(page, 2, 0.1)],
     ["memcpy", "operator()(int*)"],
   );
+});
+
+test("what is missing is grey and explained, and belongs to no library", async (t) => {
+  const profile = cpuProfile(1, [
+    ["[pprofd]![lost]", 3],
+    ["[pprofd]!script", 1],
+  ]);
+  const { page } = await openGraph(t, { profile });
+  await pointAt(page, 1, 0.5);
+  assert.match(await tooltipOf(page), /^\[lost\] Samples whose stacks were dropped/);
+  const { red, blue } = await colorAt(page, 1, 0.5);
+  assert.ok(Math.abs(red - blue) < 20);
+  assert.equal(await page.textContent("#legend"), "[runtime]25.0%inlined");
 });
 
 test("search takes text, whole names and patterns", async (t) => {
@@ -233,12 +245,15 @@ test("kinds: snapshots, deltas, recordings and those switched off", async (t) =>
   ];
   const { page, server } = await openCanned(t, {
     status: status({ profiles, history_seconds: 0 }),
-    profile: never,
     heap,
+  });
+  const asked = new Promise((resolve) => {
+    server.routes.profile = () => new Promise(() => resolve()); // and never answers
   });
   await waitForText(page, "#notice", "History is off");
   assert.deepEqual(await page.locator("#kinds button").allInnerTexts(), ["CPU", "Heap", "Mutex"]);
   await page.click("text=Start recording");
+  await asked;
   await page
     .locator("progress")
     .evaluate(
@@ -282,7 +297,7 @@ test("failures are explained, and can be tried again", async (t) => {
   server.close();
   await page.click("#all-history");
   await waitForText(page, "#notice", "does not answer");
-  assert.ok(await page.isVisible("#offline"));
+  await waitForText(page, "#offline", "Not answering");
 });
 
 test("a history that is just starting fills in by itself", async (t) => {

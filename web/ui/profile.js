@@ -6,7 +6,7 @@ import { Message } from "./protobuf.js";
 /**
  * @typedef {object} Func A function. Equal ones are one object, even across profiles.
  * @property {string} name
- * @property {string} module the file's base name; empty for a marker such as [truncated]
+ * @property {string} module the file's base name, [runtime], or empty for a marker such as [lost]
  *
  * @typedef {object} Frame
  * @property {Func} func
@@ -52,6 +52,9 @@ const LOCATION = { id: 1, mapping: 2, line: 4 };
 const LINE = { function: 1, line: 2 };
 const FUNCTION = { id: 1, name: 2, file: 4 };
 
+/** The mapping of the frames that are not machine code. */
+const OWN_MAPPING = "[pprofd]";
+
 /** @type {Map<string, Func>} */
 const funcs = new Map();
 
@@ -64,6 +67,15 @@ export function internFunc(name, module) {
   const func = funcs.get(key) ?? { name, module };
   funcs.set(key, func);
   return func;
+}
+
+/**
+ * @param {string} name a function's
+ * @param {string} mapping the base name of its mapping
+ */
+function moduleOf(name, mapping) {
+  if (mapping !== OWN_MAPPING) return mapping;
+  return /^\[.*\]$/.test(name) ? "" : "[runtime]";
 }
 
 /**
@@ -134,8 +146,9 @@ function readLocations({ messages, text }, modules) {
     }
     const frames = lines.map((line, index) => {
       const field = lookUp(functions, line(LINE.function));
+      const name = text(field(FUNCTION.name));
       return {
-        func: internFunc(text(field(FUNCTION.name)), module),
+        func: internFunc(name, moduleOf(name, module)),
         file: text(field(FUNCTION.file)),
         line: line(LINE.line),
         inlined: index < lines.length - 1,
