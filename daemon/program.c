@@ -103,7 +103,9 @@ static int check_elf(int fd, const char *path, struct reason *why)
     /* The linker itself can be run, with a program as its argument. */
     const bool is_glibc = strstr(basename(linker[0] ? linker : path), GLIBC_LINKER);
     if (!is_glibc && linker[0] == '\0')
-        return explain(why, -ENOEXEC, "%s is statically linked, so no library can be preloaded",
+        return explain(why, -ENOEXEC,
+                       "%s is statically linked, so no library can be preloaded; start it, and use "
+                       "`pprofd attach PID`",
                        path);
     if (!is_glibc)
         return explain(why, -ENOEXEC, "%s does not use glibc (its dynamic linker is %s)", path,

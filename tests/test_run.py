@@ -151,7 +151,7 @@ def test_program_that_cannot_be_run(workdir):
 
 
 @pytest.mark.parametrize("flag, cause", [
-    ("-static", "statically linked"),
+    ("-static", "`pprofd attach PID`"),
     ("-static-pie", "statically linked"),
     ("-Wl,--dynamic-linker=/lib/ld-musl-x86_64.so.1", "does not use glibc"),
 ])
@@ -214,6 +214,7 @@ def test_help_manual_and_docs_name_every_flag():
     ("attach --o", "--output"),
     ("serve --to", "--token-file"),
     ("run --listen d", "daemon"),
+    ("attach --listen d", "daemon"),
     ("run --heap redis-benchm", "redis-benchmark"),
     ("run --listen localhost : 1 --hz = 5 -- redis-benchm", "redis-benchmark"),
 ])
