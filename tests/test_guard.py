@@ -159,7 +159,7 @@ def test_with_no_client_the_server_never_wakes(serve):
         time.sleep(1.5)
         return wake_ups(server) == before
 
-    wait_until(sleeps_on, "a quiet spell", timeout=8)
+    wait_until(sleeps_on, "a quiet spell")
 
 
 def test_running_out_of_descriptors_neither_spins_nor_lasts(serve):

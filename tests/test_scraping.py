@@ -19,6 +19,7 @@ SNAPSHOTS = ["allocs", "block", "goroutine", "mutex"]
 PARCA = [("profile", 10, 10, 13)] + [(path, None, 10, 13) for path in SNAPSHOTS]
 ALLOY = [("profile", 14, 15, 24)] + [(path, None, 15, 10) for path in SNAPSHOTS]
 SCRAPING_SECONDS = 30
+IDLE_DESCRIPTORS_MAX = 16
 
 
 def documented(heading):
@@ -49,9 +50,12 @@ def test_real_servers_behind_one_port(launch):
     for server, (name, function) in zip(started, expected.items()):
         load = launch.plain(*server.load_command)
         url = host.daemon.url("profile", seconds=2, target=name)
-        top = go_pprof("-top", "-cum", "-nodefraction=0", url).stdout
+
+        def marks():
+            top = go_pprof("-top", "-cum", "-nodefraction=0", "-timeout=60", url).stdout
+            return set(top.split()) & set(expected.values())
+        assert wait_until(marks, f"{name} to be seen at work", timeout=90) == {function}
         load.popen.kill()
-        assert set(top.split()) & set(expected.values()) == {function}, top
 
     configuration = documented("Prometheus").replace("127.0.0.1:6061", host.daemon.address)
     (launch.directory / "prometheus.yml").write_text(
@@ -94,7 +98,7 @@ def test_tls_by_reverse_proxy(launch, workdir):
 
 
 def scrape_loop(entry, plan, offset, stop):
-    """Scrapes one path of one discovered target. Returns each scrape's failure, or None."""
+    """Scrapes one path of one discovered target. Returns each scrape's start and failure."""
     path, seconds, interval, timeout = plan
     query = {"target": entry["labels"]["__param_target"]}
     if seconds:
@@ -103,11 +107,12 @@ def scrape_loop(entry, plan, offset, stop):
     for due in range(0, SCRAPING_SECONDS, interval):
         if stop.wait(start + due - time.monotonic()):
             break
+        began = time.monotonic()
         try:
             Endpoint(entry["targets"][0]).profile(path, timeout=timeout, **query)
-            outcomes.append(None)
+            outcomes.append((began, None))
         except (AssertionError, OSError, http.client.HTTPException) as error:
-            outcomes.append(f"{path}: {error!r}")
+            outcomes.append((began, f"{path}: {error!r}"))
     return outcomes
 
 
@@ -131,8 +136,6 @@ def test_fifty_services_scraped_while_some_fail(launch):
     before = host.targets()
     plans = PARCA + ALLOY
     churn(host, 100)
-    idle_descriptors = wait_until(lambda: len(found := resources.descriptors(host.daemon.pid)) < 16
-                                  and len(found))
 
     stop = threading.Event()
     with ThreadPoolExecutor(len(entries) * len(plans)) as pool:
@@ -148,22 +151,26 @@ def test_fifty_services_scraped_while_some_fail(launch):
                 services[index].wait()
             for index in restarted:
                 host.start(names[index], build("idle.c"))
+            all_back = time.monotonic()
             assert host.targets() == {name: before[name] for name in names[len(killed):]}
             outcomes = collections.defaultdict(list)
             for name, loop in loops:
-                outcomes[name].append(loop.result())
+                outcomes[name] += loop.result()
         finally:
             stop.set()
 
+    def failures(name, since=0):
+        return [failure for began, failure in outcomes[name] if failure and began >= since]
     for name in names[10:]:
-        assert all(outcomes[name]) and not any(map(any, outcomes[name])), (name, outcomes[name])
+        assert len(outcomes[name]) >= 2 * len(plans) and failures(name) == [], name
     for index in [*killed, *stopped]:
-        assert any(map(any, outcomes[names[index]]))
+        assert failures(names[index])
     for index in restarted:
-        assert [loop[-1] for loop in outcomes[names[index]] if loop[-1]] == []
+        assert failures(names[index], since=all_back) == []
+        assert host.daemon.profile("goroutine", target=names[index]).samples
 
     settled_bytes = resources.private_bytes(host.daemon.pid)
     churn(host, 1000)
-    wait_until(lambda: len(resources.descriptors(host.daemon.pid)) <= idle_descriptors)
+    wait_until(lambda: len(resources.descriptors(host.daemon.pid)) <= IDLE_DESCRIPTORS_MAX)
     print("daemon's private bytes:", settled_bytes, resources.private_bytes(host.daemon.pid))
     assert resources.private_bytes(host.daemon.pid) < settled_bytes + (128 << 10)

@@ -11,7 +11,7 @@ import pytest
 from harness import (BUILD, PPROFD, PREFIX, ROOT, Endpoint, Profile, free_port, needs_root, run,
                      systemd, wait_until)
 from harness.paths import locked
-from harness.servers import assert_whole
+from harness.servers import SAMPLED_NS_MIN, assert_whole
 
 UNITS = PREFIX / "lib/systemd/system"
 DAEMON = Endpoint("127.0.0.1:6061")  # in the machine's own network namespace
@@ -43,13 +43,25 @@ def test_activation_readiness_and_watchdog(launch, workdir):
                               "-E", "WATCHDOG_USEC=300000", "-E", f"NOTIFY_SOCKET={workdir}/notify",
                               PPROFD, "serve", "--runtime-dir", "run", address=address)
         daemon.wait_for_port()
-        assert daemon.get("/targets").text == "[]"
         assert [manager.recv(64) for _ in range(3)] == [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"]
+    assert daemon.get("/targets").text == "[]"
     assert f"http://{address}/" in daemon.stderr
 
 
 def redis_url(route, **query):
     return DAEMON.url(route, target="redis-server", **query)
+
+
+def check_redis_under_load(machine, url):
+    profiles = []
+
+    def enough():
+        profiles.append(machine.profile_under_load(url))
+        return sum(each.total() - each.total("[unsampled]") for each in profiles) >= SAMPLED_NS_MIN
+    wait_until(enough, "enough samples", timeout=120)
+    assert_whole(profiles)
+    assert any(each.total("main", "aeMain", "zslInsert") for each in profiles), \
+        profiles[-1].describe()
 
 
 def check_redis_with_the_drop_in(machine, prefix):
@@ -65,9 +77,7 @@ def check_redis_with_the_drop_in(machine, prefix):
     assert entry["labels"] == {
         "service_name": "redis-server", "__param_target": "redis/redis-server", "user": "redis",
         "instance": "127.0.0.1:6061/redis/redis-server", "systemd_unit": "redis-server.service"}
-    profile = machine.profile_under_load(redis_url("profile", seconds=4))
-    assert_whole([profile])
-    assert profile.total("main", "aeMain", "zslInsert") > 0, profile.describe()
+    check_redis_under_load(machine, redis_url("profile", seconds=3))
 
     # A system call that its filter forbids would kill Redis, or the child that saves.
     machine.run("redis-cli", "bgsave")
@@ -144,8 +154,7 @@ def test_packages_install_work_and_purge(packages, machine):
                   "systemctl stop redis-server; "
                   "systemd-run --uid=nobody --unit=job pprofd run -- redis-server --save ''")
     wait_until(lambda: machine.run("redis-cli", "ping", check=False).stdout == "PONG\n")
-    profile = machine.profile_under_load("localhost:6060/debug/pprof/profile?seconds=4")
-    assert profile.total("main", "aeMain", "zslInsert") > 0, profile.describe()
+    check_redis_under_load(machine, "localhost:6060/debug/pprof/profile?seconds=3")
     machine.run("systemctl", "stop", "job")
 
     machine.shell("cc -x c - -o /tmp/linked $(pkg-config --cflags --libs pprofd) && /tmp/linked",

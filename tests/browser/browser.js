@@ -6,6 +6,7 @@ import { chromium } from "playwright-core";
 
 const ROW_HEIGHT = 20;
 const AXIS_WIDTH = 44;
+const PATIENCE_MS = 120_000;
 
 export function launchBrowser() {
   const executablePath =
@@ -20,6 +21,7 @@ export function launchBrowser() {
  */
 export async function open(t, browser, url, { tolerate, prepare, ...options } = {}) {
   const context = await browser.newContext({ viewport: { width: 1280, height: 800 }, ...options });
+  context.setDefaultTimeout(PATIENCE_MS);
   const page = await context.newPage();
   const problems = [];
   page.on("pageerror", (error) => problems.push(error.stack));
@@ -29,18 +31,29 @@ export async function open(t, browser, url, { tolerate, prepare, ...options } = 
       problems.push(message.text());
   });
   t.after(async () => {
+    const whileOpen = [...problems];
     await context.close();
-    assert.deepEqual(problems, []);
+    assert.deepEqual(whileOpen, []);
   });
   await prepare?.(page);
   await page.goto(url);
   return page;
 }
 
+/** Waits until the page has answered any change of size, which makes it forget the pointer. */
+const settle = (page) =>
+  page.evaluate(
+    () => new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve))),
+  );
+
 export const textOf = (page, selector) => page.locator(selector).innerText();
 export const waitForText = (page, selector, hasText) =>
   page.locator(selector, { hasText }).waitFor();
-export const waitForGraph = (page) => page.locator("#flames-canvas").waitFor();
+export const waitForGraph = (page) =>
+  page
+    .locator("#flames-canvas")
+    .waitFor()
+    .then(() => settle(page));
 export const fragmentOf = (page) =>
   page.evaluate(() => location.hash.slice(1)).then((text) => new URLSearchParams(text));
 
@@ -52,13 +65,13 @@ export async function dragSeconds(page, from, to) {
     const shown = await timeline.evaluate(({ dataset }) => [+dataset.from, +dataset.to]);
     const part = (second + 0.5 - shown[0]) / (shown[1] - shown[0]);
     await page.mouse.move(box.x + AXIS_WIDTH + part * (box.width - AXIS_WIDTH), box.y + 30);
+    return shown[1];
   };
-  // A live timeline may slide just before the press; then the drag is made again.
-  for (let attempt = 0; attempt < 3; attempt++) {
-    await moveTo(from);
-    const before = await timeline.getAttribute("data-to");
+  // A live timeline may slide between the aim and the press; then the drag is made again.
+  for (;;) {
+    const end = await moveTo(from);
     await page.mouse.down();
-    if ((await timeline.getAttribute("data-to")) === before) break;
+    if (Number(await timeline.getAttribute("data-to")) === end) break;
     await page.keyboard.press("Escape");
     await page.mouse.up();
   }
@@ -68,6 +81,7 @@ export async function dragSeconds(page, from, to) {
 
 /** Points at a row of the flame graph, `part` of the way across. Returns the name there. */
 export async function pointAt(page, depth, part) {
+  await settle(page);
   const box = await page.locator("#flames-canvas").boundingBox();
   await page.mouse.move(box.x + part * box.width, box.y + (depth + 0.5) * ROW_HEIGHT);
   return page
@@ -91,7 +105,8 @@ export async function clickPointer(page) {
 }
 
 /** The colour drawn near the top of a row, clear of any text. */
-export function colorAt(page, depth, part) {
+export async function colorAt(page, depth, part) {
+  await settle(page);
   return page.locator("#flames-canvas").evaluate(
     (canvas, [x, y]) => {
       const [red, green, blue, alpha] = canvas

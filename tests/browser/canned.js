@@ -38,9 +38,9 @@ export function status(changes) {
   };
 }
 
-/** Listens on a free port of loopback. */
+/** Listens on a free port of loopback, without keeping a failed run from ending. */
 export async function listen(handler) {
-  const server = createServer(handler).listen(0, "127.0.0.1");
+  const server = createServer(handler).listen(0, "127.0.0.1").unref();
   await once(server, "listening");
   const close = () => server.close().closeAllConnections();
   return { origin: `http://127.0.0.1:${server.address().port}`, close };

@@ -35,13 +35,18 @@ async function openGraph(t, fragment = "") {
   return page;
 }
 
+async function chooseThread(page, hasText) {
+  const threads = page.getByLabel("Thread", { exact: true });
+  await threads.selectOption(await threads.locator("option", { hasText }).innerText());
+}
+
 test("drag across a spike, zoom, search, compare, download and come back", async (t) => {
   const page = await openGraph(t);
   await dragSeconds(page, ...spike);
   await waitForGraph(page);
   assert.equal((await fragmentOf(page)).get("range"), spike.join("-"));
-  await page.getByLabel("Thread", { exact: true }).selectOption({ index: 1 });
-  assert.ok(parseFloat(await searchFor(page, "SPIKE")) >= 95);
+  await chooseThread(page, "page_host");
+  assert.ok(parseFloat((await searchFor(page, "SPIKE")).replace(">", "")) >= 95);
 
   const depth = await pointAtFunction(page, "spike", 0.3);
   assert.match(await textOf(page, "#tooltip"), /page_host\.c:\d+/);
@@ -72,8 +77,7 @@ test("record, with markup in the names of a function and a thread", async (t) =>
   await waitForText(page, "#selection-label", "1 s recorded at");
   await page.click("#all-history");
   await waitForText(page, "#selection-label", "–");
-  const threads = page.getByLabel("Thread", { exact: true });
-  await threads.selectOption(await threads.locator("option", { hasText: THREAD_NAME }).innerText());
+  await chooseThread(page, THREAD_NAME);
   await pointAtFunction(page, FUNCTION_NAME, 0.3);
   assert.ok((await tableOf(page)).some(([name]) => name === FUNCTION_NAME));
   assert.equal(await page.locator("b, img[src=x]").count(), 0);
@@ -92,6 +96,7 @@ test("every kind that is listed shows a profile or says why not", async (t) => {
 
 test("behind a path prefix, with the token in the address", async (t) => {
   const prefix = "/tools/app";
+  // It stays to the end, since the pages go on asking until they are closed.
   const proxy = await listen((incoming, outgoing) => {
     if (!incoming.url.startsWith(`${prefix}/`)) return outgoing.writeHead(404).end();
     const { headers } = incoming;
@@ -99,7 +104,6 @@ test("behind a path prefix, with the token in the address", async (t) => {
       answer.pipe(outgoing.writeHead(answer.statusCode, answer.headers)),
     ).end();
   });
-  t.after(proxy.close);
   const address = `${proxy.origin.replace("//", `//anyone:${token}@`)}${prefix}/debug/pprof/`;
   const page = await open(t, browser, address);
   await waitForText(page, "#command-line", "page_host");

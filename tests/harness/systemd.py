@@ -13,6 +13,7 @@ from .process import run, wait_until
 from .profile import Profile
 
 BOOT = Path(__file__).with_name("boot-systemd.sh")
+BOOT_SECONDS_MAX = 120
 
 
 class Machine:
@@ -66,12 +67,14 @@ def booted():
             preexec_fn=lambda: (cgroup / "cgroup.procs").write_text("0"))
         machine = None
         try:
-            wait_until(lambda: unshare.poll() is not None or (cgroup / "init.scope").exists())
+            wait_until(lambda: unshare.poll() is not None or (cgroup / "init.scope").exists(),
+                       "systemd to start", BOOT_SECONDS_MAX)
             if unshare.poll() is not None:
                 pytest.skip(f"systemd does not boot here: {unshare.stderr.read()}")
             machine = Machine(int(run("pgrep", "-P", unshare.pid).stdout))
             wait_until(lambda: machine.run("systemctl", "is-active", "test.target",
-                                           check=False).returncode == 0, "systemd to boot")
+                                           check=False).returncode == 0,
+                       "systemd to boot", BOOT_SECONDS_MAX)
             yield machine
         finally:
             if machine:

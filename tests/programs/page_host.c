@@ -6,7 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { SPIKE_SECONDS = 3, ROUNDS = 1000000, REST_US = 20000 };
+enum { SPIKE_SECONDS = 3, ROUNDS = 1000000, BURST_NS = 20000000, REST_US = 200000 };
 
 static volatile unsigned long sink;
 
@@ -16,9 +16,18 @@ static inline __attribute__((always_inline)) void churn(void)
         sink += round;
 }
 
+static long long thread_cpu_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+/* Longer than the kernel's tick, between two of which a shorter burst could always fall. */
 __attribute__((noinline)) void tick(void)
 {
-    churn();
+    for (const long long end_ns = thread_cpu_ns() + BURST_NS; thread_cpu_ns() < end_ns;)
+        churn();
 }
 
 /* Calls tick. In assembly, since no compiler would give a function this name. */
