@@ -20,6 +20,14 @@ def profile_with(endpoint, route, *functions):
     return wait_until(fetch, f"{functions} in a profile")
 
 
+def await_sleeper(endpoint, *functions, **labels):
+    """Waits for a dump in which one thread sleeps under these functions, with these labels."""
+    def states():
+        samples = endpoint.profile("threads").select(*functions, **labels)
+        return [sample.labels["state"].startswith("blocked in ") for sample in samples]
+    wait_until(lambda: states() == [True], f"{functions} with {labels}")
+
+
 @pytest.mark.parametrize("route", ["profile", "wall"])
 def test_each_sample_has_the_labels_of_its_moment(launch, program, route):
     host = launch.preload(program, env={"PPROFD_HZ": 250})
@@ -37,7 +45,8 @@ def test_each_sample_has_the_labels_of_its_moment(launch, program, route):
 def test_sleeping_thread_shows_its_labels(launch, program):
     host = launch.preload(program)
     host.order("threads")
-    profile = profile_with(host, "wall", "await_reply")
+    await_sleeper(host, "await_reply")
+    profile = host.profile("wall", seconds=1)
     assert profile.total("await_reply", route='/slow "é" =') > 0.9e9
     assert 'label route=/slow "é" =\n' in host.get("threads", debug=2).text
 
@@ -53,18 +62,21 @@ def test_forked_child_keeps_its_labels(launch, program):
 def test_thread_that_is_older_than_the_profiler(launch, program):
     host, port = launch.plain(program), free_port()
     host.order("threads")
+    host.order("forker")
     host.order("flood 1")
     assert host.order(f"start {port}") == 0
     endpoint = Endpoint(f"127.0.0.1:{port}")
     assert profile_with(endpoint, "profile", "search").total("search", tenant="acme") > 0
-    assert endpoint.profile("threads").total("main", request="0") == 1
+    await_sleeper(endpoint, "main", request="0")
+    child = host.order("fork_from_older_thread")
+    await_sleeper(endpoint, "await_fork", pid=child, role="forker")
 
 
 def test_overflow_is_visible(launch, program):
     host = launch.preload(program)
     accepted = host.order("flood 10000")
     assert 3000 < accepted < 4096
-    assert host.profile("threads").total("main", request="[overflow]") == 1
+    await_sleeper(host, "main", request="[overflow]")
     assert host.metrics()["pprofd_label_overflows_total"] == 10000 - accepted
     assert host.order("flood 5") == 5, "values that had room still work"
 
@@ -82,6 +94,7 @@ def test_profile_is_written_to_a_descriptor(launch, workdir, program, name, mill
     host = launch.preload(program, name, milliseconds)
     host.order("threads")
     profile_with(host, "profile", "search")
+    await_sleeper(host, "await_reply")
     assert host.order("write 0") == 0
     profile = Profile((workdir / name).read_bytes())
     assert profile.default_type == sample_type
@@ -93,11 +106,13 @@ def test_profile_is_written_to_a_descriptor(launch, workdir, program, name, mill
 
 def test_writing_says_why_it_cannot(launch, workdir, program):
     host = launch.preload(program, "absent", 0, "wall", 0, "threads", 5, "threads", 0,
-                          "profile", 60000)
+                          "profile", 60000, env={"PPROFD_HISTORY": 0})
     assert host.order("write 0") == -errno.ENOENT
     assert host.order("write 1") == host.order("write 2") == -errno.EINVAL
     assert host.order("write_nowhere") == -errno.EBADF
     assert host.order("write_in_child 3") == -errno.ENOTSUP
-    assert host.order("write_while_stopping 4") == 0
+    host.order("write_on_a_thread 4")
+    wait_until(lambda: host.metrics()["pprofd_sampling_hz"] > 0, "the window to open")
+    assert host.order("stop_and_join") == 0
     assert Profile((workdir / "profile").read_bytes()).duration_seconds < 30
     assert host.order("write 3") == -errno.ENOTCONN

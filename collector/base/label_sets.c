@@ -64,7 +64,7 @@ static bool is_valid_key(struct text key)
         if (equals(key, taken[i]))
             return false;
     for (size_t i = 0; i < key.size; i++)
-        if ((uint8_t)key.bytes[i] < ' ' || key.bytes[i] == '=')
+        if ((uint8_t)key.bytes[i] < ' ' || key.bytes[i] == '\x7f' || key.bytes[i] == '=')
             return false;
     return key.size > 0 && key.size <= LABEL_KEY_MAX && strncmp(key.bytes, "pprof::", 7) != 0;
 }

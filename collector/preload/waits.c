@@ -35,14 +35,24 @@ static void carry(uint32_t labels)
         waits->set_labels(slot, labels);
 }
 
+/* The caller has been given a slot of its own, or the one that it had was its parent's. */
+static void change_slot(void)
+{
+    own.slot = NULL;
+    carry(own.labels);
+}
+
 void waits_started(void)
 {
     const struct waits_module *const waits = dlsym(library.agent_handle, WAITS_MODULE_SYMBOL);
     if (!waits)
         return;
     waits->started(&sets);
+    /* Later than fork.c's handlers, so a child has its slot by then. */
+    if (!module)
+        pthread_atfork(NULL, NULL, change_slot);
     module = waits;
-    carry(own.labels);
+    change_slot();
 }
 
 void waits_thread_created(const void *caller)

@@ -2,6 +2,7 @@
 #include "tests/programs/commands.h"
 
 #include <pprofd.h>
+#include <semaphore.h>
 #include <sys/wait.h>
 
 static void label(const char *key, const char *value)
@@ -62,6 +63,34 @@ static long start_in_child(NO_ARGUMENT)
     return child;
 }
 
+static pthread_t forker;
+static sem_t may_fork;
+
+NOINLINE static void *await_fork(void *unused __attribute__((unused)))
+{
+    while (sem_wait(&may_fork) < 0)
+        continue;
+    label("role", "forker");
+    const long child = fork();
+    if (child == 0)
+        for (;;)
+            pause();
+    return (void *)child;
+}
+
+static long start_forker(NO_ARGUMENT)
+{
+    sem_init(&may_fork, 0, 0);
+    forker = spawn(await_fork, NULL);
+    return 0;
+}
+
+static long release_forker(NO_ARGUMENT)
+{
+    sem_post(&may_fork);
+    return (long)join(forker);
+}
+
 /* Returns how many values found room. */
 static long flood(long count)
 {
@@ -106,19 +135,24 @@ static long write_nowhere(NO_ARGUMENT)
     return pprofd_write_profile(-1, "threads", 0);
 }
 
-static void *stop_soon(void *unused)
+static pthread_t writer;
+
+static void *write_and_end(void *index)
 {
-    usleep(300000);
-    pprofd_stop();
-    return unused;
+    return (void *)write_profile((long)index);
 }
 
-static long write_while_stopping(long index)
+static long write_on_a_thread(long index)
 {
-    const pthread_t stopper = spawn(stop_soon, NULL);
-    const long result = write_profile(index);
-    join(stopper);
-    return result;
+    writer = spawn(write_and_end, (void *)index);
+    return 0;
+}
+
+/* Returns what the writer did. */
+static long stop_and_join(NO_ARGUMENT)
+{
+    CHECK(pprofd_stop() == 0, "stopping");
+    return (long)join(writer);
 }
 
 /* The arguments are the profiles that can be written: a name and milliseconds for each. */
@@ -126,12 +160,15 @@ int main(int argc __attribute__((unused)), char **argv)
 {
     static const struct command commands[] = {{"threads", start_threads},
                                               {"fork", start_in_child},
+                                              {"forker", start_forker},
+                                              {"fork_from_older_thread", release_forker},
                                               {"flood", flood},
                                               {"start", start_on_port},
                                               {"write", write_profile},
                                               {"write_in_child", write_in_child},
                                               {"write_nowhere", write_nowhere},
-                                              {"write_while_stopping", write_while_stopping}};
+                                              {"write_on_a_thread", write_on_a_thread},
+                                              {"stop_and_join", stop_and_join}};
     names = argv + 1;
     return obey(commands, COUNT(commands));
 }
