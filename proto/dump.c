@@ -23,15 +23,28 @@ static int compare_ids(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+/* Processes in different pid namespaces may use the same ids. */
+static int compare_ids_and_pids(const void *left, const void *right)
+{
+    const int32_t a = ((const struct thread *)left)->sample->pid;
+    const int32_t b = ((const struct thread *)right)->sample->pid;
+    const int order = compare_ids(left, right);
+    return order != 0 ? order : (a > b) - (a < b);
+}
+
 static void list_threads(const struct snapshot *snapshot, struct thread *threads, size_t count)
 {
     const struct snapshot_sample *const samples = snapshot->samples.data;
     for (size_t i = 0; i < count; i++)
         threads[i] = (struct thread){.id = samples[i].key, .sample = &samples[i]};
-    qsort(threads, count, sizeof *threads, compare_ids);
+    qsort(threads, count, sizeof *threads, compare_ids_and_pids);
     for (size_t i = 0; i < count; i++) {
-        const struct thread wanted = {.id = (uint64_t)threads[i].sample->values[VALUE_OWNER]};
-        if (wanted.id != 0)
+        const struct thread wanted = {.id = (uint64_t)threads[i].sample->values[VALUE_OWNER],
+                                      .sample = threads[i].sample};
+        if (wanted.id == 0)
+            continue;
+        threads[i].owner = bsearch(&wanted, threads, count, sizeof *threads, compare_ids_and_pids);
+        if (!threads[i].owner)
             threads[i].owner = bsearch(&wanted, threads, count, sizeof *threads, compare_ids);
     }
 }

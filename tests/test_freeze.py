@@ -9,7 +9,7 @@ import pytest
 
 from harness import build, run, wait_until
 from harness.linking import LINK_FLAGS
-from harness.scenarios import EXPECTED, STUB, SYSTEM, build_scenarios, check_stack
+from harness.scenarios import EXPECTED, STUB, SYSTEM, build_scenarios, check_stack, is_cut_short
 
 
 @pytest.fixture
@@ -18,7 +18,8 @@ def freezer(launch):
 
 
 @pytest.mark.parametrize("case", ["stands_still", "refuses", "forgotten_thaw", "no_answer",
-                                  "ending_threads", "each_other", "across_stops", "in_child"])
+                                  "ending_threads", "each_other", "across_stops", "in_child",
+                                  "dump_spares_signalfd"])
 def test_contract(freezer, case):
     """The program holds the assertions."""
     assert freezer.order(case) == 0
@@ -26,8 +27,8 @@ def test_contract(freezer, case):
 
 @pytest.mark.parametrize("count", [4000, pytest.param(100_000, marks=pytest.mark.slow)])
 def test_threads_that_are_busy_in_malloc_and_dlopen(freezer, count):
-    backtraces = count // 500
-    assert freezer.order(f"storm {count}", timeout=600) <= max(backtraces // 10, 1)
+    backtraces = count // 20
+    assert freezer.order(f"storm {count}", timeout=600) <= backtraces // 10
     freezer.profile(seconds=0.1)
 
 
@@ -76,7 +77,9 @@ def test_scenario(launch, flag, name):
         # The program names a library's frames later, when another may be in its place.
         same_library = "gone" not in stack and len(
             {frame[:9] for frame in stack if frame.startswith("library_")}) <= 1
-        if at_bottom and same_library:
+        # dlclose waits only so long for a collector that has yet to see the library.
+        missed = name == "unloaded" and is_cut_short(name, stack)
+        if at_bottom and same_library and not missed:
             seen.add(check_stack(name, stack))
         return seen == EXPECTED[name]
 

@@ -1,10 +1,13 @@
 """The wall profile gives each thread its elapsed time, under the function where it spent it."""
 
 import os
+import resource
+import signal
+import time
 
 import pytest
 
-from harness import NOBODY, build, go_pprof, needs_root, servers, wait_until
+from harness import NOBODY, build, go_pprof, needs_root, run, servers, wait_until
 
 BUILDS = {
     "gcc": ("gcc", "-fomit-frame-pointer"),
@@ -29,16 +32,23 @@ SLEEPERS = {
 }
 
 
-def waiters(launch, *names, toolchain="gcc", flags=(), user=NOBODY):
+def waiters(launch, *names, toolchain="gcc", user=NOBODY):
     compiler, *options = BUILDS[toolchain]
     program = build("waiters.c", "-fno-optimize-sibling-calls", *options, compiler=compiler)
-    return launch.run(program, *names, flags=flags, user=user)
+    return launch.run(program, *names, user=user)
 
 
 def start(host, names, command="start"):
-    """Returns once the threads have all had a turn."""
+    """Returns once each thread has been seen to spin or, if it sleeps, to sleep."""
     result = host.order(command)
-    wait_until(lambda: set(names) <= host.profile("threads").label_values("thread"), "the threads")
+
+    def in_place():
+        profile = host.profile("threads")
+        return all(profile.total(thread=name, where=lambda sample: (
+            name == "spins" or sample.labels["state"].startswith("blocked in ")))
+            == list(names).count(name) for name in names)
+
+    wait_until(in_place, "the threads")
     return result
 
 
@@ -64,12 +74,13 @@ def test_each_thread_gets_its_time_under_its_function(launch, toolchain):
                              where=lambda sample: sample.whole and own_frames(sample) == frames)
         assert right == pytest.approx(1, abs=0.05), profile.describe(thread=name)
     for name, (_, call) in SLEEPERS.items():
-        blocked = {sample.labels["state"] for sample in profile.select(thread=name)}
-        blocked -= {"running", "runnable"}
-        assert blocked and all(state.startswith("blocked in ") and call in state
-                               for state in blocked), name
+        calls = {sample.labels["state"] for sample in profile.select(thread=name)}
+        calls -= {"running", "runnable", "blocked"}
+        assert calls and all(state.startswith("blocked in ") and call in state
+                             for state in calls), name
+    assert all(window_share(profile, thread=name, state="blocked") < 0.05 for name in names)
     assert window_share(profile, "spins") == pytest.approx(1, abs=0.05), profile.describe()
-    assert {sample.labels["state"] for sample in profile.select("spins")} <= {"running", "runnable"}
+    assert not profile.select("spins", where=lambda sample: "blocked in" in sample.labels["state"])
     assert not any(name.startswith("pprofd") for name in profile.label_values("thread"))
     assert host.popen.poll() is None and "FAIL" not in host.stderr, "a system call was interrupted"
 
@@ -84,12 +95,17 @@ def test_code_with_frame_pointers_and_no_tables(launch):
         assert window_share(profile, "waiter_thread", name) > 0.95, profile.describe()
 
 
-@pytest.mark.alone  # waiting for a CPU is shared out by few samples, and so only roughly
+# Waiting for a CPU is shared out among stacks only roughly, so this one must hardly ever wait.
+@pytest.mark.alone
 @pytest.mark.parametrize("flags", [[], ["--history", 0]])
 def test_one_threads_time_is_divided_as_it_measures_it(launch, flags):
-    host = waiters(launch, "alternates", flags=flags)
+    priority = ["chrt", "--rr", 1]
+    if run(*priority, "true", check=False).returncode != 0:
+        priority = []
+    host = launch.run(*priority, build("waiters.c", "-fno-optimize-sibling-calls"), "alternates",
+                      flags=flags)
     start(host, ["alternates"])
-    request = host.begin("wall", seconds=3)
+    request = host.begin("wall", seconds=4, hz=200)
     before = [host.order(f"phase {i}") for i in range(3)]
     profile = request.profile()
     spent = [host.order(f"phase {i}") - before[i] for i in range(3)]
@@ -101,14 +117,15 @@ def test_one_threads_time_is_divided_as_it_measures_it(launch, flags):
 def test_waiting_for_a_cpu_is_told_from_running(launch):
     host = launch.run("taskset", "-c", min(os.sched_getaffinity(0)),
                       build("waiters.c"), "spins", "spins", "spins")
-    start(host, ["spins"])
-    cpu_request = host.begin(seconds=1.5)
-    wall = host.profile("wall", seconds=1.5)
-    cpu = cpu_request.profile()
+    start(host, ["spins"] * 3)
+    began, cpu_before = time.monotonic(), host.cpu_seconds()
+    wall = host.profile("wall", seconds=2)
+    cpu_seconds = host.cpu_seconds() - cpu_before
+    outside_seconds = time.monotonic() - began - 2
     assert window_share(wall, thread="spins") == pytest.approx(3, abs=0.1)
     assert window_share(wall, thread="spins", state="runnable") > 1.9
-    assert window_share(wall, thread="spins", state="running") == pytest.approx(
-        window_share(cpu, thread="spins"), abs=0.1)
+    running_seconds = wall.total(thread="spins", state="running") / 1e9
+    assert cpu_seconds - outside_seconds - 0.2 < running_seconds < cpu_seconds + 0.2
 
 
 def test_overlapping_windows_each_hold_their_own_length(launch):
@@ -123,8 +140,9 @@ def test_overlapping_windows_each_hold_their_own_length(launch):
 
 def test_thread_that_comes_and_goes_gets_its_lifetime(launch):
     host = waiters(launch)
-    request = host.begin("wall", seconds=2)
-    lived_us = sum(host.order("brief 300") for _ in range(3))
+    request = host.begin("wall", seconds=60)
+    lived_us = sum(host.order("brief 1200") for _ in range(2))
+    host.popen.stdin.close()  # the window ends with the program
     profile = request.profile()
     assert profile.total("brief_wait") == pytest.approx(lived_us * 1000, rel=0.1), (
         profile.describe())
@@ -138,6 +156,28 @@ def test_children_are_covered(launch):
     assert window_share(profile, "main", pid=host.pid) == pytest.approx(1, abs=0.05)
 
 
+def test_window_is_whole_though_a_process_hears_of_it_late(launch):
+    host = waiters(launch, "reads", "spins", user=None)
+    child = start(host, ["reads", "spins"], "fork")
+    os.kill(child, signal.SIGSTOP)
+    request = host.begin("wall", seconds=2)
+    time.sleep(0.2)
+    os.kill(child, signal.SIGCONT)
+    profile = request.profile()
+    for name in ("reads", "spins"):
+        assert window_share(profile, name, pid=child) == pytest.approx(1, abs=0.05)
+
+
+def test_process_with_no_descriptors_left_says_so(launch):
+    host = waiters(launch, "reads", user=None)
+    child = start(host, ["reads"], "fork")
+    resource.prlimit(child, resource.RLIMIT_NOFILE, (0, 0))
+    threads, wall = host.profile("threads"), host.profile("wall", seconds=0.5)
+    assert threads.total("waiter_thread", "[unsampled]", thread="reads") == 1
+    assert window_share(wall, "waiter_thread", "[unsampled]", thread="reads") > 0.95
+    assert all("ulimit -n" in str(profile.comments) for profile in (threads, wall))
+
+
 def test_process_that_is_not_dumpable_says_so_and_yields_to_signals(launch):
     host = waiters(launch, "reads", "locks", toolchain="gcc_frame_pointers")
     start(host, ["reads", "locks"])
@@ -149,11 +189,15 @@ def test_process_that_is_not_dumpable_says_so_and_yields_to_signals(launch):
             quiet.total(thread="reads")) > 0
     assert window_share(host.profile("wall", seconds=0.5), thread="reads") > 0.95
 
-    loud = host.profile("wall", seconds=1, signal=1)
+    loud = host.profile("wall", seconds=2, signal=1)
     assert window_share(loud, "waiter_thread", "reads") > 0.95, loud.describe()
     assert loud.total("reads", state="blocked in read") > 0
-    dump = host.get("threads", debug=2, signal=1).text
-    assert f'held by thread {host.pid} "waiters"' in dump and "\t[unsampled]" not in dump, dump
+
+    def all_have_answered():
+        dump = host.get("threads", debug=2, signal=1).text
+        return f'held by thread {host.pid} "waiters"' in dump and "\t[unsampled]" not in dump
+
+    wait_until(all_have_answered, "a dump in which every thread got a CPU in time")
 
 
 def test_go_tool_pprof_can_focus_on_a_state(launch):

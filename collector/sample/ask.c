@@ -45,6 +45,17 @@ void ask_end(int *timer)
     *timer = NO_TIMER;
 }
 
+void ask_withdraw(struct thread *thread, int *timer)
+{
+    struct itimerspec left = {0};
+    if (*timer >= 0)
+        RAW_SYSCALL(SYS_timer_gettime, *timer, &left);
+    uint32_t owed = thread->unanswered;
+    if ((left.it_value.tv_sec != 0 || left.it_value.tv_nsec != 0) && owed > 0)
+        atomic_compare_exchange_strong(&thread->unanswered, &owed, owed - 1);
+    ask_end(timer);
+}
+
 bool ask_has_room(int spare_timers)
 {
     return open_count < MAXIMUM(spare_timers, (int)ALWAYS_ALLOWED);

@@ -7,18 +7,29 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { NAME_INTERVAL_NS = 2 * SECOND_NS, STOP_WAIT_NS = SECOND_NS, TID_SLOTS = 2 * THREADS_MAX };
+enum {
+    NAME_INTERVAL_NS = 2 * SECOND_NS,
+    NAME_READS_MAX = 3,
+    STOP_WAIT_NS = SECOND_NS,
+    TID_SLOTS = 2 * THREADS_MAX,
+};
 
-/* The wrappers see most changes of name as they happen; this catches writes to /proc. */
-static void read_name(struct collection *collection, struct thread *thread)
+/* The wrappers see most changes of name as they happen; this catches writes to /proc. A store here
+ * may undo a wrapper's, or land in a slot that has changed hands, so each is checked afterwards. */
+void census_read_name(struct collection *collection, struct thread *thread)
 {
-    if (proc_read(collection->unwinder.space.proc, &collection->text, "self/task/%d/comm",
-                  thread->tid) < 0)
-        return;
-    char *const name = collection->text.data;
-    if (collection->text.size > 0)
+    for (int i = 0; i < NAME_READS_MAX; i++) {
+        if (proc_read(collection->unwinder.space.proc, &collection->text, "self/task/%d/comm",
+                      thread->tid) < 0 ||
+            collection->text.size == 0)
+            return;
+        char known[THREAD_NAME_MAX], *const name = collection->text.data;
         name[collection->text.size - 1] = '\0';
-    thread_set_name(thread, name);
+        thread_get_name(thread, known);
+        if (strncmp(known, name, THREAD_NAME_MAX - 1) == 0)
+            return;
+        thread_set_name(thread, name);
+    }
 }
 
 /* A thread's control block is at the top of the mapping that holds its stack. */
@@ -29,7 +40,7 @@ static void find_stack(struct collection *collection, struct thread *thread)
     if (proc_read(space->proc, &collection->text, "%s/maps", space->directory) < 0)
         return;
     char *cursor = collection->text.data;
-    struct mapping mapping, below = {0};
+    struct mapping mapping = {0}, below = {0};
     while (proc_next_mapping(&cursor, &mapping) && mapping.limit <= block)
         below = mapping;
     /* Without a guard page, the mapping may be a heap that holds other things' stacks too. */
@@ -58,11 +69,12 @@ static void adopt(struct collection *collection, pid_t tid)
     thread->tid = tid;
     if (tid == collection->pid)
         thread_set_main_stack(thread);
-    read_name(collection, thread);
+    census_read_name(collection, thread);
+    const bool may_signal = census_may_signal(collection, thread);
     lock_take(&thread->lock);
     thread->state = THREAD_LIVE;
     timer_start(thread, now_ns, now_ns);
-    if (!census_may_signal(collection, thread))
+    if (!may_signal)
         timer_remove(thread);
     lock_release(&thread->lock);
 }
@@ -82,8 +94,7 @@ static void adopt_strangers(struct collection *collection)
     pid_t *const known = buffer_extend(&table, TID_SLOTS * sizeof *known);
     if (!known || proc_list_ids(collection->unwinder.space.proc, "self/task", &listed) < 0)
         return;
-    /* One that has yet to say its id could be mistaken for a stranger. There is always next time.
-     */
+    /* One that has yet to say its id could be taken for a stranger, so leave it to next time. */
     FOR_EACH_THREAD (thread) {
         if (thread_state(thread) == THREAD_STARTING)
             return;
@@ -118,11 +129,7 @@ static void look_after(struct collection *collection, struct thread *thread, int
     if (charged_ns != thread->named_at_charge_ns && now_ns - thread->named_ns > NAME_INTERVAL_NS) {
         thread->named_at_charge_ns = charged_ns;
         thread->named_ns = now_ns;
-        const pid_t tid = thread->tid;
-        read_name(collection, thread);
-        /* The slot may have changed hands meanwhile. */
-        if (thread->tid != tid && thread->tid != 0)
-            read_name(collection, thread);
+        census_read_name(collection, thread);
     }
     if (thread->foreign && thread->handle && !thread->stack_high)
         find_stack(collection, thread);

@@ -9,5 +9,7 @@
 int census_take(struct collection *collection);
 /* False for a foreign thread that really blocks the signal, and might read it from a signalfd. */
 bool census_may_signal(struct collection *collection, const struct thread *thread);
+/* Brings a thread's name up to date from /proc. */
+void census_read_name(struct collection *collection, struct thread *thread);
 /* For when the profiler stops: deletes every timer. Threads keep their slots. */
 void census_stop_timers(void);

@@ -4,9 +4,9 @@
 
 #include "collector/base/clock.h"
 #include "collector/sample/ask.h"
+#include "collector/sample/census.h"
 #include "collector/sample/drain.h"
 #include "collector/sample/look.h"
-#include "collector/sample/timers.h"
 #include "collector/sample/wall.h"
 
 #include <string.h>
@@ -27,6 +27,7 @@ struct entry {
     int state;
     struct look look;
     struct mutex_wait mutex;
+    char name[THREAD_NAME_MAX]; /* by the end of the dump, the slot may be another thread's */
 };
 
 static struct buffer entries;
@@ -51,30 +52,37 @@ void dump_take(const struct sample *sample, const struct record *record)
     }
 }
 
+static void read_name(struct collection *collection, struct entry *entry)
+{
+    /* No wrapper can tell which slot is that of a foreign thread that has never been sampled. */
+    if (entry->thread->foreign)
+        census_read_name(collection, entry->thread);
+    thread_get_name(entry->thread, entry->name);
+}
+
 static void look(struct collection *collection, struct entry *entry, bool may_signal)
 {
     const clockid_t clock = thread_cpu_clock(entry->tid);
     const bool first = entry->cpu_ns == 0;
+    if (first)
+        read_name(collection, entry);
     entry->cpu_ns = clock_ns(clock);
     entry->sight = entry->cpu_ns < 0 ? SIGHT_GONE
                                      : look_at(collection, entry->thread, entry->tid, entry->cpu_ns,
                                                &entry->look);
     if (entry->sight != SIGHT_AWAKE)
         entry->state = entry->look.wait.state;
-    else if (first)
+    else if (first || entry->state == STATE_BLOCKED)
         entry->state = clock_ns(clock) != entry->cpu_ns ? STATE_RUNNING : STATE_RUNNABLE;
 
     const bool hidden = entry->sight == SIGHT_HIDDEN;
     entry->done = entry->sight != SIGHT_AWAKE && !(hidden && may_signal);
     if (entry->done || hidden)
-        ask_end(&entry->timer);
-    if (entry->done || entry->timer != NO_TIMER || !ask_has_room(timers_spare()))
+        ask_withdraw(entry->thread, &entry->timer);
+    if (entry->done || entry->timer != NO_TIMER)
         return;
-    const int timer =
-        ask_begin(entry->thread, entry->tid, SIGNAL_STACK, hidden ? AT_ONCE : WHEN_RUNNING);
-    entry->timer = MAXIMUM(timer, (int)NO_TIMER);
-    entry->signalled = hidden && timer >= 0;
-    entry->done = timer < 0;
+    entry->timer = look_ask(collection, entry->thread, entry->tid, hidden ? AT_ONCE : WHEN_RUNNING);
+    entry->signalled = hidden && entry->timer != NO_TIMER;
 }
 
 static void gather(struct collection *collection, bool may_signal)
@@ -118,20 +126,6 @@ static void find_mutex_owners(const struct collection *collection)
         entry->mutex.owner = 0;
 }
 
-/* No wrapper can tell which slot is that of a foreign thread that has never been sampled. */
-static void read_name(struct collection *collection, const struct entry *entry,
-                      char name[THREAD_NAME_MAX])
-{
-    if (entry->thread->foreign &&
-        proc_read(collection->unwinder.space.proc, &collection->text, "self/task/%d/comm",
-                  entry->tid) == 0 &&
-        collection->text.size > 0) {
-        ((char *)collection->text.data)[collection->text.size - 1] = '\0';
-        thread_set_name(entry->thread, collection->text.data);
-    }
-    thread_get_name(entry->thread, name);
-}
-
 static const struct kept *stand_in(struct collection *collection, struct entry *entry)
 {
     const struct kept *const latest = wall_latest_running(entry->tid);
@@ -158,7 +152,7 @@ static void emit(struct collection *collection, struct entry *entry, const struc
         .round = flush->round,
         .key = (uint64_t)entry->tid,
         .values = {1, entry->cpu_ns, entry->mutex.owner, (int64_t)entry->mutex.address}};
-    read_name(collection, entry, sample.thread);
+    memcpy(sample.thread, entry->name, sizeof sample.thread);
     kept_emit(collection, entry->look.stack ? entry->look.stack : stand_in(collection, entry),
               entry->state, sample);
 }
@@ -177,7 +171,7 @@ void dump_threads(struct collection *collection, const struct flush *flush)
     bool any_hidden = false;
     FOR_EACH_ENTRY(entry)
     {
-        ask_end(&entry->timer);
+        ask_withdraw(entry->thread, &entry->timer);
         if (entry->sight != SIGHT_GONE)
             emit(collection, entry, flush);
         any_hidden |= entry->sight == SIGHT_HIDDEN;

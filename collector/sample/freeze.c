@@ -86,7 +86,7 @@ void freeze_answer(struct thread *thread, const ucontext_t *context)
     step(thread, frozen, asked - ASKED + LAPSED);
 }
 
-/* Returns why there was no answer, if there turns out to have been none. */
+/* Returns once the word has changed, or else with the reason for giving up. */
 static int ask_and_wait(struct thread *thread, pid_t tid, uint32_t asked)
 {
     int timer = ask_begin(thread, tid, SIGNAL_FREEZE, AT_ONCE);
@@ -103,7 +103,7 @@ static int ask_and_wait(struct thread *thread, pid_t tid, uint32_t asked)
             error = -ETIMEDOUT;
     }
     ask_end(&timer);
-    return error < 0 ? error : thread->tid != tid ? -ESRCH : -ETIMEDOUT;
+    return MINIMUM(error, 0);
 }
 
 static int freeze_slot(struct thread *thread, pid_t tid, pid_t self, struct registers *registers)
@@ -121,8 +121,8 @@ static int freeze_slot(struct thread *thread, pid_t tid, pid_t self, struct regi
         registers->values[i] = thread->frozen_registers[i];
     if (thread->freeze == word_of(self, FROZEN))
         return 0;
-    step(thread, word_of(self, LAPSED), IDLE);
-    return error;
+    /* Unless the freeze has lapsed already, the word was cleared for the slot's next thread. */
+    return step(thread, word_of(self, LAPSED), IDLE) ? -ETIMEDOUT : -ESRCH;
 }
 
 int freeze_thread(pid_t tid, struct registers *registers, struct thread **frozen)

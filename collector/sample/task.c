@@ -10,6 +10,7 @@
 
 enum {
     LINE_BYTES_MAX = 256,
+    PATH_BYTES_MAX = 64,
     TID_MAX = 1 << 22,
     /* The C library's: a mutex's word while it has waiters, and the bits of its kind. */
     MUTEX_CONTENDED = 2,
@@ -23,11 +24,26 @@ static const char *const syscall_names[] = {
 #include "collector/sample/syscall_names.h"
 };
 
+static const char *path_of(struct task task, const char *file, char path[PATH_BYTES_MAX])
+{
+    if (task.pid == TASK_OWN_PROCESS)
+        (void)snprintf(path, PATH_BYTES_MAX, "self/task/%d/%s", task.tid, file);
+    else
+        (void)snprintf(path, PATH_BYTES_MAX, "%d/task/%d/%s", task.pid, task.tid, file);
+    return path;
+}
+
+static int read_file(struct task task, const char *file, struct buffer *text)
+{
+    char path[PATH_BYTES_MAX];
+    return proc_read(task.proc, text, "%s", path_of(task, file, path));
+}
+
 /* Half the system calls of proc_read, for files that are read many times a second. */
 static int read_line(struct task task, const char *file, char line[LINE_BYTES_MAX])
 {
-    (void)snprintf(line, LINE_BYTES_MAX, "%d/task/%d/%s", task.pid, task.tid, file);
-    CLEANUP(close_fd) const int fd = openat(task.proc, line, O_RDONLY | O_CLOEXEC);
+    CLEANUP(close_fd)
+    const int fd = openat(task.proc, path_of(task, file, line), O_RDONLY | O_CLOEXEC);
     const ssize_t size = fd < 0 ? -1 : read(fd, line, LINE_BYTES_MAX - 1);
     if (size < 0)
         return errno == ENOENT ? -ESRCH : errno == EPERM ? -EACCES : -errno;
@@ -52,7 +68,7 @@ int task_read_wait(struct task task, struct task_wait *wait)
     found.sp = strtoull(rest, &rest, 16);
     found.pc = strtoull(rest, &rest, 16);
     /* A main thread that has ended stays listed, with no registers. */
-    if (found.sp == 0 && found.pc == 0 && task.tid == task.pid)
+    if (found.sp == 0 && found.pc == 0 && number < 0)
         return -ESRCH;
     *wait = found;
     return 0;
@@ -60,8 +76,9 @@ int task_read_wait(struct task task, struct task_wait *wait)
 
 int task_is_runnable(struct task task, struct buffer *text)
 {
-    if (proc_read(task.proc, text, "%d/task/%d/stat", task.pid, task.tid) < 0)
-        return -ESRCH;
+    const int error = read_file(task, "stat", text);
+    if (error < 0)
+        return error;
     const char *const name_end = strrchr(text->data, ')');
     if (!name_end || name_end[1] != ' ' || name_end[2] == 'Z' || name_end[2] == 'X')
         return -ESRCH;
@@ -82,7 +99,7 @@ int task_read_times(struct task task, struct task_times *times)
 
 int task_read_switches(struct task task, struct buffer *text, struct task_switches *switches)
 {
-    if (proc_read(task.proc, text, "%d/task/%d/status", task.pid, task.tid) < 0)
+    if (read_file(task, "status", text) < 0)
         return -ESRCH;
     const char *const voluntary = proc_field(text->data, "voluntary_ctxt_switches");
     const char *const preempted = proc_field(text->data, "nonvoluntary_ctxt_switches");

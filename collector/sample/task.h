@@ -12,9 +12,12 @@ enum {
     STATE_RUNNABLE = -3, /* waiting for a CPU */
 };
 
+/* In a new pid namespace, a process's own number may be another's in /proc. */
+enum { TASK_OWN_PROCESS = 0 };
+
 struct task {
     int proc;
-    pid_t pid;
+    pid_t pid; /* or TASK_OWN_PROCESS */
     pid_t tid;
 };
 
@@ -44,7 +47,7 @@ struct mutex_wait {
 
 /* -ESRCH if it has ended. -EACCES without the right to trace it, or if it is not dumpable. */
 int task_read_wait(struct task task, struct task_wait *wait);
-/* These need no rights. `text` is working memory. */
+/* These need no rights. `text` is working memory. The first gives -ESRCH for a zombie. */
 int task_is_runnable(struct task task, struct buffer *text);
 int task_read_times(struct task task, struct task_times *times);
 int task_read_switches(struct task task, struct buffer *text, struct task_switches *switches);

@@ -6,7 +6,6 @@
 #include "collector/sample/account.h"
 #include "collector/sample/ask.h"
 #include "collector/sample/look.h"
-#include "collector/sample/timers.h"
 
 #include <string.h>
 
@@ -14,11 +13,11 @@ enum {
     SETTLE_INTERVAL_NS = 250 * MILLISECOND_NS,
     IDLE_SETTLE_EVERY = 16,    /* bounds what is lost if the process is killed */
     IDLE_LOOKS_PER_ROUND = 96, /* past this many, idle threads take turns */
-    /* Rounds are spaced out so that, on average, each of those asked for costs no more than this.
-     */
+    /* Rounds are spaced out so that each one asked for costs this much on average. */
     ROUND_BUDGET_NS = 300 * MICROSECOND_NS,
     BURST_NS = 40 * MILLISECOND_NS,
     ROUND_GAP_NS_MAX = SECOND_NS,
+    LEAD_IN_NS_MAX = SECOND_NS,
     HINTS = 1 << 13,
 };
 
@@ -29,12 +28,13 @@ enum pace { PACE_EVERY_ROUND, PACE_IDLE, PACE_STIRRED };
 static struct {
     struct account *accounts; /* by slot */
     uint16_t *hints;          /* by tid: the slot that it was last found in */
-    uint8_t
-        *paces; /* by slot, and apart, so that passing over idle threads touches little memory */
-    int64_t period_ns; /* 0 while nobody is watching */
+    uint8_t *paces;     /* by slot, and apart, so that passing idle threads touches little memory */
+    bool *lead_in_owed; /* by slot */
+    int64_t period_ns;  /* 0 while nobody is watching */
     bool may_signal;
     bool any_hidden;
-    int64_t began_ns;
+    int64_t unwatched_ns; /* since when there has been no demand; 0 while there is one */
+    int64_t lead_in_ns;   /* see begin() */
     int64_t round_ns;
     int64_t next_round_ns;
     int64_t next_settle_ns;
@@ -47,15 +47,46 @@ static struct {
 } wall;
 
 #define TABLES_BYTES                                                                               \
-    (THREADS_MAX * (sizeof *wall.accounts + sizeof *wall.paces) + HINTS * sizeof *wall.hints)
+    (THREADS_MAX * (sizeof *wall.accounts + sizeof *wall.paces + sizeof *wall.lead_in_owed) +      \
+     HINTS * sizeof *wall.hints)
 
 static bool open_tables(void)
 {
     if (!wall.accounts && (wall.accounts = pages_allocate(TABLES_BYTES))) {
         wall.hints = (uint16_t *)(wall.accounts + THREADS_MAX);
         wall.paces = (uint8_t *)(wall.hints + HINTS);
+        wall.lead_in_owed = (bool *)(wall.paces + THREADS_MAX);
     }
     return wall.accounts;
+}
+
+/* A thread that was awake at the first round had no stack yet, so it gets the first one since. */
+static void pay_lead_in(struct collection *collection, const struct account *account)
+{
+    const struct kept *const seen = account->first ? account->first : account->running;
+    struct kept *const unsampled =
+        seen ? NULL : kept_unsampled(collection, account->start_address, account->labels);
+    const bool mostly_ran =
+        2 * (account->cpu_ns - account->start_cpu_ns) >= account->looked_ns - account->start_ns;
+    const int awake_state = mostly_ran ? STATE_RUNNING : STATE_RUNNABLE;
+    struct sample sample = {.kind = PROFILE_WALL,
+                            .time_ns = account->start_ns,
+                            .values = {account->start_ns - wall.lead_in_ns}};
+    memcpy(sample.thread, account->name, sizeof sample.thread);
+    kept_emit(collection, seen ? seen : unsampled,
+              seen && seen->state != STATE_RUNNING ? seen->state : awake_state, sample);
+    kept_free(unsampled);
+}
+
+static void settle_account(struct collection *collection, struct account *account)
+{
+    bool *const owed = &wall.lead_in_owed[account - wall.accounts];
+    if (account->looked_ns == account->start_ns)
+        return;
+    if (*owed)
+        pay_lead_in(collection, account);
+    *owed = false;
+    account_settle(account, collection);
 }
 
 static void end_thread(struct collection *collection, struct account *account, int64_t now_ns)
@@ -64,7 +95,7 @@ static void end_thread(struct collection *collection, struct account *account, i
         const int64_t half_ns = MAXIMUM(now_ns - account->looked_ns, 0) / 2;
         account->cpu_ns += account->asleep ? 0 : half_ns;
         account_advance(account, account->looked_ns + half_ns);
-        account_settle(account, collection);
+        settle_account(collection, account);
     }
     account_close(account);
     kept_free(account->running);
@@ -143,29 +174,28 @@ static bool observe(struct collection *collection, struct thread *thread, struct
     account->labels = thread->labels;
     ask_end(&account->timer);
     wall.any_hidden |= sight == SIGHT_HIDDEN;
-    if (sight == SIGHT_HIDDEN && wall.may_signal) {
-        const int timer = ask_has_room(timers_spare())
-                              ? ask_begin(thread, account->tid, SIGNAL_STACK, AT_ONCE)
-                              : -1;
-        account->timer = MAXIMUM(timer, (int)NO_TIMER);
-    }
+    if (sight == SIGHT_HIDDEN && wall.may_signal)
+        account->timer = look_ask(collection, thread, account->tid, AT_ONCE);
     if (sight == SIGHT_ASLEEP || (sight == SIGHT_HIDDEN && account->timer == NO_TIMER))
         account_set_sleeping(account, look.stack);
     return sight != SIGHT_GONE;
 }
 
-/* A thread is taken to have begun halfway between two rounds. */
+/* After the first round, a new thread is taken to have begun halfway between two. */
 static bool open_account(struct collection *collection, struct thread *thread,
                          struct account *account, int64_t cpu_ns, int64_t now_ns)
 {
     account->timer = NO_TIMER;
     if (!observe(collection, thread, account, cpu_ns))
         return false;
-    if (account->running && account->running->time_ns < wall.began_ns)
+    if (account->running && account->running->time_ns < wall.round_ns)
         account_set_running(account, NULL, 0);
     account->open = true;
     account->start_address = thread->start_address;
-    account->start_ns = account->looked_ns = (wall.round_ns + now_ns) / 2;
+    account->start_ns = account->looked_ns = wall.rounds > 0   ? (wall.round_ns + now_ns) / 2
+                                             : account->asleep ? wall.lead_in_ns
+                                                               : now_ns;
+    wall.lead_in_owed[account - wall.accounts] = wall.rounds == 0 && !account->asleep;
     account->start_cpu_ns = cpu_ns;
     if (!account->asleep) {
         account_wake(account, collection);
@@ -210,8 +240,10 @@ static void visit(struct collection *collection, uint32_t slot, int64_t now_ns, 
         wall.paces[slot] = account->active ? PACE_EVERY_ROUND : PACE_IDLE;
     else if (account->active && wall.paces[slot] == PACE_IDLE)
         wall.paces[slot] = PACE_STIRRED;
-    if (settle && account->open && (account->active || settle_idle))
-        account_settle(account, collection);
+    /* On a busy machine, one that naps can be found waiting for a CPU many times in a row. */
+    const bool unseen = !account->asleep && !account->sleeping && !account->first;
+    if (settle && account->open && (settle_idle || (account->active && !unseen)))
+        settle_account(collection, account);
 }
 
 static void look_at_all(struct collection *collection, bool settle, bool settle_idle)
@@ -253,12 +285,17 @@ static void do_round(struct collection *collection, int64_t now_ns)
         now_ns + gap_ns * 3 / 4 + (int64_t)(hash_word((uint64_t)now_ns) % (uint64_t)(gap_ns / 2));
 }
 
+/* A window opens before the collector hears of it, on a busy machine long before. So what the
+ * first round finds is drawn back over a lead-in, of which each request keeps its own part. A
+ * process that was never unwatched was born within the window. */
 static void begin(int64_t now_ns)
 {
-    wall.began_ns = now_ns - wall.period_ns;
-    wall.round_ns = now_ns - 2 * wall.period_ns;
+    wall.round_ns = now_ns - wall.period_ns;
+    wall.lead_in_ns = wall.unwatched_ns != 0 ? MAXIMUM(wall.unwatched_ns, now_ns - LEAD_IN_NS_MAX)
+                                             : wall.round_ns;
+    wall.unwatched_ns = 0;
     wall.next_round_ns = now_ns;
-    wall.next_settle_ns = now_ns + wall.period_ns; /* which tells the idle from the rest */
+    wall.next_settle_ns = now_ns; /* which tells the idle from the rest */
     wall.debt_ns = wall.wanted_ns = wall.allowed_ns = 0;
     wall.rounds = wall.settlements = wall.idle_count = 0;
     wall.any_hidden = false;
@@ -276,6 +313,8 @@ int64_t wall_tick(struct collection *collection, const struct demand *demand)
 {
     if (demand->hz[PROFILE_WALL] <= 0 || !open_tables()) {
         close_accounts();
+        if (wall.unwatched_ns == 0)
+            wall.unwatched_ns = collection->now_ns;
         return NO_DEADLINE;
     }
     const int64_t now_ns = monotonic_ns();

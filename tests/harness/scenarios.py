@@ -65,9 +65,18 @@ def outline(sample):
 
 def is_at_bottom(name, sample):
     """Whether the thread had reached the place where the scenario stays."""
+    if sample.labels["thread"] != "scenario":  # other code passes through stubs and the vDSO too
+        return False
     if name == "vdso":
         return "vdso" in _module(sample.frames[-1])
     return outline(sample)[-1] in {stack[-1] for stack in EXPECTED[name]}
+
+
+def is_cut_short(name, stack):
+    """Whether an outline says that it is incomplete, and is right as far as it goes."""
+    marker, *kept = stack
+    return marker.startswith("[") and 0 < len(kept) < KEPT_FRAMES_MIN and any(
+        list(whole[-len(kept):]) == kept for whole in EXPECTED[name])
 
 
 def check_stack(name, stack):

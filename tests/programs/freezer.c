@@ -78,6 +78,16 @@ STEP(blocks_signals)
     usleep(1000);
 }
 
+/* As a thread does that takes every signal through a signalfd. */
+STEP(collects_signals)
+{
+    const uint64_t all = ~0ULL;
+    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &all, NULL, sizeof all);
+    spin(100);
+    const long number = syscall(SYS_rt_sigtimedwait, &all, NULL, &(struct timespec){0}, sizeof all);
+    CHECK(number < 0, "it was sent signal %ld", number);
+}
+
 STEP(freezes_peer)
 {
     const int error = worker->peer ? pprofd_freeze(worker->peer, NULL) : -EBUSY;
@@ -176,6 +186,8 @@ static long each_other(NO_ARGUMENT)
     workers[0].peer = workers[1].id;
     workers[1].peer = workers[0].id;
     usleep(300000);
+    /* A thread that is frozen again as soon as it is thawed may not get on. */
+    workers[0].peer = workers[1].peer = 0;
     end(&workers[0]);
     end(&workers[1]);
     return 0;
@@ -195,6 +207,20 @@ static long across_stops(NO_ARGUMENT)
     }
     end(&freezer);
     end(&target);
+    return 0;
+}
+
+static long dump_spares_signalfd(NO_ARGUMENT)
+{
+    struct worker worker;
+    const int null = open("/dev/null", O_WRONLY);
+    EXPECT(pprofd_stop(), 0);
+    begin(&worker, collects_signals);
+    EXPECT(pprofd_start(&(struct pprofd_options){sizeof(struct pprofd_options), .history = "0"}),
+           0);
+    for (int i = 0; i < 5; i++)
+        EXPECT(pprofd_write_profile(null, "threads", 0), 0);
+    end(&worker);
     return 0;
 }
 
@@ -220,7 +246,7 @@ static long storm(long count)
             pprofd_freeze(id, &(struct pprofd_registers){.size = sizeof(struct pprofd_registers)}),
             0);
         EXPECT(pprofd_thaw(id), 0);
-        if (i % 1000 < 2) {
+        if (i % 40 < 2) {
             void *addresses[64];
             const int depth = pprofd_backtrace(id, addresses, COUNT(addresses));
             CHECK(depth > 0, "pprofd_backtrace gave %d", depth);
@@ -242,6 +268,7 @@ int main(void)
                                               {"ending_threads", ending_threads},
                                               {"each_other", each_other},
                                               {"across_stops", across_stops},
+                                              {"dump_spares_signalfd", dump_spares_signalfd},
                                               {"in_child", in_child},
                                               {"storm", storm}};
     return obey(commands, COUNT(commands));

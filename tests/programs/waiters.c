@@ -196,16 +196,15 @@ static long start_in_child(NO_ARGUMENT)
 
 NOINLINE static void *brief_wait(void *milliseconds)
 {
+    const double before = now();
     CHECK(poll(NULL, 0, (int)(long)milliseconds) == 0, "poll: %m");
-    return NULL;
+    return (void *)(long)((now() - before) * 1e6);
 }
 
 /* Returns how many microseconds the thread lived. */
 NOINLINE static long run_brief_thread(long milliseconds)
 {
-    const double before = now();
-    join(spawn(brief_wait, (void *)milliseconds));
-    return (long)((now() - before) * 1e6);
+    return (long)join(spawn(brief_wait, (void *)milliseconds));
 }
 
 static long hide(NO_ARGUMENT)

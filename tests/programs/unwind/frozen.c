@@ -4,7 +4,6 @@
 #include "tests/programs/unwind/scenarios.h"
 
 #include <dirent.h>
-#include <dlfcn.h>
 #include <link.h>
 #include <pprofd.h>
 
@@ -24,13 +23,23 @@ static int find_scenario_thread(void)
     return found;
 }
 
+/* Prints while the loader's lock keeps the module's name from being freed. */
+static int print_if_within(struct dl_phdr_info *module, size_t size, void *address)
+{
+    (void)size;
+    const uintptr_t offset = (uintptr_t)address - module->dlpi_addr;
+    for (int i = 0; i < module->dlpi_phnum; i++) {
+        const ElfW(Phdr) *const segment = &module->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD && offset - segment->p_vaddr < segment->p_memsz)
+            return printf(" %s:%lx",
+                          *module->dlpi_name ? module->dlpi_name : program_invocation_name, offset);
+    }
+    return 0;
+}
+
 static void print_address(void *address)
 {
-    Dl_info info;
-    struct link_map *map;
-    if (address && dladdr1(address, &info, (void **)&map, RTLD_DL_LINKMAP))
-        printf(" %s:%lx", info.dli_fname, (uintptr_t)address - map->l_addr);
-    else
+    if (!address || !dl_iterate_phdr(print_if_within, address))
         printf(" %s:0", address ? "gone" : "null");
 }
 
