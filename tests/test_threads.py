@@ -37,8 +37,10 @@ def test_running_thread_shows_its_stack_and_its_time(launch):
     host.order("start")
 
     def spinning():
-        text = sections(host.get("threads", debug=2).text).get("spins", "")
-        return "\tspins\t" in text and float(re.search(r"CPU time (\S+) s", text)[1]) > 0.1 and text
+        threads = sections(host.get("threads", debug=2).text)
+        text = threads.get("spins", "")
+        return ("polls" in threads and "\tspins\t" in text
+                and float(re.search(r"CPU time (\S+) s", text)[1]) > 0.1 and text)
 
     assert re.search(r"\[runn(ing|able)\]", wait_until(spinning, "the spinning thread's stack"))
     for _ in range(50):
@@ -60,45 +62,45 @@ def test_threadcreate_counts_each_place(launch):
 
 
 def stacks_by_eu_stack(pid):
-    """Each thread's program counter and return addresses."""
-    text = run("eu-stack", "-q", "-n", 0, "-p", pid).stdout
+    """Each thread's program counter and return addresses. Nothing, if the process has ended."""
+    text = run("eu-stack", "-q", "-n", 0, "-p", pid, check=False).stdout
     return {int(tid): [int(address, 16) for address in re.findall(r"0x(\w+)", frames)]
             for tid, frames in re.findall(r"TID (\d+):\n((?:#.*\n)+)", text)}
 
 
 def stacks_by_dump(host, pid):
+    """The same, with None for a stack that says it is incomplete."""
     dump = host.get("threads", debug=2, pid=pid).text
-    stacks = {}
-    for tid, frames in re.findall(r"^thread (\d+) .*\n((?:.+\n)+)", dump, re.MULTILINE):
-        assert "\t[" not in frames, dump
-        stacks[int(tid)] = [int(address, 16) for address, name
-                            in re.findall(r"0x(\w+)\t(.*)", frames) if "(inlined)" not in name]
-    return stacks
+    return {int(tid): None if "\t[" in frames else [
+        int(address, 16) for address, name in re.findall(r"0x(\w+)\t(.*)", frames)
+        if "(inlined)" not in name
+    ] for tid, frames in re.findall(r"^thread (\d+) .*\n((?:.+\n)+)", dump, re.MULTILINE)}
+
+
+def is_same_stack(ours, theirs):
+    """A profile has a caller's address within its call, one before the return address."""
+    return ours and len(ours) == len(theirs) and {b - a for a, b in zip(ours, theirs)} <= {0, 1}
 
 
 @needs_root
 @pytest.mark.parametrize("start", [servers.redis, servers.nginx, servers.postgresql])
 def test_idle_server_agrees_with_eu_stack(launch, start):
     host = start(launch).host
+    agreed = set()
 
-    def agree():
-        """A server wakes now and then, and eu-stack itself disturbs it, so it may take a retry."""
-        pids = host.profile("threads").label_values("pid")
-        assert pids == set(host.family())
-        for pid in pids:
+    def all_agree():
+        """A server wakes now and then, so each process must be caught idle by both tools."""
+        family = set(host.family())
+        for pid in family - agreed:
             ours, theirs = stacks_by_dump(host, pid), stacks_by_eu_stack(pid)
-            assert ours and len(theirs) - len(ours) in (1, 2), "all but the profiler's threads"
-            for tid, addresses in ours.items():
-                # A profile has a caller's address within its call, one before the return address.
-                assert len(addresses) == len(theirs[tid])
-                assert {b - a for a, b in zip(addresses, theirs[tid])} <= {0, 1}
+            print(pid, ours, theirs)
+            profilers = len(theirs) - len(ours)
+            if ours and profilers in (1, 2) and all(
+                    is_same_stack(stack, theirs.get(tid, [])) for tid, stack in ours.items()):
+                agreed.add(pid)
+        return family <= agreed and family == host.profile("threads").label_values("pid")
 
-    for _ in range(4):
-        try:
-            return agree()
-        except AssertionError:
-            continue
-    agree()
+    wait_until(all_agree, "every process to agree", timeout=60)
 
 
 @pytest.mark.parametrize("name", HOSTS)

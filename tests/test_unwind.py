@@ -5,11 +5,13 @@ import time
 
 import pytest
 
-from harness.scenarios import EXPECTED, build_scenarios, check_stack, is_at_bottom, outline
+from harness.scenarios import (EXPECTED, build_scenarios, check_stack, is_at_bottom, is_cut_short,
+                               outline)
 
 COLD = 'pprofd_samples_total{unwound="collector"}'
 WARM = 'pprofd_samples_total{unwound="handler"}'
 SAMPLES_MIN = 20
+WHOLE_COPIES_MIN = 30  # of a large stack, that can wait for the collector before any is shortened
 
 BUILDS = {
     "gcc": ("gcc", "-fomit-frame-pointer"),
@@ -17,27 +19,37 @@ BUILDS = {
 }
 
 
-def sample_scenario(host, name):
+def may_be_cut_short(name, cold):
+    """What a collector that is kept from the CPU may rightly miss."""
+    if name == "unloaded":  # dlclose waits for it only so long
+        return True
+    return name in ("large_frame", "deep", "too_deep") and cold > WHOLE_COPIES_MIN
+
+
+def sample_scenario(host, name, until=lambda cold, warm: True):
     """Runs a scenario from within a profile's window, and checks every sample of it."""
     before = host.metrics()
     request = host.begin(seconds=0.3)
     host.send(name)
-    counts = collections.Counter()
+    counts, cut_short = collections.Counter(), 0
     deadline = time.monotonic() + 30
     while True:
-        profile = request.profile()
-        for sample in profile.samples:
-            if is_at_bottom(name, sample):
+        profile, after = request.profile(), host.metrics()
+        cold, warm = after[COLD] - before[COLD], after[WARM] - before[WARM]
+        for sample in profile.select(where=lambda sample: is_at_bottom(name, sample)):
+            if is_cut_short(name, outline(sample)) and may_be_cut_short(name, cold):
+                cut_short += sample.values["samples"]
+            else:
                 counts[check_stack(name, outline(sample))] += sample.values["samples"]
-        if all(counts[stack] >= SAMPLES_MIN for stack in EXPECTED[name]):
+        if (all(counts[stack] >= SAMPLES_MIN for stack in EXPECTED[name])
+                and cut_short * 10 < counts.total() and until(cold, warm)):
             break
-        assert time.monotonic() < deadline, profile.describe()
+        assert time.monotonic() < deadline, f"{cold} cold, {warm} warm\n{profile.describe()}"
         request = host.request("profile", seconds=0.3)
-    after = host.metrics()
     stops = host.stdout.count("stopped")
     host.send("stop")
     host.wait_for_output(f"stopped {stops + 1}")
-    return after[COLD] - before[COLD], after[WARM] - before[WARM]
+    return cold, warm
 
 
 @pytest.mark.parametrize("name", EXPECTED)
@@ -48,8 +60,7 @@ def test_scenario(launch, toolchain, name):
     host = launch.run(program, flags=["--hz", 1000])
     cold, _ = sample_scenario(host, name)
     assert cold > 0, "the first run should have met an empty cache"
-    cold, warm = sample_scenario(host, name)
     if name == "unloaded":  # which keeps making its rules stale
-        assert "same address" in host.stdout
-    elif name != "realigned":  # whose rule is an expression, which only the collector evaluates
-        assert warm > cold, "the second run should have found its rules in the cache"
+        sample_scenario(host, name, until=lambda cold, warm: "same address" in host.stdout)
+    else:  # the rule of "realigned" is an expression, which only the collector evaluates
+        sample_scenario(host, name, until=lambda cold, warm: warm > cold or name == "realigned")
