@@ -7,25 +7,33 @@
 
 enum {
     HINTS = 1 << 13,
-    INTERPRETERS_MAX = 64,
-    STATES_MAX = 1 << 14,
-    DOUBTS_MAX = 2,
-    DOUBT_BITS = 2
+    INTERPRETERS_MAX = 256,
+    STATES_MAX = 1 << 14, /* in all of them */
+    /* A new state is listed before its thread claims it, so a search that finds no Python running
+     * is believed only when it has been repeated, and only for so many traces. */
+    IDLE_SEARCHES = 2,
+    IDLE_TRACES = 64,
 };
 
 static struct hint {
     _Atomic uint64_t state;
-    /* Searches that found no Python running: a hash of the thread and of how many states had been
-     * made, with the number of such searches in its lowest bits. A new state is listed before its
-     * thread claims it, so one search is not enough. */
-    _Atomic uint64_t doubts;
+    /* Traces in a row that found no Python running, added to a hash of the thread and of how many
+     * states had been made. */
+    _Atomic uint64_t idle;
 } hints[HINTS];
 
 struct state {
     uint64_t next;
+    uint64_t interpreter;
     uint64_t tid;
     uint64_t top; /* 0 if it runs nothing */
     bool wanted;
+};
+
+struct search {
+    uint64_t top;
+    uint32_t passed; /* states */
+    uint32_t wanted; /* those of them that are the thread's */
 };
 
 static bool read_word(struct pprofd_trace *trace, uint64_t address, uint64_t *word)
@@ -41,6 +49,7 @@ static bool read_state(const struct cpython_layout *layout, struct pprofd_trace 
     if (trace->read(trace, address, words, sizeof words) < 0)
         return false;
     state->next = word_at(words, PYTHON_THREAD_NEXT);
+    state->interpreter = word_at(words, PYTHON_THREAD_INTERPRETER);
     state->tid = word_at(words, layout->thread.tid);
     state->top = word_at(words, layout->thread.top);
     state->wanted = state->tid == (uint64_t)trace->tid ||
@@ -67,33 +76,38 @@ static bool count_states_made(const struct cpython *python, struct pprofd_trace 
     return true;
 }
 
-/* Stops at a state of the thread's that is running something. Notes the others that it passes. */
-static bool search_list(const struct cpython *python, struct pprofd_trace *trace, uint64_t address,
-                        uint64_t *top)
+/* Stops at a state of the thread's that is running something. Notes the others that it passes.
+ * One that has just been freed, or is not yet filled in, would end the list early. */
+static bool search_interpreter(const struct cpython *python, struct pprofd_trace *trace,
+                               uint64_t interpreter, struct search *search)
 {
     struct state state;
-    for (int i = 0; address != 0 && *top == 0; i++, address = state.next) {
-        if (i == STATES_MAX || !read_state(python->layout, trace, address, &state))
+    if (!read_word(trace, interpreter + python->lists.first_thread, &state.next))
+        return false;
+    while (state.next != 0 && search->top == 0) {
+        const uint64_t address = state.next;
+        if (search->passed++ == STATES_MAX || !read_state(python->layout, trace, address, &state) ||
+            state.interpreter != interpreter)
             return false;
         if (state.wanted || state.top != 0)
             atomic_store_explicit(
                 &hints[(state.wanted ? (uint64_t)trace->tid : state.tid) % HINTS].state, address,
                 memory_order_relaxed);
-        if (state.wanted)
-            *top = state.top;
+        search->wanted += state.wanted;
+        search->top = state.wanted ? state.top : 0;
     }
     return true;
 }
 
-static bool search(const struct cpython *python, struct pprofd_trace *trace, uint64_t *top)
+static bool search_all(const struct cpython *python, struct pprofd_trace *trace,
+                       struct search *search)
 {
-    uint64_t interpreter, first;
+    uint64_t interpreter;
     if (!read_word(trace, python->runtime + python->lists.first_interpreter, &interpreter))
         return false;
-    for (int i = 0; interpreter != 0 && *top == 0 && i < INTERPRETERS_MAX; i++)
-        if (!read_word(trace, interpreter + python->lists.first_thread, &first) ||
-            !read_word(trace, interpreter + python->lists.next_interpreter, &interpreter) ||
-            !search_list(python, trace, first, top))
+    for (int i = 0; interpreter != 0 && search->top == 0; i++)
+        if (i == INTERPRETERS_MAX || !search_interpreter(python, trace, interpreter, search) ||
+            !read_word(trace, interpreter + python->lists.next_interpreter, &interpreter))
             return false;
     return true;
 }
@@ -109,13 +123,15 @@ bool cpython_find_top(const struct cpython *python, struct pprofd_trace *trace, 
     if (*top != 0 || !count_states_made(python, trace, &made))
         return *top != 0;
 
-    const uint64_t fresh = hash_word(hash_word(made) ^ hinted) << DOUBT_BITS;
-    const uint64_t doubts = atomic_load_explicit(&hint->doubts, memory_order_relaxed) - fresh;
-    if (doubts == DOUBTS_MAX)
-        return true;
-    if (!search(python, trace, top))
+    const uint64_t fresh = hash_word(hash_word(made) ^ hinted);
+    const uint64_t counted = atomic_load_explicit(&hint->idle, memory_order_relaxed) - fresh;
+    const uint64_t idle = counted < IDLE_TRACES ? counted : 0;
+    struct search search = {0};
+    if (idle < IDLE_SEARCHES && !search_all(python, trace, &search))
         return false;
-    atomic_store_explicit(&hint->doubts, *top ? 0 : fresh + (doubts < DOUBTS_MAX ? doubts : 0) + 1,
+    *top = search.top;
+    /* The hint watches only one of the states of a thread that serves several interpreters. */
+    atomic_store_explicit(&hint->idle, search.top != 0 || search.wanted > 1 ? 0 : fresh + idle + 1,
                           memory_order_relaxed);
     return true;
 }
@@ -124,5 +140,5 @@ void cpython_forget_thread(pid_t tid)
 {
     struct hint *const hint = &hints[(uint64_t)tid % HINTS];
     atomic_store_explicit(&hint->state, 0, memory_order_relaxed);
-    atomic_store_explicit(&hint->doubts, 0, memory_order_relaxed);
+    atomic_store_explicit(&hint->idle, 0, memory_order_relaxed);
 }

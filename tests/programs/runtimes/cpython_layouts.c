@@ -29,6 +29,7 @@ static void compare(size_t ours, size_t theirs, const char *what)
 static void compare_threads(const struct cpython_layout *layout)
 {
     AT(PYTHON_THREAD_NEXT, PyThreadState, next);
+    AT(PYTHON_THREAD_INTERPRETER, PyThreadState, interp);
     AT(layout->thread.handle, PyThreadState, thread_id);
     AT(layout->thread.tid, PyThreadState, native_thread_id);
     SAME(1, layout->thread.tid + sizeof(uint64_t) <= PYTHON_THREAD_BYTES);
