@@ -5,12 +5,14 @@
 
 #include "collector/base/frame.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum {
     CHAINS = 1 << 16,
     FIRST_CELL_BITS = 8,
     LEVEL_BITS = 3,
+    LEVELS = (FRAME_OFFSET_BITS - FIRST_CELL_BITS) / LEVEL_BITS + 2,
     CELLS_CHECKED_MAX = 4096,
     PAST_NAMES_MAX = 256, /* of one address, that a search goes back through */
 };
@@ -20,6 +22,14 @@ struct entry {
     int64_t ended_ns;
     uint32_t name;
     uint32_t next; /* entries are numbered from 1, and chained newest first */
+};
+
+/* Goes through the entries that cover an address, newest first. It follows all their chains at
+ * once, so that it never passes an entry that is older than the one that it finds. */
+struct search {
+    uint64_t address;
+    unsigned count;
+    uint32_t next[2 * LEVELS];
 };
 
 static uint32_t entry_count(const struct code_map *map)
@@ -59,19 +69,38 @@ static void link_entry(struct code_map *map, uint32_t number)
     map->levels |= 1U << level;
 }
 
-/* The newest entry that covers an address and is older than number `before`, or 0. */
-static uint32_t covering(const struct code_map *map, uint64_t address, uint32_t before)
+static struct search search_begin(const struct code_map *map, uint64_t address)
 {
-    uint32_t newest = 0;
+    struct search search = {.address = address};
     for (unsigned level = 0; map->levels >> level; level++)
         for (uint64_t back = 0; back < 2 && map->levels >> level & 1; back++)
-            for (uint32_t number = *chain_of(map, level, (address >> cell_bits(level)) - back);
-                 number > newest; number = entry_at(map, number)->next) {
-                const struct code_range *const range = &entry_at(map, number)->range;
-                if (number < before && address - range->start < range->size)
-                    newest = number;
-            }
-    return newest;
+            search.next[search.count++] =
+                *chain_of(map, level, (address >> cell_bits(level)) - back);
+    return search;
+}
+
+/* An entry's number, or 0 when there are no more. */
+static uint32_t search_next(const struct code_map *map, struct search *search)
+{
+    for (;;) {
+        uint32_t newest = 0;
+        for (unsigned i = 0; i < search->count; i++)
+            newest = MAXIMUM(newest, search->next[i]);
+        if (newest == 0)
+            return 0;
+        const struct entry *const entry = entry_at(map, newest);
+        for (unsigned i = 0; i < search->count; i++)
+            if (search->next[i] == newest)
+                search->next[i] = entry->next;
+        if (search->address - entry->range.start < entry->range.size)
+            return newest;
+    }
+}
+
+static uint32_t newest_at(const struct code_map *map, uint64_t address)
+{
+    struct search search = search_begin(map, address);
+    return search_next(map, &search);
 }
 
 static bool is_within(uint32_t entries, size_t bytes, unsigned quarters)
@@ -88,7 +117,7 @@ static void make_room(struct code_map *map)
     for (uint32_t number = count; number > 0; number--) {
         struct entry *const entry = entry_at(map, number);
         const bool holds =
-            entry->ended_ns == INT64_MAX && covering(map, entry->range.start, UINT32_MAX) == number;
+            entry->ended_ns == INT64_MAX && newest_at(map, entry->range.start) == number;
         if (holds && is_within(kept, bytes, 3)) {
             kept++;
             bytes += strlen(name_of(map, entry)) + 1;
@@ -152,7 +181,7 @@ void code_map_add(struct code_map *map, const struct code_range *range, const ch
     length = strnlen(name, MINIMUM(length, (size_t)CODE_NAME_MAX - 1));
     if (range->size == 0 || (range->start | range->size) >> FRAME_OFFSET_BITS || !map->chains)
         return;
-    const uint32_t before = covering(map, range->start, UINT32_MAX);
+    const uint32_t before = newest_at(map, range->start);
     if (before && repeats(map, entry_at(map, before), range, name, length) &&
         is_intact(map, before))
         return;
@@ -168,18 +197,27 @@ void code_map_add(struct code_map *map, const struct code_range *range, const ch
     link_entry(map, entry_count(map));
 }
 
-void code_map_end(struct code_map *map, uint32_t owner, int64_t time_ns)
+static int compare_owners(const void *left, const void *right)
 {
-    for (uint32_t number = entry_count(map); number > 0; number--)
-        if (entry_at(map, number)->range.owner == owner)
-            entry_at(map, number)->ended_ns = time_ns;
+    const uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
+void code_map_end(struct code_map *map, const uint32_t *owners, size_t count, int64_t time_ns)
+{
+    for (uint32_t number = entry_count(map); count > 0 && number > 0; number--) {
+        struct entry *const entry = entry_at(map, number);
+        if (bsearch(&entry->range.owner, owners, count, sizeof *owners, compare_owners))
+            entry->ended_ns = time_ns;
+    }
 }
 
 const char *code_map_find(const struct code_map *map, uint64_t address, int64_t time_ns)
 {
     const char *found = "";
     unsigned left = PAST_NAMES_MAX;
-    for (uint32_t number = UINT32_MAX; (number = covering(map, address, number));) {
+    struct search search = search_begin(map, address);
+    for (uint32_t number; (number = search_next(map, &search));) {
         const struct entry *const entry = entry_at(map, number);
         if (left-- == 0)
             return NULL;
@@ -198,12 +236,13 @@ const char *code_map_find(const struct code_map *map, uint64_t address, int64_t 
 
 const char *code_map_find_late(const struct code_map *map, uint64_t address)
 {
-    const uint32_t number = map->pruned ? 0 : covering(map, address, UINT32_MAX);
+    struct search search = search_begin(map, address);
+    const uint32_t number = map->pruned ? 0 : search_next(map, &search);
     if (number == 0 || entry_at(map, number)->range.prompt)
         return NULL;
     const char *const name = name_of(map, entry_at(map, number));
     unsigned left = PAST_NAMES_MAX;
-    for (uint32_t older = number; (older = covering(map, address, older));)
+    for (uint32_t older; (older = search_next(map, &search));)
         if (left-- == 0 || strcmp(name_of(map, entry_at(map, older)), name) != 0)
             return NULL;
     return name[0] ? name : NULL;

@@ -39,8 +39,8 @@ struct code_map {
 /* The newest name wins. An empty one says that the code is gone. Newlines become spaces. */
 void code_map_add(struct code_map *map, const struct code_range *range, const char *name,
                   size_t length);
-/* An owner's code had gone by then. */
-void code_map_end(struct code_map *map, uint32_t owner, int64_t time_ns);
+/* The code of these owners, which are in ascending order, had gone by then. */
+void code_map_end(struct code_map *map, const uint32_t *owners, size_t count, int64_t time_ns);
 
 /* The name of an address at a time, or null. Names are valid until the map changes. */
 const char *code_map_find(const struct code_map *map, uint64_t address, int64_t time_ns);

@@ -44,17 +44,18 @@ static uint64_t read_key(const struct gdb_jit *jit, const struct gdb_entry *entr
     return (hash_bytes(ends, head + tail) ^ hash_word(entry->object + entry->object_size)) | 1;
 }
 
-static void meet(struct gdb_jit *jit, const struct gdb_entry *entry, struct time_span changed)
+/* Returns whether the object was new, and has been added. */
+static bool meet(struct gdb_jit *jit, const struct gdb_entry *entry, struct time_span changed)
 {
     const uint64_t key = entry->object_size <= GDB_OBJECT_BYTES_MAX ? read_key(jit, entry) : 0;
     if (!jit->slots)
         jit->slots = pages_allocate(SLOTS * sizeof *jit->slots);
     if (key == 0 || !jit->slots)
-        return;
+        return false;
     uint32_t *const slot = slot_of(jit, key);
     if (*slot != 0) {
         ((struct object *)jit->objects.data)[*slot - 1].listed = true;
-        return;
+        return false;
     }
     /* An object that was rewritten while we copied it will be met again. */
     CLEANUP(buffer_free) struct buffer copy = {0};
@@ -62,15 +63,16 @@ static void meet(struct gdb_jit *jit, const struct gdb_entry *entry, struct time
     if (object_count(jit) == GDB_OBJECTS_MAX || !buffer_extend(&copy, entry->object_size) ||
         !jit->read(jit->context, entry->object, copy.data, copy.size) ||
         read_key(jit, entry) != key || buffer_append(&jit->objects, &object, sizeof object) < 0)
-        return;
+        return false;
     *slot = (uint32_t)object_count(jit);
-    jit->changes++;
     gdb_object_add(jit, &copy, entry->object, object.owner, changed);
+    return true;
 }
 
 /* Returns whether it reached the end of the list. A freed entry may lead anywhere, or in a circle,
  * which is noticed by remembering the entry at each power of two. */
-static bool walk_list(struct gdb_jit *jit, uint64_t address, struct time_span changed)
+static bool walk_list(struct gdb_jit *jit, uint64_t address, bool only_new,
+                      struct time_span changed)
 {
     struct gdb_descriptor descriptor;
     if (!jit->read(jit->context, address, &descriptor, sizeof descriptor) ||
@@ -85,31 +87,39 @@ static bool walk_list(struct gdb_jit *jit, uint64_t address, struct time_span ch
             remembered = entry.next;
         if (!jit->read(jit->context, entry.next, &entry, sizeof entry))
             return false;
-        meet(jit, &entry, changed);
+        if (!meet(jit, &entry, changed) && only_new)
+            return false;
     }
     return true;
+}
+
+/* Ends the names of the objects that were not met. Returns whether there were any. */
+static bool end_unlisted(struct gdb_jit *jit, int64_t now_ns)
+{
+    struct object *const objects = jit->objects.data;
+    CLEANUP(buffer_free) struct buffer owners = {0};
+    for (size_t i = 0; i < object_count(jit); i++)
+        if (!objects[i].listed && objects[i].ended_ns == 0 &&
+            buffer_append(&owners, &objects[i].owner, sizeof objects[i].owner) == 0)
+            objects[i].ended_ns = now_ns;
+    code_map_end(jit->names, owners.data, BUFFER_COUNT(&owners, uint32_t), now_ns);
+    return owners.size > 0;
 }
 
 /* Tables outlast their objects a little, for the samples that are still on their way. */
 static void sweep(struct gdb_jit *jit, bool saw_all, int64_t now_ns)
 {
+    const bool any_ended = saw_all && end_unlisted(jit, now_ns);
     struct object *const objects = jit->objects.data;
-    const uint64_t changes = jit->changes;
     size_t kept = 0;
     for (size_t i = 0; i < object_count(jit); i++) {
-        struct object object = objects[i];
-        if (saw_all && !object.listed && object.ended_ns == 0) {
-            object.ended_ns = now_ns;
-            code_map_end(jit->names, object.owner, now_ns);
-            jit->changes++;
-        }
-        object.listed = false;
-        if (object.ended_ns != 0 && now_ns - object.ended_ns > KEPT_AFTER_END_NS)
-            loose_tables_remove(jit->tables, gdb_object_table_owner(object.owner));
+        objects[i].listed = false;
+        if (objects[i].ended_ns != 0 && now_ns - objects[i].ended_ns > KEPT_AFTER_END_NS)
+            loose_tables_remove(jit->tables, gdb_object_table_owner(objects[i].owner));
         else
-            objects[kept++] = object;
+            objects[kept++] = objects[i];
     }
-    if (changes == jit->changes && kept == object_count(jit))
+    if (!any_ended && kept == object_count(jit))
         return;
     jit->objects.size = kept * sizeof *objects;
     memset(jit->slots, 0, SLOTS * sizeof *jit->slots);
@@ -123,8 +133,22 @@ void gdb_jit_follow(struct gdb_jit *jit, const uint64_t *descriptors, size_t cou
 {
     bool saw_all = true;
     for (size_t i = 0; i < count; i++)
-        saw_all &= walk_list(jit, descriptors[i], changed);
+        saw_all &= walk_list(jit, descriptors[i], false, changed);
     sweep(jit, saw_all, changed.latest_ns);
+}
+
+void gdb_jit_take_new(struct gdb_jit *jit, const uint64_t *descriptors, size_t count,
+                      struct time_span changed)
+{
+    for (size_t i = 0; i < count; i++)
+        walk_list(jit, descriptors[i], true, changed);
+}
+
+void gdb_jit_end_all(struct gdb_jit *jit, int64_t now_ns)
+{
+    for (size_t i = 0; i < object_count(jit); i++)
+        ((struct object *)jit->objects.data)[i].listed = false;
+    end_unlisted(jit, now_ns);
 }
 
 void gdb_jit_free(struct gdb_jit *jit)

@@ -32,10 +32,9 @@ struct gdb_jit {
     bool (*read)(void *context, uint64_t address, void *bytes, size_t size);
     void *context;
 
-    struct buffer objects;
-    uint32_t *slots; /* a hash table of `objects` */
+    struct buffer objects; /* by owner */
+    uint32_t *slots;       /* a hash table of `objects` */
     uint32_t last_owner;
-    uint64_t changes;
     bool has_tables; /* some object has had one */
 };
 
@@ -43,4 +42,10 @@ struct gdb_jit {
  * so within `changed`. */
 void gdb_jit_follow(struct gdb_jit *jit, const uint64_t *descriptors, size_t count,
                     struct time_span changed);
+/* The same for only the new objects at the front of each list, which is where runtimes add them.
+ * Its cost does not grow with the lists. */
+void gdb_jit_take_new(struct gdb_jit *jit, const uint64_t *descriptors, size_t count,
+                      struct time_span changed);
+/* Ends every object's names, for when the lists will no longer be followed. */
+void gdb_jit_end_all(struct gdb_jit *jit, int64_t now_ns);
 void gdb_jit_free(struct gdb_jit *jit);

@@ -10,7 +10,7 @@
 
 enum {
     DESCRIPTORS_MAX = 8,
-    /* Reading a long GDB list takes at most this part of the time. */
+    /* Reading the whole of a long GDB list takes at most this part of the time. */
     GDB_TIME_DIVISOR = 100,
     GDB_CHEAP_NS = 500 * MICROSECOND_NS,
     SAME_SAMPLE_NS = MILLISECOND_NS, /* one look serves all the frames of a sample */
@@ -101,6 +101,18 @@ static size_t find_descriptors(const struct address_space *space, uint64_t found
     return count;
 }
 
+static void read_gdb_lists(const uint64_t *descriptors, size_t count, int64_t now_ns)
+{
+    const int64_t looked_ns = sample_time_ns();
+    const int64_t began_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    gdb_jit_follow(&generated.gdb, descriptors, count,
+                   (struct time_span){generated.gdb_looked_ns, looked_ns + 1});
+    const int64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_cpu_ns;
+    generated.gdb_looked_ns = looked_ns;
+    generated.gdb_due_ns = now_ns + MAXIMUM(cost_ns - GDB_CHEAP_NS, 0) * GDB_TIME_DIVISOR;
+}
+
+/* New code cannot wait for the whole list to be read: it would get its address's last name. */
 static void follow_gdb(struct address_space *space, int64_t now_ns)
 {
     uint64_t descriptors[DESCRIPTORS_MAX];
@@ -110,13 +122,11 @@ static void follow_gdb(struct address_space *space, int64_t now_ns)
     jit->tables = &space->loose_tables;
     jit->read = read_own_memory;
     jit->context = space;
-    const int64_t looked_ns = sample_time_ns();
-    const int64_t began_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    gdb_jit_follow(jit, descriptors, count,
-                   (struct time_span){generated.gdb_looked_ns, looked_ns + 1});
-    const int64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_cpu_ns;
-    generated.gdb_looked_ns = looked_ns;
-    generated.gdb_due_ns = now_ns + MAXIMUM(cost_ns - GDB_CHEAP_NS, 0) * GDB_TIME_DIVISOR;
+    if (now_ns >= generated.gdb_due_ns)
+        read_gdb_lists(descriptors, count, now_ns);
+    else
+        gdb_jit_take_new(jit, descriptors, count,
+                         (struct time_span){generated.looked_ns, sample_time_ns() + 1});
     address_space_set_generated_has_tables(space, jit->has_tables);
 }
 
@@ -133,8 +143,7 @@ void generated_refresh(struct address_space *space)
         return;
     const int64_t now_ns = monotonic_ns();
     const int64_t looked_ns = sample_time_ns();
-    if (now_ns >= generated.gdb_due_ns)
-        follow_gdb(space, now_ns);
+    follow_gdb(space, now_ns);
     follow_perf_map(space);
     take_notices();
     generated.looked_ns = looked_ns;
@@ -172,9 +181,12 @@ struct generated_status generated_status(void)
         .refused_path = generated.perf_map.refused ? generated.perf_map.path : NULL};
 }
 
-/* The objects' tables go with the address space, so they must be read again. */
+/* The objects' tables go with the address space, so they must be read again, and some
+ * may have gone by then. */
 void generated_stopped(void)
 {
+    gdb_jit_end_all(&generated.gdb, sample_time_ns());
     gdb_jit_free(&generated.gdb);
+    generated.gdb_due_ns = 0;
     generated.met = false;
 }

@@ -27,5 +27,6 @@ void generated_refresh(struct address_space *space);
 const struct code_map *generated_names(void);
 struct generated_status generated_status(void);
 
-/* Names are kept, as they are in a forked child, since the runtime will not repeat them. */
+/* Other names than GDB's are kept, as they are in a forked child, since the runtime will not repeat
+ * them. */
 void generated_stopped(void);

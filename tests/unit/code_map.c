@@ -109,6 +109,18 @@ static void a_full_map_keeps_what_still_holds(void **state)
                         "flood");
 }
 
+static void names_end_with_their_owners(void **state)
+{
+    (void)state;
+    for (uint32_t owner = 0; owner < 4; owner++)
+        code_map_add(&map, &(struct code_range){owner, 1, .owner = owner}, "name", CODE_NAME_MAX);
+    code_map_end(&map, (const uint32_t[]){1, 3}, 2, 10);
+    for (uint32_t owner = 0; owner < 4; owner++) {
+        assert_string_equal(at(owner, 9), "name");
+        assert_string_equal(at(owner, 10), owner % 2 ? "" : "name");
+    }
+}
+
 static void reads_lines_as_runtimes_write_them(void **state)
 {
     (void)state;
@@ -162,7 +174,7 @@ int main(void)
         TEST(agrees_with_painting_each_address),         TEST(a_sample_gets_the_name_of_its_time),
         TEST(a_full_map_keeps_what_still_holds),         TEST(reads_lines_as_runtimes_write_them),
         TEST(notices_a_longer_file_written_afresh),      TEST(passes_over_an_endless_line),
-        TEST(reads_only_what_was_added_to_a_stale_file),
+        TEST(reads_only_what_was_added_to_a_stale_file), TEST(names_end_with_their_owners),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
