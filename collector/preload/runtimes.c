@@ -77,7 +77,7 @@ static bool is_valid(const struct pprofd_tracer *tracer)
            (tracer->flags & ~(uint64_t)PPROFD_TRACER_ANY_THREAD) == 0;
 }
 
-/* Signal handlers will call into it from now on, so dlclose must leave it. */
+/* It may be called at any time from now on, so dlclose must leave it. */
 static void keep_loaded(const void *code)
 {
     Dl_info info;
@@ -96,7 +96,9 @@ int pprofd_add_tracer(const struct pprofd_tracer *tracer)
             return -ENOSPC;
     } while (!atomic_compare_exchange_weak(&runtimes.offer_count, &index, index + 1));
 
+    keep_loaded((const void *)tracer->prepare);
     keep_loaded((const void *)tracer->trace);
+    keep_loaded((const void *)tracer->describe);
     struct offer *const offer = &runtimes.offers[index];
     offer->tracer = *tracer;
     offer->tracer.name = offer->name;
