@@ -2,6 +2,7 @@
 #include "proto/names.h"
 
 #include "collector/base/clock.h"
+#include "collector/symbol/demangle.h"
 #include "proto/table.h"
 
 #include <errno.h>
@@ -186,6 +187,20 @@ int names_collect(struct names *names, const struct snapshot *snapshot)
     return place_locations(names, false);
 }
 
+/* A JIT for C++ or Rust gives the names that a linker would see, and no file. */
+static void demangle_made_up(struct names *names, struct symbol_line *line)
+{
+    if (line->name[0] != '_' || line->file[0])
+        return;
+    char name[SYMBOL_NAME_MAX];
+    readable_name(line->name, name);
+    const char *const kept = pool_string(&names->demangled, name);
+    if (kept) {
+        line->system_name = line->name;
+        line->name = kept;
+    }
+}
+
 bool names_resolve(struct names *names, struct symbolizer *symbolizer, int64_t deadline_ns,
                    int64_t pause_ns)
 {
@@ -194,10 +209,11 @@ bool names_resolve(struct names *names, struct symbolizer *symbolizer, int64_t d
         struct location *const location =
             (struct location *)names->locations.data + names->resolved++;
         const struct module_info *const module = module_of(names->snapshot, location->frame);
-        if (!module)
-            continue;
-        location->symbol =
-            symbolizer_find(symbolizer, module, frame_offset(location->frame), deadline_ns);
+        if (module)
+            location->symbol =
+                symbolizer_find(symbolizer, module, frame_offset(location->frame), deadline_ns);
+        else
+            demangle_made_up(names, &location->made_up);
         names->hurried += location->symbol.hurried;
         if (pause_ns != INT64_MAX && monotonic_ns() >= pause_ns)
             break;
@@ -211,5 +227,6 @@ void names_free(struct names *names)
     buffer_free(&names->mappings);
     buffer_free(&names->node_locations);
     buffer_free(&names->text);
+    pool_free(&names->demangled);
     *names = (struct names){0};
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/store/snapshot.h"
+#include "collector/symbol/pool.h"
 #include "collector/symbol/symbolizer.h"
 
 /* Markers and a runtime's frames lie in a mapping of their own, beyond any real address. */
@@ -32,8 +33,9 @@ struct names {
     struct buffer mappings;       /* struct mapping: the main executable, then those in use */
     struct buffer node_locations; /* uint32_t for each node in use */
     struct buffer text;
-    size_t resolved; /* locations that have their symbol */
-    size_t hurried;  /* those among them that lack debug information because time ran out */
+    struct pool demangled; /* the names of generated code */
+    size_t resolved;       /* locations that have their symbol */
+    size_t hurried;        /* those among them that lack debug information because time ran out */
 };
 
 /* Lists the locations and mappings, as yet without symbols. */
