@@ -9,7 +9,7 @@ import re
 import pytest
 
 from harness import build, run, wait_until
-from harness.runtimes import PROGRAMS, PYTHON_VERSIONS, find_program
+from harness.runtimes import PROGRAMS, PYTHON_VERSIONS, find_program, gather, history
 
 WORKLOAD = PROGRAMS / "workload.py"
 LINES = {text.split("  # ")[1]: number
@@ -41,15 +41,6 @@ def python_frames(sample):
     return [frame for frame in sample.frames if frame.filename == str(WORKLOAD)]
 
 
-def gather(host, samples):
-    """A profile of at least this many samples, however busy the machine is."""
-    for seconds in (0.5, 2, 8):
-        profile = host.profile(seconds=seconds)
-        if profile.total(type="samples") >= samples:
-            break
-    return profile
-
-
 def test_layout(python):
     include = setting(python, "get_path('include')")
     program = build("runtimes/cpython_layouts.c", f"-I{include}", "-w")
@@ -59,7 +50,7 @@ def test_layout(python):
 
 
 def test_python_calls_c_calls_python(start):
-    profile = gather(start("sandwich"), 300)
+    profile = gather(start("sandwich"), 800, *SANDWICH)
     print(f"in order: {profile.share(*SANDWICH):.4f}")
     assert profile.share("Py_RunMain", *SANDWICH) >= 0.95, profile.describe()
     assert profile.whole_share() >= 0.95
@@ -69,13 +60,16 @@ def test_python_calls_c_calls_python(start):
 
 
 def test_threads_with_and_without_the_gil(start):
-    profile = gather(start("threads"), 400)
-    for native, order in [("c_spin", ("Thread.run", "without_gil", "c_spin")),
-                          ("c_thread_main", ("c_thread_main", "inner", "Shape.área"))]:
-        assert profile.total(*order) > 0, profile.describe(native)
-    assert profile.total("without_gil", "c_spin") == profile.total("c_spin") - profile.total(
-        "c_thread_main", "c_spin")
-    assert not profile.select("napping", "c_spin"), "each thread should have its own frames"
+    profile = gather(start("threads"), 400, "c_thread_main")
+    for order in [("Thread.run", "without_gil", "c_spin"),
+                  ("c_thread_main", "inner", "Shape.área")]:
+        assert profile.total(*order) > 0, profile.describe()
+    # A search for a thread's state rightly fails if it meets one that is being made or freed.
+    assert profile.share("[missing Python frames]") < 0.1, profile.describe()
+    for sample in profile.select("c_spin"):
+        stateless = sample.has("c_thread_main") or sample.has("[missing Python frames]")
+        assert [frame.name for frame in python_frames(sample)] == (
+            [] if stateless else ["without_gil"]), sample.stack
 
 
 @pytest.mark.parametrize("route", ["wall", "threads"])
@@ -94,23 +88,23 @@ def test_sleeping_threads(start, route):
 
 
 def test_generators_and_coroutines(start):
-    profile = gather(start("coroutines"), 200)
+    profile = gather(start("coroutines"), 200, "inner")
     order = ("coroutines", "Handle._run", "task", "awaited", "delegate", "numbers", "inner")
     assert profile.share(*order) > 0.8, profile.describe()
 
 
 def test_deep_stack_is_whole(start):
-    profile = gather(start("deep"), 100)
+    profile = gather(start("deep"), 200, "inner")
     assert profile.share("Py_RunMain", "deep", *["descend"] * 521, *SANDWICH[1:]) > 0.9
 
 
 def test_deeper_stack_keeps_its_leaf_end(start):
-    profile = gather(start("too_deep"), 100)
+    profile = gather(start("too_deep"), 200, "inner")
     assert profile.share("[truncated]", *["descend"] * 512, *SANDWICH[1:]) > 0.9
 
 
 def test_freed_code_never_gets_another_s_name(start):
-    profile = gather(start("short_lived"), 400)
+    profile = gather(start("short_lived"), 400, "call_odd")
     for kind, other in [("even", "odd"), ("odd", "even")]:
         callees = {stack[stack.index(f"call_{kind}") + 1:][:1]
                    for stack in profile.stacks(f"call_{kind}")}
@@ -119,14 +113,13 @@ def test_freed_code_never_gets_another_s_name(start):
 
 
 def test_module_bodies_are_named_though_freed(start):
-    profile = gather(start("modules"), 200)
+    profile = gather(start("modules"), 400, "call_odd")
+    assert profile.share("modules", "<module>") > 0.8, profile.describe()
     for kind, line in [("even", 100), ("odd", 101)]:
-        bodies = profile.select(f"call_{kind}", "<module>")
-        assert sum(sample.value for sample in bodies) > 0.8 * profile.total(f"call_{kind}")
-        for sample in bodies:
-            frame = [frame for frame in sample.frames if frame.name == "<module>"][-1]
-            assert frame.filename.startswith(f"{kind}/模块") and frame.line in (0, line)
-        assert any(frame.line == line for sample in bodies for frame in sample.frames)
+        bodies = [[frame for frame in sample.frames if frame.name == "<module>"][-1]
+                  for sample in profile.select(f"call_{kind}", "<module>")]
+        assert all(frame.filename.startswith(f"{kind}/模块") for frame in bodies), bodies
+        assert {frame.line for frame in bodies} - {0} == {line}
 
 
 def test_forked_child(start):
@@ -137,17 +130,25 @@ def test_forked_child(start):
 
 def test_agrees_with_py_spy(start, workdir):
     host = start("sandwich")
-    request = host.begin(seconds=3)
-    spied = run(find_program("py-spy"), "record", "--pid", host.pid, "--duration", 3, "--rate", 250,
-                "--nonblocking", "--format", "raw", "--output", workdir / "spied", check=False)
-    if spied.returncode != 0:
-        pytest.skip(f"py-spy cannot read this Python: {spied.stderr.strip()[:200]}")
+    wait_until(lambda: host.profile(seconds=0.05).select(*SANDWICH))
     theirs, ours = collections.Counter(), collections.Counter()
-    for line in (workdir / "spied").read_text().splitlines():
-        theirs[tuple(re.findall(r"([^;]+) \(workload\.py:(\d+)\)", line))] += int(line.split()[-1])
-    for sample in request.profile().samples:
-        ours[tuple((frame.name.split(".")[-1], str(frame.line))
-                   for frame in python_frames(sample))] += sample.value
+    # This many make the bound below five standard errors, even at one sample a tick.
+    while ours.total() < 1.5e9 or theirs.total() < 300:
+        request = host.begin(seconds=2)
+        spied = run(find_program("py-spy"), "record", "--pid", host.pid, "--duration", 2, "--rate",
+                    250, "--nonblocking", "--format", "raw", "--output", workdir / "spied",
+                    check=False)
+        if spied.returncode != 0:
+            pytest.skip(f"py-spy cannot read this Python: {spied.stderr.strip()[:200]}")
+        lines = (workdir / "spied").read_text().splitlines()
+        samples = request.profile().samples
+        assert lines and samples
+        for line in lines:
+            stack = tuple(re.findall(r"([^;]+) \(workload\.py:(\d+)\)", line))
+            theirs[stack] += int(line.split()[-1])
+        for sample in samples:
+            ours[tuple((frame.name.split(".")[-1], str(frame.line))
+                       for frame in python_frames(sample))] += sample.value
     print([(stack[-1], round(weight / counter.total(), 3))
            for counter in (ours, theirs) for stack, weight in counter.most_common(2)])
     assert [stack for stack, _ in ours.most_common(2)] == [
@@ -166,16 +167,16 @@ def test_loaded_and_unloaded_later(launch, python):
                       env={"PYTHONHOME": setting(python, "get_config_var('prefix')")})
     host.order("load")
     host.profile(seconds=0.1)
-    request = host.begin(seconds=2)
     host.order("run")
-    profile = request.profile()
-    assert profile.share("main", "<module>", "embedded") > 0.9, profile.describe()
+    profile = history(host)
+    assert profile.total("main", "<module>", "embedded") > 0.8 * 0.3e9, profile.describe()
     host.order("unload")
     assert not any("Python" in comment for comment in host.profile(seconds=0.1).comments)
 
 
 def test_unknown_version(launch):
-    profile = launch.run(build("runtimes/future_python.c", "-rdynamic")).profile(seconds=0.5)
+    host = launch.run(build("runtimes/future_python.c", "-rdynamic"), flags=["--hz", 1000])
+    profile = gather(host, 100, "main")
     assert profile.share("_start", "main") > 0.9
     assert any("Python 3.99" in comment for comment in profile.comments)
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from harness import NOBODY, needs_root, run
-from harness.runtimes import PROGRAMS, build_linked, find_program, perf_map
+from harness.runtimes import PROGRAMS, build_linked, find_program, gather, history, perf_map
 from harness.scenarios import build_scenarios
 
 UNNAMED = "[anon]"
@@ -32,12 +32,6 @@ def jit(start):
     return start(build_linked("runtimes/jit.c"))
 
 
-def history(host):
-    """All that has been sampled. The history is kept by whole seconds."""
-    host.profile(seconds=1)
-    return host.profile(**{"from": "-5m", "to": "now"})
-
-
 def generated_frames(profile, leaf):
     """The weight of each pair of frames between the native ones."""
     pairs = {}
@@ -51,7 +45,7 @@ def generated_frames(profile, leaf):
 def test_module_without_a_search_table(start):
     host = start(build_scenarios("unwind/main.c", "-fomit-frame-pointer", "-Wl,--no-eh-frame-hdr"))
     host.send("plain")
-    profile = host.profile(seconds=0.5)
+    profile = gather(host, 300, "plain", "leaf")
     assert profile.share("start_thread", "plain", "leaf") > 0.9, profile.describe()
     assert profile.whole_share() > 0.99, profile.describe()
 
@@ -72,6 +66,11 @@ def test_named_and_whole(jit, command):
     assert not any("generated code" in comment for comment in profile.comments)
 
 
+def test_mangled_names_are_made_readable(jit):
+    jit.order("mangled 0")
+    assert set(generated_frames(history(jit), "leaf_0")) == {("query::scan<int>", "query::filter")}
+
+
 def test_map_rewritten_twice_between_readings_leaves_no_old_name(jit):
     jit.order("milliseconds 30")
     jit.order("rewrite 0")
@@ -82,10 +81,13 @@ def test_map_rewritten_twice_between_readings_leaves_no_old_name(jit):
     assert {name for pair in pairs for name in pair} <= {UNNAMED, "outer_1", "inner_1"}, pairs
 
 
-@pytest.mark.parametrize("way", ["append", "rewrite", "call", "gdb"])
+@pytest.mark.parametrize("way", ["append", "rewrite", "call", "gdb", "crowded gdb"])
 def test_reused_addresses_keep_earlier_names(jit, way):
     """Code is replaced more often than the collector would wake, and never gets another's name."""
     jit.order("milliseconds 120")
+    if way == "crowded gdb":
+        jit.order("crowd")
+        way = "gdb"
     jit.order(f"{way} 0")
     jit.profile(seconds=0.1)
     for number in range(1, 8):
@@ -155,20 +157,23 @@ def check_compiled(profile, pattern):
 def test_node(start):
     host = start(find_program("node"), "--perf-basic-prof", PROGRAMS / "hot.js")
     host.wait_for_output("warm")
-    check_compiled(host.profile(seconds=2), r"\*fibonacci .*hot\.js")
+    check_compiled(gather(host, 1500), r"\*fibonacci .*hot\.js")
 
 
 def test_java(start, workdir):
     run(find_program("javac"), "-d", workdir, PROGRAMS / "Hot.java")
     host = start(find_program("java"), "-XX:+PreserveFramePointer", "-cp", workdir, "Hot")
     host.wait_for_output("warm")
-    run(find_program("jcmd"), host.pid, "Compiler.perfmap")
-    check_compiled(host.profile(seconds=2), r"Hot\.fibonacci\(int\)")
+    write_map = [find_program("jcmd"), host.pid, "Compiler.perfmap"]
+    run(*write_map)
+    since = int(gather(host, 1000).start_seconds)
+    run(*write_map)  # for what was compiled meanwhile
+    check_compiled(history(host, since), r"Hot\.fibonacci\(int\)")
 
 
 def test_luajit_with_its_own_profiler(start, workdir):
     host = start(find_program("luajit"), PROGRAMS / "hot.lua")
-    profile = host.profile(seconds=1)
+    profile = gather(host, 500)
     (workdir / "stop").touch()
     assert host.wait() == 0
     assert int(host.stdout.split()[-1]) > 10, "its own profiler should have run"

@@ -5,7 +5,7 @@ import errno
 import pytest
 
 from harness import ROOT, free_port
-from harness.runtimes import build_linked
+from harness.runtimes import build_linked, gather, history
 
 RESULTS = ["success", "empty", "overflow", "failure"]
 FRAMES = ("[unknown Test code]", "frame 1", "frame 0")
@@ -21,7 +21,7 @@ def test_toy_interpreter(launch):
     host = launch.plain(build_linked(ROOT / "examples/toy_interpreter.c"), address=address,
                         env={"PPROFD_LISTEN": address, "PPROFD_HZ": "1000"})
     host.wait_for_port()
-    profile = host.profile(seconds=1)
+    profile = gather(host, 500, "checksum")
     order = ("main", "interpret", "script", "native_for_each", "interpret", "each_row", "checksum")
     assert profile.share(where=lambda sample: sample.stack[-7:] == order) > 0.95, profile.describe()
     leaves = {(sample.frames[-1].filename, sample.frames[-1].line)
@@ -32,9 +32,8 @@ def test_toy_interpreter(launch):
 @pytest.mark.parametrize("result", [*RESULTS, "nonsense"])
 def test_result(host, result):
     host.order("add 0")
-    request = host.begin(seconds=1.5)
     host.order(f"run {RESULTS.index(result) if result in RESULTS else 99}")
-    stacks = request.profile().stacks("native_leaf")
+    stacks = history(host).stacks("native_leaf")
     assert stacks
     for stack in stacks:
         above = stack[:stack.index("native_leaf")]

@@ -1,4 +1,4 @@
-"""Finds the interpreters that the tests of other runtimes need."""
+"""Finds the interpreters that the tests of other runtimes need, and profiles them."""
 
 import os
 import shutil
@@ -8,7 +8,7 @@ import pytest
 
 from .linking import LINK_FLAGS
 from .paths import ROOT
-from .process import run
+from .process import run, wait_until
 from .programs import build
 
 PROGRAMS = ROOT / "tests/programs/runtimes"
@@ -27,6 +27,24 @@ def find_program(name):
 
 def build_linked(source):
     return build(source, *LINK_FLAGS)
+
+
+def gather(host, samples, *names):
+    """A profile of at least this many samples, however busy the machine is. It begins once these
+    functions have been seen, so that it has nothing of the program's start."""
+    wait_until(lambda: host.profile(seconds=0.05).select(*names), f"a sample in {names}")
+    seconds = samples / 800
+    while (profile := host.profile(seconds=seconds)).total(type="samples") < samples:
+        assert seconds < 25, profile.describe()
+        lacking = samples / max(profile.total(type="samples"), samples / 4)
+        seconds = min(25, round(1.5 * lacking * seconds, 2))
+    return profile
+
+
+def history(host, since="-5m"):
+    """All that has been sampled. The history is kept by whole seconds."""
+    host.profile(seconds=1)
+    return host.profile(**{"from": since, "to": "now"})
 
 
 def perf_map(process):

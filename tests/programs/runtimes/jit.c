@@ -6,7 +6,7 @@
 #include <pprofd.h>
 #include <sys/mman.h>
 
-enum { SLOT_BYTES = 64, FUNCTIONS = 2 };
+enum { SLOT_BYTES = 64, FUNCTIONS = 2, CROWD = 3000 };
 
 struct entry {
     struct entry *next, *previous;
@@ -22,6 +22,7 @@ volatile struct {
 
 static const char *const names[FUNCTIONS] = {"outer", "inner"};
 static uint8_t *slots;
+static struct entry *older_entries;
 static volatile double seconds = 0.15;
 
 __attribute__((noinline)) static void leaf_0(void)
@@ -56,31 +57,34 @@ static long unnamed(long round)
     return drive(round);
 }
 
-static long write_map(long round, const char *mode)
+/* A map that is written afresh takes the old one's place at once, so that it is never seen empty.
+ */
+static long write_map(long round, bool afresh)
 {
-    char path[64];
+    char path[64], draft[sizeof path + 8];
     (void)snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
-    FILE *const file = fopen(path, mode);
+    (void)snprintf(draft, sizeof draft, "%s.new", path);
+    FILE *const file = afresh ? fopen(draft, "w") : fopen(path, "a");
     CHECK(file, "cannot write %s", path);
     for (size_t i = 0; i < FUNCTIONS; i++)
         (void)fprintf(file, "%lx %x %s_%ld\n", (uintptr_t)slots + i * SLOT_BYTES, SLOT_BYTES,
                       names[i], round);
-    return fclose(file);
+    return fclose(file) || (afresh && rename(draft, path));
 }
 
 static long append(long round)
 {
-    return write_map(round, "a") + unnamed(round);
+    return write_map(round, false) + unnamed(round);
 }
 
 static long rewrite(long round)
 {
-    return write_map(round, "w") + unnamed(round);
+    return write_map(round, true) + unnamed(round);
 }
 
 static long dump(long round)
 {
-    return write_map(round, "w");
+    return write_map(round, true);
 }
 
 static long call(long round)
@@ -91,6 +95,13 @@ static long call(long round)
         CHECK(pprofd_name_code(slots + i * SLOT_BYTES, SLOT_BYTES, name) == 0, "refused");
     }
     return unnamed(round);
+}
+
+static long mangled(long round)
+{
+    return pprofd_name_code(slots, SLOT_BYTES, "_ZN5query4scanIiEEvT_") +
+           pprofd_name_code(slots + SLOT_BYTES, SLOT_BYTES, "_RNvCs1234_5query6filter") +
+           unnamed(round);
 }
 
 static long forget(long round)
@@ -105,7 +116,7 @@ static long gdb(long round)
                                                       POINTER_RELATIVE};
     static struct jit_object objects[FUNCTIONS];
     static struct entry entries[FUNCTIONS];
-    __jit_debug_descriptor.first = NULL;
+    __jit_debug_descriptor.first = older_entries;
     emit(code_without_frame_pointer, sizeof code_without_frame_pointer);
     for (size_t i = 0; i < FUNCTIONS; i++) {
         char name[32];
@@ -118,6 +129,17 @@ static long gdb(long round)
         __jit_debug_descriptor.first = __jit_debug_descriptor.relevant = &entries[i];
     }
     return drive(round);
+}
+
+/* Makes the list slow to read. */
+static long crowd(NO_ARGUMENT)
+{
+    static struct entry entries[CROWD];
+    for (size_t i = 0; i < CROWD; i++) {
+        entries[i] = (struct entry){older_entries, NULL, &entries[i], sizeof *entries};
+        older_entries = &entries[i];
+    }
+    return 0;
 }
 
 static long set_milliseconds(long milliseconds)
@@ -139,7 +161,8 @@ int main(void)
     static const struct command commands[] = {
         {"unnamed", unnamed}, {"append", append}, {"rewrite", rewrite},
         {"dump", dump},       {"call", call},     {"forget", forget},
-        {"gdb", gdb},         {"fork", in_child}, {"milliseconds", set_milliseconds}};
+        {"gdb", gdb},         {"fork", in_child}, {"milliseconds", set_milliseconds},
+        {"mangled", mangled}, {"crowd", crowd}};
     slots = mmap(NULL, (size_t)FUNCTIONS * SLOT_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC,
                  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(slots != MAP_FAILED, "no executable memory");

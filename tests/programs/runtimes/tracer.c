@@ -72,8 +72,9 @@ __attribute__((noinline)) static long run(long wanted)
 /* Its own work is counted in rounds, since the thread's clock runs on in the tracer. */
 static long slow(long microseconds)
 {
+    burn(0.3); /* long enough to be given a perf event */
     delay_seconds = (double)microseconds / 1e6;
-    for (volatile long i = 0; i < 100000000; i++)
+    for (volatile long i = 0; i < 30000000; i++)
         continue;
     delay_seconds = 0;
     return 0;

@@ -15,10 +15,16 @@ library = ctypes.CDLL(sys.argv[1])
 Callback = ctypes.CFUNCTYPE(ctypes.c_long)
 
 
+def uneven():
+    """An amount of work that cannot fall into step with the kernel's tick."""
+    return random.randrange(100000, 300000)
+
+
 class Shape:
     def área(self):
-        sum(range(100000))  # light
-        sum(range(300000))  # heavy
+        rounds = uneven() // 2
+        sum(range(rounds))  # light
+        sum(range(3 * rounds))  # heavy
         return 0
 
 
@@ -103,17 +109,12 @@ def call_odd(function):
     function()
 
 
-def uneven():
-    """An amount of work that cannot fall into step with the kernel's tick."""
-    return random.randrange(100000, 300000)
-
-
 def short_lived():
     """Each function's code is freed at once, and the next is likely to get its memory."""
     for number in itertools.count():
         kind, caller = [("even", call_even), ("odd", call_odd)][number % 2]
         scope = {}
-        exec(f"def {kind}_{number % 7}(): sum(range({uneven()}))", scope)
+        exec(f"def {kind}_{number}(): sum(range({uneven()}))", scope)
         caller(scope.popitem()[1])
         gc.collect(0)
 
