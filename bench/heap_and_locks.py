@@ -73,7 +73,7 @@ def locks():
                "Read lock": ("rwlock", PAIRS, 1), "Mutex, once contended": ("used", PAIRS, 1),
                "8 threads, one mutex": ("shared", PAIRS // 10, 8)}
     ratios = table(build(ROOT / "bench/locks.c"), columns, rows)
-    return [ratios["`--locks`", column] for column in list(columns)[:3]]
+    return [ratios["`--locks`", column] for column in list(columns)[:4]]
 
 
 if __name__ == "__main__":
