@@ -2,8 +2,11 @@
 
 import itertools
 import math
+import os
 import re
+import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -181,6 +184,21 @@ def test_daemon_keeps_the_heap_that_it_inherits(launch):
         assert allocated(profile, "keep_small") == kept
     host.order("release")
     assert host.profile("heap").total("keep_small") == 0
+
+
+def test_leader_that_executes_hears_again_of_live_blocks(launch, workdir):
+    os.mkfifo(workdir / "go")
+    host = launch.run("sh", "-c", 'exec 3<&0; "$0" <&3 & read line <go; exec sleep 600',
+                      build(*PROGRAMS["c"]), flags=EXACT)
+    truth = host.order("keep_small 100")
+    wait_until(lambda: allocated(host.profile("heap"), "keep_small") == truth, "the blocks")
+    os.kill(host.obeying_pid, signal.SIGSTOP)  # so that the same pid leads again
+    (workdir / "go").write_text("\n")
+    wait_until(lambda: Path(f"/proc/{host.pid}/comm").read_text() == "sleep\n", "the exec")
+    host.wait_for(host.is_serving, "the new program to lead")
+    os.kill(host.obeying_pid, signal.SIGCONT)
+    wait_until(lambda: host.profile("heap").total("keep_small") == truth, "the blocks again")
+    assert allocated(host.profile("heap"), "keep_small") == truth
 
 
 def test_cxx_loaded_by_a_c_program(launch):

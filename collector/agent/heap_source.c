@@ -295,8 +295,7 @@ static int64_t tick(struct collection *collection, const struct demand *demand, 
 static void leader_changed(struct collection *collection)
 {
     (void)collection;
-    if (member_leader_was_replaced())
-        buffer_free(&heap.sites.table);
+    buffer_free(&heap.sites.table);
 }
 
 /* The blocks stay. A child keeps their sites too. */

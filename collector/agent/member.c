@@ -27,8 +27,7 @@ static struct {
     int64_t seek_ns;
     int64_t retry_ns;
     int64_t joined_ns;
-    pid_t leader_pid; /* the present or the last; 0 before the first */
-    bool leader_replaced;
+    uint32_t store;          /* the present leader's or the last's; 0 before the first */
     bool queued_live;        /* the outbox may hold live values */
     struct buffer outbox;    /* samples as on the wire, with our own module numbers */
     struct buffer announced; /* uint64_t: for each number, the serial that the leader knows it by */
@@ -46,7 +45,7 @@ void member_reset(int64_t delay_ns, bool forked)
         close_fd(&member.link);
     member.link = -1;
     member.outbox.size = member.announced.size = 0;
-    member.leader_pid = 0;
+    member.store = 0;
     memset(member.lost, 0, sizeof member.lost);
     member.reported = (struct counters){0};
     member.complained = member.leaving = member.owes_report = false;
@@ -78,16 +77,12 @@ static void drop_live_values(void)
     member.queued_live = false;
 }
 
-static void follow(pid_t leader_pid)
+/* A pid would not do, since a leader that executes another program keeps it. */
+static void follow(uint32_t store)
 {
-    member.leader_replaced = member.leader_pid != 0 && member.leader_pid != leader_pid;
-    member.leader_pid = leader_pid;
-    collector_leader_changed();
-}
-
-bool member_leader_was_replaced(void)
-{
-    return member.leader_replaced;
+    if (member.store != 0 && member.store != store)
+        collector_leader_changed();
+    member.store = store;
 }
 
 /* A leader that turns us away at once is not asked again at once. */
@@ -127,9 +122,6 @@ static int join(int link)
     }
     agent.role = ROLE_MEMBER;
     agent.has_mail = true;
-    struct ucred leader = {0};
-    getsockopt(link, SOL_SOCKET, SO_PEERCRED, &leader, &(socklen_t){sizeof leader});
-    follow(leader.pid);
     return 0;
 }
 
@@ -162,7 +154,7 @@ static int lead(int family, int port, struct reason *why)
         requests_add(&agent.requests, &sample);
     }
     buffer_free(&member.outbox);
-    follow(agent.collection.pid);
+    follow(agent.demand.store);
     return 0;
 }
 
@@ -350,6 +342,7 @@ static void obey(int fds[MESSAGE_FDS_MAX])
 {
     if (member.message.type == MESSAGE_DEMAND) {
         agent.demand = member.message.demand;
+        follow(agent.demand.store);
     } else if (member.message.type == MESSAGE_FLUSH) {
         const struct flush flush = member.message.flush;
         collector_flush(&flush);

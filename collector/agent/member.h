@@ -13,8 +13,6 @@ void member_queue(const struct sample *sample);
 /* For the heap's live values, which may be refused, and are dropped if the leader that asked for
  * them is lost. */
 bool member_queue_live(const struct sample *sample);
-/* Whether the present leader is another process than the last, and so lacks what that was sent. */
-bool member_leader_was_replaced(void);
 void member_note(enum profile_kind kind, const char *text);
 void member_read(void);
 /* Sends what it can, and returns when it must be called next. */

@@ -87,7 +87,7 @@ void requests_note_from(struct requests *requests, enum profile_kind kind, pid_t
 
 struct demand requests_demand(const struct requests *requests)
 {
-    struct demand demand = {0};
+    struct demand demand = {.store = (uint32_t)requests->store.history.opened_ns | 1};
     if (requests->settings->history_ns > 0)
         demand.hz[PROFILE_CPU] = requests->settings->hz;
     FOR_EACH_REQUEST (request, requests) {

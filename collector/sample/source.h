@@ -9,6 +9,7 @@ struct demand {
     int32_t hz[PROFILE_KIND_COUNT]; /* 0 for a kind that nobody is watching */
     int32_t fast_hz; /* the highest CPU rate that a request wants, if it is above the tick */
     uint32_t signal; /* whether sleeping threads may be signalled */
+    uint32_t store;  /* tells this leader's store from any earlier one; never 0 */
 };
 
 /* A request is about to be answered. */
