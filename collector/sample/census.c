@@ -73,9 +73,7 @@ static void adopt(struct collection *collection, pid_t tid)
     const bool may_signal = census_may_signal(collection, thread);
     lock_take(&thread->lock);
     thread->state = THREAD_LIVE;
-    timer_start(thread, now_ns, now_ns);
-    if (!may_signal)
-        timer_remove(thread);
+    timer_start(thread, now_ns, now_ns, may_signal);
     lock_release(&thread->lock);
 }
 

@@ -62,10 +62,10 @@ static bool sweep_thread(struct collection *collection, struct thread *thread, u
         timer_remove(thread);
         *wanted -= *wanted > 0;
     }
-    if (retime || (!timed && busy && timers_spare() > 0 && census_may_signal(collection, thread)))
-        timer_start(thread, now_ns, now_ns);
-    if (retime && !census_may_signal(collection, thread))
-        timer_remove(thread);
+    const bool wants_timer = retime || (!timed && busy && timers_spare() > 0);
+    const bool may_signal = wants_timer && census_may_signal(collection, thread);
+    if (retime || may_signal)
+        timer_start(thread, now_ns, now_ns, may_signal);
     return cpu.period_ns > 0 &&
            (thread->timer == NO_TIMER ? busy : timed && unsampled_ns > 0 && !retime);
 }

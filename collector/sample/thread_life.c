@@ -33,7 +33,7 @@ static void go_live(struct thread *thread, int64_t origin_ns, int64_t now_ns)
     const bool locked = lock_take_within(&thread->lock, LOCK_WAIT_NS);
     atomic_store(&thread->state, THREAD_LIVE);
     if (locked) {
-        timer_start(thread, origin_ns, now_ns);
+        timer_start(thread, origin_ns, now_ns, true);
         lock_release(&thread->lock);
     }
 }

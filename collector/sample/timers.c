@@ -114,7 +114,7 @@ static int64_t due_ns(const struct thread *thread, int64_t cpu_ns)
     return ((cpu_ns - thread->first_expiry_ns) / period_ns + 1) * period_ns;
 }
 
-void timer_start(struct thread *thread, int64_t origin_ns, int64_t now_ns)
+void timer_start(struct thread *thread, int64_t origin_ns, int64_t now_ns, bool may_signal)
 {
     const int64_t period_ns = timers.period_ns;
     /* A new timer, so that a signal still on its way from the old one is ignored. */
@@ -126,7 +126,8 @@ void timer_start(struct thread *thread, int64_t origin_ns, int64_t now_ns)
     thread->expired_ns = thread->charged_before_ns;
     thread->first_expiry_ns = origin_ns + next_phase_ns(period_ns);
     const int64_t passed_ns = due_ns(thread, now_ns);
-    create(thread);
+    if (may_signal)
+        create(thread);
     if (thread->timer == NO_TIMER)
         return;
     /* What has passed is no part of the first sample. */

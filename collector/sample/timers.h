@@ -35,9 +35,10 @@ int timers_spare(void);
 
 /* The caller holds the thread's lock for the rest. */
 
-/* Counts periods from `origin_ns` on the thread's clock, and gives it a timer if the budget allows.
- * The periods up to `now_ns` fall due without a signal. With no period, deletes the timer. */
-void timer_start(struct thread *thread, int64_t origin_ns, int64_t now_ns);
+/* Counts periods from `origin_ns` on the thread's clock, and gives it a timer if it may be
+ * signalled and the budget allows. The periods up to `now_ns` fall due without a signal. With no
+ * period, deletes the timer. */
+void timer_start(struct thread *thread, int64_t origin_ns, int64_t now_ns, bool may_signal);
 void timer_remove(struct thread *thread);
 /* Charges the periods that are due at a time on the thread's clock, and returns what they add. */
 int64_t timer_settle(struct thread *thread, int64_t cpu_ns);
