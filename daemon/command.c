@@ -28,6 +28,7 @@ static const struct command commands[] = {
         .summary = "Profile a process that is already running",
         .details = "It serves the CPU, wall and thread profiles until the process ends, or writes\n"
                    "one CPU profile to a file. The process is never stopped or signalled.\n"
+                   "With --listen daemon it is reached through `pprofd serve`.\n"
                    "\n"
                    "  pprofd attach 1234\n"
                    "  pprofd attach --seconds 10 --output cpu.pb.gz 1234\n",
@@ -228,6 +229,14 @@ int command_finish_output(void)
         return EXIT_SUCCESS;
     perror("pprofd: cannot write the output");
     return EXIT_FAILURE;
+}
+
+int command_advise_on_listener(int result, struct reason *why)
+{
+    if (result != -EADDRINUSE)
+        return result;
+    const struct reason cause = *why;
+    return explain(why, result, "%s; choose another with --listen", cause.text);
 }
 
 void command_announce(const char *what, const struct listen_address *address, const char *path)

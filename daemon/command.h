@@ -41,5 +41,7 @@ void invocation_parse_or_exit(char **arguments, struct invocation *invocation);
 int command_fail(int status, const struct reason *why);
 /* Flushes stdout and returns the exit status, which tells whether all of it was written. */
 int command_finish_output(void);
+/* Returns the result of opening a listener, and adds to `why` what to do about a busy address. */
+int command_advise_on_listener(int result, struct reason *why);
 /* Tells stderr where a server is. `path` starts with a slash. */
 void command_announce(const char *what, const struct listen_address *address, const char *path);

@@ -117,11 +117,7 @@ static int try_settings(struct settings *settings, const char *program, struct r
         return error;
     if (settings->name[0] == '\0')
         snprintf(settings->name, sizeof settings->name, "%s", basename(program));
-    const int fd = settings_bind(settings, why);
-    if (fd == -EADDRINUSE) {
-        const struct reason cause = *why;
-        return explain(why, fd, "%s; choose another with --listen", cause.text);
-    }
+    const int fd = command_advise_on_listener(settings_bind(settings, why), why);
     if (fd < 0)
         return fd;
     close(fd);

@@ -76,7 +76,7 @@ def test_errors_are_text_that_pprof_prints(serve):
     for route, status, words in [("profile?seconds=soon", 400, "seconds=soon"),
                                  ("profile?seconds=2h", 400, "limit of 3600"),
                                  ("profile?hz=1000000", 400, "hz=1000000"),
-                                 ("profile?format=%1b[2J", 400, "format=?[2J"),
+                                 ("profile?format=%1b[2J%c2%9b%ff", 400, "format=?[2J \ufffd:"),
                                  ("profile?pid=7", 404, "no process 7"),
                                  ("trace", 404, "/debug/pprof/trace"),
                                  ("/debug/pprof/../../etc/passwd", 404, "no route")]:

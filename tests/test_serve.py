@@ -48,11 +48,11 @@ def test_routes_reach_the_named_service(host):
 
 
 def test_missing_and_unknown_targets_are_explained(host):
-    with host.pretend("shop", OK):
+    with host.pretend("shop", OK), host.pretend("café"):
         for query, status in [({}, 400), ({"target": "shoe"}, 404)]:
             response = host.daemon.get("profile", **query)
             assert (response.status, response.headers["X-Go-Pprof"]) == (status, "1")
-            assert "target" in response.text and "shop" in response.text
+            assert "target" in response.text and "café, shop" in response.text
         assert host.daemon.get("/metrics", target=" shop\r\n").text == "hi"
 
 
@@ -103,6 +103,12 @@ def test_services_of_one_name_are_told_apart(host):
     assert {target: word_of(host, target) for target in targets} == \
         {"shop": "first", "shop~2": "second"}
     assert targets["shop"]["instance"] != targets["shop~2"]["instance"]
+
+
+def test_names_that_read_the_same_are_not_dropped_in_silence(host):
+    with host.pretend("a_b"), host.pretend("a~b"):
+        assert list(host.targets()) == ["a_b"]
+        assert "not listed: 1 with" in run(PPROFD, "ps", "--runtime-dir", host.directory).stderr
 
 
 def test_address_is_the_one_that_the_scraper_used(host):
@@ -245,6 +251,6 @@ def test_socket_is_for_its_owner_and_the_daemon(launch):
 def test_serve_refuses_what_it_cannot_do(host):
     for flags, cause in [(["--listen", "daemon"], "daemon"), (["extra"], "unexpected argument"),
                          (["--hz", "1"], "unknown option"),
-                         (["--listen", host.daemon.address], "already in use")]:
+                         (["--listen", host.daemon.address], "already in use; choose another")]:
         result = run(PPROFD, "serve", "--runtime-dir", host.directory, *flags, check=False)
         assert result.returncode and cause in result.stderr

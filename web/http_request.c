@@ -3,6 +3,7 @@
 
 #include "collector/base/explain.h"
 #include "collector/base/parse.h"
+#include "proto/output.h"
 #include "web/guard.h"
 
 #include <errno.h>
@@ -97,13 +98,15 @@ void http_answer(struct http_request *request, const struct http_answer *answer)
     server_limit_memory(server, connection);
 }
 
+/* Lines quote what the client sent and what services are called, and end up on terminals. */
 static void answer_line(struct http_request *request, unsigned status, const char *line,
                         const struct http_field *fields)
 {
-    struct buffer body = {0};
-    if (buffer_append(&body, line, strlen(line)) == 0)
-        (void)buffer_append(&body, "\n", 1);
-    http_answer(request, &(struct http_answer){status, HTTP_PLAIN_TEXT, fields, .body = &body});
+    struct output body = {0};
+    output_name(&body, line, TEXT_LINE);
+    output_string(&body, "\n");
+    http_answer(request,
+                &(struct http_answer){status, HTTP_PLAIN_TEXT, fields, .body = &body.bytes});
 }
 
 void http_fail(struct http_request *request, unsigned status, const char *format, ...)
@@ -113,12 +116,7 @@ void http_fail(struct http_request *request, unsigned status, const char *format
     va_start(arguments, format);
     (void)vsnprintf(line.text, sizeof line.text, format, arguments);
     va_end(arguments);
-    /* Messages quote what the client sent, and end up on terminals. */
-    for (char *at = line.text; *at; at++)
-        if ((unsigned char)*at < ' ' || (unsigned char)*at > '~')
-            *at = '?';
-    const struct http_field none = {0};
-    const struct http_field *fields = &none;
+    const struct http_field *fields = NULL;
     static const struct http_field challenge[] = {
         {"WWW-Authenticate", "Basic realm=\"pprofd\", charset=\"UTF-8\""},
         {"WWW-Authenticate", "Bearer realm=\"pprofd\""},

@@ -65,7 +65,7 @@ int attach_serve(struct session *session, const struct web_module *module,
     int error = settings_read_token(settings, token, why);
     CLEANUP(close_fd) int listener = error < 0 ? error : settings_listen(settings, why);
     if (listener < 0)
-        return listener;
+        return command_advise_on_listener(listener, why);
     const struct web_config config = {
         .service = &session->requests.service,
         .settings = settings,

@@ -12,7 +12,7 @@
 
 struct scan {
     struct service *services;
-    size_t count, capacity, forbidden_count, excess_count;
+    size_t count, capacity, forbidden_count, excess_count, twin_count;
 };
 
 struct registry *registry_new(const char *path)
@@ -83,6 +83,7 @@ static int scan_directory(const struct registry *registry, DIR *directory, struc
             return error;
         scan->forbidden_count += error == -EACCES;
         scan->excess_count += error == -E2BIG;
+        scan->twin_count += error == -EEXIST;
     }
     return 0;
 }
@@ -107,6 +108,7 @@ int registry_scan(struct registry *registry, struct reason *why)
     registry->count = scan.count;
     registry->forbidden_count = scan.forbidden_count;
     registry->excess_count = scan.excess_count;
+    registry->twin_count = scan.twin_count;
     registry->scanned_ns = monotonic_ns();
     claims_settle(&registry->claims, scan.services, scan.count, registry->scanned_ns);
     return 0;
@@ -131,6 +133,9 @@ bool registry_describe_gaps(const struct registry *registry, struct reason *note
     else if (registry->excess_count > 0)
         explain(note, 0, "not listed: %zu past the limits of %d services, and %d for one user",
                 registry->excess_count, SERVICES_MAX, SERVICES_PER_USER_MAX);
+    else if (registry->twin_count > 0)
+        explain(note, 0, "not listed: %zu with a name that reads the same as another's; set --name",
+                registry->twin_count);
     else if (registry->count == 0)
         explain(note, 0, "no service listens in %s; start one with `pprofd run --listen daemon`",
                 registry->path);

@@ -12,6 +12,7 @@ struct registry {
     size_t count;
     size_t forbidden_count; /* sockets that we may not use */
     size_t excess_count;    /* sockets past the limits */
+    size_t twin_count;      /* sockets that would have another's target */
     int64_t scanned_ns;
     struct claims claims;
 };

@@ -65,7 +65,7 @@ static int open_listener(struct settings *settings, struct reason *why)
     if (passed_count <= 0 && settings->use_daemon)
         return explain(why, -EINVAL, "\"daemon\" is an address for services, not for pprofd serve");
     if (passed_count <= 0)
-        return listen_open(&settings->listen, why);
+        return command_advise_on_listener(listen_open(&settings->listen, why), why);
     if (passed_count > 1 || sd_is_socket(fd, AF_UNSPEC, SOCK_STREAM, true) <= 0)
         return explain(why, -EINVAL, "systemd must pass one listening stream socket");
     struct listen_address *address = &settings->listen;
