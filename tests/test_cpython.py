@@ -192,12 +192,14 @@ def test_python_s_own_tests(launch, python, module):
         assert "Result:" in host.stdout or "Tests result:" in host.stdout, host.describe()
         return set(re.findall(r"^(?:FAIL|ERROR): (\w+ \(.*?\))", host.stdout + host.stderr, re.M))
 
-    command = [python, "-m", "test", "-W", module]
+    # From 3.12, fork warns of the profiler's threads, as docs/safety.md says.
+    ignored = [] if python.endswith("3.11") else ["--ignore", "test_main_thread_after_fork"]
+    command = [python, "-m", "test", "-W", *ignored, module]
     host = launch.run(*command, flags=["--hz", 5000])
     traced = 0
     while host.popen.poll() is None:
         with contextlib.suppress(ConnectionError, http.client.HTTPException):  # as it ends
-            traced += host.profile(seconds=1).total("TestCase.run")
+            traced += host.profile(seconds=1).total("<module>")
     assert traced > 0
     failed = failures(host)
     assert host.wait() == 0 or (failed and failed <= failures(launch.plain(*command))), failed
