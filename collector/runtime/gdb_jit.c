@@ -102,8 +102,10 @@ static bool end_unlisted(struct gdb_jit *jit, int64_t now_ns)
         if (!objects[i].listed && objects[i].ended_ns == 0 &&
             buffer_append(&owners, &objects[i].owner, sizeof objects[i].owner) == 0)
             objects[i].ended_ns = now_ns;
+    if (owners.size == 0)
+        return false;
     code_map_end(jit->names, owners.data, BUFFER_COUNT(&owners, uint32_t), now_ns);
-    return owners.size > 0;
+    return true;
 }
 
 /* Tables outlast their objects a little, for the samples that are still on their way. */
