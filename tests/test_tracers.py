@@ -51,7 +51,10 @@ def test_result(host, result):
 
 def test_tracer_slower_than_the_period_does_not_stop_the_thread(host):
     host.order("add 0")
+    # Above the tick, an open request gives a busy thread a second source of signals.
+    request = host.begin(seconds=60)
     assert host.order("slow 5000") == 0
+    request.connection.close()
 
 
 def test_refusals(host):

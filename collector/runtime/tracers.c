@@ -80,9 +80,7 @@ static void run_one(struct trace_space *space, const struct pprofd_tracer *trace
                                            .tid = space->target->tid,
                                            .thread = space->target->handle,
                                            .read = read_memory};
-    const unsigned result = space->target->resting
-                                ? PPROFD_TRACE_FAILURE
-                                : tracer->trace(tracer->context, &space->request);
+    const unsigned result = tracer->trace(tracer->context, &space->request);
     const bool sane = result <= PPROFD_TRACE_FAILURE && space->request.count <= capacity;
     traces->results[slot] = (uint8_t)(sane ? result : PPROFD_TRACE_FAILURE);
     traces->counts[slot] =

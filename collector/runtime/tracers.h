@@ -36,7 +36,6 @@ struct trace_target {
     uintptr_t handle;
     bool is_caller;
     uint64_t place;        /* a hash of an interrupted thread's registers, or 0 */
-    bool resting;          /* no tracer is called, and each counts as having failed */
     uint64_t direct_start; /* memory that is known to be there */
     uint64_t direct_limit;
     /* For all other memory. Returns how many bytes could be read. */

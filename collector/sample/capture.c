@@ -9,7 +9,6 @@
 
 enum {
     WORD = sizeof(uint64_t),
-    SLOW_TRACE_NS = 100 * MICROSECOND_NS, /* half of the shortest period */
     COPY_BYTES_MAX = 512 << 10,
     UNBOUNDED_COPY_BYTES_MAX = 64 << 10, /* from a stack whose top is not known */
     OVERFLOW_PAGES_MAX = 4,
@@ -300,27 +299,21 @@ static uint64_t hash_registers(const struct registers *registers)
     return hash | 1;
 }
 
-/* If tracing took a whole period, the next signal would come before the thread had moved, for ever.
- * So a thread that has not moved since a slow trace gets none. The fine clock may be a system call.
- */
 __attribute__((noinline)) static void run_tracers(struct thread *thread)
 {
     struct capture_space *const space = thread->space;
     const bool timed = space->record.caller == 0 && !may_be_confined(thread);
-    const uint64_t place = hash_registers(&space->walk.cursor.registers);
-    const int64_t began_ns = timed ? monotonic_ns() : 0;
     const struct trace_target target = {
         .tid = space->record.tid,
         .handle = atomic_load_explicit(&thread->handle, memory_order_relaxed),
         .is_caller = true,
-        .resting = timed && place == space->slow_place,
+        .place = timed ? hash_registers(&space->walk.cursor.registers) : 0,
         .direct_start = space->stack.ranges[0].start,
         .direct_limit = space->stack.ranges[0].limit,
         .fetch = fetch_for_tracer,
         .context = thread,
     };
     tracers_run(&space->tracing, &target);
-    space->slow_place = timed && monotonic_ns() - began_ns > SLOW_TRACE_NS ? place : 0;
     space->record.traced = true;
     if (space->tracing.traces.total > 0)
         space->walk.stack_pointers = space->stack_pointers;

@@ -57,7 +57,6 @@ struct capture_space {
     uint64_t fetched[FETCH_BYTES / sizeof(uint64_t)];
     /* These pages are touched only in a process that has a tracer. */
     uint64_t stack_pointers[STACK_FRAMES_MAX];
-    uint64_t slow_place; /* a hash of the registers, if the last trace was slow */
     struct trace_space tracing;
 };
 
