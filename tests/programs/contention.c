@@ -160,7 +160,8 @@ static long contend(long chosen)
                way == INHERITING ? PTHREAD_PRIO_INHERIT : 0);
     long missing_ns = 0;
     for (int round = 0; round < 2 || missing_ns > 0; round++) {
-        hold_micros = HOLD_MICROS + (missing_ns > 0 ? missing_ns / WAITERS / 1000 : 0);
+        /* Twice over, since this round will widen the bounds about as much as the last. */
+        hold_micros = HOLD_MICROS + (missing_ns > 0 ? 2 * missing_ns / WAITERS / 1000 : 0);
         holder();
         missing_ns = (most_ns - least_ns) * 100 / BOUNDS_APART_PERCENT - least_ns;
     }
