@@ -10,13 +10,6 @@
 
 enum { UNUSED_NODE = 0, USED_NODE = 1, PAGE_BYTES = 4096 };
 
-static int compare_frames(const void *left, const void *right)
-{
-    const frame_t a = *(const frame_t *)left;
-    const frame_t b = *(const frame_t *)right;
-    return (a > b) - (a < b);
-}
-
 static void mark_used_nodes(const struct snapshot *snapshot, uint32_t *marks)
 {
     const struct snapshot_node *const nodes = snapshot->nodes.data;
@@ -39,7 +32,7 @@ static int sort_locations(struct names *names, const struct table *frames, struc
         return -ENOMEM;
     for (size_t i = 0; i < count; i++)
         sorted[i] = *(const frame_t *)table_key(frames, i);
-    qsort(sorted, count, sizeof *sorted, compare_frames);
+    qsort(sorted, count, sizeof *sorted, compare_words);
     for (uint32_t i = 0; i < count; i++) {
         locations[i].frame = sorted[i];
         place_of[table_find(frames, &sorted[i], sizeof *sorted)] = i;

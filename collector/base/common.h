@@ -62,3 +62,10 @@ static inline uint64_t hash_bytes(const void *bytes, size_t size)
         hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3U;
     return hash_word(hash);
 }
+
+/* For qsort and bsearch, over uint64_t. */
+static inline int compare_words(const void *left, const void *right)
+{
+    const uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}

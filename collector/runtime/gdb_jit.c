@@ -113,14 +113,16 @@ static void sweep(struct gdb_jit *jit, bool saw_all, int64_t now_ns)
 {
     const bool any_ended = saw_all && end_unlisted(jit, now_ns);
     struct object *const objects = jit->objects.data;
+    CLEANUP(buffer_free) struct buffer expired = {0};
     size_t kept = 0;
     for (size_t i = 0; i < object_count(jit); i++) {
+        const uint64_t owner = gdb_object_table_owner(objects[i].owner);
         objects[i].listed = false;
-        if (objects[i].ended_ns != 0 && now_ns - objects[i].ended_ns > KEPT_AFTER_END_NS)
-            loose_tables_remove(jit->tables, gdb_object_table_owner(objects[i].owner));
-        else
+        if (objects[i].ended_ns == 0 || now_ns - objects[i].ended_ns <= KEPT_AFTER_END_NS ||
+            buffer_append(&expired, &owner, sizeof owner) < 0)
             objects[kept++] = objects[i];
     }
+    loose_tables_remove(jit->tables, expired.data, BUFFER_COUNT(&expired, uint64_t));
     if (!any_ended && kept == object_count(jit))
         return;
     jit->objects.size = kept * sizeof *objects;

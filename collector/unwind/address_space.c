@@ -160,7 +160,7 @@ static void depart(struct address_space *space, struct placement placement)
     if (placement.is_elf)
         rule_cache_forget(space->cache, placement.start, placement.limit);
     if (placement.is_elf && !placement.layout.eh_frame_header)
-        loose_tables_remove(&space->loose_tables, placement.start);
+        loose_tables_remove(&space->loose_tables, &placement.start, 1);
     if (BUFFER_COUNT(&space->departed, struct placement) == DEPARTED_MAX) {
         modules_release(space->modules, ((const struct placement *)space->departed.data)->module);
         buffer_remove(&space->departed, 0, sizeof placement);

@@ -265,12 +265,12 @@ static void close_gaps(struct loose_tables *set)
     set->removed = 0;
 }
 
-void loose_tables_remove(struct loose_tables *set, uint64_t owner)
+void loose_tables_remove(struct loose_tables *set, const uint64_t *owners, size_t owner_count)
 {
     struct function *const functions = set->functions.data;
     const size_t count = BUFFER_COUNT(&set->functions, struct function);
-    for (size_t i = 0; i < count; i++)
-        if (functions[i].owner == owner) {
+    for (size_t i = 0; owner_count > 0 && i < count; i++)
+        if (bsearch(&functions[i].owner, owners, owner_count, sizeof *owners, compare_words)) {
             functions[i].owner = functions[i].size = 0;
             set->removed++;
         }

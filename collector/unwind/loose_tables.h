@@ -28,7 +28,8 @@ struct loose_tables {
  * any number but 0. */
 size_t loose_tables_add(struct loose_tables *set, const struct eh_frame_section *section,
                         uint64_t owner);
-void loose_tables_remove(struct loose_tables *set, uint64_t owner);
+/* `owners` are in rising order. */
+void loose_tables_remove(struct loose_tables *set, const uint64_t *owners, size_t owner_count);
 /* The table of the newest function at an address. Valid until the set changes. */
 bool loose_tables_find(const struct loose_tables *set, uint64_t address,
                        struct unwind_tables *tables);
