@@ -19,8 +19,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
 
@@ -58,17 +56,12 @@ static void dispatch(const struct sample *sample, const struct record *record)
     add_sample(sample);
 }
 
-PRINTF_LIKE(2, 3) static void add_note(enum profile_kind kind, const char *format, ...)
+static void add_note(enum profile_kind kind, const char *text)
 {
-    struct reason note;
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(note.text, sizeof note.text, format, arguments);
-    va_end(arguments);
     if (agent.role == ROLE_LEADER)
-        requests_note(&agent.requests, kind, note.text);
+        requests_note(&agent.requests, kind, text);
     else
-        member_note(kind, note.text);
+        member_note(kind, text);
 }
 
 void collector_flush(const struct flush *flush)
@@ -81,10 +74,10 @@ void collector_flush(const struct flush *flush)
         if ((*source)->flush)
             (*source)->flush(collection, flush);
     if (agent.children_missed > 0)
-        add_note(PROFILE_CPU,
-                 "%u children of process %d are not profiled: they were forked under a seccomp "
-                 "filter, or while the profiler was held up",
-                 agent.children_missed, collection->pid);
+        sink_note(&collection->sink, PROFILE_CPU,
+                  "%u children of process %d are not profiled: they were forked under a seccomp "
+                  "filter, or while the profiler was held up",
+                  agent.children_missed, collection->pid);
     collection->now_ns = monotonic_ns();
 }
 

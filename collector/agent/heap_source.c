@@ -210,8 +210,8 @@ static struct census send_live(struct collection *collection, uint32_t round)
         table[node].live = (struct weight){0, 0};
     }
     if (!whole)
-        collection->sink.note(PROFILE_HEAP, "process %d had no room to send all its live blocks",
-                              collection->pid);
+        sink_note(&collection->sink, PROFILE_HEAP,
+                  "process %d had no room to send all its live blocks", collection->pid);
     return census;
 }
 
@@ -225,27 +225,30 @@ static int64_t anonymous_mib(struct collection *collection)
 
 static void add_comments(struct collection *collection, const struct census *census)
 {
-    __typeof__(collection->sink.note) const note = collection->sink.note;
+    const struct sink *const sink = &collection->sink;
     const long long seen_mib = census->bytes >> 20, whole_mib = anonymous_mib(collection);
     if (!heap.host->malloc_wrapped && !heap.host->reported)
-        note(PROFILE_HEAP,
-             "%s has its own malloc, linked in or preloaded ahead of libpprofd-heap.so, which "
-             "cannot be wrapped; it can report its blocks with pprofd_heap_allocated(3)",
-             program_invocation_short_name);
+        sink_note(sink, PROFILE_HEAP,
+                  "%s has its own malloc, linked in or preloaded ahead of libpprofd-heap.so, which "
+                  "cannot be wrapped; it can report its blocks with pprofd_heap_allocated(3)",
+                  program_invocation_short_name);
     else if (whole_mib - seen_mib > MAXIMUM(seen_mib, UNSEEN_MIB_MIN))
-        note(PROFILE_HEAP,
-             "process %d has %lld MiB of anonymous memory, of which %lld MiB is live blocks; the "
-             "rest may be free in its allocator, or come from mmap or an allocator of its own",
-             collection->pid, whole_mib, seen_mib);
+        sink_note(
+            sink, PROFILE_HEAP,
+            "process %d has %lld MiB of anonymous memory, of which %lld MiB is live blocks; the "
+            "rest may be free in its allocator, or come from mmap or an allocator of its own",
+            collection->pid, whole_mib, seen_mib);
     if (census->unsampled_bytes > 0)
-        note(PROFILE_HEAP, "[unsampled] was allocated before the profiler started");
+        sink_note(sink, PROFILE_HEAP, "[unsampled] was allocated before the profiler started");
     if (census->any_inherited && census->parent_lives)
-        note(PROFILE_HEAP, "blocks inherited through fork count under the parent, while it lives");
+        sink_note(sink, PROFILE_HEAP,
+                  "blocks inherited through fork count under the parent, while it lives");
     if (heap.host->untracked_bytes > 0)
-        note(PROFILE_HEAP,
-             "process %d had too many sampled blocks to follow, so %lld bytes count as allocated "
-             "but never as live: raise --heap-rate, or start the profiler sooner",
-             collection->pid, (long long)heap.host->untracked_bytes);
+        sink_note(
+            sink, PROFILE_HEAP,
+            "process %d had too many sampled blocks to follow, so %lld bytes count as allocated "
+            "but never as live: raise --heap-rate, or start the profiler sooner",
+            collection->pid, (long long)heap.host->untracked_bytes);
 }
 
 static bool is_in_use(void)

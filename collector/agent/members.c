@@ -75,9 +75,9 @@ static void refuse(struct member *member)
 {
     agent.collection.counters.values[COUNTER_MEMBERS_REFUSED]++;
     if (member->admitted)
-        agent.collection.sink.note(PROFILE_CPU,
-                                   "process %d was dropped: it broke the family's protocol",
-                                   member->intake.peer.pid);
+        sink_note(&agent.collection.sink, PROFILE_CPU,
+                  "process %d was dropped: it broke the family's protocol",
+                  member->intake.peer.pid);
     drop(member);
 }
 
@@ -189,9 +189,9 @@ void members_read(uint32_t index)
         if (size == -EAGAIN)
             return;
         if (size == 0 && member->admitted && !member->leaving)
-            agent.collection.sink.note(PROFILE_CPU,
-                                       "process %d ended abruptly; its last second may be missing",
-                                       member->intake.peer.pid);
+            sink_note(&agent.collection.sink, PROFILE_CPU,
+                      "process %d ended abruptly; its last second may be missing",
+                      member->intake.peer.pid);
         if (size == 0)
             drop(member);
         else if (!good)
@@ -294,7 +294,7 @@ static void note_all(const struct flush *flush, const char *format, int number)
 {
     for (enum profile_kind kind = 0; kind < PROFILE_KIND_COUNT; kind++)
         if (flush->kinds & 1U << kind)
-            agent.collection.sink.note(kind, format, number);
+            sink_note(&agent.collection.sink, kind, format, number);
 }
 
 void members_end_flush(const struct flush *flush)

@@ -36,8 +36,8 @@ static void flush(struct collection *collection, const struct flush *request)
         dump_threads(collection, request);
     for (enum profile_kind kind = PROFILE_WALL; kind <= PROFILE_THREADS; kind++)
         if (collection->counters.values[GAUGE_THREADS] >= THREADS_MAX)
-            collection->sink.note(kind, "only %d threads of process %d are shown", THREADS_MAX,
-                                  collection->pid);
+            sink_note(&collection->sink, kind, "only %d threads of process %d are shown",
+                      THREADS_MAX, collection->pid);
 }
 
 static void reset(bool forked)

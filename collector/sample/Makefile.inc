@@ -17,7 +17,7 @@ libsample_la_SOURCES = \
 	collector/sample/kept.c collector/sample/kept.h \
 	collector/sample/labels.c collector/sample/labels.h \
 	collector/sample/look.c collector/sample/look.h \
-	collector/sample/sample.h \
+	collector/sample/sample.c collector/sample/sample.h \
 	collector/sample/source.h \
 	collector/sample/thread_life.c collector/sample/thread_life.h \
 	collector/sample/threadcreate.c collector/sample/threadcreate.h \

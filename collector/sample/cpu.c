@@ -195,20 +195,20 @@ static void flush(struct collection *collection, const struct flush *request)
     reconcile(collection);
     const struct sink *const sink = &collection->sink;
     if (registry.signal_lost)
-        sink->note(PROFILE_CPU,
-                   "process %d uses signal %d itself, so its time is [unsampled]: choose another "
-                   "with --signal",
-                   collection->pid, registry.signal);
+        sink_note(sink, PROFILE_CPU,
+                  "process %d uses signal %d itself, so its time is [unsampled]: choose another "
+                  "with --signal",
+                  collection->pid, registry.signal);
     else if (cpu.wanting > 0)
-        sink->note(PROFILE_CPU,
-                   "threads of process %d have no timer, so their time is [unsampled]: raise its "
-                   "limit on pending signals (ulimit -i)",
-                   collection->pid);
+        sink_note(sink, PROFILE_CPU,
+                  "threads of process %d have no timer, so their time is [unsampled]: raise its "
+                  "limit on pending signals (ulimit -i)",
+                  collection->pid);
     else if (collection->counters.values[GAUGE_THREADS_UNSAMPLED] > 0)
-        sink->note(PROFILE_CPU,
-                   "threads of process %d block the sampling signal in a way that pprofd cannot "
-                   "undo, so their time is [unsampled]",
-                   collection->pid);
+        sink_note(sink, PROFILE_CPU,
+                  "threads of process %d block the sampling signal in a way that pprofd cannot "
+                  "undo, so their time is [unsampled]",
+                  collection->pid);
 }
 
 static void reset(bool forked)

@@ -132,10 +132,10 @@ static const struct kept *stand_in(struct collection *collection, struct entry *
     if (entry->sight == SIGHT_ASLEEP)
         return NULL;
     if (entry->sight == SIGHT_AWAKE) {
-        collection->sink.note(PROFILE_THREADS,
-                              "threads of process %d got no CPU in time, or block the profiler's "
-                              "signal: they show their last CPU sample, or [unsampled]",
-                              collection->pid);
+        sink_note(&collection->sink, PROFILE_THREADS,
+                  "threads of process %d got no CPU in time, or block the profiler's "
+                  "signal: they show their last CPU sample, or [unsampled]",
+                  collection->pid);
         if (latest && latest->generation == registry.generation)
             return latest;
     }
@@ -163,8 +163,8 @@ void dump_threads(struct collection *collection, const struct flush *flush)
         const struct entry entry = {.thread = thread, .tid = thread->tid, .timer = NO_TIMER};
         if (thread_state(thread) == THREAD_LIVE && entry.tid != 0 &&
             buffer_append(&entries, &entry, sizeof entry) < 0)
-            collection->sink.note(PROFILE_THREADS, "process %d had no memory to list every thread",
-                                  collection->pid);
+            sink_note(&collection->sink, PROFILE_THREADS,
+                      "process %d had no memory to list every thread", collection->pid);
     }
     gather(collection, flush->signal);
     find_mutex_owners(collection);

@@ -81,15 +81,15 @@ void look_explain_hidden(const struct collection *collection, enum profile_kind 
         : hidden_error == -EMFILE ? "it has no descriptor left (ulimit -n) to read /proc with"
                                   : "its /proc does not show them, as in another pid namespace";
     if (signalled)
-        collection->sink.note(kind,
-                              "sleeping threads of process %d were signalled, as signal=1 allows; "
-                              "any that did not answer are [unsampled]",
-                              collection->pid);
+        sink_note(&collection->sink, kind,
+                  "sleeping threads of process %d were signalled, as signal=1 allows; "
+                  "any that did not answer are [unsampled]",
+                  collection->pid);
     else
-        collection->sink.note(kind,
-                              "sleeping threads of process %d are [unsampled]: %s. signal=1 shows "
-                              "them, but can make their system calls fail with EINTR",
-                              collection->pid, cause);
+        sink_note(&collection->sink, kind,
+                  "sleeping threads of process %d are [unsampled]: %s. signal=1 shows "
+                  "them, but can make their system calls fail with EINTR",
+                  collection->pid, cause);
 }
 
 void look_free(void)

@@ -41,19 +41,21 @@ static void comment(const struct collection *collection, enum profile_kind kind)
     const struct sink *const sink = &collection->sink;
     const struct generated_status status = generated_status();
     if (cpython_unsupported())
-        sink->note(kind,
-                   "process %d runs %s, so only its C frames are shown: pprofd reads the frames of "
-                   "CPython 3.11 to 3.14, with the GIL",
-                   collection->pid, cpython_unsupported());
+        sink_note(sink, kind,
+                  "process %d runs %s, so only its C frames are shown: pprofd reads the frames of "
+                  "CPython 3.11 to 3.14, with the GIL",
+                  collection->pid, cpython_unsupported());
     if (status.refused_path)
-        sink->note(kind, "%s is ignored: it must be a plain file that the process's user owns",
-                   status.refused_path);
+        sink_note(sink, kind, "%s is ignored: it must be a plain file that the process's user owns",
+                  status.refused_path);
     else if (status.met_lately && generated_names()->entries.size == 0)
-        sink->note(kind, "generated code has no names: have its runtime write /tmp/perf-PID.map "
-                         "(node --perf-basic-prof; jcmd PID Compiler.perfmap)");
+        sink_note(sink, kind,
+                  "generated code has no names: have its runtime write /tmp/perf-PID.map "
+                  "(node --perf-basic-prof; jcmd PID Compiler.perfmap)");
     if (generated_names()->overflowed)
-        sink->note(kind, "process %d has named too much generated code; the oldest names are lost",
-                   collection->pid);
+        sink_note(sink, kind,
+                  "process %d has named too much generated code; the oldest names are lost",
+                  collection->pid);
 }
 
 static void flush(struct collection *collection, const struct flush *request)

@@ -34,6 +34,9 @@ struct sample {
 
 struct sink {
     void (*add)(const struct sample *sample);
-    /* A comment for the profiles of one kind that are being gathered now. */
-    PRINTF_LIKE(2, 3) void (*note)(enum profile_kind kind, const char *format, ...);
+    void (*note)(enum profile_kind kind, const char *text);
 };
+
+/* A comment for the profiles of one kind that are being gathered now. */
+PRINTF_LIKE(3, 4)
+void sink_note(const struct sink *sink, enum profile_kind kind, const char *format, ...);

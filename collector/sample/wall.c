@@ -339,12 +339,11 @@ void wall_flush(struct collection *collection)
     if (wall.any_hidden)
         look_explain_hidden(collection, PROFILE_WALL, wall.may_signal);
     if (wall.allowed_ns > wall.wanted_ns * 3 / 2)
-        collection->sink.note(
-            PROFILE_WALL,
-            "process %d has so many busy threads that they were looked at %lld "
-            "times a second, to bound the cost; a higher hz allows more",
-            collection->pid,
-            (long long)(SECOND_NS / wall.period_ns * wall.wanted_ns / wall.allowed_ns));
+        sink_note(&collection->sink, PROFILE_WALL,
+                  "process %d has so many busy threads that they were looked at %lld "
+                  "times a second, to bound the cost; a higher hz allows more",
+                  collection->pid,
+                  (long long)(SECOND_NS / wall.period_ns * wall.wanted_ns / wall.allowed_ns));
     wall.wanted_ns = wall.allowed_ns = 0;
 }
 

@@ -105,9 +105,9 @@ static void emit(struct target *target, struct answer *answer, const struct flus
             stack = answer->glance.stack = glance_unsampled(state);
     }
     if (!answer->done)
-        target->collection.sink.note(PROFILE_THREADS,
-                                     "threads that were awake but gave no sample in time show "
-                                     "their last CPU sample, or [unsampled]");
+        sink_note(&target->collection.sink, PROFILE_THREADS,
+                  "threads that were awake but gave no sample in time show "
+                  "their last CPU sample, or [unsampled]");
     kept_emit(&target->collection, stack, state, sample);
 }
 
@@ -118,8 +118,8 @@ void roll_call(struct sampler *sampler, const struct flush *flush)
     roster_list(roster);
     CLEANUP(free_pointer) struct answer *each = calloc(roster_count(roster) + 1, sizeof *each);
     if (!each || target_has_ended(target)) {
-        target->collection.sink.note(PROFILE_THREADS, "%s",
-                                     each ? "the process has ended" : "out of memory");
+        sink_note(&target->collection.sink, PROFILE_THREADS, "%s",
+                  each ? "the process has ended" : "out of memory");
         return;
     }
     const struct answers answers = {each, roster_count(roster)};

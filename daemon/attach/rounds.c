@@ -148,8 +148,8 @@ void rounds_flush(struct rounds *rounds)
         return;
     look_at_all(rounds, true);
     if (rounds->slowed_gap_ns > 0)
-        rounds->sampler->target->collection.sink.note(
-            PROFILE_WALL, "to bound the cost, threads were looked at as seldom as every %lld ms",
-            (long long)(rounds->slowed_gap_ns / MILLISECOND_NS));
+        sink_note(&rounds->sampler->target->collection.sink, PROFILE_WALL,
+                  "to bound the cost, threads were looked at as seldom as every %lld ms",
+                  (long long)(rounds->slowed_gap_ns / MILLISECOND_NS));
     rounds->slowed_gap_ns = 0;
 }

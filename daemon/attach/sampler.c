@@ -153,10 +153,9 @@ void sampler_drain(struct sampler *sampler)
     rings_drain(&sampler->rings, take_record, sampler);
     sampler->rings.overflowed = false;
     ledger_check(&sampler->ledger, true);
-    sampler->target->collection.sink.note(
-        PROFILE_CPU,
-        "samples came faster than they were read, and some may be [lost]: lower the rate%s",
-        geteuid() == 0 ? "" : ", or raise `ulimit -l` or kernel.perf_event_mlock_kb");
+    sink_note(&sampler->target->collection.sink, PROFILE_CPU,
+              "samples came faster than they were read, and some may be [lost]: lower the rate%s",
+              geteuid() == 0 ? "" : ", or raise `ulimit -l` or kernel.perf_event_mlock_kb");
 }
 
 void sampler_settle(struct sampler *sampler)
@@ -203,19 +202,19 @@ void sampler_explain(const struct sampler *sampler, enum profile_kind kind)
 {
     const struct sink *const sink = &sampler->target->collection.sink;
     if (sampler->events.user_only && kind != PROFILE_THREADS)
-        sink->note(kind,
-                   "system time is %s: sampling it needs root, CAP_PERFMON or "
-                   "kernel.perf_event_paranoid at most 1",
-                   kind == PROFILE_CPU ? "left out" : "[unsampled]");
+        sink_note(sink, kind,
+                  "system time is %s: sampling it needs root, CAP_PERFMON or "
+                  "kernel.perf_event_paranoid at most 1",
+                  kind == PROFILE_CPU ? "left out" : "[unsampled]");
     if (sampler->events.threads_left_out > 0)
-        sink->note(kind,
-                   "the running time of the %zu least busy threads is [unsampled]: each takes a "
-                   "descriptor for every CPU, and there are %zu to spare (see `ulimit -n`)",
-                   sampler->events.threads_left_out, sampler->events.fds_max);
+        sink_note(sink, kind,
+                  "the running time of the %zu least busy threads is [unsampled]: each takes a "
+                  "descriptor for every CPU, and there are %zu to spare (see `ulimit -n`)",
+                  sampler->events.threads_left_out, sampler->events.fds_max);
     if (!target_is_readable(sampler->target))
-        sink->note(kind,
-                   "the process's memory cannot be read, so %s: run pprofd as root, or set "
-                   "kernel.yama.ptrace_scope to 0",
-                   kind == PROFILE_CPU ? "stacks through the vDSO or a deleted library fall short"
-                                       : "sleeping threads are [unsampled]");
+        sink_note(sink, kind,
+                  "the process's memory cannot be read, so %s: run pprofd as root, or set "
+                  "kernel.yama.ptrace_scope to 0",
+                  kind == PROFILE_CPU ? "stacks through the vDSO or a deleted library fall short"
+                                      : "sleeping threads are [unsampled]");
 }

@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
@@ -24,14 +23,9 @@ static void add_sample(const struct sample *sample)
     requests_add(&the_session.requests, sample);
 }
 
-PRINTF_LIKE(2, 3) static void add_note(enum profile_kind kind, const char *format, ...)
+static void add_note(enum profile_kind kind, const char *text)
 {
-    struct reason note;
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(note.text, sizeof note.text, format, arguments);
-    va_end(arguments);
-    requests_note(&the_session.requests, kind, note.text);
+    requests_note(&the_session.requests, kind, text);
 }
 
 static void read_counters(struct counters *counters)
@@ -71,7 +65,7 @@ static void flush_due_requests(struct session *session, const struct demand *dem
     for (enum profile_kind kind = PROFILE_CPU; kind <= PROFILE_THREADS; kind++) {
         sampler_explain(&session->sampler, kind);
         if (session->failed_hz)
-            add_note(kind, "%s", session->failure.text);
+            add_note(kind, session->failure.text);
     }
     jit_names_follow(&session->jit_names, &session->target);
     session->requests.main_module = session->target.main_module;

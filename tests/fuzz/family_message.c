@@ -11,9 +11,9 @@
 
 static struct message message;
 
-static void ignore_note(enum profile_kind kind, const char *format, ...)
+static void ignore_note(enum profile_kind kind, const char *text)
 {
-    (void)kind, (void)format;
+    (void)kind, (void)text;
 }
 
 static void open_leader(void)
