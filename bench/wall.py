@@ -10,8 +10,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from common import BENCH, heading, own_seconds, row  # noqa: E402
-from harness import Launcher, build  # noqa: E402
+from common import BENCH, Launcher, heading, own_seconds, row  # noqa: E402
+from harness import build  # noqa: E402
 from harness.linking import LINK_FLAGS  # noqa: E402
 
 SECONDS = 10

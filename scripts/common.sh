@@ -68,3 +68,7 @@ prepare_tests() {
     say "Building in $PPROFD_BUILD"
     build_and_install "$PPROFD_BUILD" "$PPROFD_PREFIX" --enable-werror
 }
+
+find_interpreters() {
+    export PPROFD_TEST_PATH=${PPROFD_TEST_PATH:-$(scripts/fetch-interpreters)}
+}
