@@ -62,6 +62,7 @@ def test_real_servers_behind_one_port(launch):
         "global: {scrape_interval: 1s}\n" + configuration)
     address = f"127.0.0.1:{free_port()}"
     prometheus = launch.plain("prometheus", "--config.file=prometheus.yml",
+                              "--storage.tsdb.path=series",
                               f"--web.listen-address={address}", address=address)
     prometheus.wait_for_port()
 
