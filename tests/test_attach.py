@@ -246,13 +246,15 @@ def test_generated_code_of_another_user(launch):
     assert_share(profile, 0.8, "generated loop")
 
 
-def test_short_threads_are_accounted_for(launch):
-    target = start(launch)
-    profiler = attach(launch, target.pid, "--hz", 50)
-    before = target.cpu_seconds()
-    target.order("short 1000", timeout=120)
+@pytest.mark.parametrize("user", [None, pytest.param(NOBODY, marks=user_mode_only)])
+def test_short_threads_are_accounted_for(launch, user):
+    target = start(launch, user=user)
+    profiler = attach(launch, target.pid, "--hz", 50, user=user)
+    used = target.order("short 3000", timeout=120)
     profile = profiler.profile(**{"from": "-5m"})
-    assert_near(profile, profile.total(), 1e6 * (target.cpu_seconds() - before))
+    # Starting and ending the threads is system time, so only a privileged profile has that too.
+    user_only = any("system time" in comment for comment in profile.comments)
+    assert_near(profile, profile.total(), used if user_only else 1e6 * target.cpu_seconds())
 
 
 def test_lost_records(launch):

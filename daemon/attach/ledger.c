@@ -22,14 +22,22 @@ static int64_t read_clock(const struct ledger *ledger, unsigned kind)
         (clockid_t)(~(unsigned)ledger->target->collection.pid << CLOCK_KIND_BITS | kind));
 }
 
-/* The kernel divides user from system time by sampling too, at its tick. */
 static bool read_times(const struct ledger *ledger, struct cpu_times *times)
 {
-    const int64_t wanted_ns =
-        read_clock(ledger, ledger->user_only ? CLOCK_USER_TICKS : CLOCK_EXACT);
-    const int64_t all_ns = ledger->user_only ? read_clock(ledger, CLOCK_TICKS) : wanted_ns;
-    *times = (struct cpu_times){wanted_ns, all_ns - wanted_ns};
-    return wanted_ns >= 0 && all_ns >= 0;
+    *times = (struct cpu_times){.exact_ns = read_clock(ledger, CLOCK_EXACT)};
+    if (ledger->user_only) {
+        times->user_ticked_ns = read_clock(ledger, CLOCK_USER_TICKS);
+        times->ticked_ns = read_clock(ledger, CLOCK_TICKS);
+    }
+    return times->exact_ns >= 0 && times->ticked_ns >= 0;
+}
+
+/* The time of the sort that is being sampled. */
+static int64_t wanted_ns(const struct cpu_times *used)
+{
+    const double share =
+        used->ticked_ns > 0 ? (double)used->user_ticked_ns / (double)used->ticked_ns : 1;
+    return (int64_t)((double)used->exact_ns * MINIMUM(share, 1.0));
 }
 
 void ledger_open(struct ledger *ledger, struct target *target, int64_t period_ns, bool user_only)
@@ -42,10 +50,13 @@ void ledger_open(struct ledger *ledger, struct target *target, int64_t period_ns
 static bool is_beyond_chance(const struct ledger *ledger, int64_t missing_ns,
                              const struct cpu_times *used)
 {
-    const int64_t step_ns = MAXIMUM(ledger->period_ns, SECOND_NS / kernel_tick_hz());
-    const double excess = (double)missing_ns / (double)step_ns - SLACK_PERIODS;
-    const double variance =
-        ledger->user_only ? (double)(used->wanted_ns + used->other_ns) / (double)step_ns / 2 : 0;
+    const int64_t tick_ns = SECOND_NS / kernel_tick_hz();
+    const double step_ns = (double)MAXIMUM(ledger->period_ns, tick_ns);
+    const double excess = (double)missing_ns / step_ns - SLACK_PERIODS;
+    /* At worst, that of the samples and that of the ticks' proportion. */
+    const double steps = (double)used->exact_ns / step_ns;
+    const double ticks = MAXIMUM((double)used->ticked_ns / (double)tick_ns, 1.0);
+    const double variance = ledger->user_only ? steps / 4 + steps * steps / ticks / 4 : 0;
     return excess > 0 && excess * excess > SLACK_DEVIATIONS * SLACK_DEVIATIONS * variance;
 }
 
@@ -76,9 +87,10 @@ void ledger_check(struct ledger *ledger, bool lost)
     const int64_t now_ns = monotonic_ns();
     if (!read_times(ledger, &now))
         return;
-    const struct cpu_times used = {now.wanted_ns - ledger->opening.wanted_ns,
-                                   now.other_ns - ledger->opening.other_ns};
-    const int64_t missing_ns = used.wanted_ns - ledger->sampled_ns;
+    const struct cpu_times used = {now.exact_ns - ledger->opening.exact_ns,
+                                   now.ticked_ns - ledger->opening.ticked_ns,
+                                   now.user_ticked_ns - ledger->opening.user_ticked_ns};
+    const int64_t missing_ns = wanted_ns(&used) - ledger->sampled_ns;
     const bool real = lost ? missing_ns > 0 : is_beyond_chance(ledger, missing_ns, &used);
     if (real)
         spread(ledger, lost ? MARKER_LOST : MARKER_UNSAMPLED, missing_ns, now_ns);

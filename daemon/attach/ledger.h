@@ -5,8 +5,11 @@
 #include "daemon/attach/target.h"
 
 struct cpu_times {
-    int64_t wanted_ns; /* of the sort that is being sampled */
-    int64_t other_ns;
+    int64_t exact_ns;
+    /* The kernel divides user from system time by sampling too, at its tick. Short threads can
+     * dodge the tick, so these two give only a proportion. */
+    int64_t ticked_ns;
+    int64_t user_ticked_ns;
 };
 
 struct ledger {
