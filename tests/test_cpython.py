@@ -193,7 +193,8 @@ def test_python_s_own_tests(launch, python, module):
         return set(re.findall(r"^(?:FAIL|ERROR): (\w+ \(.*?\))", host.stdout + host.stderr, re.M))
 
     # From 3.12, fork warns of the profiler's threads, as docs/safety.md says.
-    ignored = [] if python.endswith("3.11") else ["--ignore", "test_main_thread_after_fork"]
+    warned = ["test_main_thread_after_fork", "test_native_id_after_fork"]
+    ignored = [] if python.endswith("3.11") else [f"--ignore={name}" for name in warned]
     command = [python, "-m", "test", "-W", *ignored, module]
     host = launch.run(*command, flags=["--hz", 5000])
     traced = 0
