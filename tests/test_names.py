@@ -135,7 +135,8 @@ def test_cpp(compiler):
 def test_rust(flags):
     path = build("names/orbit.rs", *flags)
     assert_agrees_with_llvm(path, path, 2000)
-    advance = next(span for name, span in functions(path).items() if re.search("Body.*advance", name))
+    advance = next(span for name, span in functions(path).items()
+                   if re.search("Body.*advance", name))
     chains = {tuple(re.sub("[<>]", "", name) for name in chain[-2:])
               for chain in names_in(look_up(path, advance))}
     assert ("orbit::physics::pull", "orbit::physics::Body::advance") in chains
