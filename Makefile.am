@@ -27,8 +27,8 @@ include collector/sample/Makefile.inc
 include collector/runtime/Makefile.inc
 include collector/store/Makefile.inc
 include collector/symbol/Makefile.inc
-include collector/agent/Makefile.inc
-include collector/preload/Makefile.inc
+include collector/embedded/Makefile.inc
+include collector/capture/preload/Makefile.inc
 include proto/Makefile.inc
 include web/Makefile.inc
 include daemon/Makefile.inc

@@ -14,7 +14,7 @@ every = $(foreach name,$(filter $1,$(.VARIABLES)),$($(name)))
 
 # The preloaded wrappers would displace the sanitizers' own.
 sanitized_sources := $(sort $(call from_root,tests/unit/support/*.c) \
-	$(filter-out collector/preload/% bench/% tests/% %/main.c,$(filter %.c %.S,$(SOURCES))))
+	$(filter-out collector/capture/preload/% bench/% tests/% %/main.c,$(filter %.c %.S,$(SOURCES))))
 sanitized_cppflags := $(DEFS) $(AM_CPPFLAGS) $(call every,%_la_CPPFLAGS pprofd_CPPFLAGS) \
 	$(UNWIND_CFLAGS) $(DW_CFLAGS) $(MHD_CFLAGS) $(PROTOBUF_CFLAGS) $(CMOCKA_CFLAGS)
 sanitized_cflags = $(sanitized_cppflags) $(AM_CFLAGS) -O1 -g -fno-omit-frame-pointer -MMD -MP

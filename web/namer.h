@@ -2,8 +2,8 @@
  * free for other requests, and gives memory back between profiles. */
 #pragma once
 
-#include "collector/agent/service.h"
 #include "collector/base/clock.h"
+#include "collector/embedded/service.h"
 #include "proto/names.h"
 #include "web/loop.h"
 

@@ -1,7 +1,7 @@
 /* The loop that gathers the target's samples for the open requests. There is one session. */
 #pragma once
 
-#include "collector/agent/requests.h"
+#include "collector/embedded/requests.h"
 #include "daemon/attach/jit_names.h"
 #include "daemon/attach/rounds.h"
 

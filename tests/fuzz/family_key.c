@@ -1,6 +1,6 @@
 /* PPROFD_FAMILY, which any program may have changed: a key is taken whole or not at all, only for
  * its own address, and reads back as it was written. */
-#include "collector/agent/family_key.h"
+#include "collector/channel/family_key.h"
 
 #include "collector/base/common.h"
 

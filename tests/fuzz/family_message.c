@@ -1,9 +1,9 @@
 /* What a member sends, through the leader's own reading of it and on into a profile. The input is
  * a run of messages, each after its 16-bit size. Whatever they are, the snapshot refers only to
  * what it holds, its samples are the sender's, and nothing stays held once the member has gone. */
-#include "collector/agent/agent.h"
-#include "collector/agent/members.h"
 #include "collector/base/clock.h"
+#include "collector/embedded/agent.h"
+#include "collector/embedded/members.h"
 
 #include <assert.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Joins its own family as a member that misbehaves, in the way that each command names. A command
  * returns 1 if the leader hung up on it. */
-#include "collector/agent/family_key.h"
-#include "collector/agent/wire.h"
+#include "collector/channel/family_key.h"
+#include "collector/embedded/wire.h"
 #include "tests/programs/commands.h"
 
 #include <poll.h>

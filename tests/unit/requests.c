@@ -1,5 +1,5 @@
 /* Requests as views of the store, live and past, on clocks that the test sets. */
-#include "collector/agent/requests.h"
+#include "collector/embedded/requests.h"
 
 #include "collector/base/clock.h"
 #include "tests/unit/support/draw.h"

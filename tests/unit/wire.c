@@ -1,5 +1,5 @@
 /* Messages between processes: good ones arrive unchanged, and bad ones are refused. */
-#include "collector/agent/wire.h"
+#include "collector/embedded/wire.h"
 
 #include "collector/base/settings.h"
 #include "tests/unit/support/draw.h"

@@ -1,7 +1,0 @@
-/* The entry of tables.so; see reader.h. */
-#include "collector/agent/reader.h"
-
-const struct table_reader *pprofd_tables_module(void)
-{
-    return table_reader_get();
-}

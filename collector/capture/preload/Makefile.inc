@@ -1,0 +1,55 @@
+include_HEADERS += collector/pprofd.h
+
+lib_LTLIBRARIES += libpprofd.la
+libpprofd_la_SOURCES = \
+	collector/capture/preload/confinement.c \
+	collector/capture/preload/exec.c \
+	collector/capture/preload/fork.c collector/capture/preload/fork.h \
+	collector/capture/preload/loader.c \
+	collector/capture/preload/masks.c \
+	collector/capture/preload/notifications.c \
+	collector/capture/preload/overflow.c \
+	collector/capture/preload/real.c collector/capture/preload/real.h \
+	collector/capture/preload/reports.c collector/capture/preload/reports.h \
+	collector/capture/preload/runtimes.c \
+	collector/capture/preload/seccomp.c collector/capture/preload/seccomp.h \
+	collector/capture/preload/signal_stacks.c \
+	collector/capture/preload/signals.c collector/capture/preload/signals.h \
+	collector/capture/preload/sigwait.c \
+	collector/capture/preload/start.c \
+	collector/capture/preload/state.h \
+	collector/capture/preload/threads.c collector/capture/preload/threads.h \
+	collector/capture/preload/waits.c collector/capture/preload/waits.h
+libpprofd_la_LIBADD = liblive.la libbase.la
+libpprofd_la_LDFLAGS = $(HOSTED_LDFLAGS) -version-info 0:0:0 -Wl,-Bsymbolic-functions \
+	-Wl,--gc-sections -Wl,--version-script=$(srcdir)/collector/capture/preload/libpprofd.map
+EXTRA_libpprofd_la_DEPENDENCIES = collector/capture/preload/libpprofd.map
+
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = pprofd.pc
+pprofd.pc: collector/capture/preload/pprofd.pc.in Makefile
+	$(AM_V_GEN)sed -e 's|@libdir[@]|$(libdir)|' -e 's|@includedir[@]|$(includedir)|' \
+		-e 's|@VERSION[@]|$(VERSION)|' $(srcdir)/collector/capture/preload/pprofd.pc.in > $@
+
+CLEANFILES += pprofd.pc
+EXTRA_DIST += collector/capture/preload/libpprofd.map collector/capture/preload/pprofd.pc.in
+
+# They find libpprofd.so beside them, whether or not it is preloaded too.
+WRAPPER_LDFLAGS = $(HOSTED_LDFLAGS) -avoid-version -Wl,-rpath,'$$ORIGIN'
+
+lib_LTLIBRARIES += libpprofd-heap.la
+libpprofd_heap_la_SOURCES = \
+	collector/capture/preload/allocator.h \
+	collector/capture/preload/allocator_c.c \
+	collector/capture/preload/allocator_cxx.c \
+	collector/capture/preload/allocator_extensions.c
+libpprofd_heap_la_LIBADD = liblive.la libpprofd.la
+libpprofd_heap_la_LDFLAGS = $(WRAPPER_LDFLAGS)
+
+lib_LTLIBRARIES += libpprofd-locks.la
+libpprofd_locks_la_SOURCES = collector/capture/preload/locks.c
+libpprofd_locks_la_LIBADD = libpprofd.la
+libpprofd_locks_la_LDFLAGS = $(WRAPPER_LDFLAGS) \
+	-Wl,--version-script=$(srcdir)/collector/capture/preload/locks_$(host_cpu).map
+EXTRA_libpprofd_locks_la_DEPENDENCIES = collector/capture/preload/locks_$(host_cpu).map
+EXTRA_DIST += collector/capture/preload/locks_aarch64.map collector/capture/preload/locks_x86_64.map

@@ -1,0 +1,216 @@
+/* Calls by which a host changes what it may do: its user, its root, its namespaces, and its system
+ * calls. The profiler's threads must neither make these fail nor be killed by them. */
+#include "collector/base/explain.h"
+#include "collector/base/raw_syscall.h"
+#include "collector/capture/preload/seccomp.h"
+#include "collector/capture/preload/signals.h"
+
+#include <linux/seccomp.h>
+#include <stdarg.h>
+
+enum { SYSCALL_ARGUMENTS = 6, PRCTL_ARGUMENTS = 4 };
+
+struct aside {
+    bool taken;
+    struct shield shield;
+};
+
+static struct aside step_aside_if(bool needed)
+{
+    struct aside aside = {0};
+    if (!needed)
+        return aside;
+    QUIETLY;
+    if (!library_enter(&aside.shield, LONG_LOCK_WAIT_NS))
+        return aside;
+    aside.taken = library.agent->step_aside();
+    if (!aside.taken)
+        library_leave(&aside.shield);
+    return aside;
+}
+
+static void step_back(const struct aside *aside)
+{
+    if (!aside->taken)
+        return;
+    QUIETLY;
+    const int error = library.agent->step_back();
+    if (error < 0) {
+        struct reason why;
+        explain_errno(&why, error,
+                      "no longer profiling process %d: its threads could not follow it into its "
+                      "new namespace or credentials",
+                      getpid());
+        library_stopped(why.text);
+    }
+    library_leave(&aside->shield);
+}
+
+#define ASIDE_IF(condition)                                                                        \
+    CLEANUP(step_back) __attribute__((unused)) const struct aside aside_ = step_aside_if(condition)
+
+/* The C library makes every thread repeat these calls, and aborts if they do not all fare alike,
+ * as they may not when capabilities, which are each thread's own, have drifted apart. */
+static bool before_credentials(bool loses_files)
+{
+    if (!profiled_freely())
+        return false;
+    if (loses_files)
+        library.agent->open_files();
+    return library.agent->capabilities_differ();
+}
+
+#define CREDENTIALS(name, loses_files, parameters, arguments)                                      \
+    EXPORT int name parameters                                                                     \
+    {                                                                                              \
+        ASIDE_IF(before_credentials(loses_files));                                                 \
+        return REAL(name) arguments;                                                               \
+    }
+
+// clang-format off
+CREDENTIALS(setuid, true, (uid_t id), (id))
+CREDENTIALS(seteuid, false, (uid_t id), (id))
+CREDENTIALS(setreuid, true, (uid_t real, uid_t effective), (real, effective))
+CREDENTIALS(setresuid, true, (uid_t real, uid_t effective, uid_t saved), (real, effective, saved))
+CREDENTIALS(setgid, false, (gid_t id), (id))
+CREDENTIALS(setegid, false, (gid_t id), (id))
+CREDENTIALS(setregid, false, (gid_t real, gid_t effective), (real, effective))
+CREDENTIALS(setresgid, false, (gid_t real, gid_t effective, gid_t saved), (real, effective, saved))
+CREDENTIALS(setgroups, false, (size_t count, const gid_t *groups), (count, groups))
+CREDENTIALS(initgroups, false, (const char *user, gid_t group), (user, group))
+// clang-format on
+
+EXPORT int chroot(const char *path)
+{
+    if (profiled_freely())
+        library.agent->open_files();
+    return REAL(chroot)(path);
+}
+
+/* The kernel refuses some of these to a process with threads. The profiler's threads also follow
+ * the host into a mount namespace, unless a new pid namespace would forbid their return. */
+static bool unshare_needs_solitude(long flags)
+{
+    return library.thread_count <= 1 &&
+           (flags & (CLONE_NEWUSER | CLONE_THREAD | CLONE_SIGHAND | CLONE_VM) ||
+            (flags & (CLONE_NEWNS | CLONE_NEWPID)) == CLONE_NEWNS);
+}
+
+static bool setns_needs_solitude(long type)
+{
+    return library.thread_count <= 1 &&
+           (type == 0 || type & (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWTIME));
+}
+
+EXPORT int unshare(int flags)
+{
+    ASIDE_IF(unshare_needs_solitude(flags));
+    return REAL(unshare)(flags);
+}
+
+EXPORT int setns(int fd, int type)
+{
+    ASIDE_IF(setns_needs_solitude(type));
+    return REAL(setns)(fd, type);
+}
+
+/* Capabilities are each thread's own, so the profiler's must start again to give them up too. */
+static bool capset_concerns_all(void)
+{
+    return library.thread_count <= 1;
+}
+
+int capset(void *header, const void *data);
+EXPORT int capset(void *header, const void *data)
+{
+    return (int)syscall(SYS_capset, header, data);
+}
+
+/* libunwind tries this once as it starts, for a purpose that we have no use for, and systemd's
+ * usual filter for services kills a process that calls it. */
+EXPORT int mincore(void *start, size_t size, unsigned char *vector)
+{
+    if (!this_thread.own)
+        return REAL(mincore)(start, size, vector);
+    errno = ENOSYS;
+    return -1;
+}
+
+static long finish_raw(long result)
+{
+    if (result >= 0 || result < -4095)
+        return result;
+    errno = (int)-result;
+    return -1;
+}
+
+/* Allocators make these three calls while they start, when dlsym would call back into them. */
+static long call(long number, const long a[SYSCALL_ARGUMENTS])
+{
+    if (!real_if_known(REAL_syscall))
+        return finish_raw(raw_syscall(number, a[0], a[1], a[2], a[3], a[4], a[5]));
+    return REAL(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+}
+
+static void before_prctl(const long a[SYSCALL_ARGUMENTS])
+{
+    if (a[0] == PR_SET_SECCOMP && (a[1] == SECCOMP_MODE_STRICT || a[2] != 0))
+        seccomp_before_filter(a[1] == SECCOMP_MODE_STRICT ? NULL : (const void *)a[2], false);
+}
+
+EXPORT int prctl(int option, ...)
+{
+    long a[SYSCALL_ARGUMENTS] = {option};
+    va_list rest;
+    va_start(rest, option);
+    for (size_t i = 1; i <= PRCTL_ARGUMENTS; i++)
+        a[i] = va_arg(rest, long);
+    va_end(rest);
+    before_prctl(a);
+    const int result = real_if_known(REAL_prctl) ? REAL(prctl)(option, a[1], a[2], a[3], a[4])
+                                                 : (int)call(SYS_prctl, a);
+    if (result == 0 && option == PR_SET_NAME && profiled())
+        library.agent->thread_renamed(pthread_self(), (const char *)a[1]);
+    return result;
+}
+
+EXPORT int mprotect(void *start, size_t size, int protection)
+{
+    if (!(protection & PROT_READ) && this_thread.slot)
+        library.agent->thread_protects(this_thread.slot, (uintptr_t)start, (uintptr_t)start + size);
+    if (real_if_known(REAL_mprotect))
+        return REAL(mprotect)(start, size, protection);
+    return (int)finish_raw(RAW_SYSCALL(SYS_mprotect, start, size, protection));
+}
+
+__attribute__((noinline)) static long watched_syscall(long number, long a0, long a1, long a2,
+                                                      long a3, long a4)
+{
+    const long a[SYSCALL_ARGUMENTS] = {a0, a1, a2, a3, a4};
+    if (number == SYS_prctl)
+        before_prctl(a);
+    /* Libraries probe for seccomp with arguments that cannot succeed. */
+    if (number == SYS_seccomp &&
+        ((a0 == SECCOMP_SET_MODE_STRICT && a1 == 0) || (a0 == SECCOMP_SET_MODE_FILTER && a2 != 0)))
+        seccomp_before_filter((const void *)a2, a1 & SECCOMP_FILTER_FLAG_TSYNC);
+    if (number == SYS_rt_sigaction && signal_held && a0 == sampling_signal)
+        return signals_change_raw((const void *)a1, (void *)a2);
+    ASIDE_IF((number == SYS_unshare && unshare_needs_solitude(a0)) ||
+             (number == SYS_setns && setns_needs_solitude(a1)) ||
+             (number == SYS_capset && capset_concerns_all()));
+    return call(number, a);
+}
+
+EXPORT long syscall(long number, ...)
+{
+    long a[SYSCALL_ARGUMENTS];
+    va_list rest;
+    va_start(rest, number);
+    for (size_t i = 0; i < SYSCALL_ARGUMENTS; i++)
+        a[i] = va_arg(rest, long);
+    va_end(rest);
+    if (number == SYS_seccomp || number == SYS_prctl || number == SYS_unshare ||
+        number == SYS_capset || number == SYS_rt_sigaction || number == SYS_setns)
+        return watched_syscall(number, a[0], a[1], a[2], a[3], a[4]);
+    return call(number, a);
+}

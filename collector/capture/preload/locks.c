@@ -1,0 +1,368 @@
+/* libpprofd-locks.so. Only a thread that has to wait reads the clock. It then notes its wait where
+ * the holder will look when it unlocks. Every wait is the C library's own call, so timeouts,
+ * cancellation and errors are as they were.
+ *
+ * To know that it must wait, a thread tries the lock first. A calm lock, which nobody has waited
+ * for in a long time, is merely looked at. That costs less, but misses a race that is lost in the
+ * next few instructions.
+ *
+ * The wrappers are macros so that each report is made from a function named after the call, which
+ * is then the leaf of the stack. */
+#include "collector/base/lock_debt.h"
+#include "collector/capture/preload/reports.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <string.h>
+#include <threads.h>
+
+enum {
+    DEBT_INDEX_BITS = 13,
+    QUIET_UNLOCKS = 1 << 16, /* that make a lock calm again */
+    /* In glibc's __kind: robust, priority-inheriting or priority-protecting. */
+    SPECIAL_MUTEX_KINDS = 0x70,
+    /* In glibc's __readers, above which is their number. */
+    RWLOCK_WRITE_PHASE = 1,
+    RWLOCK_WRITER = 2,
+};
+
+/* That of today's condition variables; see locks_*.map. */
+#ifdef __x86_64__
+#define CONDITION_VERSION "GLIBC_2.3.2"
+#else
+#define CONDITION_VERSION "GLIBC_2.17"
+#endif
+
+// clang-format off
+#define FUNCTIONS(X)                                                                               \
+    X(pthread_mutex_lock) X(pthread_mutex_trylock) X(pthread_mutex_timedlock)                      \
+    X(pthread_mutex_clocklock) X(pthread_mutex_unlock)                                             \
+    X(pthread_rwlock_rdlock) X(pthread_rwlock_tryrdlock) X(pthread_rwlock_timedrdlock)             \
+    X(pthread_rwlock_clockrdlock) X(pthread_rwlock_wrlock) X(pthread_rwlock_trywrlock)             \
+    X(pthread_rwlock_timedwrlock) X(pthread_rwlock_clockwrlock) X(pthread_rwlock_unlock)           \
+    X(pthread_cond_wait) X(pthread_cond_timedwait) X(pthread_cond_clockwait)                       \
+    X(pthread_cond_init) X(pthread_cond_destroy) X(pthread_cond_signal) X(pthread_cond_broadcast)  \
+    X(sem_wait) X(sem_timedwait) X(sem_clockwait)                                                  \
+    X(mtx_lock) X(mtx_trylock) X(mtx_timedlock) X(mtx_unlock) X(cnd_wait) X(cnd_timedwait)
+// clang-format on
+
+#define NEXT_VARIABLE(name) static void *_Atomic next_##name;
+FUNCTIONS(NEXT_VARIABLE)
+
+/* An allocator may take a lock before our constructor has run. Only a look-up that failed would
+ * allocate, and these cannot fail where a call can reach us. */
+__attribute__((noinline, cold)) static void *find_next(void *_Atomic *next, const char *name)
+{
+    const int saved_errno = errno;
+    const bool versioned = strstr(name, "pthread_cond_") && next != &next_pthread_cond_clockwait;
+    *next = versioned ? dlvsym(RTLD_NEXT, name, CONDITION_VERSION) : dlsym(RTLD_NEXT, name);
+    errno = saved_errno;
+    return *next;
+}
+
+static inline void *get_next(void *_Atomic *next, const char *name)
+{
+    void *const known = atomic_load_explicit(next, memory_order_relaxed);
+    return LIKELY(known) ? known : find_next(next, name);
+}
+
+#define NEXT(name) ((__typeof__(&(name)))get_next(&next_##name, #name))
+
+/* Both by lock_index. No flag is set until every function has been found, which spares the common
+ * path a test for that. A wait for any of a flag's locks clears it. */
+static struct lock_debt debts[1 << DEBT_INDEX_BITS];
+static _Atomic bool calm[1 << DEBT_INDEX_BITS];
+static _Atomic bool all_found;
+/* Of locks that are not calm, since this thread last met a wait. */
+static THREAD_LOCAL uint32_t quiet_unlocks;
+
+static inline uint32_t lock_index(const void *lock)
+{
+    return (uint32_t)(uintptr_t)lock * 0x9e3779b1U >> (32 - DEBT_INDEX_BITS);
+}
+
+static inline bool is_calm(const void *lock)
+{
+    return atomic_load_explicit(&calm[lock_index(lock)], memory_order_acquire);
+}
+
+static inline struct lock_debt *debt_of(const void *lock)
+{
+    return &debts[lock_index(lock)];
+}
+
+static uint8_t tag_of(const void *lock)
+{
+    return (uint8_t)hash_word((uintptr_t)lock);
+}
+
+/* The waiters did not come along. */
+static void after_fork_in_child(void)
+{
+    for (size_t i = 0; i < COUNT_OF(debts); i++)
+        if (debt_load(&debts[i]) != 0)
+            debts[i].word = 0;
+}
+
+__attribute__((constructor)) static void on_load(void)
+{
+#define FIND(name) (void)NEXT(name);
+    FUNCTIONS(FIND)
+    (void)dlerror();
+    all_found = true;
+    for (size_t i = 0; i < COUNT_OF(calm); i++)
+        atomic_store_explicit(&calm[i], true, memory_order_release);
+    pthread_atfork(NULL, NULL, after_fork_in_child);
+}
+
+EXPORT void pprofd_private_lock_wrappers(void);
+void pprofd_private_lock_wrappers(void)
+{
+}
+
+/* A span of time to report, if its length is above 0. */
+struct delay {
+    int64_t ns;
+    int64_t end_ns;
+};
+
+#define REPORT(kind, delay)                                                                        \
+    ((delay).ns > 0 ? pprofd_private_waited(kind, (delay).ns, (delay).end_ns) : (void)0)
+
+static struct delay delay_since(int64_t since_ns)
+{
+    const int64_t now_ns = since_ns > 0 ? pprofd_private_wait_clock() : 0;
+    return (struct delay){now_ns - since_ns, now_ns};
+}
+
+struct wait {
+    int64_t since_ns;       /* 0 if it is not being measured */
+    struct lock_debt *debt; /* null if the holder will not hear of it */
+};
+
+__attribute__((noinline)) static struct wait wait_begin(const void *lock)
+{
+    const int64_t now_ns = pprofd_private_wait_clock();
+    if (now_ns <= 0)
+        return (struct wait){0, NULL};
+    int64_t unpaid_ns = 0;
+    const bool joined = debt_join(debt_of(lock), tag_of(lock), now_ns, &unpaid_ns);
+    atomic_thread_fence(memory_order_seq_cst); /* see calm_down */
+    if (is_calm(lock))
+        calm[lock_index(lock)] = false;
+    quiet_unlocks = 0;
+    if (unpaid_ns > 0)
+        pprofd_private_wait_lost(unpaid_ns);
+    return (struct wait){now_ns, joined ? debt_of(lock) : NULL};
+}
+
+__attribute__((noinline)) static struct delay wait_end(struct wait wait, bool acquired,
+                                                       bool timed_out)
+{
+    const struct delay delay =
+        acquired || timed_out ? delay_since(wait.since_ns) : (struct delay){0, 0};
+    if (wait.debt)
+        debt_leave(wait.debt, wait.since_ns, delay.end_ns, acquired);
+    else if (delay.ns > 0)
+        pprofd_private_wait_lost(delay.ns);
+    return delay;
+}
+
+/* With the two fences, either a new waiter sees the flag or this sees its debt. */
+static void calm_down(const void *lock)
+{
+    calm[lock_index(lock)] = true;
+    atomic_thread_fence(memory_order_seq_cst);
+    if (debt_load(debt_of(lock)) != 0)
+        calm[lock_index(lock)] = false;
+}
+
+__attribute__((noinline)) static struct delay pay(const void *lock)
+{
+    const int64_t now_ns =
+        debt_has_tag(debt_load(debt_of(lock)), tag_of(lock)) ? pprofd_private_wait_clock() : 0;
+    return (struct delay){now_ns > 0 ? debt_pay(debt_of(lock), tag_of(lock), now_ns) : 0, now_ns};
+}
+
+/* The C library refuses other deadlines, sometimes even when the lock is free. It takes a null one
+ * as none, whatever its headers promise the compiler. */
+static inline bool is_valid(clockid_t clock, const struct timespec *deadline)
+{
+    __asm__("" : "+r"(deadline));
+    return (clock == CLOCK_REALTIME || clock == CLOCK_MONOTONIC) && deadline &&
+           deadline->tv_nsec >= 0 && deadline->tv_nsec < SECOND_NS;
+}
+
+#define PEEK(type, lock, field)                                                                    \
+    __atomic_load_n(&((const type *)(lock))->__data.field, __ATOMIC_RELAXED)
+
+#define FOUND(name) ((__typeof__(&(name)))atomic_load_explicit(&next_##name, memory_order_relaxed))
+
+/* Defines a wrapper that jumps on, and saves no registers. */
+#define WRAP(name, parameters, arguments, is_simple, otherwise)                                    \
+    EXPORT __attribute__((aligned(64))) int name parameters                                        \
+    {                                                                                              \
+        return LIKELY(is_calm(lock) && (is_simple)) ? FOUND(name) arguments : otherwise arguments; \
+    }
+
+/* These name their parameter `lock`. `attempt` gives `busy` if the call would have to wait. */
+#define WRAP_LOCK(name, parameters, arguments, looks_free, valid, attempt, busy, timed_out,        \
+                  reentered)                                                                       \
+    __attribute__((noinline)) static int name##_contended parameters                               \
+    {                                                                                              \
+        const struct wait wait = wait_begin(lock);                                                 \
+        const int result = NEXT(name) arguments;                                                   \
+        const struct delay delay = wait_end(                                                       \
+            wait, result == 0 ? !(reentered) : result == EOWNERDEAD, result == (timed_out));       \
+        REPORT(PROFILE_BLOCK, delay);                                                              \
+        return result;                                                                             \
+    }                                                                                              \
+    __attribute__((noinline)) static int name##_attempt parameters                                 \
+    {                                                                                              \
+        const int result = (valid) ? (attempt) : NEXT(name) arguments;                             \
+        return LIKELY(result != (busy)) ? result : name##_contended arguments;                     \
+    }                                                                                              \
+    WRAP(name, parameters, arguments, looks_free, name##_attempt)
+
+/* Whether the caller, which holds a mutex, has entered it more than once. */
+#define REENTERED (PEEK(pthread_mutex_t, lock, __count) > 1)
+
+/* Trying one of the special kinds is not quite the same as locking it, so those are looked at.
+ * The owner that is seen may be the caller, entering a recursive mutex again. */
+#define WRAP_MUTEX(name, parameters, arguments, valid)                                             \
+    WRAP_LOCK(name, parameters, arguments, PEEK(pthread_mutex_t, lock, __lock) == 0, valid,        \
+              LIKELY(!(PEEK(pthread_mutex_t, lock, __kind) & SPECIAL_MUTEX_KINDS))                 \
+                  ? NEXT(pthread_mutex_trylock)(lock)                                              \
+              : PEEK(pthread_mutex_t, lock, __owner) != 0 ? EBUSY                                  \
+                                                          : NEXT(name) arguments,                  \
+              EBUSY, ETIMEDOUT, REENTERED)
+
+#define WRAP_C11_MUTEX(name, parameters, arguments, valid)                                         \
+    WRAP_LOCK(name, parameters, arguments, PEEK(pthread_mutex_t, lock, __lock) == 0, valid,        \
+              NEXT(mtx_trylock)(lock), thrd_busy, thrd_timedout, false)
+
+#define WRAP_READER(name, parameters, arguments, valid)                                            \
+    WRAP_LOCK(name, parameters, arguments,                                                         \
+              !(PEEK(pthread_rwlock_t, lock, __readers) & RWLOCK_WRITER), valid,                   \
+              NEXT(pthread_rwlock_tryrdlock)(lock), EBUSY, ETIMEDOUT, false)
+
+#define WRAP_WRITER(name, parameters, arguments, valid)                                            \
+    WRAP_LOCK(name, parameters, arguments,                                                         \
+              PEEK(pthread_rwlock_t, lock, __readers) <= RWLOCK_WRITE_PHASE, valid,                \
+              NEXT(pthread_rwlock_trywrlock)(lock), EBUSY, ETIMEDOUT, false)
+
+/* The stack is taken once the lock is free, so that nobody waits for that too. */
+#define WRAP_UNLOCK(name, type, still_held)                                                        \
+    __attribute__((noinline)) static int name##_contended(type *lock)                              \
+    {                                                                                              \
+        if (quiet_unlocks == QUIET_UNLOCKS && all_found)                                           \
+            calm_down(lock);                                                                       \
+        quiet_unlocks = 0;                                                                         \
+        const struct delay owed = (still_held) ? (struct delay){0, 0} : pay(lock);                 \
+        const int result = NEXT(name)(lock);                                                       \
+        REPORT(PROFILE_MUTEX, owed);                                                               \
+        return result;                                                                             \
+    }                                                                                              \
+    __attribute__((noinline)) static int name##_watched(type *lock)                                \
+    {                                                                                              \
+        return LIKELY(debt_load(debt_of(lock)) == 0 && ++quiet_unlocks < QUIET_UNLOCKS &&          \
+                      FOUND(name))                                                                 \
+                   ? FOUND(name)(lock)                                                             \
+                   : name##_contended(lock);                                                       \
+    }                                                                                              \
+    WRAP(name, (type * lock), (lock), true, name##_watched)
+
+/* Waiting for a condition unlocks the mutex where we cannot see, so the holder pays first. */
+#define WRAP_CONDITION(name, parameters, arguments)                                                \
+    EXPORT int name parameters                                                                     \
+    {                                                                                              \
+        const struct delay owed = pay(lock);                                                       \
+        REPORT(PROFILE_MUTEX, owed);                                                               \
+        const int64_t since_ns = pprofd_private_wait_clock();                                      \
+        const int result = NEXT(name) arguments;                                                   \
+        const struct delay delay = delay_since(since_ns);                                          \
+        REPORT(PROFILE_BLOCK, delay);                                                              \
+        return result;                                                                             \
+    }
+
+/* Code that was linked with no symbol versions finds our waits, which have today's layout, but
+ * would find the C library's oldest form of the other calls. */
+#define FORWARD(name, parameters, arguments)                                                       \
+    EXPORT int name parameters                                                                     \
+    {                                                                                              \
+        return NEXT(name) arguments;                                                               \
+    }
+
+/* A semaphore is a cancellation point even when it need not be waited for. */
+static bool try_semaphore(sem_t *semaphore)
+{
+    pthread_testcancel();
+    const int saved_errno = errno;
+    const bool taken = sem_trywait(semaphore) == 0;
+    errno = saved_errno;
+    return taken;
+}
+
+#define WRAP_SEMAPHORE(name, parameters, arguments, valid)                                         \
+    EXPORT int name parameters                                                                     \
+    {                                                                                              \
+        if (!(valid))                                                                              \
+            return NEXT(name) arguments;                                                           \
+        if (try_semaphore(semaphore))                                                              \
+            return 0;                                                                              \
+        const int64_t since_ns = pprofd_private_wait_clock();                                      \
+        const int result = NEXT(name) arguments;                                                   \
+        const struct delay delay = delay_since(since_ns);                                          \
+        REPORT(PROFILE_BLOCK, delay);                                                              \
+        return result;                                                                             \
+    }
+
+// clang-format off
+#define DEADLINE const struct timespec *deadline
+#define CLOCK_AND_DEADLINE clockid_t clock, DEADLINE
+#define TIMED is_valid(CLOCK_REALTIME, deadline)
+#define CLOCKED is_valid(clock, deadline)
+
+WRAP_MUTEX(pthread_mutex_lock, (pthread_mutex_t *lock), (lock), true)
+WRAP_MUTEX(pthread_mutex_timedlock, (pthread_mutex_t *lock, DEADLINE), (lock, deadline), TIMED)
+WRAP_MUTEX(pthread_mutex_clocklock, (pthread_mutex_t *lock, CLOCK_AND_DEADLINE),
+           (lock, clock, deadline), CLOCKED)
+WRAP_UNLOCK(pthread_mutex_unlock, pthread_mutex_t, REENTERED)
+
+WRAP_READER(pthread_rwlock_rdlock, (pthread_rwlock_t *lock), (lock), true)
+WRAP_READER(pthread_rwlock_timedrdlock, (pthread_rwlock_t *lock, DEADLINE), (lock, deadline), TIMED)
+WRAP_READER(pthread_rwlock_clockrdlock, (pthread_rwlock_t *lock, CLOCK_AND_DEADLINE),
+            (lock, clock, deadline), CLOCKED)
+WRAP_WRITER(pthread_rwlock_wrlock, (pthread_rwlock_t *lock), (lock), true)
+WRAP_WRITER(pthread_rwlock_timedwrlock, (pthread_rwlock_t *lock, DEADLINE), (lock, deadline), TIMED)
+WRAP_WRITER(pthread_rwlock_clockwrlock, (pthread_rwlock_t *lock, CLOCK_AND_DEADLINE),
+            (lock, clock, deadline), CLOCKED)
+WRAP_UNLOCK(pthread_rwlock_unlock, pthread_rwlock_t, false)
+
+WRAP_C11_MUTEX(mtx_lock, (mtx_t *lock), (lock), true)
+WRAP_C11_MUTEX(mtx_timedlock, (mtx_t *lock, DEADLINE), (lock, deadline), TIMED)
+WRAP_UNLOCK(mtx_unlock, mtx_t, REENTERED)
+
+WRAP_CONDITION(pthread_cond_wait, (pthread_cond_t *condition, pthread_mutex_t *lock),
+               (condition, lock))
+WRAP_CONDITION(pthread_cond_timedwait, (pthread_cond_t *condition, pthread_mutex_t *lock, DEADLINE),
+               (condition, lock, deadline))
+WRAP_CONDITION(pthread_cond_clockwait,
+               (pthread_cond_t *condition, pthread_mutex_t *lock, CLOCK_AND_DEADLINE),
+               (condition, lock, clock, deadline))
+FORWARD(pthread_cond_init, (pthread_cond_t *condition, const pthread_condattr_t *attributes),
+        (condition, attributes))
+FORWARD(pthread_cond_destroy, (pthread_cond_t *condition), (condition))
+FORWARD(pthread_cond_signal, (pthread_cond_t *condition), (condition))
+FORWARD(pthread_cond_broadcast, (pthread_cond_t *condition), (condition))
+WRAP_CONDITION(cnd_wait, (cnd_t *condition, mtx_t *lock), (condition, lock))
+WRAP_CONDITION(cnd_timedwait, (cnd_t *condition, mtx_t *lock, DEADLINE),
+               (condition, lock, deadline))
+
+WRAP_SEMAPHORE(sem_wait, (sem_t *semaphore), (semaphore), true)
+WRAP_SEMAPHORE(sem_timedwait, (sem_t *semaphore, DEADLINE), (semaphore, deadline), TIMED)
+WRAP_SEMAPHORE(sem_clockwait, (sem_t *semaphore, CLOCK_AND_DEADLINE), (semaphore, clock, deadline),
+               CLOCKED)
+// clang-format on

@@ -1,0 +1,173 @@
+/* Samples the allocations and waits that the wrapping libraries, or the program itself, report. */
+#include "collector/capture/preload/reports.h"
+
+#include "collector/capture/preload/state.h"
+
+#pragma GCC visibility push(default)
+#include "collector/pprofd.h"
+#pragma GCC visibility pop
+
+#include <sys/auxv.h>
+
+/* Until the profiler first starts, when its settings are not yet known. */
+enum { EARLY_RATE_BYTES = 512 << 10 };
+/* No machine has a block so large; a wrong report of one must not overflow the sums. */
+#define BLOCK_BYTES_MAX ((size_t)1 << 46)
+
+THREAD_LOCAL struct heap_countdown pprofd_private_countdown;
+struct host_heap pprofd_private_heap;
+
+static THREAD_LOCAL struct wait_sampler wait_sampler;
+static const struct reports_module *_Atomic reports;
+static _Atomic int64_t rate_bytes = EARLY_RATE_BYTES;
+
+static const struct reports_module *agent_if_running(void)
+{
+    return library.running ? reports : NULL;
+}
+
+static bool is_our_work(void)
+{
+    return this_thread.own || this_thread.quiet > 0;
+}
+
+static struct reporter reporter_at(const void *return_address)
+{
+    return (struct reporter){this_thread.slot, this_thread.confined, return_address};
+}
+
+/* Differs between threads, processes and runs, with no system call. */
+static uint64_t new_seed(void)
+{
+    static _Atomic uint64_t seeds;
+    const int saved_errno = errno;
+    const void *const entropy = (const void *)getauxval(AT_RANDOM);
+    errno = saved_errno;
+    /* The C library makes its canaries of these bytes, so only half as many bits are kept. */
+    const uint64_t run = entropy ? hash_bytes(entropy, 16) << 32 : 0;
+    return hash_word(hash_word(run + (uint64_t)library.pid) + ++seeds);
+}
+
+static void forget_gap(void)
+{
+    pprofd_private_countdown = (struct heap_countdown){0};
+}
+
+/* Children that all inherited one gap would all sample the same block, or all miss it. */
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_gap);
+}
+
+static void draw_gap(struct heap_countdown *countdown)
+{
+    countdown->rate_bytes = rate_bytes;
+    countdown->left_bytes = allocation_gap(countdown->rate_bytes, &countdown->random);
+}
+
+static live_ticket track(const struct reports_module *agent, const struct reporter *reporter,
+                         uintptr_t address, size_t size, struct weight weight)
+{
+    struct host_heap *const heap = &pprofd_private_heap;
+    const uint32_t site = agent ? SITE_PENDING : SITE_UNSAMPLED;
+    live_ticket ticket = live_table_add(&heap->blocks, address, size, weight, site);
+    if (ticket)
+        return ticket;
+    if (!agent || !agent->may_call_kernel(reporter))
+        heap->wants_room = true;
+    else if (live_table_grow(&heap->blocks))
+        ticket = live_table_add(&heap->blocks, address, size, weight, site);
+    if (!ticket)
+        heap->untracked_bytes += weight.amount;
+    return ticket;
+}
+
+void pprofd_private_sample_block(uintptr_t address, size_t size, const void *return_address)
+{
+    struct heap_countdown *const countdown = &pprofd_private_countdown;
+    if (countdown->rate_bytes == 0) {
+        countdown->random = new_seed();
+        draw_gap(countdown);
+        if (!heap_count(size))
+            return;
+    }
+    const int64_t drawn_at_bytes = countdown->rate_bytes;
+    draw_gap(countdown);
+    if (address == 0 || size > BLOCK_BYTES_MAX || is_our_work())
+        return;
+    const struct weight weight =
+        allocation_weight((int64_t)size, drawn_at_bytes, &countdown->random);
+    const struct reports_module *const agent = agent_if_running();
+    const struct reporter reporter = reporter_at(return_address);
+    const live_ticket ticket = track(agent, &reporter, address, size, weight);
+    if (agent)
+        agent->allocation(&reporter, size, weight, ticket);
+    else
+        shared_weight_add(&pprofd_private_heap.unsampled, weight);
+}
+
+/* An arena's first block may have the address of the malloc block that holds the arena. */
+static uintptr_t reported_address(const void *block)
+{
+    return ~(uintptr_t)block;
+}
+
+void pprofd_heap_allocated(const void *block, size_t size)
+{
+    if (!block || !heap_count(size))
+        return;
+    pprofd_private_heap.reported = true;
+    pprofd_private_sample_block(reported_address(block), size, __builtin_return_address(0));
+}
+
+void pprofd_heap_freed(const void *block)
+{
+    if (heap_may_hold(reported_address(block)))
+        live_table_remove(&pprofd_private_heap.blocks, reported_address(block));
+}
+
+int64_t pprofd_private_wait_clock(void)
+{
+    const struct reports_module *const agent = agent_if_running();
+    if (!agent || is_our_work())
+        return 0;
+    const struct reporter reporter = reporter_at(NULL);
+    /* The fine clock may need a system call, or an instruction that strict seccomp forbids. */
+    return clock_ns(agent->may_call_kernel(&reporter) ? CLOCK_MONOTONIC : CLOCK_MONOTONIC_COARSE);
+}
+
+void pprofd_private_waited(enum profile_kind kind, int64_t delay_ns, int64_t now_ns)
+{
+    if (wait_sampler.random == 0)
+        wait_sampler.random = new_seed();
+    const struct weight weight = wait_weight(&wait_sampler, delay_ns, now_ns);
+    const struct reports_module *const agent = agent_if_running();
+    const struct reporter reporter = reporter_at(__builtin_return_address(0));
+    if (agent && weight.count > 0)
+        agent->wait(&reporter, kind, weight);
+}
+
+void pprofd_private_wait_lost(int64_t delay_ns)
+{
+    const struct reports_module *const agent = agent_if_running();
+    if (agent)
+        agent->wait(NULL, PROFILE_MUTEX, (struct weight){1, delay_ns});
+}
+
+/* By trial, since a program's own malloc and its stub for another's look alike from here. */
+static bool malloc_is_wrapped(void)
+{
+    void *(*volatile const allocate)(size_t) = malloc;
+    UNCOUNTED;
+    free(allocate(1));
+    return !heap_paused_and_idle();
+}
+
+void heap_started(void)
+{
+    const struct reports_module *const agent = dlsym(library.agent_handle, REPORTS_MODULE_SYMBOL);
+    pprofd_private_heap.malloc_wrapped = malloc_is_wrapped();
+    rate_bytes = agent->connect(&pprofd_private_heap);
+    reports = agent;
+    forget_gap();
+}

@@ -1,0 +1,81 @@
+/* A host's own seccomp filters. One for a single thread is met by making no system call there; one
+ * for all threads would bind the profiler's too, so the profiler stops. */
+#include "collector/capture/preload/seccomp.h"
+
+#include "collector/base/say.h"
+#include "collector/capture/preload/signals.h"
+
+#include <linux/audit.h>
+#include <linux/seccomp.h>
+#include <sys/syscall.h>
+
+#include <elf.h>
+#include <link.h>
+
+extern const ElfW(Ehdr) __ehdr_start __attribute__((visibility("hidden")));
+
+static bool is_taken(uint16_t test, uint32_t value, uint32_t operand)
+{
+    switch (test) {
+    case BPF_JEQ:
+        return value == operand;
+    case BPF_JGT:
+        return value > operand;
+    case BPF_JGE:
+        return value >= operand;
+    default:
+        return value & operand;
+    }
+}
+
+/* Runs the filter for rt_sigreturn, which ends every signal handler. It follows what filters do to
+ * tell system calls apart, and takes anything else for a refusal. */
+static bool allows_signal_return(const struct sock_fprog *filter)
+{
+    uint32_t value = 0;
+    for (size_t i = 0; i < filter->len; i++) {
+        const struct sock_filter step = filter->filter[i];
+        if (step.code == (BPF_LD | BPF_W | BPF_ABS) && step.k == offsetof(struct seccomp_data, nr))
+            value = SYS_rt_sigreturn;
+        else if (step.code == (BPF_LD | BPF_W | BPF_ABS) &&
+                 step.k == offsetof(struct seccomp_data, arch))
+            value = __ehdr_start.e_machine | __AUDIT_ARCH_64BIT | __AUDIT_ARCH_LE;
+        else if (step.code == (BPF_ALU | BPF_AND | BPF_K))
+            value &= step.k;
+        else if (step.code == (BPF_JMP | BPF_JA))
+            i += step.k;
+        else if (BPF_CLASS(step.code) == BPF_JMP && BPF_SRC(step.code) == BPF_K)
+            i += is_taken(BPF_OP(step.code), value, step.k) ? step.jt : step.jf;
+        else
+            return step.code == (BPF_RET | BPF_K) &&
+                   ((step.k & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_ALLOW ||
+                    (step.k & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_LOG);
+    }
+    return false;
+}
+
+static void stop_for_filter(void)
+{
+    struct shield shield;
+    if (!library_enter(&shield, LONG_LOCK_WAIT_NS))
+        return;
+    library_stop(DEPART_STOP);
+    library_leave(&shield);
+    say(STDERR_FILENO,
+        "no longer profiling: the program is putting all its threads under a seccomp filter");
+}
+
+void seccomp_before_filter(const struct sock_fprog *filter, bool all_threads)
+{
+    QUIETLY;
+    if (library.running && !profiled())
+        return;
+    if (all_threads)
+        stop_for_filter();
+    if (filter && signal_held && !this_thread.deaf && !allows_signal_return(filter))
+        masks_deafen();
+    this_thread.confined = true;
+    library.any_confined = true;
+    if (library.agent)
+        library.agent->thread_confined(this_thread.slot);
+}

@@ -1,0 +1,319 @@
+/* Dispositions. The host can set and read one for our signal as for any other, and gets the
+ * instances of it that are not ours; the real handler stays. */
+#include "collector/capture/preload/signals.h"
+
+#include "collector/base/explain.h"
+#include "collector/base/raw_syscall.h"
+
+#include <string.h>
+
+enum {
+    /* Programs count up from SIGRTMIN; runtimes and emulators take the topmost few. */
+    FIRST_CHOICE_BELOW_MAX = 7,
+    KERNEL_MASK_BYTES = 8,
+    HOST_ACTIONS = 8,
+};
+
+_Atomic int sampling_signal;
+_Atomic bool signal_held;
+
+static struct {
+    _Atomic bool installed;
+    /* The host's disposition for our signal. Each change goes in the next slot and is published by
+     * its index, so that a handler reads a whole one without a lock. */
+    struct sigaction host_actions[HOST_ACTIONS];
+    _Atomic unsigned claimed;
+    _Atomic unsigned published;
+    /* By signal: whether we changed our bit in its handler's mask. */
+    _Atomic bool mask_flipped[NSIG];
+    _Atomic bool small_stacks;
+} signals;
+
+static struct sigaction host_action(void)
+{
+    return signals.host_actions[signals.published % HOST_ACTIONS];
+}
+
+static void set_host_action(const struct sigaction *action)
+{
+    const unsigned index = atomic_fetch_add(&signals.claimed, 1) + 1;
+    signals.host_actions[index % HOST_ACTIONS] = *action;
+    signals.published = index;
+}
+
+bool signals_host_ignores(void)
+{
+    return signals.installed && host_action().sa_handler == SIG_IGN;
+}
+
+static void send_again(int number, siginfo_t *info)
+{
+    const long tid = RAW_SYSCALL(SYS_gettid);
+    if (info->si_code == SI_TKILL)
+        RAW_SYSCALL(SYS_rt_tgsigqueueinfo, RAW_SYSCALL(SYS_getpid), tid, number, info);
+    else
+        RAW_SYSCALL(SYS_rt_sigqueueinfo, tid, number, info);
+}
+
+static void run_host_handler(struct sigaction *action, int number, siginfo_t *info,
+                             ucontext_t *context)
+{
+    if (action->sa_flags & SA_RESETHAND)
+        set_host_action(&(struct sigaction){.sa_handler = SIG_DFL});
+    uint64_t mask, interrupted_mask;
+    if (!(action->sa_flags & SA_NODEFER))
+        sigaddset(&action->sa_mask, number);
+    memcpy(&mask, &action->sa_mask, sizeof mask);
+    memcpy(&interrupted_mask, &context->uc_sigmask, sizeof interrupted_mask);
+    mask |= interrupted_mask;
+    RAW_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, KERNEL_MASK_BYTES);
+    if (action->sa_flags & SA_SIGINFO)
+        action->sa_sigaction(number, info, context);
+    else
+        action->sa_handler(number);
+}
+
+/* Not inlined, so that taking a sample does not pay for this stack frame. */
+__attribute__((noinline)) static void pass_to_host(int number, siginfo_t *info, ucontext_t *context)
+{
+    struct sigaction action = host_action();
+    if (this_thread.own) {
+        library.agent->yield_signal(false);
+        send_again(number, info);
+    } else if (!sigismember(&context->uc_sigmask, number) &&
+               masks_host_blocks(&context->uc_sigmask)) {
+        /* It must stay pending, for sigwait or for later. Only a real block does that, and then
+         * our own instances would wait with it, so the signal is lost to us. */
+        signal_held = false;
+        library.agent->yield_signal(true);
+        sigaddset(&context->uc_sigmask, number);
+        send_again(number, info);
+    } else if (action.sa_handler == SIG_DFL) {
+        REAL(sigaction)(number, &action, NULL);
+        send_again(number, info);
+    } else if (action.sa_handler != SIG_IGN) {
+        run_host_handler(&action, number, info, context);
+    }
+}
+
+static void on_signal(int number, siginfo_t *info, void *context)
+{
+    if (UNLIKELY(!library.agent->on_signal(info, context)))
+        pass_to_host(number, info, context);
+}
+
+static int choose_signal(void)
+{
+    struct sigaction present;
+    /* Threads that outlived a stop have the last one unblocked. */
+    if (sampling_signal && REAL(sigaction)(sampling_signal, NULL, &present) == 0 &&
+        present.sa_handler == SIG_DFL)
+        return sampling_signal;
+    for (int number = SIGRTMAX - FIRST_CHOICE_BELOW_MAX; number >= SIGRTMIN; number--)
+        if (REAL(sigaction)(number, NULL, &present) == 0 && present.sa_handler == SIG_DFL)
+            return number;
+    return SIGRTMAX - FIRST_CHOICE_BELOW_MAX;
+}
+
+int signals_take(int wanted, struct reason *why)
+{
+    if (signals.installed)
+        signals_give_back();
+    const int number = wanted ? wanted : choose_signal();
+    struct sigaction ours = {.sa_sigaction = on_signal,
+                             .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
+    /* sigfillset would leave out the signal that cancels threads. */
+    memset(&ours.sa_mask, 0xff, sizeof ours.sa_mask);
+    struct sigaction theirs;
+    if (REAL(sigaction)(number, NULL, &theirs) == 0)
+        set_host_action(&theirs);
+    if (REAL(sigaction)(number, &ours, NULL) < 0)
+        return explain_errno(why, -errno, "cannot handle signal %d", number);
+    sampling_signal = number;
+    signals.installed = signal_held = true;
+    masks_adopt();
+    return number;
+}
+
+static void flip(sigset_t *set, int number)
+{
+    if (sigismember(set, number))
+        sigdelset(set, number);
+    else
+        sigaddset(set, number);
+}
+
+/* A handler that blocks everything should still be sampled, unless it may be on a stack with no
+ * room for a second signal. */
+static bool must_flip(const struct sigaction *action)
+{
+    if (!signal_held || action->sa_handler == SIG_DFL || action->sa_handler == SIG_IGN)
+        return false;
+    const bool must_block = signals.small_stacks && action->sa_flags & SA_ONSTACK;
+    return must_block != (sigismember(&action->sa_mask, sampling_signal) == 1);
+}
+
+static int change_other(int number, const struct sigaction *action, struct sigaction *old)
+{
+    struct sigaction changed;
+    const bool flipping = action && must_flip(action);
+    if (flipping) {
+        changed = *action;
+        flip(&changed.sa_mask, sampling_signal);
+    }
+    if (REAL(sigaction)(number, flipping ? &changed : action, old) < 0)
+        return -1;
+    overflow_after_change(number, old);
+    if (old && signals.mask_flipped[number])
+        flip(&old->sa_mask, sampling_signal);
+    if (action && signals.mask_flipped[number] != flipping &&
+        (this_thread.confined || getpid() == library.pid))
+        signals.mask_flipped[number] = flipping;
+    return 0;
+}
+
+static void review_handlers(void)
+{
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction action;
+        if (number != sampling_signal && change_other(number, NULL, &action) == 0 &&
+            must_flip(&action) != signals.mask_flipped[number])
+            change_other(number, &action, NULL);
+    }
+}
+
+void signals_spare_alternate_stacks(void)
+{
+    if (!atomic_exchange(&signals.small_stacks, true) && signal_held && !this_thread.confined)
+        review_handlers();
+}
+
+void signals_give_back(void)
+{
+    const struct sigaction ignore = {.sa_handler = SIG_IGN}, theirs = host_action();
+    const bool was_held = atomic_exchange(&signal_held, false);
+    /* Ignoring it throws away any of ours that are still queued. */
+    if (was_held)
+        REAL(sigaction)(sampling_signal, &ignore, NULL);
+    REAL(sigaction)(sampling_signal, &theirs, NULL);
+    signals.installed = false;
+    overflow_unguard();
+    review_handlers();
+    masks_make_real();
+    signal_stacks_give_back();
+}
+
+EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old)
+{
+    if (!signals.installed || number <= 0 || number >= NSIG)
+        return REAL(sigaction)(number, action, old);
+    if (number != sampling_signal)
+        return change_other(number, action, old);
+
+    const struct sigaction before = host_action();
+    if (this_thread.confined || getpid() == library.pid) {
+        if (action)
+            set_host_action(action);
+    } else {
+        /* Another process, which has no timers, and may be sharing our memory. */
+        struct sigaction real;
+        REAL(sigaction)(number, action, &real);
+        if (old)
+            *old = real.sa_sigaction == on_signal ? before : real;
+        return 0;
+    }
+    if (old)
+        *old = before;
+    return 0;
+}
+
+struct kernel_action {
+    sighandler_t handler;
+    unsigned long flags;
+    void (*restorer)(void);
+    uint64_t mask;
+};
+
+int signals_change_raw(const void *action, void *old)
+{
+    const struct kernel_action *const given = action;
+    struct sigaction wanted = {0}, before;
+    if (given) {
+        wanted.sa_handler = given->handler;
+        wanted.sa_flags = (int)given->flags;
+        wanted.sa_restorer = given->restorer;
+        memcpy(&wanted.sa_mask, &given->mask, sizeof given->mask);
+    }
+    if (sigaction(sampling_signal, given ? &wanted : NULL, &before) < 0)
+        return -1;
+    struct kernel_action was = {before.sa_handler, (unsigned)before.sa_flags, before.sa_restorer,
+                                0};
+    memcpy(&was.mask, &before.sa_mask, sizeof was.mask);
+    if (old)
+        memcpy(old, &was, sizeof was);
+    return 0;
+}
+
+static bool is_ours(int number)
+{
+    return signals.installed && number == sampling_signal;
+}
+
+/* The older calls reach the C library's own sigaction directly. */
+static sighandler_t set_ours(sighandler_t handler, int flags)
+{
+    struct sigaction action = {.sa_handler = handler, .sa_flags = flags}, old;
+    if (!(flags & SA_NODEFER))
+        sigaddset(&action.sa_mask, sampling_signal);
+    return sigaction(sampling_signal, &action, &old) == 0 ? old.sa_handler : SIG_ERR;
+}
+
+static sighandler_t set_other(sighandler_t (*real)(int, sighandler_t), int number,
+                              sighandler_t handler)
+{
+    struct sigaction old = {.sa_handler = real(number, handler)};
+    if (old.sa_handler == SIG_ERR)
+        return SIG_ERR;
+    if (signals.mask_flipped[number])
+        signals.mask_flipped[number] = false;
+    overflow_after_change(number, &old);
+    return old.sa_handler;
+}
+
+EXPORT sighandler_t signal(int number, sighandler_t handler)
+{
+    return is_ours(number) ? set_ours(handler, SA_RESTART)
+                           : set_other(REAL(signal), number, handler);
+}
+
+EXPORT sighandler_t sysv_signal(int number, sighandler_t handler)
+{
+    return is_ours(number) ? set_ours(handler, (int)(SA_RESETHAND | SA_NODEFER))
+                           : set_other(REAL(sysv_signal), number, handler);
+}
+
+EXPORT int sigignore(int number)
+{
+    return sigaction(number, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+}
+
+EXPORT sighandler_t sigset(int number, sighandler_t handler)
+{
+    sigset_t only, blocked;
+    struct sigaction action = {.sa_handler = handler}, old;
+    sigemptyset(&only);
+    if (sigaddset(&only, number) < 0 ||
+        sigaction(number, handler == SIG_HOLD ? NULL : &action, &old) < 0 ||
+        sigprocmask(handler == SIG_HOLD ? SIG_BLOCK : SIG_UNBLOCK, &only, &blocked) < 0)
+        return SIG_ERR;
+    return sigismember(&blocked, number) ? SIG_HOLD : old.sa_handler;
+}
+
+/* Other names for the same, which headers pick by the standard that a program asks for. */
+EXPORT sighandler_t bsd_signal(int number, sighandler_t handler) __THROW
+    __attribute__((alias("signal")));
+EXPORT int __sigaction(int number, const struct sigaction *action, struct sigaction *old) __THROW
+    __attribute__((alias("sigaction")));
+EXPORT sighandler_t ssignal(int number, sighandler_t handler) __attribute__((alias("signal")));
+EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler)
+    __attribute__((alias("sysv_signal")));

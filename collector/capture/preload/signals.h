@@ -1,0 +1,42 @@
+/* The profiler's real-time signal, and the illusion that the host still has it to itself. */
+#pragma once
+
+#include "collector/capture/preload/state.h"
+
+/* The signal; 0 before the first start. It is remembered after a stop, for masks' sake. */
+extern _Atomic int sampling_signal;
+/* Whether the signal is ours now, so that no thread may really block it. */
+extern _Atomic bool signal_held;
+
+/* Installs the handler on a signal, or with 0 on a free one, and returns its number. */
+int signals_take(int wanted, struct reason *why);
+void signals_give_back(void);
+/* rt_sigaction for our signal, with the kernel's structures. */
+int signals_change_raw(const void *action, void *old);
+/* Whether the host believes that it ignores the signal. */
+bool signals_host_ignores(void);
+/* From now on, the signal waits while the host is in a handler on an alternate stack. */
+void signals_spare_alternate_stacks(void);
+
+/* masks.c: the calling thread's mask. */
+
+/* Unblocks the signal, remembering whether the host had it blocked. */
+void masks_adopt(void);
+/* Really blocks it, for good. */
+void masks_deafen(void);
+/* Removes from a set the signals whose state must not change behind the host's back. */
+void masks_leave_alone(sigset_t *set);
+/* Whether the host believes the signal blocked, given the real mask. */
+bool masks_host_blocks(const sigset_t *real);
+/* Makes the real mask what the host believes, for a new program to inherit; masks_adopt undoes it.
+ * Writes no memory, so that a child of vfork can call it. */
+bool masks_make_real(void);
+
+/* signal_stacks.c: takes our alternate stack off the calling thread. */
+void signal_stacks_give_back(void);
+
+/* overflow.c: see struct agent_host. */
+void overflow_guard(void);
+void overflow_unguard(void);
+/* After the host has read or set a signal's disposition. `old` may be null. */
+void overflow_after_change(int number, struct sigaction *old);

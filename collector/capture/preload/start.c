@@ -1,0 +1,216 @@
+/* The ways in: the constructor, pprofd_start and pprofd_stop. */
+#include "collector/base/clock.h"
+#include "collector/base/explain.h"
+#include "collector/base/say.h"
+#include "collector/capture/preload/fork.h"
+#include "collector/capture/preload/signals.h"
+#include "collector/capture/preload/threads.h"
+
+#pragma GCC visibility push(default)
+#include "collector/pprofd.h"
+#pragma GCC visibility pop
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+THREAD_LOCAL struct host_thread this_thread;
+struct library library;
+
+static char module_directory[PATH_MAX];
+
+/* Done as the library is loaded, since its path may be relative to where the process is then. */
+static void find_modules(void)
+{
+    Dl_info self;
+    if (!dladdr(&library, &self))
+        return;
+    const char *const slash = strrchr(self.dli_fname, '/');
+    size_t length = 0;
+    if (self.dli_fname[0] != '/' && getcwd(module_directory, sizeof module_directory - 1)) {
+        length = strlen(module_directory);
+        module_directory[length++] = '/';
+    }
+    (void)snprintf(module_directory + length, sizeof module_directory - length, "%.*spprofd",
+                   slash ? (int)(slash + 1 - self.dli_fname) : 0, self.dli_fname);
+}
+
+/* Privately, since libunwind would otherwise replace the host's own unwinder. */
+static int load_agent(struct reason *why)
+{
+    if (library.agent)
+        return 0;
+    char path[PATH_MAX + 16];
+    (void)snprintf(path, sizeof path, "%s/agent.so", module_directory);
+    void *const module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    const struct agent_module *const agent = module ? dlsym(module, AGENT_MODULE_SYMBOL) : NULL;
+    if (!agent)
+        return explain(why, -ENOENT, "cannot load the agent: %s", dlerror());
+    if (strcmp(agent->version, PACKAGE_VERSION) != 0)
+        return explain(why, -ENOEXEC, "%s is from another release, %s", path, agent->version);
+    library.agent_handle = module;
+    library.agent = agent;
+    return 0;
+}
+
+static int start_locked(const struct settings *settings, bool tell_children, struct reason *why)
+{
+    if (library.running)
+        return explain(why, -EALREADY, "it is running already");
+    if (this_thread.confined)
+        return explain(why, -EPERM, "this thread is under a seccomp filter");
+    real_find_early();
+    int error = load_agent(why);
+    if (error < 0)
+        return error;
+    const struct agent_host host = {.module_directory = module_directory,
+                                    .create_thread = threads_create_own,
+                                    .set_variable = tell_children ? REAL(setenv) : NULL,
+                                    .guard_signal_overflow = overflow_guard,
+                                    .signal = signals_take(settings->signal, why)};
+    if (host.signal < 0)
+        return host.signal;
+    library.pid = getpid();
+    if (library.any_confined)
+        library.agent->thread_confined(NULL);
+    error = library.agent->start(settings, &host, &this_thread.slot, why);
+    threads_count_self();
+    if (error < 0)
+        signals_give_back();
+    library.running = error == 0;
+    if (error < 0)
+        return error;
+    waits_started();
+    heap_started();
+    runtimes_started();
+    return 0;
+}
+
+static int apply_options(struct settings *settings, const struct pprofd_options *given,
+                         struct reason *why)
+{
+    struct pprofd_options options = {0};
+    if (given->size < offsetof(struct pprofd_options, reserved))
+        return explain(why, -EINVAL, "the options' size is not set");
+    for (size_t i = offsetof(struct pprofd_options, reserved); i < given->size; i++)
+        if (((const char *)given)[i] != 0)
+            return explain(why, -EINVAL, "an option is set that this release does not know");
+    memcpy(&options, given, MINIMUM(given->size, sizeof options));
+
+    char hz[16];
+    (void)snprintf(hz, sizeof hz, "%d", options.hz);
+    const char *const values[][2] = {{"listen", options.listen},
+                                     {"name", options.name},
+                                     {"token-file", options.token_file},
+                                     {"history", options.history},
+                                     {"hz", options.hz ? hz : NULL}};
+    int error = 0;
+    for (size_t i = 0; i < COUNT_OF(values) && error == 0; i++)
+        if (values[i][1])
+            error = settings_set(settings, values[i][0], values[i][1], why);
+    return error;
+}
+
+static int start(const struct pprofd_options *options, bool tell_children)
+{
+    QUIETLY;
+    struct settings settings;
+    struct reason why = {""};
+    settings_default(&settings);
+    int error = settings_from_environment(&settings, &why);
+    if (error == 0 && options)
+        error = apply_options(&settings, options, &why);
+    if (error == 0 && !lock_take_within(&library.lock, LONG_LOCK_WAIT_NS)) {
+        error = explain(&why, -EBUSY, "another thread is starting or stopping it");
+    } else if (error == 0) {
+        error = start_locked(&settings, tell_children, &why);
+        lock_release(&library.lock);
+    }
+    if (error < 0 && error != -EALREADY) {
+        struct reason line;
+        explain(&line, 0, "not profiling: %s", why.text);
+        say(STDERR_FILENO, line.text);
+    } else if (error == 0 && why.text[0]) {
+        say(STDERR_FILENO, why.text);
+    }
+    return error;
+}
+
+int pprofd_start(const struct pprofd_options *options)
+{
+    return start(options, false);
+}
+
+bool library_enter(struct shield *shield, int64_t timeout_ns)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
+    if (!profiled_freely())
+        return false;
+    sigset_t held;
+    sigfillset(&held);
+    masks_leave_alone(&held);
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        sigdelset(&held, faults[i]);
+    REAL(pthread_sigmask)(SIG_BLOCK, &held, &shield->mask);
+    /* Only these are unblocked again, so that other changes made meanwhile stay. */
+    for (int number = 1; number < NSIG; number++)
+        if (sigismember(&shield->mask, number) == 1)
+            sigdelset(&held, number);
+    shield->mask = held;
+    if (!lock_take_within(&library.lock, timeout_ns)) {
+        REAL(pthread_sigmask)(SIG_UNBLOCK, &shield->mask, NULL);
+        return false;
+    }
+    if (library.running)
+        return true;
+    library_leave(shield);
+    return false;
+}
+
+void library_leave(const struct shield *shield)
+{
+    lock_release(&library.lock);
+    REAL(pthread_sigmask)(SIG_UNBLOCK, &shield->mask, NULL);
+}
+
+void library_stopped(const char *reason)
+{
+    library.running = false;
+    signals_give_back();
+    if (reason)
+        say(STDERR_FILENO, reason);
+}
+
+bool library_stop(enum departure departure)
+{
+    library.running = false;
+    const bool ended = library.agent->depart(this_thread.slot, departure);
+    /* A collector that has not ended may yet be sent the signal. */
+    if (ended)
+        library_stopped(NULL);
+    return ended;
+}
+
+int pprofd_stop(void)
+{
+    QUIETLY;
+    struct shield shield;
+    if (!library_enter(&shield, LONG_LOCK_WAIT_NS))
+        return profiled() ? -EBUSY : 0;
+    const bool ended = library_stop(DEPART_STOP);
+    library_leave(&shield);
+    return ended ? 0 : -EBUSY;
+}
+
+__attribute__((constructor)) static void on_load(void)
+{
+    QUIETLY;
+    real_find_early();
+    find_modules();
+    fork_watch();
+    threads_count_self();
+    const char *const listen = secure_getenv("PPROFD_LISTEN");
+    /* A failure is reported once, and not again by every descendant. */
+    if (listen && listen[strspn(listen, " \t\r\n")] && start(NULL, true) < 0)
+        REAL(setenv)("PPROFD_LISTEN", "", 1);
+}

@@ -1,0 +1,95 @@
+/* What the library's wrappers share. Until the profiler starts, each is a plain call of the real
+ * function. */
+#pragma once
+
+#include "collector/base/clock.h"
+#include "collector/base/lock.h"
+#include "collector/capture/preload/real.h"
+#include "collector/embedded/agent_module.h"
+
+#include <errno.h>
+
+struct host_thread {
+    struct thread *slot;
+    void *(*routine)(void *); /* what it was started to run */
+    void *argument;
+    bool own;      /* one of the profiler's threads */
+    bool confined; /* under a seccomp filter, where any system call of ours may be fatal */
+    bool deaf;     /* its filter forbids returning from a handler, so it really blocks our signal */
+    bool counted;  /* among `thread_count` */
+    bool mask_adopted; /* for these two, see masks.c */
+    bool mask_differs;
+    unsigned quiet;         /* depth of our own work on it, whose allocations are not the host's */
+    stack_t unusable_stack; /* an alternate stack of the host's that is too small to install */
+};
+
+struct library {
+    const struct agent_module *agent; /* set once, before `running` */
+    void *agent_handle;               /* for dlsym, to find its other tables */
+    _Atomic bool running;
+    /* The process that it runs in. A child of vfork or of a bare clone is another. */
+    _Atomic pid_t pid;
+    struct lock lock; /* one start, stop or step aside at a time */
+    _Atomic bool any_confined;
+    _Atomic int thread_count; /* the host's threads whose end we will hear of */
+};
+
+extern THREAD_LOCAL struct host_thread this_thread;
+extern struct library library;
+
+/* Whether this is a host's thread in a process that is being profiled. */
+static inline bool profiled(void)
+{
+    return library.running && !this_thread.own && (this_thread.confined || getpid() == library.pid);
+}
+
+/* The same, for a thread on which the profiler may make system calls. */
+static inline bool profiled_freely(void)
+{
+    return !this_thread.confined && profiled();
+}
+
+/* Our work inside a wrapper is no cancellation point, and leaves errno alone. */
+struct quiet {
+    int saved_errno;
+    int cancel_state;
+};
+
+static inline struct quiet quiet_begin(void)
+{
+    struct quiet quiet = {.saved_errno = errno};
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &quiet.cancel_state);
+    this_thread.quiet++;
+    return quiet;
+}
+
+static inline void quiet_end(const struct quiet *quiet)
+{
+    this_thread.quiet--;
+    pthread_setcancelstate(quiet->cancel_state, NULL);
+    errno = quiet->saved_errno;
+}
+
+#define QUIETLY CLEANUP(quiet_end) __attribute__((unused)) const struct quiet quiet_ = quiet_begin()
+
+#define SHORT_LOCK_WAIT_NS (500 * MILLISECOND_NS)
+#define LONG_LOCK_WAIT_NS (10 * SECOND_NS)
+
+/* The host's signals wait while one of its threads holds our locks, since a handler might fork,
+ * exit, or never return. */
+struct shield {
+    sigset_t mask;
+};
+
+/* Takes `library.lock`, if the profiler is running and it can be had in time. */
+bool library_enter(struct shield *shield, int64_t timeout_ns);
+void library_leave(const struct shield *shield);
+/* With that lock: stops the profiler. Returns whether its threads have ended. */
+bool library_stop(enum departure departure);
+/* With that lock: the agent has stopped by itself. `reason` is for the user, and may be null. */
+void library_stopped(const char *reason);
+
+/* With that lock, after each start: these find their own tables in the agent. */
+void waits_started(void);
+void heap_started(void);
+void runtimes_started(void);

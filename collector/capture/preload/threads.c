@@ -1,0 +1,217 @@
+#include "collector/capture/preload/threads.h"
+
+#include "collector/capture/preload/signals.h"
+#include "collector/capture/preload/waits.h"
+
+#include <link.h>
+
+static pthread_key_t end_key;
+static bool has_end_key;
+
+/* The profiler's threads must not keep a process alive that has no other, and must not be the
+ * ones to run its exit handlers, since they do not have its descriptors. */
+static void on_thread_end(void *unused)
+{
+    (void)unused;
+    QUIETLY;
+    if (!this_thread.confined && library.pid != 0 && getpid() != library.pid)
+        return;
+    if (this_thread.slot)
+        library.agent->thread_end(this_thread.slot);
+    this_thread.slot = NULL;
+    this_thread.counted = false;
+    struct shield shield;
+    if (atomic_fetch_sub(&library.thread_count, 1) == 1 &&
+        library_enter(&shield, LONG_LOCK_WAIT_NS)) {
+        library_stop(DEPART_LAST_THREAD);
+        library_leave(&shield);
+    }
+}
+
+static void watch_for_end(void)
+{
+    this_thread.counted = true;
+    pthread_setspecific(end_key, &this_thread);
+}
+
+/* The first call is from the constructor, so there is no race to make the key. */
+void threads_count_self(void)
+{
+    if (!has_end_key)
+        has_end_key = pthread_key_create(&end_key, on_thread_end) == 0;
+    if (this_thread.counted || !has_end_key)
+        return;
+    library.thread_count++;
+    watch_for_end();
+}
+
+/* What a thread with no slot needs to know: one made before the start, or under a seccomp filter.
+ * It is still counted, and inherits what its creator knew. */
+struct ticket {
+    _Atomic bool taken;
+    bool confined;
+    bool deaf;
+    struct thread_start start;
+};
+
+enum { TICKETS = 256 };
+
+static struct ticket tickets[TICKETS];
+
+static struct ticket *as_ticket(void *pass)
+{
+    return (uintptr_t)pass - (uintptr_t)tickets < sizeof tickets ? pass : NULL;
+}
+
+static struct thread_start redeem(struct ticket *ticket)
+{
+    const struct thread_start start = ticket->start;
+    this_thread.confined = ticket->confined;
+    this_thread.deaf = ticket->deaf;
+    ticket->taken = false;
+    return start;
+}
+
+/* Not inlined, so that its caller can jump to the thread's function and leave no frame. */
+__attribute__((noinline)) static void begin(void *pass)
+{
+    const int saved_errno = errno;
+    struct ticket *const ticket = as_ticket(pass);
+    this_thread.slot = ticket ? NULL : pass;
+    watch_for_end();
+    const struct thread_start start =
+        ticket ? redeem(ticket) : library.agent->thread_begin(pass, __builtin_frame_address(0));
+    this_thread.mask_adopted = start.mask_adopted;
+    this_thread.mask_differs = start.mask_differs;
+    if (!this_thread.confined)
+        masks_adopt();
+    errno = saved_errno;
+    this_thread.routine = start.routine;
+    this_thread.argument = start.argument;
+}
+
+static void *run_pthread(void *pass)
+{
+    begin(pass);
+    return this_thread.routine(this_thread.argument);
+}
+
+static int run_c11_thread(void *pass)
+{
+    begin(pass);
+    return ((thrd_start_t)(void (*)(void))this_thread.routine)(this_thread.argument);
+}
+
+static struct ticket *take_ticket(const struct thread_start *start)
+{
+    for (struct ticket *ticket = tickets; ticket < tickets + TICKETS; ticket++) {
+        if (atomic_exchange(&ticket->taken, true))
+            continue;
+        ticket->confined = this_thread.confined;
+        ticket->deaf = this_thread.deaf;
+        ticket->start = *start;
+        return ticket;
+    }
+    return NULL;
+}
+
+/* A slot or a ticket for a new thread; null if it is to start unseen. */
+static void *prepare(const pthread_attr_t *attributes, void *(*routine)(void *), void *argument)
+{
+    if (!has_end_key || this_thread.own)
+        return NULL;
+    const int saved_errno = errno;
+    pthread_attr_t defaults;
+    sigset_t mask;
+    if (!attributes)
+        pthread_attr_init(&defaults);
+    const bool inherits_mask = !attributes || pthread_attr_getsigmask_np(attributes, &mask) != 0;
+    struct thread_start start = {.routine = routine,
+                                 .argument = argument,
+                                 .mask_adopted = inherits_mask && this_thread.mask_adopted,
+                                 .mask_differs = this_thread.mask_differs};
+    pthread_attr_getstacksize(attributes ? attributes : &defaults, &start.stack_size);
+    void *pass = profiled_freely() ? library.agent->thread_prepare(&start) : NULL;
+    if (!pass)
+        pass = take_ticket(&start);
+    library.thread_count += pass != NULL;
+    errno = saved_errno;
+    return pass;
+}
+
+static void abandon(void *pass)
+{
+    library.thread_count--;
+    if (as_ticket(pass))
+        as_ticket(pass)->taken = false;
+    else
+        library.agent->thread_abandon(pass);
+}
+
+EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                          void *(*routine)(void *), void *argument)
+{
+    void *const pass = prepare(attributes, routine, argument);
+    const int error = pass ? REAL(pthread_create)(thread, attributes, run_pthread, pass)
+                           : REAL(pthread_create)(thread, attributes, routine, argument);
+    if (error == 0)
+        waits_thread_created(__builtin_return_address(0));
+    else if (pass)
+        abandon(pass);
+    return error;
+}
+
+EXPORT int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
+{
+    void *const pass = prepare(NULL, (void *(*)(void *))(void (*)(void))routine, argument);
+    const int result = pass ? REAL(thrd_create)(thread, run_c11_thread, pass)
+                            : REAL(thrd_create)(thread, routine, argument);
+    if (result == thrd_success)
+        waits_thread_created(__builtin_return_address(0));
+    else if (pass)
+        abandon(pass);
+    return result;
+}
+
+EXPORT int pthread_setname_np(pthread_t thread, const char *name)
+{
+    const int error = REAL(pthread_setname_np)(thread, name);
+    if (error == 0 && profiled())
+        library.agent->thread_renamed(thread, name);
+    return error;
+}
+
+static void *run_own(void *routine)
+{
+    this_thread.own = true;
+    return ((void *(*)(void *))routine)(NULL);
+}
+
+/* Thread-local storage comes out of a thread's stack, and a host may have a great deal. */
+static int add_tls_size(struct dl_phdr_info *info, size_t size, void *total)
+{
+    (void)size;
+    for (size_t i = 0; i < info->dlpi_phnum; i++)
+        if (info->dlpi_phdr[i].p_type == PT_TLS)
+            *(size_t *)total += info->dlpi_phdr[i].p_memsz + info->dlpi_phdr[i].p_align;
+    return 0;
+}
+
+int threads_create_own(pthread_t *thread, size_t stack_size, void *(*routine)(void *))
+{
+    /* Worked out once, by the first start: a forked child must not take the loader's lock. */
+    static size_t tls_size;
+    if (tls_size == 0)
+        dl_iterate_phdr(add_tls_size, &tls_size);
+
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, ROUND_UP(stack_size + tls_size, 64 * KIB));
+    sigset_t all, before;
+    sigfillset(&all);
+    REAL(pthread_sigmask)(SIG_SETMASK, &all, &before);
+    const int error = REAL(pthread_create)(thread, &attributes, run_own, (void *)routine);
+    REAL(pthread_sigmask)(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+    return error;
+}

@@ -1,0 +1,42 @@
+#include "collector/embedded/agent.h"
+
+#include "collector/base/raw_syscall.h"
+#include "collector/base/say.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/stat.h>
+
+struct agent agent;
+
+const struct source *const agent_sources[] = {&cpu_source,  &wall_source,  &threadcreate_source,
+                                              &heap_source, &locks_source, &runtimes_source,
+                                              NULL};
+
+void agent_kinds(struct profile_service *service)
+{
+    for (const struct source *const *source = agent_sources; *source; source++) {
+        service->kinds |= (*source)->kinds;
+        if ((*source)->is_off && (*source)->is_off())
+            service->kinds_off |= (*source)->kinds;
+    }
+}
+
+int agent_watch(int fd, int operation, uint32_t events, uint32_t about)
+{
+    struct epoll_event event = {.events = events, .data.u32 = about};
+    return epoll_ctl(agent.epoll, operation, fd, &event) < 0 ? -errno : 0;
+}
+
+void agent_say(const char *text)
+{
+    if (proc_may_be_filtered(agent.collection.unwinder.space.proc))
+        return;
+    CLEANUP(close_fd) const int process = (int)RAW_SYSCALL(SYS_pidfd_open, getpid());
+    CLEANUP(close_fd) const int fd = (int)RAW_SYSCALL(SYS_pidfd_getfd, process, STDERR_FILENO);
+    struct stat status;
+    /* A daemon may have given that number to a file of its own. */
+    if (fd >= 0 && fstat(fd, &status) == 0 && status.st_dev == agent.stderr_identity.device &&
+        status.st_ino == agent.stderr_identity.inode)
+        say(fd, text);
+}

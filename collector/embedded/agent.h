@@ -1,0 +1,75 @@
+/* The state that the agent's files share. `lock` guards whatever is not atomic: the collector holds
+ * it whenever it is not waiting, and the web thread while it is in the service. A host's thread
+ * takes it only to fork, and never waits long. */
+#pragma once
+
+#include "collector/channel/family_key.h"
+#include "collector/embedded/agent_module.h"
+#include "collector/embedded/requests.h"
+
+enum role {
+    ROLE_SEEKING, /* a leader, or failing that the lead */
+    ROLE_MEMBER,
+    ROLE_LEADER,
+    ROLE_RETIRED, /* its family was stopped, or it has said farewell */
+};
+
+/* What a host's thread can ask of the collector. Every call also empties the rings. */
+enum call {
+    CALL_DRAIN = 1 << 0,
+    CALL_SCAN = 1 << 1,
+    CALL_OPEN_FILES = 1 << 2,
+    CALL_GOODBYE = 1 << 3,  /* hand over all samples */
+    CALL_FAREWELL = 1 << 4, /* and the lead too */
+    CALL_DISMISS = 1 << 5,  /* stop the family */
+    CALL_LEAVE = 1 << 6,    /* free everything and end the thread */
+    CALL_PARK = 1 << 7,     /* end the thread, to be started again */
+};
+
+/* What an epoll event is about: one of these, or EVENT_MEMBER plus a member's index. */
+enum { EVENT_REQUESTS, EVENT_FAMILY, EVENT_LEADER, EVENT_MEMBER };
+
+struct agent {
+    struct lock lock;
+    struct settings settings;
+    struct agent_host host;
+    struct family_key key;
+    struct file_identity stderr_identity; /* as at the start */
+
+    _Atomic uint32_t role; /* enum role */
+    struct demand demand;
+    struct modules modules;
+    struct collection collection;
+    struct requests requests; /* in the leader */
+    int epoll;
+    bool inherited; /* a forked child that has yet to throw away its parent's state */
+
+    pthread_t collector;
+    bool must_lead;
+    int start_error;
+    struct reason start_reason;
+    _Atomic bool absent;      /* there is no collector to answer */
+    _Atomic uint32_t started; /* counts the collector's starts */
+
+    /* A caller sets its bits, then takes a ticket from `asked`. The collector reads them in the
+     * opposite order, and publishes the ticket in `answered`. */
+    _Atomic uint32_t calls;
+    _Atomic uint32_t asked;
+    _Atomic uint32_t answered;
+    _Atomic bool awake;       /* it may hold samples that are no longer in a ring */
+    _Atomic bool has_mail;    /* it owes a leader samples, or a goodbye */
+    _Atomic bool signal_busy; /* one of the host's signals reached the collector */
+    _Atomic uint32_t trusted_generation;
+    _Atomic int64_t forked_ns;
+    _Atomic uint32_t children_missed;
+};
+
+extern struct agent agent;
+
+/* The sources of samples, ended by null, and the kinds of profile that they give. */
+extern const struct source *const agent_sources[];
+void agent_kinds(struct profile_service *service);
+
+int agent_watch(int fd, int operation, uint32_t events, uint32_t about);
+/* Tells the user of a failure from the collector, which does not have the host's descriptors. */
+void agent_say(const char *text);

@@ -1,0 +1,23 @@
+/* Takes one member's modules and samples into the leader's store. A member is believed only about
+ * itself, and only within what is possible. */
+#pragma once
+
+#include "collector/base/clock.h"
+#include "collector/embedded/wire.h"
+
+/* A member may have samples from before it joined, and from no longer before than this. */
+#define BACKLOG_NS (60 * SECOND_NS)
+
+/* Set the first two members, and zero the rest. */
+struct intake {
+    struct ucred peer;
+    int64_t connected_ns;
+    int64_t cpu_ns;
+    uint32_t modules_added;
+    struct buffer modules; /* uint16_t: our number for each of its numbers */
+};
+
+/* These return false for what no honest member sends. The first may take over `*fd`. */
+bool intake_module(struct intake *intake, const struct message *message, int *fd);
+bool intake_samples(struct intake *intake, const struct message *message, size_t size);
+void intake_close(struct intake *intake);

@@ -1,0 +1,404 @@
+#include "collector/embedded/member.h"
+
+#include "collector/base/clock.h"
+#include "collector/base/explain.h"
+#include "collector/embedded/agent.h"
+#include "collector/embedded/collector.h"
+#include "collector/embedded/leader.h"
+#include "collector/embedded/wire.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/epoll.h>
+
+enum {
+    OUTBOX_BYTES_MAX = 2 << 20,
+    LIVE_OUTBOX_BYTES_MAX = 64 << 20, /* a heap's live values are sent all at once */
+    OUTBOX_KEPT_BYTES = 64 << 10,
+    FIRST_RETRY_NS = 10 * MILLISECOND_NS,
+    LAST_RETRY_NS = 2 * SECOND_NS,
+};
+
+static struct {
+    int link;
+    bool blocked;
+    bool complained;
+    int64_t seek_ns;
+    int64_t retry_ns;
+    int64_t joined_ns;
+    uint32_t store;          /* the present leader's or the last's; 0 before the first */
+    bool queued_live;        /* the outbox may hold live values */
+    struct buffer outbox;    /* samples as on the wire, with our own module numbers */
+    struct buffer announced; /* uint64_t: for each number, the serial that the leader knows it by */
+    int64_t lost[PROFILE_KIND_COUNT][SAMPLE_VALUES]; /* what found the outbox full */
+    struct counters reported;
+    uint32_t flushed_round;
+    bool owes_report;
+    bool leaving;
+    struct message message;
+} member = {.link = -1};
+
+void member_reset(int64_t delay_ns, bool forked)
+{
+    if (!forked)
+        close_fd(&member.link);
+    member.link = -1;
+    member.outbox.size = member.announced.size = 0;
+    member.store = 0;
+    memset(member.lost, 0, sizeof member.lost);
+    member.reported = (struct counters){0};
+    member.complained = member.leaving = member.owes_report = false;
+    member.seek_ns = monotonic_ns() + delay_ns;
+    member.retry_ns = FIRST_RETRY_NS;
+    agent.has_mail = false;
+}
+
+static void retry_later(void)
+{
+    member.seek_ns = monotonic_ns() + member.retry_ns;
+    member.retry_ns = MINIMUM(member.retry_ns * 2, (int64_t)LAST_RETRY_NS);
+}
+
+static void drop_live_values(void)
+{
+    struct buffer kept = {0};
+    struct sample sample;
+    for (size_t at = 0, taken; at < member.outbox.size; at += taken) {
+        taken = wire_read_sample((char *)member.outbox.data + at, member.outbox.size - at, &sample);
+        if (taken == 0)
+            break;
+        if (sample.kind == PROFILE_HEAP && sample.round != 0)
+            continue;
+        wire_append_sample(&kept, &sample);
+    }
+    buffer_free(&member.outbox);
+    member.outbox = kept;
+    member.queued_live = false;
+}
+
+/* A pid would not do, since a leader that executes another program keeps it. */
+static void follow(uint32_t store)
+{
+    if (member.store != 0 && member.store != store)
+        collector_leader_changed();
+    member.store = store;
+}
+
+/* A leader that turns us away at once is not asked again at once. */
+static void lose_leader(void)
+{
+    close(take_fd(&member.link));
+    agent.role = ROLE_SEEKING;
+    if (member.queued_live)
+        drop_live_values();
+    if (monotonic_ns() - member.joined_ns > LAST_RETRY_NS)
+        member.retry_ns = FIRST_RETRY_NS;
+    retry_later();
+}
+
+static int send_message(const int *fd)
+{
+    return wire_send(member.link, &member.message,
+                     wire_size((enum message_type)member.message.type), fd, fd && *fd >= 0);
+}
+
+static int join(int link)
+{
+    member.link = link;
+    member.blocked = false;
+    member.announced.size = member.flushed_round = 0;
+    member.joined_ns = monotonic_ns();
+    member.owes_report = true;
+    member.message.type = MESSAGE_HELLO;
+    member.message.hello.version = wire_version();
+    memcpy(member.message.hello.secret, agent.key.secret, sizeof agent.key.secret);
+    int error = send_message(NULL);
+    if (error == 0)
+        error = agent_watch(link, EPOLL_CTL_ADD, EPOLLIN, EVENT_LEADER);
+    if (error < 0) {
+        close(take_fd(&member.link));
+        return error;
+    }
+    agent.role = ROLE_MEMBER;
+    agent.has_mail = true;
+    return 0;
+}
+
+static void queue_lost(void)
+{
+    static const int64_t none[SAMPLE_VALUES];
+    const frame_t frame = frame_marker(MARKER_LOST);
+    for (enum profile_kind kind = 0; kind < PROFILE_KIND_COUNT; kind++) {
+        struct sample sample = {
+            .kind = kind, .time_ns = monotonic_ns(), .frames = &frame, .frame_count = 1};
+        memcpy(sample.values, member.lost[kind], sizeof sample.values);
+        if (memcmp(sample.values, none, sizeof none) != 0 &&
+            wire_append_sample(&member.outbox, &sample) == 0)
+            memset(member.lost[kind], 0, sizeof member.lost[kind]);
+    }
+}
+
+static int lead(int family, int port, struct reason *why)
+{
+    const int error = leader_begin(family, port, why);
+    if (error < 0)
+        return error;
+    queue_lost();
+    struct sample sample;
+    for (size_t at = 0, taken; at < member.outbox.size; at += taken) {
+        taken = wire_read_sample((char *)member.outbox.data + at, member.outbox.size - at, &sample);
+        if (taken == 0)
+            break;
+        sample.pid = agent.collection.pid;
+        requests_add(&agent.requests, &sample);
+    }
+    buffer_free(&member.outbox);
+    follow(agent.demand.store);
+    return 0;
+}
+
+int member_seek(bool may_lead, struct reason *why)
+{
+    collector_drop_inheritance();
+    const int link = family_connect(&agent.key);
+    if (link >= 0) {
+        const int error = join(link);
+        return error < 0 ? explain_errno(why, error, "cannot join the family") : 0;
+    }
+    const int family = may_lead && link == -ECONNREFUSED ? family_listen(&agent.key) : link;
+    if (family < 0)
+        return explain_errno(why, family, "cannot reach the family's leader");
+    return lead(family, -1, why);
+}
+
+static void seek_again(void)
+{
+    struct reason why;
+    if (member_seek(true, &why) == 0)
+        return;
+    retry_later();
+    if (member.retry_ns == LAST_RETRY_NS && !member.complained) {
+        struct reason text;
+        explain(&text, 0, "process %d is not being profiled: %s", agent.collection.pid, why.text);
+        agent_say(text.text);
+        member.complained = true;
+    }
+}
+
+static void open_module(uint32_t number, bool or_image)
+{
+    struct address_space *const space = &agent.collection.unwinder.space;
+    const struct placement *const placements = space->placements.data;
+    for (size_t i = 0; i < BUFFER_COUNT(&space->placements, struct placement); i++)
+        if (placements[i].module == number)
+            address_space_open(space, &placements[i], or_image);
+}
+
+/* Tells the leader of a module, unless it knows. */
+static int announce(uint32_t number)
+{
+    struct module *const module = modules_get(&agent.modules, number);
+    const size_t known = BUFFER_COUNT(&member.announced, uint64_t);
+    if (!module || (number >= known &&
+                    !buffer_extend(&member.announced, (number + 1 - known) * sizeof(uint64_t))))
+        return 0;
+    uint64_t *const serial = (uint64_t *)member.announced.data + number;
+    if (*serial == module->info.serial)
+        return 0;
+    /* A forked child's leader has most of its files, even those that can no longer be opened. */
+    open_module(number, module->identity.inode == 0);
+    member.message.type = MESSAGE_MODULE;
+    member.message.module.number = number;
+    member.message.module.identity = module->identity;
+    member.message.module.info = module->info;
+    int error = send_message(&module->fd);
+    if (error == -ETOOMANYREFS)
+        error = send_message(NULL);
+    if (error == 0)
+        *serial = module->info.serial;
+    return error;
+}
+
+/* Sends one message's worth from an offset in the outbox, and moves the offset on. */
+static int send_samples(size_t *offset)
+{
+    const char *const first = (const char *)member.outbox.data + *offset;
+    size_t size = 0;
+    while (*offset + size < member.outbox.size) {
+        struct sample sample;
+        const size_t taken =
+            wire_read_sample(first + size, member.outbox.size - *offset - size, &sample);
+        if (taken == 0)
+            member.outbox.size = *offset + size;
+        if (taken == 0 || size + taken > sizeof member.message.samples)
+            break;
+        for (uint32_t i = 0; i < sample.frame_count; i++) {
+            const int error = announce(frame_module(sample.frames[i]));
+            if (error < 0)
+                return error;
+        }
+        size += taken;
+    }
+    member.message.type = MESSAGE_SAMPLES;
+    memcpy(member.message.samples, first, size);
+    const int error =
+        wire_send(member.link, &member.message, sizeof member.message.type + size, NULL, 0);
+    *offset += error == 0 ? size : 0;
+    return error;
+}
+
+static int send_report(void)
+{
+    const struct counters *const now = &agent.collection.counters;
+    member.message.type = MESSAGE_REPORT;
+    member.message.report.round = member.flushed_round;
+    member.message.report.leaving = member.leaving;
+    for (size_t i = 0; i < COUNTER_COUNT; i++)
+        member.message.report.counters.values[i] =
+            now->values[i] - (counter_descriptions[i].gauge ? 0 : member.reported.values[i]);
+    const int error = send_message(NULL);
+    if (error == 0) {
+        member.reported = *now;
+        member.owes_report = false;
+    }
+    return error;
+}
+
+static void transmit(void)
+{
+    if (member.outbox.size < OUTBOX_BYTES_MAX)
+        queue_lost();
+    member.owes_report |= member.outbox.size > 0;
+    size_t sent = 0;
+    int error = 0;
+    while (error == 0 && sent < member.outbox.size)
+        error = send_samples(&sent);
+    buffer_remove(&member.outbox, 0, sent);
+    if (member.outbox.size == 0 && member.outbox.capacity > OUTBOX_KEPT_BYTES)
+        buffer_free(&member.outbox);
+    if (error == 0 && member.owes_report)
+        error = send_report();
+    /* Any other failure means that the leader has gone, which reading will show. */
+    if (member.blocked != (error == -EAGAIN)) {
+        member.blocked = error == -EAGAIN;
+        agent_watch(member.link, EPOLL_CTL_MOD, EPOLLIN | (member.blocked ? EPOLLOUT : 0),
+                    EVENT_LEADER);
+    }
+}
+
+void member_queue(const struct sample *sample)
+{
+    agent.has_mail = true;
+    if (member.outbox.size >= OUTBOX_BYTES_MAX / 2 && member.link >= 0 && !member.blocked)
+        transmit();
+    if (member.outbox.size < OUTBOX_BYTES_MAX && wire_append_sample(&member.outbox, sample) == 0)
+        return;
+    agent.collection.counters.values[COUNTER_SAMPLES_LOST]++;
+    /* The slow stream has a fast sample's time as well. */
+    if (sample->kind == PROFILE_THREADS ||
+        (sample->kind == PROFILE_CPU && sample->stream == CPU_STREAM_FAST))
+        return;
+    for (size_t i = 0; i < SAMPLE_VALUES; i++)
+        member.lost[sample->kind][i] += sample->values[i];
+}
+
+bool member_queue_live(const struct sample *sample)
+{
+    member.queued_live = true;
+    return member.outbox.size < LIVE_OUTBOX_BYTES_MAX &&
+           wire_append_sample(&member.outbox, sample) == 0;
+}
+
+void member_note(enum profile_kind kind, const char *text)
+{
+    member.message.type = MESSAGE_NOTE;
+    member.message.note.kind = kind;
+    strncpy(member.message.note.text.text, text, sizeof member.message.note.text - 1);
+    member.message.note.text.text[sizeof member.message.note.text - 1] = '\0';
+    if (member.link >= 0)
+        send_message(NULL);
+}
+
+static void take_over(int fds[MESSAGE_FDS_MAX])
+{
+    if (member.leaving || fds[1] < 0) {
+        lose_leader();
+        return;
+    }
+    agent.settings.listen = member.message.address;
+    member.message.type = MESSAGE_TAKEN_OVER;
+    /* If it cannot be told, the leader gave up waiting, and may have chosen another. */
+    const bool told = send_message(NULL) == 0;
+    lose_leader();
+    if (!told)
+        return;
+    struct reason why;
+    const int family = take_fd(&fds[1]);
+    lead(family, take_fd(&fds[0]), &why);
+}
+
+static void obey(int fds[MESSAGE_FDS_MAX])
+{
+    if (member.message.type == MESSAGE_DEMAND) {
+        agent.demand = member.message.demand;
+        follow(agent.demand.store);
+    } else if (member.message.type == MESSAGE_FLUSH) {
+        const struct flush flush = member.message.flush;
+        collector_flush(&flush);
+        member.flushed_round = flush.round;
+        member.owes_report = true;
+    } else if (member.message.type == MESSAGE_TAKE_OVER) {
+        take_over(fds);
+    } else if (member.message.type == MESSAGE_DISMISSED) {
+        member_reset(0, false);
+        agent.demand = (struct demand){0};
+        agent.role = ROLE_RETIRED;
+    }
+}
+
+void member_read(void)
+{
+    while (agent.role == ROLE_MEMBER) {
+        int fds[MESSAGE_FDS_MAX];
+        const ssize_t size = wire_receive(member.link, &member.message, fds);
+        if (size > 0)
+            obey(fds);
+        close_fd(&fds[0]);
+        close_fd(&fds[1]);
+        if (size == -EAGAIN)
+            return;
+        if (size <= 0)
+            lose_leader();
+    }
+}
+
+int64_t member_tick(bool routine)
+{
+    if (agent.role == ROLE_SEEKING && monotonic_ns() >= member.seek_ns)
+        seek_again();
+    if (agent.role != ROLE_MEMBER)
+        return agent.role == ROLE_SEEKING ? member.seek_ns : 0;
+    /* Still here a whole interval after its goodbye: the exec must have failed. */
+    if (routine && member.leaving && monotonic_ns() >= member.seek_ns) {
+        member.leaving = false;
+        member.owes_report = true;
+    }
+    member.owes_report |=
+        member.reported.values[GAUGE_THREADS] != agent.collection.counters.values[GAUGE_THREADS];
+    transmit();
+    if (routine && member.outbox.size == 0)
+        modules_sweep(&agent.modules);
+    return NO_DEADLINE;
+}
+
+void member_say_goodbye(void)
+{
+    struct reason why;
+    if (agent.role == ROLE_SEEKING && member.outbox.size > 0)
+        member_seek(false, &why);
+    member.leaving = member.owes_report = true;
+    member.seek_ns = monotonic_ns() + LAST_RETRY_NS;
+    if (agent.role == ROLE_MEMBER)
+        transmit();
+}

@@ -1,0 +1,147 @@
+#include "collector/embedded/parking.h"
+
+#include "collector/base/raw_syscall.h"
+#include "collector/embedded/agent.h"
+#include "collector/embedded/server.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/un.h>
+
+enum { BATCH_FDS = 250, PARKED_FDS_MAX = 8 * BATCH_FDS, HIGHEST_FD = 8192 };
+
+static struct {
+    int socket; /* in the host's table */
+    struct sockaddr_un address;
+    socklen_t address_size;
+    bool in_use;
+    int count;
+    int numbers[PARKED_FDS_MAX];
+} parking = {.socket = -1};
+
+/* Anyone can send to the socket, so each batch carries the family's secret. */
+struct batch {
+    uint64_t secret[COUNT_OF(agent.key.secret)];
+    struct iovec data;
+    struct msghdr header;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(BATCH_FDS * sizeof(int))];
+};
+
+static struct cmsghdr *prepare(struct batch *batch, int count)
+{
+    *batch = (struct batch){.data = {batch->secret, sizeof batch->secret},
+                            .header = {.msg_iov = &batch->data,
+                                       .msg_iovlen = 1,
+                                       .msg_control = batch->control,
+                                       .msg_controllen = CMSG_SPACE(count * sizeof(int))}};
+    return (struct cmsghdr *)batch->control;
+}
+
+int parking_open(void)
+{
+    parking.address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    parking.address_size = sizeof parking.address;
+    struct sockaddr *const address = (struct sockaddr *)&parking.address;
+    CLEANUP(close_fd) int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || bind(fd, address, sizeof address->sa_family) < 0 ||
+        getsockname(fd, address, &parking.address_size) < 0)
+        return -errno;
+    parking.socket = take_fd(&fd);
+    return 0;
+}
+
+void parking_close(void)
+{
+    close_fd(&parking.socket);
+    parking_forget();
+}
+
+void parking_forget(void)
+{
+    parking.socket = -1;
+    parking.in_use = false;
+}
+
+bool parking_is_in_use(void)
+{
+    return parking.in_use;
+}
+
+static bool send_all(void)
+{
+    parking.count = 0;
+    for (int fd = 0; fd < HIGHEST_FD; fd++) {
+        if (fcntl(fd, F_GETFD) < 0)
+            continue;
+        if (parking.count == PARKED_FDS_MAX)
+            return false;
+        parking.numbers[parking.count++] = fd;
+    }
+    CLEANUP(close_fd)
+    const int sender = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    for (int first = 0; first < parking.count; first += BATCH_FDS) {
+        const int count = MINIMUM(parking.count - first, (int)BATCH_FDS);
+        struct batch batch;
+        struct cmsghdr *const control = prepare(&batch, count);
+        *control = (struct cmsghdr){.cmsg_len = CMSG_LEN(count * sizeof(int)),
+                                    .cmsg_level = SOL_SOCKET,
+                                    .cmsg_type = SCM_RIGHTS};
+        memcpy(CMSG_DATA(control), parking.numbers + first, count * sizeof(int));
+        memcpy(batch.secret, agent.key.secret, sizeof batch.secret);
+        batch.header.msg_name = &parking.address;
+        batch.header.msg_namelen = parking.address_size;
+        if (sendmsg(sender, &batch.header, MSG_NOSIGNAL) < 0)
+            return false;
+    }
+    return true;
+}
+
+/* The host's call matters more than the profiler, so the threads go even if the descriptors cannot
+ * be saved; the return then fails. */
+bool parking_leave(void)
+{
+    if (agent.role == ROLE_LEADER && !server_pause(false))
+        return false;
+    if (!send_all())
+        parking.count = -1;
+    parking.in_use = true;
+    return true;
+}
+
+/* In an empty table, the descriptors arrive as 0, 1, 2 and so on. */
+static int receive_all(int socket)
+{
+    for (int first = 0; first < parking.count; first += BATCH_FDS) {
+        const int count = MINIMUM(parking.count - first, (int)BATCH_FDS);
+        struct batch batch;
+        const struct cmsghdr *const control = prepare(&batch, count);
+        if (recvmsg(socket, &batch.header, MSG_CMSG_CLOEXEC) < 0)
+            return -errno;
+        if (memcmp(batch.secret, agent.key.secret, sizeof batch.secret) != 0 ||
+            control->cmsg_len != CMSG_LEN(count * sizeof(int)))
+            return -EPROTO;
+    }
+    return 0;
+}
+
+int parking_return(void)
+{
+    const int held = parking.socket;
+    if (parking.count < 0 || RAW_SYSCALL(SYS_close_range, held + 1, ~0U, CLOSE_RANGE_UNSHARE) < 0)
+        return -EMFILE;
+    if (held > 0)
+        RAW_SYSCALL(SYS_close_range, 0, held - 1);
+    const int socket = fcntl(held, F_DUPFD_CLOEXEC, parking.count);
+    close(held);
+    const int error = receive_all(socket);
+    close(socket);
+    if (error < 0)
+        return error;
+    for (int i = parking.count - 1; i >= 0 && parking.numbers[i] != i; i--) {
+        if (dup3(i, parking.numbers[i], O_CLOEXEC) < 0)
+            return -errno;
+        close(i);
+    }
+    return agent.role == ROLE_LEADER ? server_resume() : 0;
+}

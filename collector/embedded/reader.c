@@ -1,0 +1,64 @@
+#include "collector/embedded/reader.h"
+
+#include "collector/base/explain.h"
+#include "collector/embedded/agent.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+
+extern void *__libc_malloc(size_t size);
+
+static const struct table_reader *_Atomic loaded;
+
+/* The C library's allocator is known to be safe for threads. Any other might not be. */
+bool reader_can_wait(void)
+{
+    void *(*volatile const in_use)(size_t) = malloc;
+    return in_use == __libc_malloc;
+}
+
+int reader_load(struct reason *why)
+{
+    if (loaded)
+        return 0;
+    char path[PATH_MAX];
+    (void)snprintf(path, sizeof path, "%s/tables.so", agent.host.module_directory);
+    void *const library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    const struct table_reader *(*const get)(void) =
+        library ? dlsym(library, "pprofd_tables_module") : NULL;
+    if (!get)
+        return explain(why, -ENOENT, "cannot load the unwinder: %s", dlerror());
+    loaded = get();
+    return loaded ? 0 : explain_errno(why, -ENOMEM, "cannot load the unwinder");
+}
+
+void reader_require(void)
+{
+    static bool failed;
+    struct reason why;
+    if (loaded || failed || reader_load(&why) == 0)
+        return;
+    failed = true;
+    agent_say(why.text);
+}
+
+bool reader_is_loaded(void)
+{
+    return loaded != NULL;
+}
+
+static int learn(const struct unwind_tables *tables, uint64_t address, rule_receiver *receive,
+                 void *context)
+{
+    reader_require();
+    return loaded ? loaded->learn(tables, address, receive, context) : -EINVAL;
+}
+
+static int step(const struct unwind_tables *tables, struct cursor *cursor, struct stack_view *stack)
+{
+    return loaded ? loaded->step(tables, cursor, stack) : MARKER_BAD_UNWIND_INFO;
+}
+
+const struct table_reader reader_on_demand = {learn, step};

@@ -1,0 +1,165 @@
+#include "collector/embedded/server.h"
+
+#include "collector/base/clock.h"
+#include "collector/base/explain.h"
+#include "collector/embedded/agent.h"
+#include "collector/embedded/exports.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+
+enum { WEB_STACK_BYTES = 4 << 20, WEB_THREAD = 1 };
+
+#define DRAIN_NS SECOND_NS
+#define PAUSE_WAIT_NS (3 * SECOND_NS)
+
+static struct {
+    const struct web_module *module;
+    struct web *web;
+    struct web_config config;
+    pthread_t thread;
+    bool running;
+    _Atomic bool pausing; /* any other interruption is for exports_serve */
+    _Atomic bool drain;
+    _Atomic uint32_t starts;
+    _Atomic uint32_t ends;
+    /* A forked child may no longer be able to read these, so they are kept. */
+    bool has_token;
+    char token[TOKEN_MAX];
+    struct buffer command_line;
+} server = {.config.listener = -1};
+
+static void *serve(void *unused)
+{
+    prctl(PR_SET_NAME, "pprofd-web");
+    agent.collection.own_threads[WEB_THREAD] = gettid();
+    counter_publish(&server.starts, server.starts + 1);
+    do {
+        server.module->run(server.web);
+        exports_serve(server.module);
+    } while (!server.pausing);
+    if (server.drain)
+        server.module->drain(server.web, DRAIN_NS);
+    counter_publish(&server.ends, server.starts);
+    return unused;
+}
+
+int server_load(struct reason *why)
+{
+    if (server.module)
+        return 0;
+    char path[PATH_MAX];
+    (void)snprintf(path, sizeof path, "%s/web.so", agent.host.module_directory);
+    void *const library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    server.module = library ? dlsym(library, WEB_MODULE_SYMBOL) : NULL;
+    return server.module ? 0 : explain(why, -ENOENT, "cannot load the web module: %s", dlerror());
+}
+
+int server_resume(void)
+{
+    const uint32_t start = server.starts + 1;
+    server.pausing = false;
+    const int error = agent.host.create_thread(&server.thread, WEB_STACK_BYTES, serve);
+    server.running = error == 0;
+    /* Until it has said its id, the census would take it for one of the host's. */
+    if (server.running)
+        counter_await(&server.starts, start, PAUSE_WAIT_NS);
+    return -error;
+}
+
+static int create(struct reason *why)
+{
+    if (server.command_line.size == 0)
+        proc_read(agent.collection.unwinder.space.proc, &server.command_line, "self/cmdline");
+    server.config.service = &agent.requests.service;
+    server.config.settings = &agent.settings;
+    server.config.token = server.token;
+    server.config.command_line = server.command_line.data ? server.command_line.data : "";
+    server.config.command_line_size = server.command_line.size;
+    int error = server_load(why);
+    if (error == 0)
+        error = server.module->create(&server.config, &server.web, why);
+    if (error < 0)
+        return error;
+    server.drain = false;
+    error = server_resume();
+    return error < 0 ? explain_errno(why, error, "cannot start the web thread") : 0;
+}
+
+int server_open(int listener, struct reason *why)
+{
+    server.config.listener = listener;
+    /* Listening again makes clients see our credentials, and not our predecessor's. */
+    if (listener >= 0)
+        listen(listener, SOMAXCONN);
+    int error = server.has_token ? 0 : settings_read_token(&agent.settings, server.token, why);
+    server.has_token = error == 0;
+    if (error == 0 && listener < 0) {
+        error = settings_listen(&agent.settings, why);
+        server.config.listener = MAXIMUM(error, -1);
+    }
+    if (error >= 0)
+        error = create(why);
+    if (error < 0)
+        server_close(true);
+    return error;
+}
+
+int server_listener(void)
+{
+    return server.config.listener;
+}
+
+void server_serve_exports(void)
+{
+    if (server.running)
+        server.module->interrupt(server.web);
+}
+
+bool server_pause(bool drain)
+{
+    if (!server.running)
+        return true;
+    server.drain = drain;
+    server.pausing = true;
+    server.module->interrupt(server.web);
+    lock_release(&agent.lock);
+    const bool ended = counter_await(&server.ends, server.starts, PAUSE_WAIT_NS);
+    if (ended)
+        pthread_join(server.thread, NULL);
+    lock_take(&agent.lock);
+    server.running = !ended;
+    if (ended)
+        agent.collection.own_threads[WEB_THREAD] = 0;
+    return ended;
+}
+
+void server_close(bool destroy)
+{
+    if (destroy && server.web && !server.running) {
+        lock_release(&agent.lock);
+        server.module->destroy(server.web);
+        lock_take(&agent.lock);
+        server.web = NULL;
+    }
+    if (server.config.listener < 0)
+        return;
+    close(take_fd(&server.config.listener));
+    listen_remove(&agent.settings.listen);
+}
+
+void server_forget(void)
+{
+    server.web = NULL;
+    server.running = false;
+    server.config.listener = -1;
+    server.ends = server.starts;
+}
+
+void server_forget_settings(void)
+{
+    server.has_token = false;
+}
