@@ -40,7 +40,19 @@ bool intake_module(struct intake *intake, const struct message *message, int *fd
                                             take_fd(fd))
                 : 0;
     intake->modules_added += agent.modules.count - before;
+    if (*ours != 0 && agent.modules.count > before && intake->peer.uid == geteuid())
+        modules_get(&agent.modules, *ours)->path_trusted = true;
     return true;
+}
+
+void intake_unmapped(struct intake *intake, uint64_t number)
+{
+    if (number >= BUFFER_COUNT(&intake->modules, uint16_t))
+        return;
+    uint16_t *const ours = (uint16_t *)intake->modules.data + number;
+    modules_release(&agent.modules, *ours);
+    *ours = 0;
+    agent.requests.store.has_garbage = true;
 }
 
 static uint32_t translate(const struct intake *intake, const struct sample *sample, frame_t *frames)

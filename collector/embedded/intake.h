@@ -19,5 +19,7 @@ struct intake {
 
 /* These return false for what no honest member sends. The first may take over `*fd`. */
 bool intake_module(struct intake *intake, const struct message *message, int *fd);
+/* The member no longer maps the module that has this number there. */
+void intake_unmapped(struct intake *intake, uint64_t number);
 bool intake_samples(struct intake *intake, const struct message *message, size_t size);
 void intake_close(struct intake *intake);

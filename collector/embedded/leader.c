@@ -112,6 +112,7 @@ int64_t leader_tick(bool routine)
         members_expire(monotonic_ns());
         store_maintain(&agent.requests.store, monotonic_ns());
     }
+    requests_release_files(&agent.requests);
     return leader.flush.kinds ? leader.flush_deadline_ns : requests_next_due_ns(&agent.requests);
 }
 

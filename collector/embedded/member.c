@@ -212,7 +212,8 @@ static int announce(uint32_t number)
     member.message.module.number = number;
     member.message.module.identity = module->identity;
     member.message.module.info = module->info;
-    int error = send_message(&module->fd);
+    const int fd = modules_file(&agent.modules, module);
+    int error = send_message(&fd);
     if (error == -ETOOMANYREFS)
         error = send_message(NULL);
     if (error == 0)
@@ -373,6 +374,22 @@ void member_read(void)
     }
 }
 
+/* Call it when every sample has been sent, and with it each file that the leader needs. */
+static void release_files(void)
+{
+    uint64_t *const serials = member.announced.data;
+    for (uint32_t number = 0; number < BUFFER_COUNT(&member.announced, uint64_t); number++) {
+        const struct module *const module = modules_get(&agent.modules, number);
+        if (serials[number] == 0 || (module && module->mappings > 0))
+            continue;
+        member.message.type = MESSAGE_UNMAPPED;
+        member.message.unmapped = number;
+        if (send_message(NULL) == 0)
+            serials[number] = 0;
+    }
+    modules_abandon_unmapped(&agent.modules);
+}
+
 int64_t member_tick(bool routine)
 {
     if (agent.role == ROLE_SEEKING && monotonic_ns() >= member.seek_ns)
@@ -387,6 +404,8 @@ int64_t member_tick(bool routine)
     member.owes_report |=
         member.reported.values[GAUGE_THREADS] != agent.collection.counters.values[GAUGE_THREADS];
     transmit();
+    if (member.outbox.size == 0)
+        release_files();
     if (routine && member.outbox.size == 0)
         modules_sweep(&agent.modules);
     return NO_DEADLINE;

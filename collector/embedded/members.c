@@ -158,6 +158,9 @@ static bool take_message(struct member *member, const struct message *message, s
     switch (message->type) {
     case MESSAGE_MODULE:
         return intake_module(&member->intake, message, fd);
+    case MESSAGE_UNMAPPED:
+        intake_unmapped(&member->intake, message->unmapped);
+        return true;
     case MESSAGE_SAMPLES:
         return intake_samples(&member->intake, message, size);
     case MESSAGE_NOTE:

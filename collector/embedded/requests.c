@@ -139,6 +139,12 @@ void requests_end_flush(struct requests *requests)
     eventfd_write(requests->service.ready_fd, 1);
 }
 
+void requests_release_files(struct requests *requests)
+{
+    if (modules_close_unmapped(requests->modules))
+        eventfd_write(requests->service.ready_fd, 1);
+}
+
 void requests_cut_short(struct requests *requests, const char *reason)
 {
     const int64_t now_ns = monotonic_ns();
@@ -227,6 +233,18 @@ static int open_module(void *context, uint64_t serial)
     return modules_open(requests->modules, serial);
 }
 
+static int take_unmapped(void *context, struct unmapped_modules *unmapped)
+{
+    CLEANUP(leave) struct requests *const requests = enter(context);
+    return store_take_unmapped(&requests->store, unmapped);
+}
+
+static void save_names(void *context, uint64_t serial, const struct buffer *names)
+{
+    CLEANUP(leave) struct requests *const requests = enter(context);
+    modules_end_naming(requests->modules, serial, names);
+}
+
 static int find_module(void *context, uint64_t address, struct module_info *info)
 {
     CLEANUP(leave) struct requests *const requests = enter(context);
@@ -234,7 +252,7 @@ static int find_module(void *context, uint64_t address, struct module_info *info
     for (uint32_t i = 0; i < requests->modules->limit; i++) {
         const struct module *const module = modules_get(requests->modules, i);
         if (module && module->info.kind == MODULE_ELF && address >= module->info.start &&
-            address < module->info.limit && (!found || found->references < module->references))
+            address < module->info.limit && (!found || found->mappings < module->mappings))
             found = module;
     }
     if (found)
@@ -272,6 +290,8 @@ int requests_open(struct requests *requests)
                                                  .peek = peek,
                                                  .end = end,
                                                  .open_module = open_module,
+                                                 .take_unmapped = take_unmapped,
+                                                 .save_names = save_names,
                                                  .find_module = find_module,
                                                  .read_counters = read_counters,
                                                  .read_timeline = read_timeline};

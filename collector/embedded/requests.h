@@ -59,5 +59,8 @@ int64_t requests_next_due_ns(const struct requests *requests);
 /* If any requests are due, says what must be flushed for them. One flush at a time. */
 bool requests_begin_flush(struct requests *requests, int64_t now_ns, struct flush *flush);
 void requests_end_flush(struct requests *requests);
+/* Closes the files that no process maps, or has the server name their frames first. Call it after
+ * each batch of samples, and when a process has gone. */
+void requests_release_files(struct requests *requests);
 /* Makes every open request due now, with a comment that says why. */
 void requests_cut_short(struct requests *requests, const char *reason);

@@ -31,7 +31,8 @@ struct profile_service {
     void *context;
     uint32_t kinds;             /* bit (1 << kind) for each kind that `begin` takes */
     _Atomic uint32_t kinds_off; /* those among them whose source is switched off */
-    /* An eventfd that becomes readable when some request may have finished. */
+    /* An eventfd that becomes readable when some request may have finished, or when
+     * take_unmapped may have something. */
     int ready_fd;
 
     /* -EBUSY past OPEN_REQUESTS_MAX. -ERANGE for a past window of which nothing is held, and
@@ -47,6 +48,12 @@ struct profile_service {
 
     /* A module_opener. */
     int (*open_module)(void *context, uint64_t serial);
+    /* Fills an empty list, which the caller frees even on failure. On success it owes a save_names
+     * for each module, after which that module's file is closed. May be null. */
+    int (*take_unmapped)(void *context, struct unmapped_modules *unmapped);
+    /* Copies what symbolizer_save made, which may be nothing, for open_module to give from now on.
+     */
+    void (*save_names)(void *context, uint64_t serial, const struct buffer *names);
     /* For /symbol: the module at an address, as the leader or a profile has it. -ENOENT if none. */
     int (*find_module)(void *context, uint64_t address, struct module_info *module);
     void (*read_counters)(void *context, struct counters *counters);

@@ -34,7 +34,7 @@ size_t wire_size(enum message_type type)
         [MESSAGE_HELLO] = SIZE_WITH(hello),       [MESSAGE_MODULE] = SIZE_WITH(module),
         [MESSAGE_NOTE] = SIZE_WITH(note),         [MESSAGE_REPORT] = SIZE_WITH(report),
         [MESSAGE_DEMAND] = SIZE_WITH(demand),     [MESSAGE_FLUSH] = SIZE_WITH(flush),
-        [MESSAGE_TAKE_OVER] = SIZE_WITH(address),
+        [MESSAGE_TAKE_OVER] = SIZE_WITH(address), [MESSAGE_UNMAPPED] = SIZE_WITH(unmapped),
     };
     return MAXIMUM(sizes[type], sizeof(uint64_t));
 }

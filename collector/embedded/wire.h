@@ -8,7 +8,7 @@
 #include "collector/sample/source.h"
 #include "collector/unwind/modules.h"
 
-enum { MESSAGE_BYTES_MAX = 72 << 10, MESSAGE_FDS_MAX = 2, WIRE_VERSION = 1 };
+enum { MESSAGE_BYTES_MAX = 72 << 10, MESSAGE_FDS_MAX = 2, WIRE_VERSION = 2 };
 
 enum message_type {
     /* From a member. */
@@ -23,6 +23,7 @@ enum message_type {
     MESSAGE_FLUSH,
     MESSAGE_TAKE_OVER, /* with the port and the family's socket */
     MESSAGE_DISMISSED,
+    MESSAGE_UNMAPPED, /* from a member: it no longer maps a module */
     MESSAGE_TYPE_COUNT,
 };
 
@@ -47,6 +48,7 @@ struct message {
             uint32_t leaving;
             struct counters counters; /* gauges as they are; counters by how much they have grown */
         } report;
+        uint64_t unmapped; /* the module's number in the member */
         struct demand demand;
         struct flush flush;
         struct listen_address address;

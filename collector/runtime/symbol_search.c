@@ -6,7 +6,7 @@ static bool open_module(const struct address_space *space, const struct placemen
                         struct elf_file *file)
 {
     struct module *const module = modules_get(space->modules, placement->module);
-    return module && placement->is_elf && elf_file_open(file, module_file(module));
+    return module && placement->is_elf && elf_file_open(file, modules_file(space->modules, module));
 }
 
 uint64_t placement_find_export(const struct address_space *space, const struct placement *placement,

@@ -12,9 +12,6 @@ enum { CHAINS_MIN = 1024 };
 /* What `marks` may hold besides 0. */
 enum { MARKED = 1, PINNED };
 
-/* Marks a node that is on the free list. */
-#define FREE_NODE UINT32_MAX
-
 static bool open_tree(struct call_tree *tree)
 {
     tree->nodes = pages_allocate(CALL_TREE_BYTES_MAX);
@@ -45,7 +42,7 @@ static void rebuild_chains(struct call_tree *tree)
         struct call_node *const node = &tree->nodes[i];
         if (node->caller == i - 1)
             continue;
-        uint32_t *const first = node->caller == FREE_NODE
+        uint32_t *const first = node->caller == CALL_TREE_FREE
                                     ? &tree->free_list
                                     : chain_of(tree, node->caller, node->frame);
         node->next = *first;
@@ -117,7 +114,7 @@ void call_tree_sweep(struct call_tree *tree, void (*keep)(void *context, frame_t
     tree->limit = tree->count = 1;
     for (uint32_t i = 1; i < old_limit; i++) {
         if (!tree->marks[i]) {
-            tree->nodes[i].caller = FREE_NODE;
+            tree->nodes[i].caller = CALL_TREE_FREE;
             continue;
         }
         if (tree->marks[i] == MARKED)

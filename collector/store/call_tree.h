@@ -6,6 +6,9 @@
 
 enum { CALL_TREE_ROOT = 0, CALL_TREE_NODES_MAX = 1 << 20 };
 
+/* The caller of a node that is on the free list. */
+#define CALL_TREE_FREE UINT32_MAX
+
 struct call_node {
     frame_t frame;
     uint32_t caller;

@@ -12,10 +12,10 @@ static uint32_t context_text(frame_t frame)
 /* A block may outlive the library that allocated it. */
 static void hold_module(struct sites *sites, frame_t frame)
 {
-    struct module *const module = modules_get(sites->store.modules, frame_module(frame));
-    if (module && !sites->held[frame_module(frame)]) {
+    if (modules_get(sites->store.modules, frame_module(frame)) &&
+        !sites->held[frame_module(frame)]) {
         sites->held[frame_module(frame)] = true;
-        module->references++;
+        modules_pin(sites->store.modules, frame_module(frame));
     }
 }
 
@@ -23,7 +23,7 @@ static void release_modules(struct sites *sites)
 {
     for (uint32_t number = 0; number < MODULES_MAX; number++)
         if (sites->held[number])
-            modules_release(sites->store.modules, number);
+            modules_unpin(sites->store.modules, number);
     memset(sites->held, 0, sizeof sites->held);
 }
 

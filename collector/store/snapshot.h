@@ -35,6 +35,12 @@ struct snapshot {
     struct buffer comments; /* strings, end to end */
 };
 
+/* Modules that no process maps any more, and whose files are held only for their frames' names. */
+struct unmapped_modules {
+    struct buffer modules; /* struct module_info */
+    struct buffer frames;  /* frame_t, numbered as in a snapshot; unsorted, and with repeats */
+};
+
 /* These return the new element's index or offset, or -ENOMEM. */
 int32_t snapshot_add_node(struct snapshot *snapshot, frame_t frame, int32_t caller);
 int32_t snapshot_add_sample(struct snapshot *snapshot, const struct snapshot_sample *sample);

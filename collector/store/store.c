@@ -2,6 +2,7 @@
 
 #include "collector/base/clock.h"
 
+#include <errno.h>
 #include <string.h>
 
 enum {
@@ -53,11 +54,14 @@ uint32_t store_intern(struct store *store, const struct sample *sample)
     uint32_t node = CALL_TREE_ROOT;
     uint32_t left = sample->frame_count;
     for (; left > 0; left--) {
+        const uint32_t count = store->tree.count;
         const uint32_t callee = call_tree_intern(
             &store->tree, node, intern_frame(store, sample, sample->frames[left - 1]),
             FRAME_NODES_MAX);
         if (callee == CALL_TREE_ROOT)
             break;
+        if (store->tree.count != count)
+            modules_note_frame(store->modules, sample->frames[left - 1]);
         node = callee;
     }
     const bool cut = left > 0 || text == NO_TEXT;
@@ -146,6 +150,34 @@ void store_maintain(struct store *store, int64_t now_ns)
         shed_history(store);
     else
         store->stuck_percent = 0;
+}
+
+int store_take_unmapped(struct store *store, struct unmapped_modules *unmapped)
+{
+    uint16_t places[MODULES_MAX] = {0}; /* each module's number in `unmapped`, or 0 */
+    for (uint32_t i = 0, place = FRAME_FIRST_MODULE; i < store->modules->limit; i++) {
+        const struct module *const module = modules_get(store->modules, i);
+        if (!module || !module_awaits_names(module))
+            continue;
+        if (buffer_append(&unmapped->modules, &module->info, sizeof module->info) < 0)
+            return -ENOMEM;
+        places[i] = (uint16_t)place++;
+    }
+    if (unmapped->modules.size == 0)
+        return 0;
+    for (uint32_t node = 1; node < store->tree.limit; node++) {
+        const frame_t frame = store->tree.nodes[node].frame;
+        if (frame_module(frame) >= MODULES_MAX || !places[frame_module(frame)] ||
+            store->tree.nodes[node].caller == CALL_TREE_FREE)
+            continue;
+        const frame_t copy = frame_make(places[frame_module(frame)], frame_offset(frame));
+        if (buffer_append(&unmapped->frames, &copy, sizeof copy) < 0)
+            return -ENOMEM;
+    }
+    for (uint32_t i = 0; i < store->modules->limit; i++)
+        if (places[i])
+            module_begin_naming(modules_get(store->modules, i));
+    return 0;
 }
 
 void store_read_counters(const struct store *store, int64_t now_ns, struct counters *counters)

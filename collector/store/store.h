@@ -49,6 +49,8 @@ void store_detach(struct store *store, struct tally *tally);
 
 /* Expires the history and reclaims what nothing refers to. Call it about once a second. */
 void store_maintain(struct store *store, int64_t now_ns);
+/* Lists the modules that await names, with their frames, and begins their naming. */
+int store_take_unmapped(struct store *store, struct unmapped_modules *unmapped);
 void store_read_counters(const struct store *store, int64_t now_ns, struct counters *counters);
 void store_free(struct store *store);
 

@@ -127,7 +127,7 @@ static struct placement place(struct address_space *space, const struct mapping 
         add_loose_tables(space, &placement, fd);
     placement.module = modules_acquire(space->modules, &info, &identity, fd);
     if (placement.module)
-        modules_get(space->modules, placement.module)->own = true;
+        modules_get(space->modules, placement.module)->path_trusted = true;
     /* A library with no file may be unloaded before anyone asks for its names. */
     if (mapping->path[0] == '/')
         address_space_open(space, &placement, true);
@@ -138,20 +138,21 @@ void address_space_open(struct address_space *space, const struct placement *pla
                         bool or_image)
 {
     struct module *const module = modules_get(space->modules, placement->module);
-    if (!module || !placement->is_elf || module_file(module) >= 0 || placement->gone)
+    if (!module || !placement->is_elf || modules_file(space->modules, module) >= 0 ||
+        placement->gone)
         return;
     if (module->identity.inode) {
         const struct mapping mapping = {.start = placement->start,
                                         .limit = placement->limit,
                                         .inode = module->identity.inode,
                                         .path = module->info.path};
-        module->fd = open_mapped_file(space, &mapping);
+        modules_give_file(space->modules, module, open_mapped_file(space, &mapping));
     }
     if (module->fd < 0 && or_image) {
         const bool whole = strcmp(module->info.path, vdso_name) == 0;
         const int fd = elf_layout_copy_image(&placement->layout, space->pid, placement->bias,
                                              whole ? placement->limit - placement->start : 0);
-        module->fd = MAXIMUM(fd, -1);
+        modules_give_file(space->modules, module, fd);
     }
 }
 
@@ -162,12 +163,13 @@ static void depart(struct address_space *space, struct placement placement)
     if (placement.is_elf && !placement.layout.eh_frame_header)
         loose_tables_remove(&space->loose_tables, &placement.start, 1);
     if (BUFFER_COUNT(&space->departed, struct placement) == DEPARTED_MAX) {
-        modules_release(space->modules, ((const struct placement *)space->departed.data)->module);
+        modules_unpin(space->modules, ((const struct placement *)space->departed.data)->module);
         buffer_remove(&space->departed, 0, sizeof placement);
     }
     placement.gone = true;
-    if (buffer_append(&space->departed, &placement, sizeof placement) < 0)
-        modules_release(space->modules, placement.module);
+    if (buffer_append(&space->departed, &placement, sizeof placement) == 0)
+        modules_pin(space->modules, placement.module);
+    modules_release(space->modules, placement.module);
 }
 
 /* An inode number says little once a library may have been unloaded and its file rewritten. */
@@ -290,17 +292,18 @@ const struct placement *address_space_find(const struct address_space *space, ui
     return present && generation >= present->first_generation ? present : NULL;
 }
 
-static void release_all(struct address_space *space, struct buffer *placements)
+static void drop_all(struct address_space *space, struct buffer *placements,
+                     void (*drop)(struct modules *modules, uint32_t number))
 {
     for (size_t i = 0; i < BUFFER_COUNT(placements, struct placement); i++)
-        modules_release(space->modules, ((const struct placement *)placements->data)[i].module);
+        drop(space->modules, ((const struct placement *)placements->data)[i].module);
     buffer_free(placements);
 }
 
 void address_space_free(struct address_space *space)
 {
-    release_all(space, &space->placements);
-    release_all(space, &space->departed);
+    drop_all(space, &space->placements, modules_release);
+    drop_all(space, &space->departed, modules_unpin);
     loose_tables_free(&space->loose_tables);
     space->scanned_ns = 0;
 }

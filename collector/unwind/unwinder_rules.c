@@ -24,7 +24,7 @@ static bool load_page(const struct address_space *space, const struct placement 
                       struct module *module, struct image_page *page)
 {
     memset(page->bytes, 0, sizeof page->bytes);
-    const int fd = module_file(module);
+    const int fd = modules_file(space->modules, module);
     if (fd < 0 || !module->identity.inode)
         if (!placement->gone && process_read(space->pid, placement->bias + page->address,
                                              page->bytes, sizeof page->bytes) > 0)

@@ -87,6 +87,7 @@ static int64_t work(struct session *session)
             jit_names_follow(&session->jit_names, &session->target);
         }
         store_maintain(&session->requests.store, now_ns);
+        requests_release_files(&session->requests);
     }
     const int64_t round_ns = rounds_tick(&session->rounds, demand.hz[PROFILE_WALL]);
     flush_due_requests(session, &demand);
