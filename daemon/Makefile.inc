@@ -28,7 +28,7 @@ pprofd_serve_SOURCES = \
 pprofd_serve_CPPFLAGS = $(AM_CPPFLAGS) $(MHD_CFLAGS) $(JANSSON_CFLAGS) $(SYSTEMD_CFLAGS)
 pprofd_serve_LDADD = libcommand.la libhttp.la libproto.la libbase.la $(JANSSON_LIBS) $(SYSTEMD_LIBS)
 
-include daemon/attach/Makefile.inc
+include daemon/gather/Makefile.inc
 
 completiondir = $(datadir)/bash-completion/completions
 dist_completion_DATA = daemon/completions/pprofd

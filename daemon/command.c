@@ -33,7 +33,7 @@ static const struct command commands[] = {
                    "  pprofd attach 1234\n"
                    "  pprofd attach --seconds 10 --output cpu.pb.gz 1234\n",
         .scope = SCOPE_ATTACH,
-        .program = "pprofd/pprofd-attach",
+        .program = "pprofd/pprofd-gather",
     },
     {
         .name = "serve",

@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += libbase.la
 libbase_la_SOURCES = \
+	collector/base/access.c collector/base/access.h \
 	collector/base/buffer.c collector/base/buffer.h \
 	collector/base/clock.h \
 	collector/base/code_notice.h \

@@ -1,14 +1,24 @@
 #include "collector/base/proc.h"
 
+#include "collector/base/access.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/uio.h>
 
 enum { READ_BYTES = 4096, FILE_BYTES_MAX = 64 << 20 };
+
+static bool checks_each_read(const char *path)
+{
+    static const char *const names[] = {"stat", "syscall", "stack", "wchan", "io"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strcmp(basename(path), names[i]) == 0)
+            return true;
+    return false;
+}
 
 int proc_read(int proc, struct buffer *text, const char *path_format, ...)
 {
@@ -18,14 +28,17 @@ int proc_read(int proc, struct buffer *text, const char *path_format, ...)
     (void)vsnprintf(path, sizeof path, path_format, arguments);
     va_end(arguments);
 
-    CLEANUP(close_fd) const int fd = openat(proc, path, O_RDONLY | O_CLOEXEC);
+    CLEANUP(close_fd) const int fd = access_open(proc, path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return -errno;
+    const bool checks_reader = checks_each_read(path);
     for (text->size = 0; text->size < FILE_BYTES_MAX;) {
         char *const room = buffer_extend(text, READ_BYTES);
         if (!room)
             return -ENOMEM;
-        const ssize_t got = read(fd, room, READ_BYTES);
+        const ssize_t got =
+            checks_reader ? access_read(fd, room, READ_BYTES, (off_t)(text->size - READ_BYTES))
+                          : read(fd, room, READ_BYTES);
         text->size -= READ_BYTES - (size_t)MAXIMUM(got, 0);
         if (got <= 0)
             return got < 0 ? -errno : 0;
@@ -83,7 +96,7 @@ const char *proc_field(const char *text, const char *name)
 
 int proc_list_ids(int proc, const char *path, struct buffer *ids)
 {
-    CLEANUP(close_fd) const int fd = openat(proc, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    CLEANUP(close_fd) const int fd = access_open(proc, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return -errno;
     ids->size = 0;
@@ -113,8 +126,6 @@ bool proc_may_be_filtered(int proc)
 
 size_t process_read(pid_t pid, uint64_t address, void *bytes, size_t size)
 {
-    const struct iovec local = {bytes, size};
-    const struct iovec remote = {(void *)address, size};
-    const ssize_t got = process_vm_readv(pid, &local, 1, &remote, 1, 0);
+    const ssize_t got = access_read_memory(pid, address, bytes, size);
     return got > 0 ? (size_t)got : 0;
 }

@@ -6,6 +6,8 @@
 #include "collector/base/common.h"
 
 #define FAMILY_VARIABLE "PPROFD_FAMILY"
+/* Holds the key of a supervised family, made with no address. Its gatherer is a pprofd process. */
+#define SUPERVISOR_VARIABLE "PPROFD_SUPERVISOR"
 
 enum { FAMILY_TEXT_MAX = 160 };
 

@@ -15,6 +15,7 @@ struct profile_query {
     int hz;      /* 0 for the default */
     pid_t pid;   /* 0 for the whole family */
     bool signal; /* sleeping threads may be signalled */
+    bool peak;   /* of the heap: what was live when most was, in place of what is live now */
 };
 
 /* CPU use in each whole second that the history holds, oldest first. */

@@ -5,6 +5,7 @@
 #include "collector/capture/preload/fork.h"
 #include "collector/capture/preload/signals.h"
 #include "collector/capture/preload/threads.h"
+#include "collector/channel/family_key.h"
 
 #pragma GCC visibility push(default)
 #include "collector/pprofd.h"
@@ -209,6 +210,8 @@ __attribute__((constructor)) static void on_load(void)
     find_modules();
     fork_watch();
     threads_count_self();
+    if (secure_getenv(SUPERVISOR_VARIABLE))
+        return;
     const char *const listen = secure_getenv("PPROFD_LISTEN");
     /* A failure is reported once, and not again by every descendant. */
     if (listen && listen[strspn(listen, " \t\r\n")] && start(NULL, true) < 0)

@@ -1,14 +1,15 @@
 /* The private program behind `pprofd attach`. */
 #include "collector/base/explain.h"
 #include "collector/base/parse.h"
-#include "daemon/attach/recording.h"
-#include "daemon/attach/serving.h"
 #include "daemon/command.h"
-#include "daemon/installation.h"
+#include "daemon/gather/recording.h"
+#include "daemon/gather/serving.h"
 
-#include <dlfcn.h>
 #include <errno.h>
+#include <signal.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 
 static bool has_flag(const struct invocation *invocation, const char *name)
 {
@@ -37,16 +38,24 @@ static int check_usage(const struct invocation *invocation, int64_t *pid, struct
     return 0;
 }
 
-static const struct web_module *load_web_module(struct reason *why)
+static int serve(const struct wakeups *wakeups, struct settings *settings, struct reason *why)
 {
-    char path[PATH_MAX];
-    if (installation_find("pprofd/web.so", path, why) < 0)
-        return NULL;
-    void *const library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    const struct web_module *const module = library ? dlsym(library, WEB_MODULE_SYMBOL) : NULL;
-    if (!module)
-        explain(why, -ENOENT, "cannot load the web module: %s", dlerror());
-    return module;
+    struct session *const session = wakeups->session;
+    const pid_t pid = session_pid(session);
+    if (!settings->name[0] && settings_set(settings, "name", session_name(session), why) < 0)
+        (void)snprintf(settings->name, sizeof settings->name, "%d", pid);
+    char what[48];
+    (void)snprintf(what, sizeof what, "profiles of process %d", pid);
+    struct serving serving;
+    if (serving_open(&serving, settings, why) < 0)
+        return -1;
+    const int error = serving_start(&serving, session, session_command_line(session), what, why);
+    const bool ended = error == 0 && wakeups_await(wakeups) == WAKEUP_ALL_ENDED;
+    serving_stop(&serving, session, ended ? "the process ended" : "pprofd was stopped");
+    listen_remove(&settings->listen);
+    if (ended)
+        (void)fprintf(stderr, "pprofd: process %d has ended\n", pid);
+    return error;
 }
 
 int main(int count, char **arguments)
@@ -61,10 +70,17 @@ int main(int count, char **arguments)
     struct settings *const settings = &invocation.settings;
     if (settings->output[0])
         settings->history_ns = 0;
-    const struct web_module *const module = load_web_module(&why);
-    struct session *const session = module ? session_open(settings, (pid_t)pid, &why) : NULL;
-    if (!session || (settings->output[0] ? attach_record(session, module, settings, &why)
-                                         : attach_serve(session, module, settings, &why)) < 0)
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    (void)signal(SIGPIPE, SIG_IGN);
+    struct wakeups wakeups;
+    struct session *const session = session_open(settings, &why);
+    if (!session || wakeups_open(&wakeups, session, &why) < 0 ||
+        session_attach(session, (pid_t)pid, false, &why) < 0 ||
+        (settings->output[0] ? attach_record(&wakeups, settings, &why)
+                             : serve(&wakeups, settings, &why)) < 0)
         return command_fail(EXIT_FAILURE, &why);
+    session_close(session);
     return EXIT_SUCCESS;
 }

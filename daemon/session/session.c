@@ -1,19 +1,32 @@
-#include "daemon/attach/session.h"
+#include "daemon/session/session.h"
 
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
+#include "collector/embedded/requests.h"
+#include "daemon/attach/jit_names.h"
 #include "daemon/attach/roll_call.h"
+#include "daemon/attach/rounds.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/epoll.h>
-#include <sys/resource.h>
-#include <sys/signalfd.h>
 
 #define ROUTINE_NS (250 * MILLISECOND_NS)
 
 enum { READY_MAX = 16 };
+
+struct session {
+    struct lock lock; /* over all the rest, which the web thread reaches through `requests` */
+    struct requests requests;
+    struct target target;
+    struct roster roster;
+    struct sampler sampler;
+    struct rounds rounds;
+    struct jit_names jit_names;
+    int64_t next_routine_ns;
+    int failed_hz; /* a rate that the sampler could not start at, or 0 */
+    struct reason failure;
+};
 
 /* A sink has no context. */
 static struct session the_session;
@@ -101,71 +114,52 @@ static enum session_state await(const struct session *session, int64_t deadline_
     const int64_t wait_ns = MAXIMUM(deadline_ns - monotonic_ns(), 0);
     const int count = epoll_wait(session->sampler.epoll_fd, ready, READY_MAX,
                                  (int)(ROUND_UP(wait_ns, MILLISECOND_NS) / MILLISECOND_NS));
+    enum session_state state = SESSION_ON;
     for (int i = 0; i < count; i++)
-        if (ready[i].data.u32 != SESSION_ON)
-            return ready[i].data.u32;
-    return SESSION_ON;
+        state = MAXIMUM(state, ready[i].data.u32);
+    return state;
 }
 
-enum session_state session_turn(struct session *session, int64_t deadline_ns)
+enum session_state session_turn(struct session *session)
 {
     lock_take(&session->lock);
     const int64_t next_ns = work(session);
     lock_release(&session->lock);
-    const enum session_state state = await(session, MINIMUM(next_ns, deadline_ns));
-    if (state == SESSION_ON)
-        return state;
+    return await(session, next_ns);
+}
+
+void session_finish(struct session *session, struct profile_request *request)
+{
     lock_take(&session->lock);
-    requests_cut_short(&session->requests,
-                       state == SESSION_TARGET_ENDED ? "the process ended" : "pprofd was stopped");
+    const int64_t now_ns = monotonic_ns();
+    if (request->state == REQUEST_OPEN && request->due_ns > now_ns)
+        request->end_ns = request->due_ns = now_ns;
     work(session);
     lock_release(&session->lock);
-    return state;
+}
+
+void session_cut_short(struct session *session, const char *reason)
+{
+    lock_take(&session->lock);
+    requests_cut_short(&session->requests, reason);
+    work(session);
+    lock_release(&session->lock);
 }
 
 static int watch(const struct session *session, int fd, uint32_t events, enum session_state meaning)
 {
     struct epoll_event event = {.events = events, .data.u32 = meaning};
-    return epoll_ctl(session->sampler.epoll_fd, EPOLL_CTL_ADD, fd, &event);
+    return epoll_ctl(session->sampler.epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
 }
 
-static sigset_t ending_signals(void)
+int session_watch(struct session *session, int fd)
 {
-    sigset_t endings;
-    sigemptyset(&endings);
-    sigaddset(&endings, SIGINT);
-    sigaddset(&endings, SIGTERM);
-    return endings;
+    return watch(session, fd, EPOLLIN, SESSION_WOKEN);
 }
 
-void session_catch_signals(void)
-{
-    const sigset_t endings = ending_signals();
-    sigprocmask(SIG_BLOCK, &endings, NULL);
-    (void)signal(SIGPIPE, SIG_IGN);
-}
-
-static int open_loop(struct session *session)
-{
-    const sigset_t endings = ending_signals();
-    const int error = requests_open(&session->requests);
-    if (error < 0)
-        return error;
-    if ((session->signal_fd = signalfd(-1, &endings, SFD_CLOEXEC)) < 0 ||
-        (session->sampler.epoll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
-        watch(session, session->signal_fd, EPOLLIN, SESSION_INTERRUPTED) < 0 ||
-        watch(session, session->target.pidfd, EPOLLIN, SESSION_TARGET_ENDED) < 0 ||
-        watch(session, session->requests.wake_fd, EPOLLIN | EPOLLET, SESSION_ON) < 0)
-        return -errno;
-    return 0;
-}
-
-struct session *session_open(const struct settings *settings, pid_t pid, struct reason *why)
+struct session *session_open(const struct settings *settings, struct reason *why)
 {
     struct session *const session = &the_session;
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
     session->target.collection.settings = settings;
     session->target.collection.sink = (struct sink){add_sample, add_note};
     session->roster = (struct roster){.target = &session->target,
@@ -180,10 +174,59 @@ struct session *session_open(const struct settings *settings, pid_t pid, struct 
     session->requests.finish_snapshot = finish_snapshot;
     session->requests.service.kinds =
         1U << PROFILE_CPU | 1U << PROFILE_WALL | 1U << PROFILE_THREADS;
-    if (target_open(&session->target, pid, why) < 0)
-        return NULL;
-    const int error = open_loop(session);
+    session->sampler.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    int error = session->sampler.epoll_fd < 0 ? -errno : requests_open(&session->requests);
+    if (error == 0)
+        error = watch(session, session->requests.wake_fd, EPOLLIN | EPOLLET, SESSION_ON);
     if (error < 0)
         explain_errno(why, error, "cannot start");
-    return error < 0 || sampler_set_rate(&session->sampler, settings->hz, why) < 0 ? NULL : session;
+    return error < 0 ? NULL : session;
+}
+
+void session_close(struct session *session)
+{
+    struct reason unused;
+    if (session)
+        sampler_set_rate(&session->sampler, 0, &unused);
+}
+
+int session_attach(struct session *session, pid_t pid, bool children, struct reason *why)
+{
+    if (children)
+        return explain(why, -ENOTSUP, "descendants cannot be followed");
+    int error = target_open(&session->target, pid, why);
+    if (error < 0)
+        return error;
+    error = watch(session, session->target.pidfd, EPOLLIN, SESSION_ENDED);
+    if (error < 0)
+        return explain_errno(why, error, "cannot start");
+    return sampler_set_rate(&session->sampler, session->requests.settings->hz, why);
+}
+
+int session_supervise(struct session *session, pid_t pid, int listener,
+                      const struct family_key *key, struct reason *why)
+{
+    (void)key;
+    close(listener);
+    return session_attach(session, pid, false, why);
+}
+
+const struct profile_service *session_service(struct session *session)
+{
+    return &session->requests.service;
+}
+
+pid_t session_pid(const struct session *session)
+{
+    return session->target.collection.pid;
+}
+
+const char *session_name(const struct session *session)
+{
+    return session->target.name;
+}
+
+const struct buffer *session_command_line(const struct session *session)
+{
+    return &session->target.command_line;
 }

@@ -1,7 +1,7 @@
-#include "daemon/attach/recording.h"
+#include "daemon/gather/recording.h"
 
-#include "collector/base/clock.h"
 #include "collector/base/explain.h"
+#include "web/web.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -39,24 +39,21 @@ static void draw_progress(int64_t elapsed_ns, int64_t duration_ns)
                   (double)elapsed_ns / SECOND_NS, (double)duration_ns / SECOND_NS);
 }
 
-static int gather(struct session *session, struct profile_request *request,
-                  struct snapshot *snapshot)
+static void gather(const struct wakeups *wakeups, int64_t duration_ns)
 {
-    const struct profile_service *const service = &session->requests.service;
     const bool shows_progress = isatty(STDERR_FILENO);
-    int error;
-    for (int64_t redraw_ns = 0;
-         (error = service->take(service->context, request, snapshot)) == -EAGAIN;) {
-        const int64_t now_ns = monotonic_ns();
-        if (shows_progress && now_ns >= redraw_ns) {
-            draw_progress(now_ns - request->start_ns, request->query.duration_ns);
-            redraw_ns = now_ns + REDRAW_NS;
-        }
-        session_turn(session, MINIMUM(now_ns + REDRAW_NS, request->due_ns));
+    const int64_t start_ns = monotonic_ns(), end_ns = start_ns + duration_ns;
+    enum wakeup wakeup = WAKEUP_TIMER;
+    for (int64_t now_ns; wakeup == WAKEUP_TIMER && (now_ns = monotonic_ns()) < end_ns;) {
+        if (shows_progress)
+            draw_progress(now_ns - start_ns, duration_ns);
+        wakeups_set_timer(wakeups, MINIMUM(now_ns + REDRAW_NS, end_ns));
+        wakeup = wakeups_await(wakeups);
     }
     if (shows_progress)
         (void)fputs(ERASE_LINE, stderr);
-    return error;
+    session_cut_short(wakeups->session,
+                      wakeup == WAKEUP_SIGNAL ? "pprofd was stopped" : "the process ended");
 }
 
 static void report(const struct snapshot *snapshot, const char *path)
@@ -80,10 +77,10 @@ static int empty_file(int fd, const char *path)
     return ftruncate(fd, 0) < 0 ? -errno : 0;
 }
 
-int attach_record(struct session *session, const struct web_module *module,
-                  const struct settings *settings, struct reason *why)
+int attach_record(const struct wakeups *wakeups, const struct settings *settings,
+                  struct reason *why)
 {
-    const struct profile_service *const service = &session->requests.service;
+    const struct profile_service *const service = session_service(wakeups->session);
     const char *const path = settings->output;
     CLEANUP(close_fd) const int fd = open_output(path, why);
     const struct profile_query query = {.kind = PROFILE_CPU, .duration_ns = settings->duration_ns};
@@ -91,15 +88,14 @@ int attach_record(struct session *session, const struct web_module *module,
     int error = fd < 0 ? fd : service->begin(service->context, &query, &request, why);
     if (error < 0)
         return error;
-    session_catch_signals();
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
-    error = gather(session, request, &snapshot);
+    gather(wakeups, settings->duration_ns);
+    error = service->take(service->context, request, &snapshot);
     service->end(service->context, request);
-    sampler_set_rate(&session->sampler, 0, why);
     if (error == 0)
         error = empty_file(fd, path);
     if (error == 0)
-        error = module->write_profile(service, &snapshot, fd);
+        error = pprofd_web_module.write_profile(service, &snapshot, fd);
     if (error < 0)
         return explain_errno(why, error, "cannot write %s", path);
     report(&snapshot, path);

@@ -1,0 +1,50 @@
+#include "collector/base/access.h"
+
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+static const struct access_calls *redirected;
+
+void access_redirect(const struct access_calls *calls)
+{
+    redirected = calls;
+}
+
+int access_open(int directory, const char *path, int flags)
+{
+    return redirected ? redirected->open(directory, path, flags) : openat(directory, path, flags);
+}
+
+int access_stat(int directory, const char *path, struct stat *status, int flags)
+{
+    return redirected ? redirected->stat(directory, path, status, flags)
+                      : fstatat(directory, path, status, flags);
+}
+
+ssize_t access_read(int fd, void *bytes, size_t size, off_t offset)
+{
+    return redirected ? redirected->read(fd, bytes, size, offset) : pread(fd, bytes, size, offset);
+}
+
+ssize_t access_read_memory(pid_t pid, uint64_t address, void *bytes, size_t size)
+{
+    if (redirected)
+        return redirected->read_memory(pid, address, bytes, size);
+    const struct iovec local = {bytes, size}, remote = {(void *)address, size};
+    return process_vm_readv(pid, &local, 1, &remote, 1, 0);
+}
+
+int access_open_event(const struct perf_event_attr *attributes, pid_t tid, int cpu)
+{
+    if (redirected)
+        return redirected->open_event(attributes, tid, cpu);
+    return (int)syscall(SYS_perf_event_open, attributes, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+int access_signal(pid_t pid, pid_t tid, int number)
+{
+    return redirected ? redirected->signal(pid, tid, number) : tgkill(pid, tid, number);
+}
