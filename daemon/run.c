@@ -3,6 +3,7 @@
 #include "daemon/run.h"
 
 #include "collector/base/explain.h"
+#include "collector/channel/family_key.h"
 #include "daemon/installation.h"
 #include "daemon/program.h"
 
@@ -102,9 +103,11 @@ static int export_settings(const struct invocation *invocation, struct reason *w
         if (value && settings_table[row].variable)
             error = export_variable(settings_table[row].variable, value, why);
     }
-    /* The program leads a family of its own, even when it is started from a profiled one. */
-    unsetenv("PPROFD_FAMILY");
-    return error;
+    /* The program leads a family of its own, even when it is started from a profiled one. The
+     * library writes the key over this blank, and so need not move the environment. */
+    char blank[FAMILY_TEXT_MAX] = "";
+    memset(blank, '-', sizeof blank - 1);
+    return error ? error : export_variable(FAMILY_VARIABLE, blank, why);
 }
 
 /* Binds the address and lets it go again, which also turns port 0 into a real one. It does not

@@ -51,7 +51,7 @@ void family_key_format(const struct family_key *key, char text[FAMILY_TEXT_MAX])
     uint64_t words[KEY_WORDS];
     memcpy(words, key, sizeof words);
     for (size_t i = 0, length = 0; i < KEY_WORDS; i++)
-        length += (size_t)snprintf(text + length, FAMILY_TEXT_MAX - length, "%s%" PRIx64,
+        length += (size_t)snprintf(text + length, FAMILY_TEXT_MAX - length, "%s%016" PRIx64,
                                    i > 0 ? "-" : "", words[i]);
 }
 

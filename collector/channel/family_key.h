@@ -9,7 +9,8 @@
 /* Holds the key of a supervised family, made with no address. Its gatherer is a pprofd process. */
 #define SUPERVISOR_VARIABLE "PPROFD_SUPERVISOR"
 
-enum { FAMILY_TEXT_MAX = 160 };
+/* Every key is this long, with its null, so that one can be written over another. */
+enum { FAMILY_TEXT_MAX = 7 * 17 };
 
 struct family_key {
     uint64_t name;      /* of the socket, which anyone can see */

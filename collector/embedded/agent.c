@@ -1,11 +1,9 @@
 #include "collector/embedded/agent.h"
 
 #include "collector/base/raw_syscall.h"
-#include "collector/base/say.h"
 
 #include <errno.h>
 #include <sys/epoll.h>
-#include <sys/stat.h>
 
 struct agent agent;
 
@@ -34,9 +32,6 @@ void agent_say(const char *text)
         return;
     CLEANUP(close_fd) const int process = (int)RAW_SYSCALL(SYS_pidfd_open, getpid());
     CLEANUP(close_fd) const int fd = (int)RAW_SYSCALL(SYS_pidfd_getfd, process, STDERR_FILENO);
-    struct stat status;
-    /* A daemon may have given that number to a file of its own. */
-    if (fd >= 0 && fstat(fd, &status) == 0 && status.st_dev == agent.stderr_identity.device &&
-        status.st_ino == agent.stderr_identity.inode)
-        say(fd, text);
+    if (fd >= 0)
+        agent.host.say(fd, text);
 }

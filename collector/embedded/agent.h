@@ -34,7 +34,6 @@ struct agent {
     struct settings settings;
     struct agent_host host;
     struct family_key key;
-    struct file_identity stderr_identity; /* as at the start */
 
     _Atomic uint32_t role; /* enum role */
     struct demand demand;

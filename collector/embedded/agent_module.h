@@ -15,8 +15,12 @@ struct agent_host {
     const char *module_directory;
     /* A thread with every signal blocked, that the wrappers leave alone. Returns an errno. */
     int (*create_thread)(pthread_t *thread, size_t stack_size, void *(*routine)(void *));
-    /* The C library's, since shells have their own. Null if children are not to be told. */
-    int (*set_variable)(const char *name, const char *value, int overwrite);
+    /* See environment_set. Null if children are not to be told. */
+    void (*set_variable)(const char *name, const char *value);
+    /* See say.h. The library's, which knows what standard error was at first. */
+    void (*say)(int fd, const char *text);
+    /* Whether the signal goes, or soon will, to a handler that was installed behind our back. */
+    bool (*signal_is_displaced)(void);
     /* Keeps a signal that could not be queued from killing the host. */
     void (*guard_signal_overflow)(void);
     int signal;
@@ -51,7 +55,8 @@ struct agent_module {
     struct thread_start (*thread_begin)(struct thread *self, const void *frame);
     void (*thread_end)(struct thread *self);
     void (*thread_renamed)(pthread_t handle, const char *name);
-    void (*thread_confined)(struct thread *self);
+    /* It is about to install a seccomp filter; or, with false, that has failed. */
+    void (*thread_confined)(struct thread *self, bool confined);
     /* Part of its own stack is about to become unreadable. */
     void (*thread_protects)(struct thread *self, uint64_t start, uint64_t limit);
     void *(*thread_signal_stack)(const struct thread *self);

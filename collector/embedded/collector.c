@@ -91,6 +91,8 @@ void collector_leader_changed(void)
 void collector_open_files(void)
 {
     reader_require();
+    if (!registry.signal_lost && agent.host.signal_is_displaced())
+        registry.signal_lost = true;
     unwinder_refresh(&agent.collection.unwinder);
     struct address_space *const space = &agent.collection.unwinder.space;
     const struct placement *const placements = space->placements.data;

@@ -21,7 +21,6 @@
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 enum {
     COLLECTOR_STACK_BYTES = 512 << 10,
@@ -149,7 +148,7 @@ static void announce_start(struct reason *warning)
         return;
     family_key_format(&agent.key, key);
     if (agent.host.set_variable)
-        agent.host.set_variable(FAMILY_VARIABLE, key, 1);
+        agent.host.set_variable(FAMILY_VARIABLE, key);
     if (agent.role != ROLE_LEADER || listen_address_is_local(&agent.settings.listen) ||
         agent.settings.token_file[0])
         return;
@@ -166,12 +165,9 @@ static void remember_surroundings(const struct settings *settings, const struct 
     agent.host = *host;
     if (!agent.settings.name[0])
         strncpy(agent.settings.name, program_invocation_short_name, sizeof agent.settings.name - 1);
-    struct stat status = {0};
-    fstat(STDERR_FILENO, &status);
-    agent.stderr_identity = (struct file_identity){.device = status.st_dev, .inode = status.st_ino};
     agent.collection.pid = getpid();
     registry.signal = host->signal;
-    registry.signal_lost = false;
+    registry.signal_lost = host->signal_is_displaced();
     registry.generation++;
 }
 

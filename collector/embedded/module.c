@@ -60,11 +60,11 @@ static void renamed(pthread_t handle, const char *name)
         thread_set_name(thread, name);
 }
 
-static void confined(struct thread *self)
+static void confined(struct thread *self, bool is_confined)
 {
-    registry.any_confined = true;
+    registry.any_confined += is_confined ? 1 : -1;
     if (self)
-        self->confined = true;
+        self->confined = is_confined;
 }
 
 /* What lies above the hole can still be read directly; below it, reads are made with care. */

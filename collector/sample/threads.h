@@ -86,7 +86,7 @@ struct registry {
     struct thread *threads;
     _Atomic uint32_t used;      /* slots that have ever been claimed */
     _Atomic uint64_t free_list; /* a count of changes << 32 | the first free slot's index + 1 */
-    _Atomic bool any_confined;  /* so foreign threads may be confined too */
+    _Atomic int any_confined;   /* so foreign threads may be confined too */
     _Atomic int signal;
     _Atomic bool signal_lost; /* the host turned out to need it */
     /* A signal to wake the collector is queued; one is enough, and they use the host's quota. */

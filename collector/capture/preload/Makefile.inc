@@ -3,6 +3,7 @@ include_HEADERS += collector/pprofd.h
 lib_LTLIBRARIES += libpprofd.la
 libpprofd_la_SOURCES = \
 	collector/capture/preload/confinement.c \
+	collector/capture/preload/environment.c collector/capture/preload/environment.h \
 	collector/capture/preload/exec.c \
 	collector/capture/preload/fork.c collector/capture/preload/fork.h \
 	collector/capture/preload/loader.c \

@@ -54,8 +54,12 @@ static inline void reallocation_end(live_ticket ticket, uintptr_t address, bool 
 /* The next definition of a name, or `fallback`. Keeps errno, and leaves no error for dlerror. */
 void *allocator_find(const char *name, void *fallback);
 
+/* Each finds the next definitions of one file's wrappers, if that is still to do. */
+void allocator_find_cxx(void);
+void allocator_find_extensions(void);
+
 /* Defines NEXT(name) for each X(name, fallback, ...) in a list. They are found together, so that
- * they belong together: when the library is loaded, or at the first call if that is sooner. */
+ * they belong together: by library_prepare, or at the first call if that is sooner. */
 #define NEXT(name)                                                                                 \
     (__extension__({                                                                               \
         if (UNLIKELY(!atomic_load_explicit(&next_##name, memory_order_relaxed)))                   \
@@ -63,7 +67,9 @@ void *allocator_find(const char *name, void *fallback);
         (__typeof__(&(name)))atomic_load_explicit(&next_##name, memory_order_relaxed);             \
     }))
 #define NEXT_VARIABLE(name, ...) static void *_Atomic next_##name;
-#define NEXT_LOOK_UP(name, fallback, ...) next_##name = allocator_find(#name, (void *)(fallback));
+#define NEXT_LOOK_UP(name, fallback, ...)                                                          \
+    if (!next_##name)                                                                              \
+        next_##name = allocator_find(#name, (void *)(fallback));
 #define NEXT_FUNCTIONS(list)                                                                       \
     list(NEXT_VARIABLE) __attribute__((constructor, noinline, cold)) static void find_next(void)   \
     {                                                                                              \

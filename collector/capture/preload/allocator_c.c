@@ -87,7 +87,11 @@ void *allocator_find(const char *name, void *fallback)
     return found ? found : fallback;
 }
 
+/* For library_prepare. It also shows the agent that this library is there. */
 EXPORT void pprofd_private_heap_wrappers(void);
 void pprofd_private_heap_wrappers(void)
 {
+    find_next();
+    allocator_find_cxx();
+    allocator_find_extensions();
 }

@@ -122,3 +122,8 @@ NEXT_FUNCTIONS(FUNCTIONS)
 NEW_FORMS(WRAP_NEW)
 DELETE_FORMS(WRAP_DELETE)
 // clang-format on
+
+void allocator_find_cxx(void)
+{
+    find_next();
+}

@@ -72,6 +72,11 @@ WRAP_FREE(tc_free, (void *block), (block))
 WRAP_FREE(tc_free_sized, (void *block, size_t size), (block, size))
 // clang-format on
 
+void allocator_find_extensions(void)
+{
+    find_next();
+}
+
 /* Wrapped only so that it agrees with the fallbacks. */
 size_t sallocx(const void *block, int flags)
 {

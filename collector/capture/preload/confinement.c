@@ -4,6 +4,7 @@
 #include "collector/base/raw_syscall.h"
 #include "collector/capture/preload/seccomp.h"
 #include "collector/capture/preload/signals.h"
+#include "collector/capture/preload/threads.h"
 
 #include <linux/seccomp.h>
 #include <stdarg.h>
@@ -55,6 +56,7 @@ static bool before_credentials(bool loses_files)
 {
     if (!profiled_freely())
         return false;
+    QUIETLY;
     if (loses_files)
         library.agent->open_files();
     return library.agent->capabilities_differ();
@@ -82,8 +84,10 @@ CREDENTIALS(initgroups, false, (const char *user, gid_t group), (user, group))
 
 EXPORT int chroot(const char *path)
 {
-    if (profiled_freely())
+    if (profiled_freely()) {
+        QUIETLY;
         library.agent->open_files();
+    }
     return REAL(chroot)(path);
 }
 
@@ -152,10 +156,45 @@ static long call(long number, const long a[SYSCALL_ARGUMENTS])
     return REAL(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]);
 }
 
-static void before_prctl(const long a[SYSCALL_ARGUMENTS])
+static struct seccomp_change before_prctl(const long a[SYSCALL_ARGUMENTS])
 {
-    if (a[0] == PR_SET_SECCOMP && (a[1] == SECCOMP_MODE_STRICT || a[2] != 0))
-        seccomp_before_filter(a[1] == SECCOMP_MODE_STRICT ? NULL : (const void *)a[2], false);
+    if (a[0] == PR_SET_SECCOMP && a[1] == SECCOMP_MODE_STRICT)
+        return seccomp_before_filter(NULL, false);
+    if (a[0] == PR_SET_SECCOMP && a[1] == SECCOMP_MODE_FILTER && a[2] != 0)
+        return seccomp_before_filter((const void *)a[2], false);
+    return (struct seccomp_change){0};
+}
+
+static void after_prctl(const long a[SYSCALL_ARGUMENTS], long result,
+                        const struct seccomp_change *change)
+{
+    if (result < 0)
+        seccomp_after_refusal(change);
+    else if (a[0] == PR_SET_NAME)
+        threads_renamed(pthread_self(), (const char *)a[1]);
+}
+
+static long call_prctl(const long a[SYSCALL_ARGUMENTS])
+{
+    const struct seccomp_change change = before_prctl(a);
+    const long result = call(SYS_prctl, a);
+    after_prctl(a, result, &change);
+    return result;
+}
+
+static long call_seccomp(const long a[SYSCALL_ARGUMENTS])
+{
+    /* Libraries probe for seccomp with arguments that cannot succeed. */
+    if (!(a[0] == SECCOMP_SET_MODE_STRICT && a[1] == 0 && a[2] == 0) &&
+        !(a[0] == SECCOMP_SET_MODE_FILTER && a[2] != 0))
+        return call(SYS_seccomp, a);
+    const struct seccomp_change change =
+        seccomp_before_filter((const void *)a[2], a[1] & SECCOMP_FILTER_FLAG_TSYNC);
+    const long result = call(SYS_seccomp, a);
+    /* Unless it is a listener's descriptor, a positive result is a thread that could not follow. */
+    if (result < 0 || (result > 0 && !(a[1] & SECCOMP_FILTER_FLAG_NEW_LISTENER)))
+        seccomp_after_refusal(&change);
+    return result;
 }
 
 EXPORT int prctl(int option, ...)
@@ -166,11 +205,10 @@ EXPORT int prctl(int option, ...)
     for (size_t i = 1; i <= PRCTL_ARGUMENTS; i++)
         a[i] = va_arg(rest, long);
     va_end(rest);
-    before_prctl(a);
+    const struct seccomp_change change = before_prctl(a);
     const int result = real_if_known(REAL_prctl) ? REAL(prctl)(option, a[1], a[2], a[3], a[4])
                                                  : (int)call(SYS_prctl, a);
-    if (result == 0 && option == PR_SET_NAME && profiled())
-        library.agent->thread_renamed(pthread_self(), (const char *)a[1]);
+    after_prctl(a, result, &change);
     return result;
 }
 
@@ -188,12 +226,11 @@ __attribute__((noinline)) static long watched_syscall(long number, long a0, long
 {
     const long a[SYSCALL_ARGUMENTS] = {a0, a1, a2, a3, a4};
     if (number == SYS_prctl)
-        before_prctl(a);
-    /* Libraries probe for seccomp with arguments that cannot succeed. */
-    if (number == SYS_seccomp &&
-        ((a0 == SECCOMP_SET_MODE_STRICT && a1 == 0) || (a0 == SECCOMP_SET_MODE_FILTER && a2 != 0)))
-        seccomp_before_filter((const void *)a2, a1 & SECCOMP_FILTER_FLAG_TSYNC);
-    if (number == SYS_rt_sigaction && signal_held && a0 == sampling_signal)
+        return call_prctl(a);
+    if (number == SYS_seccomp)
+        return call_seccomp(a);
+    if (number == SYS_rt_sigaction && signal_held && (int)a0 == sampling_signal &&
+        a3 == sizeof(uint64_t))
         return signals_change_raw((const void *)a1, (void *)a2);
     ASIDE_IF((number == SYS_unshare && unshare_needs_solitude(a0)) ||
              (number == SYS_setns && setns_needs_solitude(a1)) ||

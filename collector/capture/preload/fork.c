@@ -103,7 +103,9 @@ EXPORT int daemon(int keep_directory, int keep_descriptors)
     const pid_t child = fork();
     if (child > 0)
         _exit(0);
-    if (child < 0 || setsid() < 0 || (!keep_directory && chdir("/") < 0))
+    if (child < 0 || setsid() < 0)
         return -1;
+    /* As in the C library, a failure here is no reason to stop. */
+    const int moved __attribute__((unused)) = keep_directory ? 0 : chdir("/");
     return keep_descriptors ? 0 : use_null_device();
 }

@@ -3,22 +3,29 @@
 #include "collector/capture/preload/state.h"
 
 /* Every library's start-up code calls this if anyone defines it, just after it has been mapped.
- * One that does not is found by its first sample. */
+ * One that does not is found by its first sample. The first call comes before any constructor. */
 void __gmon_start__(void);
 EXPORT void __gmon_start__(void)
 {
+    library_prepare();
     if (!library.running)
         return;
     QUIETLY;
     library.agent->library_loaded(profiled_freely());
 }
 
+static void tell_agent(void (*about_unload)(bool may_wait))
+{
+    QUIETLY;
+    about_unload(!this_thread.confined);
+}
+
 EXPORT int dlclose(void *handle)
 {
     if (!profiled())
         return REAL(dlclose)(handle);
-    library.agent->before_unload(!this_thread.confined);
+    tell_agent(library.agent->before_unload);
     const int result = REAL(dlclose)(handle);
-    library.agent->after_unload(!this_thread.confined);
+    tell_agent(library.agent->after_unload);
     return result;
 }

@@ -106,20 +106,22 @@ static void after_fork_in_child(void)
             debts[i].word = 0;
 }
 
-__attribute__((constructor)) static void on_load(void)
+/* For library_prepare. It also shows the agent that this library is there. */
+EXPORT void pprofd_private_lock_wrappers(void);
+void pprofd_private_lock_wrappers(void)
 {
 #define FIND(name) (void)NEXT(name);
     FUNCTIONS(FIND)
+}
+
+__attribute__((constructor)) static void on_load(void)
+{
+    pprofd_private_lock_wrappers();
     (void)dlerror();
     all_found = true;
     for (size_t i = 0; i < COUNT_OF(calm); i++)
         atomic_store_explicit(&calm[i], true, memory_order_release);
     pthread_atfork(NULL, NULL, after_fork_in_child);
-}
-
-EXPORT void pprofd_private_lock_wrappers(void);
-void pprofd_private_lock_wrappers(void)
-{
 }
 
 /* A span of time to report, if its length is above 0. */

@@ -51,11 +51,11 @@ void masks_adopt(void)
     this_thread.mask_adopted = true;
 }
 
-void masks_deafen(void)
+void masks_set_deaf(bool deaf)
 {
     masks_adopt();
-    change_ours(SIG_BLOCK, NULL);
-    this_thread.deaf = true;
+    change_ours(deaf ? SIG_BLOCK : SIG_UNBLOCK, NULL);
+    this_thread.deaf = deaf;
 }
 
 void masks_leave_alone(sigset_t *set)
@@ -126,4 +126,21 @@ EXPORT int sigprocmask(int how, const sigset_t *set, sigset_t *old)
     if (error != 0)
         errno = error;
     return error != 0 ? -1 : 0;
+}
+
+static int change_one(int how, int number)
+{
+    sigset_t only;
+    sigemptyset(&only);
+    return sigaddset(&only, number) < 0 ? -1 : sigprocmask(how, &only, NULL);
+}
+
+EXPORT int sighold(int number)
+{
+    return change_one(SIG_BLOCK, number);
+}
+
+EXPORT int sigrelse(int number)
+{
+    return change_one(SIG_UNBLOCK, number);
 }

@@ -1,6 +1,6 @@
-/* The definitions that our wrappers hide. They are found when the library is loaded, since dlsym is
- * not safe in all the places that the wrappers are called from; or on first use, for a wrapper that
- * another library's constructor reaches before ours has run. */
+/* The definitions that our wrappers hide. dlsym takes the dynamic linker's lock and clears dlerror,
+ * so all are found at once by library_prepare; or by the first wrapper to be called, if that is
+ * sooner, when the process cannot yet have a second thread. */
 #pragma once
 
 #include <dlfcn.h>
@@ -19,26 +19,21 @@
 #include <unistd.h>
 
 // clang-format off
-/* Those that may be called after vfork, in a signal handler, or from within an allocator. */
-#define EARLY_FUNCTIONS(X) \
-    X(_exit) X(chroot) X(execve) X(execveat) X(execvpe) X(fexecve) X(fork) X(mprotect) \
-    X(prctl) X(pthread_sigmask) X(setegid) X(seteuid) X(setgid) X(setgroups) X(setns) \
-    X(setregid) X(setresgid) X(setresuid) X(setreuid) X(setuid) X(sigaction) X(sigaltstack) \
-    X(signal) X(syscall) X(sysv_signal) X(unshare)
-
-#define LATE_FUNCTIONS(X) \
-    X(daemon) X(dlclose) X(forkpty) X(initgroups) X(mincore) X(posix_spawn) X(posix_spawnp) \
-    X(pthread_create) X(pthread_setname_np) X(setenv) X(sigtimedwait) X(thrd_create) \
-    X(timer_create)
+#define REAL_FUNCTIONS(X) \
+    X(_exit) X(chroot) X(daemon) X(dlclose) X(execve) X(execveat) X(execvpe) X(fexecve) X(fork) \
+    X(forkpty) X(initgroups) X(mincore) X(mprotect) X(posix_spawn) X(posix_spawnp) X(prctl) \
+    X(pthread_create) X(pthread_setname_np) X(pthread_sigmask) X(setegid) X(seteuid) X(setgid) \
+    X(setgroups) X(setns) X(setregid) X(setresgid) X(setresuid) X(setreuid) X(setuid) \
+    X(sigaction) X(sigaltstack) X(siginterrupt) X(signal) X(sigtimedwait) X(syscall) \
+    X(sysv_signal) X(thrd_create) X(timer_create) X(unshare)
 // clang-format on
 
 #define REAL_ENUMERATOR(name) REAL_##name,
-enum real_function { EARLY_FUNCTIONS(REAL_ENUMERATOR) LATE_FUNCTIONS(REAL_ENUMERATOR) REAL_COUNT };
+enum real_function { REAL_FUNCTIONS(REAL_ENUMERATOR) REAL_COUNT };
 
 extern void *_Atomic real_functions[REAL_COUNT];
 
-void *real_find(enum real_function function);
-void real_find_early(void);
+void real_find_all(void);
 
 static inline void *real_if_known(enum real_function function)
 {
@@ -47,8 +42,9 @@ static inline void *real_if_known(enum real_function function)
 
 static inline void *real_get(enum real_function function)
 {
-    void *const known = real_if_known(function);
-    return known ? known : real_find(function);
+    if (!real_if_known(function))
+        real_find_all();
+    return real_if_known(function);
 }
 
 #define REAL(name) ((__typeof__(&(name)))real_get(REAL_##name))

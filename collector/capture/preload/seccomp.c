@@ -54,28 +54,49 @@ static bool allows_signal_return(const struct sock_fprog *filter)
     return false;
 }
 
-static void stop_for_filter(void)
+static bool stop_for_filter(void)
 {
     struct shield shield;
     if (!library_enter(&shield, LONG_LOCK_WAIT_NS))
-        return;
+        return false;
     library_stop(DEPART_STOP);
     library_leave(&shield);
     say(STDERR_FILENO,
         "no longer profiling: the program is putting all its threads under a seccomp filter");
+    return true;
 }
 
-void seccomp_before_filter(const struct sock_fprog *filter, bool all_threads)
+static void set_confined(bool confined)
+{
+    this_thread.confined = confined;
+    library.any_confined += confined ? 1 : -1;
+    if (library.agent)
+        library.agent->thread_confined(this_thread.slot, confined);
+}
+
+struct seccomp_change seccomp_before_filter(const struct sock_fprog *filter, bool all_threads)
 {
     QUIETLY;
-    if (library.running && !profiled())
-        return;
-    if (all_threads)
-        stop_for_filter();
-    if (filter && signal_held && !this_thread.deaf && !allows_signal_return(filter))
-        masks_deafen();
-    this_thread.confined = true;
-    library.any_confined = true;
-    if (library.agent)
-        library.agent->thread_confined(this_thread.slot);
+    struct seccomp_change change = {0};
+    if ((library.running && !profiled()) || (filter && !filter->filter))
+        return change;
+    change.stopped = all_threads && stop_for_filter();
+    change.deafened = filter && signal_held && !this_thread.deaf && !allows_signal_return(filter);
+    if (change.deafened)
+        masks_set_deaf(true);
+    change.confined = !this_thread.confined;
+    if (change.confined)
+        set_confined(true);
+    return change;
+}
+
+void seccomp_after_refusal(const struct seccomp_change *change)
+{
+    QUIETLY;
+    if (change->confined)
+        set_confined(false);
+    if (change->deafened)
+        masks_set_deaf(false);
+    if (change->stopped && library_restart() == 0)
+        say(STDERR_FILENO, "profiling again: the filter was refused");
 }

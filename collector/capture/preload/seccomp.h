@@ -3,5 +3,13 @@
 #include <linux/filter.h>
 #include <stdbool.h>
 
+/* What was changed for a filter, to be undone if the kernel refuses it. */
+struct seccomp_change {
+    bool stopped;
+    bool confined;
+    bool deafened;
+};
+
 /* The calling thread is about to install a filter, or with null to enter strict mode. */
-void seccomp_before_filter(const struct sock_fprog *filter, bool all_threads);
+struct seccomp_change seccomp_before_filter(const struct sock_fprog *filter, bool all_threads);
+void seccomp_after_refusal(const struct seccomp_change *change);

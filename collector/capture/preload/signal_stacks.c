@@ -34,15 +34,15 @@ void signal_stacks_give_back(void)
 
 EXPORT int sigaltstack(const stack_t *stack, stack_t *old)
 {
-    const stack_t given = stack ? *stack : no_stack;
-    const bool enabling = !(given.ss_flags & SS_DISABLE);
     const stack_t hidden = this_thread.unusable_stack;
     stack_t before;
-    if (enabling && given.ss_size < 2 * kernel_frame_bytes() + ROOMY_BYTES)
-        signals_spare_alternate_stacks();
     if (REAL(sigaltstack)(stack, &before) < 0)
         return -1;
 
+    const stack_t given = stack ? *stack : no_stack;
+    const bool enabling = !(given.ss_flags & SS_DISABLE);
+    if (enabling && given.ss_size < 2 * kernel_frame_bytes() + ROOMY_BYTES)
+        signals_spare_alternate_stacks();
     const bool unusable = enabling && given.ss_size < kernel_frame_bytes() + HANDLER_BYTES;
     if (stack)
         this_thread.unusable_stack.ss_size = 0;

@@ -12,6 +12,7 @@ enum {
     FIRST_CHOICE_BELOW_MAX = 7,
     KERNEL_MASK_BYTES = 8,
     HOST_ACTIONS = 8,
+    RESTORER_FLAG = 0x04000000, /* the kernel's SA_RESTORER */
 };
 
 _Atomic int sampling_signal;
@@ -27,6 +28,7 @@ static struct {
     /* By signal: whether we changed our bit in its handler's mask. */
     _Atomic bool mask_flipped[NSIG];
     _Atomic bool small_stacks;
+    _Atomic bool interrupts; /* what siginterrupt was last told about our signal */
 } signals;
 
 static struct sigaction host_action(void)
@@ -195,12 +197,37 @@ void signals_give_back(void)
     /* Ignoring it throws away any of ours that are still queued. */
     if (was_held)
         REAL(sigaction)(sampling_signal, &ignore, NULL);
-    REAL(sigaction)(sampling_signal, &theirs, NULL);
-    signals.installed = false;
+    if (atomic_exchange(&signals.installed, false))
+        REAL(sigaction)(sampling_signal, &theirs, NULL);
     overflow_unguard();
     review_handlers();
     masks_make_real();
     signal_stacks_give_back();
+}
+
+bool signals_displaced(void)
+{
+    struct sigaction real;
+    /* We ignore it ourselves for a moment, around exec. */
+    if (!signals.installed || REAL(sigaction)(sampling_signal, NULL, &real) < 0 ||
+        real.sa_sigaction == on_signal || real.sa_handler == SIG_IGN)
+        return !signals.installed;
+    signals.installed = signal_held = false;
+    return true;
+}
+
+/* An action as the C library and the kernel would have stored it. */
+static struct sigaction as_stored(const struct sigaction *action)
+{
+    struct sigaction stored = *action, real;
+    sigdelset(&stored.sa_mask, SIGKILL);
+    sigdelset(&stored.sa_mask, SIGSTOP);
+    if (REAL(sigaction)(sampling_signal, NULL, &real) == 0 && real.sa_flags & RESTORER_FLAG &&
+        !(stored.sa_flags & RESTORER_FLAG)) {
+        stored.sa_flags |= RESTORER_FLAG;
+        stored.sa_restorer = real.sa_restorer;
+    }
+    return stored;
 }
 
 EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old)
@@ -212,8 +239,10 @@ EXPORT int sigaction(int number, const struct sigaction *action, struct sigactio
 
     const struct sigaction before = host_action();
     if (this_thread.confined || getpid() == library.pid) {
-        if (action)
-            set_host_action(action);
+        if (action) {
+            const struct sigaction stored = as_stored(action);
+            set_host_action(&stored);
+        }
     } else {
         /* Another process, which has no timers, and may be sharing our memory. */
         struct sigaction real;
@@ -262,6 +291,10 @@ static bool is_ours(int number)
 /* The older calls reach the C library's own sigaction directly. */
 static sighandler_t set_ours(sighandler_t handler, int flags)
 {
+    if (handler == SIG_ERR) {
+        errno = EINVAL;
+        return SIG_ERR;
+    }
     struct sigaction action = {.sa_handler = handler, .sa_flags = flags}, old;
     if (!(flags & SA_NODEFER))
         sigaddset(&action.sa_mask, sampling_signal);
@@ -282,7 +315,7 @@ static sighandler_t set_other(sighandler_t (*real)(int, sighandler_t), int numbe
 
 EXPORT sighandler_t signal(int number, sighandler_t handler)
 {
-    return is_ours(number) ? set_ours(handler, SA_RESTART)
+    return is_ours(number) ? set_ours(handler, signals.interrupts ? 0 : SA_RESTART)
                            : set_other(REAL(signal), number, handler);
 }
 
@@ -290,6 +323,17 @@ EXPORT sighandler_t sysv_signal(int number, sighandler_t handler)
 {
     return is_ours(number) ? set_ours(handler, (int)(SA_RESETHAND | SA_NODEFER))
                            : set_other(REAL(sysv_signal), number, handler);
+}
+
+/* The C library's would take SA_RESTART from the real handler. */
+EXPORT int siginterrupt(int number, int interrupts)
+{
+    if (!is_ours(number))
+        return ((int (*)(int, int))real_get(REAL_siginterrupt))(number, interrupts);
+    struct sigaction action = host_action();
+    action.sa_flags = interrupts ? action.sa_flags & ~SA_RESTART : action.sa_flags | SA_RESTART;
+    signals.interrupts = interrupts;
+    return sigaction(number, &action, NULL);
 }
 
 EXPORT int sigignore(int number)

@@ -11,6 +11,8 @@ extern _Atomic bool signal_held;
 /* Installs the handler on a signal, or with 0 on a free one, and returns its number. */
 int signals_take(int wanted, struct reason *why);
 void signals_give_back(void);
+/* See struct agent_host. Once it is true, the signal is the host's alone. */
+bool signals_displaced(void);
 /* rt_sigaction for our signal, with the kernel's structures. */
 int signals_change_raw(const void *action, void *old);
 /* Whether the host believes that it ignores the signal. */
@@ -22,8 +24,8 @@ void signals_spare_alternate_stacks(void);
 
 /* Unblocks the signal, remembering whether the host had it blocked. */
 void masks_adopt(void);
-/* Really blocks it, for good. */
-void masks_deafen(void);
+/* Really blocks it, whatever the host sets later; or undoes that. */
+void masks_set_deaf(bool deaf);
 /* Removes from a set the signals whose state must not change behind the host's back. */
 void masks_leave_alone(sigset_t *set);
 /* Whether the host believes the signal blocked, given the real mask. */

@@ -2,6 +2,7 @@
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
 #include "collector/base/say.h"
+#include "collector/capture/preload/environment.h"
 #include "collector/capture/preload/fork.h"
 #include "collector/capture/preload/signals.h"
 #include "collector/capture/preload/threads.h"
@@ -19,6 +20,29 @@ THREAD_LOCAL struct host_thread this_thread;
 struct library library;
 
 static char module_directory[PATH_MAX];
+
+static struct {
+    struct settings settings;
+    bool tell_children;
+} last_start;
+
+/* Defined where libpprofd-heap.so and libpprofd-locks.so are preloaded too. */
+EXPORT __attribute__((weak)) void pprofd_private_heap_wrappers(void);
+EXPORT __attribute__((weak)) void pprofd_private_lock_wrappers(void);
+
+void library_prepare(void)
+{
+    static _Atomic bool prepared;
+    if (prepared || atomic_exchange(&prepared, true))
+        return;
+    QUIETLY;
+    say_remember_stderr();
+    real_find_all();
+    if (pprofd_private_heap_wrappers)
+        pprofd_private_heap_wrappers();
+    if (pprofd_private_lock_wrappers)
+        pprofd_private_lock_wrappers();
+}
 
 /* Done as the library is loaded, since its path may be relative to where the process is then. */
 static void find_modules(void)
@@ -60,20 +84,21 @@ static int start_locked(const struct settings *settings, bool tell_children, str
         return explain(why, -EALREADY, "it is running already");
     if (this_thread.confined)
         return explain(why, -EPERM, "this thread is under a seccomp filter");
-    real_find_early();
     int error = load_agent(why);
     if (error < 0)
         return error;
     const struct agent_host host = {.module_directory = module_directory,
                                     .create_thread = threads_create_own,
-                                    .set_variable = tell_children ? REAL(setenv) : NULL,
+                                    .set_variable = tell_children ? environment_set : NULL,
+                                    .say = say,
+                                    .signal_is_displaced = signals_displaced,
                                     .guard_signal_overflow = overflow_guard,
                                     .signal = signals_take(settings->signal, why)};
     if (host.signal < 0)
         return host.signal;
     library.pid = getpid();
     if (library.any_confined)
-        library.agent->thread_confined(NULL);
+        library.agent->thread_confined(NULL, true);
     error = library.agent->start(settings, &host, &this_thread.slot, why);
     threads_count_self();
     if (error < 0)
@@ -81,6 +106,8 @@ static int start_locked(const struct settings *settings, bool tell_children, str
     library.running = error == 0;
     if (error < 0)
         return error;
+    last_start.settings = *settings;
+    last_start.tell_children = tell_children;
     waits_started();
     heap_started();
     runtimes_started();
@@ -112,29 +139,49 @@ static int apply_options(struct settings *settings, const struct pprofd_options 
     return error;
 }
 
+static int start_with(const struct settings *settings, bool tell_children, struct reason *why)
+{
+    if (!lock_take_within(&library.lock, LONG_LOCK_WAIT_NS))
+        return explain(why, -EBUSY, "another thread is starting or stopping it");
+    const int error = start_locked(settings, tell_children, why);
+    lock_release(&library.lock);
+    return error;
+}
+
+static int report_start(int error, const struct reason *why)
+{
+    if (this_thread.confined)
+        return error;
+    if (error < 0 && error != -EALREADY) {
+        struct reason line;
+        explain(&line, 0, "not profiling: %s", why->text);
+        say(STDERR_FILENO, line.text);
+    } else if (error == 0 && why->text[0]) {
+        say(STDERR_FILENO, why->text);
+    }
+    return error;
+}
+
 static int start(const struct pprofd_options *options, bool tell_children)
 {
     QUIETLY;
+    library_prepare();
     struct settings settings;
     struct reason why = {""};
     settings_default(&settings);
     int error = settings_from_environment(&settings, &why);
     if (error == 0 && options)
         error = apply_options(&settings, options, &why);
-    if (error == 0 && !lock_take_within(&library.lock, LONG_LOCK_WAIT_NS)) {
-        error = explain(&why, -EBUSY, "another thread is starting or stopping it");
-    } else if (error == 0) {
-        error = start_locked(&settings, tell_children, &why);
-        lock_release(&library.lock);
-    }
-    if (error < 0 && error != -EALREADY) {
-        struct reason line;
-        explain(&line, 0, "not profiling: %s", why.text);
-        say(STDERR_FILENO, line.text);
-    } else if (error == 0 && why.text[0]) {
-        say(STDERR_FILENO, why.text);
-    }
-    return error;
+    if (error == 0)
+        error = start_with(&settings, tell_children, &why);
+    return report_start(error, &why);
+}
+
+int library_restart(void)
+{
+    const struct settings settings = last_start.settings;
+    struct reason why = {""};
+    return report_start(start_with(&settings, last_start.tell_children, &why), &why);
 }
 
 int pprofd_start(const struct pprofd_options *options)
@@ -203,10 +250,11 @@ int pprofd_stop(void)
     return ended ? 0 : -EBUSY;
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void on_load(int argument_count, char **arguments)
 {
     QUIETLY;
-    real_find_early();
+    library_prepare();
+    environment_remember(argument_count, arguments);
     find_modules();
     fork_watch();
     threads_count_self();
@@ -215,5 +263,5 @@ __attribute__((constructor)) static void on_load(void)
     const char *const listen = secure_getenv("PPROFD_LISTEN");
     /* A failure is reported once, and not again by every descendant. */
     if (listen && listen[strspn(listen, " \t\r\n")] && start(NULL, true) < 0)
-        REAL(setenv)("PPROFD_LISTEN", "", 1);
+        environment_set("PPROFD_LISTEN", "");
 }

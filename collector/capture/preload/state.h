@@ -29,8 +29,8 @@ struct library {
     _Atomic bool running;
     /* The process that it runs in. A child of vfork or of a bare clone is another. */
     _Atomic pid_t pid;
-    struct lock lock; /* one start, stop or step aside at a time */
-    _Atomic bool any_confined;
+    struct lock lock;         /* one start, stop or step aside at a time */
+    _Atomic int any_confined; /* counts the filters that threads have installed */
     _Atomic int thread_count; /* the host's threads whose end we will hear of */
 };
 
@@ -80,6 +80,12 @@ static inline void quiet_end(const struct quiet *quiet)
 struct shield {
     sigset_t mask;
 };
+
+/* Does all that needs the dynamic linker, so that no wrapper will. The first call comes before the
+ * constructors of the host's libraries; the others do nothing. */
+void library_prepare(void);
+/* Starts again with the last start's settings. A failure is reported to the user. */
+int library_restart(void);
 
 /* Takes `library.lock`, if the profiler is running and it can be had in time. */
 bool library_enter(struct shield *shield, int64_t timeout_ns);

@@ -118,6 +118,7 @@ static struct ticket *take_ticket(const struct thread_start *start)
 /* A slot or a ticket for a new thread; null if it is to start unseen. */
 static void *prepare(const pthread_attr_t *attributes, void *(*routine)(void *), void *argument)
 {
+    library_prepare();
     if (!has_end_key || this_thread.own)
         return NULL;
     const int saved_errno = errno;
@@ -139,6 +140,12 @@ static void *prepare(const pthread_attr_t *attributes, void *(*routine)(void *),
     return pass;
 }
 
+__attribute__((always_inline)) static inline void created(const void *caller)
+{
+    QUIETLY;
+    waits_thread_created(caller);
+}
+
 static void abandon(void *pass)
 {
     library.thread_count--;
@@ -155,7 +162,7 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
     const int error = pass ? REAL(pthread_create)(thread, attributes, run_pthread, pass)
                            : REAL(pthread_create)(thread, attributes, routine, argument);
     if (error == 0)
-        waits_thread_created(__builtin_return_address(0));
+        created(__builtin_return_address(0));
     else if (pass)
         abandon(pass);
     return error;
@@ -167,17 +174,24 @@ EXPORT int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
     const int result = pass ? REAL(thrd_create)(thread, run_c11_thread, pass)
                             : REAL(thrd_create)(thread, routine, argument);
     if (result == thrd_success)
-        waits_thread_created(__builtin_return_address(0));
+        created(__builtin_return_address(0));
     else if (pass)
         abandon(pass);
     return result;
 }
 
+void threads_renamed(pthread_t thread, const char *name)
+{
+    QUIETLY;
+    if (profiled())
+        library.agent->thread_renamed(thread, name);
+}
+
 EXPORT int pthread_setname_np(pthread_t thread, const char *name)
 {
     const int error = REAL(pthread_setname_np)(thread, name);
-    if (error == 0 && profiled())
-        library.agent->thread_renamed(thread, name);
+    if (error == 0)
+        threads_renamed(thread, name);
     return error;
 }
 

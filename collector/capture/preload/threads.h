@@ -5,5 +5,7 @@
 
 /* Arranges to hear of the calling thread's end. */
 void threads_count_self(void);
+/* The host has given a thread a name. */
+void threads_renamed(pthread_t thread, const char *name);
 /* See struct agent_host. */
 int threads_create_own(pthread_t *thread, size_t stack_size, void *(*routine)(void *));

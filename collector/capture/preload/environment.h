@@ -1,0 +1,11 @@
+/* Changing the host's environment without setenv, which would move the array to the heap, where the
+ * host's next setenv frees it from under main's `envp`. */
+#pragma once
+
+/* Notes where the kernel put the arguments and the environment. Once, from the constructor. */
+void environment_remember(int argument_count, char **arguments);
+/* For the constructor, when no other thread changes the environment. If there is no memory, the
+ * environment stays as it was. */
+void environment_set(const char *name, const char *value);
+/* The entry "NAME=..." in an environment, which may be null; or null if there is none. */
+char **environment_find(char *const environment[], const char *name);

@@ -1,0 +1,84 @@
+"""Start-up and the wrappers leave nothing that the host can read back, and take no lock."""
+
+import errno
+import re
+import socket
+
+import pytest
+
+from harness import PPROFD, PRELOAD, build, free_port, run
+
+TSYNC = 1  # a seccomp filter for all threads
+ALL_FLAGS = [pytest.param([], id="plain"), pytest.param(["--heap", "--locks"], id="heap-locks")]
+
+
+def output_of(*command, flags=(), **options):
+    return run(PPROFD, "run", "--listen", free_port(), *flags, "--", *command, timeout=30,
+               **options).stdout
+
+
+def test_run_leaves_the_environment_where_it_is():
+    assert re.fullmatch(r"in place\n[0-9a-f]+(-[0-9a-f]+)+\n",
+                        output_of(build("wrappers/environment.c")))
+
+
+def test_preloading_keeps_envp_valid():
+    result = run(build("wrappers/environment.c"),
+                 env={"LD_PRELOAD": PRELOAD, "PPROFD_LISTEN": free_port()})
+    assert re.search(r"\n[0-9a-f]+(-[0-9a-f]+)+\n", result.stdout) and result.stderr == ""
+
+
+@pytest.mark.parametrize("flags", ALL_FLAGS)
+@pytest.mark.parametrize("when", ["from main", "before our constructor"])
+def test_first_calls_need_no_dynamic_linker(flags, when):
+    plugin = build("wrappers/first_calls.c", "-shared", "-fPIC", "-Wl,-z,now", name="plugin.so")
+    if when == "from main":
+        command = [build("wrappers/load.c"), plugin]
+    else:
+        loader = build("wrappers/first_calls.c", "-shared", "-fPIC", "-DLOADER", name="loader.so")
+        command = [build("wrappers/load.c", "-Wl,--no-as-needed", loader)]
+    assert output_of(*command, flags=flags, env={"PLUGIN": plugin}) == "ok\n"
+
+
+@pytest.mark.parametrize("flags", ALL_FLAGS)
+def test_host_reads_back_what_it_would_alone(flags):
+    program = build("wrappers/read_back.c")
+    assert output_of(program, flags=flags).splitlines() == run(program).stdout.splitlines()
+
+
+@pytest.mark.parametrize("attempt", ["bad_prctl", "bad_filter 0", f"bad_filter {TSYNC}"])
+def test_refused_filter_changes_nothing(launch, attempt):
+    host = launch.run(build("wrappers/filters.c"))
+    assert host.order(attempt) == errno.EINVAL
+    request = host.begin(seconds=60)
+    host.order("work")
+    host.order("child_work")
+    host.send("")
+    profile = request.profile()
+    assert profile.total("work") and profile.total("child_work"), profile.describe()
+
+
+@pytest.mark.parametrize("reused", [False, True])
+def test_messages_go_only_to_the_first_standard_error(launch, reused):
+    host = launch.run(build("wrappers/filters.c"))
+    if reused:
+        assert host.order("reuse_stderr") == 2
+    assert host.order(f"filter {TSYNC}") == 0
+    assert ("no longer profiling" in host.stderr) != reused
+    assert not reused or (launch.directory / "data").read_text() == ""
+
+
+def test_late_start_does_not_write_to_a_file_in_place_of_standard_error(launch):
+    script = ("import ctypes, os, sys; os.close(2); data = open('data', 'w'); "
+              "print(data.fileno(), ctypes.CDLL(sys.argv[1]).pprofd_start(None))")
+    host = launch.plain("/usr/bin/python3", "-c", script, PRELOAD, env={"PPROFD_HZ": "often"})
+    assert host.wait() == 0 and host.stdout == f"2 {-errno.EINVAL}\n"
+    assert (launch.directory / "data").read_text() == ""
+
+
+def test_message_past_the_file_size_limit_does_not_kill(launch):
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        script = 'ulimit -f 0; exec env "$@" sh -c "exit 3" 2>log'
+        host = launch.plain("sh", "-c", script, "sh", f"LD_PRELOAD={PRELOAD}",
+                            f"PPROFD_LISTEN={busy.getsockname()[1]}")
+        assert host.wait() == 3
