@@ -7,7 +7,10 @@ AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -Wall -Wextra -Wshadow -Wstr
 # Whatever is loaded into a host binds at once, so that no signal handler enters the dynamic
 # linker, and stays loaded, since threads and handlers may still point into it.
 HOSTED_LDFLAGS = -Wl,-z,now -Wl,-z,nodelete -Wl,--as-needed -Wl,--exclude-libs,ALL
-MODULE_LDFLAGS = $(HOSTED_LDFLAGS) -module -avoid-version
+MODULE_LDFLAGS = $(HOSTED_LDFLAGS) -module -avoid-version -Wl,-Bsymbolic
+# A module looks where its libraries were at build time before it looks in the host's
+# LD_LIBRARY_PATH or RPATH, which may hold others of the same names.
+LIBRARY_MODULE_LDFLAGS = $(MODULE_LDFLAGS) -Wl,--disable-new-dtags -Wl,-rpath,$(LIBRARY_FOLDERS)
 
 bin_PROGRAMS =
 check_PROGRAMS =
@@ -27,6 +30,7 @@ include collector/sample/Makefile.inc
 include collector/runtime/Makefile.inc
 include collector/store/Makefile.inc
 include collector/symbol/Makefile.inc
+include collector/embedded/namespace/Makefile.inc
 include collector/embedded/Makefile.inc
 include collector/capture/preload/Makefile.inc
 include proto/Makefile.inc

@@ -25,6 +25,10 @@ PKG_CHECK_MODULES([ZLIB], [zlib])
 PKG_CHECK_MODULES([DECOMPRESSION], [liblzma libzstd])
 PKG_CHECK_MODULES([JANSSON], [jansson])
 PKG_CHECK_MODULES([SYSTEMD], [libsystemd])
+LIBRARY_FOLDERS=$(for library in libunwind-generic libdw libmicrohttpd libprotobuf-c zlib liblzma \
+    libzstd jansson; do $PKG_CONFIG --variable=libdir $library; done | awk 'NF && !seen[[$0]]++' |
+    paste -s -d :)
+AC_SUBST([LIBRARY_FOLDERS])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 AC_CHECK_LIB([iberty], [cplus_demangle], [AC_SUBST([IBERTY_LIBS], [-liberty])],

@@ -3,7 +3,9 @@
 
 #include "collector/base/explain.h"
 
+#include <elfutils/libdw.h>
 #include <errno.h>
+#include <malloc.h>
 
 static void web_destroy(struct web *web)
 {
@@ -15,6 +17,7 @@ static void web_destroy(struct web *web)
     for (size_t i = 0; i < PROFILE_KIND_COUNT; i++)
         fit_plan_free(&web->plans[i]);
     free(web);
+    malloc_trim(0);
 }
 
 static int web_start(struct web *web, struct reason *why)
@@ -47,6 +50,12 @@ static int web_create(const struct web_config *config, struct web **web, struct 
     else
         *web = made;
     return error;
+}
+
+static void web_prepare_thread(void)
+{
+    (void)elf_errno();
+    (void)dwarf_errno();
 }
 
 static void web_run(struct web *web)
@@ -82,6 +91,7 @@ static int web_write_profile(const struct profile_service *service, const struct
     struct rendering rendering = {0};
     int error = render_profile(&job, &rendering);
     symbolizer_free(symbolizer);
+    malloc_trim(0);
     if (error == 0)
         error = buffer_write(&rendering.output.bytes, fd);
     output_free(&rendering.output);
@@ -90,6 +100,7 @@ static int web_write_profile(const struct profile_service *service, const struct
 
 const struct web_module pprofd_web_module = {
     .create = web_create,
+    .prepare_thread = web_prepare_thread,
     .run = web_run,
     .interrupt = web_interrupt,
     .drain = web_drain,

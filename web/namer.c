@@ -2,6 +2,7 @@
 #include "web/namer.h"
 
 #include <errno.h>
+#include <malloc.h>
 
 #define SLICE_NS (20 * MILLISECOND_NS)
 /* Long enough for a scraper's next request to arrive and keep the open files in use. */
@@ -33,6 +34,7 @@ static void trim(void *context)
         return;
     stop_looking_ahead(namer);
     symbolizer_trim(namer->symbolizer);
+    malloc_trim(0);
     namer->untrimmed_since_ns = namer->users > 0 ? now_ns : 0;
 }
 

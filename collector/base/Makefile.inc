@@ -24,7 +24,8 @@ libbase_la_SOURCES = \
 	collector/base/say.c collector/base/say.h \
 	collector/base/settings.c collector/base/settings.h \
 	collector/base/signal_stack.h \
-	collector/base/thread_start.h
+	collector/base/thread_start.h \
+	collector/base/valgrind.h
 
 noinst_LTLIBRARIES += liblive.la
 liblive_la_SOURCES = collector/base/live_table.c collector/base/live_table.h

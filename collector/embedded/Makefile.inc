@@ -31,11 +31,11 @@ agent_la_SOURCES = \
 	collector/embedded/waits_module.c collector/embedded/waits_module.h \
 	collector/embedded/wire.c collector/embedded/wire.h \
 	collector/sample/runtimes.c
-agent_la_LIBADD = librequests.la libstore.la libsnapshot.la libsample.la libsleeper.la \
+agent_la_LIBADD = libnamespace.la librequests.la libstore.la libsnapshot.la libsample.la libsleeper.la \
 	libunwinder.la liblive.la libbase.la
 agent_la_LDFLAGS = $(MODULE_LDFLAGS)
 
 pkglib_LTLIBRARIES += tables.la
 tables_la_SOURCES = collector/embedded/reader_module.c
 tables_la_LIBADD = libtables.la libunwinder.la libbase.la
-tables_la_LDFLAGS = $(MODULE_LDFLAGS) -Wl,--gc-sections
+tables_la_LDFLAGS = $(LIBRARY_MODULE_LDFLAGS) -Wl,--gc-sections

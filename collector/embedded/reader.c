@@ -2,11 +2,9 @@
 
 #include "collector/base/explain.h"
 #include "collector/embedded/agent.h"
+#include "collector/embedded/namespace/loader.h"
 
-#include <dlfcn.h>
 #include <errno.h>
-#include <limits.h>
-#include <stdio.h>
 
 extern void *__libc_malloc(size_t size);
 
@@ -23,13 +21,11 @@ int reader_load(struct reason *why)
 {
     if (loaded)
         return 0;
-    char path[PATH_MAX];
-    (void)snprintf(path, sizeof path, "%s/tables.so", agent.host.module_directory);
-    void *const library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    struct reason cause;
     const struct table_reader *(*const get)(void) =
-        library ? dlsym(library, "pprofd_tables_module") : NULL;
+        namespace_load(agent.host.module_directory, "tables.so", "pprofd_tables_module", &cause);
     if (!get)
-        return explain(why, -ENOENT, "cannot load the unwinder: %s", dlerror());
+        return explain(why, -ENOENT, "cannot load the unwinder: %s", cause.text);
     loaded = get();
     return loaded ? 0 : explain_errno(why, -ENOMEM, "cannot load the unwinder");
 }
@@ -53,12 +49,18 @@ static int learn(const struct unwind_tables *tables, uint64_t address, rule_rece
                  void *context)
 {
     reader_require();
-    return loaded ? loaded->learn(tables, address, receive, context) : -EINVAL;
+    if (!loaded)
+        return -EINVAL;
+    namespace_enter();
+    return loaded->learn(tables, address, receive, context);
 }
 
 static int step(const struct unwind_tables *tables, struct cursor *cursor, struct stack_view *stack)
 {
-    return loaded ? loaded->step(tables, cursor, stack) : MARKER_BAD_UNWIND_INFO;
+    if (!loaded)
+        return MARKER_BAD_UNWIND_INFO;
+    namespace_enter();
+    return loaded->step(tables, cursor, stack);
 }
 
 const struct table_reader reader_on_demand = {learn, step};

@@ -4,11 +4,10 @@
 #include "collector/base/explain.h"
 #include "collector/embedded/agent.h"
 #include "collector/embedded/exports.h"
+#include "collector/embedded/namespace/heap.h"
+#include "collector/embedded/namespace/loader.h"
 
-#include <dlfcn.h>
 #include <errno.h>
-#include <limits.h>
-#include <stdio.h>
 #include <sys/prctl.h>
 
 enum { WEB_STACK_BYTES = 4 << 20, WEB_THREAD = 1 };
@@ -35,6 +34,8 @@ static struct {
 static void *serve(void *unused)
 {
     prctl(PR_SET_NAME, "pprofd-web");
+    namespace_enter();
+    server.module->prepare_thread();
     agent.collection.own_threads[WEB_THREAD] = gettid();
     counter_publish(&server.starts, server.starts + 1);
     do {
@@ -51,11 +52,10 @@ int server_load(struct reason *why)
 {
     if (server.module)
         return 0;
-    char path[PATH_MAX];
-    (void)snprintf(path, sizeof path, "%s/web.so", agent.host.module_directory);
-    void *const library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    server.module = library ? dlsym(library, WEB_MODULE_SYMBOL) : NULL;
-    return server.module ? 0 : explain(why, -ENOENT, "cannot load the web module: %s", dlerror());
+    struct reason cause;
+    server.module =
+        namespace_load(agent.host.module_directory, "web.so", WEB_MODULE_SYMBOL, &cause);
+    return server.module ? 0 : explain(why, -ENOENT, "cannot load the web module: %s", cause.text);
 }
 
 int server_resume(void)
@@ -80,8 +80,10 @@ static int create(struct reason *why)
     server.config.command_line = server.command_line.data ? server.command_line.data : "";
     server.config.command_line_size = server.command_line.size;
     int error = server_load(why);
-    if (error == 0)
-        error = server.module->create(&server.config, &server.web, why);
+    if (error < 0)
+        return error;
+    namespace_enter();
+    error = server.module->create(&server.config, &server.web, why);
     if (error < 0)
         return error;
     server.drain = false;
@@ -141,6 +143,7 @@ void server_close(bool destroy)
 {
     if (destroy && server.web && !server.running) {
         lock_release(&agent.lock);
+        namespace_enter();
         server.module->destroy(server.web);
         lock_take(&agent.lock);
         server.web = NULL;
@@ -153,6 +156,7 @@ void server_close(bool destroy)
 
 void server_forget(void)
 {
+    private_heap_recover();
     server.web = NULL;
     server.running = false;
     server.config.listener = -1;

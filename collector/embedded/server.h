@@ -17,7 +17,7 @@ void server_serve_exports(void);
 bool server_pause(bool drain);
 int server_resume(void);
 
-/* Closes the port. `destroy` frees the server as well, which calls the host's allocator. */
+/* Closes the port. `destroy` frees the server as well. */
 void server_close(bool destroy);
 /* For a forked child, which has neither the thread nor the descriptors. */
 void server_forget(void);

@@ -78,6 +78,9 @@ struct web;
  * allocates nor wakes. A forked child may abandon a server and create another. */
 struct web_module {
     int (*create)(const struct web_config *config, struct web **web, struct reason *why);
+    /* Has the dynamic linker allocate the calling thread's share of the libraries' thread-local
+     * variables, which it would otherwise take from the host's malloc during a request. */
+    void (*prepare_thread)(void);
     /* Serves until interrupted. It may be called again, on another thread, with the same
      * descriptors under the same numbers; connections and open requests carry on. */
     void (*run)(struct web *web);

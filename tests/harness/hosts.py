@@ -16,8 +16,8 @@ SECONDS = float(os.environ.get("PPROFD_HOST_SECONDS", 1.5))
 HIGHEST_HZ = 5000
 PATIENCE_SECONDS = 40  # for a starved host to show its function
 
-# Serving needs a thread-safe malloc, and a process that may start threads.
-UNSCRAPED = {"own_allocator", "unshare_pid"}
+# Serving needs a process that may start threads.
+UNSCRAPED = {"unshare_pid"}
 AS_ROOT = {"drop_privileges", "keep_capabilities"}
 ALONE = {"low_limits"}  # it counts on a quota that all of a user's processes share
 

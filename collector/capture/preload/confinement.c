@@ -130,16 +130,6 @@ EXPORT int capset(void *header, const void *data)
     return (int)syscall(SYS_capset, header, data);
 }
 
-/* libunwind tries this once as it starts, for a purpose that we have no use for, and systemd's
- * usual filter for services kills a process that calls it. */
-EXPORT int mincore(void *start, size_t size, unsigned char *vector)
-{
-    if (!this_thread.own)
-        return REAL(mincore)(start, size, vector);
-    errno = ENOSYS;
-    return -1;
-}
-
 static long finish_raw(long result)
 {
     if (result >= 0 || result < -4095)

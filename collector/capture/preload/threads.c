@@ -1,5 +1,6 @@
 #include "collector/capture/preload/threads.h"
 
+#include "collector/base/valgrind.h"
 #include "collector/capture/preload/signals.h"
 #include "collector/capture/preload/waits.h"
 
@@ -198,7 +199,7 @@ EXPORT int pthread_setname_np(pthread_t thread, const char *name)
 static void *run_own(void *routine)
 {
     this_thread.own = true;
-    return ((void *(*)(void *))routine)(NULL);
+    return run_unreported((void *(*)(void *))routine);
 }
 
 /* Thread-local storage comes out of a thread's stack, and a host may have a great deal. */
