@@ -1,24 +1,13 @@
-/* Reads just enough of an ELF file or script to foresee what the kernel and the dynamic linker
- * will do with it. */
 #include "daemon/program.h"
 
 #include "collector/base/explain.h"
+#include "collector/base/program_file.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/xattr.h>
-
-/* The kernel's limits: the bytes of a #! line, and how deeply interpreters nest. */
-enum { FIRST_LINE_MAX = 256, INTERPRETERS_MAX = 5 };
-
-static const char GLIBC_LINKER[] = "ld-linux";
-
-/* This program's own ELF header, which the link editor provides. */
-extern const Elf64_Ehdr own_header __asm__("__ehdr_start");
 
 static int check_executable(const char *path)
 {
@@ -57,66 +46,63 @@ int program_find(const char *name, char path[PATH_MAX], struct reason *why)
 
 static int check_privileges(const char *path, struct reason *why)
 {
-    struct stat status;
-    if (stat(path, &status) < 0)
-        return 0;
-    const char *cause = NULL;
-    if (status.st_mode & S_ISUID)
-        cause = "is setuid";
-    else if ((status.st_mode & S_ISGID) && (status.st_mode & S_IXGRP))
-        cause = "is setgid";
-    else if (getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0)
-        cause = "has file capabilities"; /* which give root nothing new */
+    const char *const cause = program_file_privileges(path);
     if (!cause)
         return 0;
     return explain(why, -EPERM, "%s %s, and programs that gain privileges ignore LD_PRELOAD", path,
                    cause);
 }
 
-/* The dynamic linker that the file asks for; empty if it asks for none. */
-static void read_linker(int fd, const Elf64_Ehdr *header, char linker[PATH_MAX])
+static int check_kind(const struct program_file *program, const char *path, struct reason *why)
 {
-    memset(linker, 0, PATH_MAX);
-    Elf64_Phdr segment;
-    for (size_t i = 0; i < header->e_phnum; i++) {
-        const off_t offset = (off_t)(header->e_phoff + i * sizeof segment);
-        if (pread(fd, &segment, sizeof segment, offset) != sizeof segment)
-            return;
-        if (segment.p_type == PT_INTERP &&
-            pread(fd, linker, MINIMUM(segment.p_filesz, PATH_MAX - 1), (off_t)segment.p_offset) > 0)
-            return;
-    }
-}
-
-static int check_elf(int fd, const char *path, struct reason *why)
-{
-    Elf64_Ehdr header;
-    if (pread(fd, &header, sizeof header, 0) != sizeof header)
+    switch (program->kind) {
+    case PROGRAM_CUT_SHORT:
         return explain(why, -ENOEXEC, "%s is cut short", path);
-    if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != own_header.e_machine)
+    case PROGRAM_FOREIGN:
         return explain(why, -ENOEXEC, "%s is built for another architecture", path);
-    if (header.e_type != ET_EXEC && header.e_type != ET_DYN)
+    case PROGRAM_NOT_EXECUTABLE:
         return explain(why, -ENOEXEC, "%s is not an executable", path);
-
-    char linker[PATH_MAX];
-    read_linker(fd, &header, linker);
-    /* The linker itself can be run, with a program as its argument. */
-    const bool is_glibc = strstr(basename(linker[0] ? linker : path), GLIBC_LINKER);
-    if (!is_glibc && linker[0] == '\0')
+    case PROGRAM_STATIC:
         return explain(why, -ENOEXEC,
                        "%s is statically linked, so no library can be preloaded; start it, and use "
                        "`pprofd attach PID`",
                        path);
-    if (!is_glibc)
+    case PROGRAM_MUSL:
         return explain(why, -ENOEXEC, "%s does not use glibc (its dynamic linker is %s)", path,
-                       linker);
-    return check_privileges(path, why);
+                       program->interpreter);
+    case PROGRAM_LINKER_MISSING:
+        return explain(why, -ENOEXEC, "%s needs the dynamic linker %s, which is missing", path,
+                       program->interpreter);
+    case PROGRAM_OTHER_LIBC:
+        return explain(why, -ENOEXEC,
+                       "%s does not use glibc 2.%d or later (its dynamic linker is %s)", path,
+                       __GLIBC_MINOR__, program->interpreter[0] ? program->interpreter : path);
+    case PROGRAM_GLIBC:
+        return check_privileges(path, why);
+    default:
+        return 0;
+    }
+}
+
+static int check_sanitizer(int fd, const struct program_file *program, const char *path,
+                           bool with_threads, struct reason *why)
+{
+    if (program_file_has_symbol(fd, program, "__msan_init"))
+        return explain(why, -ENOEXEC,
+                       "%s is built with MemorySanitizer, which would report the profiler's own "
+                       "code; start it, and use `pprofd attach PID`",
+                       path);
+    if (with_threads && program_file_has_symbol(fd, program, "__tsan_init"))
+        return explain(why, -ENOEXEC,
+                       "%s is built with ThreadSanitizer, which cannot run with the profiler's "
+                       "threads; use `pprofd run --supervise`",
+                       path);
+    return 0;
 }
 
 /* `line` follows the "#!". For `env NAME`, the interpreter that matters is NAME. */
 static int find_interpreter(char *line, char path[PATH_MAX], struct reason *why)
 {
-    line[strcspn(line, "\n")] = '\0';
     const bool has_return = strchr(line, '\r');
     char *rest;
     const char *name = strtok_r(line, " \t", &rest);
@@ -133,30 +119,31 @@ static int find_interpreter(char *line, char path[PATH_MAX], struct reason *why)
 }
 
 /* Returns 1, with `interpreter` set, if the file is a script. */
-static int check_file(const char *path, char interpreter[PATH_MAX], struct reason *why)
+static int check_file(const char *path, bool with_threads, char interpreter[PATH_MAX],
+                      struct reason *why)
 {
-    CLEANUP(close_fd) const int fd = open(path, O_RDONLY | O_CLOEXEC);
-    char start[FIRST_LINE_MAX + 1] = "";
-    if (fd < 0 || read(fd, start, FIRST_LINE_MAX) < 0)
+    CLEANUP(program_file_close) const int fd = program_file_open(AT_FDCWD, path);
+    struct program_file program;
+    if (fd < 0 || program_file_read(fd, &program) < 0)
         return check_privileges(path, why);
-    if (memcmp(start, ELFMAG, SELFMAG) == 0)
-        return check_elf(fd, path, why);
-    if (memcmp(start, "#!", 2) != 0)
-        return 0;
+    if (program.kind != PROGRAM_SCRIPT) {
+        const int error = check_kind(&program, path, why);
+        return error ? error : check_sanitizer(fd, &program, path, with_threads, why);
+    }
     struct reason cause;
-    const int error = find_interpreter(start + 2, interpreter, &cause);
+    const int error = find_interpreter(program.interpreter, interpreter, &cause);
     return error ? explain(why, error, "%s has a bad interpreter: %s", path, cause.text) : 1;
 }
 
-int program_check(const char *path, struct reason *why)
+int program_check(const char *path, bool with_threads, struct reason *why)
 {
     char current[PATH_MAX], interpreter[PATH_MAX];
     struct reason cause;
-    int result = check_file(path, interpreter, &cause);
+    int result = check_file(path, with_threads, interpreter, &cause);
     const bool is_script = result == 1;
-    for (int depth = 0; result == 1 && depth < INTERPRETERS_MAX; depth++) {
+    for (int depth = 0; result == 1 && depth < PROGRAM_INTERPRETERS_MAX; depth++) {
         memcpy(current, interpreter, sizeof current);
-        result = check_file(current, interpreter, &cause);
+        result = check_file(current, with_threads, interpreter, &cause);
     }
     if (result >= 0)
         return 0;

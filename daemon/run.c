@@ -141,7 +141,7 @@ int run_program(struct invocation *invocation)
     char path[PATH_MAX];
     int error = program_find(arguments[0], path, &why);
     if (!error)
-        error = program_check(path, &why);
+        error = program_check(path, true, &why);
     if (error)
         return command_fail(status_for(error), &why);
     if (export_preloads(settings, &why) < 0 || try_settings(settings, arguments[0], &why) < 0 ||

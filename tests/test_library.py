@@ -200,7 +200,7 @@ def test_library_exports_its_interface_and_libc_wrappers_only():
     header = run("gcc", "-E", PREFIX / "include/pprofd.h").stdout
     declared = set(re.findall(r"\b(pprofd_\w+)\(", header))
     assert {"pprofd_start", "pprofd_stop"} <= declared
-    assert exported - in_libc == declared | {"__gmon_start__"}  # which tells of a new library
+    assert exported - in_libc == declared | {"__gmon_start__", "__asan_default_options"}
 
 
 def test_private_libraries_stay_out_of_the_hosts_scope(launch):

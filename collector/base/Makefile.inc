@@ -16,6 +16,7 @@ libbase_la_SOURCES = \
 	collector/base/lock_debt.h \
 	collector/base/parse.c collector/base/parse.h \
 	collector/base/proc.c collector/base/proc.h \
+	collector/base/program_file.c collector/base/program_file.h \
 	collector/base/raw_syscall.h \
 	collector/base/raw_syscall_aarch64.h \
 	collector/base/raw_syscall_x86_64.h \

@@ -195,10 +195,11 @@ static void flush(struct collection *collection, const struct flush *request)
     reconcile(collection);
     const struct sink *const sink = &collection->sink;
     if (registry.signal_lost)
-        sink_note(sink, PROFILE_CPU,
-                  "process %d uses signal %d itself, so its time is [unsampled]: choose another "
-                  "with --signal",
-                  collection->pid, registry.signal);
+        sink_note(
+            sink, PROFILE_CPU,
+            "process %d uses signal %d itself, so its time is [unsampled]: choose another "
+            "with --signal, or if it takes them all, as Go does without cgo, use `pprofd attach`",
+            collection->pid, registry.signal);
     else if (cpu.wanting > 0)
         sink_note(sink, PROFILE_CPU,
                   "threads of process %d have no timer, so their time is [unsampled]: raise its "

@@ -2,17 +2,22 @@ include_HEADERS += collector/pprofd.h
 
 lib_LTLIBRARIES += libpprofd.la
 libpprofd_la_SOURCES = \
+	collector/channel/family_key.c \
+	collector/capture/preload/children.c collector/capture/preload/children.h \
 	collector/capture/preload/confinement.c \
 	collector/capture/preload/environment.c collector/capture/preload/environment.h \
 	collector/capture/preload/exec.c \
+	collector/capture/preload/fd_path.h \
 	collector/capture/preload/fork.c collector/capture/preload/fork.h \
 	collector/capture/preload/loader.c \
 	collector/capture/preload/masks.c \
 	collector/capture/preload/notifications.c \
 	collector/capture/preload/overflow.c \
+	collector/capture/preload/preload_list.c collector/capture/preload/preload_list.h \
 	collector/capture/preload/real.c collector/capture/preload/real.h \
 	collector/capture/preload/reports.c collector/capture/preload/reports.h \
 	collector/capture/preload/runtimes.c \
+	collector/capture/preload/sanitizers.c collector/capture/preload/sanitizers.h \
 	collector/capture/preload/seccomp.c collector/capture/preload/seccomp.h \
 	collector/capture/preload/signal_stacks.c \
 	collector/capture/preload/signals.c collector/capture/preload/signals.h \

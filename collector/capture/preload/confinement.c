@@ -219,6 +219,10 @@ __attribute__((noinline)) static long watched_syscall(long number, long a0, long
         return call_prctl(a);
     if (number == SYS_seccomp)
         return call_seccomp(a);
+    if (number == SYS_execve)
+        return execve((const char *)a0, (char *const *)a1, (char *const *)a2);
+    if (number == SYS_execveat)
+        return execveat((int)a0, (const char *)a1, (char *const *)a2, (char *const *)a3, (int)a4);
     if (number == SYS_rt_sigaction && signal_held && (int)a0 == sampling_signal &&
         a3 == sizeof(uint64_t))
         return signals_change_raw((const void *)a1, (void *)a2);
@@ -237,7 +241,8 @@ EXPORT long syscall(long number, ...)
         a[i] = va_arg(rest, long);
     va_end(rest);
     if (number == SYS_seccomp || number == SYS_prctl || number == SYS_unshare ||
-        number == SYS_capset || number == SYS_rt_sigaction || number == SYS_setns)
+        number == SYS_capset || number == SYS_rt_sigaction || number == SYS_setns ||
+        number == SYS_execve || number == SYS_execveat)
         return watched_syscall(number, a[0], a[1], a[2], a[3], a[4]);
     return call(number, a);
 }

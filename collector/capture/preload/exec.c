@@ -1,8 +1,10 @@
 /* Ending, and becoming another program. Samples are handed over first, and the new program inherits
  * the signal as the host believes it to be. */
 #include "collector/base/clock.h"
+#include "collector/capture/preload/children.h"
 #include "collector/capture/preload/signals.h"
 
+#include <fcntl.h>
 #include <stdarg.h>
 
 static void depart(enum departure departure)
@@ -67,29 +69,58 @@ static struct inheritance before_exec(void)
 #define AROUND_EXEC                                                                                \
     CLEANUP(take_back) __attribute__((unused)) const struct inheritance inheritance_ = before_exec()
 
+struct exec_call {
+    enum real_function function;
+    struct child child;
+    char *const *arguments;
+    int flags;
+};
+
+static int call_exec(const void *context, char *const environment[])
+{
+    const struct exec_call *const call = context;
+    const struct child *const child = &call->child;
+    AROUND_EXEC;
+    switch (call->function) {
+    case REAL_execve:
+        return REAL(execve)(child->path, call->arguments, environment);
+    case REAL_execvpe:
+        return REAL(execvpe)(child->path, call->arguments, environment);
+    case REAL_fexecve:
+        return REAL(fexecve)(child->directory, call->arguments, environment);
+    default:
+        return REAL(execveat)(child->directory, child->path, call->arguments, environment,
+                              call->flags);
+    }
+}
+
+static int exec(const struct exec_call *call, char *const environment[])
+{
+    return children_start(&call->child, environment, call_exec, call);
+}
+
 EXPORT int execve(const char *path, char *const arguments[], char *const environment[])
 {
-    AROUND_EXEC;
-    return REAL(execve)(path, arguments, environment);
+    return exec(&(struct exec_call){REAL_execve, {AT_FDCWD, path, false}, arguments, 0},
+                environment);
 }
 
 EXPORT int execvpe(const char *file, char *const arguments[], char *const environment[])
 {
-    AROUND_EXEC;
-    return REAL(execvpe)(file, arguments, environment);
+    return exec(&(struct exec_call){REAL_execvpe, {AT_FDCWD, file, true}, arguments, 0},
+                environment);
 }
 
 EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
 {
-    AROUND_EXEC;
-    return REAL(fexecve)(fd, arguments, environment);
+    return exec(&(struct exec_call){REAL_fexecve, {fd, "", false}, arguments, 0}, environment);
 }
 
 EXPORT int execveat(int directory, const char *path, char *const arguments[],
                     char *const environment[], int flags)
 {
-    AROUND_EXEC;
-    return REAL(execveat)(directory, path, arguments, environment, flags);
+    return exec(&(struct exec_call){REAL_execveat, {directory, path, false}, arguments, flags},
+                environment);
 }
 
 EXPORT int execv(const char *path, char *const arguments[])
@@ -102,8 +133,8 @@ EXPORT int execvp(const char *file, char *const arguments[])
     return execvpe(file, arguments, environ);
 }
 
-static int exec_list(__typeof__(execve) *exec, const char *path, const char *first, va_list rest,
-                     bool has_environment)
+static int exec_list(__typeof__(execve) *exec_array, const char *path, const char *first,
+                     va_list rest, bool has_environment)
 {
     size_t count = 0;
     va_list counted;
@@ -117,7 +148,7 @@ static int exec_list(__typeof__(execve) *exec, const char *path, const char *fir
     arguments[0] = (char *)first;
     for (size_t i = 1; i <= count; i++)
         arguments[i] = va_arg(rest, char *);
-    return exec(path, arguments, environment);
+    return exec_array(path, arguments, environment);
 }
 
 #define EXEC_LIST(name, exec, has_environment)                                                     \
@@ -134,16 +165,65 @@ EXEC_LIST(execl, execve, false)
 EXEC_LIST(execle, execve, true)
 EXEC_LIST(execlp, execvpe, false)
 
-#define SPAWN(name)                                                                                \
-    EXPORT int name(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,       \
+/* A child of these shares our memory and handlers until it execs, so only the mask is passed on. */
+#define AROUND_SPAWN                                                                               \
+    CLEANUP(take_back)                                                                             \
+    __attribute__((unused)) const struct inheritance inheritance_ = {                              \
+        .blocked = !this_thread.confined && masks_make_real()}
+
+struct spawn_call {
+    __typeof__(&posix_spawn) real;
+    pid_t *result;
+    const char *path;
+    const posix_spawn_file_actions_t *actions;
+    const posix_spawnattr_t *attributes;
+    char *const *arguments;
+};
+
+static int call_spawn(const void *context, char *const environment[])
+{
+    const struct spawn_call *const call = context;
+    AROUND_SPAWN;
+    return call->real(call->result, call->path, call->actions, call->attributes, call->arguments,
+                      environment);
+}
+
+#define SPAWN(name, searches)                                                                      \
+    EXPORT int name(pid_t *result, const char *path, const posix_spawn_file_actions_t *actions,    \
                     const posix_spawnattr_t *attributes, char *const arguments[],                  \
                     char *const environment[])                                                     \
     {                                                                                              \
-        CLEANUP(take_back)                                                                         \
-        __attribute__((unused)) const struct inheritance inheritance = {                           \
-            .blocked = !this_thread.confined && masks_make_real()};                                \
-        return REAL(name)(pid, path, actions, attributes, arguments, environment);                 \
+        const struct spawn_call call = {REAL(name), result, path, actions, attributes, arguments}; \
+        return children_start(&(struct child){AT_FDCWD, path, searches}, environment, call_spawn,  \
+                              &call);                                                              \
     }
 
-SPAWN(posix_spawn)
-SPAWN(posix_spawnp)
+// clang-format off
+SPAWN(posix_spawn, false)
+SPAWN(posix_spawnp, true)
+#if __GLIBC_PREREQ(2, 39)
+SPAWN(pidfd_spawn, false)
+SPAWN(pidfd_spawnp, true)
+#endif
+// clang-format on
+
+EXPORT int system(const char *command)
+{
+    children_prepare_shell();
+    AROUND_SPAWN;
+    return REAL(system)(command);
+}
+
+EXPORT FILE *popen(const char *command, const char *mode)
+{
+    children_prepare_shell();
+    AROUND_SPAWN;
+    return REAL(popen)(command, mode);
+}
+
+EXPORT int wordexp(const char *words, wordexp_t *result, int flags)
+{
+    if (!(flags & WRDE_NOCMD))
+        children_prepare_shell();
+    return REAL(wordexp)(words, result, flags);
+}

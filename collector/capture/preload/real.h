@@ -11,21 +11,30 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <threads.h>
 #include <time.h>
 #include <unistd.h>
+#include <wordexp.h>
 
 // clang-format off
+#if __GLIBC_PREREQ(2, 39)
+#define NEWER_FUNCTIONS(X) X(pidfd_spawn) X(pidfd_spawnp)
+#else
+#define NEWER_FUNCTIONS(X)
+#endif
+
 #define REAL_FUNCTIONS(X) \
     X(_exit) X(chroot) X(daemon) X(dlclose) X(execve) X(execveat) X(execvpe) X(fexecve) X(fork) \
     X(forkpty) X(initgroups) X(mprotect) X(posix_spawn) X(posix_spawnp) X(prctl) \
     X(pthread_create) X(pthread_setname_np) X(pthread_sigmask) X(setegid) X(seteuid) X(setgid) \
     X(setgroups) X(setns) X(setregid) X(setresgid) X(setresuid) X(setreuid) X(setuid) \
     X(sigaction) X(sigaltstack) X(siginterrupt) X(signal) X(sigtimedwait) X(syscall) \
-    X(sysv_signal) X(thrd_create) X(timer_create) X(unshare)
+    X(sysv_signal) X(thrd_create) X(timer_create) X(unshare) \
+    X(popen) X(system) X(wordexp) NEWER_FUNCTIONS(X)
 // clang-format on
 
 #define REAL_ENUMERATOR(name) REAL_##name,

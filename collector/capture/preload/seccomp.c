@@ -14,6 +14,10 @@
 
 extern const ElfW(Ehdr) __ehdr_start __attribute__((visibility("hidden")));
 
+static _Atomic int filters_for_all_threads;
+/* The last child of vfork or of a bare clone to install one. Its thread's state may be ours. */
+static _Atomic pid_t filtered_process;
+
 static bool is_taken(uint16_t test, uint32_t value, uint32_t operand)
 {
     switch (test) {
@@ -78,8 +82,15 @@ struct seccomp_change seccomp_before_filter(const struct sock_fprog *filter, boo
 {
     QUIETLY;
     struct seccomp_change change = {0};
-    if ((library.running && !profiled()) || (filter && !filter->filter))
+    if (filter && !filter->filter)
         return change;
+    if (library.running && !profiled()) {
+        change.for_other_process = !seccomp_may_bind_children();
+        filtered_process = getpid();
+        return change;
+    }
+    change.for_all_threads = all_threads;
+    filters_for_all_threads += all_threads;
     change.stopped = all_threads && stop_for_filter();
     change.deafened = filter && signal_held && !this_thread.deaf && !allows_signal_return(filter);
     if (change.deafened)
@@ -93,10 +104,19 @@ struct seccomp_change seccomp_before_filter(const struct sock_fprog *filter, boo
 void seccomp_after_refusal(const struct seccomp_change *change)
 {
     QUIETLY;
+    filters_for_all_threads -= change->for_all_threads;
+    if (change->for_other_process)
+        filtered_process = 0;
     if (change->confined)
         set_confined(false);
     if (change->deafened)
         masks_set_deaf(false);
     if (change->stopped && library_restart() == 0)
         say(STDERR_FILENO, "profiling again: the filter was refused");
+}
+
+bool seccomp_may_bind_children(void)
+{
+    return this_thread.confined || filters_for_all_threads > 0 ||
+           (filtered_process != 0 && filtered_process == getpid());
 }

@@ -1,9 +1,11 @@
 /* The ways in: the constructor, pprofd_start and pprofd_stop. */
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
+#include "collector/base/program_file.h"
 #include "collector/base/say.h"
 #include "collector/capture/preload/environment.h"
 #include "collector/capture/preload/fork.h"
+#include "collector/capture/preload/preload_list.h"
 #include "collector/capture/preload/signals.h"
 #include "collector/capture/preload/threads.h"
 #include "collector/channel/family_key.h"
@@ -12,6 +14,7 @@
 #include "collector/pprofd.h"
 #pragma GCC visibility pop
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -58,6 +61,7 @@ static void find_modules(void)
     }
     (void)snprintf(module_directory + length, sizeof module_directory - length, "%.*spprofd",
                    slash ? (int)(slash + 1 - self.dli_fname) : 0, self.dli_fname);
+    preload_list_set_directory(module_directory, strlen(module_directory) - strlen("pprofd"));
 }
 
 /* Privately, since libunwind would otherwise replace the host's own unwinder. */
@@ -78,13 +82,42 @@ static int load_agent(struct reason *why)
     return 0;
 }
 
+static bool is_supervised(void)
+{
+    return secure_getenv("PPROFD_SUPERVISOR") != NULL;
+}
+
+static int check_sanitizer(struct reason *why)
+{
+    const enum sanitizer sanitizer = sanitizers_find();
+    if (sanitizer == SANITIZER_MEMORY)
+        return explain(why, -ENOTSUP,
+                       "MemorySanitizer would report the profiler's own code; use `pprofd attach`");
+    if (sanitizer == SANITIZER_THREAD && !is_supervised())
+        return explain(
+            why, -ENOTSUP,
+            "ThreadSanitizer cannot run with the profiler's threads; use `pprofd run --supervise`");
+    return 0;
+}
+
+/* Go without cgo takes every signal by bare system calls, and passes ours on to the program. */
+static bool takes_signals_unseen(void)
+{
+    CLEANUP(program_file_close) const int fd = program_file_open(AT_FDCWD, "/proc/self/exe");
+    struct program_file program;
+    return fd >= 0 && program_file_read(fd, &program) == 0 && program.is_go &&
+           !program_file_has_symbol(fd, &program, "sigaction");
+}
+
 static int start_locked(const struct settings *settings, bool tell_children, struct reason *why)
 {
     if (library.running)
         return explain(why, -EALREADY, "it is running already");
     if (this_thread.confined)
         return explain(why, -EPERM, "this thread is under a seccomp filter");
-    int error = load_agent(why);
+    int error = check_sanitizer(why);
+    if (error == 0)
+        error = load_agent(why);
     if (error < 0)
         return error;
     const struct agent_host host = {.module_directory = module_directory,
@@ -96,6 +129,8 @@ static int start_locked(const struct settings *settings, bool tell_children, str
                                     .signal = signals_take(settings->signal, why)};
     if (host.signal < 0)
         return host.signal;
+    if (takes_signals_unseen())
+        signals_give_back();
     library.pid = getpid();
     if (library.any_confined)
         library.agent->thread_confined(NULL, true);
@@ -250,6 +285,20 @@ int pprofd_stop(void)
     return ended ? 0 : -EBUSY;
 }
 
+/* Nobody asked for this process in particular, so it runs unprofiled and in silence, with only the
+ * wrappers that look after its own children. A sanitizer's locks are not safe across fork, where
+ * the embedded profiler starts a thread. */
+static bool is_sanitized_child(const char *listen)
+{
+    const enum sanitizer sanitizer = sanitizers_find();
+    if (sanitizer == SANITIZER_NONE || is_supervised())
+        return sanitizer == SANITIZER_MEMORY;
+    const char *const inherited = secure_getenv(FAMILY_VARIABLE);
+    struct family_key key;
+    return inherited && family_key_parse(inherited, listen, &key) &&
+           key.founder_pid != (uint64_t)getpid();
+}
+
 __attribute__((constructor)) static void on_load(int argument_count, char **arguments)
 {
     QUIETLY;
@@ -262,6 +311,7 @@ __attribute__((constructor)) static void on_load(int argument_count, char **argu
         return;
     const char *const listen = secure_getenv("PPROFD_LISTEN");
     /* A failure is reported once, and not again by every descendant. */
-    if (listen && listen[strspn(listen, " \t\r\n")] && start(NULL, true) < 0)
+    if (listen && listen[strspn(listen, " \t\r\n")] && !is_sanitized_child(listen) &&
+        start(NULL, true) < 0)
         environment_set("PPROFD_LISTEN", "");
 }

@@ -5,6 +5,7 @@
 #include "collector/base/clock.h"
 #include "collector/base/lock.h"
 #include "collector/capture/preload/real.h"
+#include "collector/capture/preload/sanitizers.h"
 #include "collector/embedded/agent_module.h"
 
 #include <errno.h>
@@ -60,11 +61,13 @@ static inline struct quiet quiet_begin(void)
     struct quiet quiet = {.saved_errno = errno};
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &quiet.cancel_state);
     this_thread.quiet++;
+    sanitizers_pause();
     return quiet;
 }
 
 static inline void quiet_end(const struct quiet *quiet)
 {
+    sanitizers_resume();
     this_thread.quiet--;
     pthread_setcancelstate(quiet->cancel_state, NULL);
     errno = quiet->saved_errno;

@@ -1,0 +1,253 @@
+#include "collector/base/program_file.h"
+
+#include "collector/base/raw_syscall.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+
+enum {
+    CHUNK_BYTES = 512,
+    NAME_BYTES_MAX = 64,
+    /* A file is not read beyond these, however it is damaged. */
+    SEGMENTS_MAX = 256,
+    DYNAMIC_ENTRIES_MAX = 4096,
+    LINKER_BYTES_MAX = 4 << 20,
+    NAMES_BYTES_MAX = 64 << 20,
+    /* The start of glibc's dynamic linker, which holds its headers and its build ID. */
+    LINKER_START_BYTES = 1024,
+};
+
+/* Our own ELF header, which the link editor provides. */
+extern const Elf64_Ehdr own_header __asm__("__ehdr_start") __attribute__((visibility("hidden")));
+
+/* A table in a file, read a chunk at a time. */
+struct table {
+    int fd;
+    uint64_t offset;
+    size_t entry_size;
+    size_t count;
+    size_t first; /* of the entries in `chunk` */
+    size_t held;
+    uint64_t chunk[CHUNK_BYTES / sizeof(uint64_t)];
+};
+
+static long read_at(int fd, void *bytes, size_t size, uint64_t offset)
+{
+    return RAW_SYSCALL(SYS_pread64, fd, memset(bytes, 0, size), size, offset);
+}
+
+/* Null past the end of the table or of the file. */
+static const void *table_entry(struct table *table, size_t index)
+{
+    if (index >= table->count)
+        return NULL;
+    if (index - table->first >= table->held) {
+        const long size = read_at(table->fd, table->chunk, sizeof table->chunk,
+                                  table->offset + index * table->entry_size);
+        table->first = index;
+        table->held = size > 0 ? (size_t)size / table->entry_size : 0;
+    }
+    return table->held > 0 ? (char *)table->chunk + (index - table->first) * table->entry_size
+                           : NULL;
+}
+
+/* The offset of what follows `text` within a part of a file, or 0. */
+static uint64_t search(int fd, uint64_t offset, uint64_t size, const char *text, size_t length)
+{
+    char chunk[2 * CHUNK_BYTES];
+    for (uint64_t done = 0; done < size; done += sizeof chunk - length) {
+        const long held = read_at(fd, chunk, MINIMUM(sizeof chunk, size - done), offset + done);
+        if (held < (long)length)
+            break;
+        const char *const found = memmem(chunk, (size_t)held, text, length);
+        if (found)
+            return offset + done + (size_t)(found - chunk) + length;
+    }
+    return 0;
+}
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_our_linker(int fd)
+{
+    const int saved_errno = errno;
+    const char *const ours = (const char *)getauxval(AT_BASE);
+    errno = saved_errno;
+    char start[LINKER_START_BYTES];
+    return ours && read_at(fd, start, sizeof start, 0) == sizeof start &&
+           memcmp(start, ours, sizeof start) == 0;
+}
+
+/* Goes by what `ld.so --version` prints, which one before glibc 2.33 cannot. */
+static enum program_kind judge_linker(int fd)
+{
+    static const char version[] = " release version 2.";
+    if (is_our_linker(fd))
+        return PROGRAM_GLIBC;
+    const uint64_t offset = search(fd, 0, LINKER_BYTES_MAX, version, strlen(version));
+    char digits[4];
+    if (offset == 0 || read_at(fd, digits, sizeof digits, offset) < 0)
+        return PROGRAM_OTHER_LIBC;
+    int minor = 0;
+    for (size_t i = 0; i < sizeof digits && digits[i] >= '0' && digits[i] <= '9'; i++)
+        minor = minor * 10 + digits[i] - '0';
+    return minor >= __GLIBC_MINOR__ ? PROGRAM_GLIBC : PROGRAM_OTHER_LIBC;
+}
+
+static enum program_kind judge_linker_at(const char *path)
+{
+    if (starts_with(basename(path), "ld-musl-"))
+        return PROGRAM_MUSL;
+    CLEANUP(program_file_close) const int fd = program_file_open(AT_FDCWD, path);
+    return fd >= 0 ? judge_linker(fd) : fd == -ENOENT ? PROGRAM_LINKER_MISSING : PROGRAM_OTHER_LIBC;
+}
+
+static bool is_go_note(int fd, uint64_t offset)
+{
+    struct {
+        Elf64_Nhdr header;
+        char name[4];
+    } note;
+    return read_at(fd, &note, sizeof note, offset) == sizeof note &&
+           memcmp(note.name, "Go\0", sizeof note.name) == 0;
+}
+
+static uint64_t offset_of_address(struct table *segments, uint64_t address)
+{
+    const Elf64_Phdr *segment;
+    for (size_t i = 0; (segment = table_entry(segments, i)); i++)
+        if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_filesz)
+            return segment->p_offset + address - segment->p_vaddr;
+    return 0;
+}
+
+static void note_library(int fd, uint64_t name_offset, struct program_file *program)
+{
+    static const char *const runtimes[] = {"libasan.so", "libhwasan.so", "liblsan.so", "libtsan.so",
+                                           "libclang_rt."};
+    char name[NAME_BYTES_MAX + 1] = "";
+    read_at(fd, name, NAME_BYTES_MAX, program->names_offset + name_offset);
+    for (size_t i = 0; i < COUNT_OF(runtimes); i++)
+        program->needs_sanitizer |= starts_with(name, runtimes[i]);
+    program->needs_address_sanitizer |=
+        starts_with(name, "libasan.so") || starts_with(name, "libclang_rt.asan");
+}
+
+/* Returns whether the file has a library's name, as a dynamic linker does. */
+static bool read_dynamic(struct table *dynamic, struct table *segments,
+                         struct program_file *program)
+{
+    bool has_name = false;
+    const Elf64_Dyn *entry;
+    for (size_t i = 0; (entry = table_entry(dynamic, i)) && entry->d_tag != DT_NULL; i++) {
+        has_name |= entry->d_tag == DT_SONAME;
+        if (entry->d_tag == DT_STRTAB)
+            program->names_offset = offset_of_address(segments, entry->d_un.d_ptr);
+        if (entry->d_tag == DT_STRSZ)
+            program->names_size = MINIMUM(entry->d_un.d_val, (uint64_t)NAMES_BYTES_MAX);
+    }
+    for (size_t i = 0; (entry = table_entry(dynamic, i)) && entry->d_tag != DT_NULL; i++)
+        if (entry->d_tag == DT_NEEDED)
+            note_library(dynamic->fd, entry->d_un.d_val, program);
+    return has_name;
+}
+
+/* Returns as read_dynamic does. Not inlined, so that its tables leave the stack early. */
+__attribute__((noinline)) static bool read_segments(int fd, const Elf64_Ehdr *header,
+                                                    struct program_file *program)
+{
+    struct table segments = {.fd = fd,
+                             .offset = header->e_phoff,
+                             .entry_size = sizeof(Elf64_Phdr),
+                             .count = MINIMUM(header->e_phnum, SEGMENTS_MAX)};
+    struct table dynamic = {.fd = fd, .entry_size = sizeof(Elf64_Dyn)};
+    const Elf64_Phdr *segment;
+    for (size_t i = 0; (segment = table_entry(&segments, i)); i++) {
+        if (segment->p_type == PT_INTERP && !program->interpreter[0]) {
+            read_at(fd, program->interpreter, MINIMUM(segment->p_filesz, PROGRAM_LINE_MAX - 1),
+                    segment->p_offset);
+        } else if (segment->p_type == PT_NOTE) {
+            program->is_go |= is_go_note(fd, segment->p_offset);
+        } else if (segment->p_type == PT_DYNAMIC) {
+            dynamic.offset = segment->p_offset;
+            dynamic.count = MINIMUM(segment->p_filesz / sizeof(Elf64_Dyn), DYNAMIC_ENTRIES_MAX);
+        }
+    }
+    return read_dynamic(&dynamic, &segments, program);
+}
+
+static enum program_kind read_elf(int fd, struct program_file *program)
+{
+    Elf64_Ehdr header;
+    if (read_at(fd, &header, sizeof header, 0) != sizeof header)
+        return PROGRAM_CUT_SHORT;
+    if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != own_header.e_machine)
+        return PROGRAM_FOREIGN;
+    if (header.e_type != ET_EXEC && header.e_type != ET_DYN)
+        return PROGRAM_NOT_EXECUTABLE;
+    const bool is_linker = read_segments(fd, &header, program);
+    if (program->interpreter[0])
+        return judge_linker_at(program->interpreter);
+    return is_linker ? judge_linker(fd) : PROGRAM_STATIC;
+}
+
+int program_file_open(int directory, const char *path)
+{
+    /* Merely opening a device or a pipe can have effects. */
+    struct stat status = {0};
+    const long error = RAW_SYSCALL(SYS_newfstatat, directory, path, &status, 0);
+    if (error < 0 || !S_ISREG(status.st_mode))
+        return error < 0 ? (int)error : -EACCES;
+    return (int)RAW_SYSCALL(SYS_openat, directory, path,
+                            O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+}
+
+void program_file_close(const int *fd)
+{
+    if (*fd >= 0)
+        RAW_SYSCALL(SYS_close, *fd);
+}
+
+int program_file_read(int fd, struct program_file *program)
+{
+    char start[SELFMAG];
+    const long size = read_at(fd, start, sizeof start, 0);
+    if (size < 0)
+        return (int)size;
+    *program = (struct program_file){.kind = PROGRAM_UNKNOWN};
+    if (memcmp(start, ELFMAG, SELFMAG) == 0) {
+        program->kind = read_elf(fd, program);
+    } else if (memcmp(start, "#!", 2) == 0) {
+        program->kind = PROGRAM_SCRIPT;
+        read_at(fd, program->interpreter, PROGRAM_LINE_MAX - 2, 2);
+        *strchrnul(program->interpreter, '\n') = '\0';
+    }
+    return 0;
+}
+
+/* The link editor lets a name share the end of a longer one, so only its end is certain. */
+bool program_file_has_symbol(int fd, const struct program_file *program, const char *name)
+{
+    return search(fd, program->names_offset, program->names_size, name, strlen(name) + 1) != 0;
+}
+
+const char *program_file_privileges(const char *path)
+{
+    struct stat status = {0};
+    RAW_SYSCALL(SYS_newfstatat, AT_FDCWD, path, &status, 0);
+    if (status.st_mode & S_ISUID)
+        return "is setuid";
+    if ((status.st_mode & S_ISGID) && (status.st_mode & S_IXGRP))
+        return "is setgid";
+    /* They give root nothing new. */
+    const bool capable =
+        getuid() != 0 && RAW_SYSCALL(SYS_getxattr, path, "security.capability", NULL, 0) > 0;
+    return capable ? "has file capabilities" : NULL;
+}

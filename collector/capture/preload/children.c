@@ -1,0 +1,191 @@
+#include "collector/capture/preload/children.h"
+
+#include "collector/base/program_file.h"
+#include "collector/base/raw_syscall.h"
+#include "collector/capture/preload/environment.h"
+#include "collector/capture/preload/fd_path.h"
+#include "collector/capture/preload/preload_list.h"
+#include "collector/capture/preload/seccomp.h"
+#include "collector/capture/preload/state.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <paths.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* Where execvp looks if PATH is not set. */
+#define DEFAULT_PATH "/bin:/usr/bin"
+
+struct verdict {
+    enum preload_form form;
+    bool absent;     /* so that a search of PATH goes on */
+    bool privileged; /* worked out only where it matters */
+};
+
+static enum preload_form form_for(int fd, const struct program_file *program)
+{
+    /* A static program ignores the list, but what it starts may be anything. */
+    if (program->kind == PROGRAM_MUSL || program->kind == PROGRAM_STATIC)
+        return PRELOAD_FOR_GLIBC_ONLY;
+    if (program->kind != PROGRAM_GLIBC)
+        return PRELOAD_NOTHING;
+    /* Its own options would replace ours; see sanitizers.c. */
+    if (program->needs_address_sanitizer &&
+        program_file_has_symbol(fd, program, "__asan_default_options"))
+        return PRELOAD_NOTHING;
+    return program->needs_sanitizer ? PRELOAD_MAIN_LIBRARY : PRELOAD_ALL;
+}
+
+/* For a descriptor from O_PATH, which cannot be read. */
+static int open_again(int fd)
+{
+    char path[FD_PATH_MAX];
+    fd_path(fd, path);
+    return program_file_open(AT_FDCWD, path);
+}
+
+/* If the kernel does not know a format, the C library or the host's shell gives it to /bin/sh. */
+static void take_interpreter(const struct program_file *program, char path[PROGRAM_LINE_MAX])
+{
+    const char *const name = program->interpreter + strspn(program->interpreter, " \t");
+    const size_t length = strcspn(name, " \t");
+    if (length > 0)
+        *(char *)mempcpy(path, name, length) = '\0';
+    else
+        memcpy(path, _PATH_BSHELL, sizeof _PATH_BSHELL);
+}
+
+/* Follows scripts to the program that will run. */
+static struct verdict judge_file(int directory, const char *path)
+{
+    char interpreter[PROGRAM_LINE_MAX];
+    struct program_file program;
+    for (int depth = 0; depth <= PROGRAM_INTERPRETERS_MAX; depth++) {
+        const bool is_open = path[0] == '\0' && directory >= 0;
+        const bool is_readable = is_open && program_file_read(directory, &program) == 0;
+        CLEANUP(program_file_close)
+        const int opened = is_readable ? -EEXIST
+                           : is_open   ? open_again(directory)
+                                       : program_file_open(directory, path);
+        /* exec will fail too, unless posix_spawn is to change directory first. */
+        if (!is_open && (opened == -ENOENT || opened == -ENOTDIR))
+            return (struct verdict){.form = PRELOAD_FOR_GLIBC_ONLY, .absent = true};
+        if (!is_readable && (opened < 0 || program_file_read(opened, &program) < 0))
+            break;
+        if (program.kind != PROGRAM_SCRIPT && program.kind != PROGRAM_UNKNOWN)
+            return (struct verdict){.form = form_for(is_readable ? directory : opened, &program),
+                                    .absent = program.kind == PROGRAM_LINKER_MISSING,
+                                    .privileged = preload_list_needs_search() &&
+                                                  program_file_privileges(path)};
+        take_interpreter(&program, interpreter);
+        directory = AT_FDCWD;
+        path = interpreter;
+    }
+    return (struct verdict){.form = PRELOAD_NOTHING};
+}
+
+static struct verdict judge_candidate(const char *directory, size_t length, const char *name)
+{
+    char path[length + strlen(name) + 2];
+    stpcpy(stpcpy(mempcpy(path, directory, length), length > 0 ? "/" : ""), name);
+    struct stat status = {0};
+    const bool runs = RAW_SYSCALL(SYS_newfstatat, AT_FDCWD, path, &status, 0) == 0 &&
+                      S_ISREG(status.st_mode) &&
+                      RAW_SYSCALL(SYS_faccessat, AT_FDCWD, path, X_OK) == 0;
+    return runs ? judge_file(AT_FDCWD, path) : (struct verdict){.absent = true};
+}
+
+static struct verdict judge_by_search(const char *name)
+{
+    char *const *const variable = environment_find(environ, "PATH");
+    const char *next = variable ? *variable + strlen("PATH=") : DEFAULT_PATH;
+    for (bool more = strlen(name) <= NAME_MAX; more; next++) {
+        const size_t length = strcspn(next, ":");
+        const struct verdict verdict = judge_candidate(next, MINIMUM(length, PATH_MAX), name);
+        if (!verdict.absent)
+            return verdict;
+        next += length;
+        more = *next == ':';
+    }
+    return (struct verdict){.form = PRELOAD_FOR_GLIBC_ONLY, .absent = true};
+}
+
+static struct preload_choice choose(const struct child *child, char *const environment[])
+{
+    /* A filter might kill us for looking at the file, or the child for starting a profiler. With
+     * that variable, as from ldd, the dynamic linker only lists the program's libraries. */
+    if (seccomp_may_bind_children() || environment_find(environment, "LD_TRACE_LOADED_OBJECTS"))
+        return (struct preload_choice){.form = PRELOAD_NOTHING};
+    const struct verdict verdict = child->searches && !strchr(child->path, '/')
+                                       ? judge_by_search(child->path)
+                                       : judge_file(child->directory, child->path);
+    return (struct preload_choice){.form = verdict.form, .privileged = verdict.privileged};
+}
+
+/* `entries` replace the list's two variables; each is left out if its value is empty. */
+static int start_changed(char *const environment[], const struct preload_entries *entries,
+                         child_starter *start, const void *context)
+{
+    char *const *const old_preload = environment_find(environment, PRELOAD_VARIABLE);
+    char *const *const old_withheld = environment_find(environment, WITHHELD_VARIABLE);
+    size_t count = 0;
+    while (environment[count])
+        count++;
+    char *changed[count + 2];
+    char **next = changed;
+    for (char *const *entry = environment; *entry; entry++) {
+        if (entry != old_preload && entry != old_withheld)
+            *next++ = *entry;
+        if (entry == old_preload && entries->preload[sizeof PRELOAD_VARIABLE])
+            *next++ = entries->preload;
+        if (entry == old_preload && entries->withheld[sizeof WITHHELD_VARIABLE])
+            *next++ = entries->withheld;
+    }
+    *next = NULL;
+    return start(context, changed);
+}
+
+static size_t room_needed(char *const environment[])
+{
+    QUIETLY;
+    return preload_list_room(environment);
+}
+
+static bool rewrite(const struct child *child, char *const environment[],
+                    const struct preload_entries *entries)
+{
+    QUIETLY;
+    return preload_list_rewrite(environment, choose(child, environment), entries);
+}
+
+int children_start(const struct child *child, char *const environment[], child_starter *start,
+                   const void *context)
+{
+    const size_t room = child->path ? room_needed(environment) : 0;
+    if (room == 0)
+        return start(context, environment);
+    char preload[room], withheld[room];
+    const struct preload_entries entries = {preload, withheld};
+    return rewrite(child, environment, &entries)
+               ? start_changed(environment, &entries, start, context)
+               : start(context, environment);
+}
+
+void children_prepare_shell(void)
+{
+    /* Other threads may be reading the entry that was made last, so each form has its own. */
+    static char kept[PRELOAD_FORMS][PATH_MAX];
+    QUIETLY;
+    char **const environment = environ;
+    const size_t room = preload_list_room(environment);
+    if (room == 0)
+        return;
+    char preload[room], withheld[room];
+    const struct preload_choice choice =
+        choose(&(struct child){.directory = AT_FDCWD, .path = _PATH_BSHELL}, environment);
+    char **const entry = environment_find(environment, PRELOAD_VARIABLE);
+    if (preload_list_rewrite(environment, choice, &(struct preload_entries){preload, withheld}) &&
+        entry && strlen(preload) < PATH_MAX)
+        *entry = memcpy(kept[choice.form], preload, strlen(preload) + 1);
+}

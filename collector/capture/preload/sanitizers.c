@@ -1,0 +1,48 @@
+#include "collector/capture/preload/sanitizers.h"
+
+#include "collector/base/common.h"
+
+#include <dlfcn.h>
+#include <sys/auxv.h>
+
+#define OPTIONAL EXPORT __attribute__((weak))
+
+OPTIONAL void __tsan_init(void);
+OPTIONAL void __msan_scoped_disable_interceptor_checks(void);
+OPTIONAL void __msan_scoped_enable_interceptor_checks(void);
+EXPORT void *__tls_get_addr(void *index);
+
+enum sanitizer sanitizers_find(void)
+{
+    if (__tsan_init)
+        return SANITIZER_THREAD;
+    if (__msan_scoped_disable_interceptor_checks)
+        return SANITIZER_MEMORY;
+    /* Every sanitizer replaces this function of the dynamic linker's, and nothing else does. */
+    Dl_info owner;
+    const uintptr_t linker = getauxval(AT_BASE);
+    return linker && dladdr((const void *)__tls_get_addr, &owner) &&
+                   (uintptr_t)owner.dli_fbase != linker
+               ? SANITIZER_OTHER
+               : SANITIZER_NONE;
+}
+
+void sanitizers_pause(void)
+{
+    if (__msan_scoped_disable_interceptor_checks)
+        __msan_scoped_disable_interceptor_checks();
+}
+
+void sanitizers_resume(void)
+{
+    if (__msan_scoped_enable_interceptor_checks)
+        __msan_scoped_enable_interceptor_checks();
+}
+
+/* AddressSanitizer's shared runtime exits if another library comes before it, lest that hide its
+ * wrappers. Ours all call the next definition. */
+EXPORT const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "verify_asan_link_order=0";
+}

@@ -1,0 +1,17 @@
+/* Hosts that were built with a sanitizer. */
+#pragma once
+
+enum sanitizer {
+    SANITIZER_NONE,
+    SANITIZER_THREAD,
+    SANITIZER_MEMORY,
+    SANITIZER_OTHER, /* AddressSanitizer, LeakSanitizer, or one that exports no name of its own */
+};
+
+/* It takes the dynamic linker's lock. */
+enum sanitizer sanitizers_find(void);
+
+/* Between these two, MemorySanitizer does not check what the calling thread gives the C library.
+ * It cannot see what our code writes, so it would take that for uninitialized. */
+void sanitizers_pause(void);
+void sanitizers_resume(void);

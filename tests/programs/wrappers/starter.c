@@ -1,0 +1,76 @@
+/* `starter WAY PROGRAM [ARGUMENT]` starts a program in one of the C library's ways, and exits with
+ * its status. Before that it may change its root to $ROOT, or its user to $USER_ID. */
+#include "tests/hosts/host.h"
+
+#include <libgen.h>
+#include <spawn.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <wordexp.h>
+
+#define IS(name) (strcmp(way, name) == 0)
+
+static void exec_by(const char *way, char **command)
+{
+    char *const path = command[0], *const name = basename(strdupa(path));
+    if (IS("execve"))
+        execve(path, command, environ);
+    else if (IS("execl"))
+        execl(path, path, command[1], NULL);
+    else if (IS("execvp"))
+        execvp(name, command);
+    else if (IS("fexecve"))
+        fexecve(open(path, O_RDONLY), command, environ);
+    else if (IS("fexecve_path"))
+        fexecve(open(path, O_PATH), command, environ);
+    else if (IS("execveat"))
+        execveat(open(dirname(strdupa(path)), O_PATH), name, command, environ, 0);
+    else if (IS("syscall"))
+        syscall(SYS_execve, path, command, environ);
+    CHECK(false, "%s: %m", way);
+}
+
+static int spawn_by(const char *way, char **command)
+{
+    char *const path = command[0], *const name = basename(strdupa(path));
+    pid_t child = 0;
+    if (IS("posix_spawn"))
+        errno = posix_spawn(&child, path, NULL, NULL, command, environ);
+    else if (IS("posix_spawnp"))
+        errno = posix_spawnp(&child, name, NULL, NULL, command, environ);
+    else if (IS("vfork") && (child = vfork()) == 0)
+        _exit(execv(path, command));
+    else if (!IS("vfork") && (child = fork()) == 0)
+        exec_by(way, command);
+    int status;
+    CHECK(child > 0 && waitpid(child, &status, 0) == child, "%s: %m", way);
+    return status;
+}
+
+static int start_by(const char *way, char **command)
+{
+    if (IS("system"))
+        return system(command[0]);
+    if (IS("popen"))
+        return pclose(popen(command[0], "w"));
+    if (!IS("wordexp"))
+        return spawn_by(way, command);
+    char text[512];
+    wordexp_t words;
+    snprintf(text, sizeof text, "$(%s)", command[0]);
+    CHECK(wordexp(text, &words, WRDE_SHOWERR) == 0 && words.we_wordc == 1, "wordexp");
+    puts(words.we_wordv[0]);
+    wordfree(&words);
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    CHECK(argc >= 3, "usage: starter WAY PROGRAM [ARGUMENT]");
+    if (getenv("ROOT"))
+        CHECK(chroot(getenv("ROOT")) == 0 && chdir("/") == 0, "chroot: %m");
+    if (getenv("USER_ID"))
+        CHECK(setuid((uid_t)atoi(getenv("USER_ID"))) == 0, "setuid: %m");
+    const int status = start_by(argv[1], argv + 2);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
