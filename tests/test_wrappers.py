@@ -6,7 +6,7 @@ import socket
 
 import pytest
 
-from harness import PPROFD, PRELOAD, build, free_port, run
+from harness import PPROFD, PRELOAD, ROOT, build, free_port, run
 
 TSYNC = 1  # a seccomp filter for all threads
 ALL_FLAGS = [pytest.param([], id="plain"), pytest.param(["--heap", "--locks"], id="heap-locks")]
@@ -82,3 +82,23 @@ def test_message_past_the_file_size_limit_does_not_kill(launch):
         host = launch.plain("sh", "-c", script, "sh", f"LD_PRELOAD={PRELOAD}",
                             f"PPROFD_LISTEN={busy.getsockname()[1]}")
         assert host.wait() == 3
+
+
+def test_go_without_cgo_is_sent_no_signal(launch):
+    program = launch.directory / "notified"
+    run("go", "build", "-buildmode=pie", "-o", program,
+        ROOT / "tests/programs/wrappers/notified.go", env={"CGO_ENABLED": 0})
+    host = launch.run(program, flags=["--hz", 1000])
+    host.wait_for(lambda: host.cpu_seconds() > 0.2, "some work")
+    profile = host.profile(seconds=0.3)
+    assert any("pprofd attach" in comment for comment in profile.comments), profile.describe()
+    host.popen.stdin.close()
+    assert (host.wait(), host.stdout) == (0, "")
+
+
+def test_signal_is_given_up_to_a_bare_handler(launch):
+    host = launch.run(build("wrappers/bare_handlers.c"))
+    host.order("take_all")
+    host.wait_for(lambda: any("itself" in comment for comment in
+                              host.profile(seconds=0.2).comments), "the profiler to notice")
+    assert host.order("work") == 0

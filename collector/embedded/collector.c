@@ -91,8 +91,6 @@ void collector_leader_changed(void)
 void collector_open_files(void)
 {
     reader_require();
-    if (!registry.signal_lost && agent.host.signal_is_displaced())
-        registry.signal_lost = true;
     unwinder_refresh(&agent.collection.unwinder);
     struct address_space *const space = &agent.collection.unwinder.space;
     const struct placement *const placements = space->placements.data;
@@ -110,6 +108,8 @@ void collector_drop_inheritance(void)
 static void do_routine(int64_t now_ns)
 {
     reader_require();
+    if (!registry.signal_lost && agent.host.signal_is_displaced())
+        registry.signal_lost = true;
     collector.host_has_ended = census_take(&agent.collection) == 0;
     unwinder_refresh(&agent.collection.unwinder);
     collector.interval_ns = collector.records > 0

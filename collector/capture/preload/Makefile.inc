@@ -9,6 +9,7 @@ libpprofd_la_SOURCES = \
 	collector/capture/preload/exec.c \
 	collector/capture/preload/fd_path.h \
 	collector/capture/preload/fork.c collector/capture/preload/fork.h \
+	collector/capture/preload/io_uring.c collector/capture/preload/io_uring.h \
 	collector/capture/preload/loader.c \
 	collector/capture/preload/masks.c \
 	collector/capture/preload/notifications.c \
@@ -26,6 +27,11 @@ libpprofd_la_SOURCES = \
 	collector/capture/preload/state.h \
 	collector/capture/preload/threads.c collector/capture/preload/threads.h \
 	collector/capture/preload/waits.c collector/capture/preload/waits.h
+if AARCH64
+libpprofd_la_SOURCES += collector/capture/preload/io_uring_aarch64.c
+else
+libpprofd_la_SOURCES += collector/capture/preload/io_uring_x86_64.c
+endif
 libpprofd_la_LIBADD = liblive.la libbase.la
 libpprofd_la_LDFLAGS = $(HOSTED_LDFLAGS) -version-info 0:0:0 -Wl,-Bsymbolic-functions \
 	-Wl,--gc-sections -Wl,--version-script=$(srcdir)/collector/capture/preload/libpprofd.map

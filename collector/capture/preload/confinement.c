@@ -2,6 +2,7 @@
  * calls. The profiler's threads must neither make these fail nor be killed by them. */
 #include "collector/base/explain.h"
 #include "collector/base/raw_syscall.h"
+#include "collector/capture/preload/io_uring.h"
 #include "collector/capture/preload/seccomp.h"
 #include "collector/capture/preload/signals.h"
 #include "collector/capture/preload/threads.h"
@@ -244,5 +245,7 @@ EXPORT long syscall(long number, ...)
         number == SYS_capset || number == SYS_rt_sigaction || number == SYS_setns ||
         number == SYS_execve || number == SYS_execveat)
         return watched_syscall(number, a[0], a[1], a[2], a[3], a[4]);
+    if (number == SYS_io_uring_enter)
+        return finish_raw(io_uring_call(a));
     return call(number, a);
 }

@@ -4,6 +4,7 @@
 
 #include "collector/base/explain.h"
 #include "collector/base/raw_syscall.h"
+#include "collector/capture/preload/io_uring.h"
 
 #include <string.h>
 
@@ -98,10 +99,18 @@ __attribute__((noinline)) static void pass_to_host(int number, siginfo_t *info, 
     }
 }
 
+/* A thread that no wrapper saw start may have inherited a filter. */
+static bool may_call_kernel(void)
+{
+    return !this_thread.confined && (this_thread.counted || !library.any_confined);
+}
+
 static void on_signal(int number, siginfo_t *info, void *context)
 {
     if (UNLIKELY(!library.agent->on_signal(info, context)))
         pass_to_host(number, info, context);
+    else if (info->si_code == SI_TIMER && io_uring_looks_interrupted(context) && may_call_kernel())
+        io_uring_resume(context, number);
 }
 
 static int choose_signal(void)
