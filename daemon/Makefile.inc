@@ -1,5 +1,5 @@
 noinst_LTLIBRARIES += libcommand.la
-libcommand_la_SOURCES = daemon/command.c daemon/command.h
+libcommand_la_SOURCES = daemon/command.c daemon/command.h daemon/descriptors.c daemon/descriptors.h
 
 LIBDIR_FROM_BINDIR = $(shell realpath -ms --relative-to='$(bindir)' '$(libdir)')
 
@@ -8,7 +8,11 @@ pprofd_SOURCES = \
 	daemon/installation.c daemon/installation.h \
 	daemon/main.c \
 	daemon/program.c daemon/program.h \
-	daemon/run.c daemon/run.h
+	daemon/run.c daemon/run.h \
+	daemon/supervise/forwarding.c daemon/supervise/forwarding.h \
+	daemon/supervise/handshake.h \
+	daemon/supervise/helper.c daemon/supervise/helper.h \
+	daemon/supervise/supervisor.c daemon/supervise/supervisor.h
 pprofd_CPPFLAGS = $(AM_CPPFLAGS) -DLIBDIR_FROM_BINDIR='"$(LIBDIR_FROM_BINDIR)"'
 pprofd_LDADD = libcommand.la libbase.la
 
@@ -27,6 +31,10 @@ pprofd_serve_SOURCES = \
 	daemon/serve/service.c daemon/serve/service.h
 pprofd_serve_CPPFLAGS = $(AM_CPPFLAGS) $(MHD_CFLAGS) $(JANSSON_CFLAGS) $(SYSTEMD_CFLAGS)
 pprofd_serve_LDADD = libcommand.la libhttp.la libproto.la libbase.la $(JANSSON_LIBS) $(SYSTEMD_LIBS)
+
+privateexec_PROGRAMS += group-watch
+group_watch_SOURCES = daemon/supervise/group/main.c daemon/supervise/group/protocol.h
+group_watch_LDADD = libcommand.la libbase.la
 
 include daemon/gather/Makefile.inc
 

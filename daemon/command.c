@@ -15,10 +15,12 @@ static const struct command commands[] = {
         .operand_count = OPERANDS_ANY,
         .summary = "Start a program that serves its own profiles",
         .details = "The program takes pprofd's place, with the same pid, signals and exit status.\n"
+                   "With --supervise or --output, pprofd stays as its parent and passes those on.\n"
                    "With --listen daemon it is reached through `pprofd serve`.\n"
                    "\n"
                    "  pprofd run -- redis-server\n"
-                   "  go tool pprof -top 'localhost:6060/debug/pprof/profile?seconds=10'\n",
+                   "  go tool pprof -top 'localhost:6060/debug/pprof/profile?seconds=10'\n"
+                   "  pprofd run --output build.html -- make\n",
         .scope = SCOPE_RUN,
     },
     {
@@ -27,7 +29,7 @@ static const struct command commands[] = {
         .operand_count = 1,
         .summary = "Profile a process that is already running",
         .details = "It serves the CPU, wall and thread profiles until the process ends, or writes\n"
-                   "one CPU profile to a file. The process is never stopped or signalled.\n"
+                   "one profile to a file. The process is never stopped or signalled.\n"
                    "With --listen daemon it is reached through `pprofd serve`.\n"
                    "\n"
                    "  pprofd attach 1234\n"
@@ -173,7 +175,18 @@ static int parse_command(char **words, struct invocation *invocation, struct rea
     if (command->operand_count != OPERANDS_ANY && count > command->operand_count)
         return explain(why, -EINVAL, "unexpected argument \"%s\"; see `pprofd %s --help`",
                        words[command->operand_count], command->name);
-    return take_variables(invocation, why);
+    const int error = take_variables(invocation, why);
+    if (error == 0 && invocation_has_flag(invocation, "profile") && !invocation->settings.output[0])
+        return explain(why, -EINVAL, "--profile needs --output FILE");
+    return error;
+}
+
+bool invocation_has_flag(const struct invocation *invocation, const char *name)
+{
+    for (size_t row = 0; row < SETTINGS_MAX && settings_table[row].name; row++)
+        if (strcmp(settings_table[row].name, name) == 0)
+            return invocation->flag_values[row];
+    return false;
 }
 
 const struct command *command_find(const char *name)

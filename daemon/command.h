@@ -37,6 +37,9 @@ int invocation_parse(char **arguments, struct invocation *invocation, struct rea
 /* The same for a main function: prints help, the version or the mistake and exits, or returns. */
 void invocation_parse_or_exit(char **arguments, struct invocation *invocation);
 
+/* Whether the command line gave a flag, named without its dashes. */
+bool invocation_has_flag(const struct invocation *invocation, const char *name);
+
 /* Prints the reason on stderr and returns `status`. */
 int command_fail(int status, const struct reason *why);
 /* Flushes stdout and returns the exit status, which tells whether all of it was written. */

@@ -9,6 +9,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#define USE_PERF_EVENTS "use `pprofd run --supervise`, or start it and use `pprofd attach PID`"
+
 static int check_executable(const char *path)
 {
     struct stat status;
@@ -49,8 +51,10 @@ static int check_privileges(const char *path, struct reason *why)
     const char *const cause = program_file_privileges(path);
     if (!cause)
         return 0;
-    return explain(why, -EPERM, "%s %s, and programs that gain privileges ignore LD_PRELOAD", path,
-                   cause);
+    return explain(why, -ENOTSUP,
+                   "%s %s, and programs that gain privileges ignore LD_PRELOAD; start it, and use "
+                   "`pprofd attach PID` as root",
+                   path, cause);
 }
 
 static int check_kind(const struct program_file *program, const char *path, struct reason *why)
@@ -59,24 +63,28 @@ static int check_kind(const struct program_file *program, const char *path, stru
     case PROGRAM_CUT_SHORT:
         return explain(why, -ENOEXEC, "%s is cut short", path);
     case PROGRAM_FOREIGN:
-        return explain(why, -ENOEXEC, "%s is built for another architecture", path);
+        return explain(
+            why, -ELIBBAD,
+            "%s is built for another architecture, and needs a pprofd that is built for the same",
+            path);
     case PROGRAM_NOT_EXECUTABLE:
         return explain(why, -ENOEXEC, "%s is not an executable", path);
     case PROGRAM_STATIC:
-        return explain(why, -ENOEXEC,
-                       "%s is statically linked, so no library can be preloaded; start it, and use "
-                       "`pprofd attach PID`",
+        return explain(why, -ENOTSUP,
+                       "%s is statically linked, so no library can be preloaded; " USE_PERF_EVENTS,
                        path);
     case PROGRAM_MUSL:
-        return explain(why, -ENOEXEC, "%s does not use glibc (its dynamic linker is %s)", path,
+        return explain(why, -ELIBBAD,
+                       "%s does not use glibc (its dynamic linker is %s); " USE_PERF_EVENTS, path,
                        program->interpreter);
     case PROGRAM_LINKER_MISSING:
         return explain(why, -ENOEXEC, "%s needs the dynamic linker %s, which is missing", path,
                        program->interpreter);
     case PROGRAM_OTHER_LIBC:
-        return explain(why, -ENOEXEC,
-                       "%s does not use glibc 2.%d or later (its dynamic linker is %s)", path,
-                       __GLIBC_MINOR__, program->interpreter[0] ? program->interpreter : path);
+        return explain(
+            why, -ELIBBAD,
+            "%s does not use glibc 2.%d or later (its dynamic linker is %s); " USE_PERF_EVENTS,
+            path, __GLIBC_MINOR__, program->interpreter[0] ? program->interpreter : path);
     case PROGRAM_GLIBC:
         return check_privileges(path, why);
     default:
@@ -88,9 +96,9 @@ static int check_sanitizer(int fd, const struct program_file *program, const cha
                            bool with_threads, struct reason *why)
 {
     if (program_file_has_symbol(fd, program, "__msan_init"))
-        return explain(why, -ENOEXEC,
+        return explain(why, -ELIBBAD,
                        "%s is built with MemorySanitizer, which would report the profiler's own "
-                       "code; start it, and use `pprofd attach PID`",
+                       "code; " USE_PERF_EVENTS,
                        path);
     if (with_threads && program_file_has_symbol(fd, program, "__tsan_init"))
         return explain(why, -ENOEXEC,

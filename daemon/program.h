@@ -10,5 +10,6 @@ int program_find(const char *name, char path[PATH_MAX], struct reason *why);
 /* Fails if the dynamic linker would ignore LD_PRELOAD or choke on it, in which case the program
  * would run with no profiler. A script is judged by its interpreter. A file that cannot be read
  * or is of an unknown kind passes, and is left to the kernel. `with_threads` says that the library
- * will start threads, as it does unless it is supervised. */
+ * will start threads, as it does unless it is supervised. A program that would run as it is gives
+ * -ENOTSUP if it ignores LD_PRELOAD, and -ELIBBAD if it chokes on it. */
 int program_check(const char *path, bool with_threads, struct reason *why);

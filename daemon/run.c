@@ -3,9 +3,11 @@
 #include "daemon/run.h"
 
 #include "collector/base/explain.h"
+#include "collector/base/parse.h"
 #include "collector/channel/family_key.h"
 #include "daemon/installation.h"
 #include "daemon/program.h"
+#include "daemon/supervise/supervisor.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -50,7 +52,7 @@ static int preload_library(const char *name, bool is_first, struct reason *why)
 
 /* Ours come first, so that they wrap an allocator that the user preloads. A second copy of one
  * of ours, as from an enclosing `pprofd run`, is dropped. */
-static int export_preloads(const struct settings *settings, struct reason *why)
+static int export_preloads(const struct settings *settings, bool can_preload, struct reason *why)
 {
     const char *libraries[3] = {"libpprofd.so"};
     size_t count = 1;
@@ -65,7 +67,7 @@ static int export_preloads(const struct settings *settings, struct reason *why)
         return explain_errno(why, -ENOMEM, "cannot set LD_PRELOAD");
     unsetenv("LD_PRELOAD");
     int error = 0;
-    for (size_t i = 0; i < count && !error; i++)
+    for (size_t i = 0; i < count && can_preload && !error; i++)
         error = preload_library(libraries[i], i == 0, why);
     char *rest = theirs;
     for (const char *entry; !error && (entry = strsep(&rest, PRELOAD_SEPARATORS));) {
@@ -84,6 +86,8 @@ static const char *value_to_export(const struct invocation *invocation, size_t r
 {
     const struct settings *settings = &invocation->settings;
     const char *name = settings_table[row].name;
+    if (settings_table[row].scopes & SCOPE_NOT_LIBRARY)
+        return NULL;
     if (strcmp(name, "listen") == 0)
         return settings->use_daemon ? "daemon" : address;
     if (strcmp(name, "token-file") == 0)
@@ -103,23 +107,28 @@ static int export_settings(const struct invocation *invocation, struct reason *w
         if (value && settings_table[row].variable)
             error = export_variable(settings_table[row].variable, value, why);
     }
-    /* The program leads a family of its own, even when it is started from a profiled one. The
-     * library writes the key over this blank, and so need not move the environment. */
+    /* The program leads a family of its own, even when it is started from a profiled one. */
+    unsetenv(FAMILY_VARIABLE);
+    unsetenv(SUPERVISOR_VARIABLE);
+    return error;
+}
+
+/* The library writes the key over this blank, and so need not move the environment. */
+static int export_blank_key(struct reason *why)
+{
     char blank[FAMILY_TEXT_MAX] = "";
     memset(blank, '-', sizeof blank - 1);
-    return error ? error : export_variable(FAMILY_VARIABLE, blank, why);
+    return export_variable(FAMILY_VARIABLE, blank, why);
 }
 
 /* Binds the address and lets it go again, which also turns port 0 into a real one. It does not
  * listen, since a client that is waiting for the port would connect and be reset. */
-static int try_settings(struct settings *settings, const char *program, struct reason *why)
+static int try_settings(struct settings *settings, struct reason *why)
 {
     char token[TOKEN_MAX];
     const int error = settings_read_token(settings, token, why);
     if (error)
         return error;
-    if (settings->name[0] == '\0')
-        snprintf(settings->name, sizeof settings->name, "%s", basename(program));
     const int fd = command_advise_on_listener(settings_bind(settings, why), why);
     if (fd < 0)
         return fd;
@@ -133,23 +142,78 @@ static int status_for(int error)
     return error == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-int run_program(struct invocation *invocation)
+int run_execute(const char *path, char *const *arguments)
 {
-    struct settings *settings = &invocation->settings;
-    char *const *arguments = invocation->operands;
+    execvp(path, arguments);
     struct reason why;
-    char path[PATH_MAX];
-    int error = program_find(arguments[0], path, &why);
-    if (!error)
-        error = program_check(path, true, &why);
-    if (error)
-        return command_fail(status_for(error), &why);
-    if (export_preloads(settings, &why) < 0 || try_settings(settings, arguments[0], &why) < 0 ||
+    const int error = explain_errno(&why, -errno, "cannot run %s", path);
+    return command_fail(status_for(error), &why);
+}
+
+static int run_embedded(struct invocation *invocation, const char *path)
+{
+    struct settings *const settings = &invocation->settings;
+    struct reason why;
+    if (export_preloads(settings, true, &why) < 0 || try_settings(settings, &why) < 0 ||
+        export_settings(invocation, &why) < 0 || export_blank_key(&why) < 0)
+        return command_fail(EXIT_FAILURE, &why);
+    command_announce("profiles", &settings->listen, "/debug/pprof/");
+    return run_execute(path, invocation->operands);
+}
+
+/* Within a profiled program, PPROFD_LISTEN is the address of that program's own server. */
+static bool wants_port(const struct invocation *invocation)
+{
+    const char *const variable = getenv("PPROFD_LISTEN");
+    return !invocation->settings.output[0] || invocation_has_flag(invocation, "listen") ||
+           (variable && !parse_is_word(variable, "") && !getenv(FAMILY_VARIABLE));
+}
+
+static int run_supervised(const struct invocation *invocation, const char *path, bool can_preload)
+{
+    const bool serves = wants_port(invocation);
+    struct reason why;
+    if (export_preloads(&invocation->settings, can_preload, &why) < 0 ||
         export_settings(invocation, &why) < 0)
         return command_fail(EXIT_FAILURE, &why);
+    /* The port and the file are this run's, and not those of a pprofd that the program starts. */
+    unsetenv("PPROFD_LISTEN");
+    unsetenv("PPROFD_OUTPUT");
+    unsetenv("PPROFD_PROFILE");
+    return supervise_program(invocation, path, serves);
+}
 
-    command_announce("profiles", &settings->listen, "/debug/pprof/");
-    execvp(path, arguments);
-    error = explain_errno(&why, -errno, "cannot run %s", path);
-    return command_fail(status_for(error), &why);
+static bool is_profile(const struct settings *settings, const char *name, const char *other_name)
+{
+    return settings->output[0] &&
+           (strcmp(settings->profile, name) == 0 || strcmp(settings->profile, other_name) == 0);
+}
+
+static int complete_settings(struct settings *settings, const char *program, struct reason *why)
+{
+    if (is_profile(settings, "threads", "goroutine"))
+        return explain(why, -EINVAL,
+                       "no thread is left when a run ends; use --profile wall, or `pprofd attach "
+                       "--profile threads`");
+    settings->supervise |= settings->output[0] != '\0';
+    settings->heap |= is_profile(settings, "heap", "allocs");
+    settings->locks |= is_profile(settings, "mutex", "block");
+    if (settings->name[0] == '\0')
+        snprintf(settings->name, sizeof settings->name, "%s", basename(program));
+    return 0;
+}
+
+int run_program(struct invocation *invocation)
+{
+    const char *const program = invocation->operands[0];
+    struct reason why;
+    if (complete_settings(&invocation->settings, program, &why) < 0)
+        return command_fail(EXIT_USAGE, &why);
+    char path[PATH_MAX];
+    int error = program_find(program, path, &why);
+    if (!error)
+        error = program_check(path, !invocation->settings.supervise, &why);
+    if (invocation->settings.supervise && (!error || error == -ENOTSUP || error == -ELIBBAD))
+        return run_supervised(invocation, path, error != -ELIBBAD);
+    return error ? command_fail(status_for(error), &why) : run_embedded(invocation, path);
 }

@@ -330,7 +330,7 @@ def test_time_taken_to_put_the_events_on_is_accounted_for(launch):
     delay = f"inject=perf_event_open:delay_enter={400_000 // os.cpu_count()}"  # two calls a CPU
     profiler = attach(launch, target.pid, "--history", 0, under=[
         "strace", "-f", "--seccomp-bpf", "-o/dev/null", "-e", "trace=perf_event_open", "-e", delay])
-    (pid,) = set(profiler.family()) - {profiler.pid}
+    (pid,) = [pid for pid in profiler.family() if int(stat_fields(pid)[1]) == profiler.pid]
 
     def await_rest():
         wait_until(lambda: profiler.metrics()["pprofd_sampling_hz"] == 0, "sampling to end")
@@ -450,7 +450,8 @@ def test_output_on_a_terminal_ends_early(launch, workdir, ending, comment):
     ("99999999", 1, "there is no process 99999999"),
     ("--seconds 5 PID", 2, "--seconds needs --output"),
     ("--seconds 0 --output x PID", 2, "not a duration above 0"),
-    ("--listen 0 --output x PID", 2, "--listen is for serving"),
+    ("--name a --output x PID", 2, "--name is for serving"),
+    ("--profile heap --output x PID", 2, "`pprofd run --profile heap --output FILE`"),
     ("--output absent/x PID", 1, "cannot write absent/x"),
     ("--seconds 0.01 --output /dev/full PID", 1, "No space left"),
 ])

@@ -115,6 +115,9 @@ def test_command_loads_only_libc():
     ("run --listen 70000 true", "not from 0 to 65535"),
     ("run --listen shop.example:80 true", "names are not looked up"),
     ("run --name a/b true", "slash"),
+    ("run --profile wall true", "--profile needs --output"),
+    ("run --profile speed --output x true", '"speed" is not one of'),
+    ("run --profile threads --output x true", "no thread is left"),
 ])
 def test_bad_command_line(arguments, cause):
     assert cause in refusal(*arguments.split(), status=2)
@@ -152,6 +155,7 @@ def test_program_that_cannot_be_run(workdir):
 
 @pytest.mark.parametrize("flag, cause", [
     ("-static", "`pprofd attach PID`"),
+    ("-static", "`pprofd run --supervise`"),
     ("-static-pie", "statically linked"),
     ("-Wl,--dynamic-linker=/lib/ld-musl-x86_64.so.1", "does not use glibc"),
 ])
@@ -212,6 +216,9 @@ def test_help_manual_and_docs_name_every_flag():
     ("s", "serve"),
     ("run --hi", "--history"),
     ("attach --o", "--output"),
+    ("attach --c", "--children"),
+    ("run --profile h", "heap"),
+    ("run --supervise redis-benchm", "redis-benchmark"),
     ("serve --to", "--token-file"),
     ("run --listen d", "daemon"),
     ("attach --listen d", "daemon"),

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/perf_event.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -42,6 +43,12 @@ int access_open_event(const struct perf_event_attr *attributes, pid_t tid, int c
     if (redirected)
         return redirected->open_event(attributes, tid, cpu);
     return (int)syscall(SYS_perf_event_open, attributes, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+void *access_map_event(int fd, size_t size)
+{
+    return redirected ? redirected->map_event(fd, size)
+                      : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 }
 
 int access_signal(pid_t pid, pid_t tid, int number)

@@ -23,6 +23,8 @@ ssize_t access_read_memory(pid_t pid, uint64_t address, void *bytes, size_t size
 /* perf_event_open, with no group and close-on-exec. A broker opens only software events, on the
  * caller or on a profiled process's thread. */
 int access_open_event(const struct perf_event_attr *attributes, pid_t tid, int cpu);
+/* mmap of an event's ring, shared and writable. */
+void *access_map_event(int fd, size_t size);
 /* tgkill. A broker sends only 0 and real-time signals. */
 int access_signal(pid_t pid, pid_t tid, int number);
 
@@ -32,6 +34,7 @@ struct access_calls {
     ssize_t (*read)(int fd, void *bytes, size_t size, off_t offset);
     ssize_t (*read_memory)(pid_t pid, uint64_t address, void *bytes, size_t size);
     int (*open_event)(const struct perf_event_attr *attributes, pid_t tid, int cpu);
+    void *(*map_event)(int fd, size_t size);
     int (*signal)(pid_t pid, pid_t tid, int number);
 };
 

@@ -121,6 +121,31 @@ static int set_output(struct settings *settings, const char *value, struct reaso
     return 0;
 }
 
+static int set_profile(struct settings *settings, const char *value, struct reason *why)
+{
+    static const char *const names[] = {"profile", "wall",   "threads", "goroutine", "threadcreate",
+                                        "heap",    "allocs", "mutex",   "block"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (parse_is_word(value, names[i]) || (i == 0 && parse_is_word(value, "cpu"))) {
+            strcpy(settings->profile, names[i]);
+            return 0;
+        }
+    return explain(why, -EINVAL,
+                   "\"%s\" is not one of profile, wall, threads, threadcreate, heap, allocs, mutex "
+                   "and block",
+                   value);
+}
+
+static int set_supervise(struct settings *settings, const char *value, struct reason *why)
+{
+    return set_switch(&settings->supervise, value, why);
+}
+
+static int set_children(struct settings *settings, const char *value, struct reason *why)
+{
+    return set_switch(&settings->children, value, why);
+}
+
 static int set_seconds(struct settings *settings, const char *value, struct reason *why)
 {
     int64_t duration_ns;
@@ -158,8 +183,17 @@ const struct setting settings_table[] = {
      set_runtime_dir},
     {"signal", "SIGNAL", "PPROFD_SIGNAL", NULL, "real-time signal to use, if not any free one",
      SCOPE_RUN, set_signal},
-    {"output", "FILE", NULL, NULL, "write one CPU profile here and exit; - is standard output",
-     SCOPE_ATTACH, set_output},
+    {"supervise", NULL, "PPROFD_SUPERVISE", NULL,
+     "stay as the parent, and give the program no thread", SCOPE_RUN | SCOPE_NOT_LIBRARY,
+     set_supervise},
+    {"children", NULL, "PPROFD_CHILDREN", NULL, "add its descendants, present and future",
+     SCOPE_ATTACH | SCOPE_NOT_LIBRARY, set_children},
+    {"output", "FILE", "PPROFD_OUTPUT", NULL,
+     "write one profile at the end: .html, .folded, or pprof",
+     SCOPE_RUN | SCOPE_ATTACH | SCOPE_NOT_LIBRARY, set_output},
+    {"profile", "NAME", "PPROFD_PROFILE", "profile",
+     "its kind, such as wall or heap; profile is CPU time",
+     SCOPE_RUN | SCOPE_ATTACH | SCOPE_NOT_LIBRARY, set_profile},
     {"seconds", "TIME", NULL, "30", "the length of that profile", SCOPE_ATTACH, set_seconds},
     {0},
 };
@@ -199,7 +233,8 @@ int settings_from_environment(struct settings *settings, struct reason *why)
 {
     int error = 0;
     for (const struct setting *setting = settings_table; setting->name && !error; setting++)
-        error = settings_from_variable(settings, setting, why);
+        if (!(setting->scopes & SCOPE_NOT_LIBRARY))
+            error = settings_from_variable(settings, setting, why);
     return error;
 }
 

@@ -3,7 +3,13 @@
 
 #include "collector/base/listen.h"
 
-enum { HZ_MAX = 5000, SERVICE_NAME_MAX = 64, TOKEN_MAX = 256, SETTING_PATH_MAX = 1024 };
+enum {
+    HZ_MAX = 5000,
+    SERVICE_NAME_MAX = 64,
+    PROFILE_NAME_MAX = 16,
+    TOKEN_MAX = 256,
+    SETTING_PATH_MAX = 1024
+};
 
 struct settings {
     struct listen_address listen; /* with use_daemon, set only by settings_listen */
@@ -11,16 +17,25 @@ struct settings {
     char runtime_dir[SETTING_PATH_MAX];
     char name[SERVICE_NAME_MAX];       /* empty: the program's name */
     char token_file[SETTING_PATH_MAX]; /* absolute, or empty */
-    char output[SETTING_PATH_MAX];     /* flag only: the file that `pprofd attach` writes */
-    int64_t duration_ns;               /* and the length of that profile */
+    char output[SETTING_PATH_MAX];     /* the file for one profile, as it was given; or empty */
+    char profile[PROFILE_NAME_MAX];    /* its kind, as a route's name */
+    int64_t duration_ns;               /* and for `pprofd attach`, its length */
     int64_t history_ns;
     int64_t heap_rate_bytes; /* the mean distance between heap samples */
     int hz;
     int signal;       /* a real-time signal's number, or 0 to pick a free one */
     bool heap, locks; /* flags only: whether `pprofd run` preloads those libraries */
+    bool supervise;
+    bool children; /* whether `pprofd attach` follows descendants */
 };
 
-enum setting_scope { SCOPE_RUN = 1, SCOPE_SERVE = 2, SCOPE_PS = 4, SCOPE_ATTACH = 8 };
+enum setting_scope {
+    SCOPE_RUN = 1,
+    SCOPE_SERVE = 2,
+    SCOPE_PS = 4,
+    SCOPE_ATTACH = 8,
+    SCOPE_NOT_LIBRARY = 16, /* the library passes over its variable */
+};
 
 struct setting {
     const char *name;
@@ -39,7 +54,7 @@ void settings_default(struct settings *settings);
 /* Sets one by its flag's name, without the dashes. */
 int settings_set(struct settings *settings, const char *name, const char *value,
                  struct reason *why);
-/* Applies every PPROFD_ variable that is set and not blank. A setuid program sees none. */
+/* Applies each of the library's variables that is set and not blank. A setuid program sees none. */
 int settings_from_environment(struct settings *settings, struct reason *why);
 /* Reads the token, without the space around it. It is empty when there is no token file. */
 int settings_read_token(const struct settings *settings, char token[TOKEN_MAX], struct reason *why);

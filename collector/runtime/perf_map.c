@@ -1,5 +1,6 @@
 #include "collector/runtime/perf_map.h"
 
+#include "collector/base/access.h"
 #include "collector/runtime/sample_time.h"
 
 #include <fcntl.h>
@@ -75,7 +76,8 @@ static uint64_t hash_tail(int fd, uint64_t offset)
 static int open_trusted(struct perf_map *file, struct file_identity *identity)
 {
     CLEANUP(close_fd)
-    int fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+    int fd = access_open(AT_FDCWD, file->path,
+                         O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
     struct stat status;
     file->refused = fd < 0 || fstat(fd, &status) < 0 || !file_identity_read(fd, identity) ||
                     status.st_nlink > 1 ||
@@ -135,7 +137,7 @@ void perf_map_follow(struct perf_map *file, struct code_map *map, int64_t since_
 {
     struct stat status;
     file->refused = false;
-    if (lstat(file->path, &status) < 0 ||
+    if (access_stat(AT_FDCWD, file->path, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
         (status.st_ino == file->seen.inode && status.st_size == file->seen.size &&
          timespec_ns(status.st_mtim) == file->seen.modified_ns && !file->behind))
         return;

@@ -1,5 +1,7 @@
 #include "collector/sample/task.h"
 
+#include "collector/base/access.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
@@ -43,8 +45,8 @@ static int read_file(struct task task, const char *file, struct buffer *text)
 static int read_line(struct task task, const char *file, char line[LINE_BYTES_MAX])
 {
     CLEANUP(close_fd)
-    const int fd = openat(task.proc, path_of(task, file, line), O_RDONLY | O_CLOEXEC);
-    const ssize_t size = fd < 0 ? -1 : read(fd, line, LINE_BYTES_MAX - 1);
+    const int fd = access_open(task.proc, path_of(task, file, line), O_RDONLY | O_CLOEXEC);
+    const ssize_t size = fd < 0 ? -1 : access_read(fd, line, LINE_BYTES_MAX - 1, 0);
     if (size < 0)
         return errno == ENOENT ? -ESRCH : errno == EPERM ? -EACCES : -errno;
     line[size] = '\0';

@@ -1,5 +1,6 @@
 #include "collector/symbol/debug_search.h"
 
+#include "collector/base/access.h"
 #include "collector/base/clock.h"
 #include "collector/symbol/cursor.h"
 
@@ -20,9 +21,9 @@ enum place { BY_BUILD_ID, BESIDE, IN_DOT_DEBUG, UNDER_ROOT, PLACE_COUNT };
 static int open_regular(const char *path)
 {
     struct stat status;
-    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+    if (access_stat(AT_FDCWD, path, &status, 0) < 0 || !S_ISREG(status.st_mode))
         return -ENOENT;
-    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    const int fd = access_open(AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (fd >= 0)
         return fd;
     return errno == EMFILE || errno == ENFILE || errno == ENOMEM ? -errno : -ENOENT;
@@ -77,7 +78,8 @@ uint64_t debug_places_stamp(const struct module_info *module, const char *link_n
     for (enum place place = 0; place < PLACE_COUNT; place++) {
         char path[DEBUG_PATH_MAX];
         struct stat status;
-        if (place_path(place, module, link_name, path) && stat(path, &status) == 0)
+        if (place_path(place, module, link_name, path) &&
+            access_stat(AT_FDCWD, path, &status, 0) == 0)
             stamp = hash_word(stamp + file_stamp(&status));
     }
     return stamp;

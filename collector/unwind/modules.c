@@ -1,5 +1,6 @@
 #include "collector/unwind/modules.h"
 
+#include "collector/base/access.h"
 #include "collector/base/clock.h"
 
 #include <errno.h>
@@ -34,9 +35,9 @@ bool file_identity_read(int fd, struct file_identity *identity)
 int file_open(int directory, const char *path)
 {
     struct stat status;
-    if (fstatat(directory, path, &status, 0) < 0 || !S_ISREG(status.st_mode))
+    if (access_stat(directory, path, &status, 0) < 0 || !S_ISREG(status.st_mode))
         return -1;
-    return openat(directory, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    return access_open(directory, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 }
 
 static bool is_unchanged(const struct module *module, int fd)

@@ -1,7 +1,9 @@
 #include "daemon/attach/jit_names.h"
 
+#include "collector/base/access.h"
 #include "collector/base/clock.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -29,11 +31,11 @@ void jit_names_follow(struct jit_names *names, struct target *target)
     struct perf_map *const file = &names->file;
     struct stat process, status;
     if (!has_generated_code(space) || target_has_ended(target) ||
-        fstatat(space->proc, space->directory, &process, 0) < 0)
+        access_stat(space->proc, space->directory, &process, 0) < 0)
         return;
     (void)snprintf(file->path, sizeof file->path, "/proc/%d/root/tmp/perf-%d.map", space->pid,
                    target_read_inner_id(target, target->collection.pid));
-    if (lstat(file->path, &status) < 0)
+    if (access_stat(AT_FDCWD, file->path, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return;
     /* The follower trusts a file of our own user's, and one that it has accepted before. */
     if (status.st_uid == process.st_uid && status.st_ino != file->seen.inode) {

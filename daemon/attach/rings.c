@@ -1,5 +1,6 @@
 #include "daemon/attach/rings.h"
 
+#include "collector/base/access.h"
 #include "collector/base/explain.h"
 
 #include <errno.h>
@@ -24,7 +25,7 @@ int rings_open_event(struct perf_event_attr *attributes, pid_t tid, int cpu)
     attributes->type = PERF_TYPE_SOFTWARE;
     attributes->exclude_hv = attributes->use_clockid = true;
     attributes->clockid = CLOCK_MONOTONIC;
-    const long fd = syscall(SYS_perf_event_open, attributes, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    const long fd = access_open_event(attributes, tid, cpu);
     return fd < 0 ? -errno : (int)fd;
 }
 
@@ -81,8 +82,7 @@ static int map_all(struct rings *rings, int cpu_count, int hz, int epoll_fd, str
             continue;
         if (fd < 0)
             return explain_refusal(fd, why);
-        void *const page =
-            mmap(NULL, mapped_bytes(rings), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        void *const page = access_map_event(fd, mapped_bytes(rings));
         if (page == MAP_FAILED)
             return explain(why, -EPERM,
                            "cannot lock memory for the samples: raise `ulimit -l` or "

@@ -1,5 +1,6 @@
 #include "daemon/attach/target.h"
 
+#include "collector/base/access.h"
 #include "collector/base/explain.h"
 
 #include <elf.h>
@@ -95,14 +96,14 @@ static void open_root(struct address_space *space)
     char path[48];
     struct stat ours, theirs;
     (void)snprintf(path, sizeof path, "%s/ns/mnt", space->directory);
-    if (fstatat(space->proc, path, &theirs, 0) < 0)
+    if (access_stat(space->proc, path, &theirs, 0) < 0)
         return;
     close_fd(&space->root);
     space->root = AT_FDCWD;
-    if (fstatat(space->proc, "self/ns/mnt", &ours, 0) == 0 && ours.st_ino == theirs.st_ino)
+    if (access_stat(space->proc, "self/ns/mnt", &ours, 0) == 0 && ours.st_ino == theirs.st_ino)
         return;
     (void)snprintf(path, sizeof path, "%s/root", space->directory);
-    const int root = openat(space->proc, path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    const int root = access_open(space->proc, path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     space->root = root < 0 ? AT_FDCWD : root;
 }
 

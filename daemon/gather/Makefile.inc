@@ -2,10 +2,23 @@ include daemon/session/Makefile.inc
 
 privateexec_PROGRAMS += pprofd-gather
 pprofd_gather_SOURCES = \
+	daemon/gather/attaching.c daemon/gather/attaching.h \
 	daemon/gather/main.c \
+	daemon/gather/profiler.c daemon/gather/profiler.h \
 	daemon/gather/recording.c daemon/gather/recording.h \
 	daemon/gather/serving.c daemon/gather/serving.h \
+	daemon/gather/supervising.c daemon/gather/supervising.h \
 	daemon/gather/wakeups.c daemon/gather/wakeups.h \
+	daemon/output/destination.c daemon/output/destination.h \
+	daemon/output/profile_file.c daemon/output/profile_file.h \
+	daemon/output/saved_page.c daemon/output/saved_page.h \
+	daemon/output/summary.c daemon/output/summary.h \
+	daemon/privilege/broker.c daemon/privilege/broker.h \
+	daemon/privilege/client.c daemon/privilege/client.h \
+	daemon/privilege/files.c daemon/privilege/files.h \
+	daemon/privilege/message.c daemon/privilege/message.h \
+	daemon/privilege/privilege.c daemon/privilege/privilege.h \
+	daemon/privilege/targets.c daemon/privilege/targets.h \
 	$(session_sources) $(web_la_SOURCES)
 pprofd_gather_CPPFLAGS = $(web_la_CPPFLAGS)
 pprofd_gather_LDADD = libcommand.la $(session_libraries) $(web_la_LIBADD)

@@ -27,6 +27,7 @@ PAGE_FILES = \
 	web/ui/profile.js \
 	web/ui/protobuf.js \
 	web/ui/results.js \
+	web/ui/saved.js \
 	web/ui/search.js \
 	web/ui/server.js \
 	web/ui/shortcuts.js \

@@ -1,0 +1,11 @@
+/* A few lines for a terminal about a profile: its total, and its hottest functions. */
+#pragma once
+
+#include "proto/names.h"
+#include "proto/output.h"
+#include "proto/types.h"
+
+/* Such as "1.20 s of CPU time in 2.00 s", with no newline, then a line for each function and each
+ * of the profile's comments. The names are of a merged snapshot, and resolved. */
+void summary_write(const struct names *names, const struct profile_type *type,
+                   struct output *output);

@@ -1,0 +1,142 @@
+#include "daemon/privilege/client.h"
+
+#include "collector/base/access.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+
+/* The calls have no context, as system calls have none. */
+static int broker_socket = -1;
+static pthread_mutex_t socket_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static int64_t call_locked(const struct message *request, struct message *reply)
+{
+    int error = message_send(broker_socket, request);
+    if (error == 0)
+        error = message_receive(broker_socket, reply);
+    return error == -EPIPE ? -EPERM : error < 0 ? error : reply->header.code;
+}
+
+int64_t client_call(const struct message *request, struct message *reply)
+{
+    pthread_mutex_lock(&socket_lock);
+    const int64_t result = call_locked(request, reply);
+    pthread_mutex_unlock(&socket_lock);
+    return result;
+}
+
+static int64_t with_errno(int64_t result)
+{
+    if (result < 0)
+        errno = (int)-result;
+    return MAXIMUM(result, -1);
+}
+
+static int call_for_fd(const struct message *request)
+{
+    struct message reply = {0};
+    const int64_t result = client_call(request, &reply);
+    return (int)with_errno(result < 0 ? result : reply.fd);
+}
+
+/* With hidepid, another user's process seems not to be there. */
+static bool may_be_refusal(void)
+{
+    return errno == EACCES || errno == EPERM || errno == ENOENT;
+}
+
+static struct message path_request(enum operation operation, int directory, const char *path,
+                                   int flags)
+{
+    return (struct message){
+        {operation, {flags}}, (void *)path, strlen(path), MAXIMUM(directory, -1)};
+}
+
+static int open_file(int directory, const char *path, int flags)
+{
+    const int fd = openat(directory, path, flags);
+    if (fd >= 0 || !may_be_refusal())
+        return fd;
+    const struct message request = path_request(OPERATION_OPEN, directory, path, flags);
+    return call_for_fd(&request);
+}
+
+static int stat_file(int directory, const char *path, struct stat *status, int flags)
+{
+    const int result = fstatat(directory, path, status, flags);
+    if (result == 0 || !may_be_refusal())
+        return result;
+    const struct message request = path_request(OPERATION_STAT, directory, path, flags);
+    return (int)with_errno(
+        client_call(&request, &(struct message){.bytes = status, .size = sizeof *status}));
+}
+
+static ssize_t read_file(int fd, void *bytes, size_t size, off_t offset)
+{
+    const struct message request = {{OPERATION_READ, {(int64_t)size, offset}}, .fd = fd};
+    const int64_t got = client_call(&request, &(struct message){.bytes = bytes, .size = size});
+    return got < 0 ? pread(fd, bytes, size, offset) : got;
+}
+
+static ssize_t read_memory(pid_t pid, uint64_t address, void *bytes, size_t size)
+{
+    if (pid == getpid())
+        return process_vm_readv(pid, &(struct iovec){bytes, size}, 1,
+                                &(struct iovec){(void *)address, size}, 1, 0);
+    size_t done = 0;
+    int64_t got = MESSAGE_BYTES_MAX;
+    while (done < size && got == MESSAGE_BYTES_MAX) {
+        const struct message request = {
+            {OPERATION_READ_MEMORY, {pid, (int64_t)(size - done), (int64_t)(address + done)}},
+            .fd = -1};
+        got = client_call(&request,
+                          &(struct message){.bytes = (char *)bytes + done, .size = size - done});
+        done += (size_t)MAXIMUM(got, 0);
+    }
+    return with_errno(done == 0 && got < 0 ? got : (int64_t)done);
+}
+
+static int open_event(const struct perf_event_attr *attributes, pid_t tid, int cpu)
+{
+    return call_for_fd(&(struct message){
+        {OPERATION_OPEN_EVENT, {tid, cpu}}, (void *)attributes, sizeof *attributes, -1});
+}
+
+static void *map_event(int fd, size_t size)
+{
+    pthread_mutex_lock(&socket_lock);
+    int64_t result = call_locked(
+        &(struct message){{OPERATION_MAP_EVENT, {(int64_t)size}}, .fd = fd}, &(struct message){0});
+    void *const ring =
+        result < 0 ? MAP_FAILED : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (result == 0 && ring == MAP_FAILED)
+        result = -errno;
+    call_locked(&(struct message){.header.code = OPERATION_NONE, .fd = -1}, &(struct message){0});
+    pthread_mutex_unlock(&socket_lock);
+    with_errno(result);
+    return ring;
+}
+
+static int send_signal(pid_t pid, pid_t tid, int number)
+{
+    const struct message request = {{OPERATION_SIGNAL, {pid, tid, number}}, .fd = -1};
+    return (int)with_errno(client_call(&request, &(struct message){0}));
+}
+
+void client_open(int socket)
+{
+    static const struct access_calls calls = {.open = open_file,
+                                              .stat = stat_file,
+                                              .read = read_file,
+                                              .read_memory = read_memory,
+                                              .open_event = open_event,
+                                              .map_event = map_event,
+                                              .signal = send_signal};
+    broker_socket = socket;
+    access_redirect(&calls);
+}

@@ -1,0 +1,114 @@
+#include "daemon/privilege/targets.h"
+
+#include "collector/base/proc.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { STAT_STATE = 3, STAT_PARENT = 4, STAT_START_TIME = 22, GENERATIONS_MAX = 1024 };
+
+struct lineage {
+    pid_t pid, parent;
+    uint64_t start;
+};
+
+static uint64_t stat_field(const char *text, int field)
+{
+    const char *at = strrchr(text, ')');
+    for (int i = STAT_STATE; at && i <= field; i++)
+        at = strchr(at + 1, ' ');
+    return at ? strtoull(at, NULL, 10) : 0;
+}
+
+static bool read_lineage(struct targets *targets, pid_t id, struct lineage *lineage)
+{
+    struct buffer *const text = &targets->text;
+    const char *const group = proc_read(targets->proc, text, "%d/status", id) == 0
+                                  ? proc_field(text->data, "Tgid")
+                                  : NULL;
+    const pid_t pid = group ? (pid_t)strtol(group, NULL, 10) : 0;
+    if (pid <= 0 || proc_read(targets->proc, text, "%d/stat", pid) < 0)
+        return false;
+    *lineage = (struct lineage){pid, (pid_t)stat_field(text->data, STAT_PARENT),
+                                stat_field(text->data, STAT_START_TIME)};
+    return true;
+}
+
+int targets_open(struct targets *targets, pid_t id, bool with_descendants)
+{
+    *targets = (struct targets){.proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC),
+                                .with_descendants = with_descendants};
+    struct lineage lineage;
+    if (targets->proc < 0 || !read_lineage(targets, getpid(), &lineage))
+        return -ENOENT;
+    targets->own_start = lineage.start;
+    if (!read_lineage(targets, id, &lineage))
+        return 0;
+    targets->first = lineage.pid;
+    targets->first_start = lineage.start;
+    proc_read(targets->proc, &targets->cgroup, "%d/cgroup", lineage.pid);
+    for (size_t i = 0; i < TARGETS_ANCESTORS_MAX && read_lineage(targets, lineage.parent, &lineage);
+         i++)
+        targets->ancestors[i] = lineage.pid;
+    return 0;
+}
+
+static bool is_known(const struct targets *targets, pid_t id)
+{
+    const size_t slot = (size_t)id % TARGETS_KNOWN_MAX;
+    return targets->known[slot].id == id &&
+           faccessat(targets->known[slot].directory, "stat", F_OK, 0) == 0;
+}
+
+static bool is_adopted(struct targets *targets, const struct lineage *lineage)
+{
+    bool may_adopt = lineage->parent == 1;
+    for (size_t i = 0; i < TARGETS_ANCESTORS_MAX && targets->ancestors[i]; i++)
+        may_adopt |= lineage->parent == targets->ancestors[i];
+    if (!may_adopt || lineage->start < targets->own_start)
+        return false;
+    return !targets->cgroup.data ||
+           (proc_read(targets->proc, &targets->text, "%d/cgroup", lineage->pid) == 0 &&
+            strcmp(targets->text.data, targets->cgroup.data) == 0);
+}
+
+static bool descends_from_first(struct targets *targets, struct lineage lineage)
+{
+    for (int i = 0; i < GENERATIONS_MAX && targets->first != 0; i++) {
+        if (lineage.pid == targets->first && lineage.start == targets->first_start)
+            return true;
+        if (!targets->with_descendants || lineage.pid == getpid() || lineage.pid == getppid())
+            return false;
+        if (is_known(targets, lineage.pid) || is_adopted(targets, &lineage))
+            return true;
+        /* A parent that has just ended has left it to another. */
+        if (lineage.parent == 0 || (!read_lineage(targets, lineage.parent, &lineage) &&
+                                    !read_lineage(targets, lineage.pid, &lineage)))
+            return false;
+    }
+    return false;
+}
+
+int targets_check(struct targets *targets, pid_t id)
+{
+    if (id <= 0)
+        return -ESRCH;
+    if (is_known(targets, id))
+        return 0;
+    char name[16];
+    (void)snprintf(name, sizeof name, "%d", id);
+    CLEANUP(close_fd) int directory = openat(targets->proc, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct lineage lineage;
+    if (directory < 0 || !read_lineage(targets, id, &lineage))
+        return -ESRCH;
+    if (!descends_from_first(targets, lineage))
+        return faccessat(directory, "stat", F_OK, 0) == 0 ? -EACCES : -ESRCH;
+    const size_t slot = (size_t)id % TARGETS_KNOWN_MAX;
+    if (targets->known[slot].id != 0)
+        close(targets->known[slot].directory);
+    targets->known[slot].id = id;
+    targets->known[slot].directory = take_fd(&directory);
+    return 0;
+}

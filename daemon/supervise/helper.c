@@ -1,0 +1,49 @@
+#include "daemon/supervise/helper.h"
+
+#include "collector/base/explain.h"
+#include "daemon/command.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/wait.h>
+
+int helper_start(struct helper *helper, const char *path, const char *name, const char *argument,
+                 int type, struct reason *why)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends) < 0)
+        return explain_errno(why, -errno, "cannot start %s", path);
+    CLEANUP(close_fd) int ours = ends[0];
+    CLEANUP(close_fd) const int theirs = ends[1];
+    const pid_t pid = fork();
+    if (pid < 0)
+        return explain_errno(why, -errno, "cannot start %s", path);
+    if (pid == 0) {
+        char number[16];
+        (void)snprintf(number, sizeof number, "%d", theirs);
+        fcntl(theirs, F_SETFD, 0);
+        unsetenv("LD_PRELOAD");
+        unsetenv("PPROFD_WITHHELD");
+        execl(path, name, argument, number, NULL);
+        explain_errno(why, -errno, "cannot run %s", path);
+        _exit(command_fail(EXIT_FAILURE, why));
+    }
+    *helper = (struct helper){pid, take_fd(&ours)};
+    return 0;
+}
+
+void helper_close_socket(struct helper *helper)
+{
+    close_fd(&helper->socket);
+    helper->socket = -1;
+}
+
+void helper_kill(struct helper *helper)
+{
+    helper_close_socket(helper);
+    if (helper->pid > 0 && kill(helper->pid, SIGKILL) == 0)
+        waitpid(helper->pid, NULL, 0);
+    helper->pid = 0;
+}
