@@ -132,6 +132,18 @@ def test_setuid_child(launch, name):
     assert_runs("execve", program, pprofd=prefix / "bin/pprofd")
 
 
+@pytest.mark.parametrize("way", ["execve", "posix_spawn"])
+@pytest.mark.parametrize("kind, call", [("static", "openat"), ("glibc", "timer_create")])
+def test_child_under_a_strict_filter(way, kind, call):
+    assert_runs(way, child(kind), env={"FORBID": call})
+
+
+def test_first_process_says_when_it_loses_the_library():
+    result = run(PPROFD, "run", "--listen", free_port(), "env", child("musl"))
+    assert result.stdout == "ran\n"
+    assert re.search(f"no longer profiling.*{child('musl')}.*--supervise", result.stderr)
+
+
 def test_child_that_searches_elsewhere_finds_the_library():
     result = run("sh", "-c", "cd /; unset LD_LIBRARY_PATH; grep -c libpprofd.so /proc/self/maps; :",
                  env={"LD_PRELOAD": PRELOAD.name, "LD_LIBRARY_PATH": PRELOAD.parent})

@@ -2,6 +2,7 @@
 
 #include "collector/base/program_file.h"
 #include "collector/base/raw_syscall.h"
+#include "collector/base/say.h"
 #include "collector/capture/preload/environment.h"
 #include "collector/capture/preload/fd_path.h"
 #include "collector/capture/preload/preload_list.h"
@@ -20,6 +21,7 @@
 struct verdict {
     enum preload_form form;
     bool absent;     /* so that a search of PATH goes on */
+    bool is_program; /* that the kernel is likely to run */
     bool privileged; /* worked out only where it matters */
 };
 
@@ -76,6 +78,9 @@ static struct verdict judge_file(int directory, const char *path)
         if (program.kind != PROGRAM_SCRIPT && program.kind != PROGRAM_UNKNOWN)
             return (struct verdict){.form = form_for(is_readable ? directory : opened, &program),
                                     .absent = program.kind == PROGRAM_LINKER_MISSING,
+                                    .is_program = program.kind != PROGRAM_LINKER_MISSING &&
+                                                  program.kind != PROGRAM_CUT_SHORT &&
+                                                  program.kind != PROGRAM_NOT_EXECUTABLE,
                                     .privileged = preload_list_needs_search() &&
                                                   program_file_privileges(path)};
         take_interpreter(&program, interpreter);
@@ -111,15 +116,30 @@ static struct verdict judge_by_search(const char *name)
     return (struct verdict){.form = PRELOAD_FOR_GLIBC_ONLY, .absent = true};
 }
 
+/* The port may be about to close, and the user would not know why. */
+static void warn_of_leaving(const char *path)
+{
+    if (!profiled_freely() || library.pid != library.founder_pid)
+        return;
+    static const char start[] = "no longer profiling this process: ";
+    static const char end[] = " cannot load the library; `pprofd run --supervise` can follow it";
+    const size_t length = strnlen(path, NAME_MAX);
+    char text[sizeof start + length + sizeof end];
+    stpcpy(mempcpy(stpcpy(text, start), path, length), end);
+    say(STDERR_FILENO, text);
+}
+
 static struct preload_choice choose(const struct child *child, char *const environment[])
 {
     /* A filter might kill us for looking at the file, or the child for starting a profiler. With
      * that variable, as from ldd, the dynamic linker only lists the program's libraries. */
-    if (seccomp_may_bind_children() || environment_find(environment, "LD_TRACE_LOADED_OBJECTS"))
+    if (seccomp_forbids_children() || environment_find(environment, "LD_TRACE_LOADED_OBJECTS"))
         return (struct preload_choice){.form = PRELOAD_NOTHING};
     const struct verdict verdict = child->searches && !strchr(child->path, '/')
                                        ? judge_by_search(child->path)
                                        : judge_file(child->directory, child->path);
+    if (child->replaces_caller && verdict.is_program && verdict.form < PRELOAD_MAIN_LIBRARY)
+        warn_of_leaving(child->path[0] ? child->path : "the new program");
     return (struct preload_choice){.form = verdict.form, .privileged = verdict.privileged};
 }
 

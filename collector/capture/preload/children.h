@@ -8,9 +8,10 @@
 
 /* A program, as exec is given it. */
 struct child {
-    int directory;    /* for a relative path; with an empty one, the program itself */
-    const char *path; /* the host's, and so possibly null */
-    bool searches;    /* in PATH, if it has no slash */
+    int directory;        /* for a relative path; with an empty one, the program itself */
+    const char *path;     /* the host's, and so possibly null */
+    bool searches;        /* in PATH, if it has no slash */
+    bool replaces_caller; /* by exec, and not posix_spawn */
 };
 
 typedef int child_starter(const void *context, char *const environment[]);

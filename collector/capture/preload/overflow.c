@@ -17,13 +17,20 @@ static void on_overflow(int number, siginfo_t *info, void *context)
 static const struct sigaction guard = {.sa_sigaction = on_overflow,
                                        .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
 
+/* The default action as the host last set it, with its flags and mask. */
+static struct sigaction hidden;
+
 /* Puts `with` in place of a handler, and leaves any other as it is. */
 static void replace(sighandler_t handler, const struct sigaction *with)
 {
     struct sigaction present;
-    if (REAL(sigaction)(SIGIO, NULL, &present) == 0 && present.sa_handler == handler &&
-        REAL(sigaction)(SIGIO, with, &present) == 0 && present.sa_handler != handler)
+    if (REAL(sigaction)(SIGIO, NULL, &present) < 0 || present.sa_handler != handler ||
+        REAL(sigaction)(SIGIO, with, &present) < 0)
+        return;
+    if (present.sa_handler != handler)
         REAL(sigaction)(SIGIO, &present, NULL);
+    else if (handler == SIG_DFL)
+        hidden = present;
 }
 
 void overflow_guard(void)
@@ -35,7 +42,7 @@ void overflow_guard(void)
 void overflow_unguard(void)
 {
     if (atomic_exchange(&guarding, false))
-        replace(guard.sa_handler, &(struct sigaction){.sa_handler = SIG_DFL});
+        replace(guard.sa_handler, &hidden);
 }
 
 void overflow_after_change(int number, struct sigaction *old)
@@ -43,6 +50,6 @@ void overflow_after_change(int number, struct sigaction *old)
     if (number != SIGIO || !guarding)
         return;
     if (old && old->sa_handler == guard.sa_handler)
-        *old = (struct sigaction){.sa_handler = SIG_DFL};
+        *old = hidden;
     replace(SIG_DFL, &guard);
 }

@@ -14,9 +14,8 @@
 
 extern const ElfW(Ehdr) __ehdr_start __attribute__((visibility("hidden")));
 
-static _Atomic int filters_for_all_threads;
-/* The last child of vfork or of a bare clone to install one. Its thread's state may be ours. */
-static _Atomic pid_t filtered_process;
+/* The filters, of any thread or child of vfork, under which no child can be profiled. */
+static _Atomic int strict_filters;
 
 static bool is_taken(uint16_t test, uint32_t value, uint32_t operand)
 {
@@ -32,15 +31,15 @@ static bool is_taken(uint16_t test, uint32_t value, uint32_t operand)
     }
 }
 
-/* Runs the filter for rt_sigreturn, which ends every signal handler. It follows what filters do to
- * tell system calls apart, and takes anything else for a refusal. */
-static bool allows_signal_return(const struct sock_fprog *filter)
+/* Runs the filter for one system call. It follows what filters do to tell system calls apart, and
+ * takes anything else, such as a test of an argument, for a refusal. */
+static bool allows(const struct sock_fprog *filter, uint32_t number)
 {
     uint32_t value = 0;
     for (size_t i = 0; i < filter->len; i++) {
         const struct sock_filter step = filter->filter[i];
         if (step.code == (BPF_LD | BPF_W | BPF_ABS) && step.k == offsetof(struct seccomp_data, nr))
-            value = SYS_rt_sigreturn;
+            value = number;
         else if (step.code == (BPF_LD | BPF_W | BPF_ABS) &&
                  step.k == offsetof(struct seccomp_data, arch))
             value = __ehdr_start.e_machine | __AUDIT_ARCH_64BIT | __AUDIT_ARCH_LE;
@@ -56,6 +55,25 @@ static bool allows_signal_return(const struct sock_fprog *filter)
                     (step.k & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_LOG);
     }
     return false;
+}
+
+/* The calls that look at a child's file, and those of a profiler that the dynamic linker does not
+ * make as well. */
+static bool allows_profiled_children(const struct sock_fprog *filter)
+{
+    static const uint16_t needed[] = {
+        SYS_close,         SYS_faccessat,      SYS_newfstatat,   SYS_openat,
+        SYS_pread64,       SYS_clock_gettime,  SYS_close_range,  SYS_connect,
+        SYS_epoll_create1, SYS_epoll_ctl,      SYS_epoll_pwait,  SYS_fcntl,
+        SYS_futex,         SYS_getdents64,     SYS_getpid,       SYS_gettid,
+        SYS_madvise,       SYS_mremap,         SYS_prlimit64,    SYS_recvmsg,
+        SYS_rt_sigaction,  SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_rt_tgsigqueueinfo,
+        SYS_sendmsg,       SYS_sigaltstack,    SYS_socket,       SYS_timer_create,
+        SYS_timer_delete,  SYS_timer_settime,  SYS_clone};
+    for (size_t i = 0; i < COUNT_OF(needed); i++)
+        if (!filter || !allows(filter, needed[i]))
+            return false;
+    return true;
 }
 
 static bool stop_for_filter(void)
@@ -84,15 +102,13 @@ struct seccomp_change seccomp_before_filter(const struct sock_fprog *filter, boo
     struct seccomp_change change = {0};
     if (filter && !filter->filter)
         return change;
-    if (library.running && !profiled()) {
-        change.for_other_process = !seccomp_may_bind_children();
-        filtered_process = getpid();
+    change.strict = !allows_profiled_children(filter);
+    strict_filters += change.strict;
+    if (library.running && !profiled())
         return change;
-    }
-    change.for_all_threads = all_threads;
-    filters_for_all_threads += all_threads;
     change.stopped = all_threads && stop_for_filter();
-    change.deafened = filter && signal_held && !this_thread.deaf && !allows_signal_return(filter);
+    change.deafened =
+        filter && signal_held && !this_thread.deaf && !allows(filter, SYS_rt_sigreturn);
     if (change.deafened)
         masks_set_deaf(true);
     change.confined = !this_thread.confined;
@@ -104,9 +120,7 @@ struct seccomp_change seccomp_before_filter(const struct sock_fprog *filter, boo
 void seccomp_after_refusal(const struct seccomp_change *change)
 {
     QUIETLY;
-    filters_for_all_threads -= change->for_all_threads;
-    if (change->for_other_process)
-        filtered_process = 0;
+    strict_filters -= change->strict;
     if (change->confined)
         set_confined(false);
     if (change->deafened)
@@ -115,8 +129,7 @@ void seccomp_after_refusal(const struct seccomp_change *change)
         say(STDERR_FILENO, "profiling again: the filter was refused");
 }
 
-bool seccomp_may_bind_children(void)
+bool seccomp_forbids_children(void)
 {
-    return this_thread.confined || filters_for_all_threads > 0 ||
-           (filtered_process != 0 && filtered_process == getpid());
+    return strict_filters > 0;
 }

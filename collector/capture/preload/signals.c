@@ -177,8 +177,7 @@ static int change_other(int number, const struct sigaction *action, struct sigac
     overflow_after_change(number, old);
     if (old && signals.mask_flipped[number])
         flip(&old->sa_mask, sampling_signal);
-    if (action && signals.mask_flipped[number] != flipping &&
-        (this_thread.confined || getpid() == library.pid))
+    if (action && signals.mask_flipped[number] != flipping && is_our_process())
         signals.mask_flipped[number] = flipping;
     return 0;
 }
@@ -247,7 +246,7 @@ EXPORT int sigaction(int number, const struct sigaction *action, struct sigactio
         return change_other(number, action, old);
 
     const struct sigaction before = host_action();
-    if (this_thread.confined || getpid() == library.pid) {
+    if (is_our_process()) {
         if (action) {
             const struct sigaction stored = as_stored(action);
             set_host_action(&stored);
@@ -316,7 +315,7 @@ static sighandler_t set_other(sighandler_t (*real)(int, sighandler_t), int numbe
     struct sigaction old = {.sa_handler = real(number, handler)};
     if (old.sa_handler == SIG_ERR)
         return SIG_ERR;
-    if (signals.mask_flipped[number])
+    if (signals.mask_flipped[number] && is_our_process())
         signals.mask_flipped[number] = false;
     overflow_after_change(number, &old);
     return old.sa_handler;

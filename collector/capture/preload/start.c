@@ -285,6 +285,13 @@ int pprofd_stop(void)
     return ended ? 0 : -EBUSY;
 }
 
+static pid_t find_founder(const char *listen)
+{
+    const char *const text = secure_getenv(FAMILY_VARIABLE);
+    struct family_key key;
+    return text && family_key_parse(text, listen, &key) ? (pid_t)key.founder_pid : 0;
+}
+
 /* Nobody asked for this process in particular, so it runs unprofiled and in silence, with only the
  * wrappers that look after its own children. A sanitizer's locks are not safe across fork, where
  * the embedded profiler starts a thread. */
@@ -293,10 +300,8 @@ static bool is_sanitized_child(const char *listen)
     const enum sanitizer sanitizer = sanitizers_find();
     if (sanitizer == SANITIZER_NONE || is_supervised())
         return sanitizer == SANITIZER_MEMORY;
-    const char *const inherited = secure_getenv(FAMILY_VARIABLE);
-    struct family_key key;
-    return inherited && family_key_parse(inherited, listen, &key) &&
-           key.founder_pid != (uint64_t)getpid();
+    const pid_t founder = find_founder(listen);
+    return founder != 0 && founder != getpid();
 }
 
 __attribute__((constructor)) static void on_load(int argument_count, char **arguments)
@@ -310,8 +315,11 @@ __attribute__((constructor)) static void on_load(int argument_count, char **argu
     if (secure_getenv(SUPERVISOR_VARIABLE))
         return;
     const char *const listen = secure_getenv("PPROFD_LISTEN");
+    if (!listen || !listen[strspn(listen, " \t\r\n")] || is_sanitized_child(listen))
+        return;
     /* A failure is reported once, and not again by every descendant. */
-    if (listen && listen[strspn(listen, " \t\r\n")] && !is_sanitized_child(listen) &&
-        start(NULL, true) < 0)
+    if (start(NULL, true) < 0)
         environment_set("PPROFD_LISTEN", "");
+    else if (!is_supervised())
+        library.founder_pid = find_founder(listen);
 }

@@ -30,6 +30,7 @@ struct library {
     _Atomic bool running;
     /* The process that it runs in. A child of vfork or of a bare clone is another. */
     _Atomic pid_t pid;
+    pid_t founder_pid;        /* of the first process of an embedded family, or 0 */
     struct lock lock;         /* one start, stop or step aside at a time */
     _Atomic int any_confined; /* counts the filters that threads have installed */
     _Atomic int thread_count; /* the host's threads whose end we will hear of */
@@ -38,10 +39,16 @@ struct library {
 extern THREAD_LOCAL struct host_thread this_thread;
 extern struct library library;
 
+/* False in a child of vfork, which shares our memory, and in one of a bare clone. */
+static inline bool is_our_process(void)
+{
+    return this_thread.confined || getpid() == library.pid;
+}
+
 /* Whether this is a host's thread in a process that is being profiled. */
 static inline bool profiled(void)
 {
-    return library.running && !this_thread.own && (this_thread.confined || getpid() == library.pid);
+    return library.running && !this_thread.own && is_our_process();
 }
 
 /* The same, for a thread on which the profiler may make system calls. */

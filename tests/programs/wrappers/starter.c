@@ -1,9 +1,13 @@
 /* `starter WAY PROGRAM [ARGUMENT]` starts a program in one of the C library's ways, and exits with
- * its status. Before that it may change its root to $ROOT, or its user to $USER_ID. */
+ * its status. Before that it may change its root to $ROOT, or its user to $USER_ID, or forbid
+ * the system call that $FORBID names. */
 #include "tests/hosts/host.h"
 
 #include <libgen.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <wordexp.h>
@@ -64,6 +68,18 @@ static int start_by(const char *way, char **command)
     return 0;
 }
 
+static void forbid(unsigned number)
+{
+    struct sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+                                  BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+                                  BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+                                  BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    const struct sock_fprog filter = {COUNT(rules), rules};
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+              prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0,
+          "seccomp: %m");
+}
+
 int main(int argc, char **argv)
 {
     CHECK(argc >= 3, "usage: starter WAY PROGRAM [ARGUMENT]");
@@ -71,6 +87,9 @@ int main(int argc, char **argv)
         CHECK(chroot(getenv("ROOT")) == 0 && chdir("/") == 0, "chroot: %m");
     if (getenv("USER_ID"))
         CHECK(setuid((uid_t)atoi(getenv("USER_ID"))) == 0, "setuid: %m");
+    const char *const forbidden = getenv("FORBID");
+    if (forbidden)
+        forbid(strcmp(forbidden, "openat") == 0 ? SYS_openat : SYS_timer_create);
     const int status = start_by(argv[1], argv + 2);
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
