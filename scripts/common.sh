@@ -36,7 +36,8 @@ build_and_install() {
         # Autoconf refuses a second build of sources that were configured in place.
         sources=$directory/sources
         rm -rf "$sources" && mkdir "$sources"
-        tar -c --exclude-vcs --exclude=node_modules --exclude=./build-{test,demo} --exclude=./build . |
+        tar -c --exclude-vcs --exclude=node_modules --exclude=./build-{aarch64,demo,oldest,test} \
+            --exclude=./build . |
             tar -x -C "$sources"
         quietly make -C "$sources" distclean
     fi
@@ -52,18 +53,22 @@ build_and_install() {
     quietly make -C "$directory" install
 }
 
-# Sets PPROFD_BUILD and PPROFD_PREFIX for pytest, unless the caller has chosen a build already.
-prepare_tests() {
-    [ -z "${PPROFD_BUILD:-}" ] || return 0
-    scripts/install-packages
-    # Some tests change user, and other users may be unable to read the checkout.
+# Prints a directory that every user can read, as a checkout may not be. Some tests change user.
+shared_directory() {
     local readable=${TMPDIR:-/tmp}/pprofd-tests-$UID
     mkdir -p "$readable"
     [[ -O $readable && ! -L $readable ]] || die "$readable belongs to another user"
     chmod 755 "$readable"
+    echo "$readable"
+}
+
+# Sets PPROFD_BUILD and PPROFD_PREFIX for pytest, unless the caller has chosen a build already.
+prepare_tests() {
+    [ -z "${PPROFD_BUILD:-}" ] || return 0
+    scripts/install-packages
     umask 022
     export PPROFD_BUILD=$PWD/build-test
-    PPROFD_PREFIX=$readable/prefix-$(cksum <<<"$PWD" | cut -d ' ' -f 1)
+    PPROFD_PREFIX=$(shared_directory)/prefix-$(cksum <<<"$PWD" | cut -d ' ' -f 1)
     export PPROFD_PREFIX
     say "Building in $PPROFD_BUILD"
     build_and_install "$PPROFD_BUILD" "$PPROFD_PREFIX" --enable-werror
@@ -71,4 +76,9 @@ prepare_tests() {
 
 find_interpreters() {
     export PPROFD_TEST_PATH=${PPROFD_TEST_PATH:-$(scripts/fetch-interpreters)}
+}
+
+# The package with the tests of Debian's Python.
+python_test_suite() {
+    echo "lib$(basename "$(realpath "$PYTHON")")-testsuite"
 }

@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+clang -g -pthread -fsanitize=address "$CASES/sanitized.c" -o main
+compare_sanitized
