@@ -17,23 +17,30 @@ AS_CASE([$host],
 AM_CONDITIONAL([X86_64], [test "$host_cpu" = x86_64])
 AM_CONDITIONAL([AARCH64], [test "$host_cpu" = aarch64])
 
-PKG_CHECK_MODULES([UNWIND], [libunwind-generic])
-PKG_CHECK_MODULES([DW], [libdw libelf])
-PKG_CHECK_MODULES([MHD], [libmicrohttpd])
-PKG_CHECK_MODULES([PROTOBUF], [libprotobuf-c])
-PKG_CHECK_MODULES([ZLIB], [zlib])
-PKG_CHECK_MODULES([DECOMPRESSION], [liblzma libzstd])
-PKG_CHECK_MODULES([JANSSON], [jansson])
-PKG_CHECK_MODULES([SYSTEMD], [libsystemd])
+AC_CHECK_FUNCS([close_range pthread_create], [],
+    [AC_MSG_ERROR([pprofd needs glibc 2.34 or later])])
+
+# Each version is the first to have what is named beside it.
+PKG_CHECK_MODULES([UNWIND], [libunwind-generic >= 1.3]) # unw_reg_states_iterate
+PKG_CHECK_MODULES([DW], [libdw >= 0.171 libelf >= 0.171]) # DWARF 5
+PKG_CHECK_MODULES([MHD], [libmicrohttpd >= 0.9.74]) # MHD_HTTP_CONTENT_TOO_LARGE
+PKG_CHECK_MODULES([PROTOBUF], [libprotobuf-c >= 1.3.0]) # proto3
+PKG_CHECK_MODULES([ZLIB], [zlib >= 1.2.8]) # inflateGetDictionary
+PKG_CHECK_MODULES([DECOMPRESSION], [liblzma >= 5.0 libzstd >= 1.0]) # stable interfaces
+PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11]) # "s*" in json_pack
+PKG_CHECK_MODULES([SYSTEMD], [libsystemd >= 209]) # sd_watchdog_enabled
+
 LIBRARY_FOLDERS=$(for library in libunwind-generic libdw libmicrohttpd libprotobuf-c zlib liblzma \
     libzstd jansson; do $PKG_CONFIG --variable=libdir $library; done | awk 'NF && !seen[[$0]]++' |
     paste -s -d :)
 AC_SUBST([LIBRARY_FOLDERS])
+
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
-AC_CHECK_LIB([iberty], [cplus_demangle], [AC_SUBST([IBERTY_LIBS], [-liberty])],
-    [AC_MSG_ERROR([libiberty is missing (Debian: libiberty-dev)])])
-AC_CHECK_PROGS([PROTOC_C], [protoc-c])
+AC_CHECK_LIB([iberty], [rust_demangle_callback], [AC_SUBST([IBERTY_LIBS], [-liberty])],
+    [AC_MSG_ERROR([libiberty is missing, or older than that of binutils 2.34 (Debian: libiberty-dev)])])
+# Since protobuf-c 1.5.1, protoc-c is giving way to a plugin for protoc.
+AC_CHECK_PROGS([PROTOC_C], [protoc-c protoc])
 AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is missing (Debian: protobuf-c-compiler)])])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])

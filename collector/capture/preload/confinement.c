@@ -7,6 +7,7 @@
 #include "collector/capture/preload/signals.h"
 #include "collector/capture/preload/threads.h"
 
+#include <linux/sched.h> /* CLONE_NEWTIME, which glibc has only since 2.36 */
 #include <linux/seccomp.h>
 #include <stdarg.h>
 
