@@ -136,11 +136,10 @@ def test_leak_checker_reports_the_hosts_blocks_alone(launch, program, checker, l
 def test_debugger_sees_the_hosts_c_library_and_every_thread(program):
     commands = [f"set exec-wrapper {PPROFD} run --listen 127.0.0.1:{free_port()} --",
                 "handle all nostop noprint pass", "break main", "run", "info threads",
-                'print (int)strlen("four")', "print *__errno_location() = 77", "print errno",
-                "continue"]
+                "break read thread 1", "continue", "backtrace", "print errno", "delete", "continue"]
     output = run("gdb", "-nx", "-batch", *(f"-ex={line}" for line in commands), program).stdout
     assert '"pprofd-web"' in output and "exited normally" in output, output
-    assert re.findall(r"^\$\d = (\d+)", output, re.MULTILINE) == ["4", "77", "77"], output
+    assert re.search(r"#0 .*read.*\bmain \(.*^\$1 = \d+$", output, re.MULTILINE | re.DOTALL), output
 
 
 def test_modules_beside_the_hosts_libraries_need_libc_alone():

@@ -80,8 +80,8 @@ static bool file_is_as_loaded(const Dl_info *library)
  * host has is safe. A search could find another, as could the same path after an upgrade. */
 static bool load_c_library(struct reason *why)
 {
-    /* The host may free or overwrite its own. The zone spares gmtime the reading of a file. */
-    static char *environment[] = {"TZ=UTC0", NULL};
+    /* The host may free or overwrite its own, whose settings are not meant for our libraries. */
+    static char *environment[] = {NULL};
     Dl_info host;
     if (!dladdr(gnu_get_libc_version(), &host) || !file_is_as_loaded(&host)) {
         explain(why, -ESTALE,
