@@ -18,7 +18,7 @@ static uint64_t hash_text(const char *text)
 int family_key_create(struct family_key *key, const char *listen_text)
 {
     struct family_key made;
-    if (getrandom(&made, sizeof made, GRND_INSECURE) != sizeof made)
+    if (getrandom(&made, sizeof made, 0) != sizeof made)
         return -errno;
     made.founder_uid = geteuid();
     made.founder_pid = (uint64_t)getpid();

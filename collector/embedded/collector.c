@@ -19,6 +19,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
 
@@ -246,7 +247,8 @@ bool collector_call(uint32_t calls, int64_t timeout_ns)
 /* Gives the thread a descriptor table of its own, with nothing of the host's in it. */
 static int open_descriptors(struct reason *why)
 {
-    if (RAW_SYSCALL(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE) < 0)
+    /* gVisor refuses a range that goes beyond INT_MAX. */
+    if (RAW_SYSCALL(SYS_close_range, 0, INT_MAX, CLOSE_RANGE_UNSHARE) < 0)
         return explain(why, -ENOSYS, "close_range is refused; pprofd needs Linux 5.9 or later");
     agent.epoll = epoll_create1(EPOLL_CLOEXEC);
     /* A library that writes to standard error must not find a socket of ours there. */

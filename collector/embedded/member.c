@@ -112,6 +112,7 @@ static int join(int link)
     member.owes_report = true;
     member.message.type = MESSAGE_HELLO;
     member.message.hello.version = wire_version();
+    member.message.hello.pid = getpid();
     memcpy(member.message.hello.secret, agent.key.secret, sizeof agent.key.secret);
     int error = send_message(NULL);
     if (error == 0)

@@ -122,6 +122,9 @@ static bool admit(struct member *member, const struct message *hello)
                                 (hello->hello.secret[1] ^ agent.key.secret[1]);
     if (hello->type != MESSAGE_HELLO || difference != 0 || hello->hello.version != wire_version())
         return false;
+    /* gVisor answers SO_PEERCRED with the asker's own pid. */
+    if (member->intake.peer.pid == getpid() && hello->hello.pid > 0)
+        member->intake.peer.pid = (pid_t)hello->hello.pid;
     /* After exec, the same process comes again. Its former self's last words come first. */
     FOR_EACH_MEMBER (other)
         if (other->admitted && other->intake.peer.pid == member->intake.peer.pid)

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/un.h>
 
@@ -128,7 +129,8 @@ static int receive_all(int socket)
 int parking_return(void)
 {
     const int held = parking.socket;
-    if (parking.count < 0 || RAW_SYSCALL(SYS_close_range, held + 1, ~0U, CLOSE_RANGE_UNSHARE) < 0)
+    if (parking.count < 0 ||
+        RAW_SYSCALL(SYS_close_range, held + 1, INT_MAX, CLOSE_RANGE_UNSHARE) < 0)
         return -EMFILE;
     if (held > 0)
         RAW_SYSCALL(SYS_close_range, 0, held - 1);

@@ -33,6 +33,7 @@ struct message {
         struct {
             uint64_t version; /* WIRE_VERSION, and the sizes of what is sent */
             uint64_t secret[2];
+            int64_t pid; /* believed only where the kernel does not tell */
         } hello;
         struct {
             uint64_t number; /* the member's own */

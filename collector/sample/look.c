@@ -78,8 +78,9 @@ void look_explain_hidden(const struct collection *collection, enum profile_kind 
     const char *const cause =
         hidden_error == -EACCES
             ? "it is not dumpable, as after setuid, so /proc hides where they wait"
-        : hidden_error == -EMFILE ? "it has no descriptor left (ulimit -n) to read /proc with"
-                                  : "its /proc does not show them, as in another pid namespace";
+        : hidden_error == -EMFILE
+            ? "it has no descriptor left (ulimit -n) to read /proc with"
+            : "its /proc does not show them, as in another pid namespace or under gVisor";
     if (signalled)
         sink_note(&collection->sink, kind,
                   "sleeping threads of process %d were signalled, as signal=1 allows; "

@@ -22,11 +22,12 @@ static struct {
     _Atomic bool budgeted;
 } timers;
 
+/* gVisor reports a limit of 0 and has none. Linux, given 0, refuses every timer by itself. */
 static uint64_t signal_limit(void)
 {
     struct rlimit limit = {0};
     RAW_SYSCALL(SYS_prlimit64, 0, RLIMIT_SIGPENDING, NULL, &limit);
-    return limit.rlim_cur;
+    return limit.rlim_cur == 0 ? RLIM_INFINITY : limit.rlim_cur;
 }
 
 void timers_reset(int64_t period_ns)

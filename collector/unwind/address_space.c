@@ -224,7 +224,12 @@ static void merge(struct address_space *space, char *text, uint32_t generation)
     space->placements = (struct buffer){0};
 
     struct mapping mapping, header = {0};
+    uint64_t vvar_limit = 0;
     while (proc_next_mapping(&text, &mapping)) {
+        /* gVisor gives the vDSO no name, but puts it right after its data. */
+        if (mapping.start == vvar_limit && mapping.path[0] == '\0')
+            mapping.path = vdso_name;
+        vvar_limit = strcmp(mapping.path, "[vvar]") == 0 ? mapping.limit : 0;
         if (mapping.offset == 0 && mapping.readable)
             header = mapping;
         if (!mapping.executable || mapping.start >> FRAME_OFFSET_BITS ||
