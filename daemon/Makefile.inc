@@ -7,6 +7,7 @@ bin_PROGRAMS += pprofd
 pprofd_SOURCES = \
 	daemon/installation.c daemon/installation.h \
 	daemon/main.c \
+	daemon/module_check.c daemon/module_check.h \
 	daemon/program.c daemon/program.h \
 	daemon/run.c daemon/run.h \
 	daemon/supervise/forwarding.c daemon/supervise/forwarding.h \
@@ -14,7 +15,7 @@ pprofd_SOURCES = \
 	daemon/supervise/helper.c daemon/supervise/helper.h \
 	daemon/supervise/supervisor.c daemon/supervise/supervisor.h
 pprofd_CPPFLAGS = $(AM_CPPFLAGS) -DLIBDIR_FROM_BINDIR='"$(LIBDIR_FROM_BINDIR)"'
-pprofd_LDADD = libcommand.la libbase.la
+pprofd_LDADD = libcommand.la libnamespace.la libbase.la
 
 privateexecdir = $(pkglibdir)
 privateexec_PROGRAMS = pprofd-serve

@@ -6,6 +6,7 @@
 #include "collector/base/parse.h"
 #include "collector/channel/family_key.h"
 #include "daemon/installation.h"
+#include "daemon/module_check.h"
 #include "daemon/program.h"
 #include "daemon/supervise/supervisor.h"
 
@@ -154,8 +155,9 @@ static int run_embedded(struct invocation *invocation, const char *path)
 {
     struct settings *const settings = &invocation->settings;
     struct reason why;
-    if (export_preloads(settings, true, &why) < 0 || try_settings(settings, &why) < 0 ||
-        export_settings(invocation, &why) < 0 || export_blank_key(&why) < 0)
+    if (export_preloads(settings, true, &why) < 0 || module_check(&why) < 0 ||
+        try_settings(settings, &why) < 0 || export_settings(invocation, &why) < 0 ||
+        export_blank_key(&why) < 0)
         return command_fail(EXIT_FAILURE, &why);
     command_announce("profiles", &settings->listen, "/debug/pprof/");
     return run_execute(path, invocation->operands);

@@ -23,7 +23,7 @@ int reader_load(struct reason *why)
         return 0;
     struct reason cause;
     const struct table_reader *(*const get)(void) =
-        namespace_load(agent.host.module_directory, "tables.so", "pprofd_tables_module", &cause);
+        namespace_load(agent.host.module_directory, "tables.so", TABLES_MODULE_SYMBOL, &cause);
     if (!get)
         return explain(why, -ENOENT, "cannot load the unwinder: %s", cause.text);
     loaded = get();

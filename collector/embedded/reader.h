@@ -16,3 +16,4 @@ bool reader_is_loaded(void);
 
 /* The one symbol that tables.so exports. */
 EXPORT const struct table_reader *pprofd_tables_module(void);
+#define TABLES_MODULE_SYMBOL "pprofd_tables_module"
