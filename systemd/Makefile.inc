@@ -1,11 +1,13 @@
 # Below the prefix, where systemd looks for both /usr and /usr/local.
 systemdunitdir = $(prefix)/lib/systemd/system
+systemdgeneratordir = $(systemdunitdir)-generators
 sysusersdir = $(prefix)/lib/sysusers.d
 tmpfilesdir = $(prefix)/lib/tmpfiles.d
 dropindir = $(pkgdatadir)
 
 dist_systemdunit_DATA = systemd/pprofd.socket
 nodist_systemdunit_DATA = systemd/pprofd.service
+dist_systemdgenerator_SCRIPTS = systemd/pprofd-generator
 nodist_dropin_DATA = systemd/pprofd.conf
 dist_sysusers_DATA = systemd/sysusers.d/pprofd.conf
 dist_tmpfiles_DATA = systemd/tmpfiles.d/pprofd.conf

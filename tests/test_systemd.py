@@ -115,7 +115,8 @@ def test_forking_service_behind_a_token(machine):
         ln -s /usr/local/share/pprofd/pprofd.conf nginx.service.d/
         (umask 077 && echo secret >/etc/pprofd/token)
         printf '%s\n' [Service] LoadCredential=token:/etc/pprofd/token \
-            Environment=PPROFD_TOKEN_FILE=%d/token >pprofd.service.d/token.conf
+            Environment=PPROFD_TOKEN_FILE=/run/credentials/pprofd.service/token \
+            >pprofd.service.d/token.conf
         systemctl daemon-reload && systemctl start nginx""")
     assert "token is missing" in machine.run("curl", "-s", DAEMON.url("/targets")).stdout
 
@@ -123,6 +124,33 @@ def test_forking_service_behind_a_token(machine):
         listed = machine.run("curl", "-sf", "-u", ":secret", DAEMON.url("/targets")).stdout
         return [entry["labels"].get("systemd_unit") for entry in json.loads(listed)]
     wait_until(lambda: units() == ["nginx.service"], "nginx alone, with its unit")
+
+
+@needs_root
+def test_only_units_that_restrict_their_files_get_a_mount_namespace(machine):
+    install_in_usr_local(machine)
+    units = {  # the unit's file, its settings, and where the drop-in is
+        "plain": ("plain", "", "plain"),
+        "relaxed": ("relaxed", "ProtectSystem=strict\nProtectSystem=no", "relaxed"),
+        "strict": ("strict", "ProtectSystem = strict", "strict"),
+        "dynamic@one": ("dynamic@", "DynamicUser=true", "dynamic@one"),
+        "group-closed": ("group-closed", "NoExecPaths=/usr/local", "group-"),
+        "group-open": ("group-open", "", "group-"),
+    }
+    for name, settings, drop_in in units.values():
+        machine.shell(f"""
+            cd /etc/systemd/system && cat >{name}.service && mkdir -p {drop_in}.service.d
+            ln -sf /usr/local/share/pprofd/pprofd.conf {drop_in}.service.d/""",
+                      input=f"[Service]\nExecStart=/bin/sleep 600\n{settings}\n")
+    machine.shell(f"systemctl daemon-reload && systemctl start {' '.join(units)}")
+    wait_until(lambda: set(units) == {entry["labels"]["service_name"] for entry in
+                                      json.loads(machine.fetch(DAEMON.url("/targets")))},
+               "every unit to be a target")
+
+    def shares_mounts(unit):
+        return machine.shell(f"test /proc/$(systemctl show -P MainPID {unit})/ns/mnt -ef "
+                             "/proc/1/ns/mnt", check=False).returncode == 0
+    assert set(filter(shares_mounts, units)) == {"plain", "relaxed", "group-open"}
 
 
 def test_packages_declare_the_libraries_that_the_build_needs():
