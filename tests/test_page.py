@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import ROOT, Profile, build, run, wait_until
+from harness import PPROFD, ROOT, Profile, build, run, wait_until
 
 AS_BROWSER = {"Accept": "text/html"}
 TOKEN = "open-sesame"
@@ -78,3 +78,10 @@ def test_with_a_live_program(launch, workdir, in_browser):
 
     expected = host.profile(headers=headers, **{"from": spike[0], "to": spike[1]})
     assert Profile(download.read_bytes(), full=True).total("spike") == expected.total("spike") > 0
+
+
+def test_saved_as_one_file(workdir, in_browser):
+    name, page, download = '"><img src=x onerror=alert(1)>', workdir / "cpu.html", workdir / "cpu"
+    run(PPROFD, "run", "--name", name, "--output", page, build("attached.c"), input="work 300\n")
+    in_browser("saved.test.js", file=str(page), service=name, download=str(download))
+    assert Profile(download.read_bytes(), full=True).share("main", "work") > 0.8

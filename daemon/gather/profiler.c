@@ -47,9 +47,13 @@ static int drop_privileges(struct profiler *profiler, pid_t pid, bool with_desce
 
 static void prepare_process(void)
 {
+    /* Lower ones were meant for the program. */
+    static const int resources[] = {RLIMIT_NOFILE, RLIMIT_AS,    RLIMIT_DATA,
+                                    RLIMIT_CPU,    RLIMIT_FSIZE, RLIMIT_MEMLOCK};
     struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    for (size_t i = 0; i < COUNT_OF(resources); i++)
+        if (getrlimit(resources[i], &limit) == 0)
+            setrlimit(resources[i], &(struct rlimit){limit.rlim_max, limit.rlim_max});
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
     descriptors_close_inherited();

@@ -60,8 +60,9 @@ static int add_up(const struct names *names, const struct profile_type *type,
         const struct function first = {names_location(names, samples[i].node)->symbol.lines[0].name,
                                        0};
         const int32_t index = table_intern(&seen, first.name, strlen(first.name) + 1);
-        if (index < 0 || ((size_t)index == BUFFER_COUNT(functions, struct function) &&
-                          buffer_append(functions, &first, sizeof first) < 0))
+        const bool is_new = (size_t)index == BUFFER_COUNT(functions, struct function);
+        if (index < 0 || (is_new && buffer_append(functions, &first, sizeof first) < 0) ||
+            !functions->data)
             return -ENOMEM;
         struct function *const function = (struct function *)functions->data + index;
         function->value = value_sum(function->value, values[type->default_value]);

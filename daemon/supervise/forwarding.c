@@ -1,6 +1,5 @@
 #include "daemon/supervise/forwarding.h"
 
-#include "collector/base/buffer.h"
 #include "collector/base/explain.h"
 #include "daemon/installation.h"
 #include "daemon/supervise/group/protocol.h"
@@ -73,7 +72,7 @@ static void await_group_signals(void)
     setpgid(0, getpgrp());
 }
 
-static void read_group(struct forwarding *forwarding, struct buffer *group)
+static void read_group(struct forwarding *forwarding)
 {
     struct helper *const watch = &forwarding->watch;
     await_group_signals();
@@ -87,7 +86,7 @@ static void read_group(struct forwarding *forwarding, struct buffer *group)
         else if (record.ssi_signo == 0)
             forwarding->reports_awaited--;
         else
-            buffer_append(group, &record, sizeof record);
+            buffer_append(&forwarding->group, &record, sizeof record);
     }
     await_group_signals();
 }
@@ -147,17 +146,26 @@ static void forward(pid_t program, const signal_record *record, bool sent_to_gro
 void forwarding_run(struct forwarding *forwarding)
 {
     CLEANUP(buffer_free) struct buffer own = {0};
-    CLEANUP(buffer_free) struct buffer group = {0};
+    struct buffer *const group = &forwarding->group;
     read_own(forwarding, &own);
-    int rounds = 0;
-    do
-        read_group(forwarding, &group);
-    while (++rounds < ROUNDS_MAX && read_own(forwarding, &own));
+    /* A report is stale once we have read our own signals after it. Under a flood, the last round's
+     * wait for the next call. */
+    size_t stale_size = 0;
+    for (int round = 1; round <= ROUNDS_MAX; round++) {
+        read_group(forwarding);
+        if (round == ROUNDS_MAX)
+            break;
+        stale_size = group->size;
+        if (!read_own(forwarding, &own))
+            break;
+    }
     const signal_record *const records = own.data;
     const size_t count = BUFFER_COUNT(&own, signal_record);
     for (size_t i = 0; i < count; i++)
         if (!is_cancelled(&records[i], records + count))
-            forward(forwarding->program, &records[i], was_sent_to_group(&records[i], &group));
+            forward(forwarding->program, &records[i], was_sent_to_group(&records[i], group));
+    if (stale_size > 0)
+        buffer_remove(group, 0, stale_size);
 }
 
 void raise_by_default(int number)

@@ -3,6 +3,7 @@
  * and a SIGKILL to the group treat it as they would without pprofd. */
 #pragma once
 
+#include "collector/base/buffer.h"
 #include "daemon/supervise/helper.h"
 
 struct forwarding {
@@ -10,6 +11,8 @@ struct forwarding {
     int signal_fd; /* of every signal, non-blocking */
     struct helper watch;
     unsigned reports_awaited;
+    struct buffer
+        group; /* what the watch has reported, and we have perhaps not yet read ourselves */
 };
 
 /* Every signal is blocked already. */

@@ -192,7 +192,7 @@ static void await_gatherer(struct supervisor *supervisor)
     const int signal_fd = supervisor->forwarding.signal_fd;
     const int64_t ended_ns = monotonic_ns();
     while (gatherer->pid > 0) {
-        kill(gatherer->pid, SIGCONT);
+        kill(-gatherer->pid, SIGCONT);
         struct pollfd inputs[] = {{gatherer->socket, POLLIN, 0}, {signal_fd, POLLIN, 0}};
         poll(inputs, COUNT_OF(inputs), -1);
         char stays;

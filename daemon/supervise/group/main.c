@@ -4,11 +4,9 @@
 #include "daemon/descriptors.h"
 #include "daemon/supervise/group/protocol.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 
@@ -24,12 +22,18 @@ static bool is_stopped(const char *pid)
     return state && *state == 'T';
 }
 
-/* A supervisor that is stopped reads nothing, and must still be woken. */
-static void report_signals(int signal_fd, int supervisor)
+static bool report_signal(int signal_fd, int supervisor)
 {
     struct signalfd_siginfo info;
-    while (read(signal_fd, &info, sizeof info) == sizeof info)
-        send(supervisor, &info, sizeof info, MSG_NOSIGNAL | MSG_DONTWAIT);
+    return read(signal_fd, &info, sizeof info) == sizeof info &&
+           send(supervisor, &info, sizeof info, MSG_NOSIGNAL) > 0;
+}
+
+static void report_all_signals(int signal_fd, int supervisor)
+{
+    while (report_signal(signal_fd, supervisor))
+        continue;
+    send(supervisor, &(struct signalfd_siginfo){0}, sizeof(struct signalfd_siginfo), MSG_NOSIGNAL);
 }
 
 int main(int count, char **arguments)
@@ -47,17 +51,22 @@ int main(int count, char **arguments)
     if (signal_fd < 0 || chdir("/") < 0)
         return EXIT_FAILURE;
 
+    /* Only one signal is sent unasked, so that we never wait for a supervisor that is stopped. */
+    bool may_report = true;
     for (char order = GROUP_REPORT;;) {
-        struct pollfd inputs[] = {{supervisor, POLLIN, 0}, {signal_fd, POLLIN, 0}};
+        struct pollfd inputs[] = {{supervisor, POLLIN, 0},
+                                  {may_report ? signal_fd : -1, POLLIN, 0}};
         poll(inputs, COUNT_OF(inputs), order == GROUP_REPORT ? -1 : STOPPED_POLL_MS);
-        const ssize_t got = recv(supervisor, &order, sizeof order, MSG_DONTWAIT);
-        if (got == 0 || (got < 0 && errno != EAGAIN))
-            return EXIT_SUCCESS;
-        report_signals(signal_fd, supervisor);
-        const struct signalfd_siginfo end = {0};
-        if (order == GROUP_REPORT && got > 0)
-            send(supervisor, &end, sizeof end, MSG_NOSIGNAL);
-        else if (order == GROUP_WAKE_WITH_PROGRAM && !is_stopped(arguments[1]))
+        if (inputs[0].revents) {
+            if (recv(supervisor, &order, sizeof order, 0) <= 0)
+                return EXIT_SUCCESS;
+            may_report = order == GROUP_REPORT;
+            if (may_report)
+                report_all_signals(signal_fd, supervisor);
+        } else if (inputs[1].revents) {
+            may_report = !report_signal(signal_fd, supervisor);
+        } else if (order == GROUP_WAKE_WITH_PROGRAM && !is_stopped(arguments[1])) {
             kill(parent, SIGCONT);
+        }
     }
 }

@@ -1,0 +1,62 @@
+"""The processes of `pprofd run --supervise`, and a shell on a real terminal."""
+
+import contextlib
+import os
+import pty
+import re
+import select
+from pathlib import Path
+
+from .process import stat_fields, wait_until
+
+
+def named(process, name):
+    """The pid of the one in its family that has this name, such as pprofd-gather."""
+    def find():
+        for pid in process.family():
+            with contextlib.suppress(OSError):
+                if Path(f"/proc/{pid}/comm").read_text() == f"{name}\n":
+                    return pid
+    return process.wait_for(find, name)
+
+
+def await_state(pid, states):
+    wait_until(lambda: stat_fields(pid)[0] in states, f"process {pid} to be in state {states}")
+
+
+class Terminal:
+    """An interactive bash, with job control, on a pseudo-terminal."""
+
+    def __init__(self, launch):
+        self._keys, line = pty.openpty()
+        self._screen = ""
+        self.shell = launch.plain(
+            "bash", "-c",
+            f"PS1='prompt> ' exec bash --norc --noediting -i <>{os.ttyname(line)} >&0 2>&0",
+            env={"HISTFILE": "/dev/null", "LC_ALL": "C"})
+        self.expect("prompt> ")
+        os.close(line)
+
+    def __del__(self):
+        os.close(self._keys)
+
+    def type(self, text):
+        os.write(self._keys, text.encode())
+
+    def expect(self, pattern):
+        """Waits for a regular expression, and returns the match. Its text is then used up."""
+        def found():
+            while select.select([self._keys], [], [], 0)[0]:
+                self._screen += os.read(self._keys, 4096).decode().replace("\r", "")
+            return re.search(pattern, self._screen)
+        try:
+            match = wait_until(found, repr(pattern))
+        except AssertionError as error:
+            raise AssertionError(f"{error} on\n{self._screen}") from None
+        self._screen = self._screen[match.end():]
+        return match
+
+    def until(self, pattern):
+        """What is shown before that."""
+        match = self.expect(pattern)
+        return match.string[:match.start()]

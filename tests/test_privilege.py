@@ -1,0 +1,97 @@
+"""As root, the process that parses a program's files has none of root's powers."""
+
+import os
+import re
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import PPROFD, Profile, build, free_port, needs_root, run, wait_until
+from harness.supervised import named
+
+pytestmark = needs_root
+
+
+def private_program(workdir):
+    """Only root can reach it or read it, and its names are in a debug file beside it."""
+    (workdir / "private").mkdir(mode=0o700)
+    program = Path(shutil.copy(build("attached.c"), workdir / "private"))
+    run("objcopy", "--only-keep-debug", program, f"{program}.debug")
+    run("objcopy", "--strip-all", f"--add-gnu-debuglink={program}.debug", program)
+    for path in program.parent.iterdir():
+        path.chmod(0o700)
+    return program
+
+
+def start(launch, way, program):
+    """Returns the program and its profiler."""
+    if way == "run":
+        host = launch.run(program, flags=["--supervise"])
+        return host, host
+    target, address = launch.plain(program), f"127.0.0.1:{free_port()}"
+    target.order("sleepers 0")
+    profiler = launch.plain(PPROFD, "attach", "--listen", address, target.pid, address=address)
+    profiler.wait_for_port()
+    profiler.get("status")
+    return target, profiler
+
+
+@pytest.mark.parametrize("way", ["run", "attach"])
+def test_gatherer_has_no_powers_and_misses_nothing(launch, workdir, way):
+    target, profiler = start(launch, way, private_program(workdir))
+    target.order("work 200")
+    target.order("sleepers 1")
+    assert profiler.profile(**{"from": "-1m"}).total("main", "work")
+    wait_until(lambda: profiler.profile("threads").total("sleeper", "pause") == 1)
+    tasks = list(Path(f"/proc/{named(profiler, 'pprofd-gather')}/task").iterdir())
+    assert len(tasks) > 1
+    for task in tasks:
+        status = dict(re.findall(r"(\w+):\t(.*?) ?\n", (task / "status").read_text()))
+        assert set(status["Uid"].split() + status["Gid"].split()) == {"65533"}
+        assert {int(status[f"Cap{name}"], 16) for name in ("Prm", "Eff", "Amb", "Bnd")} == {0}
+        assert (status["NoNewPrivs"], status["Groups"]) == ("1", "")
+
+
+def test_broker_reads_only_a_header(launch, workdir):
+    program = private_program(workdir)
+    run("strace", "-ff", "-y", "-o", workdir / "trace", "-e", "trace=prctl,read,pread64,mmap",
+        PPROFD, "run", "--output", workdir / "private/cpu", program, input="work 100\n")
+    assert Profile((workdir / "private/cpu").read_bytes(), full=True).total("main", "work")
+    (calls,) = [text for path in workdir.glob("trace.*")
+                if "pprofd-broker" in (text := path.read_text())]
+    reads = [line for line in calls.splitlines() if str(program) in line]
+    assert reads and all(line.endswith(", 52, 0) = 52") for line in reads)
+
+
+def test_root_of_a_user_namespace(workdir):
+    if run("unshare", "--map-root-user", "true", check=False).returncode:
+        pytest.skip("namespaces cannot be made here")
+    script = "grep CapEff /proc/$(pgrep -P $PPID -x pprofd-gather)/status"
+    result = run("unshare", "--map-root-user", PPROFD, "run", "--output", workdir / "cpu",
+                 "sh", "-c", script)
+    assert result.stdout == "CapEff:\t0000000000000000\n" and (workdir / "cpu").exists()
+
+
+def test_ordinary_user_with_capabilities(launch, workdir):
+    target = launch.plain(build("attached.c"))
+    target.order("sleepers 1")
+    powers = "+sys_ptrace,+perfmon,+dac_read_search"
+    address = f"127.0.0.1:{free_port()}"
+    profiler = launch.plain("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups",
+                            f"--inh-caps={powers}", f"--ambient-caps={powers}", PPROFD, "attach",
+                            "--listen", address, target.pid, address=address)
+    profiler.wait_for_port()
+    wait_until(lambda: profiler.profile("threads").total("sleeper", "pause") == 1)
+    assert "CapPrm:\t0000000000000000\n" in Path(f"/proc/{profiler.pid}/status").read_text()
+
+
+def test_program_outlives_the_broker(launch):
+    host = launch.run(build("attached.c"), flags=["--output", "cpu.pb.gz"])
+    host.order("work 10")
+    os.kill(named(host, "pprofd-broker"), signal.SIGKILL)
+    host.order("library 10")
+    assert host.get("threads").status == 200
+    host.send("quit 3")
+    assert host.wait() == 3 and "pprofd-broker has ended" in host.stderr
