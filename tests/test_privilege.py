@@ -74,6 +74,17 @@ def test_root_of_a_user_namespace(workdir):
     assert result.stdout == "CapEff:\t0000000000000000\n" and (workdir / "cpu").exists()
 
 
+def test_rate_can_change_often_where_root_cannot_lock_memory(launch):
+    target, address = launch.plain(build("attached.c")), f"127.0.0.1:{free_port()}"
+    target.order("sleepers 0")
+    profiler = launch.plain("setpriv", "--bounding-set=-ipc_lock", PPROFD, "attach", "--listen",
+                            address, target.pid, address=address)
+    profiler.wait_for_port()
+    for _ in range(10):
+        comments = profiler.profile(seconds="20ms", hz=1000).comments
+        assert not any("lock memory" in comment for comment in comments)
+
+
 def test_ordinary_user_with_capabilities(launch, workdir):
     target = launch.plain(build("attached.c"))
     target.order("sleepers 1")

@@ -11,6 +11,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #define SAMPLE_FIELDS_ALLOWED                                                                      \
     (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |                \
@@ -53,9 +54,12 @@ static int64_t open_event(struct broker *broker, const struct message *request)
     return or_errno(access_open_event(&attributes, tid, (int)request->header.arguments[1]));
 }
 
-/* The kernel counts a ring as locked memory of the process that maps it first. */
+/* The kernel counts a ring as locked memory of the process that maps it first, and credits the one
+ * that unmaps it last. So we map only what CAP_IPC_LOCK or the user's quota allows, and never use
+ * up a limit of our own. */
 static int64_t map_event(struct broker *broker, int fd, size_t size)
 {
+    setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){0, 0});
     void *const ring = access_map_event(fd, size);
     if (ring == MAP_FAILED)
         return -errno;

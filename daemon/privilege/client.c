@@ -107,18 +107,17 @@ static int open_event(const struct perf_event_attr *attributes, pid_t tid, int c
         {OPERATION_OPEN_EVENT, {tid, cpu}}, (void *)attributes, sizeof *attributes, -1});
 }
 
+/* A ring that the broker has mapped costs us no locked memory. If it could not, we may yet. */
 static void *map_event(int fd, size_t size)
 {
     pthread_mutex_lock(&socket_lock);
-    int64_t result = call_locked(
-        &(struct message){{OPERATION_MAP_EVENT, {(int64_t)size}}, .fd = fd}, &(struct message){0});
-    void *const ring =
-        result < 0 ? MAP_FAILED : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (result == 0 && ring == MAP_FAILED)
-        result = -errno;
+    call_locked(&(struct message){{OPERATION_MAP_EVENT, {(int64_t)size}}, .fd = fd},
+                &(struct message){0});
+    void *const ring = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    const int error = errno;
     call_locked(&(struct message){.header.code = OPERATION_NONE, .fd = -1}, &(struct message){0});
     pthread_mutex_unlock(&socket_lock);
-    with_errno(result);
+    errno = error;
     return ring;
 }
 
