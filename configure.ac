@@ -22,15 +22,15 @@ AC_CHECK_FUNCS([close_range pthread_create], [],
 
 # Each version is the first to have what is named beside it.
 PKG_CHECK_MODULES([UNWIND], [libunwind-generic >= 1.3]) # unw_reg_states_iterate
-PKG_CHECK_MODULES([DW], [libdw >= 0.171 libelf >= 0.171]) # DWARF 5
+PKG_CHECK_MODULES([DW], [libdw >= 0.171 libelf >= 0.171]) # DWARF 5 in dwarf.h; only tests link them
 PKG_CHECK_MODULES([MHD], [libmicrohttpd >= 0.9.74]) # MHD_HTTP_CONTENT_TOO_LARGE
 PKG_CHECK_MODULES([PROTOBUF], [libprotobuf-c >= 1.3.0]) # proto3
 PKG_CHECK_MODULES([ZLIB], [zlib >= 1.2.8]) # inflateGetDictionary
-PKG_CHECK_MODULES([DECOMPRESSION], [liblzma >= 5.0 libzstd >= 1.0]) # stable interfaces
+PKG_CHECK_MODULES([DECOMPRESSION], [liblzma >= 5.0 libzstd >= 1.4]) # ZSTD_d_windowLogMax
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11]) # "s*" in json_pack
 PKG_CHECK_MODULES([SYSTEMD], [libsystemd >= 209]) # sd_watchdog_enabled
 
-LIBRARY_FOLDERS=$(for library in libunwind-generic libdw libmicrohttpd libprotobuf-c zlib liblzma \
+LIBRARY_FOLDERS=$(for library in libunwind-generic libmicrohttpd libprotobuf-c zlib liblzma \
     libzstd jansson; do $PKG_CONFIG --variable=libdir $library; done | awk 'NF && !seen[[$0]]++' |
     paste -s -d :)
 AC_SUBST([LIBRARY_FOLDERS])

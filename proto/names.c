@@ -6,9 +6,42 @@
 #include "proto/table.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 enum { UNUSED_NODE = 0, USED_NODE = 1, PAGE_BYTES = 4096 };
+enum {
+    LISTED_MODULES_MAX = 3,
+    LISTED_PATH_MAX = 96,
+    LIST_BYTES = (LISTED_MODULES_MAX + 1) * LISTED_PATH_MAX
+};
+
+#define SYMBOLS_ONLY "have at best a symbol table's name, with no inlined frames, file or line"
+#define INCOMPLETE "may lack names, inlined frames, files or lines"
+
+static const struct {
+    const char *cause;
+    const char *effect;
+} explanations[SHORTFALL_COUNT] = {
+    [SHORTFALL_SPLIT_DWARF] = {"The .dwo and .dwp files of -gsplit-dwarf are not read",
+                               "may lack inlined frames"},
+    [SHORTFALL_NO_SUPPLEMENT] =
+        {"A supplementary debug file made by dwz is missing or does not match", INCOMPLETE},
+    [SHORTFALL_DEBUG_FILE_REFUSED] = {"A debug file cannot be read or belongs to another build",
+                                      SYMBOLS_ONLY},
+    [SHORTFALL_UNSUPPORTED] = {"Debug information is too large or in an unknown format",
+                               INCOMPLETE},
+    [SHORTFALL_MALFORMED] = {"Debug information is damaged", INCOMPLETE},
+    [SHORTFALL_CLOSED_EARLY] =
+        {"Time or memory ran out for naming code that has since been unloaded", SYMBOLS_ONLY},
+    [SHORTFALL_NO_FILE] = {"A file is gone, has changed or cannot be read",
+                           "may show an offset in place of a name"},
+    [SHORTFALL_NO_DESCRIPTOR] = {"No descriptor was free for reading names", INCOMPLETE},
+    [SHORTFALL_NO_MEMORY] = {"Too little memory is spare for reading debug information",
+                             SYMBOLS_ONLY},
+    [SHORTFALL_NO_TIME] = {"Time ran out for reading debug information",
+                           SYMBOLS_ONLY ". Ask again to get more"},
+};
 
 static void mark_used_nodes(const struct snapshot *snapshot, uint32_t *marks)
 {
@@ -207,11 +240,51 @@ bool names_resolve(struct names *names, struct symbolizer *symbolizer, int64_t d
                 symbolizer_find(symbolizer, module, frame_offset(location->frame), deadline_ns);
         else
             demangle_made_up(names, &location->made_up);
-        names->hurried += location->symbol.hurried;
+        names->shortfalls[location->symbol.shortfall]++;
         if (pause_ns != INT64_MAX && monotonic_ns() >= pause_ns)
             break;
     }
+    if (names->resolved == count)
+        symbolizer_close_files(symbolizer);
     return names->resolved == count;
+}
+
+/* The paths of the first few modules that have a shortfall, and how many others do. */
+static void list_modules(const struct names *names, enum shortfall shortfall, char list[LIST_BYTES])
+{
+    const struct location *const locations = names->locations.data;
+    const struct module_info *last = NULL;
+    size_t count = 0;
+    int length = 0;
+    for (size_t i = 0; i < names->resolved; i++) {
+        const struct module_info *const module = module_of(names->snapshot, locations[i].frame);
+        if (locations[i].symbol.shortfall != shortfall || !module || module == last)
+            continue;
+        last = module;
+        if (count++ < LISTED_MODULES_MAX)
+            length += snprintf(list + length, LIST_BYTES - (size_t)length, "%s%.*s",
+                               count > 1 ? ", " : "", LISTED_PATH_MAX,
+                               module->path + MAXIMUM(strlen(module->path), LISTED_PATH_MAX) -
+                                   LISTED_PATH_MAX);
+    }
+    if (count > LISTED_MODULES_MAX)
+        (void)snprintf(list + length, LIST_BYTES - (size_t)length, " and %zu more",
+                       count - LISTED_MODULES_MAX);
+}
+
+int names_explain_shortfalls(const struct names *names, struct snapshot *snapshot)
+{
+    for (enum shortfall shortfall = SHORTFALL_COUNT - 1; shortfall > SHORTFALL_NONE; shortfall--) {
+        if (names->shortfalls[shortfall] == 0)
+            continue;
+        char list[LIST_BYTES] = "";
+        list_modules(names, shortfall, list);
+        if (snapshot_add_comment(snapshot, "%s: %zu of %zu locations %s. They are in %s",
+                                 explanations[shortfall].cause, names->shortfalls[shortfall],
+                                 names->resolved, explanations[shortfall].effect, list) < 0)
+            return -ENOMEM;
+    }
+    return 0;
 }
 
 void names_free(struct names *names)

@@ -33,9 +33,9 @@ struct names {
     struct buffer mappings;       /* struct mapping: the main executable, then those in use */
     struct buffer node_locations; /* uint32_t for each node in use */
     struct buffer text;
-    struct pool demangled; /* the names of generated code */
-    size_t resolved;       /* locations that have their symbol */
-    size_t hurried;        /* those among them that lack debug information because time ran out */
+    struct pool demangled;              /* the names of generated code */
+    size_t resolved;                    /* locations that have their symbol */
+    size_t shortfalls[SHORTFALL_COUNT]; /* how many of them have each */
 };
 
 /* Lists the locations and mappings, as yet without symbols. */
@@ -44,6 +44,8 @@ int names_collect(struct names *names, const struct snapshot *snapshot);
  * they are hurried. Both are on the monotonic clock. */
 bool names_resolve(struct names *names, struct symbolizer *symbolizer, int64_t deadline_ns,
                    int64_t pause_ns);
+/* Adds a comment for each kind of shortfall that some location has. */
+int names_explain_shortfalls(const struct names *names, struct snapshot *snapshot);
 void names_free(struct names *names);
 
 static inline uint32_t names_location_index(const struct names *names, int32_t node)

@@ -63,14 +63,9 @@ static int name_and_write(const struct render_job *job, struct snapshot *snapsho
     if (names_collect(&names, snapshot) < 0)
         return -ENOMEM;
     names_resolve(&names, job->symbolizer, job->deadline_ns, INT64_MAX);
-    rendering->hurried = names.hurried > 0;
+    rendering->hurried = names.shortfalls[SHORTFALL_NO_TIME] > 0;
     const size_t comments_size = snapshot->comments.size;
-    if (rendering->hurried &&
-        snapshot_add_comment(snapshot,
-                             "Time ran out for reading debug information: %zu of %zu locations "
-                             "have only a symbol table's name, with no inlined frames, file or "
-                             "line. Ask again to get more.",
-                             names.hurried, names.resolved) < 0)
+    if (names_explain_shortfalls(&names, snapshot) < 0)
         return -ENOMEM;
     write_format(&job->options, &names, &rendering->output);
     snapshot->comments.size = comments_size;

@@ -1,17 +1,19 @@
 """Names: the symbolizer alone on files of every kind, then in profiles of running programs."""
 
+import itertools
 import os
 import random
 import re
 import shutil
 import struct
+import threading
 import time
 from pathlib import Path
 
 import pytest
 
 from harness import ROOT, build, run, wait_until
-from harness.names import build_id, converse, functions, look_up, oracle, tool
+from harness.names import build_id, converse, functions, look_up, oracle, symbols, tool
 
 SOURCES = ROOT / "tests/programs/names"
 LIBC = Path("/lib/x86_64-linux-gnu/libc.so.6").resolve()
@@ -97,7 +99,7 @@ def test_split_dwarf_keeps_lines_and_opens_no_other_file(compiler, tmp_path):
     for part in parts:
         part.unlink()
         os.mkfifo(part)
-    answers = look_up(path, outer_of(path))
+    answers = look_up(path, outer_of(path), shortfalls=["split"])
     assert {frames[-1].name for frames in answers.values()} == {"outer"}
     assert line_of("inner works") in {frames[0].line for frames in answers.values()}
 
@@ -107,17 +109,53 @@ def places(frames):
     return [(os.path.basename(frame.file) if frame.line else "", frame.line) for frame in frames]
 
 
-def assert_agrees_with_llvm(path, symbols, count):
-    every = sorted({address for span in functions(symbols).values() for address in span})
+def assert_agrees_with_llvm(path, original, count):
+    every = sorted({address for span in functions(original).values() for address in span})
     addresses = random.Random(1).sample(every, min(count, len(every)))
-    ours, theirs = look_up(path, addresses), oracle(symbols, addresses)
+    ours, theirs = look_up(path, addresses), oracle(original, addresses)
     assert sum(len(frames) > 1 for frames in ours.values()) > len(addresses) / 10
     for address in addresses:
         assert places(ours[address]) == places(theirs[address]), hex(address)
         for our, their in zip(ours[address][:-1], theirs[address]):
             if re.match("_[ZR]", their.system_name):
                 assert our.system_name.startswith(their.system_name), hex(address)
+            assert our.start_line == their.start_line, hex(address)
     return ours
+
+
+def compress(method):
+    return lambda path: run("objcopy", f"--compress-debug-sections={method}", path)
+
+
+def share_through_dwz(path):
+    twin = copy(path, path.with_name("twin"))
+    run("dwz", "-m", "shared.debug", "-M", "shared.debug", path, twin, cwd=path.parent)
+
+
+def share_split_and_compress(path):
+    share_through_dwz(path)
+    compress("zlib")(path.with_name("shared.debug"))
+    compress("zstd")(path)
+    split_off_debug_file(path)
+
+
+def drop_aranges(path):
+    run("objcopy", "--remove-section=.debug_aranges", path)
+
+
+@pytest.mark.parametrize("compiler,flags,change", [
+    ("g++", "-gdwarf-4", compress("zlib")), ("g++", "-gdwarf-4", share_through_dwz),
+    ("g++", "-gdwarf-4", drop_aranges), ("g++", "-gdwarf-5", share_split_and_compress),
+    ("g++", "-gdwarf-5 -flto -fdebug-types-section", split_off_debug_file),
+    ("clang++", "-gdwarf-4", compress("zstd")), ("clang++", "-gdwarf-4", share_through_dwz),
+    ("clang++", "-gdwarf-5 -gdwarf64 -ffunction-sections", split_off_debug_file),
+])
+def test_packaging_changes_no_answer(compiler, flags, change, tmp_path):
+    """LLVM reads the file as the linker left it."""
+    original = build("names/shapes.cc", *flags.split(), compiler=compiler)
+    path = copy(original, tmp_path)
+    change(path)
+    assert_agrees_with_llvm(path, original, 1500)
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
@@ -142,10 +180,20 @@ def test_rust(flags):
     assert ("orbit::physics::pull", "orbit::physics::Body::advance") in chains
 
 
-def test_libc_by_build_id():
+def libc_debug_file():
     identity = build_id(LIBC)
-    debug = f"/usr/lib/debug/.build-id/{identity[:2]}/{identity[2:]}.debug"
-    assert_agrees_with_llvm(LIBC, debug, 3000)
+    return f"/usr/lib/debug/.build-id/{identity[:2]}/{identity[2:]}.debug"
+
+
+def test_libc_by_build_id():
+    assert_agrees_with_llvm(LIBC, libc_debug_file(), 3000)
+
+
+def test_long_zstd_sections_in_any_order(tmp_path):
+    path = tmp_path / "libc.debug"
+    run("objcopy", "--decompress-debug-sections", libc_debug_file(), path)
+    compress("zstd")(path)
+    assert_agrees_with_llvm(path, libc_debug_file(), 500)
 
 
 @pytest.mark.parametrize("debug_file", [True, False])
@@ -210,7 +258,7 @@ def test_debuglink(identity, tmp_path):
     assert_fully_named(look_up(path, outer))
     stale = library(f"-Wl,--build-id={identity}", "-Dinner=stale")
     run("objcopy", "--only-keep-debug", stale, tmp_path / ".debug" / debug.name)
-    assert_unnamed(look_up(path, outer), path)
+    assert_unnamed(look_up(path, outer, shortfalls=["refused"]), path)
 
 
 @pytest.mark.parametrize("flags", [[], ["--dwarf-5"]], ids=["gnu", "standard"])
@@ -221,8 +269,8 @@ def test_dwz(flags, tmp_path):
     assert_fully_named(look_up(path, outer))
     shared = tmp_path / "shared.debug"
     shutil.copy(library("-Dinner=stale"), shared)
-    assert {name for chain in names_in(look_up(path, outer)) for name in chain} == {
-        "outer", "[inlined]"}
+    answers = look_up(path, outer, shortfalls=["no supplement"])
+    assert {name for chain in names_in(answers) for name in chain} == {"outer", "[inlined]"}
 
 
 def test_mini_debug_info(tmp_path):
@@ -243,7 +291,7 @@ def test_debuginfod_is_never_loaded(tmp_path):
                    "LD_DEBUG_OUTPUT": str(tmp_path / "loaded")}
     assert_unnamed(look_up(path, outer, env=environment), path)
     loaded = next(tmp_path.glob("loaded.*")).read_text()
-    assert "libdw" in loaded and "libdebuginfod" not in loaded
+    assert "libzstd" in loaded and "libdebuginfod" not in loaded
 
 
 def as_loaded(path, bias):
@@ -376,3 +424,144 @@ def test_file_changed_on_disk(launch, workdir, part, fate):
     if fate == "replaced":
         copy(make("-Dinner=stale", "-Douter=other"), workdir)
     assert_profile_named(host)
+
+
+def section_header(image, path, name):
+    """Where a section's header is, and then its contents."""
+    index = int(re.search(rf"\[ *(\d+)\] {name} ", run("readelf", "-SW", path).stdout)[1])
+    header = struct.unpack_from("<Q", image, 0x28)[0] + 64 * index
+    return header, struct.unpack_from("<Q", image, header + 24)[0]
+
+
+def patch(path, section, offset, data, in_header=False):
+    image = bytearray(path.read_bytes())
+    start = section_header(image, path, section)[0 if in_header else 1] + offset
+    image[start:start + len(data)] = data
+    path.write_bytes(image)
+
+
+@pytest.mark.parametrize("flags,section,offset,data,shortfall", [
+    ("-gz=none", ".debug_info", 4, b"\x06", "unsupported"),
+    ("-gz=none", ".debug_info", 0, b"\xf0\xff\xff\x7f", "malformed"),
+    ("-gz=none", ".debug_abbrev", 0, bytes(8), "malformed"),
+    ("-gz=none", ".debug_line", 4, b"\x09", "unsupported"),
+    ("-gz=none", ".debug_line", 0, b"\x50\0\0\0", "malformed"),
+    ("-gz=zlib", ".debug_info", 0, b"\x07", "unsupported"),
+    ("-gz=zlib", ".debug_info", 8, struct.pack("<Q", 1 << 60), "unsupported"),
+    ("-gz=zlib", ".debug_info", 8, struct.pack("<Q", 1 << 30), "malformed"),
+    ("-gz=zlib", ".debug_info", 26, b"\xff" * 8, "malformed"),
+    ("-Wl,--compress-debug-sections=zstd", ".debug_info", 24, bytes(4), "malformed"),
+])
+def test_unreadable_debug_information_is_owned_up_to(flags, section, offset, data, shortfall,
+                                                     tmp_path):
+    path = copy(library(flags), tmp_path)
+    outer = outer_of(path)
+    patch(path, section, offset, data)
+    answers = look_up(path, outer, shortfalls=[shortfall])
+    assert {frames[-1].name for frames in answers.values()} == {"outer"}
+
+
+@pytest.mark.parametrize("section", ["info", "abbrev", "line", "str", "line_str", "rnglists"])
+def test_missing_section_is_owned_up_to(section, tmp_path):
+    path = copy(build("names/shapes.cc", "-gdwarf-5"), tmp_path)
+    run("objcopy", f"--remove-section=.debug_{section}", path)
+    look_up(path, functions(path)["main"], shortfalls=["malformed"])
+
+
+@pytest.mark.parametrize("section", [".debug_info", ".debug_line", ".debug_aranges", ".symtab",
+                                     ".eh_frame", ".rela.dyn"])
+def test_sections_of_a_terabyte(section, tmp_path):
+    path = copy(library(), tmp_path)
+    addresses = [f"{address:x}" for address in range(0x1000, 0x1200, 8)]
+    patch(path, section, 32, struct.pack("<Q", 1 << 40), in_header=True)
+    os.truncate(path, 1 << 41)
+    assert converse([tool(), path], addresses).count("\n\n") == len(addresses)
+    path.unlink()
+
+
+@pytest.mark.parametrize("kind", ["fifo", "device", "directory", "truncated", "huge"])
+def test_unusable_debug_file_is_refused(kind, tmp_path):
+    path = copy(library("-Wl,--build-id=none"), tmp_path)
+    outer = outer_of(path)
+    debug = split_off_debug_file(path)
+    if kind in ("truncated", "huge"):
+        os.truncate(debug, debug.stat().st_size // 2 if kind == "truncated" else 1 << 40)
+    else:
+        debug.unlink()
+        {"fifo": os.mkfifo, "directory": os.mkdir,
+         "device": lambda link: os.symlink("/dev/zero", link)}[kind](debug)
+    log = tmp_path / "calls"
+    trace = ["strace", "-y", "-e", "trace=open,openat", "-o", log]
+    assert_unnamed(look_up(path, outer, prefix=trace, shortfalls=["refused"]), path)
+    read = [call for call in log.read_text().splitlines()
+            if "O_PATH" not in call and call.endswith(f"<{debug.resolve()}>")]
+    assert bool(read) == (kind in ("truncated", "huge"))
+    if kind == "huge":
+        debug.unlink()
+
+
+def test_file_rewritten_while_it_is_read_gives_no_other_name(tmp_path):
+    original, stale = library(), library("-Dinner=stale", "-Douter=other")
+    path, outer = copy(original, tmp_path), outer_of(original)
+    done = threading.Event()
+
+    def rewrite():
+        for contents in itertools.cycle([stale.read_bytes(), original.read_bytes()]):
+            path.write_bytes(contents)
+            if done.wait(0.001):
+                return
+
+    writer = threading.Thread(target=rewrite)
+    writer.start()
+    try:
+        output = converse([tool(), path, build_id(original)],
+                          [line for address in outer for line in (f"{address:x}", "trim")] * 100)
+    finally:
+        done.set()
+        writer.join()
+    assert "stale" not in output and not re.search("^other", output, re.M)
+    assert output.count("\n\n") == 200 * len(outer)
+
+
+def test_profile_says_which_file_is_damaged(launch, workdir):
+    path = copy(program(), workdir)
+    patch(path, ".debug_abbrev", 0, bytes(8))
+    host = start(launch, path)
+    assert_runs_in(host, "main", "entry", "outer")
+    wait_until(lambda: any(comment.startswith("Debug information is damaged") and
+                           comment.endswith(path.name)
+                           for comment in host.profile(seconds=0.3).comments), "the comment")
+
+
+def repeated_units(directory, count):
+    """A library of one C++ unit, many times over, with its sections compressed."""
+    unit, path = directory / "unit.o", directory / "large.so"
+    run("objcopy", "--remove-section=.group", "--keep-global-symbol=none",
+        build("names/shapes.cc", "-c", "-fPIC", name="shapes.o"), unit)
+    run("g++", "-shared", "-fuse-ld=lld", "-gz=zlib", *[unit] * count, "-o", path)
+    return path
+
+
+@pytest.mark.parametrize("option", ["--data", "--as"])
+def test_symbol_tables_serve_when_memory_is_short(option, tmp_path):
+    path = repeated_units(tmp_path, 150)
+    addresses = sorted(span[len(span) // 2] for _, span in symbols(path) if span)[::10]
+    wanted = look_up(path, addresses)
+    least = next(mib for mib in range(2, 64) if run(
+        "prlimit", f"{option}={mib << 20}", tool(), check=False).returncode == 2)
+    short = look_up(path, addresses, prefix=["prlimit", f"{option}={least + 3 << 20}"],
+                    shortfalls=["no memory"])
+    assert [frames[-1].name for frames in short.values()] == [
+        frames[-1].name for frames in wanted.values()]
+    assert look_up(path, addresses, prefix=["prlimit", f"{option}={least + 32 << 20}"]) == wanted
+
+
+def test_symbol_table_too_large_to_index_at_once(tmp_path):
+    source, path = tmp_path / "many.s", tmp_path / "many.so"
+    source.write_text("".join(f"f{i}: .fill 16\n.size f{i}, 16\n" for i in range(100000)))
+    run("gcc", "-shared", "-nostdlib", source, "-o", path)
+    first = functions(path)["f0"][0]
+    chosen = [*range(0, 100000, 997), 5, 99999]
+    answers = look_up(path, [first + 16 * i + 3 for i in chosen],
+                      prefix=["prlimit", f"--data={4 << 20}"])
+    assert [frames[0].name for frames in answers.values()] == [f"f{i}" for i in chosen]

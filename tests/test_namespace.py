@@ -10,7 +10,7 @@ from harness import PPROFD, PREFIX, build, free_port, run, wait_until
 from harness.linking import LINK_FLAGS
 
 MODULES = PREFIX / "lib/pprofd"
-OUR_LIBRARIES = ["libzstd.so.1", "libz.so.1", "libdw.so.1", "libunwind.so.8", "libgnutls.so.30"]
+OUR_LIBRARIES = ["libzstd.so.1", "libz.so.1", "liblzma.so.5", "libunwind.so.8", "libgnutls.so.30"]
 STATIC_TLS_LEFT = 1400  # as docs/safety.md says
 
 

@@ -3,7 +3,6 @@
 
 #include "collector/base/explain.h"
 
-#include <elfutils/libdw.h>
 #include <errno.h>
 #include <malloc.h>
 
@@ -52,12 +51,6 @@ static int web_create(const struct web_config *config, struct web **web, struct 
     return error;
 }
 
-static void web_prepare_thread(void)
-{
-    (void)elf_errno();
-    (void)dwarf_errno();
-}
-
 static void web_run(struct web *web)
 {
     loop_run(&web->loop);
@@ -87,7 +80,7 @@ static int web_write_profile(const struct profile_service *service, const struct
     const struct render_job job = {.options.type = type,
                                    .snapshot = snapshot,
                                    .symbolizer = symbolizer,
-                                   .deadline_ns = INT64_MAX};
+                                   .deadline_ns = monotonic_ns() + UNHURRIED_NAMING_NS};
     struct rendering rendering = {0};
     int error = render_profile(&job, &rendering);
     symbolizer_free(symbolizer);
@@ -100,7 +93,6 @@ static int web_write_profile(const struct profile_service *service, const struct
 
 const struct web_module pprofd_web_module = {
     .create = web_create,
-    .prepare_thread = web_prepare_thread,
     .run = web_run,
     .interrupt = web_interrupt,
     .drain = web_drain,

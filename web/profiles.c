@@ -226,6 +226,7 @@ static void on_service_ready(void *context)
     eventfd_t count;
     (void)eventfd_read(web->config.service->ready_fd, &count);
     collect_soon(web);
+    namer_save_soon(&web->namer);
 }
 
 int profiles_open(struct web *web)

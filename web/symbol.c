@@ -44,6 +44,7 @@ static void write_symbols(struct web *web, const char *list, struct output *outp
         output_name(output, symbol.lines[symbol.count - 1].name, TEXT_LINE);
         output_string(output, "\n");
     }
+    symbolizer_close_files(web->namer.symbolizer);
 }
 
 void route_symbol(struct web *web, struct http_request *request)

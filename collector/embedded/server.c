@@ -35,7 +35,6 @@ static void *serve(void *unused)
 {
     prctl(PR_SET_NAME, "pprofd-web");
     namespace_enter();
-    server.module->prepare_thread();
     agent.collection.own_threads[WEB_THREAD] = gettid();
     counter_publish(&server.starts, server.starts + 1);
     do {

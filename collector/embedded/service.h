@@ -52,7 +52,7 @@ struct profile_service {
     /* Fills an empty list, which the caller frees even on failure. On success it owes a save_names
      * for each module, after which that module's file is closed. May be null. */
     int (*take_unmapped)(void *context, struct unmapped_modules *unmapped);
-    /* Copies what symbolizer_save made, which may be nothing, for open_module to give from now on.
+    /* Copies what a names_writer made, which may be nothing, for open_module to give from now on.
      */
     void (*save_names)(void *context, uint64_t serial, const struct buffer *names);
     /* For /symbol: the module at an address, as the leader or a profile has it. -ENOENT if none. */
@@ -74,13 +74,11 @@ struct web_config {
 
 struct web;
 
-/* The server has no thread of its own and no state tied to one. Until a client connects it neither
- * allocates nor wakes. A forked child may abandon a server and create another. */
+/* The server has no thread of its own and no state tied to one. Until a client connects or names
+ * must be saved, it neither allocates nor wakes. A forked child may abandon a server and create
+ * another. */
 struct web_module {
     int (*create)(const struct web_config *config, struct web **web, struct reason *why);
-    /* Has the dynamic linker allocate the calling thread's share of the libraries' thread-local
-     * variables, which it would otherwise take from the host's malloc during a request. */
-    void (*prepare_thread)(void);
     /* Serves until interrupted. It may be called again, on another thread, with the same
      * descriptors under the same numbers; connections and open requests carry on. */
     void (*run)(struct web *web);

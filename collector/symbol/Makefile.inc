@@ -1,23 +1,35 @@
 noinst_LTLIBRARIES += libsymbol.la
 libsymbol_la_CPPFLAGS = $(AM_CPPFLAGS) $(DW_CFLAGS) $(ZLIB_CFLAGS)
-libsymbol_la_LIBADD = $(DW_LIBS) $(ZLIB_LIBS) $(IBERTY_LIBS) $(DECOMPRESSION_LIBS)
+libsymbol_la_LIBADD = $(ZLIB_LIBS) $(IBERTY_LIBS) $(DECOMPRESSION_LIBS)
 libsymbol_la_SOURCES = \
+	collector/symbol/abbreviations.c collector/symbol/abbreviations.h \
+	collector/symbol/budget.c collector/symbol/budget.h \
 	collector/symbol/cursor.h \
 	collector/symbol/debug_info.c collector/symbol/debug_info.h \
+	collector/symbol/debug_job.h \
+	collector/symbol/debug_path.c collector/symbol/debug_path.h \
 	collector/symbol/debug_search.c collector/symbol/debug_search.h \
-	collector/symbol/debug_sections.c collector/symbol/debug_sections.h \
+	collector/symbol/decompress.c collector/symbol/decompress.h \
 	collector/symbol/demangle.c collector/symbol/demangle.h \
+	collector/symbol/dwarf_file.c collector/symbol/dwarf_file.h \
+	collector/symbol/dwarf_form.c collector/symbol/dwarf_form.h \
+	collector/symbol/dwarf_values.c collector/symbol/dwarf_values.h \
 	collector/symbol/dynamic.c collector/symbol/dynamic.h \
 	collector/symbol/function_name.c collector/symbol/function_name.h \
 	collector/symbol/function_ranges.c collector/symbol/function_ranges.h \
 	collector/symbol/image.c collector/symbol/image.h \
 	collector/symbol/line_table.c collector/symbol/line_table.h \
+	collector/symbol/mini_debug_info.c collector/symbol/mini_debug_info.h \
 	collector/symbol/module_names.c collector/symbol/module_names.h \
 	collector/symbol/plt.c collector/symbol/plt.h \
 	collector/symbol/pool.c collector/symbol/pool.h \
 	collector/symbol/range_table.c collector/symbol/range_table.h \
+	collector/symbol/saved_names.c collector/symbol/saved_names.h \
 	collector/symbol/scope_table.c collector/symbol/scope_table.h \
 	collector/symbol/section.c collector/symbol/section.h \
+	collector/symbol/shortfall.h \
+	collector/symbol/spare_memory.c collector/symbol/spare_memory.h \
 	collector/symbol/symbol_table.c collector/symbol/symbol_table.h \
 	collector/symbol/symbolizer.c collector/symbol/symbolizer.h \
+	collector/symbol/unit_finder.c collector/symbol/unit_finder.h \
 	collector/symbol/word_map.c collector/symbol/word_map.h

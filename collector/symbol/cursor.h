@@ -6,6 +6,9 @@
 
 #include <string.h>
 
+/* Assemblers may pad a number, but never beyond this. */
+enum { LEB128_BITS_MAX = 128 };
+
 struct cursor {
     const uint8_t *at;
     size_t left;
@@ -28,8 +31,8 @@ static inline uint64_t cursor_unsigned(struct cursor *cursor, uint64_t size)
 {
     uint64_t value = 0;
     const uint8_t *const bytes = cursor_skip(cursor, size);
-    if (bytes && size <= sizeof(value))
-        memcpy(&value, bytes, size);
+    for (uint64_t i = 0; bytes && size <= sizeof(value) && i < size; i++)
+        value |= (uint64_t)bytes[i] << 8 * i;
     return value;
 }
 
@@ -41,7 +44,9 @@ static inline uint64_t cursor_leb128(struct cursor *cursor, bool is_signed)
         if (shift < 64)
             value |= (byte & 0x7f) << shift;
         shift += 7;
-    } while (byte & 0x80);
+    } while (byte & 0x80 && shift < LEB128_BITS_MAX);
+    if (byte & 0x80)
+        cursor_skip(cursor, UINT64_MAX);
     return is_signed && shift < 64 && (byte & 0x40) ? value | UINT64_MAX << shift : value;
 }
 

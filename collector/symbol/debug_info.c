@@ -3,9 +3,8 @@
 #include "collector/symbol/function_name.h"
 #include "collector/symbol/line_table.h"
 #include "collector/symbol/scope_table.h"
+#include "collector/symbol/unit_finder.h"
 
-#include <dwarf.h>
-#include <errno.h>
 #include <limits.h>
 
 enum {
@@ -14,114 +13,65 @@ enum {
     OVERLAPPING_UNITS_MAX = 4,
 };
 
+#define NO_UNIT UINT64_MAX
+
 struct unit_index {
     struct unit_index *next;
     uint64_t offset;
     struct line_table lines;
     struct scope_table scopes;
+    enum shortfall fault;
 };
 
 struct debug_info {
     struct debug_job job;
-    struct debug_sections main;
-    struct debug_sections supplement;
-    uint64_t code_start;
-
-    /* Which unit has an address: first by .debug_aranges, then by asking the units it omits. */
-    struct range_table listed, unlisted; /* values are places in `unit_offsets` */
-    struct buffer unit_offsets;
-    struct word_map listed_offsets;
-    bool listed_read, unlisted_read;
-    uint64_t next_offset; /* where the reading under way has got to */
+    struct budget budget;
+    struct dwarf_file main;
+    struct dwarf_file supplement;
+    struct unit_finder finder;
 
     struct pool pool;
     struct word_map indexes; /* by offset */
     struct unit_index *newest;
-    const struct unit_index *last_used;
-    size_t index_bytes;
+    uint64_t current_unit; /* the one being read, or last read */
+
+    /* A unit that did not fit even alone, and the room that there was. */
+    uint64_t oversized_unit;
+    size_t oversized_room;
 };
 
 struct look_up {
-    struct debug_info *info;
     uint64_t address;
     struct source_frame *frames;
     size_t count;
+    enum shortfall fault;
 };
 
 bool debug_info_present(const struct image *image)
 {
-    return section_debug(image, "info").size > 0;
+    return section_debug(image, "info", NULL).size > 0;
 }
 
-struct debug_info *debug_info_new(const struct image *image, const struct image *supplement)
+struct debug_info *debug_info_new(const struct image *image, const struct image *supplement,
+                                  struct budget *budget)
 {
-    struct debug_info *const info = pages_allocate(sizeof(*info));
+    struct budget own = {.parent = budget, .optional = true};
+    struct debug_info *const info = budget_allocate(&own, sizeof(*info));
     if (!info)
         return NULL;
-    debug_sections_init(&info->main, image, &info->supplement, &info->job);
-    debug_sections_init(&info->supplement, supplement, NULL, &info->job);
-    info->code_start = UINT64_MAX;
+    info->budget = own;
+    dwarf_file_init(&info->main, image, &info->job, &info->budget);
+    dwarf_file_init(&info->supplement, supplement, &info->job, &info->budget);
+    info->main.supplement = supplement->present ? &info->supplement : NULL;
+    uint64_t code_start = UINT64_MAX;
     for (size_t i = 0; i < image->section_count; i++)
         if (image->sections[i].sh_flags & SHF_EXECINSTR)
-            info->code_start = MINIMUM(info->code_start, image->sections[i].sh_addr);
+            code_start = MINIMUM(code_start, image->sections[i].sh_addr);
+    info->finder = unit_finder_empty(&info->main, code_start);
+    info->pool = pool_empty(&info->budget);
+    info->indexes.budget = &info->budget;
+    info->current_unit = info->oversized_unit = NO_UNIT;
     return info;
-}
-
-static uint32_t add_unit(struct debug_info *info, uint64_t offset)
-{
-    const uint32_t number = (uint32_t)BUFFER_COUNT(&info->unit_offsets, uint64_t);
-    debug_job_check(&info->job, buffer_append(&info->unit_offsets, &offset, sizeof(offset)));
-    return number;
-}
-
-static void read_listed_unit(struct debug_info *info, struct record *record)
-{
-    struct cursor *const cursor = &record->body;
-    cursor_skip(cursor, 2); /* version */
-    const uint64_t offset = cursor_unsigned(cursor, record->offset_size);
-    if (cursor_unsigned(cursor, 1) != sizeof(uint64_t))
-        return;
-    cursor_skip(cursor, record->offset_size == 8 ? 9 : 5); /* selector size, and padding to 16 */
-    const uint32_t number = add_unit(info, offset);
-    debug_job_check(&info->job, word_map_set(&info->listed_offsets, offset, 1));
-    while (cursor->left > 0 && !info->job.error) {
-        const uint64_t start = cursor_unsigned(cursor, 8), size = cursor_unsigned(cursor, 8);
-        if (is_live_code(start, info->code_start))
-            debug_job_check(&info->job, range_table_add(&info->listed, start, size, number));
-    }
-}
-
-static void read_unlisted_unit(struct debug_info *info, uint64_t offset)
-{
-    if (word_map_get(&info->listed_offsets, offset))
-        return;
-    struct unit *const unit = unit_open(&info->main, offset, false);
-    const uint32_t number = add_unit(info, offset);
-    if (unit && !info->job.error)
-        entry_add_ranges(unit, &unit->root, info->code_start, &info->unlisted, number);
-}
-
-/* If cut short, it goes on from the same record next time. */
-static bool read_unit_ranges(struct debug_info *info, enum debug_section which)
-{
-    struct record record;
-    while (debug_job_continues(&info->job) &&
-           debug_record(&info->main, which, info->next_offset,
-                        which == DEBUG_ARANGES ? UINT64_MAX : 0, &record)) {
-        if (which == DEBUG_ARANGES)
-            read_listed_unit(info, &record);
-        else
-            read_unlisted_unit(info, info->next_offset);
-        if (!info->job.error)
-            info->next_offset = record.end;
-        if (debug_sections_bytes(&info->main) > WORKING_BYTES_MAX)
-            debug_info_unload(info);
-    }
-    if (info->job.error)
-        return false;
-    range_table_sort(which == DEBUG_ARANGES ? &info->listed : &info->unlisted);
-    info->next_offset = 0;
-    return true;
 }
 
 static void drop_indexes(struct debug_info *info)
@@ -132,47 +82,58 @@ static void drop_indexes(struct debug_info *info)
     }
     pool_free(&info->pool);
     word_map_free(&info->indexes);
-    info->last_used = info->newest = NULL;
-    info->index_bytes = 0;
+    info->newest = NULL;
 }
 
 static void make_room(struct debug_info *info)
 {
-    if (debug_info_bytes(info) > WORKING_BYTES_MAX)
-        debug_info_unload(info);
-    if (info->index_bytes + pool_bytes(&info->pool) > WORKING_BYTES_MAX / 2 ||
-        info->indexes.count >= INDEXED_UNITS_MAX)
+    if (info->budget.used > WORKING_BYTES_MAX) {
+        dwarf_file_unload(&info->main);
+        dwarf_file_unload(&info->supplement);
+        if (info->budget.used > WORKING_BYTES_MAX / 2)
+            drop_indexes(info);
+    }
+    if (info->indexes.count >= INDEXED_UNITS_MAX)
         drop_indexes(info);
 }
 
-/* An index is listed before it is filled, so that it is freed even if libdw gives up midway. */
+static void read_index(struct debug_info *info, struct unit_index *index)
+{
+    info->job.fault = SHORTFALL_NONE;
+    struct unit *const unit = unit_open(&info->main, index->offset, true);
+    if (unit) {
+        line_table_read(&index->lines, unit, info->finder.code_start, &info->pool);
+        scope_table_read(&index->scopes, unit, info->finder.code_start);
+        if (entry_has(&unit->root, ATTRIBUTE_DWO_NAME))
+            shortfall_add(&info->job.fault, SHORTFALL_SPLIT_DWARF);
+    }
+    index->fault = info->job.fault;
+}
+
 static struct unit_index *index_of(struct debug_info *info, uint64_t offset)
 {
-    if (!info->last_used || info->last_used->offset != offset)
+    if (info->current_unit != offset)
         make_room(info);
+    info->current_unit = offset;
+    if (offset == info->oversized_unit && budget_room(&info->budget) / 2 <= info->oversized_room) {
+        info->job.error = -ENOMEM;
+        return NULL;
+    }
     struct unit_index *index = word_map_get_pointer(&info->indexes, offset);
     if (index)
         return index;
     index = pool_allocate(&info->pool, sizeof(*index));
-    if (!index) {
-        info->job.error = -ENOMEM;
+    if (!debug_job_check(&info->job, index ? 0 : -ENOMEM))
         return NULL;
-    }
     *index = (struct unit_index){.next = info->newest, .offset = offset};
-    info->newest = index;
-    struct unit *const unit = unit_open(&info->main, offset, true);
-    if (unit) {
-        line_table_read(&index->lines, unit, info->code_start, &info->pool);
-        scope_table_read(&index->scopes, unit, info->code_start);
-    }
+    read_index(info, index);
     if (info->job.error ||
         !debug_job_check(&info->job, word_map_set(&info->indexes, offset, (uintptr_t)index))) {
         line_table_free(&index->lines);
         scope_table_free(&index->scopes);
         return NULL;
     }
-    info->index_bytes += line_table_bytes(&index->lines) + scope_table_bytes(&index->scopes);
-    return index;
+    return info->newest = index;
 }
 
 static const char *file_path(struct debug_info *info, const struct unit_index *index,
@@ -187,12 +148,13 @@ static const char *file_path(struct debug_info *info, const struct unit_index *i
 }
 
 /* Each frame's place in the source is where it calls the frame inside it. */
-static void gather_frames(struct look_up *look_up, const struct unit_index *index)
+static void gather_frames(struct debug_info *info, const struct unit_index *index,
+                          struct look_up *look_up)
 {
-    struct debug_info *const info = look_up->info;
     struct scope *scopes[INLINED_FRAMES_MAX];
     size_t depth = scope_table_find(&index->scopes, look_up->address, scopes, COUNT_OF(scopes));
     uint32_t file = NO_FILE, line = 0;
+    shortfall_add(&look_up->fault, index->fault);
     if (line_table_find(&index->lines, look_up->address, &file, &line) && depth == 0)
         look_up->frames[look_up->count++] =
             (struct source_frame){.file = file_path(info, index, file), .line = line};
@@ -200,12 +162,13 @@ static void gather_frames(struct look_up *look_up, const struct unit_index *inde
         struct scope *const scope = scopes[depth];
         if (!scope->function) {
             unit_open(&info->main, index->offset, true); /* which saves a search for it */
-            scope->function =
-                function_describe(&info->main, index->offset + scope->entry, &info->pool);
+            scope->function = function_describe(
+                (struct entry_place){&info->main, index->offset + scope->entry}, &info->pool);
         }
         if (!scope->function)
             return;
         const char *const name = scope->function->name;
+        shortfall_add(&look_up->fault, scope->function->fault);
         look_up->frames[look_up->count++] = (struct source_frame){
             .name = name || depth == 0 ? name : "[inlined]",
             .file = file_path(info, index, file),
@@ -217,52 +180,63 @@ static void gather_frames(struct look_up *look_up, const struct unit_index *inde
     }
 }
 
-static void search_units(struct look_up *look_up, const struct range_table *units)
+static void search(struct debug_info *info, struct look_up *look_up)
 {
-    struct debug_info *const info = look_up->info;
-    const struct range *range = NULL;
-    for (int tried = 0; tried < OVERLAPPING_UNITS_MAX && look_up->count == 0; tried++) {
-        range = range_table_find(units, look_up->address, range);
-        if (!range)
-            return;
-        info->last_used = index_of(info, ((const uint64_t *)info->unit_offsets.data)[range->value]);
-        if (!info->last_used)
-            return;
-        gather_frames(look_up, info->last_used);
+    info->job.error = 0;
+    look_up->count = 0;
+    look_up->fault = SHORTFALL_NONE;
+    for (enum unit_source source = 0; source < UNIT_SOURCE_COUNT && !info->job.error; source++) {
+        uint64_t units[OVERLAPPING_UNITS_MAX];
+        const size_t count =
+            unit_finder_find(&info->finder, source, look_up->address, units, COUNT_OF(units));
+        if (info->job.error)
+            info->current_unit = NO_UNIT;
+        for (size_t i = 0; i < count && !info->job.error; i++) {
+            const struct unit_index *const index = index_of(info, units[i]);
+            if (index)
+                gather_frames(info, index, look_up);
+            if (look_up->count > 0)
+                return;
+        }
     }
+    shortfall_add(&look_up->fault, info->finder.fault);
 }
 
-static void run_look_up(void *context)
+static void shrink(struct debug_info *info)
 {
-    struct look_up *const look_up = context;
-    struct debug_info *const info = look_up->info;
-    info->listed_read = info->listed_read || read_unit_ranges(info, DEBUG_ARANGES);
-    if (info->listed_read)
-        search_units(look_up, &info->listed);
-    if (look_up->count > 0 || info->job.error)
-        return;
-    info->unlisted_read = info->unlisted_read || read_unit_ranges(info, DEBUG_INFO);
-    if (info->unlisted_read) {
-        word_map_free(&info->listed_offsets);
-        search_units(look_up, &info->unlisted);
-    }
+    dwarf_file_close(&info->main);
+    dwarf_file_close(&info->supplement);
+    drop_indexes(info);
 }
 
-int debug_info_find(struct debug_info *info, uint64_t address, int64_t deadline_ns,
-                    struct source_frame frames[INLINED_FRAMES_MAX])
+size_t debug_info_find(struct debug_info *info, uint64_t address, int64_t deadline_ns,
+                       struct source_frame frames[INLINED_FRAMES_MAX], enum shortfall *shortfall)
 {
-    struct look_up look_up = {info, address, frames, 0};
-    info->job = (struct debug_job){.deadline_ns = deadline_ns};
-    debug_job_run(&info->job, run_look_up, &look_up);
-    if (info->job.error == -ENOMEM)
-        debug_info_shrink(info);
-    return info->job.error ? info->job.error : (int)look_up.count;
+    struct look_up look_up = {.address = address, .frames = frames};
+    info->job.deadline_ns = deadline_ns;
+    search(info, &look_up);
+    if (info->job.error == -ENOMEM) {
+        shrink(info);
+        search(info, &look_up);
+    }
+    if (info->job.error == -ENOMEM) {
+        shrink(info);
+        if (info->oversized_unit != info->current_unit ||
+            budget_room(&info->budget) / 2 > info->oversized_room)
+            info->oversized_room = budget_room(&info->budget);
+        info->oversized_unit = info->current_unit;
+    }
+    shortfall_add(shortfall, info->job.error == -ENOMEM  ? SHORTFALL_NO_MEMORY
+                             : info->job.error == -ETIME ? SHORTFALL_NO_TIME
+                                                         : look_up.fault);
+    return info->job.error ? 0 : look_up.count;
 }
 
 void debug_info_unload(struct debug_info *info)
 {
-    debug_sections_unload(&info->main);
-    debug_sections_unload(&info->supplement);
+    dwarf_file_close(&info->main);
+    dwarf_file_close(&info->supplement);
+    info->oversized_unit = NO_UNIT;
 }
 
 void debug_info_shrink(struct debug_info *info)
@@ -271,25 +245,13 @@ void debug_info_shrink(struct debug_info *info)
     drop_indexes(info);
 }
 
-size_t debug_info_bytes(const struct debug_info *info)
-{
-    return whole_pages(sizeof(*info)) + debug_sections_bytes(&info->main) +
-           debug_sections_bytes(&info->supplement) + range_table_bytes(&info->listed) +
-           range_table_bytes(&info->unlisted) + whole_pages(info->unit_offsets.size) +
-           word_map_bytes(&info->listed_offsets) + pool_bytes(&info->pool) +
-           word_map_bytes(&info->indexes) + info->index_bytes;
-}
-
 void debug_info_free(struct debug_info *info)
 {
     if (!info)
         return;
     drop_indexes(info);
-    debug_sections_free(&info->main);
-    debug_sections_free(&info->supplement);
-    range_table_free(&info->listed);
-    range_table_free(&info->unlisted);
-    buffer_free(&info->unit_offsets);
-    word_map_free(&info->listed_offsets);
-    pages_free(info, sizeof(*info));
+    dwarf_file_free(&info->main);
+    dwarf_file_free(&info->supplement);
+    unit_finder_free(&info->finder);
+    budget_free(info->budget.parent, info, sizeof(*info));
 }

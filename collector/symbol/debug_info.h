@@ -1,8 +1,9 @@
 /* Inlined frames, files and lines from one module's DWARF. A compilation unit is read when an
- * address first falls in it, into an index that needs neither libdw nor the file. */
+ * address first falls in it, into an index that is much smaller than the unit. */
 #pragma once
 
 #include "collector/symbol/image.h"
+#include "collector/symbol/shortfall.h"
 
 enum { INLINED_FRAMES_MAX = 128 };
 
@@ -17,14 +18,14 @@ struct debug_info;
 
 bool debug_info_present(const struct image *image);
 /* The images must outlive it, and be open during look-ups. `supplement` may be absent. */
-struct debug_info *debug_info_new(const struct image *image, const struct image *supplement);
+struct debug_info *debug_info_new(const struct image *image, const struct image *supplement,
+                                  struct budget *budget);
 /* Returns the number of frames, innermost first, valid until the next call. Only the last can lack
- * a name. -ETIME and -ENOMEM may pass; any other error is the file's. */
-int debug_info_find(struct debug_info *info, uint64_t address, int64_t deadline_ns,
-                    struct source_frame frames[INLINED_FRAMES_MAX]);
+ * a name. If something could not be read, the reason is added to `shortfall`. */
+size_t debug_info_find(struct debug_info *info, uint64_t address, int64_t deadline_ns,
+                       struct source_frame frames[INLINED_FRAMES_MAX], enum shortfall *shortfall);
 /* Lets go of all but the indexes. */
 void debug_info_unload(struct debug_info *info);
 /* Also drops the units' indexes, keeping only the means to find a unit quickly. */
 void debug_info_shrink(struct debug_info *info);
-size_t debug_info_bytes(const struct debug_info *info);
 void debug_info_free(struct debug_info *info);

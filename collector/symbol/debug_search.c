@@ -1,44 +1,30 @@
 #include "collector/symbol/debug_search.h"
 
-#include "collector/base/access.h"
 #include "collector/base/clock.h"
 #include "collector/symbol/cursor.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <lzma.h>
 #include <stdio.h>
 #include <zlib.h>
 
 #define DEBUG_ROOT "/usr/lib/debug"
 
-enum { CHECKSUM_BATCH_BYTES = 64 * 1024, MINI_BYTES_MAX = 128 << 20, MINI_RATIO_MAX = 64 };
+#define CHECKSUM_BYTES_MAX (4096 * MIB)
+
+enum { CHECKSUM_BATCH_BYTES = 64 * 1024 };
 
 enum place { BY_BUILD_ID, BESIDE, IN_DOT_DEBUG, UNDER_ROOT, PLACE_COUNT };
 
-/* Paths may come from a less trusted process: look before opening, since merely opening a device
- * can have effects, and do not wait in case a FIFO has taken the file's place since. */
-static int open_regular(const char *path)
-{
-    struct stat status;
-    if (access_stat(AT_FDCWD, path, &status, 0) < 0 || !S_ISREG(status.st_mode))
-        return -ENOENT;
-    const int fd = access_open(AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (fd >= 0)
-        return fd;
-    return errno == EMFILE || errno == ENFILE || errno == ENOMEM ? -errno : -ENOENT;
-}
-
 static int open_image(struct debug_file *file)
 {
-    const int fd = open_regular(file->path);
-    const int result = fd < 0 ? fd : image_open(&file->image, fd);
-    return result == -ENOEXEC ? -ENOENT : result;
+    const int fd = debug_path_open(file->proc, file->path);
+    const int result = fd < 0 ? fd : image_open(&file->image, fd, file->budget);
+    return result == -ENOEXEC ? -EACCES : result;
 }
 
 int debug_file_reopen(struct debug_file *file)
 {
-    const int fd = open_regular(file->path);
+    const int fd = debug_path_open(file->proc, file->path);
     return fd < 0 ? fd : image_reopen(&file->image, fd);
 }
 
@@ -77,10 +63,8 @@ uint64_t debug_places_stamp(const struct module_info *module, const char *link_n
     uint64_t stamp = 0;
     for (enum place place = 0; place < PLACE_COUNT; place++) {
         char path[DEBUG_PATH_MAX];
-        struct stat status;
-        if (place_path(place, module, link_name, path) &&
-            access_stat(AT_FDCWD, path, &status, 0) == 0)
-            stamp = hash_word(stamp + file_stamp(&status));
+        if (place_path(place, module, link_name, path))
+            stamp = hash_word(stamp + debug_path_stamp(path));
     }
     return stamp;
 }
@@ -111,15 +95,17 @@ static int check_sum(const struct image *image, uint32_t expected, int64_t deadl
 {
     uint8_t bytes[CHECKSUM_BATCH_BYTES];
     uLong checksum = 0;
+    if (image->size > CHECKSUM_BYTES_MAX)
+        return -EACCES;
     for (uint64_t offset = 0; offset < image->size; offset += sizeof(bytes)) {
         const size_t size = MINIMUM(image->size - offset, sizeof(bytes));
         if (monotonic_ns() >= deadline_ns)
             return -ETIME;
         if (image_read(image, offset, bytes, size) < 0)
-            return -ENOENT;
+            return -EACCES;
         checksum = crc32(checksum, bytes, (uInt)size);
     }
-    return checksum == expected ? 0 : -ENOENT;
+    return checksum == expected ? 0 : -EACCES;
 }
 
 static int check_belongs(const struct image *image, const struct build_id *id,
@@ -128,31 +114,33 @@ static int check_belongs(const struct image *image, const struct build_id *id,
     /* A link often has the module's own name, and so leads first to the stripped file itself. */
     if (!image_section_of_type(image, SHT_SYMTAB) && !image_section(image, ".debug_info") &&
         !image_section(image, ".zdebug_info"))
-        return -ENOENT;
+        return image->sections_damaged ? -EACCES : -ENOENT;
     if (id->size > 0 && image->build_id.size > 0)
-        return build_id_equal(id, &image->build_id) ? 0 : -ENOENT;
-    return link->name[0] ? check_sum(image, link->checksum, deadline_ns) : -ENOENT;
+        return build_id_equal(id, &image->build_id) ? 0 : -EACCES;
+    return link->name[0] ? check_sum(image, link->checksum, deadline_ns) : -EACCES;
 }
 
 int debug_file_find(struct debug_file *file, const struct module_info *module,
                     const struct debug_link *link, int64_t deadline_ns)
 {
     const struct build_id id = module_build_id(module);
-    int result = -ENOENT;
-    for (enum place place = 0; place < PLACE_COUNT && result == -ENOENT; place++) {
-        if (!place_path(place, module, link->name, file->path))
-            continue;
-        result = open_image(file);
-        if (result < 0)
-            continue;
+    int failure = -ENOENT;
+    for (enum place place = 0; place < PLACE_COUNT; place++) {
         /* A module that kept its symbol table is not its own debug file either. */
-        result = place != BY_BUILD_ID && strcmp(file->path, module->path) == 0
-                     ? -ENOENT
-                     : check_belongs(&file->image, &id, link, deadline_ns);
+        if (!place_path(place, module, link->name, file->path) ||
+            (place != BY_BUILD_ID && strcmp(file->path, module->path) == 0))
+            continue;
+        int result = open_image(file);
+        if (result == 0)
+            result = check_belongs(&file->image, &id, link, deadline_ns);
         if (result < 0)
             image_free(&file->image);
+        if (result == -EACCES)
+            failure = result;
+        else if (result != -ENOENT)
+            return result;
     }
-    return result;
+    return failure;
 }
 
 /* From GNU's .gnu_debugaltlink or DWARF 5's .debug_sup. Null when the image has neither. */
@@ -187,7 +175,7 @@ static int open_supplement(struct debug_file *file, const struct build_id *id)
     if (build_id_equal(id, &found))
         return 0;
     image_free(&file->image);
-    return -ENOENT;
+    return -EACCES;
 }
 
 int debug_file_find_supplement(struct debug_file *file, const struct image *image, const char *path)
@@ -198,33 +186,8 @@ int debug_file_find_supplement(struct debug_file *file, const struct image *imag
     if (!name)
         return -ENOENT;
     const int result = build_id_path(&id, file->path) ? open_supplement(file, &id) : -ENOENT;
-    if (result != -ENOENT)
+    if (result != -ENOENT && result != -EACCES)
         return result;
     /* A relative name starts from the real file, not from a link to it under .build-id. */
-    char real[PATH_MAX];
-    const char *const base = realpath(path, real) ? real : path, *const slash = strrchr(base, '/');
-    const int kept = name[0] != '/' && slash ? (int)(slash + 1 - base) : 0;
-    if (snprintf(file->path, DEBUG_PATH_MAX, "%.*s%s", kept, base, name) >= DEBUG_PATH_MAX)
-        return -ENOENT;
-    return open_supplement(file, &id);
-}
-
-int mini_debug_info_open(struct image *mini, const struct image *image)
-{
-    const Elf64_Shdr *const section = image_section(image, ".gnu_debugdata");
-    if (!section || section->sh_size > MINI_BYTES_MAX)
-        return -ENOENT;
-    CLEANUP(buffer_free) struct buffer input = {0};
-    CLEANUP(buffer_free) struct buffer output = {0};
-    output.capacity = MINIMUM(section->sh_size * MINI_RATIO_MAX + MIB, MINI_BYTES_MAX);
-    output.data = pages_allocate(output.capacity);
-    if (!output.data || !buffer_extend(&input, section->sh_size))
-        return -ENOMEM;
-    uint64_t memory_limit = MINI_BYTES_MAX;
-    size_t consumed = 0;
-    if (image_read(image, section->sh_offset, input.data, input.size) < 0 ||
-        lzma_stream_buffer_decode(&memory_limit, 0, NULL, input.data, &consumed, input.size,
-                                  output.data, &output.size, output.capacity) != LZMA_OK)
-        return -ENOENT;
-    return image_open_memory(mini, &output);
+    return debug_path_beside(path, name, file->path) ? open_supplement(file, &id) : -ENOENT;
 }

@@ -1,11 +1,45 @@
 #include "collector/symbol/function_ranges.h"
 
+#include "collector/base/clock.h"
 #include "collector/symbol/section.h"
 
 #include <dwarf.h>
 #include <errno.h>
 
-enum { FORMAT_MASK = 0x0f, BASE_MASK = 0x70, HEADER_BYTES = 12, ENTRY_BYTES_READ = 64 };
+enum {
+    FORMAT_MASK = 0x0f,
+    BASE_MASK = 0x70,
+    HEADER_BYTES = 12,
+    ENTRY_BYTES_READ = 64,
+    CIES_REMEMBERED = 4
+};
+
+/* No real table takes a tenth of this. */
+#define READING_NS (2 * SECOND_NS)
+
+struct frames {
+    struct section section;
+    uint64_t address;
+    int64_t deadline_ns;
+    /* The CIEs that were met last: each one's offset plus one, and how it encodes addresses. */
+    struct {
+        uint64_t key;
+        unsigned encoding;
+    } cies[CIES_REMEMBERED];
+    unsigned cies_read;
+};
+
+static int peek_entry(struct frames *frames, uint64_t offset, struct record *record,
+                      struct cursor *cursor)
+{
+    int result = section_record(&frames->section, offset, frames->deadline_ns, record);
+    if (result == 0)
+        result = section_peek(&frames->section, record->body.offset, ENTRY_BYTES_READ,
+                              frames->deadline_ns, cursor);
+    if (result == 0)
+        cursor->left = MINIMUM(cursor->left, record->body.size);
+    return result;
+}
 
 /* `address` is that of the value itself. */
 static uint64_t read_pointer(struct cursor *cursor, unsigned encoding, uint64_t address)
@@ -27,12 +61,12 @@ static uint64_t read_pointer(struct cursor *cursor, unsigned encoding, uint64_t 
 }
 
 /* How the functions that share a CIE encode their addresses. */
-static unsigned read_encoding(struct section *frames, uint64_t offset)
+static unsigned read_encoding(struct frames *frames, uint64_t offset)
 {
     struct record record;
-    if (section_record(frames, offset, ENTRY_BYTES_READ, INT64_MAX, &record) < 0)
+    struct cursor body, *const cursor = &body;
+    if (peek_entry(frames, offset, &record, cursor) < 0)
         return DW_EH_PE_omit;
-    struct cursor *const cursor = &record.body;
     cursor_skip(cursor, 4 + 1); /* id and version */
     const char *const augmentation = cursor_string(cursor);
     if (augmentation[0] != 'z')
@@ -66,30 +100,45 @@ static struct extent find_frames(const struct image *image, uint64_t *address)
     return cursor.failed ? (struct extent){0} : image_extent_at(image, *address);
 }
 
+static unsigned encoding_of(struct frames *frames, uint64_t cie)
+{
+    for (size_t i = 0; i < CIES_REMEMBERED; i++)
+        if (frames->cies[i].key == cie + 1)
+            return frames->cies[i].encoding;
+    const size_t slot = frames->cies_read++ % CIES_REMEMBERED;
+    frames->cies[slot].key = cie + 1;
+    return frames->cies[slot].encoding = read_encoding(frames, cie);
+}
+
+/* Moves `offset` on to the next entry. */
+static int add_entry(struct frames *frames, uint64_t *offset, struct range_table *table)
+{
+    struct record record;
+    struct cursor cursor;
+    int result = peek_entry(frames, *offset, &record, &cursor);
+    if (result < 0)
+        return result;
+    const uint64_t body = record.body.offset, cie = body - cursor_unsigned(&cursor, 4);
+    const unsigned encoding = cie == body ? DW_EH_PE_omit : encoding_of(frames, cie);
+    result = peek_entry(frames, *offset, &record, &cursor); /* the CIE may have displaced it */
+    if (result < 0)
+        return result;
+    *offset = record.end;
+    cursor_skip(&cursor, 4);
+    const uint64_t start = read_pointer(&cursor, encoding, frames->address + body + 4);
+    const uint64_t size = read_pointer(&cursor, encoding & FORMAT_MASK, 0);
+    return !cursor.failed && start != 0 ? range_table_add(table, start, size, 0) : 0;
+}
+
 int function_ranges_read(const struct image *image, struct range_table *table)
 {
-    uint64_t address = 0, last_cie = UINT64_MAX;
-    unsigned encoding = DW_EH_PE_omit;
-    struct section frames = section_plain(image, find_frames(image, &address));
-    struct record record;
+    struct frames frames = {.deadline_ns = monotonic_ns() + READING_NS};
+    frames.section =
+        section_plain(image, find_frames(image, &frames.address), table->ranges.budget);
     int result = 0;
-    for (uint64_t offset = 0; result == 0; offset = record.end) {
-        result = section_record(&frames, offset, ENTRY_BYTES_READ, INT64_MAX, &record);
-        if (result < 0)
-            break;
-        const uint64_t body = (uint64_t)(record.body.at - frames.data);
-        const uint64_t cie = body - cursor_unsigned(&record.body, 4);
-        if (cie == body)
-            continue;
-        if (cie != last_cie)
-            encoding = read_encoding(&frames, cie);
-        last_cie = cie;
-        const uint64_t start = read_pointer(&record.body, encoding, address + body + 4);
-        const uint64_t size = read_pointer(&record.body, encoding & FORMAT_MASK, 0);
-        if (!record.body.failed && start != 0)
-            result = range_table_add(table, start, size, 0);
-    }
-    section_free(&frames);
+    for (uint64_t offset = 0; result == 0;)
+        result = add_entry(&frames, &offset, table);
+    section_free(&frames.section);
     if (result == -ENOMEM) {
         range_table_free(table);
         return result;

@@ -1,7 +1,6 @@
 #include "collector/symbol/image.h"
 
 #include "collector/symbol/cursor.h"
-#include "collector/symbol/pool.h"
 
 #include <errno.h>
 
@@ -104,7 +103,6 @@ static void find_build_id(struct image *image)
     }
 }
 
-/* An image made from memory may still point at section headers that it does not have. */
 static bool find_section_names(const struct image *image, const Elf64_Ehdr *header,
                                Elf64_Shdr *names)
 {
@@ -127,10 +125,11 @@ static int read_headers(struct image *image)
     const size_t segments_size = header.e_phnum * sizeof(Elf64_Phdr);
     const size_t sections_size = has_sections ? header.e_shnum * sizeof(Elf64_Shdr) : 0;
     const size_t names_size = has_sections ? names.sh_size : 0;
-    char *const segments =
-        buffer_extend(&image->headers, segments_size + sections_size + names_size + 1);
-    if (!segments)
+    if (array_resize(&image->headers, segments_size + sections_size + names_size + 1) < 0)
         return -ENOMEM;
+    array_trim(&image->headers);
+    char *const segments = image->headers.data;
+    segments[image->headers.size - 1] = '\0';
     char *const sections = segments + segments_size;
     image->segments = (const Elf64_Phdr *)segments;
     image->sections = (const Elf64_Shdr *)sections;
@@ -142,15 +141,16 @@ static int read_headers(struct image *image)
         image->section_count = header.e_shnum;
         image->section_names_size = names_size;
     }
+    image->sections_damaged = header.e_shoff != 0 && image->section_count == 0;
     image->machine = header.e_machine;
     image->present = true;
     find_build_id(image);
     return 0;
 }
 
-int image_open(struct image *image, int fd)
+int image_open(struct image *image, int fd, struct budget *budget)
 {
-    *image = (struct image){.open = true, .fd = fd};
+    *image = (struct image){.open = true, .fd = fd, .headers.budget = budget};
     struct stat status;
     int result = -ENOEXEC;
     if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode)) {
@@ -164,10 +164,11 @@ int image_open(struct image *image, int fd)
     return result;
 }
 
-int image_open_memory(struct image *image, struct buffer *memory)
+int image_open_memory(struct image *image, struct array *memory)
 {
-    *image = (struct image){.memory = *memory, .size = memory->size};
-    *memory = (struct buffer){0};
+    *image =
+        (struct image){.memory = *memory, .size = memory->size, .headers.budget = memory->budget};
+    *memory = (struct array){.budget = memory->budget};
     const int result = read_headers(image);
     if (result < 0)
         image_free(image);
@@ -200,14 +201,9 @@ void image_close(struct image *image)
 void image_free(struct image *image)
 {
     image_close(image);
-    buffer_free(&image->memory);
-    buffer_free(&image->headers);
+    array_free(&image->memory);
+    array_free(&image->headers);
     *image = (struct image){0};
-}
-
-size_t image_bytes(const struct image *image)
-{
-    return whole_pages(image->headers.size) + whole_pages(image->memory.size);
 }
 
 struct extent image_extent_at(const struct image *image, uint64_t address)

@@ -3,8 +3,8 @@
  * can be kept while the file is closed. A zeroed image is absent, and has no sections. */
 #pragma once
 
-#include "collector/base/buffer.h"
 #include "collector/base/frame.h"
+#include "collector/symbol/budget.h"
 
 #include <elf.h>
 #include <sys/stat.h>
@@ -22,30 +22,30 @@ struct extent {
 
 struct image {
     bool present;
+    bool sections_damaged; /* it claims section headers that cannot be read */
     bool open;
     int fd;
-    struct buffer memory; /* the contents, when there is no file */
+    struct array memory; /* the contents, when there is no file */
     uint64_t size;
     uint64_t identity; /* of the inode */
     uint64_t stamp;    /* changes with the inode or its contents */
     uint16_t machine;
     struct build_id build_id;
-    struct buffer headers;
+    struct array headers;
     const Elf64_Phdr *segments;
     const Elf64_Shdr *sections;
     const char *section_names;
     size_t segment_count, section_count, section_names_size;
 };
 
-/* These three take over the descriptor or the buffer, even on failure. */
-int image_open(struct image *image, int fd);
-int image_open_memory(struct image *image, struct buffer *memory);
+/* These three take over the descriptor or the array, even on failure. */
+int image_open(struct image *image, int fd, struct budget *budget);
+int image_open_memory(struct image *image, struct array *memory);
 /* -ESTALE unless it is the same file, unchanged. */
 int image_reopen(struct image *image, int fd);
 bool image_changed(const struct image *image);
 void image_close(struct image *image);
 void image_free(struct image *image);
-size_t image_bytes(const struct image *image);
 
 int image_read(const struct image *image, uint64_t offset, void *bytes, size_t size);
 /* A string in a string table, cut short to fit. */

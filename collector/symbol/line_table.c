@@ -25,9 +25,9 @@ struct reader {
     struct debug_job *job;
     struct pool *pool;
     struct cursor cursor;
-    unsigned offset_size;
+    struct dwarf_format format;
     const char *base;
-    struct buffer directories;
+    struct array directories;
     /* From the header. */
     unsigned instruction_size, line_range, opcode_base;
     int line_base;
@@ -39,17 +39,28 @@ struct reader {
     bool started, discarded;
 };
 
-static const char *keep(struct reader *reader, const char *text)
+/* Empty if it cannot be had. */
+static const char *keep(struct reader *reader, const struct dwarf_value *name)
 {
-    const char *const kept = text ? pool_string(reader->pool, text) : "";
-    debug_job_check(reader->job, kept ? 0 : -ENOMEM);
+    const char *const kept = unit_string(reader->unit, name, reader->pool);
     return kept ? kept : "";
+}
+
+static const char *keep_text(struct reader *reader, const char *text)
+{
+    return keep(reader, &(struct dwarf_value){DW_FORM_string, .text = text});
+}
+
+static void add_name(struct reader *reader, struct array *list, const void *item, size_t size)
+{
+    const int result = list->size / size < FILES_MAX ? array_append(list, item, size) : -E2BIG;
+    if (!debug_job_check(reader->job, result) || !debug_job_continues(reader->job))
+        reader->cursor.failed = true;
 }
 
 static void add_directory(struct reader *reader, const char *name)
 {
-    name = keep(reader, name);
-    debug_job_check(reader->job, buffer_append(&reader->directories, &name, sizeof(name)));
+    add_name(reader, &reader->directories, &name, sizeof(name));
 }
 
 static void add_file(struct reader *reader, const char *name, uint64_t directory)
@@ -59,11 +70,9 @@ static void add_file(struct reader *reader, const char *name, uint64_t directory
         .base = directory == 0 ? "" : reader->base,
         .directory =
             directory < BUFFER_COUNT(&reader->directories, char *) ? directories[directory] : "",
-        .name = keep(reader, name),
+        .name = name,
     };
-    if (BUFFER_COUNT(&reader->table->files, struct source_file) >= FILES_MAX)
-        reader->cursor.failed = true;
-    debug_job_check(reader->job, buffer_append(&reader->table->files, &file, sizeof(file)));
+    add_name(reader, &reader->table->files, &file, sizeof(file));
 }
 
 static void read_old_names(struct reader *reader)
@@ -71,46 +80,12 @@ static void read_old_names(struct reader *reader)
     struct cursor *const cursor = &reader->cursor;
     add_directory(reader, reader->base);
     for (const char *name; *(name = cursor_string(cursor));)
-        add_directory(reader, name);
-    add_file(reader, NULL, 0); /* numbers start from 1 */
+        add_directory(reader, keep_text(reader, name));
+    add_file(reader, "", 0); /* numbers start from 1 */
     for (const char *name; *(name = cursor_string(cursor));) {
-        add_file(reader, name, cursor_leb128(cursor, false));
+        add_file(reader, keep_text(reader, name), cursor_leb128(cursor, false));
         cursor_leb128(cursor, false); /* time */
         cursor_leb128(cursor, false); /* size */
-    }
-}
-
-static uint64_t read_field(struct reader *reader, uint64_t form, const char **text)
-{
-    struct cursor *const cursor = &reader->cursor;
-    switch (form) {
-    case DW_FORM_string:
-        *text = cursor_string(cursor);
-        return 0;
-    case DW_FORM_strp:
-    case DW_FORM_line_strp:
-    case DW_FORM_strp_sup:
-    case DW_FORM_GNU_strp_alt:
-        *text = unit_string_at(reader->unit, (unsigned)form,
-                               cursor_unsigned(cursor, reader->offset_size));
-        return 0;
-    case DW_FORM_udata:
-        return cursor_leb128(cursor, false);
-    case DW_FORM_data1:
-        return cursor_unsigned(cursor, 1);
-    case DW_FORM_data2:
-        return cursor_unsigned(cursor, 2);
-    case DW_FORM_data4:
-        return cursor_unsigned(cursor, 4);
-    case DW_FORM_data8:
-        return cursor_unsigned(cursor, 8);
-    case DW_FORM_data16:
-        return cursor_unsigned(cursor, 16);
-    case DW_FORM_block:
-        return cursor_unsigned(cursor, cursor_leb128(cursor, false));
-    default:
-        cursor->failed = true;
-        return 0;
     }
 }
 
@@ -123,17 +98,21 @@ static void read_described_names(struct reader *reader, bool are_files)
     for (uint64_t i = 0; i < 2 * field_count; i++)
         cursor_leb128(cursor, false);
     const uint64_t count = cursor_leb128(cursor, false);
-    cursor->failed |= count > MINIMUM(cursor->left, FILES_MAX);
-    for (uint64_t i = 0; i < count && !cursor->failed && debug_job_continues(reader->job); i++) {
+    cursor->failed |= count > cursor->left;
+    for (uint64_t i = 0; i < count && !cursor->failed; i++) {
         struct cursor fields = description;
-        const char *name = NULL;
+        const char *name = "";
         uint64_t directory = 0;
-        for (uint64_t field = 0; field < field_count; field++) {
-            const uint64_t meaning = cursor_leb128(&fields, false);
-            const char *text = NULL;
-            const uint64_t number = read_field(reader, cursor_leb128(&fields, false), &text);
-            name = meaning == DW_LNCT_path ? text : name;
-            directory = meaning == DW_LNCT_directory_index ? number : directory;
+        for (uint64_t field = 0; field < field_count && !cursor->failed; field++) {
+            const uint64_t meaning = cursor_leb128(&fields, false),
+                           form = cursor_leb128(&fields, false);
+            struct dwarf_value value;
+            if (dwarf_form_read(cursor, form, reader->format, &value) < 0)
+                cursor->failed = true;
+            else if (meaning == DW_LNCT_path)
+                name = keep(reader, &value);
+            else if (meaning == DW_LNCT_directory_index && dwarf_form_is_number(value.form))
+                directory = value.number;
         }
         if (are_files)
             add_file(reader, name, directory);
@@ -143,12 +122,12 @@ static void read_described_names(struct reader *reader, bool are_files)
 }
 
 /* Leaves the cursor at the program. */
-static bool read_header(struct reader *reader)
+static int read_header(struct reader *reader)
 {
     struct cursor *const cursor = &reader->cursor;
     const uint64_t version = cursor_unsigned(cursor, 2);
     cursor_skip(cursor, version >= 5 ? 2 : 0); /* address and selector sizes */
-    const uint64_t header_size = cursor_unsigned(cursor, reader->offset_size);
+    const uint64_t header_size = cursor_unsigned(cursor, reader->format.offset_size);
     struct cursor program = *cursor;
     cursor_skip(&program, header_size);
     reader->instruction_size = (unsigned)cursor_unsigned(cursor, 1);
@@ -157,16 +136,19 @@ static bool read_header(struct reader *reader)
     reader->line_range = (unsigned)cursor_unsigned(cursor, 1);
     reader->opcode_base = (unsigned)cursor_unsigned(cursor, 1);
     reader->operand_counts = cursor_skip(cursor, reader->opcode_base - 1);
-    if (cursor->failed || version < 2 || version > 5 || reader->line_range == 0)
-        return false;
+    if (version < 2 || version > 5)
+        return -ENOTSUP;
+    if (cursor->failed || reader->line_range == 0)
+        return -EBADMSG;
     if (version >= 5) {
         read_described_names(reader, false);
         read_described_names(reader, true);
     } else {
         read_old_names(reader);
     }
+    debug_job_expect(reader->job, !cursor->failed);
     *cursor = program;
-    return true;
+    return 0;
 }
 
 static size_t row_count(const struct line_table *table)
@@ -179,7 +161,7 @@ static void append_row(struct reader *reader)
     const struct row row = {(uint32_t)(reader->address - reader->sequence_start), reader->file,
                             reader->line};
     reader->cursor.failed |= row_count(reader->table) >= ROWS_MAX;
-    debug_job_check(reader->job, buffer_append(&reader->table->rows, &row, sizeof(row)));
+    debug_job_check(reader->job, array_append(&reader->table->rows, &row, sizeof(row)));
 }
 
 static void close_sequence(struct reader *reader)
@@ -197,7 +179,7 @@ static void close_sequence(struct reader *reader)
 /* Keeps only rows that say something new, and cuts long sequences so that a scan stays short. */
 static void emit_row(struct reader *reader)
 {
-    struct buffer *const rows = &reader->table->rows;
+    struct array *const rows = &reader->table->rows;
     const size_t count = row_count(reader->table);
     if (reader->started && reader->discarded)
         return;
@@ -266,24 +248,37 @@ static void run_opcode(struct reader *reader, unsigned opcode)
 void line_table_read(struct line_table *table, struct unit *unit, uint64_t code_start,
                      struct pool *pool)
 {
+    struct dwarf_file *const file = unit->file;
+    table->files.budget = table->rows.budget = table->sequences.ranges.budget = file->budget;
+    CLEANUP(array_free) struct array bytes = {.budget = file->budget};
     struct record record;
-    if (!debug_record(unit->file, DEBUG_LINE,
-                      entry_number(&unit->root, DW_AT_stmt_list, UINT64_MAX), UINT64_MAX, &record))
+    if (!entry_has(&unit->root, ATTRIBUTE_STMT_LIST) ||
+        !dwarf_file_record(file, DEBUG_LINE,
+                           entry_number(&unit->root, ATTRIBUTE_STMT_LIST, UINT64_MAX), &record) ||
+        !debug_job_check(file->job, section_load(&file->sections[DEBUG_LINE], record.body,
+                                                 file->job->deadline_ns, &bytes)))
         return;
-    struct reader reader = {.table = table,
-                            .unit = unit,
-                            .job = unit->file->job,
-                            .pool = pool,
-                            .cursor = record.body,
-                            .offset_size = record.offset_size,
-                            .code_start = code_start,
-                            .file = 1,
-                            .line = 1};
-    reader.base = keep(&reader, unit_string(unit, &unit->root, DW_AT_comp_dir));
-    if (read_header(&reader))
+    const char *const base = entry_string(unit, &unit->root, ATTRIBUTE_COMP_DIR, pool);
+    struct reader reader = {
+        .table = table,
+        .unit = unit,
+        .job = file->job,
+        .pool = pool,
+        .cursor = {.at = bytes.data, .left = bytes.size},
+        .format = {unit->format.version, record.offset_size, unit->format.address_size},
+        .base = base ? base : "",
+        .directories.budget = file->budget,
+        .code_start = code_start,
+        .file = 1,
+        .line = 1};
+    if (debug_job_check(reader.job, read_header(&reader)))
         while (reader.cursor.left > 0 && !reader.cursor.failed && debug_job_continues(reader.job))
             run_opcode(&reader, (unsigned)cursor_unsigned(&reader.cursor, 1));
-    buffer_free(&reader.directories);
+    if (!reader.job->fault)
+        debug_job_expect(reader.job, !reader.cursor.failed && !reader.started);
+    array_free(&reader.directories);
+    array_trim(&table->files);
+    array_trim(&table->rows);
     range_table_sort(&table->sequences);
 }
 
@@ -313,15 +308,9 @@ bool line_table_find(const struct line_table *table, uint64_t address, uint32_t 
     return true;
 }
 
-size_t line_table_bytes(const struct line_table *table)
-{
-    return whole_pages(table->files.size) + whole_pages(table->rows.size) +
-           range_table_bytes(&table->sequences);
-}
-
 void line_table_free(struct line_table *table)
 {
-    buffer_free(&table->files);
-    buffer_free(&table->rows);
+    array_free(&table->files);
+    array_free(&table->rows);
     range_table_free(&table->sequences);
 }

@@ -1,20 +1,17 @@
-/* A unit's line table. libdw's reader is not used: it merges all sequences by address, which mixes
- * the rows of functions that the linker discarded into live code, and takes the host's malloc
- * for every row. */
+/* A unit's line table. Its sequences are kept apart, since those of functions that the linker
+ * discarded may overlap live code. */
 #pragma once
 
-#include "collector/symbol/debug_sections.h"
-#include "collector/symbol/pool.h"
-#include "collector/symbol/range_table.h"
+#include "collector/symbol/dwarf_values.h"
 
-/* A zeroed table is empty. */
 struct line_table {
-    struct buffer files;
-    struct buffer rows;
+    struct array files;
+    struct array rows;
     struct range_table sequences; /* values are first rows */
 };
 
-/* Reads the file names, whose text goes in `pool`, and the rows for code from `code_start` on. */
+/* Fills a zeroed table with the file names, whose text goes in `pool`, and the rows for code from
+ * `code_start` on. */
 void line_table_read(struct line_table *table, struct unit *unit, uint64_t code_start,
                      struct pool *pool);
 /* The path of a file by its number, or false. */
@@ -22,5 +19,4 @@ bool line_table_file(const struct line_table *table, uint64_t number, char *path
 /* False when no row covers the address. */
 bool line_table_find(const struct line_table *table, uint64_t address, uint32_t *file,
                      uint32_t *line);
-size_t line_table_bytes(const struct line_table *table);
 void line_table_free(struct line_table *table);

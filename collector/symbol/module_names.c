@@ -3,8 +3,9 @@
 #include "collector/base/clock.h"
 #include "collector/symbol/dynamic.h"
 #include "collector/symbol/function_ranges.h"
+#include "collector/symbol/mini_debug_info.h"
 #include "collector/symbol/plt.h"
-#include "collector/symbol/pool.h"
+#include "collector/symbol/saved_names.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -20,6 +21,10 @@ struct sources {
     bool searched;
     bool mini_tried;
     bool functions_read;
+    enum shortfall own_shortfall;   /* why `own` is absent */
+    enum shortfall debug_shortfall; /* why there is no `debug_info`, although there should be */
+    enum shortfall mini_shortfall;
+    struct array saved; /* in place of `own` */
     struct image own;
     struct image mini;
     struct debug_file separate;
@@ -31,14 +36,16 @@ struct sources {
 };
 
 struct module_names {
+    const struct names_context *context;
     struct module_history *history;
-    module_opener *open_module;
-    void *context;
+    struct budget budget;
     struct sources sources;
 };
 
-static void forget(struct sources *sources)
+static void forget(struct module_names *names)
 {
+    struct sources *const sources = &names->sources;
+    array_free(&sources->saved);
     debug_info_free(sources->debug_info);
     range_table_free(&sources->functions);
     for (size_t i = 0; i < TABLE_COUNT; i++)
@@ -47,7 +54,23 @@ static void forget(struct sources *sources)
     image_free(&sources->mini);
     image_free(&sources->separate.image);
     image_free(&sources->supplement.image);
-    *sources = (struct sources){0};
+    const struct debug_file none = {.proc = names->context->proc, .budget = &names->budget};
+    *sources = (struct sources){.saved.budget = &names->budget,
+                                .separate = none,
+                                .supplement = none,
+                                .functions.ranges.budget = &names->budget};
+}
+
+static enum shortfall shortfall_of(int error, enum shortfall otherwise)
+{
+    if (error == -EMFILE || error == -ENFILE)
+        return SHORTFALL_NO_DESCRIPTOR;
+    return error == -ETIME ? SHORTFALL_NO_TIME : error == -ENOMEM ? SHORTFALL_NO_MEMORY : otherwise;
+}
+
+static void note_failure(struct resolution *resolution, int error)
+{
+    shortfall_add(&resolution->shortfall, shortfall_of(error, SHORTFALL_NONE));
 }
 
 /* A file can be overwritten in place. Without a build id, any sign of writing must count. */
@@ -60,42 +83,68 @@ static bool is_the_loaded_file(const struct image *image, const struct module_in
     return image->identity != history->identity || image->stamp == history->stamp;
 }
 
-static void open_own_file(struct module_names *names, const struct module_info *module)
+static void find_own_tables(struct module_names *names, const struct module_info *module)
 {
     struct sources *const sources = &names->sources;
-    struct image *const own = &sources->own;
-    const int fd = names->open_module(names->context, module->serial);
-    const int result = fd < 0 ? fd : image_open(own, fd);
-    names->history->unreadable = fd < 0 || result == -ENOMEM;
-    if (result < 0 || !is_the_loaded_file(own, module, names->history)) {
-        image_free(own);
-        return;
-    }
-    *names->history =
-        (struct module_history){own->identity, own->stamp, debug_link_read(own), false};
+    const struct image *const own = &sources->own;
     const struct dynamic_tables dynamic = dynamic_tables_find(own, module->bias);
     const Elf64_Shdr *const exported = image_section_of_type(own, SHT_DYNSYM);
     sources->plt_relocations = dynamic.plt_relocations;
     sources->tables[OWN_SYMBOLS] =
-        symbol_table_in_section(own, image_section_of_type(own, SHT_SYMTAB));
-    sources->tables[DYNAMIC_SYMBOLS] = exported ? symbol_table_in_section(own, exported)
-                                                : (struct symbol_table){.image = own,
-                                                                        .symbols = dynamic.symbols,
-                                                                        .strings = dynamic.strings};
+        symbol_table_in_section(own, image_section_of_type(own, SHT_SYMTAB), &names->budget);
+    sources->tables[DYNAMIC_SYMBOLS] =
+        exported ? symbol_table_in_section(own, exported, &names->budget)
+                 : (struct symbol_table){.image = own,
+                                         .symbols = dynamic.symbols,
+                                         .strings = dynamic.strings,
+                                         .index.ranges.budget = &names->budget};
 }
 
-/* False if the indexes no longer describe the files. */
-static bool reopen(struct module_names *names, const struct module_info *module)
+/* Takes over `fd`, which may be an error. */
+static void open_own_file(struct module_names *names, const struct module_info *module, int fd)
 {
     struct sources *const sources = &names->sources;
-    if (!sources->own.present)
-        return false;
-    const int fd = names->open_module(names->context, module->serial);
-    return fd >= 0 && image_reopen(&sources->own, fd) == 0 &&
-           (!sources->separate.image.present || debug_file_reopen(&sources->separate) == 0) &&
+    struct image *const own = &sources->own;
+    int result = fd < 0 ? fd : saved_names_read(fd, &sources->saved);
+    if (result == -ENOEXEC)
+        result = image_open(own, fd, &names->budget);
+    else
+        close_fd(&fd);
+    if (!own->present || !is_the_loaded_file(own, module, names->history)) {
+        image_free(own);
+        sources->own_shortfall = shortfall_of(result, SHORTFALL_NO_FILE);
+        return;
+    }
+    *names->history = (struct module_history){own->identity, own->stamp, debug_link_read(own)};
+    find_own_tables(names, module);
+}
+
+static bool reopen_debug_files(struct sources *sources)
+{
+    return (!sources->separate.image.present || debug_file_reopen(&sources->separate) == 0) &&
            (!sources->supplement.image.present || debug_file_reopen(&sources->supplement) == 0);
 }
 
+/* The indexes are kept only if they still describe the files. */
+static void open_files(struct module_names *names, const struct module_info *module)
+{
+    struct sources *const sources = &names->sources;
+    const struct names_context *const context = names->context;
+    int fd = context->open_module(context->opener_context, module->serial);
+    bool same = fd == -ENOENT && sources->own_shortfall == SHORTFALL_NO_FILE;
+    const bool handed_over = fd >= 0 && sources->own.present;
+    if (handed_over)
+        same = image_reopen(&sources->own, fd) == 0;
+    if (!same || !reopen_debug_files(sources)) {
+        forget(names);
+        open_own_file(names, module,
+                      handed_over ? context->open_module(context->opener_context, module->serial)
+                                  : fd);
+    }
+    sources->open = true;
+}
+
+/* Returns an error only if it may pass. */
 static int search_debug_files(struct module_names *names, const struct module_info *module,
                               int64_t deadline_ns)
 {
@@ -103,61 +152,66 @@ static int search_debug_files(struct module_names *names, const struct module_in
     const struct image *image = &sources->own;
     const char *path = module->path;
     if (!debug_info_present(image)) {
+        if (image->sections_damaged || image_section(image, ".debug_line"))
+            sources->debug_shortfall = SHORTFALL_MALFORMED;
         image = &sources->separate.image;
         path = sources->separate.path;
     }
     if (!image->present) {
         const int result =
             debug_file_find(&sources->separate, module, &names->history->link, deadline_ns);
+        if (result == -EACCES)
+            sources->debug_shortfall = SHORTFALL_DEBUG_FILE_REFUSED;
         if (result < 0)
-            return result == -ENOENT ? 0 : result;
-        sources->tables[DEBUG_SYMBOLS] =
-            symbol_table_in_section(image, image_section_of_type(image, SHT_SYMTAB));
+            return result == -ENOENT || result == -EACCES ? 0 : result;
+        sources->tables[DEBUG_SYMBOLS] = symbol_table_in_section(
+            image, image_section_of_type(image, SHT_SYMTAB), &names->budget);
     }
     if (!debug_info_present(image))
         return 0;
+    sources->debug_shortfall = SHORTFALL_NONE;
     if (!sources->supplement.image.present) {
         const int result = debug_file_find_supplement(&sources->supplement, image, path);
-        if (result < 0 && result != -ENOENT)
+        if (result < 0 && result != -ENOENT && result != -EACCES)
             return result;
     }
-    sources->debug_info = debug_info_new(image, &sources->supplement.image);
+    sources->debug_info = debug_info_new(image, &sources->supplement.image, &names->budget);
     return sources->debug_info ? 0 : -ENOMEM;
 }
 
-static void note_failure(struct resolution *resolution, int error)
-{
-    resolution->hurried |= error == -ETIME;
-    resolution->provisional |= error == -ENOMEM || error == -EMFILE || error == -ENFILE;
-}
-
-static struct symbol_table *table_at(struct sources *sources, size_t index,
+static struct symbol_table *table_at(struct module_names *names, size_t index,
                                      struct resolution *resolution)
 {
+    struct sources *const sources = &names->sources;
     if (index == MINI_SYMBOLS && !sources->mini_tried) {
-        const int result = mini_debug_info_open(&sources->mini, &sources->own);
-        note_failure(resolution, result);
+        const int result = mini_debug_info_open(&sources->mini, &sources->own, &names->budget);
         sources->mini_tried = result != -ENOMEM;
+        sources->mini_shortfall = result == 0 || result == -ENOENT
+                                      ? SHORTFALL_NONE
+                                      : shortfall_of(result, SHORTFALL_MALFORMED);
         sources->tables[index] = symbol_table_in_section(
-            &sources->mini, image_section_of_type(&sources->mini, SHT_SYMTAB));
+            &sources->mini, image_section_of_type(&sources->mini, SHT_SYMTAB), &names->budget);
     }
+    if (index == MINI_SYMBOLS)
+        shortfall_add(&resolution->shortfall, sources->mini_shortfall);
     return &sources->tables[index];
 }
 
-static bool name_by_symbol(struct sources *sources, uint64_t offset, const char *hint,
+static bool name_by_symbol(struct module_names *names, uint64_t offset, const char *hint,
                            struct resolution *resolution)
 {
     int result = -ENOENT;
     for (size_t i = 0; i < TABLE_COUNT && result < 0; i++) {
-        result = symbol_table_find(table_at(sources, i, resolution), offset, hint,
-                                   resolution->outermost);
+        result =
+            symbol_table_find(table_at(names, i, resolution), offset, hint, resolution->outermost);
         note_failure(resolution, result);
     }
     return result == 0;
 }
 
-static bool name_by_stub(struct sources *sources, uint64_t offset, struct resolution *resolution)
+static bool name_by_stub(struct module_names *names, uint64_t offset, struct resolution *resolution)
 {
+    const struct sources *const sources = &names->sources;
     struct plt_target target;
     if (!plt_find(&sources->own, sources->plt_relocations, offset, &target))
         return false;
@@ -167,22 +221,16 @@ static bool name_by_stub(struct sources *sources, uint64_t offset, struct resolu
                                  resolution->outermost) == 0;
     int result = -ENOENT;
     for (size_t i = 0; i < TABLE_COUNT && result < 0; i++) {
-        result = symbol_table_find_indirect(table_at(sources, i, resolution), target.resolver,
+        result = symbol_table_find_indirect(table_at(names, i, resolution), target.resolver,
                                             resolution->outermost);
         note_failure(resolution, result);
     }
     return result == 0;
 }
 
-static void name_by_offset(struct sources *sources, const struct module_info *module,
-                           uint64_t offset, struct resolution *resolution)
+static void write_offset_name(const struct module_info *module, uint64_t offset,
+                              struct resolution *resolution)
 {
-    if (!sources->functions_read) {
-        const int result = function_ranges_read(&sources->own, &sources->functions);
-        note_failure(resolution, result);
-        sources->functions_read = result == 0;
-    }
-    const struct range *const function = range_table_find(&sources->functions, offset, NULL);
     static const char deleted[] = " (deleted)";
     const char *const slash = strrchr(module->path, '/');
     const char *const base = slash ? slash + 1 : module->path;
@@ -190,44 +238,89 @@ static void name_by_offset(struct sources *sources, const struct module_info *mo
     if (length > strlen(deleted) && strcmp(base + length - strlen(deleted), deleted) == 0)
         length -= strlen(deleted);
     snprintf(resolution->outermost, sizeof(resolution->outermost), "%.*s+0x%" PRIx64, (int)length,
-             base, function ? function->start : offset);
-    resolution->is_unnamed = true;
+             base, offset);
+    struct symbol_line *const line = &resolution->lines[resolution->count - 1];
+    line->name = line->system_name = resolution->outermost;
+}
+
+void resolution_by_offset(const struct module_info *module, uint64_t offset,
+                          struct resolution *resolution)
+{
+    resolution->count = 1;
+    resolution->is_stub = false;
+    resolution->lines[0] = (struct symbol_line){.file = ""};
+    write_offset_name(module, offset, resolution);
+}
+
+static uint64_t function_start(struct sources *sources, uint64_t offset,
+                               struct resolution *resolution)
+{
+    if (!sources->functions_read) {
+        const int result = function_ranges_read(&sources->own, &sources->functions);
+        note_failure(resolution, result);
+        sources->functions_read = result == 0;
+    }
+    const struct range *const function = range_table_find(&sources->functions, offset, NULL);
+    return function ? function->start : offset;
+}
+
+/* Leaves at least one line. Returns whether DWARF knew the address. */
+static bool read_debug_info(struct module_names *names, const struct module_info *module,
+                            uint64_t offset, int64_t deadline_ns, struct resolution *resolution)
+{
+    struct sources *const sources = &names->sources;
+    if (!sources->searched) {
+        const int result = search_debug_files(names, module, deadline_ns);
+        note_failure(resolution, result);
+        sources->searched = result == 0;
+    }
+    shortfall_add(&resolution->shortfall, sources->debug_shortfall);
+    struct source_frame frames[INLINED_FRAMES_MAX];
+    size_t count = 0;
+    if (sources->debug_info && monotonic_ns() >= deadline_ns)
+        note_failure(resolution, -ETIME);
+    else if (sources->debug_info)
+        count = debug_info_find(sources->debug_info, offset, deadline_ns, frames,
+                                &resolution->shortfall);
+    resolution->lines[0] = (struct symbol_line){.file = ""};
+    resolution->count = (uint32_t)MAXIMUM(count, 1);
+    for (size_t i = 0; i < count; i++)
+        resolution->lines[i] =
+            (struct symbol_line){NULL, frames[i].name, frames[i].file ? frames[i].file : "",
+                                 frames[i].line, frames[i].start_line};
+    return count > 0;
 }
 
 static void resolve(struct module_names *names, const struct module_info *module, uint64_t offset,
                     int64_t deadline_ns, struct resolution *resolution)
 {
     struct sources *const sources = &names->sources;
-    resolution->is_stub = resolution->is_unnamed = false;
-    resolution->hurried = resolution->provisional = false;
-    if (!sources->searched) {
-        const int result = search_debug_files(names, module, deadline_ns);
-        note_failure(resolution, result);
-        sources->searched = result == 0;
-    }
-    int count = 0;
-    if (sources->debug_info)
-        count = monotonic_ns() >= deadline_ns
-                    ? -ETIME
-                    : debug_info_find(sources->debug_info, offset, deadline_ns, resolution->frames);
-    note_failure(resolution, count);
-    if (count <= 0)
-        resolution->frames[0] = (struct source_frame){0};
-    resolution->count = (uint32_t)MAXIMUM(count, 1);
+    const struct symbol saved =
+        saved_names_find(&sources->saved, offset, resolution->lines, COUNT_OF(resolution->lines));
+    resolution->is_stub = false;
+    resolution->count = saved.count;
+    resolution->shortfall = saved.shortfall;
+    if (saved.count > 0)
+        return;
+    const bool described = read_debug_info(names, module, offset, deadline_ns, resolution);
+    if (!described)
+        shortfall_add(&resolution->shortfall, sources->own_shortfall);
 
     /* A symbol's name beats DWARF's, which in libc is an internal alias. */
-    struct source_frame *const outermost = &resolution->frames[resolution->count - 1];
-    if (!name_by_symbol(sources, offset, outermost->name, resolution)) {
-        if (outermost->name)
+    struct symbol_line *const outermost = &resolution->lines[resolution->count - 1];
+    if (!name_by_symbol(names, offset, outermost->system_name, resolution)) {
+        if (outermost->system_name)
             return;
-        resolution->is_stub = count <= 0 && name_by_stub(sources, offset, resolution);
-        if (!resolution->is_stub)
-            name_by_offset(sources, module, offset, resolution);
+        resolution->is_stub = !described && name_by_stub(names, offset, resolution);
+        if (!resolution->is_stub) {
+            write_offset_name(module, function_start(sources, offset, resolution), resolution);
+            return;
+        }
     }
     /* Part of a function can be inlined back into it, and goes by the same name. */
-    for (struct source_frame *frame = resolution->frames; frame <= outermost; frame++)
-        if (frame->name == outermost->name)
-            frame->name = resolution->outermost;
+    for (struct symbol_line *line = resolution->lines; line <= outermost; line++)
+        if (line->system_name == outermost->system_name)
+            line->system_name = resolution->outermost;
 }
 
 static bool any_file_changed(const struct sources *sources)
@@ -242,59 +335,58 @@ void module_names_resolve(struct module_names *names, const struct module_info *
     struct sources *const sources = &names->sources;
     /* What was read while a file changed may mix two programs, so it is read again, once. */
     for (int attempt = 0; attempt < 2; attempt++) {
-        if (!sources->open && !reopen(names, module)) {
-            forget(sources);
-            open_own_file(names, module);
-        }
-        sources->open = true;
+        if (!sources->open)
+            open_files(names, module);
         resolve(names, module, offset, deadline_ns, resolution);
         if (!any_file_changed(sources))
             return;
-        forget(sources);
+        forget(names);
     }
-    sources->searched = true;
-    resolve(names, module, offset, deadline_ns, resolution);
-    resolution->provisional = true;
+    resolution_by_offset(module, offset, resolution);
+    resolution->shortfall = SHORTFALL_NO_FILE;
 }
 
-struct module_names *module_names_new(struct module_history *history, module_opener *open_module,
-                                      void *context)
+struct module_names *module_names_new(const struct names_context *context,
+                                      struct module_history *history)
 {
-    struct module_names *const names = pages_allocate(sizeof(*names));
-    if (names)
-        *names = (struct module_names){
-            .history = history, .open_module = open_module, .context = context};
+    struct budget budget = {.parent = context->budget, .optional = true};
+    struct module_names *const names = budget_allocate(&budget, sizeof(*names));
+    if (!names)
+        return NULL;
+    *names = (struct module_names){.context = context, .history = history, .budget = budget};
+    forget(names);
     return names;
 }
 
-void module_names_close(struct module_names *names, size_t budget)
+void module_names_close_files(struct module_names *names)
 {
     struct sources *const sources = &names->sources;
-    if (sources->debug_info)
-        debug_info_unload(sources->debug_info);
-    if (sources->debug_info && module_names_bytes(names) > budget)
-        debug_info_shrink(sources->debug_info);
     image_close(&sources->own);
     image_close(&sources->separate.image);
     image_close(&sources->supplement.image);
+    array_free(&sources->saved);
     sources->open = false;
+}
+
+void module_names_unload(struct module_names *names, size_t bytes_max)
+{
+    struct sources *const sources = &names->sources;
+    module_names_close_files(names);
+    if (sources->debug_info)
+        debug_info_unload(sources->debug_info);
+    if (sources->debug_info && names->budget.used > bytes_max)
+        debug_info_shrink(sources->debug_info);
 }
 
 size_t module_names_bytes(const struct module_names *names)
 {
-    const struct sources *const sources = &names->sources;
-    size_t bytes = whole_pages(sizeof(*names)) + image_bytes(&sources->own) +
-                   image_bytes(&sources->mini) + image_bytes(&sources->separate.image) +
-                   image_bytes(&sources->supplement.image) + range_table_bytes(&sources->functions);
-    for (size_t i = 0; i < TABLE_COUNT; i++)
-        bytes += range_table_bytes(&sources->tables[i].index);
-    return bytes + (sources->debug_info ? debug_info_bytes(sources->debug_info) : 0);
+    return names->budget.used;
 }
 
 void module_names_free(struct module_names *names)
 {
     if (!names)
         return;
-    forget(&names->sources);
-    pages_free(names, sizeof(*names));
+    forget(names);
+    budget_free(names->context->budget, names, sizeof(*names));
 }

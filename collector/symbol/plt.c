@@ -82,11 +82,13 @@ static bool target_of(const Elf64_Rela *relocation, struct plt_target *target)
     }
 }
 
+/* `allowed` counts down the relocations that may still be read, however many tables there are. */
 static bool find_relocation(const struct image *image, struct extent table, uint64_t slot,
-                            struct plt_target *target)
+                            size_t *allowed, struct plt_target *target)
 {
     Elf64_Rela entries[RELOCATION_BATCH];
-    const size_t count = MINIMUM(table.size / sizeof(*entries), RELOCATIONS_MAX);
+    const size_t count = MINIMUM(table.size / sizeof(*entries), *allowed);
+    *allowed -= count;
     for (size_t done = 0; done < count; done += RELOCATION_BATCH) {
         const size_t batch = MINIMUM(count - done, RELOCATION_BATCH);
         if (image_read(image, table.offset + done * sizeof(*entries), entries,
@@ -119,13 +121,14 @@ bool plt_find(const struct image *image, struct extent relocations, uint64_t add
     const uint64_t slot = slot_of(image, address);
     if (slot == 0)
         return false;
+    size_t allowed = RELOCATIONS_MAX;
     /* Without sections only these prove a stub: ordinary code jumps through the other slots too. */
-    if (find_relocation(image, relocations, slot, target))
+    if (find_relocation(image, relocations, slot, &allowed, target))
         return true;
     for (size_t i = 0; i < image->section_count; i++) {
         const Elf64_Shdr *const section = &image->sections[i];
         if (section->sh_type == SHT_RELA && (section->sh_flags & SHF_ALLOC) &&
-            find_relocation(image, section_extent(section), slot, target))
+            find_relocation(image, section_extent(section), slot, &allowed, target))
             return true;
     }
     return false;

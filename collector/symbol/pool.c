@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { BLOCK_BYTES = 256 * 1024 };
+enum { FIRST_BLOCK_BYTES = 16 << 10, BLOCK_BYTES_MAX = 128 << 10 };
 
 struct pool_block {
     struct pool_block *previous;
@@ -14,8 +14,10 @@ void *pool_allocate(struct pool *pool, size_t size)
 {
     size = ROUND_UP(size, sizeof(uint64_t));
     if (!pool->block || size > pool->block->size - pool->block->used) {
-        const size_t block_size = MAXIMUM(size + sizeof(struct pool_block), BLOCK_BYTES);
-        struct pool_block *const block = pages_allocate(block_size);
+        const size_t usual =
+            pool->block ? MINIMUM(2 * pool->block->size, BLOCK_BYTES_MAX) : FIRST_BLOCK_BYTES;
+        const size_t block_size = MAXIMUM(size + sizeof(struct pool_block), usual);
+        struct pool_block *const block = budget_allocate(pool->budget, block_size);
         if (!block)
             return NULL;
         *block = (struct pool_block){pool->block, block_size, sizeof(*block)};
@@ -23,7 +25,6 @@ void *pool_allocate(struct pool *pool, size_t size)
     }
     void *const object = (char *)pool->block + pool->block->used;
     pool->block->used += size;
-    pool->used_bytes += size;
     return object;
 }
 
@@ -42,18 +43,12 @@ const char *pool_string(struct pool *pool, const char *text)
     return memcpy(copy, text, length + 1);
 }
 
-size_t pool_bytes(const struct pool *pool)
-{
-    return whole_pages(pool->used_bytes) + word_map_bytes(&pool->strings);
-}
-
 void pool_free(struct pool *pool)
 {
     while (pool->block) {
         struct pool_block *const block = pool->block;
         pool->block = block->previous;
-        pages_free(block, block->size);
+        budget_free(pool->budget, block, block->size);
     }
     word_map_free(&pool->strings);
-    pool->used_bytes = 0;
 }

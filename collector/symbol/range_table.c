@@ -1,7 +1,5 @@
 #include "collector/symbol/range_table.h"
 
-#include "collector/symbol/pool.h"
-
 #include <errno.h>
 
 enum { RANGES_MAX = 8 << 20 };
@@ -14,7 +12,7 @@ int range_table_add(struct range_table *table, uint64_t start, uint64_t size, ui
         return -E2BIG;
     const struct range range = {start, (uint32_t)size, value};
     table->largest_size = MAXIMUM(table->largest_size, range.size);
-    return buffer_append(&table->ranges, &range, sizeof(range));
+    return array_append(&table->ranges, &range, sizeof(range));
 }
 
 /* Searches run backwards, so among equal starts the shortest, then the first added, goes last. */
@@ -30,6 +28,7 @@ static int compare_ranges(const void *left, const void *right)
 
 void range_table_sort(struct range_table *table)
 {
+    array_trim(&table->ranges);
     if (table->ranges.size > 0)
         qsort(table->ranges.data, BUFFER_COUNT(&table->ranges, struct range), sizeof(struct range),
               compare_ranges);
@@ -55,13 +54,8 @@ const struct range *range_table_find(const struct range_table *table, uint64_t a
     return NULL;
 }
 
-size_t range_table_bytes(const struct range_table *table)
-{
-    return whole_pages(table->ranges.size);
-}
-
 void range_table_free(struct range_table *table)
 {
-    buffer_free(&table->ranges);
+    array_free(&table->ranges);
     table->largest_size = 0;
 }

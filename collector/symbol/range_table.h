@@ -1,7 +1,7 @@
-/* Address ranges, which may overlap, sorted for search. A zeroed table is empty. */
+/* Address ranges, which may overlap, sorted for search. Set the budget of a zeroed table. */
 #pragma once
 
-#include "collector/base/buffer.h"
+#include "collector/symbol/budget.h"
 
 struct range {
     uint64_t start;
@@ -10,7 +10,7 @@ struct range {
 };
 
 struct range_table {
-    struct buffer ranges;
+    struct array ranges;
     uint32_t largest_size;
 };
 
@@ -26,5 +26,4 @@ void range_table_sort(struct range_table *table);
  * gives the next such range. */
 const struct range *range_table_find(const struct range_table *table, uint64_t address,
                                      const struct range *previous);
-size_t range_table_bytes(const struct range_table *table);
 void range_table_free(struct range_table *table);

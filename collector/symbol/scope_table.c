@@ -1,15 +1,15 @@
 #include "collector/symbol/scope_table.h"
 
-#include "collector/symbol/pool.h"
-
 #include <dwarf.h>
 
-enum { DEPTH_MAX = 512, SCOPES_MAX = 8 << 20 };
+enum { DEPTH_MAX = 2048, SCOPES_MAX = 8 << 20 };
 
-struct walk {
-    struct scope_table *table;
-    struct unit *unit;
-    uint64_t code_start;
+#define NO_SCOPE UINT32_MAX
+
+/* An entry whose children are being read. */
+struct parent {
+    uint32_t scope;   /* or NO_SCOPE */
+    bool in_function; /* it is, or is within, a function that has code */
 };
 
 static uint32_t scope_count(const struct scope_table *table)
@@ -22,42 +22,30 @@ static uint32_t inlined_count(const struct scope_table *table)
     return (uint32_t)BUFFER_COUNT(&table->inlined.ranges, struct range);
 }
 
-bool entry_add_ranges(struct unit *unit, Dwarf_Die *entry, uint64_t code_start,
-                      struct range_table *table, uint32_t value)
+/* Returns the new scope's number, or NO_SCOPE if the entry has no code. */
+static uint32_t add_scope(struct scope_table *table, struct unit *unit, const struct entry *entry,
+                          uint64_t code_start)
 {
-    if (!dwarf_hasattr(entry, DW_AT_low_pc) && !dwarf_hasattr(entry, DW_AT_ranges))
-        return false;
-    unit_load_ranges(unit, entry);
-    const size_t size_before = table->ranges.size;
-    Dwarf_Addr base, start, end;
-    for (ptrdiff_t next = 0; debug_job_continues(unit->file->job) &&
-                             (next = dwarf_ranges(entry, next, &base, &start, &end)) > 0;)
-        if (is_live_code(start, code_start))
-            debug_job_check(unit->file->job, range_table_add(table, start, end - start, value));
-    return table->ranges.size > size_before;
-}
-
-static bool add_scope(const struct walk *walk, Dwarf_Die *entry, bool inlined)
-{
-    struct scope_table *const table = walk->table;
+    const bool inlined = entry->tag == DW_TAG_inlined_subroutine;
     const uint32_t number = scope_count(table), first_range = inlined_count(table);
-    if (number >= SCOPES_MAX ||
-        !entry_add_ranges(walk->unit, entry, walk->code_start,
-                          inlined ? &table->inlined : &table->functions, number))
-        return false;
+    if (!debug_job_check(unit->file->job, number < SCOPES_MAX ? 0 : -E2BIG) ||
+        !entry_add_ranges(unit, entry, code_start, inlined ? &table->inlined : &table->functions,
+                          number))
+        return NO_SCOPE;
     const struct scope scope = {
-        .entry = (uint32_t)dwarf_dieoffset(entry),
+        .entry = (uint32_t)(entry->offset - unit->offset),
         .first_range = first_range,
         .end = number + 1,
-        .call_file = (uint32_t)entry_number(entry, DW_AT_call_file, NO_FILE),
-        .call_line = (uint32_t)entry_number(entry, DW_AT_call_line, 0),
+        .call_file = (uint32_t)entry_number(entry, ATTRIBUTE_CALL_FILE, NO_FILE),
+        .call_line = (uint32_t)entry_number(entry, ATTRIBUTE_CALL_LINE, 0),
         .inlined = inlined,
     };
-    return debug_job_check(walk->unit->file->job,
-                           buffer_append(&table->scopes, &scope, sizeof(scope)));
+    return debug_job_check(unit->file->job, array_append(&table->scopes, &scope, sizeof(scope)))
+               ? number
+               : NO_SCOPE;
 }
 
-static bool may_hold_code(int tag)
+static bool may_hold_code(uint32_t tag)
 {
     return tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine ||
            tag == DW_TAG_lexical_block || tag == DW_TAG_namespace || tag == DW_TAG_module ||
@@ -65,47 +53,53 @@ static bool may_hold_code(int tag)
            tag == DW_TAG_enumeration_type || tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
 }
 
-/* Visits an entry and its later siblings, and returns the zero that ends them, or null. Going on
- * from there saves dwarf_siblingof from reading each subtree again at every level. */
-// NOLINTNEXTLINE(misc-no-recursion): DEPTH_MAX bounds it.
-static const uint8_t *visit(const struct walk *walk, Dwarf_Die entry, unsigned depth,
-                            bool in_function)
+static void end_scope(struct scope_table *table, uint32_t number)
 {
-    struct unit *const unit = walk->unit;
-    const uint8_t *const start = unit->file->sections[DEBUG_INFO].data + unit->offset;
-    while (debug_job_continues(unit->file->job)) {
-        const int tag = dwarf_tag(&entry);
-        const uint32_t number = scope_count(walk->table);
-        const bool inlined = tag == DW_TAG_inlined_subroutine;
-        const bool added = (tag == DW_TAG_subprogram || (inlined && in_function)) &&
-                           add_scope(walk, &entry, inlined);
-        const uint8_t *end = NULL;
-        Dwarf_Die next;
-        if (may_hold_code(tag) && depth < DEPTH_MAX && dwarf_child(&entry, &next) == 0) {
-            end = visit(walk, next, depth + 1, tag == DW_TAG_subprogram ? added : in_function);
-            if (added)
-                ((struct scope *)walk->table->scopes.data)[number].end = scope_count(walk->table);
-            if (!end || !dwarf_offdie(unit->dwarf, (Dwarf_Off)(end + 1 - start), &next))
-                return NULL;
-            if (end[1] == 0)
-                return end + 1;
-        } else {
-            const int result = dwarf_siblingof(&entry, &next);
-            if (result != 0)
-                return result > 0 ? next.addr : NULL;
+    if (number != NO_SCOPE)
+        ((struct scope *)table->scopes.data)[number].end = scope_count(table);
+}
+
+static void read_scopes(struct scope_table *table, struct unit *unit, uint64_t code_start)
+{
+    struct debug_job *const job = unit->file->job;
+    struct parent parents[DEPTH_MAX] = {{NO_SCOPE, false}};
+    size_t depth = unit->root.has_children;
+    struct entry entry;
+    /* Some producers leave out the entries that would end the last lists of children. */
+    for (uint64_t offset = unit->root.end; depth > 0 && offset < unit->end &&
+                                           debug_job_continues(job) &&
+                                           unit_read_entry(unit, offset, &entry);) {
+        offset = entry.end;
+        if (entry.tag == 0) {
+            end_scope(table, parents[--depth].scope);
+            continue;
         }
-        if (next.addr <= entry.addr)
-            return NULL;
-        entry = next;
+        struct parent parent = {NO_SCOPE, parents[depth - 1].in_function};
+        if (entry.tag == DW_TAG_subprogram ||
+            (entry.tag == DW_TAG_inlined_subroutine && parent.in_function))
+            parent.scope = add_scope(table, unit, &entry, code_start);
+        if (entry.tag == DW_TAG_subprogram)
+            parent.in_function = parent.scope != NO_SCOPE;
+        if (!entry.has_children)
+            continue;
+        if (!may_hold_code(entry.tag) && entry_sibling(unit, &entry))
+            offset = entry_sibling(unit, &entry);
+        else if (debug_job_check(job, depth < DEPTH_MAX ? 0 : -E2BIG))
+            parents[depth++] = parent;
+        else
+            break;
     }
-    return NULL;
+    while (depth > 0)
+        end_scope(table, parents[--depth].scope);
 }
 
 void scope_table_read(struct scope_table *table, struct unit *unit, uint64_t code_start)
 {
-    Dwarf_Die first;
-    if (dwarf_child(&unit->root, &first) == 0)
-        visit(&(struct walk){table, unit, code_start}, first, 0, false);
+    table->scopes.budget = table->inlined.ranges.budget = table->functions.ranges.budget =
+        unit->file->budget;
+    read_scopes(table, unit, code_start);
+    array_trim(&table->scopes);
+    array_trim(&table->inlined.ranges);
     range_table_sort(&table->functions);
 }
 
@@ -143,15 +137,9 @@ size_t scope_table_find(const struct scope_table *table, uint64_t address, struc
     return count;
 }
 
-size_t scope_table_bytes(const struct scope_table *table)
-{
-    return whole_pages(table->scopes.size) + range_table_bytes(&table->inlined) +
-           range_table_bytes(&table->functions);
-}
-
 void scope_table_free(struct scope_table *table)
 {
-    buffer_free(&table->scopes);
+    array_free(&table->scopes);
     range_table_free(&table->inlined);
     range_table_free(&table->functions);
 }

@@ -1,8 +1,7 @@
 /* A unit's functions and the calls inlined into them, gathered in one pass over its entries. */
 #pragma once
 
-#include "collector/symbol/debug_sections.h"
-#include "collector/symbol/range_table.h"
+#include "collector/symbol/dwarf_values.h"
 
 #define NO_FILE UINT32_MAX
 
@@ -17,20 +16,15 @@ struct scope {
     const struct function *function;
 };
 
-/* A zeroed table is empty. */
 struct scope_table {
-    struct buffer scopes;         /* each followed by those inside it */
+    struct array scopes;          /* each followed by those inside it */
     struct range_table inlined;   /* unsorted: in the order of their scopes */
     struct range_table functions; /* values are scopes */
 };
 
+/* Fills a zeroed table. */
 void scope_table_read(struct scope_table *table, struct unit *unit, uint64_t code_start);
 /* The scopes that hold an address, outermost first; returns how many. */
 size_t scope_table_find(const struct scope_table *table, uint64_t address, struct scope **scopes,
                         size_t capacity);
-size_t scope_table_bytes(const struct scope_table *table);
 void scope_table_free(struct scope_table *table);
-
-/* Adds an entry's live ranges to a table; returns whether there were any. */
-bool entry_add_ranges(struct unit *unit, Dwarf_Die *entry, uint64_t code_start,
-                      struct range_table *table, uint32_t value);

@@ -1,48 +1,54 @@
-/* A section's contents, brought in piece by piece as they are asked for. The whole has one
- * unchanging address, and what was never asked for costs nothing and reads as zeros.
- *
- * A zlib stream can only be read from its start, so the first pass leaves restart points behind.
- * They outlive the contents: a later request for one unit inflates only the span that holds it. */
+/* Reads any part of a section, whether or not it is compressed. Only what is asked for is read,
+ * and callers get copies, so whatever is cached here can be dropped at any time. */
 #pragma once
 
 #include "collector/symbol/cursor.h"
-#include "collector/symbol/image.h"
+#include "collector/symbol/decompress.h"
 
-enum section_encoding { SECTION_PLAIN, SECTION_ZLIB, SECTION_ZSTD };
+enum { SECTION_PEEK_MAX = 4096 };
 
 struct section {
-    const struct image *image;
-    struct extent stored;
-    enum section_encoding encoding;
     uint64_t size; /* 0 when there is no such section */
-    uint8_t *data;
-    size_t loaded_bytes;
-    struct buffer restart_points;
+    int error;     /* what every read gives, if the section's header makes no sense */
+    struct stored_bytes stored;
+    struct array window; /* the bytes last peeked at */
+    uint64_t window_offset;
+    struct array spans; /* uint8_t *: each decompressed span, or null */
+    struct decompressor decompressor;
+    bool damaged; /* remembered, since finding out again would take as long each time */
+    uint64_t first_damaged_span;
 };
 
-struct section section_plain(const struct image *image, struct extent extent);
+struct section section_plain(const struct image *image, struct extent extent,
+                             struct budget *budget);
 /* By the part of its name after ".debug_". */
-struct section section_debug(const struct image *image, const char *suffix);
+struct section section_debug(const struct image *image, const char *suffix, struct budget *budget);
 
-/* Sets `data`, with nothing loaded yet. */
-int section_reserve(struct section *section);
-/* Makes `data` valid over a range, as far as it lies in the section. -ETIME past the deadline. */
-int section_load(struct section *section, uint64_t offset, uint64_t size, int64_t deadline_ns);
-/* Loads a string. One longer than SYMBOL_NAME_MAX may be cut short. */
-int section_string(struct section *section, uint64_t offset, int64_t deadline_ns,
-                   const char **text);
+/* The functions that read give -ETIME past the deadline, and -EBADMSG outside the section. */
+
+/* Replaces the array's contents with a range. */
+int section_load(struct section *section, struct extent range, int64_t deadline_ns,
+                 struct array *bytes);
+/* A cursor with at least `wanted` bytes, or else the rest of the section. It is valid until the
+ * next call for this section. */
+int section_peek(struct section *section, uint64_t offset, size_t wanted, int64_t deadline_ns,
+                 struct cursor *cursor);
+/* Cuts a string short to fit. `size` is at most SECTION_PEEK_MAX. */
+int section_string(struct section *section, uint64_t offset, int64_t deadline_ns, char *text,
+                   size_t size);
 
 /* What DWARF sections consist of: a length, then that many bytes. */
 struct record {
-    struct cursor body;
+    struct extent body;
     uint64_t end;
-    unsigned offset_size; /* 8 in 64-bit DWARF, otherwise 4 */
+    uint8_t offset_size; /* 8 in 64-bit DWARF, otherwise 4 */
 };
 
-/* Loads a record's length and at most `wanted` bytes of its body. */
-int section_record(struct section *section, uint64_t offset, uint64_t wanted, int64_t deadline_ns,
+int section_record(struct section *section, uint64_t offset, int64_t deadline_ns,
                    struct record *record);
 
+/* Drops the cached contents. */
 void section_unload(struct section *section);
+/* Also drops all else that is large. */
+void section_close(struct section *section);
 void section_free(struct section *section);
-size_t section_bytes(const struct section *section);

@@ -3,15 +3,24 @@
 #include <errno.h>
 #include <string.h>
 
-enum { SYMBOLS_MAX = 16 << 20, SYMBOL_BATCH = 1024, ALIASES_MAX = 64 };
+enum {
+    SYMBOLS_MAX = 16 << 20,
+    SYMBOL_BATCH = 1024,
+    ALIASES_MAX = 64,
+    PART_BYTES_MAX = 16 << 20,
+    PART_DIVISOR = 4,
+    PART_BYTES_MIN = 4096
+};
 
-struct symbol_table symbol_table_in_section(const struct image *image, const Elf64_Shdr *section)
+struct symbol_table symbol_table_in_section(const struct image *image, const Elf64_Shdr *section,
+                                            struct budget *budget)
 {
     if (!section || section->sh_link >= image->section_count)
         return (struct symbol_table){.image = image};
     return (struct symbol_table){.image = image,
                                  .symbols = section_extent(section),
-                                 .strings = section_extent(&image->sections[section->sh_link])};
+                                 .strings = section_extent(&image->sections[section->sh_link]),
+                                 .index.ranges.budget = budget};
 }
 
 static bool is_code(const Elf64_Sym *symbol)
@@ -22,17 +31,24 @@ static bool is_code(const Elf64_Sym *symbol)
            symbol->st_value != 0;
 }
 
-static int build_index(struct symbol_table *table)
+static bool overlaps(const Elf64_Sym *symbol, uint64_t start, uint64_t size)
+{
+    return symbol->st_value - start < size || start - symbol->st_value < symbol->st_size;
+}
+
+static int build_index(struct symbol_table *table, uint64_t start, uint64_t size)
 {
     Elf64_Sym symbols[SYMBOL_BATCH];
     const uint32_t count = (uint32_t)MINIMUM(table->symbols.size / sizeof(*symbols), SYMBOLS_MAX);
+    range_table_free(&table->index);
+    table->indexed_size = 0;
     int result = 0;
     for (uint32_t done = 0; done < count && result == 0; done += SYMBOL_BATCH) {
         const uint32_t batch = MINIMUM(count - done, SYMBOL_BATCH);
         result = image_read(table->image, table->symbols.offset + done * sizeof(*symbols), symbols,
                             batch * sizeof(*symbols));
         for (uint32_t i = 0; i < batch && result == 0; i++)
-            if (is_code(&symbols[i]))
+            if (is_code(&symbols[i]) && overlaps(&symbols[i], start, size))
                 result = range_table_add(&table->index, symbols[i].st_value, symbols[i].st_size,
                                          done + i);
     }
@@ -41,8 +57,21 @@ static int build_index(struct symbol_table *table)
         return result;
     }
     range_table_sort(&table->index);
-    table->indexed = true;
+    table->indexed_start = start;
+    table->indexed_size = size;
     return 0;
+}
+
+static int index_around(struct symbol_table *table, uint64_t address)
+{
+    if (address - table->indexed_start < table->indexed_size)
+        return 0;
+    const uint64_t last_size = table->indexed_size;
+    int result = last_size == 0 ? build_index(table, 0, UINT64_MAX) : -ENOMEM;
+    for (uint64_t size = last_size ? last_size : PART_BYTES_MAX;
+         result < 0 && size >= PART_BYTES_MIN; size /= PART_DIVISOR)
+        result = build_index(table, address, size);
+    return result;
 }
 
 int symbol_table_read(const struct symbol_table *table, uint64_t number, Elf64_Sym *symbol,
@@ -72,7 +101,7 @@ static uint64_t alias_rank(const Elf64_Sym *symbol, const char *name, const char
 static int find_best(struct symbol_table *table, uint64_t address, bool indirect, const char *hint,
                      char name[SYMBOL_NAME_MAX])
 {
-    if (!table->indexed && build_index(table) < 0)
+    if (index_around(table, address) < 0)
         return -ENOMEM;
     uint64_t best_rank = UINT64_MAX;
     const struct range *const innermost = range_table_find(&table->index, address, NULL);

@@ -1,4 +1,6 @@
-/* One ELF symbol table, indexed by address on first use. Names stay in the file. */
+/* One ELF symbol table, indexed by address on first use. Names stay in the file. When the
+ * whole index does not fit the budget, only the addresses that follow the wanted one are indexed.
+ */
 #pragma once
 
 #include "collector/symbol/demangle.h"
@@ -9,12 +11,14 @@ struct symbol_table {
     const struct image *image;
     struct extent symbols;
     struct extent strings;
-    bool indexed;
+    uint64_t indexed_start;
+    uint64_t indexed_size;    /* 0 until there is an index */
     struct range_table index; /* values are symbol numbers */
 };
 
 /* The table in a section; an empty one for null. */
-struct symbol_table symbol_table_in_section(const struct image *image, const Elf64_Shdr *section);
+struct symbol_table symbol_table_in_section(const struct image *image, const Elf64_Shdr *section,
+                                            struct budget *budget);
 /* The best name among the symbols that cover an address, or -ENOENT. `hint`, which may be null,
  * decides between equally good ones. */
 int symbol_table_find(struct symbol_table *table, uint64_t address, const char *hint,

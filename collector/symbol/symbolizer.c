@@ -5,7 +5,9 @@
 #include "collector/base/clock.h"
 #include "collector/symbol/module_names.h"
 #include "collector/symbol/pool.h"
+#include "collector/symbol/spare_memory.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/queue.h>
@@ -15,12 +17,19 @@ enum {
     IDLE_BYTES_MAX = 64 << 20, /* during one, for the modules not being asked about */
     OPEN_MODULES_MAX = 8,      /* each with up to three descriptors */
     INDEXED_MODULES_MAX = 256,
+    SPARE_MEMORY_SHARE = 4,
+    BUDGET_BYTES_MIN = 1 << 20,
 };
+
+#define BUDGET_BYTES_MAX (4096 * MIB)
+#define MEASURE_INTERVAL_NS (250 * MILLISECOND_NS)
+/* How long symbol tables may take past a deadline. Only absurd files come near it. */
+#define OVERTIME_NS (3 * SECOND_NS)
 
 struct known_module {
     TAILQ_ENTRY(known_module) recency; /* listed while it has `names` */
     struct module_names *names;
-    size_t closed_bytes; /* what `names` holds; 0 if it has been used since it was closed */
+    bool loaded; /* `names` has been used since it was last unloaded */
     struct module_history history;
     uint64_t places_stamp;
     uint64_t checked_round;
@@ -32,15 +41,19 @@ struct answer {
     uint64_t offset;
     uint32_t edition;
     uint16_t count;
-    bool hurried;
-    bool provisional;
+    uint8_t shortfall;
     struct symbol_line lines[];
 };
 
 struct symbolizer {
-    module_opener *open_module;
-    void *context;
-    uint64_t round; /* counts trims, from 1 */
+    struct names_context context;
+    struct memory_gauge gauge;
+    int64_t measured_ns; /* when the budget's limit was set; 0 before the first time */
+    struct budget budget;
+    struct budget answer_budget;
+    int64_t deadline_ns; /* the last that was given */
+    int64_t overtime_ns; /* spent on look-ups that began after it */
+    uint64_t round;      /* counts trims, from 1 */
     struct pool pool;
     struct word_map modules;  /* by serial */
     struct word_map answers;  /* by a hash of serial and offset */
@@ -48,14 +61,24 @@ struct symbolizer {
     TAILQ_HEAD(, known_module) recent;
 };
 
-static const struct symbol_line no_memory = {"[unnamed: out of memory]", "", "", 0, 0};
+static const struct symbol_line no_memory_line = {"[unnamed: out of memory]", "", "", 0, 0};
+static const struct symbol no_memory = {&no_memory_line, 1, SHORTFALL_NO_MEMORY};
 
 struct symbolizer *symbolizer_new(module_opener *open_module, void *context)
 {
     struct symbolizer *const symbolizer = malloc(sizeof(*symbolizer));
     if (!symbolizer)
         return NULL;
-    *symbolizer = (struct symbolizer){.open_module = open_module, .context = context, .round = 1};
+    const int proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct budget *const answers = &symbolizer->answer_budget;
+    *symbolizer = (struct symbolizer){.context = {open_module, context, proc, &symbolizer->budget},
+                                      .gauge = memory_gauge_make(proc),
+                                      .answer_budget.parent = &symbolizer->budget,
+                                      .round = 1,
+                                      .pool = pool_empty(answers),
+                                      .modules.budget = answers,
+                                      .answers.budget = answers,
+                                      .readable.budget = answers};
     TAILQ_INIT(&symbolizer->recent);
     return symbolizer;
 }
@@ -69,31 +92,40 @@ static void drop_indexes(struct symbolizer *symbolizer, struct known_module *kno
     known->names = NULL;
 }
 
-/* Leaves the first `open_count` modules open, and keeps those indexes that fit in `budget`. */
-static void limit_modules(struct symbolizer *symbolizer, size_t open_count, size_t budget)
+/* Leaves the first `loaded_count` modules as they are, and keeps the indexes that fit `room`. */
+static void limit_modules(struct symbolizer *symbolizer, size_t loaded_count, size_t room)
 {
     size_t count = 0;
     for (struct known_module *known = TAILQ_FIRST(&symbolizer->recent), *next; known;
          known = next) {
         next = TAILQ_NEXT(known, recency);
-        size_t bytes = known->closed_bytes ? known->closed_bytes : module_names_bytes(known->names);
-        if (bytes > budget || (count >= open_count && !known->closed_bytes)) {
-            module_names_close(known->names, budget);
-            bytes = known->closed_bytes = module_names_bytes(known->names);
+        if (module_names_bytes(known->names) > room || (count >= loaded_count && known->loaded)) {
+            module_names_unload(known->names, room);
+            known->loaded = false;
         }
-        if (bytes > budget || count >= INDEXED_MODULES_MAX) {
+        const size_t bytes = module_names_bytes(known->names);
+        if (bytes > room || count >= INDEXED_MODULES_MAX) {
             drop_indexes(symbolizer, known);
         } else {
-            budget -= bytes;
+            room -= bytes;
             count++;
         }
     }
 }
 
-static size_t answer_bytes(const struct symbolizer *symbolizer)
+/* What naming holds already counts as spare, or the limit would fall as it was approached. */
+static void measure_memory(struct symbolizer *symbolizer)
 {
-    return pool_bytes(&symbolizer->pool) + word_map_bytes(&symbolizer->modules) +
-           word_map_bytes(&symbolizer->answers) + word_map_bytes(&symbolizer->readable);
+    const int64_t now_ns = monotonic_ns();
+    if (symbolizer->measured_ns != 0 && now_ns - symbolizer->measured_ns < MEASURE_INTERVAL_NS)
+        return;
+    struct budget *const budget = &symbolizer->budget;
+    const uint64_t spare = memory_gauge_spare(&symbolizer->gauge);
+    const size_t share = spare / SPARE_MEMORY_SHARE + budget->used / SPARE_MEMORY_SHARE;
+    budget->limit = MINIMUM(MAXIMUM(share, BUDGET_BYTES_MIN), BUDGET_BYTES_MAX);
+    symbolizer->measured_ns = now_ns;
+    if (budget->used > budget->limit)
+        limit_modules(symbolizer, 0, 0);
 }
 
 static void drop_everything(struct symbolizer *symbolizer)
@@ -105,41 +137,45 @@ static void drop_everything(struct symbolizer *symbolizer)
     word_map_free(&symbolizer->readable);
 }
 
+void symbolizer_close_files(struct symbolizer *symbolizer)
+{
+    for (struct known_module *known = TAILQ_FIRST(&symbolizer->recent); known;
+         known = TAILQ_NEXT(known, recency))
+        module_names_close_files(known->names);
+}
+
 void symbolizer_trim(struct symbolizer *symbolizer)
 {
     symbolizer->round++;
-    if (answer_bytes(symbolizer) > KEPT_BYTES_MAX)
+    symbolizer->overtime_ns = 0;
+    measure_memory(symbolizer);
+    const size_t kept = MINIMUM(KEPT_BYTES_MAX, symbolizer->budget.limit / 4);
+    if (symbolizer->answer_budget.used > kept)
         drop_everything(symbolizer);
-    limit_modules(symbolizer, 0, KEPT_BYTES_MAX - answer_bytes(symbolizer));
+    limit_modules(symbolizer, 0, kept - symbolizer->answer_budget.used);
 }
 
 void symbolizer_free(struct symbolizer *symbolizer)
 {
-    if (symbolizer)
-        drop_everything(symbolizer);
+    if (!symbolizer)
+        return;
+    drop_everything(symbolizer);
+    close_fd(&symbolizer->context.proc);
     free(symbolizer);
 }
 
 size_t symbolizer_bytes(const struct symbolizer *symbolizer)
 {
-    size_t bytes = answer_bytes(symbolizer);
-    for (const struct known_module *known = TAILQ_FIRST(&symbolizer->recent); known;
-         known = TAILQ_NEXT(known, recency))
-        bytes += module_names_bytes(known->names);
-    return bytes;
+    return symbolizer->budget.used;
 }
 
-/* Once a trim, notices a debug package that was installed since, or a file that can now be
- * opened, so that better names need no restart. */
+/* Once a trim, notices a debug package that was installed since, so that better names need no
+ * restart. */
 static void check_for_better_files(struct symbolizer *symbolizer, struct known_module *known,
                                    const struct module_info *module)
 {
     known->checked_round = symbolizer->round;
-    CLEANUP(close_fd)
-    const int fd = known->history.unreadable
-                       ? symbolizer->open_module(symbolizer->context, module->serial)
-                       : -1;
-    if (fd >= 0 || debug_places_stamp(module, known->history.link.name) != known->places_stamp) {
+    if (debug_places_stamp(module, known->history.link.name) != known->places_stamp) {
         drop_indexes(symbolizer, known);
         known->edition++;
     }
@@ -154,6 +190,7 @@ static struct known_module *find_module(struct symbolizer *symbolizer,
             check_for_better_files(symbolizer, known, module);
         return known;
     }
+    measure_memory(symbolizer);
     known = pool_allocate(&symbolizer->pool, sizeof(*known));
     if (!known || word_map_set(&symbolizer->modules, module->serial, (uintptr_t)known) < 0)
         return NULL;
@@ -161,27 +198,45 @@ static struct known_module *find_module(struct symbolizer *symbolizer,
     return known;
 }
 
-static bool resolve(struct symbolizer *symbolizer, struct known_module *known,
+/* Makes it the first of the recent modules. */
+static bool bring_forward(struct symbolizer *symbolizer, struct known_module *known)
+{
+    if (known != TAILQ_FIRST(&symbolizer->recent)) {
+        if (known->names)
+            TAILQ_REMOVE(&symbolizer->recent, known, recency);
+        /* When memory is short, the others keep an eighth of it at most. */
+        limit_modules(symbolizer, OPEN_MODULES_MAX - 1,
+                      MINIMUM(IDLE_BYTES_MAX, symbolizer->budget.limit / 8));
+        if (!known->names)
+            known->names = module_names_new(&symbolizer->context, &known->history);
+        if (!known->names)
+            return false;
+        TAILQ_INSERT_HEAD(&symbolizer->recent, known, recency);
+    }
+    known->loaded = true;
+    return true;
+}
+
+static void resolve(struct symbolizer *symbolizer, struct known_module *known,
                     const struct module_info *module, uint64_t offset, int64_t deadline_ns,
                     struct resolution *resolution)
 {
-    const bool fresh = !known->names;
-    if (known != TAILQ_FIRST(&symbolizer->recent)) {
-        if (fresh)
-            known->names =
-                module_names_new(&known->history, symbolizer->open_module, symbolizer->context);
-        else
-            TAILQ_REMOVE(&symbolizer->recent, known, recency);
-        if (!known->names)
-            return false;
-        limit_modules(symbolizer, OPEN_MODULES_MAX - 1, IDLE_BYTES_MAX);
-        TAILQ_INSERT_HEAD(&symbolizer->recent, known, recency);
+    if (deadline_ns != symbolizer->deadline_ns)
+        symbolizer->overtime_ns = 0;
+    symbolizer->deadline_ns = deadline_ns;
+    measure_memory(symbolizer);
+    const bool fresh = !known->names, too_late = symbolizer->overtime_ns >= OVERTIME_NS;
+    if (too_late || !bring_forward(symbolizer, known)) {
+        resolution_by_offset(module, offset, resolution);
+        resolution->shortfall = too_late ? SHORTFALL_NO_TIME : SHORTFALL_NO_MEMORY;
+        return;
     }
-    known->closed_bytes = 0;
+    const int64_t start_ns = monotonic_ns();
     module_names_resolve(known->names, module, offset, deadline_ns, resolution);
+    if (start_ns >= deadline_ns)
+        symbolizer->overtime_ns += monotonic_ns() - start_ns;
     if (fresh)
         known->places_stamp = debug_places_stamp(module, known->history.link.name);
-    return true;
 }
 
 static const char *keep_readable(struct symbolizer *symbolizer, const char *system_name)
@@ -204,43 +259,49 @@ static const char *keep_stub_name(struct symbolizer *symbolizer, const char *tar
     return pool_string(&symbolizer->pool, text);
 }
 
-static bool keep_line(struct symbolizer *symbolizer, const struct resolution *resolution,
-                      uint32_t index, struct symbol_line *line)
+static bool keep_line(struct symbolizer *symbolizer, const struct symbol_line *from, bool is_stub,
+                      struct symbol_line *line)
 {
-    const struct source_frame *const frame = &resolution->frames[index];
-    line->line = frame->line;
-    line->start_line = frame->start_line;
-    line->file = frame->file ? pool_string(&symbolizer->pool, frame->file) : "";
-    line->name = line->system_name = pool_string(&symbolizer->pool, frame->name);
-    if (line->name && !(resolution->is_unnamed && index + 1 == resolution->count))
-        line->name = keep_readable(symbolizer, line->system_name);
-    if (line->name && resolution->is_stub) {
+    struct pool *const pool = &symbolizer->pool;
+    *line = *from;
+    line->file = pool_string(pool, from->file);
+    line->system_name = pool_string(pool, from->system_name);
+    if (!line->file || !line->system_name)
+        return false;
+    line->name =
+        from->name ? pool_string(pool, from->name) : keep_readable(symbolizer, line->system_name);
+    if (line->name && is_stub) {
         line->name = keep_stub_name(symbolizer, line->name);
         line->system_name = keep_stub_name(symbolizer, line->system_name);
     }
-    return line->name && line->system_name && line->file;
+    return line->name && line->system_name;
 }
 
-static struct answer *work_out(struct symbolizer *symbolizer, struct known_module *known,
-                               const struct module_info *module, uint64_t offset,
-                               int64_t deadline_ns)
+static bool says_the_same(const struct answer *answer, const struct resolution *resolution)
+{
+    return answer && answer->shortfall == resolution->shortfall &&
+           answer->count == resolution->count && answer->lines->line == resolution->lines->line &&
+           strcmp(answer->lines->system_name, resolution->lines->system_name) == 0;
+}
+
+/* `earlier` is an answer whose shortfall may have passed, or null. */
+static const struct answer *work_out(struct symbolizer *symbolizer, struct known_module *known,
+                                     const struct module_info *module, uint64_t offset,
+                                     int64_t deadline_ns, const struct answer *earlier)
 {
     struct resolution resolution;
-    if (!resolve(symbolizer, known, module, offset, deadline_ns, &resolution))
-        return NULL;
+    resolve(symbolizer, known, module, offset, deadline_ns, &resolution);
+    if (says_the_same(earlier, &resolution))
+        return earlier;
     struct answer *const answer = pool_allocate(
         &symbolizer->pool, sizeof(*answer) + resolution.count * sizeof(*answer->lines));
     if (!answer)
-        return NULL;
-    *answer = (struct answer){known,
-                              offset,
-                              known->edition,
-                              (uint16_t)resolution.count,
-                              resolution.hurried,
-                              resolution.provisional};
+        return earlier;
+    *answer = (struct answer){known, offset, known->edition, (uint16_t)resolution.count,
+                              resolution.shortfall};
     for (uint32_t i = 0; i < resolution.count; i++)
-        if (!keep_line(symbolizer, &resolution, i, &answer->lines[i]))
-            return NULL;
+        if (!keep_line(symbolizer, &resolution.lines[i], resolution.is_stub, &answer->lines[i]))
+            return earlier;
     return answer;
 }
 
@@ -260,12 +321,10 @@ static struct answer *name_anonymous(struct symbolizer *symbolizer,
     return answer;
 }
 
-static bool still_serves(const struct answer *answer, const struct known_module *known,
-                         uint64_t offset, int64_t deadline_ns)
+static bool still_serves(const struct answer *answer, int64_t deadline_ns)
 {
-    return answer && answer->module == known && answer->offset == offset &&
-           answer->edition == known->edition && !answer->provisional &&
-           (!answer->hurried || monotonic_ns() >= deadline_ns);
+    return answer->shortfall == SHORTFALL_NO_TIME ? monotonic_ns() >= deadline_ns
+                                                  : !shortfall_may_pass(answer->shortfall);
 }
 
 struct symbol symbolizer_find(struct symbolizer *symbolizer, const struct module_info *module,
@@ -276,16 +335,19 @@ struct symbol symbolizer_find(struct symbolizer *symbolizer, const struct module
         offset = 0;
     struct known_module *const known = find_module(symbolizer, module);
     if (!known)
-        return (struct symbol){.lines = &no_memory, .count = 1};
+        return no_memory;
     const uint64_t key = hash_word(module->serial) ^ offset;
     const struct answer *answer = word_map_get_pointer(&symbolizer->answers, key);
-    if (!still_serves(answer, known, offset, deadline_ns)) {
+    if (answer &&
+        (answer->module != known || answer->offset != offset || answer->edition != known->edition))
+        answer = NULL;
+    if (!answer || !still_serves(answer, deadline_ns)) {
         answer = anonymous ? name_anonymous(symbolizer, known, module)
-                           : work_out(symbolizer, known, module, offset, deadline_ns);
+                           : work_out(symbolizer, known, module, offset, deadline_ns, answer);
         if (!answer)
-            return (struct symbol){.lines = &no_memory, .count = 1};
+            return no_memory;
         /* If this fails, the answer is worked out again next time. */
         word_map_set(&symbolizer->answers, key, (uintptr_t)answer);
     }
-    return (struct symbol){answer->lines, answer->count, answer->hurried};
+    return (struct symbol){answer->lines, answer->count, answer->shortfall};
 }

@@ -1,8 +1,10 @@
-/* Turns a module and an offset into names, with libdw, and remembers the answers. It uses
- * malloc, so it runs only on the web side. One thread at a time. */
+/* Turns a module and an offset into names, and remembers the answers. It takes at most a quarter
+ * of the memory that the process has to spare. Its libraries use malloc, so it runs only on the web
+ * side. One thread at a time. */
 #pragma once
 
 #include "collector/base/frame.h"
+#include "collector/symbol/shortfall.h"
 
 struct symbolizer;
 
@@ -18,12 +20,13 @@ struct symbol_line {
 struct symbol {
     const struct symbol_line *lines; /* innermost inlined function first */
     uint32_t count;                  /* at least 1 */
-    bool hurried; /* debug information was passed over because the deadline had come */
+    enum shortfall shortfall;
 };
 
 /* Returns a new descriptor for a module's ELF image, or a negative errno. The file's position is
  * shared, so read it with pread. When the file itself could not be had, the image is made from
- * the loaded segments, each at its file offset, and has no section headers. */
+ * the loaded segments, each at its file offset, and has no section headers. For a file that has
+ * been closed for good, it may give saved names instead: see saved_names.h. */
 typedef int module_opener(void *context, uint64_t serial);
 
 /* Null when there is no memory. */
@@ -32,11 +35,14 @@ void symbolizer_free(struct symbolizer *symbolizer);
 
 /* Never fails: what cannot be read gives a poorer name. Past `deadline_ns`, on the monotonic
  * clock, new answers come from symbol tables alone, and are worked out again when there is time.
+ * A few seconds later still, no file is read at all.
  * Look-ups are cheapest when sorted by module and offset. The result is valid until
  * symbolizer_trim or symbolizer_free. */
 struct symbol symbolizer_find(struct symbolizer *symbolizer, const struct module_info *module,
                               uint64_t offset, int64_t deadline_ns);
 
+/* Call after each batch of look-ups, so that no file is held longer than its module needs. */
+void symbolizer_close_files(struct symbolizer *symbolizer);
 /* Call between profiles: closes files and gives memory back, down to a cap. Answers stay cached
  * as far as the cap allows. */
 void symbolizer_trim(struct symbolizer *symbolizer);

@@ -1,7 +1,5 @@
 #include "collector/symbol/word_map.h"
 
-#include "collector/base/buffer.h"
-
 #include <errno.h>
 
 enum { FIRST_CAPACITY = 256 };
@@ -22,8 +20,9 @@ static struct word_map_slot *slot_for(const struct word_map *map, uint64_t key)
 static int grow(struct word_map *map)
 {
     struct word_map larger = {.capacity = MAXIMUM(2 * map->capacity, FIRST_CAPACITY),
-                              .count = map->count};
-    larger.slots = pages_allocate(word_map_bytes(&larger));
+                              .count = map->count,
+                              .budget = map->budget};
+    larger.slots = budget_allocate(map->budget, larger.capacity * sizeof *larger.slots);
     if (!larger.slots)
         return -ENOMEM;
     for (size_t i = 0; i < map->capacity; i++)
@@ -49,13 +48,8 @@ int word_map_set(struct word_map *map, uint64_t key, uint64_t value)
     return 0;
 }
 
-size_t word_map_bytes(const struct word_map *map)
-{
-    return map->capacity * sizeof(struct word_map_slot);
-}
-
 void word_map_free(struct word_map *map)
 {
-    pages_free(map->slots, word_map_bytes(map));
-    *map = (struct word_map){0};
+    budget_free(map->budget, map->slots, map->capacity * sizeof *map->slots);
+    *map = (struct word_map){.budget = map->budget};
 }

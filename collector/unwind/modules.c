@@ -68,7 +68,7 @@ static void close_file(struct modules *modules, struct module *module)
 static bool path_leads_to_file(const struct module *module)
 {
     struct stat status;
-    if (stat(module->info.path, &status) < 0)
+    if (access_stat(AT_FDCWD, module->info.path, &status, 0) < 0)
         return false;
     const struct file_identity now = identity_of(&status);
     return memcmp(&now, &module->identity, sizeof now) == 0;

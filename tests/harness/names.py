@@ -12,7 +12,7 @@ from .programs import build
 
 Frame = collections.namedtuple("Frame", "name system_name file line start_line")
 LIBRARIES = [BUILD / ".libs/libsymbol.a", BUILD / ".libs/libbase.a",
-             "-ldw", "-lelf", "-lz", "-liberty", "-llzma", "-lzstd"]
+             "-lz", "-liberty", "-llzma", "-lzstd"]
 
 
 def tool():
@@ -30,14 +30,18 @@ def converse(command, lines, env=None):
                           timeout=120, env={**os.environ, **(env or {})}).stdout
 
 
-def look_up(path, addresses, identity=None, shown=None, bias=0, prefix=(), env=None):
-    """Maps each address to its frames, innermost first."""
+def look_up(path, addresses, identity=None, shown=None, bias=0, prefix=(), env=None,
+            shortfalls=()):
+    """Maps each address to its frames, innermost first. The symbolizer must own up to exactly the
+    `shortfalls`, in the words of tool.c."""
     addresses = list(addresses)
     identity = build_id(path) if identity is None else identity
     command = [*prefix, tool(), path, identity, shown or path, f"{bias:x}"]
     answers = converse(command, (f"{address:x}" for address in addresses), env).split("\n\n")
     assert len(answers) == len(addresses) + 1
-    return {address: [_frame(*line.split("\t")) for line in answer.split("\n")]
+    told = {answer.partition("\n!")[2] for answer in answers} - {""}
+    assert told == set(shortfalls), told
+    return {address: [_frame(*line.split("\t")) for line in answer.split("\n!")[0].split("\n")]
             for address, answer in zip(addresses, answers)}
 
 

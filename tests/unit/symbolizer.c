@@ -1,11 +1,10 @@
 /* The symbolizer's cache, deadline and limits, and what it does when its files or its memory fail.
  * The module is a copy of this program. */
 #include "collector/symbol/symbolizer.h"
-#include "collector/base/buffer.h"
+#include "collector/symbol/saved_names.h"
+#include "collector/symbol/spare_memory.h"
 
 #include <dirent.h>
-#include <dwarf.h>
-#include <elfutils/libdw.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <link.h>
@@ -30,40 +29,30 @@ struct fixture {
 };
 
 static long calls_until_failure;
-static Dwarf_OOM libdw_handler;
+static bool failures_go_on;
+static bool has_failed;
+static uint64_t spare_bytes = UINT64_MAX;
 
 static bool fails_now(void)
 {
-    return calls_until_failure > 0 && --calls_until_failure == 0;
+    const bool fails = calls_until_failure > 0 && --calls_until_failure == 0;
+    has_failed |= fails;
+    return fails || (has_failed && failures_go_on);
 }
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names.
 __typeof__(pages_allocate) __real_pages_allocate, __wrap_pages_allocate;
-__typeof__(buffer_append) __real_buffer_append, __wrap_buffer_append;
-__typeof__(dwarf_new_oom_handler) __real_dwarf_new_oom_handler, __wrap_dwarf_new_oom_handler;
-__typeof__(dwarf_child) __real_dwarf_child, __wrap_dwarf_child;
+__typeof__(memory_gauge_spare) __wrap_memory_gauge_spare;
 
 void *__wrap_pages_allocate(size_t size)
 {
     return fails_now() ? NULL : __real_pages_allocate(size);
 }
 
-int __wrap_buffer_append(struct buffer *buffer, const void *bytes, size_t size)
+uint64_t __wrap_memory_gauge_spare(struct memory_gauge *gauge)
 {
-    return !buffer->data && fails_now() ? -ENOMEM : __real_buffer_append(buffer, bytes, size);
-}
-
-Dwarf_OOM __wrap_dwarf_new_oom_handler(Dwarf *dwarf, Dwarf_OOM handler)
-{
-    libdw_handler = handler;
-    return __real_dwarf_new_oom_handler(dwarf, handler);
-}
-
-int __wrap_dwarf_child(Dwarf_Die *entry, Dwarf_Die *child)
-{
-    if (dwarf_tag(entry) == DW_TAG_compile_unit && fails_now())
-        libdw_handler();
-    return __real_dwarf_child(entry, child);
+    (void)gauge;
+    return spare_bytes;
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
@@ -84,6 +73,7 @@ static int set_up(void **state)
     while (sendfile(fixture->fd, self, NULL, 64 * MIB) > 0)
         continue;
     fixture->symbolizer = symbolizer_new(open_copy, fixture);
+    spare_bytes = UINT64_MAX;
     *state = fixture;
     return 0;
 }
@@ -106,7 +96,7 @@ static struct symbol find(struct fixture *fixture, uint64_t offset, int64_t dead
 
 static void assert_complete(struct symbol symbol, const char *name)
 {
-    assert_false(symbol.hurried);
+    assert_int_equal(symbol.shortfall, SHORTFALL_NONE);
     assert_string_equal(symbol.lines[symbol.count - 1].name, name);
     assert_non_null(strstr(symbol.lines[symbol.count - 1].file, "symbolizer.c"));
     assert_true(symbol.lines[symbol.count - 1].start_line > 0);
@@ -116,7 +106,9 @@ static void assert_unnamed(struct fixture *fixture, uint64_t offset)
 {
     char expected[64];
     snprintf(expected, sizeof(expected), "copy+0x%lx", offset);
-    assert_string_equal(find(fixture, offset, NEVER).lines->name, expected);
+    const struct symbol symbol = find(fixture, offset, NEVER);
+    assert_string_equal(symbol.lines->name, expected);
+    assert_int_not_equal(symbol.shortfall, SHORTFALL_NONE);
 }
 
 static int descriptor_count(void)
@@ -145,7 +137,7 @@ static void test_answers_outlive_the_descriptor(void **state)
 static void test_hurried_answer_is_worked_out_again(void **state)
 {
     const struct symbol hurried = find(*state, OFFSET_OF(set_up), PASSED);
-    assert_true(hurried.hurried);
+    assert_int_equal(hurried.shortfall, SHORTFALL_NO_TIME);
     assert_complete(find(*state, OFFSET_OF(set_up), NEVER), "set_up");
     assert_string_equal(hurried.lines->name, "set_up");
     assert_string_equal(hurried.lines->file, "");
@@ -209,22 +201,74 @@ static void test_many_answers_stay_within_the_cap(void **state)
     assert_unnamed(fixture, 1);
 }
 
-static void test_each_allocation_may_fail(void **state)
+static void fail_each_allocation(struct fixture *fixture, bool and_later_ones)
 {
-    struct fixture *const fixture = *state;
     long failures = 0;
     for (bool failed = true; failed; failures++) {
         calls_until_failure = failures + 1;
+        failures_go_on = and_later_ones;
         const struct symbol symbol = find(fixture, OFFSET_OF(set_up), NEVER);
-        failed = calls_until_failure == 0;
+        failed = has_failed;
         calls_until_failure = 0;
+        has_failed = false;
         assert_true(symbol.count > 0 && symbol.lines->name[0]);
+        if (symbol.shortfall != SHORTFALL_NO_MEMORY)
+            assert_complete(symbol, "set_up");
         symbolizer_trim(fixture->symbolizer);
         assert_complete(find(fixture, OFFSET_OF(set_up), NEVER), "set_up");
         symbolizer_free(fixture->symbolizer);
         fixture->symbolizer = symbolizer_new(open_copy, fixture);
     }
     assert_true(failures > 10);
+}
+
+static void test_each_allocation_may_fail(void **state)
+{
+    fail_each_allocation(*state, false);
+    fail_each_allocation(*state, true);
+}
+
+/* The copy's DWARF is read for each of many modules, so the others' indexes must give way. */
+static void test_a_quarter_of_spare_memory_is_enough(void **state)
+{
+    struct fixture *const fixture = *state;
+    spare_bytes = 12 * MIB;
+    for (; fixture->module.serial < 40; fixture->module.serial++) {
+        assert_complete(find(fixture, OFFSET_OF(set_up), NEVER), "set_up");
+        assert_in_range(symbolizer_bytes(fixture->symbolizer), 1, 4 * MIB);
+    }
+}
+
+static void test_files_are_closed_after_a_batch(void **state)
+{
+    struct fixture *const fixture = *state;
+    const int descriptors = descriptor_count();
+    assert_complete(find(fixture, OFFSET_OF(set_up), NEVER), "set_up");
+    symbolizer_close_files(fixture->symbolizer);
+    assert_int_equal(descriptor_count(), descriptors);
+    assert_complete(find(fixture, OFFSET_OF(tear_down), NEVER), "tear_down");
+}
+
+static void test_saved_names_stand_in_for_the_file(void **state)
+{
+    struct fixture *const fixture = *state;
+    const uint64_t first = MINIMUM(OFFSET_OF(set_up), OFFSET_OF(tear_down));
+    const uint64_t second = MAXIMUM(OFFSET_OF(set_up), OFFSET_OF(tear_down));
+    CLEANUP(names_writer_free) struct names_writer writer = {0};
+    CLEANUP(buffer_free) struct buffer saved = {0};
+    names_writer_add(&writer, first, find(fixture, first, NEVER));
+    names_writer_add(&writer, second, find(fixture, second, PASSED));
+    names_writer_finish(&writer, &saved);
+    assert_int_equal(ftruncate(fixture->fd, 0), 0);
+    assert_int_equal(pwrite(fixture->fd, saved.data, saved.size, 0), saved.size);
+
+    fixture->module.serial++;
+    const bool in_order = first == OFFSET_OF(set_up);
+    assert_complete(find(fixture, first, NEVER), in_order ? "set_up" : "tear_down");
+    const struct symbol hurried = find(fixture, second, NEVER);
+    assert_string_equal(hurried.lines->name, in_order ? "tear_down" : "set_up");
+    assert_int_equal(hurried.shortfall, SHORTFALL_CLOSED_EARLY);
+    assert_unnamed(fixture, first + 1);
 }
 
 int main(void)
@@ -240,6 +284,9 @@ int main(void)
         TEST(test_many_modules_stay_within_limits),
         TEST(test_many_answers_stay_within_the_cap),
         TEST(test_each_allocation_may_fail),
+        TEST(test_a_quarter_of_spare_memory_is_enough),
+        TEST(test_files_are_closed_after_a_batch),
+        TEST(test_saved_names_stand_in_for_the_file),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,6 @@
 /* Drives the symbolizer over one file, for tests and benchmarks. Each line of input is a
- * hexadecimal address, answered with a line for each frame and then an empty one, or "trim",
- * answered with the CPU time and memory used since the last.
+ * hexadecimal address, answered with a line for each frame, one for any shortfall, and an empty
+ * one; or "trim", answered with the CPU time and memory used since the last.
  *
  *     tool FILE [BUILD_ID [PATH [BIAS]]] */
 #include "collector/base/clock.h"
@@ -29,11 +29,26 @@ static long status_kib(const char *field)
     return value;
 }
 
+static const char *const shortfalls[SHORTFALL_COUNT] = {
+    [SHORTFALL_SPLIT_DWARF] = "split",
+    [SHORTFALL_NO_SUPPLEMENT] = "no supplement",
+    [SHORTFALL_DEBUG_FILE_REFUSED] = "refused",
+    [SHORTFALL_UNSUPPORTED] = "unsupported",
+    [SHORTFALL_MALFORMED] = "malformed",
+    [SHORTFALL_CLOSED_EARLY] = "closed early",
+    [SHORTFALL_NO_FILE] = "no file",
+    [SHORTFALL_NO_DESCRIPTOR] = "no descriptor",
+    [SHORTFALL_NO_MEMORY] = "no memory",
+    [SHORTFALL_NO_TIME] = "no time",
+};
+
 static void print_symbol(struct symbol symbol)
 {
     for (const struct symbol_line *line = symbol.lines; line < symbol.lines + symbol.count; line++)
         printf("%s\t%s\t%s\t%u\t%u\n", line->name, line->system_name, line->file, line->line,
                line->start_line);
+    if (symbol.shortfall != SHORTFALL_NONE)
+        printf("!%s\n", shortfalls[symbol.shortfall]);
     putchar('\n');
 }
 

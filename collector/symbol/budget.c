@@ -1,0 +1,107 @@
+#include "collector/symbol/budget.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum { FIRST_CAPACITY = 16 << 10 };
+
+static size_t whole_pages(size_t size)
+{
+    return ROUND_UP(size, (size_t)getpagesize());
+}
+
+size_t budget_room(const struct budget *budget)
+{
+    if (!budget)
+        return SIZE_MAX;
+    size_t quarters = 4;
+    for (; budget->parent; budget = budget->parent)
+        quarters -= budget->optional;
+    const size_t limit = budget->limit / 4 * quarters;
+    return limit - MINIMUM(limit, budget->used);
+}
+
+bool budget_take(struct budget *budget, size_t size)
+{
+    if (size > budget_room(budget))
+        return false;
+    for (; budget; budget = budget->parent)
+        budget->used += size;
+    return true;
+}
+
+void budget_give_back(struct budget *budget, size_t size)
+{
+    for (; budget; budget = budget->parent)
+        budget->used -= size;
+}
+
+void *budget_allocate(struct budget *budget, size_t size)
+{
+    if (size > SIZE_MAX / 4 || !budget_take(budget, whole_pages(size)))
+        return NULL;
+    void *const pages = pages_allocate(size);
+    if (!pages)
+        budget_give_back(budget, whole_pages(size));
+    return pages;
+}
+
+void budget_free(struct budget *budget, void *pages, size_t size)
+{
+    if (pages)
+        budget_give_back(budget, whole_pages(size));
+    pages_free(pages, size);
+}
+
+static bool grow(struct array *array, size_t capacity)
+{
+    if (!budget_take(array->budget, capacity - array->capacity))
+        return false;
+    void *const data = array->data ? mremap(array->data, array->capacity, capacity, MREMAP_MAYMOVE)
+                                   : pages_allocate(capacity);
+    if (!data || data == MAP_FAILED) {
+        budget_give_back(array->budget, capacity - array->capacity);
+        return false;
+    }
+    array->data = data;
+    array->capacity = capacity;
+    return true;
+}
+
+int array_resize(struct array *array, size_t size)
+{
+    if (size > array->capacity) {
+        const size_t ample = MAXIMUM(array->capacity + array->capacity / 2, (size_t)FIRST_CAPACITY);
+        if (size > SIZE_MAX / 4 || !grow(array, whole_pages(MAXIMUM(size, ample))))
+            return -ENOMEM;
+    }
+    array->size = size;
+    return 0;
+}
+
+int array_append(struct array *array, const void *bytes, size_t size)
+{
+    if (array_resize(array, array->size + size) < 0)
+        return -ENOMEM;
+    if (size > 0)
+        memcpy((char *)array->data + array->size - size, bytes, size);
+    return 0;
+}
+
+void array_trim(struct array *array)
+{
+    const size_t capacity = whole_pages(array->size);
+    if (capacity == 0) {
+        array_free(array);
+    } else if (capacity < array->capacity) {
+        budget_free(array->budget, (char *)array->data + capacity, array->capacity - capacity);
+        array->capacity = capacity;
+    }
+}
+
+void array_free(struct array *array)
+{
+    budget_free(array->budget, array->data, array->capacity);
+    *array = (struct array){.budget = array->budget};
+}

@@ -1,0 +1,52 @@
+#include "collector/symbol/debug_path.h"
+
+#include "collector/base/access.h"
+#include "collector/symbol/image.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { READ_FLAGS = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY };
+
+static int failure(int otherwise)
+{
+    return errno == EMFILE || errno == ENFILE ? -EMFILE : errno == ENOMEM ? -ENOMEM : otherwise;
+}
+
+/* Merely opening a device or a FIFO has effects. So the file is first pinned with O_PATH, which has
+ * none, and examined; then that very file is opened, whatever has become of its path. */
+int debug_path_open(int proc, const char *path)
+{
+    CLEANUP(close_fd) const int pinned = access_open(AT_FDCWD, path, O_PATH | O_CLOEXEC);
+    if (pinned < 0)
+        return failure(-ENOENT);
+    struct stat status;
+    if (fstat(pinned, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size == 0)
+        return -EACCES;
+    char link[32];
+    snprintf(link, sizeof link, "thread-self/fd/%d", pinned);
+    int fd = openat(proc, link, READ_FLAGS);
+    /* There is no /proc, or only that of another pid namespace, or only a broker may read it. */
+    if (fd < 0 && (errno == EBADF || errno == ENOENT || errno == EACCES))
+        fd = access_open(AT_FDCWD, path, READ_FLAGS);
+    return fd >= 0 ? fd : failure(-EACCES);
+}
+
+uint64_t debug_path_stamp(const char *path)
+{
+    struct stat status;
+    return access_stat(AT_FDCWD, path, &status, 0) == 0
+               ? hash_word(file_stamp(&status) + status.st_mode)
+               : 0;
+}
+
+bool debug_path_beside(const char *path, const char *name, char result[DEBUG_PATH_MAX])
+{
+    char real[PATH_MAX];
+    const char *const base = realpath(path, real) ? real : path, *const slash = strrchr(base, '/');
+    const int kept = name[0] != '/' && slash ? (int)(slash + 1 - base) : 0;
+    return snprintf(result, DEBUG_PATH_MAX, "%.*s%s", kept, base, name) < DEBUG_PATH_MAX;
+}
