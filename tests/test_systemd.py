@@ -108,6 +108,27 @@ def test_redis_under_its_own_unit(machine):
 
 
 @needs_root
+def test_supervised_service_notifies_and_stops(machine):
+    install_in_usr_local(machine)
+    machine.shell("cat >/etc/systemd/system/cache.service", input="""[Service]
+        ExecStart=/usr/local/bin/pprofd run --output /tmp/cache.pb.gz --listen 6060 -- \\
+            redis-server --supervised systemd --bind 127.0.0.1 --logfile /tmp/cache.log --dir /tmp
+        Type=notify
+        NotifyAccess=all
+        KillMode=mixed
+        """)
+    machine.shell("systemctl start cache")
+    assert machine.run("redis-cli", "ping").stdout == "PONG\n"
+    assert machine.fetch("127.0.0.1:6060/debug/pprof/cmdline").startswith(b"redis-server\0")
+    machine.shell("redis-benchmark -q -n 100000 -P 16 -r 100000 zadd set __rand_int__ __rand_int__")
+    result = machine.shell("systemctl stop cache; systemctl show -P Result cache").stdout
+    assert result == "success\n"
+    assert (machine.root / "tmp/cache.log").read_text().count("Received SIGTERM") == 1
+    profile = Profile((machine.root / "tmp/cache.pb.gz").read_bytes(), full=True)
+    assert profile.total("main", "aeMain")
+
+
+@needs_root
 def test_forking_service_behind_a_token(machine):
     install_in_usr_local(machine)
     machine.shell(r"""
