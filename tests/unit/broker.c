@@ -1,14 +1,18 @@
 /* What a broker refuses, and what it does, for processes and files that this test makes. */
+#include "daemon/privilege/broker.h"
 #include "daemon/privilege/files.h"
+#include "daemon/privilege/message.h"
 
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/perf_event.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -149,12 +153,81 @@ static void test_other_files(void **state)
     unlinkat(scene->directory_fd, "pipe", 0);
 }
 
+static int64_t call(int socket, struct message request, void *bytes, size_t size)
+{
+    struct message reply = {.bytes = bytes, .size = size};
+    assert_int_equal(message_send(socket, &request), 0);
+    assert_int_equal(message_receive(socket, &reply), 0);
+    close_fd(&reply.fd);
+    return reply.header.code;
+}
+
+static int64_t ask(int socket, int64_t operation, int64_t first, int64_t second, int64_t third)
+{
+    char bytes[8];
+    return call(socket, (struct message){{operation, {first, second, third}}, .fd = -1}, bytes,
+                sizeof bytes);
+}
+
+static int64_t ask_for_event(int socket, pid_t tid, struct perf_event_attr attributes)
+{
+    const struct message request = {
+        {OPERATION_OPEN_EVENT, {tid, 0}}, &attributes, sizeof attributes, -1};
+    return call(socket, request, NULL, 0);
+}
+
+static int64_t ask_to_read_stat(int socket, pid_t pid)
+{
+    char path[32], bytes[4];
+    (void)snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    CLEANUP(close_fd) const int fd = open(path, O_RDONLY);
+    return call(socket, (struct message){{OPERATION_READ, {sizeof bytes}}, .fd = fd}, bytes,
+                sizeof bytes);
+}
+
+static void test_requests(void **state)
+{
+    const struct scene *const scene = *state;
+    int ends[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
+    if (fork() == 0) {
+        close(ends[0]);
+        close(scene->lifeline[1]);
+        broker_serve(ends[1], &(struct privilege_config){.pid = scene->first});
+        _exit(0);
+    }
+    close(ends[1]);
+    CLEANUP(close_fd) const int socket = ends[0];
+    assert_int_equal(message_receive(socket, &(struct message){0}), 0);
+
+    assert_int_equal(ask(socket, OPERATION_SIGNAL, scene->first, scene->first, 0), 0);
+    assert_int_equal(ask(socket, OPERATION_SIGNAL, scene->first, scene->first, SIGWINCH), -EPERM);
+    assert_int_equal(ask(socket, OPERATION_SIGNAL, scene->stranger, scene->stranger, 0), -EPERM);
+    assert_int_equal(ask(socket, OPERATION_SIGNAL, scene->first, scene->stranger, 0), -ESRCH);
+    assert_int_equal(ask(socket, OPERATION_READ_MEMORY, scene->stranger, 8, (intptr_t)scene),
+                     -EPERM);
+    assert_int_equal(ask_to_read_stat(socket, scene->first), 4);
+    assert_int_equal(ask_to_read_stat(socket, scene->stranger), -EACCES);
+
+    const struct perf_event_attr clock = {.type = PERF_TYPE_SOFTWARE, .disabled = true};
+    assert_int_equal(ask_for_event(socket, scene->stranger, clock), -EACCES);
+    assert_int_equal(ask_for_event(socket, -1, clock), -ESRCH);
+    assert_int_equal(ask_for_event(socket, 0, clock), -ESRCH);
+    const struct perf_event_attr tracepoint = {.type = PERF_TYPE_TRACEPOINT, .disabled = true};
+    assert_int_equal(ask_for_event(socket, scene->first, tracepoint), -EACCES);
+
+    assert_int_equal(ask(socket, OPERATION_OPEN_EVENT, scene->first, 0, 0), -EINVAL);
+    assert_int_equal(ask(socket, OPERATION_STEP, 0, 0, 0), -EINVAL);
+    assert_int_equal(ask(socket, -1, 0, 0, 0), -ENOSYS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_only_descendants_are_targets),
         cmocka_unit_test(test_files_in_proc),
         cmocka_unit_test(test_other_files),
+        cmocka_unit_test(test_requests),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }
