@@ -52,7 +52,12 @@ static int learn(const struct unwind_tables *tables, uint64_t address, rule_rece
     if (!loaded)
         return -EINVAL;
     namespace_enter();
-    return loaded->learn(tables, address, receive, context);
+    static bool told;
+    const int error = loaded->learn(tables, address, receive, context);
+    if (error == -ENOTSUP && !told)
+        agent_say("stacks will be incomplete: " TABLES_MISREAD_TEXT);
+    told |= error == -ENOTSUP;
+    return error;
 }
 
 static int step(const struct unwind_tables *tables, struct cursor *cursor, struct stack_view *stack)

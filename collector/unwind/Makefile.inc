@@ -15,9 +15,10 @@ libunwinder_la_SOURCES = \
 
 noinst_LTLIBRARIES += libtables.la
 libtables_la_SOURCES = \
+	collector/unwind/known_table.c collector/unwind/known_table.h \
 	collector/unwind/table_filter.h \
 	collector/unwind/tables.c collector/unwind/tables.h
-libtables_la_CPPFLAGS = $(AM_CPPFLAGS) $(UNWIND_CFLAGS)
+libtables_la_CPPFLAGS = $(AM_CPPFLAGS) $(UNWIND_CFLAGS) $(DW_CFLAGS)
 libtables_la_LIBADD = $(UNWIND_LIBS)
 
 if AARCH64

@@ -11,6 +11,7 @@ enum {
     REGISTER_EXTRA = 30, /* the link register */
     REGISTER_SP = 31,
     REGISTER_PC = 32,
+    REGISTER_RETURN_COLUMN = REGISTER_EXTRA, /* where unwind tables put the return address */
     REGISTER_COUNT = 33,
     RED_ZONE_BYTES = 0,
     SIGNAL_CONTEXT_OFFSET = sizeof(siginfo_t),

@@ -1,9 +1,13 @@
 /* libunwind keeps a table's rows in a private form, but will apply one to any cursor. So each row
  * is applied to a cursor whose registers hold tags and whose stack answers a read with the
- * address that was read. The caller's registers then spell out the rule. */
+ * address that was read. The caller's registers then spell out the rule.
+ *
+ * Two things here are not in libunwind's manual: the function that searches a table, and how its
+ * record of a function begins. So before any real table, the installed library reads a known one.
+ */
 #include "collector/unwind/tables.h"
 
-#include "collector/unwind/table_filter.h"
+#include "collector/unwind/known_table.h"
 
 #include <errno.h>
 #include <libunwind.h>
@@ -31,6 +35,7 @@ struct target {
     struct stack_view *stack; /* null while probing */
     uint32_t reads_left;
     struct table_program programs[2]; /* the function's common instructions, and its own */
+    struct table_program *recorded;   /* in the self-test, which only looks at them */
 };
 
 /* How libunwind's record of a function, which is otherwise private, has always begun. */
@@ -43,6 +48,7 @@ struct function_record {
 
 static const struct rule irregular = {.kind = RULE_IRREGULAR};
 static unw_addr_space_t address_space;
+static enum table_support support;
 
 static int find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t *info,
                           int need_unwind_info, void *argument)
@@ -61,10 +67,13 @@ static int find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t
         return -UNW_ENOINFO;
     const int error =
         UNW_OBJ(dwarf_search_unwind_table)(space, ip, &table, info, need_unwind_info, argument);
-    const struct function_record *const record = error < 0 ? NULL : info->unwind_info;
-    for (size_t i = 0; record && i < COUNT_OF(target->programs); i++)
-        target->programs[i] = (struct table_program){.start = record->programs[i].start,
-                                                     .limit = record->programs[i].limit};
+    const struct function_record *const record =
+        error >= 0 && info->unwind_info_size >= (int)sizeof *record ? info->unwind_info : NULL;
+    struct table_program *const programs =
+        support == TABLES_SUPPORTED ? target->programs : target->recorded;
+    for (size_t i = 0; record && programs && i < COUNT_OF(target->programs); i++)
+        programs[i] = (struct table_program){.start = record->programs[i].start,
+                                             .limit = record->programs[i].limit};
     return error;
 }
 
@@ -254,15 +263,53 @@ static int each_row(struct target *target, unw_cursor_t *cursor, unw_reg_states_
     return error < 0 ? -EINVAL : 0;
 }
 
-static int learn(const struct unwind_tables *tables, uint64_t address, rule_receiver *receive,
-                 void *context)
+static int learn_rows(struct target target, uint64_t address, rule_receiver *receive, void *context)
 {
-    struct lesson lesson = {.target = {.tables = tables, .all_registers = true},
-                            .receive = receive,
-                            .context = context};
+    struct lesson lesson = {.target = target, .receive = receive, .context = context};
+    lesson.target.all_registers = true;
     lesson.target.registers.values[REGISTER_PC] = address;
     unw_cursor_t cursor;
     return each_row(&lesson.target, &cursor, learn_row, &lesson);
+}
+
+struct row_check {
+    size_t count;
+    bool wrong;
+};
+
+static void check_row(void *context, uint64_t start, uint64_t limit, const struct rule *rule)
+{
+    struct row_check *const check = context;
+    const size_t i = check->count++;
+    check->wrong |= i >= KNOWN_ROW_COUNT || start != known_table.rows[i].start ||
+                    limit != known_table.rows[i].limit || rule->kind != RULE_FRAME ||
+                    rule->base != REGISTER_SP ||
+                    rule->frame_offset != known_table.rows[i].rule.frame_offset ||
+                    rule->return_offset != known_table.rows[i].rule.return_offset ||
+                    rule->fp_offset != known_table.rows[i].rule.fp_offset;
+}
+
+enum table_support table_reader_support(void)
+{
+    if (support != TABLES_UNTESTED)
+        return support;
+    struct table_program programs[COUNT_OF(known_table.programs)] = {0};
+    struct row_check check = {0};
+    const int error =
+        learn_rows((struct target){.tables = &known_table.tables, .recorded = programs},
+                   known_table.rows[0].start, check_row, &check);
+    support = error < 0 || check.wrong || check.count != KNOWN_ROW_COUNT     ? TABLES_MISREAD
+              : memcmp(programs, known_table.programs, sizeof programs) != 0 ? TABLES_UNFILTERED
+                                                                             : TABLES_SUPPORTED;
+    return support;
+}
+
+static int learn(const struct unwind_tables *tables, uint64_t address, rule_receiver *receive,
+                 void *context)
+{
+    return table_reader_support() == TABLES_MISREAD
+               ? -ENOTSUP
+               : learn_rows((struct target){.tables = tables}, address, receive, context);
 }
 
 struct irregular_step {
@@ -295,6 +342,8 @@ static int step(const struct unwind_tables *tables, struct cursor *cursor, struc
         .address = cursor_address(cursor),
         .end = MARKER_BAD_UNWIND_INFO,
     };
+    if (table_reader_support() == TABLES_MISREAD)
+        return MARKER_BAD_UNWIND_INFO;
     if (cursor->guessed && !arch_settle_guess(&irregular, work.target.registers.values))
         return MARKER_NO_UNWIND_INFO;
     work.finder.registers.values[REGISTER_PC] = work.address;

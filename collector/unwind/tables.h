@@ -19,7 +19,7 @@ typedef void rule_receiver(void *context, uint64_t start, uint64_t limit, const 
 
 struct table_reader {
     /* Gives every rule of the function at `address`. -ENOENT if it has no table, -EINVAL if the
-     * table is malformed. */
+     * table is malformed, and -ENOTSUP for TABLES_MISREAD. */
     int (*learn)(const struct unwind_tables *tables, uint64_t address, rule_receiver *receive,
                  void *context);
     /* Moves a cursor over a frame whose rule is irregular. Ends as walker_step does. */
@@ -29,3 +29,17 @@ struct table_reader {
 
 /* Null when there is no memory. The first call uses malloc; nothing else here does. */
 const struct table_reader *table_reader_get(void);
+
+/* How the installed libunwind reads a table whose rules are known. */
+enum table_support {
+    TABLES_UNTESTED,
+    TABLES_SUPPORTED,
+    TABLES_UNFILTERED, /* rightly, but arch_filter_table cannot be applied */
+    TABLES_MISREAD,    /* wrongly, so it is not used */
+};
+
+#define TABLES_MISREAD_TEXT "the installed libunwind misreads a known unwind table"
+
+/* Tests it once, after table_reader_get. The reader does so before its first table, and not on
+ * loading, since libunwind opens descriptors when it is first used. */
+enum table_support table_reader_support(void);

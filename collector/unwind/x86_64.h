@@ -10,6 +10,7 @@ enum {
     REGISTER_FP = 6,
     REGISTER_SP = 7,
     REGISTER_PC = 16,
+    REGISTER_RETURN_COLUMN = REGISTER_PC, /* where unwind tables put the return address */
     REGISTER_COUNT = 17,
     RED_ZONE_BYTES = 128,
     SIGNAL_CONTEXT_OFFSET = 0,

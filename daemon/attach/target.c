@@ -198,6 +198,8 @@ int target_open(struct target *target, pid_t id, struct reason *why)
     unwinder->counters = &collection->counters;
     if (space->proc < 0 || !space->cache || !unwinder->reader)
         return explain_errno(why, -errno, "cannot start");
+    if (table_reader_support() == TABLES_MISREAD)
+        return explain(why, -ENOTSUP, TABLES_MISREAD_TEXT);
     int error = find_process(target, id, why);
     if (error < 0)
         return error;
