@@ -134,7 +134,8 @@ def test_leak_checker_reports_the_hosts_blocks_alone(launch, program, checker, l
 
 
 def test_debugger_sees_the_hosts_c_library_and_every_thread(program):
-    commands = [f"set exec-wrapper {PPROFD} run --listen 127.0.0.1:{free_port()} --",
+    commands = ["set auto-load safe-path /",  # for the libthread_db of scripts/test-oldest
+                f"set exec-wrapper {PPROFD} run --listen 127.0.0.1:{free_port()} --",
                 "handle all nostop noprint pass", "break main", "run", "info threads",
                 "break read thread 1", "continue", "backtrace", "print errno", "delete", "continue"]
     output = run("gdb", "-nx", "-batch", *(f"-ex={line}" for line in commands), program).stdout

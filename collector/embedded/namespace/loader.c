@@ -1,6 +1,7 @@
 #include "collector/embedded/namespace/loader.h"
 
 #include "collector/base/explain.h"
+#include "collector/base/valgrind.h"
 #include "collector/embedded/namespace/heap.h"
 #include "collector/embedded/namespace/imports.h"
 
@@ -24,7 +25,10 @@ static struct {
 
 static void *load_file(Lmid_t id, const char *path, struct reason *why)
 {
+    /* Valgrind misjudges the dynamic linker's own string functions. */
+    VALGRIND_DISABLE_ERROR_REPORTING;
     void *const library = dlmopen(id, path, RTLD_NOW);
+    VALGRIND_ENABLE_ERROR_REPORTING;
     if (!library)
         explain(why, -ENOENT, "%s", dlerror());
     return library;
