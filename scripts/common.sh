@@ -8,6 +8,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 export PYTHON=/usr/bin/python3
 export PYTHONDONTWRITEBYTECODE=1
 jobs=$(nproc)
+# shellcheck disable=SC2034 # for the scripts
 SKIPPED=77 # an exit status, as in Automake
 
 say() {

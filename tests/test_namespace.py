@@ -72,6 +72,14 @@ def test_serving_takes_nothing_from_the_hosts_allocator(launch, program):
     assert host.order("heap_bytes") == before
 
 
+def test_profile_has_the_addresses_of_the_hosts_c_library(launch, program):
+    host = launch.run(program)
+    address = host.order("address_of_read")
+    (mapping,) = wait_until(lambda: [each for each in host.profile("threads").mappings
+                                     if each.filename.endswith("/libc.so.6")])
+    assert mapping.start <= address < mapping.limit
+
+
 def test_host_may_overwrite_its_environment(launch, program):
     host = launch.run(program)
     host.order("overwrite_environment")

@@ -99,6 +99,21 @@ static void add_loose_tables(struct address_space *space, const struct placement
     loose_tables_add(&space->loose_tables, &section, placement->start);
 }
 
+/* Profiles show a module at one address. Of a library that the profiler has loaded too, that should
+ * be the host's copy, which came first and so lies higher. A scan goes upwards. */
+static void prefer_higher_copy(struct address_space *space, uint32_t number,
+                               const struct module_info *info)
+{
+    struct module *const module = modules_get(space->modules, number);
+    const struct placement *const placed = space->placements.data;
+    for (size_t i = 0; module && i < BUFFER_COUNT(&space->placements, struct placement); i++)
+        if (placed[i].module == number && placed[i].start == module->info.start) {
+            module->info.start = info->start;
+            module->info.limit = info->limit;
+            module->info.bias = info->bias;
+        }
+}
+
 static struct placement place(struct address_space *space, const struct mapping *mapping,
                               uint64_t header_address)
 {
@@ -128,6 +143,8 @@ static struct placement place(struct address_space *space, const struct mapping 
     placement.module = modules_acquire(space->modules, &info, &identity, fd);
     if (placement.module)
         modules_get(space->modules, placement.module)->path_trusted = true;
+    if (placement.is_elf && space->generation == 0)
+        prefer_higher_copy(space, placement.module, &info);
     /* A library with no file may be unloaded before anyone asks for its names. */
     if (mapping->path[0] == '/')
         address_space_open(space, &placement, true);

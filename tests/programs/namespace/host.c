@@ -95,6 +95,11 @@ static long share_keys(NO_ARGUMENT)
     return kept;
 }
 
+static long address_of_read(NO_ARGUMENT)
+{
+    return (long)dlsym(dlopen("libc.so.6", RTLD_NOW), "read");
+}
+
 static long leak(long size)
 {
     static void *volatile block;
@@ -113,6 +118,7 @@ int main(void)
         {"fork_children", fork_children},
         {"leave_to_child", leave_to_child},
         {"share_keys", share_keys},
+        {"address_of_read", address_of_read},
         {"leak", leak},
     };
     return obey(commands, COUNT(commands));
