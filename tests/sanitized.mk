@@ -12,13 +12,21 @@ tsan_FLAGS = -fsanitize=thread
 from_root = $(patsubst $(srcdir)/%,%,$(wildcard $(addprefix $(srcdir)/,$1)))
 every = $(foreach name,$(filter $1,$(.VARIABLES)),$($(name)))
 
-# The preloaded wrappers would displace the sanitizers' own.
+# The wrappers are not in the archive, where they would displace the sanitizers' own.
 sanitized_sources := $(sort $(call from_root,tests/unit/support/*.c) \
 	$(filter-out collector/capture/preload/% bench/% tests/% %/main.c,$(filter %.c %.S,$(SOURCES))))
 sanitized_cppflags := $(DEFS) $(AM_CPPFLAGS) $(call every,%_la_CPPFLAGS pprofd_CPPFLAGS) \
 	$(UNWIND_CFLAGS) $(DW_CFLAGS) $(MHD_CFLAGS) $(PROTOBUF_CFLAGS) $(CMOCKA_CFLAGS)
-sanitized_cflags = $(sanitized_cppflags) $(AM_CFLAGS) -O1 -g -fno-omit-frame-pointer -MMD -MP
+sanitized_cflags = $(sanitized_cppflags) $(AM_CFLAGS) -O1 -g -fPIC -fno-omit-frame-pointer -MMD -MP
 sanitized_libs := -Wl,--as-needed $(call every,%_LIBS) -ldl -lm
+
+# What is loaded into a host, from the same objects: `sanitized/asan/hosted` builds all of it. The
+# runtime must be preloaded after these, so that it sees the profiler's threads and signals too.
+stand_ins = tests/programs/wrappers/sanitized_library.c
+objects_of = $(patsubst %,sanitized/$1/objects/%.o,$(filter %.c,$2))
+link_hosted = $(SANITIZED_CC) -pthread -shared $($1_FLAGS) -shared-libsan -Wl,-z,now,-z,nodelete \
+	-Wl,--wrap=sanitizers_find,--wrap=mremap,--exclude-libs,ALL,-soname,$(@F) \
+	$(filter %.o %.a %.so.0,$^) -lm -o $@
 
 define sanitizer_rules
 sanitized/$1/objects/%.o: % | $$(BUILT_SOURCES)
@@ -31,12 +39,37 @@ sanitized/$1/product.a: $$(sanitized_sources:%=sanitized/$1/objects/%.o) Makefil
 sanitized/$1/unit/%: sanitized/$1/objects/tests/unit/%.c.o sanitized/$1/product.a
 	@mkdir -p $$(@D)
 	$$(SANITIZED_CC) -pthread $$($1_FLAGS) $$^ $$(TEST_LDFLAGS) $$(sanitized_libs) -o $$@
+
+sanitized/$1/libpprofd.so.0: $$(call objects_of,$1,$$(libpprofd_la_SOURCES) $$(stand_ins)) \
+		sanitized/$1/product.a
+	$$(call link_hosted,$1) -Wl,-Bsymbolic-functions \
+		-Wl,--version-script=$$(srcdir)/collector/capture/preload/libpprofd.map
+
+sanitized/$1/libpprofd-heap.so: $$(call objects_of,$1,$$(libpprofd_heap_la_SOURCES) $$(stand_ins)) \
+		sanitized/$1/libpprofd.so.0 sanitized/$1/product.a
+	$$(call link_hosted,$1)
+
+sanitized/$1/libpprofd-locks.so: $$(call objects_of,$1,$$(libpprofd_locks_la_SOURCES)) \
+		sanitized/$1/libpprofd.so.0
+	$$(call link_hosted,$1)
+
+sanitized/$1/agent.so: $$(call objects_of,$1,$$(agent_la_SOURCES) $$(stand_ins)) \
+		sanitized/$1/product.a
+	$$(call link_hosted,$1)
+
+sanitized/$1/hosted: $$(addprefix sanitized/$1/,libpprofd.so.0 libpprofd-heap.so \
+		libpprofd-locks.so agent.so)
+	touch $$@
 endef
 $(foreach sanitizer,asan tsan,$(eval $(call sanitizer_rules,$(sanitizer))))
 
 sanitized/asan/fuzz/%: sanitized/asan/objects/tests/fuzz/%.c.o sanitized/asan/product.a
 	@mkdir -p $(@D)
 	$(SANITIZED_CC) -pthread $(asan_FLAGS) -fsanitize=fuzzer $^ $(TEST_LDFLAGS) $(sanitized_libs) -o $@
+
+# AddressSanitizer reaches these through malloc before it has started, so they get UBSan alone.
+$(call objects_of,asan,$(libpprofd_heap_la_SOURCES) collector/capture/preload/reports.c): \
+	private TEST_CFLAGS += -fno-sanitize=address
 
 sanitized/asan/objects/tests/fuzz/%: private TEST_CFLAGS += -Wno-missing-prototypes
 

@@ -42,7 +42,7 @@ static struct {
 } members = {.listener = -1};
 
 #define FOR_EACH_MEMBER(each)                                                                      \
-    for (struct member *each = members.table; each < members.table + members.limit; each++)
+    for (struct member *each = members.table; each && each < members.table + members.limit; each++)
 
 int members_open(int listener)
 {

@@ -34,16 +34,17 @@ def install(name, directory):
     return shutil.copy(build(SOURCES[name], "-ldl", "-lm"), directory)
 
 
-def check_host(launch, name, flags=(), routes=()):
+def check_host(launch, name, flags=(), routes=(), **options):
     """The host must print "ok", answer every scrape, and show NAME_work in its CPU profile.
 
     `flags` go to `pprofd run`. `routes`, such as "wall?seconds=0.3", are scraped as well.
+    Other options are those of `launch.run`.
     """
     release = launch.directory / "release"
     release.write_bytes(b"\0")
     host = launch.run(install(name, launch.directory), SECONDS, release,
                       flags=["--hz", HIGHEST_HZ, *flags], wait=name not in UNSCRAPED,
-                      user=_user(name))
+                      user=_user(name), **options)
     last = None
     if name not in UNSCRAPED:
         _scrape(host, f"{name}_work", routes)

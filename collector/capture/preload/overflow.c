@@ -3,6 +3,8 @@
  * that default, and the host does not see it. */
 #include "collector/capture/preload/signals.h"
 
+#include <string.h>
+
 static _Atomic bool guarding;
 
 static void on_overflow(int number, siginfo_t *info, void *context)
@@ -17,8 +19,29 @@ static void on_overflow(int number, siginfo_t *info, void *context)
 static const struct sigaction guard = {.sa_sigaction = on_overflow,
                                        .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
 
-/* The default action as the host last set it, with its flags and mask. */
-static struct sigaction hidden;
+/* What went with the default action when the host last set it. Each part is only read back. */
+static struct {
+    _Atomic int flags;
+    _Atomic uint64_t mask;
+    void (*_Atomic restorer)(void);
+} hidden;
+
+static void hide(const struct sigaction *action)
+{
+    uint64_t mask;
+    memcpy(&mask, &action->sa_mask, sizeof mask);
+    hidden.flags = action->sa_flags;
+    hidden.mask = mask;
+    hidden.restorer = action->sa_restorer;
+}
+
+static struct sigaction hidden_action(void)
+{
+    struct sigaction action = {
+        .sa_handler = SIG_DFL, .sa_flags = hidden.flags, .sa_restorer = hidden.restorer};
+    memcpy(&action.sa_mask, &(uint64_t){hidden.mask}, sizeof(uint64_t));
+    return action;
+}
 
 /* Puts `with` in place of a handler, and leaves any other as it is. */
 static void replace(sighandler_t handler, const struct sigaction *with)
@@ -30,7 +53,7 @@ static void replace(sighandler_t handler, const struct sigaction *with)
     if (present.sa_handler != handler)
         REAL(sigaction)(SIGIO, &present, NULL);
     else if (handler == SIG_DFL)
-        hidden = present;
+        hide(&present);
 }
 
 void overflow_guard(void)
@@ -41,8 +64,9 @@ void overflow_guard(void)
 
 void overflow_unguard(void)
 {
+    const struct sigaction action = hidden_action();
     if (atomic_exchange(&guarding, false))
-        replace(guard.sa_handler, &hidden);
+        replace(guard.sa_handler, &action);
 }
 
 void overflow_after_change(int number, struct sigaction *old)
@@ -50,6 +74,6 @@ void overflow_after_change(int number, struct sigaction *old)
     if (number != SIGIO || !guarding)
         return;
     if (old && old->sa_handler == guard.sa_handler)
-        *old = hidden;
+        *old = hidden_action();
     replace(SIG_DFL, &guard);
 }

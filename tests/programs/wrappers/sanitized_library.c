@@ -1,0 +1,27 @@
+/* What the library's own sanitized builds have in place of two functions. */
+#include "collector/capture/preload/sanitizers.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+/* They must start although a sanitizer is there. */
+enum sanitizer __wrap_sanitizers_find(void);
+enum sanitizer __wrap_sanitizers_find(void)
+{
+    return SANITIZER_NONE;
+}
+
+/* ThreadSanitizer does not see mremap, and would keep the history of the new address's last user. */
+void *__wrap_mremap(void *old, size_t old_size, size_t size, int flags);
+void *__wrap_mremap(void *old, size_t old_size, size_t size, int flags)
+{
+    if (!(flags & MREMAP_MAYMOVE))
+        return MAP_FAILED;
+    void *const moved = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (moved != MAP_FAILED) {
+        memcpy(moved, old, old_size < size ? old_size : size);
+        munmap(old, old_size);
+    }
+    return moved;
+}
