@@ -117,9 +117,11 @@ static struct verdict judge_by_search(const char *name)
 }
 
 /* The port may be about to close, and the user would not know why. */
-static void warn_of_leaving(const char *path)
+static void warn_of_leaving(const char *path, char *const environment[])
 {
-    if (!profiled_freely() || library.pid != library.founder_pid)
+    /* Valgrind's tools are static, but run their program with the library. */
+    if (!profiled_freely() || library.pid != library.founder_pid ||
+        environment_find(environment, "VALGRIND_LAUNCHER"))
         return;
     static const char start[] = "no longer profiling this process: ";
     static const char end[] = " cannot load the library; `pprofd run --supervise` can follow it";
@@ -139,7 +141,7 @@ static struct preload_choice choose(const struct child *child, char *const envir
                                        ? judge_by_search(child->path)
                                        : judge_file(child->directory, child->path);
     if (child->replaces_caller && verdict.is_program && verdict.form < PRELOAD_MAIN_LIBRARY)
-        warn_of_leaving(child->path[0] ? child->path : "the new program");
+        warn_of_leaving(child->path[0] ? child->path : "the new program", environment);
     return (struct preload_choice){.form = verdict.form, .privileged = verdict.privileged};
 }
 

@@ -11,7 +11,8 @@ enum sanitizer __wrap_sanitizers_find(void)
     return SANITIZER_NONE;
 }
 
-/* ThreadSanitizer does not see mremap, and would keep the history of the new address's last user. */
+/* ThreadSanitizer does not see mremap, and would keep the history of the new address's last user.
+ */
 void *__wrap_mremap(void *old, size_t old_size, size_t size, int flags);
 void *__wrap_mremap(void *old, size_t old_size, size_t size, int flags)
 {
