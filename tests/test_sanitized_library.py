@@ -95,10 +95,10 @@ def test_stopping_and_starting(launch, installed, sanitizer):
     """A filter for all threads stops the profiler, which starts again when that is refused."""
     host = launch.run(build("wrappers/filters.c"), flags=NO_SAMPLING, pprofd=installed(sanitizer))
     for _ in range(3):
-        request = host.begin("threadcreate", seconds=60)
+        request = host.begin(seconds=60)
         host.order("child_work")
         host.order("bad_filter 1")
-        request.profile()
+        assert "the profiler was stopped" in " ".join(request.profile().comments)
     host.send("")
     assert host.wait() == 0
 
