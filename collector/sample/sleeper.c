@@ -8,6 +8,7 @@
 
 enum {
     WORD = sizeof(uint64_t),
+    SIGNAL_FRAME_BYTES_MIN = 896, /* a context, a siginfo and the floating-point registers */
     OWN_COPY_BYTES_MAX = 512 << 10,
     OTHER_COPY_BYTES_MAX = SLEEPER_COPY_BYTES - OWN_COPY_BYTES_MAX,
 };
@@ -58,7 +59,8 @@ static uint64_t find_interrupted_sp(struct stack_copy *copy, uint64_t sp)
             low, low + word_at(copy, at + offsetof(ucontext_t, uc_stack.ss_size))};
         const uint64_t interrupted = word_at(copy, at + sp_offset);
         if (low != 0 && word_at(copy, at + offsetof(ucontext_t, uc_link)) == 0 &&
-            is_within(alternate, sp) && is_within(alternate, copy->start + at) &&
+            is_within(alternate, sp) &&
+            is_within(alternate, copy->start + at + SIGNAL_FRAME_BYTES_MIN) &&
             alternate.high - (copy->start + at) < SIGNAL_FRAME_BYTES_MAX && interrupted != 0 &&
             !is_within(alternate, interrupted)) {
             copy->cut &= alternate.high > copy->start + copy->size;
