@@ -23,7 +23,7 @@ ASAN_HOSTS = sorted(set(SOURCES) - {"seccomp_thread"} - ALONE)
 TSAN_HOSTS = ["atfork_threads", "daemonize", "dlopen_churn", "drop_privileges", "exec_busy",
               "exit_busy", "fork_storm", "reset_signals"]
 QUICK = {"atfork_threads", "daemonize", "exec_busy", "reset_signals"}
-# ThreadSanitizer's own signal handler can deadlock with its allocator. The unit tests run ours.
+# An instrumented handler may not interrupt ThreadSanitizer's runtime. The unit tests run ours.
 NO_SAMPLING = ["--history", "0", "--hz", "1"]
 
 

@@ -14,6 +14,7 @@ libpprofd_la_SOURCES = \
 	collector/capture/preload/masks.c \
 	collector/capture/preload/notifications.c \
 	collector/capture/preload/overflow.c \
+	collector/capture/preload/own_clock.c \
 	collector/capture/preload/preload_list.c collector/capture/preload/preload_list.h \
 	collector/capture/preload/real.c collector/capture/preload/real.h \
 	collector/capture/preload/reports.c collector/capture/preload/reports.h \

@@ -34,7 +34,7 @@
     X(setgroups) X(setns) X(setregid) X(setresgid) X(setresuid) X(setreuid) X(setuid) \
     X(sigaction) X(sigaltstack) X(siginterrupt) X(signal) X(sigtimedwait) X(syscall) \
     X(sysv_signal) X(thrd_create) X(timer_create) X(unshare) \
-    X(popen) X(system) X(wordexp) NEWER_FUNCTIONS(X)
+    X(__sigaction) X(popen) X(system) X(wordexp) NEWER_FUNCTIONS(X)
 // clang-format on
 
 #define REAL_ENUMERATOR(name) REAL_##name,

@@ -10,6 +10,8 @@
 OPTIONAL void __tsan_init(void);
 OPTIONAL void __msan_scoped_disable_interceptor_checks(void);
 OPTIONAL void __msan_scoped_enable_interceptor_checks(void);
+OPTIONAL void AnnotateIgnoreWritesBegin(const char *file, int line);
+OPTIONAL void AnnotateIgnoreWritesEnd(const char *file, int line);
 EXPORT void *__tls_get_addr(void *index);
 
 enum sanitizer sanitizers_find(void)
@@ -31,12 +33,17 @@ void sanitizers_pause(void)
 {
     if (__msan_scoped_disable_interceptor_checks)
         __msan_scoped_disable_interceptor_checks();
+    /* ThreadSanitizer then ignores reads as well. */
+    if (__tsan_init && AnnotateIgnoreWritesBegin)
+        AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
 }
 
 void sanitizers_resume(void)
 {
     if (__msan_scoped_enable_interceptor_checks)
         __msan_scoped_enable_interceptor_checks();
+    if (__tsan_init && AnnotateIgnoreWritesEnd)
+        AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
 }
 
 /* AddressSanitizer's shared runtime exits if another library comes before it, lest that hide its

@@ -11,7 +11,7 @@ enum sanitizer {
 /* It takes the dynamic linker's lock. */
 enum sanitizer sanitizers_find(void);
 
-/* Between these two, MemorySanitizer does not check what the calling thread gives the C library.
- * It cannot see what our code writes, so it would take that for uninitialized. */
+/* Between these two, sanitizers do not check what the calling thread gives the C library. They see
+ * neither our writes nor our atomic operations, and would report uninitialized memory and races. */
 void sanitizers_pause(void);
 void sanitizers_resume(void);

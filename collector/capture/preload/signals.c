@@ -32,6 +32,13 @@ static struct {
     _Atomic bool interrupts; /* what siginterrupt was last told about our signal */
 } signals;
 
+/* By the C library's other name for sigaction, which sanitizers do not replace. ThreadSanitizer
+ * would put a handler of its own in front of ours, which holds signals back and allocates. */
+static int change_directly(int number, const struct sigaction *action, struct sigaction *old)
+{
+    return ((__typeof__(&sigaction))real_get(REAL___sigaction))(number, action, old);
+}
+
 static struct sigaction host_action(void)
 {
     return signals.host_actions[signals.published % HOST_ACTIONS];
@@ -92,7 +99,7 @@ __attribute__((noinline)) static void pass_to_host(int number, siginfo_t *info, 
         sigaddset(&context->uc_sigmask, number);
         send_again(number, info);
     } else if (action.sa_handler == SIG_DFL) {
-        REAL(sigaction)(number, &action, NULL);
+        change_directly(number, &action, NULL);
         send_again(number, info);
     } else if (action.sa_handler != SIG_IGN) {
         run_host_handler(&action, number, info, context);
@@ -117,11 +124,11 @@ static int choose_signal(void)
 {
     struct sigaction present;
     /* Threads that outlived a stop have the last one unblocked. */
-    if (sampling_signal && REAL(sigaction)(sampling_signal, NULL, &present) == 0 &&
+    if (sampling_signal && change_directly(sampling_signal, NULL, &present) == 0 &&
         present.sa_handler == SIG_DFL)
         return sampling_signal;
     for (int number = SIGRTMAX - FIRST_CHOICE_BELOW_MAX; number >= SIGRTMIN; number--)
-        if (REAL(sigaction)(number, NULL, &present) == 0 && present.sa_handler == SIG_DFL)
+        if (change_directly(number, NULL, &present) == 0 && present.sa_handler == SIG_DFL)
             return number;
     return SIGRTMAX - FIRST_CHOICE_BELOW_MAX;
 }
@@ -136,9 +143,9 @@ int signals_take(int wanted, struct reason *why)
     /* sigfillset would leave out the signal that cancels threads. */
     memset(&ours.sa_mask, 0xff, sizeof ours.sa_mask);
     struct sigaction theirs;
-    if (REAL(sigaction)(number, NULL, &theirs) == 0)
+    if (change_directly(number, NULL, &theirs) == 0)
         set_host_action(&theirs);
-    if (REAL(sigaction)(number, &ours, NULL) < 0)
+    if (change_directly(number, &ours, NULL) < 0)
         return explain_errno(why, -errno, "cannot handle signal %d", number);
     sampling_signal = number;
     signals.installed = signal_held = true;
@@ -204,9 +211,9 @@ void signals_give_back(void)
     const bool was_held = atomic_exchange(&signal_held, false);
     /* Ignoring it throws away any of ours that are still queued. */
     if (was_held)
-        REAL(sigaction)(sampling_signal, &ignore, NULL);
+        change_directly(sampling_signal, &ignore, NULL);
     if (atomic_exchange(&signals.installed, false))
-        REAL(sigaction)(sampling_signal, &theirs, NULL);
+        change_directly(sampling_signal, &theirs, NULL);
     overflow_unguard();
     review_handlers();
     masks_make_real();
@@ -217,7 +224,7 @@ bool signals_displaced(void)
 {
     struct sigaction real;
     /* We ignore it ourselves for a moment, around exec. */
-    if (!signals.installed || REAL(sigaction)(sampling_signal, NULL, &real) < 0 ||
+    if (!signals.installed || change_directly(sampling_signal, NULL, &real) < 0 ||
         real.sa_sigaction == on_signal || real.sa_handler == SIG_IGN)
         return !signals.installed;
     signals.installed = signal_held = false;
@@ -230,7 +237,7 @@ static struct sigaction as_stored(const struct sigaction *action)
     struct sigaction stored = *action, real;
     sigdelset(&stored.sa_mask, SIGKILL);
     sigdelset(&stored.sa_mask, SIGSTOP);
-    if (REAL(sigaction)(sampling_signal, NULL, &real) == 0 && real.sa_flags & RESTORER_FLAG &&
+    if (change_directly(sampling_signal, NULL, &real) == 0 && real.sa_flags & RESTORER_FLAG &&
         !(stored.sa_flags & RESTORER_FLAG)) {
         stored.sa_flags |= RESTORER_FLAG;
         stored.sa_restorer = real.sa_restorer;
@@ -254,7 +261,7 @@ EXPORT int sigaction(int number, const struct sigaction *action, struct sigactio
     } else {
         /* Another process, which has no timers, and may be sharing our memory. */
         struct sigaction real;
-        REAL(sigaction)(number, action, &real);
+        change_directly(number, action, &real);
         if (old)
             *old = real.sa_sigaction == on_signal ? before : real;
         return 0;

@@ -1,4 +1,4 @@
-/* What the library's own sanitized builds have in place of two functions. */
+/* What the library's own sanitized builds have in place of a few functions. */
 #include "collector/capture/preload/sanitizers.h"
 
 #include <string.h>
@@ -9,6 +9,17 @@ enum sanitizer __wrap_sanitizers_find(void);
 enum sanitizer __wrap_sanitizers_find(void)
 {
     return SANITIZER_NONE;
+}
+
+/* Their own work is what is to be checked. */
+void __wrap_sanitizers_pause(void);
+void __wrap_sanitizers_pause(void)
+{
+}
+
+void __wrap_sanitizers_resume(void);
+void __wrap_sanitizers_resume(void)
+{
 }
 
 /* ThreadSanitizer does not see mremap, and would keep the history of the new address's last user.
