@@ -23,8 +23,9 @@ static const struct {
     const char *cause;
     const char *effect;
 } explanations[SHORTFALL_COUNT] = {
-    [SHORTFALL_SPLIT_DWARF] = {"The .dwo and .dwp files of -gsplit-dwarf are not read",
-                               "may lack inlined frames"},
+    [SHORTFALL_SPLIT_DWARF] =
+        {"A .dwo or .dwp file made by -gsplit-dwarf is missing or does not match",
+         "may lack inlined frames"},
     [SHORTFALL_NO_SUPPLEMENT] =
         {"A supplementary debug file made by dwz is missing or does not match", INCOMPLETE},
     [SHORTFALL_DEBUG_FILE_REFUSED] = {"A debug file cannot be read or belongs to another build",

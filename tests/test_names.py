@@ -21,6 +21,12 @@ LINKERS = ["bfd", "gold", "lld", "mold"]
 COLLECT = ["-ffunction-sections", "-Wl,--gc-sections"]
 
 
+@pytest.fixture(autouse=True)
+def needs_its_linker(request):
+    if "gold" in request.node.name and not shutil.which("ld.gold"):
+        pytest.skip("binutils no longer comes with gold")
+
+
 def line_of(words):
     lines = (SOURCES / "inlined.c").read_text().splitlines()
     return next(number for number, line in enumerate(lines, 1) if f"/* {words} */" in line)
@@ -90,7 +96,7 @@ def test_debug_formats(compiler, flags):
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
-def test_split_dwarf_keeps_lines_and_opens_no_other_file(compiler, tmp_path):
+def test_split_dwarf_keeps_lines_without_its_files(compiler, tmp_path):
     path = tmp_path / "split"
     run(compiler, "-O2", "-g", "-gsplit-dwarf", SOURCES / "main.c", SOURCES / "inlined.c",
         "-o", path, cwd=tmp_path)
@@ -156,6 +162,28 @@ def test_packaging_changes_no_answer(compiler, flags, change, tmp_path):
     path = copy(original, tmp_path)
     change(path)
     assert_agrees_with_llvm(path, original, 1500)
+
+
+@pytest.mark.parametrize("version", [4, 5])
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_split_dwarf(compiler, version, tmp_path):
+    """LLVM reads the same code, built without the flag."""
+    made, path, whole = tmp_path / "made", tmp_path / "split.so", tmp_path / "whole.so"
+    made.mkdir()
+    flags, sources = ["-O2", "-fPIC", f"-gdwarf-{version}"], ["inlined.c", "shapes.cc"]
+    run(compiler, *flags, "-gsplit-dwarf", "-c", *(SOURCES / name for name in sources), cwd=made)
+    run(compiler, "-shared", "inlined.o", "shapes.o", "-o", path, cwd=made)
+    run(compiler, "-shared", "-o", whole, *(
+        build(f"names/{name}", "-c", *flags, compiler=compiler, name="unit.o") for name in sources))
+    wanted = assert_agrees_with_llvm(path, whole, 1000)
+    parts = [Path(shutil.move(part, tmp_path)) for part in sorted(made.glob("*.dwo"))]
+    assert look_up(path, wanted) == wanted
+    if compiler == "clang++" or version == 4:
+        run("llvm-dwp", *parts, "-o", f"{path}.dwp")
+        parts[0].replace(parts[1])
+        assert look_up(path, wanted) == wanted
+        os.unlink(f"{path}.dwp")
+        look_up(path, wanted, shortfalls=["split"])
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])

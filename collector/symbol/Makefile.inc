@@ -29,6 +29,7 @@ libsymbol_la_SOURCES = \
 	collector/symbol/section.c collector/symbol/section.h \
 	collector/symbol/shortfall.h \
 	collector/symbol/spare_memory.c collector/symbol/spare_memory.h \
+	collector/symbol/split_dwarf.c collector/symbol/split_dwarf.h \
 	collector/symbol/symbol_table.c collector/symbol/symbol_table.h \
 	collector/symbol/symbolizer.c collector/symbol/symbolizer.h \
 	collector/symbol/unit_finder.c collector/symbol/unit_finder.h \

@@ -33,6 +33,8 @@ static enum attribute attribute_of(uint64_t name)
     case DW_AT_str_offsets_base:  return ATTRIBUTE_STR_OFFSETS_BASE;
     case DW_AT_GNU_dwo_name:
     case DW_AT_dwo_name:          return ATTRIBUTE_DWO_NAME;
+    case DW_AT_GNU_dwo_id:        return ATTRIBUTE_DWO_ID;
+    case DW_AT_GNU_ranges_base:   return ATTRIBUTE_RANGES_BASE;
     default:                      return ATTRIBUTE_OTHER;
     }
     /* clang-format on */

@@ -3,9 +3,11 @@
 #include "collector/symbol/function_name.h"
 #include "collector/symbol/line_table.h"
 #include "collector/symbol/scope_table.h"
+#include "collector/symbol/split_dwarf.h"
 #include "collector/symbol/unit_finder.h"
 
 #include <limits.h>
+#include <stdio.h>
 
 enum {
     WORKING_BYTES_MAX = 128 << 20, /* past this, what earlier units needed is dropped */
@@ -20,6 +22,7 @@ struct unit_index {
     uint64_t offset;
     struct line_table lines;
     struct scope_table scopes;
+    bool is_split; /* the scopes are those of its split unit */
     enum shortfall fault;
 };
 
@@ -28,6 +31,7 @@ struct debug_info {
     struct budget budget;
     struct dwarf_file main;
     struct dwarf_file supplement;
+    struct split_dwarf split;
     struct unit_finder finder;
 
     struct pool pool;
@@ -52,17 +56,19 @@ bool debug_info_present(const struct image *image)
     return section_debug(image, "info", NULL).size > 0;
 }
 
-struct debug_info *debug_info_new(const struct image *image, const struct image *supplement,
-                                  struct budget *budget)
+struct debug_info *debug_info_new(const struct image *image, const struct debug_file *supplement,
+                                  const char *module_path)
 {
-    struct budget own = {.parent = budget, .optional = true};
+    struct budget own = {.parent = supplement->budget, .optional = true};
     struct debug_info *const info = budget_allocate(&own, sizeof(*info));
     if (!info)
         return NULL;
     info->budget = own;
-    dwarf_file_init(&info->main, image, &info->job, &info->budget);
-    dwarf_file_init(&info->supplement, supplement, &info->job, &info->budget);
-    info->main.supplement = supplement->present ? &info->supplement : NULL;
+    dwarf_file_init(&info->main, image, "", &info->job, &info->budget);
+    dwarf_file_init(&info->supplement, &supplement->image, "", &info->job, &info->budget);
+    info->main.supplement = supplement->image.present ? &info->supplement : NULL;
+    info->split.source = (struct debug_file){.proc = supplement->proc, .budget = &info->budget};
+    snprintf(info->split.module_path, MODULE_PATH_MAX, "%s", module_path);
     uint64_t code_start = UINT64_MAX;
     for (size_t i = 0; i < image->section_count; i++)
         if (image->sections[i].sh_flags & SHF_EXECINSTR)
@@ -90,6 +96,7 @@ static void make_room(struct debug_info *info)
     if (info->budget.used > WORKING_BYTES_MAX) {
         dwarf_file_unload(&info->main);
         dwarf_file_unload(&info->supplement);
+        dwarf_file_unload(&info->split.file);
         if (info->budget.used > WORKING_BYTES_MAX / 2)
             drop_indexes(info);
     }
@@ -103,9 +110,11 @@ static void read_index(struct debug_info *info, struct unit_index *index)
     struct unit *const unit = unit_open(&info->main, index->offset, true);
     if (unit) {
         line_table_read(&index->lines, unit, info->finder.code_start, &info->pool);
-        scope_table_read(&index->scopes, unit, info->finder.code_start);
-        if (entry_has(&unit->root, ATTRIBUTE_DWO_NAME))
-            shortfall_add(&info->job.fault, SHORTFALL_SPLIT_DWARF);
+        struct unit *const split = entry_has(&unit->root, ATTRIBUTE_DWO_NAME)
+                                       ? split_dwarf_open(&info->split, unit, &info->pool)
+                                       : NULL;
+        index->is_split = split != NULL;
+        scope_table_read(&index->scopes, split ? split : unit, info->finder.code_start);
     }
     index->fault = info->job.fault;
 }
@@ -147,6 +156,18 @@ static const char *file_path(struct debug_info *info, const struct unit_index *i
     return kept;
 }
 
+static const struct function *describe(struct debug_info *info, const struct unit_index *index,
+                                       const struct scope *scope)
+{
+    info->job.fault = SHORTFALL_NONE;
+    struct unit *unit = unit_open(&info->main, index->offset, true);
+    if (unit && index->is_split)
+        unit = split_dwarf_open(&info->split, unit, &info->pool);
+    return unit ? function_describe((struct entry_place){unit->file, unit->offset + scope->entry},
+                                    &info->pool)
+                : NULL;
+}
+
 /* Each frame's place in the source is where it calls the frame inside it. */
 static void gather_frames(struct debug_info *info, const struct unit_index *index,
                           struct look_up *look_up)
@@ -160,13 +181,13 @@ static void gather_frames(struct debug_info *info, const struct unit_index *inde
             (struct source_frame){.file = file_path(info, index, file), .line = line};
     while (depth-- > 0) {
         struct scope *const scope = scopes[depth];
-        if (!scope->function) {
-            unit_open(&info->main, index->offset, true); /* which saves a search for it */
-            scope->function = function_describe(
-                (struct entry_place){&info->main, index->offset + scope->entry}, &info->pool);
-        }
         if (!scope->function)
+            scope->function = describe(info, index, scope);
+        if (!scope->function) {
+            shortfall_add(&look_up->fault, info->job.fault);
+            look_up->count = 0;
             return;
+        }
         const char *const name = scope->function->name;
         shortfall_add(&look_up->fault, scope->function->fault);
         look_up->frames[look_up->count++] = (struct source_frame){
@@ -206,6 +227,7 @@ static void shrink(struct debug_info *info)
 {
     dwarf_file_close(&info->main);
     dwarf_file_close(&info->supplement);
+    split_dwarf_close(&info->split);
     drop_indexes(info);
 }
 
@@ -226,16 +248,23 @@ size_t debug_info_find(struct debug_info *info, uint64_t address, int64_t deadli
             info->oversized_room = budget_room(&info->budget);
         info->oversized_unit = info->current_unit;
     }
-    shortfall_add(shortfall, info->job.error == -ENOMEM  ? SHORTFALL_NO_MEMORY
-                             : info->job.error == -ETIME ? SHORTFALL_NO_TIME
-                                                         : look_up.fault);
+    shortfall_add(shortfall, info->job.error == -ENOMEM   ? SHORTFALL_NO_MEMORY
+                             : info->job.error == -ETIME  ? SHORTFALL_NO_TIME
+                             : info->job.error == -EMFILE ? SHORTFALL_NO_DESCRIPTOR
+                                                          : look_up.fault);
     return info->job.error ? 0 : look_up.count;
+}
+
+void debug_info_close_files(struct debug_info *info)
+{
+    split_dwarf_close(&info->split);
 }
 
 void debug_info_unload(struct debug_info *info)
 {
     dwarf_file_close(&info->main);
     dwarf_file_close(&info->supplement);
+    split_dwarf_close(&info->split);
     info->oversized_unit = NO_UNIT;
 }
 
@@ -252,6 +281,7 @@ void debug_info_free(struct debug_info *info)
     drop_indexes(info);
     dwarf_file_free(&info->main);
     dwarf_file_free(&info->supplement);
+    split_dwarf_close(&info->split);
     unit_finder_free(&info->finder);
     budget_free(info->budget.parent, info, sizeof(*info));
 }

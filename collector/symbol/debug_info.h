@@ -2,7 +2,7 @@
  * address first falls in it, into an index that is much smaller than the unit. */
 #pragma once
 
-#include "collector/symbol/image.h"
+#include "collector/symbol/debug_search.h"
 #include "collector/symbol/shortfall.h"
 
 enum { INLINED_FRAMES_MAX = 128 };
@@ -17,13 +17,16 @@ struct source_frame {
 struct debug_info;
 
 bool debug_info_present(const struct image *image);
-/* The images must outlive it, and be open during look-ups. `supplement` may be absent. */
-struct debug_info *debug_info_new(const struct image *image, const struct image *supplement,
-                                  struct budget *budget);
+/* The images must outlive it, and be open during look-ups. The supplement's may be absent; split
+ * DWARF is opened in the same way as it was, and charged to the same budget. */
+struct debug_info *debug_info_new(const struct image *image, const struct debug_file *supplement,
+                                  const char *module_path);
 /* Returns the number of frames, innermost first, valid until the next call. Only the last can lack
  * a name. If something could not be read, the reason is added to `shortfall`. */
 size_t debug_info_find(struct debug_info *info, uint64_t address, int64_t deadline_ns,
                        struct source_frame frames[INLINED_FRAMES_MAX], enum shortfall *shortfall);
+/* Closes any file of split DWARF. */
+void debug_info_close_files(struct debug_info *info);
 /* Lets go of all but the indexes. */
 void debug_info_unload(struct debug_info *info);
 /* Also drops the units' indexes, keeping only the means to find a unit quickly. */

@@ -11,7 +11,7 @@ enum { STEPS_BETWEEN_CLOCKS = 1024 };
 
 struct debug_job {
     int64_t deadline_ns;
-    int error;            /* -ETIME or -ENOMEM: whatever was gathered must be thrown away */
+    int error;            /* -ETIME, -ENOMEM or -EMFILE: what was gathered must be thrown away */
     enum shortfall fault; /* the file's: what was gathered is all that there is to be had */
     unsigned steps;
 };

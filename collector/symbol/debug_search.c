@@ -15,7 +15,7 @@ enum { CHECKSUM_BATCH_BYTES = 64 * 1024 };
 
 enum place { BY_BUILD_ID, BESIDE, IN_DOT_DEBUG, UNDER_ROOT, PLACE_COUNT };
 
-static int open_image(struct debug_file *file)
+int debug_file_open(struct debug_file *file)
 {
     const int fd = debug_path_open(file->proc, file->path);
     const int result = fd < 0 ? fd : image_open(&file->image, fd, file->budget);
@@ -130,7 +130,7 @@ int debug_file_find(struct debug_file *file, const struct module_info *module,
         if (!place_path(place, module, link->name, file->path) ||
             (place != BY_BUILD_ID && strcmp(file->path, module->path) == 0))
             continue;
-        int result = open_image(file);
+        int result = debug_file_open(file);
         if (result == 0)
             result = check_belongs(&file->image, &id, link, deadline_ns);
         if (result < 0)
@@ -165,7 +165,7 @@ static const char *read_supplement_link(const struct image *image, uint8_t bytes
 
 static int open_supplement(struct debug_file *file, const struct build_id *id)
 {
-    const int result = open_image(file);
+    const int result = debug_file_open(file);
     if (result < 0)
         return result;
     uint8_t bytes[DEBUG_PATH_MAX];

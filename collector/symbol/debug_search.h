@@ -30,6 +30,8 @@ int debug_file_find(struct debug_file *file, const struct module_info *module,
  * in the same ways. */
 int debug_file_find_supplement(struct debug_file *file, const struct image *image,
                                const char *path);
+/* Opens whatever is at the file's path. */
+int debug_file_open(struct debug_file *file);
 int debug_file_reopen(struct debug_file *file);
 /* Changes when a file comes, goes or changes in any place where debug_file_find looks. */
 uint64_t debug_places_stamp(const struct module_info *module, const char *link_name);

@@ -4,9 +4,10 @@
 
 #include <libiberty/demangle.h>
 #include <setjmp.h>
+#include <stdio.h>
 #include <string.h>
 
-enum { TEMPLATE_COPIES_MAX = 8192, BINDER_DIGITS_MAX = 2 };
+enum { TEMPLATE_COPIES_MAX = 8192, BINDER_DIGITS_MAX = 2, CUTS_MAX = 64 };
 
 static const char ellipsis[] = "...";
 
@@ -81,6 +82,40 @@ static bool demangle(const char *mangled, struct output *output)
     return output->length > 0;
 }
 
+/* Where the first declaration of a template parameter may start, or null. */
+static const char *find_parameter_declaration(const char *mangled)
+{
+    for (const char *at = strchr(mangled, 'T'); at; at = strchr(at + 1, 'T'))
+        if (at[1] && strchr("knpty", at[1]) && at > mangled + strlen("_Z"))
+            return at;
+    return NULL;
+}
+
+/* Since version 18, Clang writes such declarations among a function's template arguments, and
+ * libiberty refuses them. Cut off before those arguments, the name is one that it takes. */
+static bool demangle_without_arguments(const char *mangled, struct output *output)
+{
+    static const char omitted[] = "<...>";
+    const char *cut = mangled[1] == 'Z' ? find_parameter_declaration(mangled) : NULL;
+    if (!cut)
+        return false;
+    /* An identifier may look like a declaration, so start from the last one. */
+    for (const char *later; (later = find_parameter_declaration(cut));)
+        cut = later;
+    char shorter[SYMBOL_NAME_MAX];
+    for (int tried = 0; tried < CUTS_MAX && (cut = memrchr(mangled, 'I', (size_t)(cut - mangled)));
+         tried++) {
+        snprintf(shorter, sizeof shorter, "%.*s%s", (int)(cut - mangled), mangled,
+                 mangled[2] == 'N' ? "E" : "");
+        if (demangle(shorter, output) && output->length + sizeof omitted <= SYMBOL_NAME_MAX &&
+            output->text[output->length - 1] != '>') {
+            memcpy(output->text + output->length, omitted, sizeof omitted);
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool is_clone_suffix(const char *suffix)
 {
     static const char *const numbered[] = {".cold.",       ".constprop.",  ".isra.", ".llvm.",
@@ -111,6 +146,7 @@ void readable_name(const char *system_name, char name[SYMBOL_NAME_MAX])
         }
     }
     struct output output = {.text = name};
-    if (plain[0] != '_' || has_huge_binder(plain, &output) || !demangle(plain, &output))
+    if (plain[0] != '_' || has_huge_binder(plain, &output) ||
+        !(demangle(plain, &output) || demangle_without_arguments(plain, &output)))
         memcpy(name, plain, strlen(plain) + 1);
 }

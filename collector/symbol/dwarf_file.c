@@ -1,24 +1,37 @@
 #include "collector/symbol/dwarf_file.h"
 
 #include <dwarf.h>
+#include <stdio.h>
 
 enum { UNITS_MAX = 4 << 20, UNIT_HEAD_BYTES = 4096, UNIT_ID_BYTES = 8 };
 
 static const char *const section_suffixes[DEBUG_SECTION_COUNT] = {
-    "info",    "abbrev", "addr",     "ranges", "rnglists",
-    "aranges", "line",   "line_str", "str",    "str_offsets",
+    "info", "abbrev",   "addr", "ranges",      "rnglists", "aranges",
+    "line", "line_str", "str",  "str_offsets", "cu_index",
 };
 
-void dwarf_file_init(struct dwarf_file *file, const struct image *image, struct debug_job *job,
-                     struct budget *budget)
+void dwarf_file_init(struct dwarf_file *file, const struct image *image, const char *ending,
+                     struct debug_job *job, struct budget *budget)
 {
     file->job = job;
     file->budget = file->unit_ends.budget = budget;
-    for (size_t i = 0; i < DEBUG_SECTION_COUNT; i++)
-        file->sections[i] = section_debug(image, section_suffixes[i], budget);
+    for (size_t i = 0; i < DEBUG_SECTION_COUNT; i++) {
+        char suffix[24];
+        snprintf(suffix, sizeof suffix, "%s%s", section_suffixes[i],
+                 i == DEBUG_CU_INDEX ? "" : ending);
+        file->sections[i] = section_debug(image, suffix, budget);
+    }
     for (size_t i = 0; i < OPEN_UNITS_MAX; i++) {
         file->open_units[i].bytes.budget = budget;
         file->open_units[i].abbreviations = abbreviations_empty(budget);
+    }
+}
+
+void dwarf_file_forget_units(struct dwarf_file *file)
+{
+    for (size_t i = 0; i < OPEN_UNITS_MAX; i++) {
+        file->open_units[i].file = NULL;
+        file->open_units[i].last_use = 0;
     }
 }
 
@@ -27,8 +40,8 @@ static void drop_contents(struct dwarf_file *file, void (*drop)(struct section *
     for (struct unit *unit = file->open_units; unit < file->open_units + OPEN_UNITS_MAX; unit++) {
         array_free(&unit->bytes);
         abbreviations_free(&unit->abbreviations);
-        unit->file = NULL;
     }
+    dwarf_file_forget_units(file);
     for (size_t i = 0; i < DEBUG_SECTION_COUNT; i++)
         drop(&file->sections[i]);
 }
@@ -146,12 +159,13 @@ static int read_header(struct unit *unit, const struct record *record)
         type = cursor_unsigned(&cursor, 1);
         format.address_size = (uint8_t)cursor_unsigned(&cursor, 1);
     }
-    const uint64_t abbreviations = cursor_unsigned(&cursor, format.offset_size);
+    const uint64_t abbreviations =
+        unit->file->skeleton.starts[DEBUG_ABBREV] + cursor_unsigned(&cursor, format.offset_size);
     if (format.version < 5)
         format.address_size = (uint8_t)cursor_unsigned(&cursor, 1);
-    if (type == DW_UT_skeleton || type == DW_UT_split_compile)
-        cursor_skip(&cursor, UNIT_ID_BYTES);
-    else if (type == DW_UT_type || type == DW_UT_split_type)
+    const bool split = type == DW_UT_skeleton || type == DW_UT_split_compile;
+    unit->id = split ? cursor_unsigned(&cursor, UNIT_ID_BYTES) : 0;
+    if (type == DW_UT_type || type == DW_UT_split_type)
         cursor_skip(&cursor, UNIT_ID_BYTES + format.offset_size);
     if (cursor.failed)
         return -EBADMSG;
@@ -177,9 +191,13 @@ static bool begin(struct unit *unit, struct dwarf_file *file, uint64_t offset, b
         !debug_job_check(file->job, read_header(unit, &record)))
         return false;
     const int result = read_entry(unit, unit->root.offset, &unit->root);
-    if (result > 0)
-        return load(unit, UINT64_MAX) && unit_read_entry(unit, unit->root.offset, &unit->root);
-    return result == 0;
+    if (result < 0 || (result > 0 && !(load(unit, UINT64_MAX) &&
+                                       unit_read_entry(unit, unit->root.offset, &unit->root))))
+        return false;
+    if (entry_has(&unit->root, ATTRIBUTE_DWO_ID) &&
+        dwarf_form_is_number(unit->root.values[ATTRIBUTE_DWO_ID].form))
+        unit->id = unit->root.values[ATTRIBUTE_DWO_ID].number;
+    return true;
 }
 
 struct unit *unit_open(struct dwarf_file *file, uint64_t offset, bool whole)

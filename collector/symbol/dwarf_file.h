@@ -18,6 +18,7 @@ enum debug_section {
     DEBUG_LINE_STR,
     DEBUG_STR,
     DEBUG_STR_OFFSETS,
+    DEBUG_CU_INDEX,
     DEBUG_SECTION_COUNT,
 };
 
@@ -37,13 +38,22 @@ struct unit {
     struct dwarf_format format;
     uint64_t offset; /* in .debug_info */
     uint64_t end;
+    uint64_t id; /* the same in a skeleton and its split unit */
     uint64_t last_use;
     struct array bytes; /* from `offset`: all of them, or enough for the root */
     struct abbreviations abbreviations;
     struct entry root;
 };
 
+/* What a split unit takes from its skeleton, and from its package's index. */
+struct skeleton {
+    struct dwarf_file *file;              /* which has its .debug_addr and .debug_ranges */
+    uint64_t starts[DEBUG_SECTION_COUNT]; /* of its part of each section */
+    uint64_t base_address;
+};
+
 struct dwarf_file {
+    struct skeleton skeleton; /* zero unless it holds split units */
     struct section sections[DEBUG_SECTION_COUNT];
     struct dwarf_file *supplement; /* or null */
     struct debug_job *job;
@@ -53,9 +63,11 @@ struct dwarf_file {
     uint64_t uses;
 };
 
-/* For a zeroed file. */
-void dwarf_file_init(struct dwarf_file *file, const struct image *image, struct debug_job *job,
-                     struct budget *budget);
+/* For a file that is zeroed or freed. `ending` follows each section's name: ".dwo", or nothing. */
+void dwarf_file_init(struct dwarf_file *file, const struct image *image, const char *ending,
+                     struct debug_job *job, struct budget *budget);
+/* Makes each unit be read again when it is next asked for. */
+void dwarf_file_forget_units(struct dwarf_file *file);
 /* Drops the units and the sections' contents. */
 void dwarf_file_unload(struct dwarf_file *file);
 /* Also drops all else that is large. */

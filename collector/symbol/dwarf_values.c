@@ -13,14 +13,35 @@ uint64_t entry_number(const struct entry *entry, enum attribute attribute, uint6
                : otherwise;
 }
 
-/* One item of the unit's table in a section. The root says where that table starts. */
-static bool read_indexed(struct unit *unit, enum debug_section which, enum attribute base,
-                         uint64_t index, uint64_t *item)
+/* Where the unit's indexed table in a section starts, after any header. */
+static uint64_t table_base(const struct unit *unit, enum debug_section which)
+{
+    const struct skeleton *const skeleton = &unit->file->skeleton;
+    if (!skeleton->file)
+        return entry_number(&unit->root,
+                            which == DEBUG_ADDR       ? ATTRIBUTE_ADDR_BASE
+                            : which == DEBUG_RNGLISTS ? ATTRIBUTE_RNGLISTS_BASE
+                                                      : ATTRIBUTE_STR_OFFSETS_BASE,
+                            0);
+    if (which == DEBUG_ADDR || unit->format.version < 5)
+        return skeleton->starts[which];
+    const uint64_t length_size = unit->format.offset_size == 8 ? 12 : 4;
+    return skeleton->starts[which] + length_size + (which == DEBUG_RNGLISTS ? 8 : 4);
+}
+
+static struct dwarf_file *file_with(const struct unit *unit, enum debug_section which)
+{
+    struct dwarf_file *const module = unit->file->skeleton.file;
+    return module && (which == DEBUG_ADDR || which == DEBUG_RANGES) ? module : unit->file;
+}
+
+static bool read_indexed(struct unit *unit, enum debug_section which, uint64_t index,
+                         uint64_t *item)
 {
     const size_t size = which == DEBUG_ADDR ? unit->format.address_size : unit->format.offset_size;
-    const uint64_t offset = entry_number(&unit->root, base, 0) + index * size;
+    const uint64_t offset = table_base(unit, which) + index * size;
     struct cursor cursor;
-    if (!dwarf_file_peek(unit->file, which, offset, size, &cursor))
+    if (!dwarf_file_peek(file_with(unit, which), which, offset, size, &cursor))
         return false;
     *item = cursor_unsigned(&cursor, size);
     return debug_job_expect(unit->file->job, !cursor.failed);
@@ -62,8 +83,7 @@ static bool read_string(struct unit *unit, const struct dwarf_value *value,
     case DW_FORM_strx3:
     case DW_FORM_strx4:
     case DW_FORM_GNU_str_index:
-        return read_indexed(unit, DEBUG_STR_OFFSETS, ATTRIBUTE_STR_OFFSETS_BASE, value->number,
-                            &offset) &&
+        return read_indexed(unit, DEBUG_STR_OFFSETS, value->number, &offset) &&
                copy_string(unit->file, DEBUG_STR, offset, text);
     default:
         return debug_job_expect(unit->file->job, false);
@@ -126,7 +146,7 @@ uint64_t entry_sibling(const struct unit *unit, const struct entry *entry)
 
 static bool indexed_address(struct unit *unit, uint64_t index, uint64_t *address)
 {
-    return read_indexed(unit, DEBUG_ADDR, ATTRIBUTE_ADDR_BASE, index, address);
+    return read_indexed(unit, DEBUG_ADDR, index, address);
 }
 
 static bool entry_address(struct unit *unit, const struct entry *entry, enum attribute attribute,
@@ -143,6 +163,23 @@ static bool entry_address(struct unit *unit, const struct entry *entry, enum att
                          (value->form >= DW_FORM_addrx1 && value->form <= DW_FORM_addrx4);
     return debug_job_expect(unit->file->job, indexed) &&
            indexed_address(unit, value->number, address);
+}
+
+/* What the offsets in a list of ranges are from, until the list says otherwise. */
+static uint64_t base_address(struct unit *unit)
+{
+    uint64_t address = unit->file->skeleton.base_address;
+    entry_address(unit, &unit->root, ATTRIBUTE_LOW_PC, &address);
+    return address;
+}
+
+struct skeleton unit_as_skeleton(struct unit *unit)
+{
+    return (struct skeleton){
+        .file = unit->file,
+        .starts = {[DEBUG_ADDR] = table_base(unit, DEBUG_ADDR),
+                   [DEBUG_RANGES] = entry_number(&unit->root, ATTRIBUTE_RANGES_BASE, 0)},
+        .base_address = base_address(unit)};
 }
 
 struct range_reader {
@@ -217,20 +254,20 @@ static bool read_range(struct range_reader *reader, struct cursor *cursor)
 static void read_range_list(struct range_reader *reader, const struct dwarf_value *list)
 {
     struct unit *const unit = reader->unit;
-    uint64_t offset = list->number;
+    const bool old = unit->format.version < 5;
+    const enum debug_section which = old ? DEBUG_RANGES : DEBUG_RNGLISTS;
+    uint64_t offset = unit->file->skeleton.starts[which] + list->number;
     if (list->form == DW_FORM_rnglistx) {
-        if (!read_indexed(unit, DEBUG_RNGLISTS, ATTRIBUTE_RNGLISTS_BASE, list->number, &offset))
+        if (!read_indexed(unit, DEBUG_RNGLISTS, list->number, &offset))
             return;
-        offset += entry_number(&unit->root, ATTRIBUTE_RNGLISTS_BASE, 0);
+        offset += table_base(unit, DEBUG_RNGLISTS);
     } else if (!debug_job_expect(reader->job, dwarf_form_is_number(list->form))) {
         return;
     }
-    entry_address(unit, &unit->root, ATTRIBUTE_LOW_PC, &reader->base);
-    const bool old = unit->format.version < 5;
+    reader->base = base_address(unit);
     struct cursor cursor;
     while (debug_job_continues(reader->job) &&
-           dwarf_file_peek(unit->file, old ? DEBUG_RANGES : DEBUG_RNGLISTS, offset, RANGE_BYTES_MAX,
-                           &cursor)) {
+           dwarf_file_peek(file_with(unit, which), which, offset, RANGE_BYTES_MAX, &cursor)) {
         const size_t left = cursor.left;
         const bool more = old ? read_old_range(reader, &cursor) : read_range(reader, &cursor);
         if (!debug_job_expect(reader->job, !cursor.failed) || !more)

@@ -22,6 +22,7 @@ bool entry_reference(const struct unit *unit, const struct entry *entry, enum at
                      struct entry_place *place);
 /* Where an entry's next sibling starts, if it says so; otherwise 0. */
 uint64_t entry_sibling(const struct unit *unit, const struct entry *entry);
+struct skeleton unit_as_skeleton(struct unit *unit);
 /* Adds an entry's live ranges to a table; returns whether there were any. */
 bool entry_add_ranges(struct unit *unit, const struct entry *entry, uint64_t code_start,
                       struct range_table *table, uint32_t value);

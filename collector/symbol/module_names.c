@@ -175,7 +175,7 @@ static int search_debug_files(struct module_names *names, const struct module_in
         if (result < 0 && result != -ENOENT && result != -EACCES)
             return result;
     }
-    sources->debug_info = debug_info_new(image, &sources->supplement.image, &names->budget);
+    sources->debug_info = debug_info_new(image, &sources->supplement, module->path);
     return sources->debug_info ? 0 : -ENOMEM;
 }
 
@@ -364,6 +364,8 @@ void module_names_close_files(struct module_names *names)
     image_close(&sources->own);
     image_close(&sources->separate.image);
     image_close(&sources->supplement.image);
+    if (sources->debug_info)
+        debug_info_close_files(sources->debug_info);
     array_free(&sources->saved);
     sources->open = false;
 }

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define MAGIC UINT64_C(0x3173656d616e6670) /* "pfnames1" */
 
@@ -98,7 +99,9 @@ void names_writer_free(struct names_writer *writer)
 int saved_names_read(int fd, struct array *saved)
 {
     struct header header;
-    if (pread(fd, &header, sizeof header, 0) != sizeof header || header.magic != MAGIC)
+    struct stat status; /* the files in /proc whose reads can block claim to be empty */
+    if (fstat(fd, &status) < 0 || status.st_size == 0 ||
+        pread(fd, &header, sizeof header, 0) != sizeof header || header.magic != MAGIC)
         return -ENOEXEC;
     const uint64_t rest = header.address_count * sizeof(struct saved_address) +
                           header.line_count * sizeof(struct saved_line) + header.text_size;

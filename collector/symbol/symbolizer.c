@@ -15,7 +15,7 @@
 enum {
     KEPT_BYTES_MAX = 8 << 20,  /* between profiles */
     IDLE_BYTES_MAX = 64 << 20, /* during one, for the modules not being asked about */
-    OPEN_MODULES_MAX = 8,      /* each with up to three descriptors */
+    OPEN_MODULES_MAX = 8,      /* each with up to four descriptors */
     INDEXED_MODULES_MAX = 256,
     SPARE_MEMORY_SHARE = 4,
     BUDGET_BYTES_MIN = 1 << 20,

@@ -2,7 +2,12 @@
 
 #include <string.h>
 
-enum { NAME_BYTES_MAX = 64, CHAIN_LINKS_MAX = 1024, SYMBOLS_MAX = 1 << 22 };
+enum {
+    NAME_BYTES_MAX = 64,
+    CHAIN_LINKS_MAX = 1024,
+    SYMBOLS_MAX = 1 << 22,
+    CANDIDATES_MAX = 1 << 18
+};
 
 static bool read_header(struct elf_file *file)
 {
@@ -135,9 +140,10 @@ uint64_t elf_file_find_variable(struct elf_file *file, const char *name, uint64_
         !elf_file_section(file, table.sh_link, &strings))
         return exported;
     Elf64_Sym symbol;
-    for (uint64_t i = 0; elf_file_symbol(file, &table, i, &symbol); i++)
+    for (uint64_t i = 0, candidates = 0; elf_file_symbol(file, &table, i, &symbol); i++)
         if (symbol.st_size == size && ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT &&
-            symbol.st_shndx != SHN_UNDEF && has_name(file, &strings, symbol.st_name, name))
+            symbol.st_shndx != SHN_UNDEF && candidates++ < CANDIDATES_MAX &&
+            has_name(file, &strings, symbol.st_name, name))
             return symbol.st_value;
     return 0;
 }

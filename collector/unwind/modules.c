@@ -216,8 +216,11 @@ static struct module *find_by_serial(const struct modules *modules, uint64_t ser
 
 static int open_file(const struct module *module)
 {
+    errno = 0;
     CLEANUP(close_fd)
     int fd = module->fd >= 0 ? fcntl(module->fd, F_DUPFD_CLOEXEC, 0) : reopen(module);
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE))
+        return -EMFILE;
     /* With a build id the symbolizer can tell for itself whether a touched file has changed. */
     return fd >= 0 && (!module->identity.inode || module->info.build_id_size > 0 ||
                        is_unchanged(module, fd))

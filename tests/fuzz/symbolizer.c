@@ -6,6 +6,8 @@
 #include "collector/symbol/saved_names.h"
 
 #include <assert.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -17,18 +19,47 @@ static uint64_t address_at(size_t index)
     return index < CODE_ADDRESSES ? 0x1000 + index * 7 : 0x1200 + (index - CODE_ADDRESSES) * 12;
 }
 
-static int open_input(void *context, uint64_t serial)
+/* The input is its own split DWARF too, through links to this descriptor. */
+#define INPUT_FD 100
+#define INPUT_PATH "/proc/self/fd/100"
+
+static char directory[] = "/tmp/pprofd-fuzz-XXXXXX";
+static const char *const links[] = {"module.dwp", "seed.dwo"};
+static struct module_info module;
+
+static void remove_links(void)
 {
-    (void)serial;
-    return dup(*(const int *)context);
+    CLEANUP(close_fd) const int fd = open(directory, O_PATH | O_CLOEXEC);
+    for (size_t i = 0; i < COUNT_OF(links); i++)
+        unlinkat(fd, links[i], 0);
+    rmdir(directory);
 }
 
-static int file_of(const void *bytes, size_t size)
+static void make_links(void)
 {
-    const int fd = memfd_create("module", MFD_CLOEXEC);
+    const bool made = mkdtemp(directory) != NULL;
+    assert(made);
+    CLEANUP(close_fd) const int fd = open(directory, O_PATH | O_CLOEXEC);
+    for (size_t i = 0; i < COUNT_OF(links); i++) {
+        const int error = symlinkat(INPUT_PATH, fd, links[i]);
+        assert(error == 0);
+    }
+    snprintf(module.path, sizeof module.path, "%s/module", directory);
+    atexit(remove_links);
+}
+
+static int open_input(void *context, uint64_t serial)
+{
+    (void)context, (void)serial;
+    return dup(INPUT_FD);
+}
+
+static void set_input(const void *bytes, size_t size)
+{
+    CLEANUP(close_fd) const int fd = memfd_create("module", MFD_CLOEXEC);
     const ssize_t written = write(fd, bytes, size);
     assert(written == (ssize_t)size);
-    return fd;
+    dup2(fd, INPUT_FD);
 }
 
 static void check_same(struct symbol a, struct symbol b)
@@ -47,17 +78,17 @@ static void check_same(struct symbol a, struct symbol b)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static int fd;
     static struct symbolizer *symbolizer;
-    static struct module_info module = {.path = "module"};
-    if (!symbolizer)
-        symbolizer = symbolizer_new(open_input, &fd);
+    if (!symbolizer) {
+        make_links();
+        symbolizer = symbolizer_new(open_input, NULL);
+    }
     const int64_t deadline_ns = monotonic_ns() + 2 * SECOND_NS;
     CLEANUP(names_writer_free) struct names_writer writer = {0};
     CLEANUP(buffer_free) struct buffer saved = {0};
     struct symbol symbols[ADDRESS_COUNT];
 
-    fd = file_of(data, size);
+    set_input(data, size);
     module.serial++;
     for (size_t i = 0; i < ADDRESS_COUNT; i++) {
         const uint64_t address = address_at(i);
@@ -68,14 +99,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     module.serial++;
     for (size_t i = ADDRESS_COUNT; i-- > 0;)
         check_same(symbols[i], symbolizer_find(symbolizer, &module, address_at(i), deadline_ns));
-    close(fd);
 
     names_writer_finish(&writer, &saved);
-    fd = file_of(saved.data, saved.size);
+    set_input(saved.data, saved.size);
     module.serial++;
     for (size_t i = 0; i < ADDRESS_COUNT; i++)
         check_same(symbols[i], symbolizer_find(symbolizer, &module, address_at(i), deadline_ns));
-    close(fd);
     symbolizer_trim(symbolizer);
     return 0;
 }

@@ -24,6 +24,10 @@ static void test_known_names(void **state)
         {"main.partition.func1", "main.partition.func1"},
         {"_ZN2ns5thingEi.isra.0", "ns::thing"},
         {"_ZNK6shapes4GridIlE4fillEl", "shapes::Grid<long>::fill"},
+        {"_ZNSt5tupleIJOiEEC2IJiELb1ETnNSt9enable_ifIXclsr4_TCCIXT0_EEE29__is_implicitly_"
+         "constructibleIDpT_EEEbE4typeELb1EEEDpOS4_",
+         "std::tuple<int&&>::tuple<...>"},
+        {"_Z4pickIiTnNSt9enable_ifILb1EiE4typeELi0EEvT_", "pick<...>"},
         {"_ZZ4mainENKUlvE_clEv", "main::{lambda()#1}::operator()"},
         {"_ZN4core3ptr13drop_in_place17h0123456789abcdefE.llvm.42", "core::ptr::drop_in_place"},
         {"_ZN3app4main28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE",
