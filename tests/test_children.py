@@ -13,7 +13,8 @@ from harness import NOBODY, PPROFD, PREFIX, PRELOAD, build, free_port, needs_roo
 from harness.sanitized import _fixed_layout
 
 WAYS = ["execve", "execl", "execvp", "fexecve", "fexecve_path", "execveat", "syscall", "vfork",
-        "posix_spawn", "posix_spawnp", "system", "popen", "wordexp"]
+        "posix_spawn", "posix_spawnp", "chdir_action", "fchdir_action", "system", "popen",
+        "wordexp"]
 WRAPPERS = ["--heap", "--locks"]
 SANITIZED = {
     "gcc-address": ("gcc", "-fsanitize=address"),
@@ -148,6 +149,14 @@ def test_child_that_searches_elsewhere_finds_the_library():
     result = run("sh", "-c", "cd /; unset LD_LIBRARY_PATH; grep -c libpprofd.so /proc/self/maps; :",
                  env={"LD_PRELOAD": PRELOAD.name, "LD_LIBRARY_PATH": PRELOAD.parent})
     assert int(result.stdout) > 0 and result.stderr == ""
+
+
+@pytest.mark.parametrize("way", [way for way in WAYS if way != "wordexp"])
+def test_ordinary_child_keeps_its_environment(tmp_path, way):
+    program = script(tmp_path / "show", '#!/bin/sh\necho "$LD_PRELOAD"\n')
+    result = run(PPROFD, "run", "--listen", free_port(), starter(), way, program,
+                 env={"PATH": tmp_path, "LD_PRELOAD": "libm.so.6"})
+    assert result.stdout == f"{PRELOAD}:libm.so.6\n"
 
 
 def test_ldd_lists_only_the_programs_libraries():

@@ -24,6 +24,7 @@ libpprofd_la_SOURCES = \
 	collector/capture/preload/signal_stacks.c \
 	collector/capture/preload/signals.c collector/capture/preload/signals.h \
 	collector/capture/preload/sigwait.c \
+	collector/capture/preload/spawn_directory.c collector/capture/preload/spawn_directory.h \
 	collector/capture/preload/start.c \
 	collector/capture/preload/state.h \
 	collector/capture/preload/threads.c collector/capture/preload/threads.h \

@@ -7,6 +7,7 @@
 #include "collector/capture/preload/fd_path.h"
 #include "collector/capture/preload/preload_list.h"
 #include "collector/capture/preload/seccomp.h"
+#include "collector/capture/preload/spawn_directory.h"
 #include "collector/capture/preload/state.h"
 
 #include <fcntl.h>
@@ -59,18 +60,17 @@ static void take_interpreter(const struct program_file *program, char path[PROGR
 }
 
 /* Follows scripts to the program that will run. */
-static struct verdict judge_file(int directory, const char *path)
+static struct verdict judge_file(int working_directory, int directory, const char *path)
 {
     char interpreter[PROGRAM_LINE_MAX];
     struct program_file program;
     for (int depth = 0; depth <= PROGRAM_INTERPRETERS_MAX; depth++) {
-        const bool is_open = path[0] == '\0' && directory >= 0;
+        const bool is_open = path[0] == '\0' && directory != working_directory;
         const bool is_readable = is_open && program_file_read(directory, &program) == 0;
         CLEANUP(program_file_close)
         const int opened = is_readable ? -EEXIST
                            : is_open   ? open_again(directory)
                                        : program_file_open(directory, path);
-        /* exec will fail too, unless posix_spawn is to change directory first. */
         if (!is_open && (opened == -ENOENT || opened == -ENOTDIR))
             return (struct verdict){.form = PRELOAD_FOR_GLIBC_ONLY, .absent = true};
         if (!is_readable && (opened < 0 || program_file_read(opened, &program) < 0))
@@ -84,30 +84,33 @@ static struct verdict judge_file(int directory, const char *path)
                                     .privileged = preload_list_needs_search() &&
                                                   program_file_privileges(path)};
         take_interpreter(&program, interpreter);
-        directory = AT_FDCWD;
+        directory = working_directory;
         path = interpreter;
     }
     return (struct verdict){.form = PRELOAD_NOTHING};
 }
 
-static struct verdict judge_candidate(const char *directory, size_t length, const char *name)
+static struct verdict judge_candidate(int working_directory, const char *directory, size_t length,
+                                      const char *name)
 {
     char path[length + strlen(name) + 2];
     stpcpy(stpcpy(mempcpy(path, directory, length), length > 0 ? "/" : ""), name);
     struct stat status = {0};
-    const bool runs = RAW_SYSCALL(SYS_newfstatat, AT_FDCWD, path, &status, 0) == 0 &&
+    const bool runs = RAW_SYSCALL(SYS_newfstatat, working_directory, path, &status, 0) == 0 &&
                       S_ISREG(status.st_mode) &&
-                      RAW_SYSCALL(SYS_faccessat, AT_FDCWD, path, X_OK) == 0;
-    return runs ? judge_file(AT_FDCWD, path) : (struct verdict){.absent = true};
+                      RAW_SYSCALL(SYS_faccessat, working_directory, path, X_OK) == 0;
+    return runs ? judge_file(working_directory, working_directory, path)
+                : (struct verdict){.absent = true};
 }
 
-static struct verdict judge_by_search(const char *name)
+static struct verdict judge_by_search(int working_directory, const char *name)
 {
     char *const *const variable = environment_find(environ, "PATH");
     const char *next = variable ? *variable + strlen("PATH=") : DEFAULT_PATH;
     for (bool more = strlen(name) <= NAME_MAX; more; next++) {
         const size_t length = strcspn(next, ":");
-        const struct verdict verdict = judge_candidate(next, MINIMUM(length, PATH_MAX), name);
+        const struct verdict verdict =
+            judge_candidate(working_directory, next, MINIMUM(length, PATH_MAX), name);
         if (!verdict.absent)
             return verdict;
         next += length;
@@ -137,9 +140,11 @@ static struct preload_choice choose(const struct child *child, char *const envir
      * that variable, as from ldd, the dynamic linker only lists the program's libraries. */
     if (seccomp_forbids_children() || environment_find(environment, "LD_TRACE_LOADED_OBJECTS"))
         return (struct preload_choice){.form = PRELOAD_NOTHING};
+    CLEANUP(program_file_close) const int working = spawn_directory_open(child->actions);
+    const int directory = child->directory == AT_FDCWD ? working : child->directory;
     const struct verdict verdict = child->searches && !strchr(child->path, '/')
-                                       ? judge_by_search(child->path)
-                                       : judge_file(child->directory, child->path);
+                                       ? judge_by_search(working, child->path)
+                                       : judge_file(working, directory, child->path);
     if (child->replaces_caller && verdict.is_program && verdict.form < PRELOAD_MAIN_LIBRARY)
         warn_of_leaving(child->path[0] ? child->path : "the new program", environment);
     return (struct preload_choice){.form = verdict.form, .privileged = verdict.privileged};

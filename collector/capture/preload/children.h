@@ -6,12 +6,15 @@
 
 #include "collector/base/common.h"
 
+#include <spawn.h>
+
 /* A program, as exec is given it. */
 struct child {
     int directory;        /* for a relative path; with an empty one, the program itself */
     const char *path;     /* the host's, and so possibly null */
     bool searches;        /* in PATH, if it has no slash */
     bool replaces_caller; /* by exec, and not posix_spawn */
+    const posix_spawn_file_actions_t *actions; /* which may change its directory; or null */
 };
 
 typedef int child_starter(const void *context, char *const environment[]);

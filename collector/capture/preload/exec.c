@@ -101,19 +101,19 @@ static int exec(const struct exec_call *call, char *const environment[])
 
 EXPORT int execve(const char *path, char *const arguments[], char *const environment[])
 {
-    return exec(&(struct exec_call){REAL_execve, {AT_FDCWD, path, false, true}, arguments, 0},
+    return exec(&(struct exec_call){REAL_execve, {AT_FDCWD, path, false, true, NULL}, arguments, 0},
                 environment);
 }
 
 EXPORT int execvpe(const char *file, char *const arguments[], char *const environment[])
 {
-    return exec(&(struct exec_call){REAL_execvpe, {AT_FDCWD, file, true, true}, arguments, 0},
+    return exec(&(struct exec_call){REAL_execvpe, {AT_FDCWD, file, true, true, NULL}, arguments, 0},
                 environment);
 }
 
 EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
 {
-    return exec(&(struct exec_call){REAL_fexecve, {fd, "", false, true}, arguments, 0},
+    return exec(&(struct exec_call){REAL_fexecve, {fd, "", false, true, NULL}, arguments, 0},
                 environment);
 }
 
@@ -121,7 +121,7 @@ EXPORT int execveat(int directory, const char *path, char *const arguments[],
                     char *const environment[], int flags)
 {
     return exec(
-        &(struct exec_call){REAL_execveat, {directory, path, false, true}, arguments, flags},
+        &(struct exec_call){REAL_execveat, {directory, path, false, true, NULL}, arguments, flags},
         environment);
 }
 
@@ -196,8 +196,8 @@ static int call_spawn(const void *context, char *const environment[])
                     char *const environment[])                                                     \
     {                                                                                              \
         const struct spawn_call call = {REAL(name), result, path, actions, attributes, arguments}; \
-        return children_start(&(struct child){AT_FDCWD, path, searches, false}, environment,       \
-                              call_spawn, &call);                                                  \
+        return children_start(&(struct child){AT_FDCWD, path, searches, false, actions},           \
+                              environment, call_spawn, &call);                                     \
     }
 
 // clang-format off

@@ -12,7 +12,7 @@ static void on_overflow(int number, siginfo_t *info, void *context)
     (void)context;
     if (info->si_code == SI_KERNEL)
         return;
-    REAL(sigaction)(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    REAL_FOUND(sigaction)(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     (void)raise(number);
 }
 

@@ -34,7 +34,9 @@
     X(setgroups) X(setns) X(setregid) X(setresgid) X(setresuid) X(setreuid) X(setuid) \
     X(sigaction) X(sigaltstack) X(siginterrupt) X(signal) X(sigtimedwait) X(syscall) \
     X(sysv_signal) X(thrd_create) X(timer_create) X(unshare) \
-    X(__sigaction) X(popen) X(system) X(wordexp) NEWER_FUNCTIONS(X)
+    X(__sigaction) X(popen) X(system) X(wordexp) X(posix_spawn_file_actions_addchdir_np) \
+    X(posix_spawn_file_actions_addfchdir_np) X(posix_spawn_file_actions_destroy) \
+    X(posix_spawn_file_actions_init) NEWER_FUNCTIONS(X)
 // clang-format on
 
 #define REAL_ENUMERATOR(name) REAL_##name,
@@ -57,3 +59,5 @@ static inline void *real_get(enum real_function function)
 }
 
 #define REAL(name) ((__typeof__(&(name)))real_get(REAL_##name))
+/* For our signal handlers, which are installed after all have been found. */
+#define REAL_FOUND(name) ((__typeof__(&(name)))real_if_known(REAL_##name))

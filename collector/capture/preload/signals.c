@@ -36,7 +36,7 @@ static struct {
  * would put a handler of its own in front of ours, which holds signals back and allocates. */
 static int change_directly(int number, const struct sigaction *action, struct sigaction *old)
 {
-    return ((__typeof__(&sigaction))real_get(REAL___sigaction))(number, action, old);
+    return ((__typeof__(&sigaction))real_if_known(REAL___sigaction))(number, action, old);
 }
 
 static struct sigaction host_action(void)

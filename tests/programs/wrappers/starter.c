@@ -34,6 +34,24 @@ static void exec_by(const char *way, char **command)
     CHECK(false, "%s: %m", way);
 }
 
+/* From the root, one relative step at a time; or by a descriptor. */
+static int spawn_elsewhere(pid_t *child, char **command, bool by_descriptor)
+{
+    char *const directory = dirname(strdupa(command[0]));
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    if (by_descriptor) {
+        posix_spawn_file_actions_addfchdir_np(&actions, open(directory, O_PATH));
+    } else {
+        posix_spawn_file_actions_addchdir_np(&actions, "/");
+        posix_spawn_file_actions_addchdir_np(&actions, directory + 1);
+    }
+    const int error =
+        posix_spawn(child, basename(strdupa(command[0])), &actions, NULL, command, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    return error;
+}
+
 static int spawn_by(const char *way, char **command)
 {
     char *const path = command[0], *const name = basename(strdupa(path));
@@ -42,6 +60,8 @@ static int spawn_by(const char *way, char **command)
         errno = posix_spawn(&child, path, NULL, NULL, command, environ);
     else if (IS("posix_spawnp"))
         errno = posix_spawnp(&child, name, NULL, NULL, command, environ);
+    else if (IS("chdir_action") || IS("fchdir_action"))
+        errno = spawn_elsewhere(&child, command, IS("fchdir_action"));
     else if (IS("vfork") && (child = vfork()) == 0)
         _exit(execv(path, command));
     else if (!IS("vfork") && (child = fork()) == 0)
