@@ -13,7 +13,7 @@
 #define UNTRIMMED_NS_MAX (60 * SECOND_NS)
 /* Nobody has asked for the names that are saved, so after a burst they get only a share of the
  * time. But no file waits longer than the pause, and no module takes longer than its limit. */
-enum { SAVING_TIME_DIVISOR = 50 };
+enum { SAVING_TIME_DIVISOR = 100 };
 #define SAVING_BURST_NS SECOND_NS
 #define SAVING_PAUSE_NS_MAX (10 * SECOND_NS)
 #define MODULE_SAVING_NS (5 * SECOND_NS)
