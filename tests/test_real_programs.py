@@ -74,7 +74,7 @@ def marked(case):
     return pytest.param(case, id=case.stem, marks=marks)
 
 
-@pytest.mark.parametrize("case", map(marked, sorted(CASES.glob("*.sh"))))
+@pytest.mark.parametrize("case", [marked(case) for case in sorted(CASES.glob("*.sh"))])
 def test_program(launch, case):
     if missing := [need for need in heading(case, "needs").split() if not is_present(need)]:
         pytest.skip(f"{case.stem} needs {' '.join(missing)}")

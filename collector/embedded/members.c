@@ -116,14 +116,22 @@ static void send_demand(struct member *member)
     send_to(member, &members.message);
 }
 
+/* gVisor answers SO_PEERCRED with the asker's own pid, even for a socket that has no peer. */
+static bool peer_pids_are_unknown(void)
+{
+    CLEANUP(close_fd) const int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    struct ucred peer;
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
+           peer.pid != 0;
+}
+
 static bool admit(struct member *member, const struct message *hello)
 {
     const uint64_t difference = (hello->hello.secret[0] ^ agent.key.secret[0]) |
                                 (hello->hello.secret[1] ^ agent.key.secret[1]);
     if (hello->type != MESSAGE_HELLO || difference != 0 || hello->hello.version != wire_version())
         return false;
-    /* gVisor answers SO_PEERCRED with the asker's own pid. */
-    if (member->intake.peer.pid == getpid() && hello->hello.pid > 0)
+    if (member->intake.peer.pid == getpid() && hello->hello.pid > 0 && peer_pids_are_unknown())
         member->intake.peer.pid = (pid_t)hello->hello.pid;
     /* After exec, the same process comes again. Its former self's last words come first. */
     FOR_EACH_MEMBER (other)

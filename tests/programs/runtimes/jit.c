@@ -5,6 +5,7 @@
 
 #include <pprofd.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 enum { SLOT_BYTES = 64, FUNCTIONS = 2, CROWD = 3000 };
 
