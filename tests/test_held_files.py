@@ -10,7 +10,9 @@ from harness import build, wait_until
 
 
 def busy_library(path, milliseconds=300):
-    return shutil.copy(build("names/busy.c", "-shared", "-fPIC", f"-DBUSY_MS={milliseconds}"), path)
+    """It leaves out the start files, whose symbols have no size and so give no name."""
+    flags = ["-shared", "-fPIC", "-nostartfiles", f"-DBUSY_MS={milliseconds}"]
+    return shutil.copy(build("names/busy.c", *flags), path)
 
 
 class Loader:

@@ -26,6 +26,7 @@ struct fixture {
     int fd;
     int opens;
     bool refuse;
+    unsigned delay_seconds;
 };
 
 static long calls_until_failure;
@@ -61,6 +62,7 @@ static int open_copy(void *context, uint64_t serial)
     (void)serial;
     struct fixture *const fixture = context;
     fixture->opens++;
+    sleep(fixture->delay_seconds);
     return fixture->refuse ? -EMFILE : dup(fixture->fd);
 }
 
@@ -141,6 +143,18 @@ static void test_hurried_answer_is_worked_out_again(void **state)
     assert_complete(find(*state, OFFSET_OF(set_up), NEVER), "set_up");
     assert_string_equal(hurried.lines->name, "set_up");
     assert_string_equal(hurried.lines->file, "");
+}
+
+static void test_slow_files_are_given_up_soon_after_the_deadline(void **state)
+{
+    struct fixture *const fixture = *state;
+    fixture->delay_seconds = 3;
+    assert_string_equal(find(fixture, OFFSET_OF(set_up), PASSED).lines->name, "set_up");
+    fixture->module.serial++;
+    assert_int_equal(find(fixture, OFFSET_OF(set_up), PASSED).shortfall, SHORTFALL_NO_TIME);
+    assert_int_equal(fixture->opens, 1);
+    fixture->delay_seconds = 0;
+    assert_complete(find(fixture, OFFSET_OF(set_up), NEVER), "set_up");
 }
 
 static void test_unopened_module_is_tried_again(void **state)
@@ -277,6 +291,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(test_answers_outlive_the_descriptor),
         TEST(test_hurried_answer_is_worked_out_again),
+        TEST(test_slow_files_are_given_up_soon_after_the_deadline),
         TEST(test_unopened_module_is_tried_again),
         TEST(test_file_with_another_build_id_is_refused),
         TEST(test_truncation_while_in_use),
