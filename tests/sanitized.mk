@@ -26,7 +26,7 @@ stand_ins = tests/programs/wrappers/sanitized_library.c
 objects_of = $(patsubst %,sanitized/$1/objects/%.o,$(filter %.c,$2))
 link_hosted = $(SANITIZED_CC) -pthread -shared $($1_FLAGS) -shared-libsan -Wl,-z,now,-z,nodelete \
 	-Wl,--wrap=sanitizers_find,--wrap=sanitizers_pause,--wrap=sanitizers_resume \
-	-Wl,--wrap=mremap,--exclude-libs,ALL,-soname,$(@F) \
+	-Wl,--wrap=mremap,--wrap=dlmopen,--exclude-libs,ALL,-soname,$(@F) \
 	$(filter %.o %.a %.so.0,$^) -lm -o $@
 
 define sanitizer_rules

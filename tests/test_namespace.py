@@ -1,5 +1,6 @@
 """The profiler's libraries and the host's do not meet."""
 
+import json
 import re
 import shutil
 import threading
@@ -78,6 +79,11 @@ def test_profile_has_the_addresses_of_the_hosts_c_library(launch, program):
     (mapping,) = wait_until(lambda: [each for each in host.profile("threads").mappings
                                      if each.filename.endswith("/libc.so.6")])
     assert mapping.start <= address < mapping.limit
+
+
+def test_program_with_its_own_copy_of_its_name_is_named(launch):
+    """On x86-64, coreutils have a copy relocation for program_invocation_short_name."""
+    assert json.loads(launch.preload("/bin/sleep", 600).get("status").text)["name"] == "sleep"
 
 
 def test_host_may_overwrite_its_environment(launch, program):

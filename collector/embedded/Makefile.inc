@@ -14,6 +14,7 @@ agent_la_SOURCES = \
 	collector/channel/family_key.c collector/channel/family_key.h \
 	collector/embedded/heap_source.c \
 	collector/embedded/intake.c collector/embedded/intake.h \
+	collector/embedded/host_symbol.c collector/embedded/host_symbol.h \
 	collector/embedded/late_names.c collector/embedded/late_names.h \
 	collector/embedded/leader.c collector/embedded/leader.h \
 	collector/embedded/lifecycle.c collector/embedded/lifecycle.h \

@@ -2,6 +2,7 @@
 
 #include "collector/base/explain.h"
 #include "collector/embedded/agent.h"
+#include "collector/embedded/host_symbol.h"
 #include "collector/embedded/namespace/loader.h"
 
 #include <errno.h>
@@ -13,8 +14,7 @@ static const struct table_reader *_Atomic loaded;
 /* The C library's allocator is known to be safe for threads. Any other might not be. */
 bool reader_can_wait(void)
 {
-    void *(*volatile const in_use)(size_t) = malloc;
-    return in_use == __libc_malloc;
+    return host_symbol("malloc") == __libc_malloc;
 }
 
 int reader_load(struct reason *why)

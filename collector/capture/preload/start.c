@@ -64,14 +64,15 @@ static void find_modules(void)
     preload_list_set_directory(module_directory, strlen(module_directory) - strlen("pprofd"));
 }
 
-/* Privately, since libunwind would otherwise replace the host's own unwinder. */
+/* It binds to the C library first, since a host may have a `listen` or a `poll` of its own, and a
+ * sanitizer a pthread_join that knows nothing of our threads. Sanitizers forbid that to dlopen. */
 static int load_agent(struct reason *why)
 {
     if (library.agent)
         return 0;
     char path[PATH_MAX + 16];
     (void)snprintf(path, sizeof path, "%s/agent.so", module_directory);
-    void *const module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    void *const module = dlmopen(LM_ID_BASE, path, RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND);
     const struct agent_module *const agent = module ? dlsym(module, AGENT_MODULE_SYMBOL) : NULL;
     if (!agent)
         return explain(why, -ENOENT, "cannot load the agent: %s", dlerror());

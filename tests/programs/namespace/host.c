@@ -1,4 +1,4 @@
-/* A host with things of its own under names that the profiler's libraries also use. */
+/* A host with things of its own under names that the profiler and its libraries also use. */
 #include "tests/programs/commands.h"
 
 #include <dlfcn.h>
@@ -14,7 +14,11 @@
     }
 
 NEVER_CALLED(crc32)
+NEVER_CALLED(connect)
 NEVER_CALLED(deflate)
+NEVER_CALLED(epoll_ctl)
+NEVER_CALLED(listen)
+NEVER_CALLED(socket)
 NEVER_CALLED(elf_version)
 NEVER_CALLED(json_object)
 NEVER_CALLED(MHD_start_daemon)
