@@ -132,6 +132,9 @@ int gather_supervised(int socket)
     struct profiler profiler;
     int error = profiler_open(&profiler, &supervision->settings, supervision->serves,
                               supervision->pid, true, &why);
+    /* A process sees the user who last called listen, as the session does after we have left root.
+     */
+    run.key.founder_uid = geteuid();
     if (error == 0)
         error = let_program_start(&profiler, &run, &why);
     profiler_close(&profiler, error == 0 ? follow(&profiler, &run) : STOPPED_REASON);
