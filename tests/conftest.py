@@ -1,6 +1,7 @@
 """The fixtures that every test may use."""
 
 import os
+import signal
 
 import pytest
 
@@ -9,6 +10,10 @@ pytest.register_assert_rewrite("harness")
 from harness import Launcher  # noqa: E402
 
 os.umask(0o022)  # programs run as another user must be able to read what the tests build
+
+# A shell ignores these for a job in the background, and the programs would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
 @pytest.fixture

@@ -16,7 +16,8 @@ every = $(foreach name,$(filter $1,$(.VARIABLES)),$($(name)))
 sanitized_sources := $(sort $(call from_root,tests/unit/support/*.c) \
 	$(filter-out collector/capture/preload/% bench/% tests/% %/main.c,$(filter %.c %.S,$(SOURCES))))
 sanitized_cppflags := $(DEFS) $(AM_CPPFLAGS) $(call every,%_la_CPPFLAGS pprofd_CPPFLAGS) \
-	$(UNWIND_CFLAGS) $(DW_CFLAGS) $(MHD_CFLAGS) $(PROTOBUF_CFLAGS) $(CMOCKA_CFLAGS)
+	$(UNWIND_CFLAGS) $(DW_CFLAGS) $(MHD_CFLAGS) $(PROTOBUF_CFLAGS) $(CMOCKA_CFLAGS) \
+	-DCMOCKA_DISABLE_DEPRECATION_WARNINGS
 sanitized_cflags = $(sanitized_cppflags) $(AM_CFLAGS) -O1 -g -fPIC -fno-omit-frame-pointer -MMD -MP
 sanitized_libs := -Wl,--as-needed $(call every,%_LIBS) -ldl -lm
 

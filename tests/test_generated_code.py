@@ -157,7 +157,7 @@ def check_compiled(profile, pattern):
 def test_node(start):
     host = start(find_program("node"), "--perf-basic-prof", PROGRAMS / "hot.js")
     host.wait_for_output("warm")
-    check_compiled(gather(host, 1500), r"\*fibonacci .*hot\.js")
+    check_compiled(gather(host, 1500), r"\*'?fibonacci .*hot\.js")
 
 
 def test_java(start, workdir):

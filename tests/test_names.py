@@ -432,12 +432,14 @@ def test_running_program(launch, flags):
     assert_profile_named(start(launch, program(*flags.split())))
 
 
-@pytest.mark.parametrize("source,stack", [
-    ("shapes.cc", ["main", "shapes::Grid<long>::fill", "shapes::(anonymous namespace)::hidden"]),
-    ("orbit.rs", ["__libc_start_call_main", "orbit::main", "orbit::physics::Body::advance"]),
-])
-def test_running_cpp_and_rust(launch, source, stack):
-    assert_runs_in(start(launch, build(f"names/{source}")), *stack)
+@pytest.mark.parametrize("source,flags,stack", [
+    ("shapes.cc", [],
+     ["main", "shapes::Grid<long>::fill", "shapes::(anonymous namespace)::hidden"]),
+    ("orbit.rs", ["-Csymbol-mangling-version=v0"],  # the default differs between releases
+     ["__libc_start_call_main", "orbit::main", "<orbit::physics::Body>::advance"]),
+], ids=["cpp", "rust"])
+def test_running_cpp_and_rust(launch, source, flags, stack):
+    assert_runs_in(start(launch, build(f"names/{source}", *flags)), *stack)
 
 
 @pytest.mark.parametrize("fate", ["deleted", "replaced"])

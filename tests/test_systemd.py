@@ -60,7 +60,7 @@ def check_redis_under_load(machine, url):
         return sum(each.total() - each.total("[unsampled]") for each in profiles) >= SAMPLED_NS_MIN
     wait_until(enough, "enough samples", timeout=120)
     assert_whole(profiles)
-    assert any(each.total("main", "aeMain", "zslInsert") for each in profiles), \
+    assert any(each.total("main", "processCommand", "zslInsert") for each in profiles), \
         profiles[-1].describe()
 
 
@@ -125,7 +125,7 @@ def test_supervised_service_notifies_and_stops(machine):
     assert result == "success\n"
     assert (machine.root / "tmp/cache.log").read_text().count("Received SIGTERM") == 1
     profile = Profile((machine.root / "tmp/cache.pb.gz").read_bytes(), full=True)
-    assert profile.total("main", "aeMain")
+    assert profile.total("main", "processCommand")
 
 
 @needs_root

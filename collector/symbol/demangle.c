@@ -82,17 +82,17 @@ static bool demangle(const char *mangled, struct output *output)
     return output->length > 0;
 }
 
-/* Where the first declaration of a template parameter may start, or null. */
+/* Where the first declaration of a template parameter, or requires-clause, may start; or null. */
 static const char *find_parameter_declaration(const char *mangled)
 {
-    for (const char *at = strchr(mangled, 'T'); at; at = strchr(at + 1, 'T'))
-        if (at[1] && strchr("knpty", at[1]) && at > mangled + strlen("_Z"))
+    for (const char *at = strpbrk(mangled, "QT"); at; at = strpbrk(at + 1, "QT"))
+        if (at[1] && (at[0] == 'Q' || strchr("knpty", at[1])) && at > mangled + strlen("_Z"))
             return at;
     return NULL;
 }
 
-/* Since version 18, Clang writes such declarations among a function's template arguments, and
- * libiberty refuses them. Cut off before those arguments, the name is one that it takes. */
+/* Clang 18 and GCC 14 write these among a function's template arguments, and libiberty refuses
+ * many of them. Cut off before those arguments, the name is one that it takes. */
 static bool demangle_without_arguments(const char *mangled, struct output *output)
 {
     static const char omitted[] = "<...>";

@@ -23,7 +23,7 @@ def check_main_job(launch, pprofd=PPROFD):
     run("curl", "--fail", "-o", saved, server.host.url("profile", seconds=2))
     profile = Profile(saved.read_bytes())
     assert profile.mappings[0].filename.startswith(str(copy)) and profile.mappings[0].build_id
-    assert profile.total("main", "aeMain", "zsetAdd", "zslInsert") > 0, profile.describe()
+    assert profile.total("main", "processCommand", "zsetAdd", "zslInsert") > 0, profile.describe()
 
     top = go_pprof("-top", f"{server.host.address}/debug/pprof/profile?seconds=2")
     assert re.search(r"% +zslInsert$", top.stdout, re.MULTILINE), top.stdout

@@ -28,6 +28,9 @@ static void test_known_names(void **state)
          "constructibleIDpT_EEEbE4typeELb1EEEDpOS4_",
          "std::tuple<int&&>::tuple<...>"},
         {"_Z4pickIiTnNSt9enable_ifILb1EiE4typeELi0EEvT_", "pick<...>"},
+        {"_ZSt12construct_atIiJRKiEQaant20is_unbounded_array_vIT_ErqXgsnwcvPvLi0E_S2_pispcl7"
+         "declvalIT0_EEEEEPS2_S5_DpOS4_",
+         "std::construct_at<...>"},
         {"_ZZ4mainENKUlvE_clEv", "main::{lambda()#1}::operator()"},
         {"_ZN4core3ptr13drop_in_place17h0123456789abcdefE.llvm.42", "core::ptr::drop_in_place"},
         {"_ZN3app4main28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE",

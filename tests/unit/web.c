@@ -59,7 +59,7 @@ static void start(void)
     assert_int_equal(pthread_create(&server.thread, NULL, run, server.web), 0);
 }
 
-static void stop(void)
+static void stop_serving(void)
 {
     module->interrupt(server.web);
     assert_int_equal(pthread_join(server.thread, NULL), 0);
@@ -118,10 +118,10 @@ static void test_a_request_carries_on_in_another_thread(void **state)
     (void)state;
     start();
     const int client = open_window("0.5");
-    stop();
+    stop_serving();
     start();
     assert_answered(client, MSG_WAITALL);
-    stop();
+    stop_serving();
 }
 
 static void test_drain_answers_what_has_finished_and_destroy_ends_the_rest(void **state)
@@ -130,7 +130,7 @@ static void test_drain_answers_what_has_finished_and_destroy_ends_the_rest(void 
     start();
     const int unfinished = open_window("1h");
     const int finished = open_window("0.5");
-    stop();
+    stop_serving();
     usleep(500 * 1000);
     module->drain(server.web, 10 * SECOND_NS);
     assert_answered(finished, MSG_DONTWAIT);
