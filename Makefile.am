@@ -25,14 +25,15 @@ EXTRA_DIST =
 TESTS =
 
 include collector/base/Makefile.inc
+include collector/channel/Makefile.inc
 include collector/unwind/Makefile.inc
-include collector/sample/Makefile.inc
 include collector/runtime/Makefile.inc
+include collector/capture/Makefile.inc
+include collector/gather/Makefile.inc
 include collector/store/Makefile.inc
 include collector/symbol/Makefile.inc
 include collector/embedded/namespace/Makefile.inc
 include collector/embedded/Makefile.inc
-include collector/capture/preload/Makefile.inc
 include proto/Makefile.inc
 include web/Makefile.inc
 include daemon/Makefile.inc

@@ -90,7 +90,9 @@ def history():
         del stacks[HISTORY_SAMPLES:]
         path = launch.directory / "stacks"
         path.write_text("\n".join(stacks) + "\n")
-        sources = [*(ROOT / "collector/store").glob("*.c"), ROOT / "collector/base/buffer.c",
+        sources = [*(ROOT / f"collector/store/{name}.c" for name in (
+                       "call_tree", "history", "snapshot", "store", "tally", "text_table")),
+                   ROOT / "collector/base/access.c", ROOT / "collector/base/buffer.c",
                    ROOT / "collector/unwind/modules.c"]
         sizes = run("sh", "-c", '"$0" <"$1"', build(BENCH / "history.c", *sources), path).stdout
     heading("Distinct stacks in 15 minutes of Redis", "Store after each 15 minutes, MiB")

@@ -1,10 +1,10 @@
 #include "daemon/module_check.h"
 
 #include "collector/base/explain.h"
-#include "collector/embedded/agent_module.h"
+#include "collector/capture/agent_module.h"
 #include "collector/embedded/namespace/loader.h"
 #include "collector/embedded/reader.h"
-#include "collector/embedded/service.h"
+#include "collector/store/service.h"
 #include "daemon/installation.h"
 
 #include <dlfcn.h>

@@ -8,6 +8,7 @@ import re
 import resource
 import shutil
 import signal
+import socket
 from pathlib import Path
 
 import pytest
@@ -185,9 +186,9 @@ def test_library_that_came_and_went_is_not_taken_for_another(launch):
         for letter in "cb":
             target.order(f"variant {ord(letter)}")
     profile = profiler.profile(**{"from": "-5m"})
-    assert {stack[:2] for stack in profile.stacks("called_back", thread="c")} == \
-        {("[unwind failed: unknown code]", "called_back")}
-    assert profile.total("main", "library_b_call", "called_back", thread="b"), profile.describe()
+    for letter in "bc":
+        assert 0 < profile.total("called_back", thread=letter) == profile.total(
+            "main", f"library_{letter}_call", "called_back", thread=letter), profile.describe()
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
@@ -471,10 +472,22 @@ def test_process_of_another_user(launch):
 @pytest.mark.parametrize("call, error, advice", [
     ("perf_event_open", "EACCES", "sysctl kernel.perf_event_paranoid=2"),
     ("perf_event_open", "EPERM", "seccomp"),
-    ("process_vm_readv", "EPERM", "kernel.yama.ptrace_scope"),
 ])
 def test_refusal_names_the_setting(launch, workdir, call, error, advice):
     refuse = build("refuse.c", f"-DCALL=SYS_{call}", f"-DERROR={error}")
     result = run(refuse, PPROFD, "attach", "--seconds", 0.1, "--output", workdir / "cpu.pb.gz",
                  start(launch).pid, check=False)
-    assert advice in result.stderr and result.returncode == (call == "perf_event_open")
+    assert advice in result.stderr and result.returncode == 1
+
+
+@needs_root
+def test_memory_that_cannot_be_read_names_the_setting(launch, workdir):
+    """As under Yama, both ways to it are closed: its file is covered by one that cannot be opened."""
+    refuse = build("refuse.c", "-DCALL=SYS_process_vm_readv", "-DERROR=EPERM")
+    pid = start(launch).pid
+    with socket.socket(socket.AF_UNIX) as unopenable:
+        unopenable.bind(str(workdir / "socket"))
+        result = run("unshare", "--mount", "sh", "-c", 'mount --bind "$0" "/proc/$1/mem" && shift && '
+                     'exec "$@"', workdir / "socket", pid, refuse, PPROFD, "attach", "--seconds", 0.1,
+                     "--output", workdir / "cpu.pb.gz", pid)
+    assert "kernel.yama.ptrace_scope" in result.stderr

@@ -9,11 +9,14 @@ from harness import BUILD, ROOT, run
 
 # A file says in its opening comment that it runs there.
 HANDLER_SOURCES = sorted(
-    f"{path.parent.name}/{path.stem}" for path in (ROOT / "collector").glob("*/*.c")
-    if re.search(r"Runs[\s*]+in[\s*]+signal[\s*]+handlers", path.read_text()))
+    str(path.relative_to(ROOT / "collector").with_suffix(""))
+    for path in (ROOT / "collector").rglob("*.c")
+    if "preload" not in path.parts and re.search(r"Runs[\s*]+in[\s*]+signal[\s*]+handlers", path.read_text()))
 
 ALLOWED = {
-    "registry",  # data
+    "registry", "pprofd_private_heap",  # data
+    "lock_release", "live_table_grow",  # bare system calls, which do not wait
+    "lock_take_within",  # only in timers_stop_all, which no handler calls
     "clock_gettime",  # async-signal-safe; the coarse clock is read in the vDSO
     "pthread_self",  # async-signal-safe; it reads a register
     "arch_restarted_wait",  # only compares registers; the rest of its file is the collector's
@@ -25,7 +28,7 @@ ALLOWED = {
 
 def newest_object(source):
     """Automake puts a target's name before the object's if the target has flags of its own."""
-    directory, name = source.split("/")
+    directory, name = source.rsplit("/", 1)
     found = [path for pattern in (f"{name}.o", f"*_la-{name}.o")
              for path in (BUILD / "collector" / directory / ".libs").glob(pattern)]
     assert found, f"{source}.c has no object in {BUILD}"
@@ -44,7 +47,7 @@ def defined():
 
 
 def test_these_objects_hold_the_handler(defined):
-    assert {"handler_on_signal", "fast_on_signal", "capture_stack", "walker_run"} <= defined
+    assert {"handler_on_signal", "errand_run", "capture_stack", "walker_run"} <= defined
 
 
 @pytest.mark.parametrize("source", HANDLER_SOURCES)

@@ -7,7 +7,7 @@ from harness import ROOT, build
 
 @pytest.fixture
 def host(launch):
-    sources = ["channel/family_key.c", "embedded/wire.c", "base/buffer.c"]
+    sources = ["channel/family_key.c", "embedded/wire.c", "base/buffer.c", "base/proc.c", "base/access.c"]
     return launch.run(build("rogue_member.c", *(ROOT / "collector" / name for name in sources)))
 
 

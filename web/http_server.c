@@ -310,7 +310,9 @@ static int start_daemon(struct http_server *server)
     const int error = loop_watch(server->loop, server->daemon_fd, EPOLLIN, &server->daemon_watch);
     if (error < 0)
         return error;
-    return loop_watch(server->loop, server->config.listener, EPOLLIN, &server->listener_watch);
+    return server->config.listener < 0 ? 0
+                                       : loop_watch(server->loop, server->config.listener, EPOLLIN,
+                                                    &server->listener_watch);
 }
 
 int http_server_new(struct loop *loop, const struct http_config *config,

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "collector/base/clock.h"
-#include "collector/embedded/service.h"
+#include "collector/store/service.h"
 #include "collector/symbol/saved_names.h"
 #include "proto/names.h"
 #include "web/loop.h"

@@ -1,7 +1,7 @@
 /* Reads a profile route's parameters. Those it does not know, it ignores. */
 #pragma once
 
-#include "collector/embedded/service.h"
+#include "collector/store/service.h"
 #include "proto/render.h"
 
 enum { QUERY_SECONDS_DEFAULT = 30, QUERY_SECONDS_MAX = 3600 };

@@ -1,7 +1,7 @@
 /* The web module's state, and the routes that its files provide. */
 #pragma once
 
-#include "collector/embedded/service.h"
+#include "collector/store/service.h"
 #include "proto/render.h"
 #include "web/http.h"
 #include "web/namer.h"

@@ -3,30 +3,22 @@ libbase_la_SOURCES = \
 	collector/base/access.c collector/base/access.h \
 	collector/base/buffer.c collector/base/buffer.h \
 	collector/base/clock.h \
-	collector/base/code_notice.h \
 	collector/base/common.h \
 	collector/base/counters.c collector/base/counters.h \
-	collector/base/estimate.h \
 	collector/base/explain.c collector/base/explain.h \
 	collector/base/frame.c collector/base/frame.h \
 	collector/base/kind.h \
-	collector/base/label_sets.c collector/base/label_sets.h \
 	collector/base/listen.c collector/base/listen.h \
 	collector/base/lock.c collector/base/lock.h \
-	collector/base/lock_debt.h \
 	collector/base/parse.c collector/base/parse.h \
 	collector/base/proc.c collector/base/proc.h \
 	collector/base/program_file.c collector/base/program_file.h \
+	collector/base/public.h \
 	collector/base/raw_syscall.h \
 	collector/base/raw_syscall_aarch64.h \
 	collector/base/raw_syscall_x86_64.h \
-	collector/base/ring.h \
 	collector/base/runtime_dir.c collector/base/runtime_dir.h \
 	collector/base/say.c collector/base/say.h \
 	collector/base/settings.c collector/base/settings.h \
-	collector/base/signal_stack.h \
-	collector/base/thread_start.h \
+	collector/base/task_wait.h \
 	collector/base/valgrind.h
-
-noinst_LTLIBRARIES += liblive.la
-liblive_la_SOURCES = collector/base/live_table.c collector/base/live_table.h

@@ -51,7 +51,21 @@ void *access_map_event(int fd, size_t size)
                       : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 }
 
-int access_signal(pid_t pid, pid_t tid, int number)
+int access_signal_on_event(int fd, pid_t tid, int number)
 {
-    return redirected ? redirected->signal(pid, tid, number) : tgkill(pid, tid, number);
+    if (redirected)
+        return redirected->signal_on_event(fd, tid, number);
+    const struct f_owner_ex owner = {F_OWNER_TID, tid};
+    if (fcntl(fd, F_SETSIG, number) < 0 || fcntl(fd, F_SETOWN_EX, &owner) < 0)
+        return -1;
+    return fcntl(fd, F_SETFL, O_ASYNC);
+}
+
+int access_signal(pid_t pid, pid_t tid, int number, union sigval value)
+{
+    if (redirected)
+        return redirected->signal(pid, tid, number, value);
+    siginfo_t info = {.si_signo = number, .si_code = SI_QUEUE};
+    info.si_value = value;
+    return (int)syscall(SYS_rt_tgsigqueueinfo, pid, tid, number, &info);
 }

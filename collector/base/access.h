@@ -5,6 +5,7 @@
 
 #include "collector/base/common.h"
 
+#include <signal.h>
 #include <sys/stat.h>
 
 struct perf_event_attr;
@@ -25,8 +26,10 @@ ssize_t access_read_memory(pid_t pid, uint64_t address, void *bytes, size_t size
 int access_open_event(const struct perf_event_attr *attributes, pid_t tid, int cpu);
 /* mmap of an event's ring, shared and writable. */
 void *access_map_event(int fd, size_t size);
-/* tgkill. A broker sends only 0 and real-time signals. */
-int access_signal(pid_t pid, pid_t tid, int number);
+/* Has an event signal a thread at each sample. The kernel judges by who asked for that. */
+int access_signal_on_event(int fd, pid_t tid, int number);
+/* sigqueue, to one thread. A broker sends only 0 and real-time signals, here and above. */
+int access_signal(pid_t pid, pid_t tid, int number, union sigval value);
 
 struct access_calls {
     int (*open)(int directory, const char *path, int flags);
@@ -35,7 +38,8 @@ struct access_calls {
     ssize_t (*read_memory)(pid_t pid, uint64_t address, void *bytes, size_t size);
     int (*open_event)(const struct perf_event_attr *attributes, pid_t tid, int cpu);
     void *(*map_event)(int fd, size_t size);
-    int (*signal)(pid_t pid, pid_t tid, int number);
+    int (*signal_on_event)(int fd, pid_t tid, int number);
+    int (*signal)(pid_t pid, pid_t tid, int number, union sigval value);
 };
 
 /* Replaces the plain calls for good. Call it before starting any thread. */

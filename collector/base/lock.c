@@ -18,8 +18,7 @@ static bool sleep_while(_Atomic uint32_t *word, uint32_t value, int64_t deadline
     if (left_ns <= 0)
         return false;
     const struct timespec left = timespec_from_ns(left_ns);
-    RAW_SYSCALL(SYS_futex, word, FUTEX_WAIT_PRIVATE, value,
-                deadline_ns == NO_DEADLINE ? NULL : &left);
+    RAW_SYSCALL(SYS_futex, word, FUTEX_WAIT, value, deadline_ns == NO_DEADLINE ? NULL : &left);
     return true;
 }
 
@@ -42,7 +41,7 @@ void lock_take(struct lock *lock)
 void lock_release(struct lock *lock)
 {
     if (atomic_exchange_explicit(&lock->state, LOCK_FREE, memory_order_release) == LOCK_CONTENDED)
-        RAW_SYSCALL(SYS_futex, &lock->state, FUTEX_WAKE_PRIVATE, 1);
+        RAW_SYSCALL(SYS_futex, &lock->state, FUTEX_WAKE, 1);
 }
 
 bool counter_await(_Atomic uint32_t *counter, uint32_t value, int64_t timeout_ns)
@@ -60,5 +59,5 @@ bool counter_await(_Atomic uint32_t *counter, uint32_t value, int64_t timeout_ns
 void counter_publish(_Atomic uint32_t *counter, uint32_t value)
 {
     atomic_store_explicit(counter, value, memory_order_release);
-    RAW_SYSCALL(SYS_futex, counter, FUTEX_WAKE_PRIVATE, INT_MAX);
+    RAW_SYSCALL(SYS_futex, counter, FUTEX_WAKE, INT_MAX);
 }

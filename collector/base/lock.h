@@ -1,5 +1,6 @@
 /* A lock and a counter to wait on, made of futexes. Unlike pthread's, they are not cancellation
- * points, keep errno, cannot be wrapped, and let a host's thread give up at a deadline. */
+ * points, keep errno, cannot be wrapped, and let a host's thread give up at a deadline. They work
+ * in memory that processes share. */
 #pragma once
 
 #include "collector/base/common.h"

@@ -20,6 +20,22 @@ static bool checks_each_read(const char *path)
     return false;
 }
 
+static int read_whole(int fd, bool checks_reader, struct buffer *text)
+{
+    for (text->size = 0; text->size < FILE_BYTES_MAX;) {
+        const off_t offset = (off_t)text->size;
+        char *const room = buffer_extend(text, READ_BYTES);
+        if (!room)
+            return -ENOMEM;
+        const ssize_t got = checks_reader ? access_read(fd, room, READ_BYTES, offset)
+                                          : pread(fd, room, READ_BYTES, offset);
+        text->size -= READ_BYTES - (size_t)MAXIMUM(got, 0);
+        if (got <= 0)
+            return got < 0 ? -errno : 0;
+    }
+    return -EFBIG;
+}
+
 int proc_read(int proc, struct buffer *text, const char *path_format, ...)
 {
     char path[96];
@@ -29,21 +45,20 @@ int proc_read(int proc, struct buffer *text, const char *path_format, ...)
     va_end(arguments);
 
     CLEANUP(close_fd) const int fd = access_open(proc, path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return -errno;
-    const bool checks_reader = checks_each_read(path);
-    for (text->size = 0; text->size < FILE_BYTES_MAX;) {
-        char *const room = buffer_extend(text, READ_BYTES);
-        if (!room)
-            return -ENOMEM;
-        const ssize_t got =
-            checks_reader ? access_read(fd, room, READ_BYTES, (off_t)(text->size - READ_BYTES))
-                          : read(fd, room, READ_BYTES);
-        text->size -= READ_BYTES - (size_t)MAXIMUM(got, 0);
-        if (got <= 0)
-            return got < 0 ? -errno : 0;
-    }
-    return -EFBIG;
+    return fd < 0 ? -errno : read_whole(fd, checks_each_read(path), text);
+}
+
+int proc_read_again(int fd, struct buffer *text)
+{
+    return read_whole(fd, false, text);
+}
+
+uint64_t proc_stat_field(const char *text, int number)
+{
+    const char *at = strrchr(text, ')'); /* which ends the second field, the name */
+    for (int i = 2; at && i < number; i++)
+        at = strchr(at + 1, ' ');
+    return at ? strtoull(at, NULL, 10) : 0;
 }
 
 static bool read_number(char **cursor, int base, char separator, uint64_t *number)
@@ -124,8 +139,10 @@ bool proc_may_be_filtered(int proc)
     return mode && *mode != '0';
 }
 
-size_t process_read(pid_t pid, uint64_t address, void *bytes, size_t size)
+size_t process_read(struct process_memory memory, uint64_t address, void *bytes, size_t size)
 {
-    const ssize_t got = access_read_memory(pid, address, bytes, size);
+    address += memory.shift;
+    const ssize_t got = memory.tid != 0 ? access_read_memory(memory.tid, address, bytes, size)
+                                        : pread(memory.fd, bytes, size, (off_t)address);
     return got > 0 ? (size_t)got : 0;
 }

@@ -17,12 +17,19 @@ struct mapping {
 /* Replaces the buffer's contents with a file's, and ends them with NUL. */
 PRINTF_LIKE(3, 4) int proc_read(int proc, struct buffer *text, const char *path_format, ...);
 
+/* The same for a file that is open, from its start. */
+int proc_read_again(int fd, struct buffer *text);
+
 /* Reads the mapping at `*cursor`, cutting its line in place, and moves on to the next. Lines that
  * make no sense are passed over. False at the end. */
 bool proc_next_mapping(char **cursor, struct mapping *mapping);
 
 /* What follows "NAME:" and its space in text such as /proc/PID/status, or null. */
 const char *proc_field(const char *text, const char *name);
+
+/* A numeric field of a stat file, numbered as in proc(5), from the fourth on; 0 if it is missing.
+ */
+uint64_t proc_stat_field(const char *text, int number);
 
 /* Replaces the buffer's contents with the pid_t of each entry of a directory like "self/task". */
 int proc_list_ids(int proc, const char *path, struct buffer *ids);
@@ -31,5 +38,12 @@ int proc_list_ids(int proc, const char *path, struct buffer *ids);
  * call can kill the process. */
 bool proc_may_be_filtered(int proc);
 
-/* Copies from a process's memory without faulting. Returns how many bytes could be read. */
-size_t process_read(pid_t pid, uint64_t address, void *bytes, size_t size);
+/* A way to read a process's memory. */
+struct process_memory {
+    pid_t tid;      /* a live thread of it; or 0 to read `fd` */
+    int fd;         /* its /proc/PID/mem, or -1 */
+    uint64_t shift; /* added to every address */
+};
+
+/* Copies without faulting. Returns how many bytes could be read. */
+size_t process_read(struct process_memory memory, uint64_t address, void *bytes, size_t size);

@@ -1,14 +1,17 @@
 #include "collector/channel/family_key.h"
 
+#include "collector/base/proc.h"
+#include "collector/base/raw_syscall.h"
+
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/random.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
-enum { KEY_WORDS = sizeof(struct family_key) / sizeof(uint64_t) };
+enum { KEY_WORDS = sizeof(struct family_key) / sizeof(uint64_t), STATUS_BYTES_MAX = 2048 };
 
 static uint64_t hash_text(const char *text)
 {
@@ -23,6 +26,7 @@ int family_key_create(struct family_key *key, const char *listen_text)
     made.founder_uid = geteuid();
     made.founder_pid = (uint64_t)getpid();
     made.network = 0;
+    made.filters = family_count_filters();
     made.listen_hash = hash_text(listen_text);
     *key = made;
     return 0;
@@ -55,12 +59,35 @@ void family_key_format(const struct family_key *key, char text[FAMILY_TEXT_MAX])
                                    i > 0 ? "-" : "", words[i]);
 }
 
-static socklen_t make_address(const struct family_key *key, struct sockaddr_un *address)
+uint64_t family_count_filters(void)
 {
-    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    const int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1,
-                                "pprofd/%016" PRIx64, key->name);
-    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+    if (RAW_SYSCALL(SYS_prctl, PR_GET_SECCOMP) <= 0)
+        return 0;
+    char status[STATUS_BYTES_MAX] = "";
+    const long fd =
+        RAW_SYSCALL(SYS_openat, AT_FDCWD, "/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return 1;
+    RAW_SYSCALL(SYS_read, fd, status, sizeof status - 1);
+    RAW_SYSCALL(SYS_close, fd);
+    const char *const count = proc_field(status, "Seccomp_filters");
+    return count ? strtoull(count, NULL, 10) : 1;
+}
+
+socklen_t family_address(const struct family_key *key, struct sockaddr_un *address)
+{
+    enum { DIGITS = 16 };
+    *address = (struct sockaddr_un){AF_UNIX, "\0pprofd/"};
+    char *end = address->sun_path + 1 + strlen(address->sun_path + 1);
+    for (int i = DIGITS - 1; i >= 0; i--)
+        *end++ = "0123456789abcdef"[key->name >> 4 * i & 0xf];
+    return (socklen_t)(end - (char *)address);
+}
+
+bool family_trusts(const struct family_key *key, uid_t user)
+{
+    return user == 0 || user == key->founder_uid || user == RAW_SYSCALL(SYS_geteuid) ||
+           user == RAW_SYSCALL(SYS_getuid);
 }
 
 static int make_socket(void)
@@ -71,7 +98,7 @@ static int make_socket(void)
 int family_listen(struct family_key *key)
 {
     struct sockaddr_un address;
-    const socklen_t size = make_address(key, &address);
+    const socklen_t size = family_address(key, &address);
     CLEANUP(close_fd) int fd = make_socket();
     uint64_t network = 0;
     getsockopt(fd, SOL_SOCKET, SO_NETNS_COOKIE, &network, &(socklen_t){sizeof network});
@@ -87,15 +114,12 @@ int family_listen(struct family_key *key)
 int family_connect(const struct family_key *key)
 {
     struct sockaddr_un address;
-    const socklen_t size = make_address(key, &address);
+    const socklen_t size = family_address(key, &address);
     CLEANUP(close_fd) int fd = make_socket();
     struct ucred peer;
     socklen_t peer_size = sizeof peer;
     if (fd < 0 || connect(fd, (const struct sockaddr *)&address, size) < 0 ||
         getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) < 0)
         return -errno;
-    /* Once a leader has died, anyone could take its name. */
-    const bool trusted = peer.uid == 0 || peer.uid == geteuid() || peer.uid == getuid() ||
-                         peer.uid == key->founder_uid;
-    return trusted ? take_fd(&fd) : -EPERM;
+    return family_trusts(key, peer.uid) ? take_fd(&fd) : -EPERM;
 }

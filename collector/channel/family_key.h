@@ -5,12 +5,12 @@
 
 #include "collector/base/common.h"
 
+#include <sys/socket.h>
+#include <sys/un.h>
+
 #define FAMILY_VARIABLE "PPROFD_FAMILY"
 /* Holds the key of a supervised family, made with no address. Its gatherer is a pprofd process. */
 #define SUPERVISOR_VARIABLE "PPROFD_SUPERVISOR"
-
-/* Every key is this long, with its null, so that one can be written over another. */
-enum { FAMILY_TEXT_MAX = 7 * 17 };
 
 struct family_key {
     uint64_t name;      /* of the socket, which anyone can see */
@@ -19,12 +19,24 @@ struct family_key {
     uint64_t founder_pid;
     uint64_t listen_hash; /* a child that was given another address founds its own family */
     uint64_t network;     /* the namespace that the port is in; 0 until it is known */
+    uint64_t filters;     /* how many seccomp filters the founder was under */
 };
+
+/* Every key is this long, with its null, so that one can be written over another. */
+enum { FAMILY_TEXT_MAX = sizeof(struct family_key) / sizeof(uint64_t) * 17 };
 
 int family_key_create(struct family_key *key, const char *listen_text);
 /* False unless the text is a key, and of a family with that address. */
 bool family_key_parse(const char *text, const char *listen_text, struct family_key *key);
 void family_key_format(const struct family_key *key, char text[FAMILY_TEXT_MAX]);
+
+/* How many seccomp filters the calling thread is under: at least 1 if any, where /proc does not
+ * tell. This and the next two make only bare system calls. */
+uint64_t family_count_filters(void);
+socklen_t family_address(const struct family_key *key, struct sockaddr_un *address);
+/* Whether to believe that user's process to be the leader. Once a leader has died, anyone could
+ * take its socket's name. */
+bool family_trusts(const struct family_key *key, uid_t user);
 
 /* A listening socket; -EADDRINUSE if the family has a leader, and -ENETUNREACH from another
  * network namespace, where neither the leader nor the right port can be seen. */

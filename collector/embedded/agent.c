@@ -7,19 +7,6 @@
 
 struct agent agent;
 
-const struct source *const agent_sources[] = {&cpu_source,  &wall_source,  &threadcreate_source,
-                                              &heap_source, &locks_source, &runtimes_source,
-                                              NULL};
-
-void agent_kinds(struct profile_service *service)
-{
-    for (const struct source *const *source = agent_sources; *source; source++) {
-        service->kinds |= (*source)->kinds;
-        if ((*source)->is_off && (*source)->is_off())
-            service->kinds_off |= (*source)->kinds;
-    }
-}
-
 int agent_watch(int fd, int operation, uint32_t events, uint32_t about)
 {
     struct epoll_event event = {.events = events, .data.u32 = about};
@@ -28,7 +15,7 @@ int agent_watch(int fd, int operation, uint32_t events, uint32_t about)
 
 void agent_say(const char *text)
 {
-    if (proc_may_be_filtered(agent.collection.unwinder.space.proc))
+    if (proc_may_be_filtered(agent.gatherer.proc))
         return;
     CLEANUP(close_fd) const int process = (int)RAW_SYSCALL(SYS_pidfd_open, getpid());
     CLEANUP(close_fd) const int fd = (int)RAW_SYSCALL(SYS_pidfd_getfd, process, STDERR_FILENO);

@@ -3,9 +3,11 @@
  * takes it only to fork, and never waits long. */
 #pragma once
 
+#include "collector/capture/agent_module.h"
 #include "collector/channel/family_key.h"
-#include "collector/embedded/agent_module.h"
-#include "collector/embedded/requests.h"
+#include "collector/gather/local.h"
+#include "collector/store/requests.h"
+#include "collector/store/sites.h"
 
 enum role {
     ROLE_SEEKING, /* a leader, or failing that the lead */
@@ -14,16 +16,12 @@ enum role {
     ROLE_RETIRED, /* its family was stopped, or it has said farewell */
 };
 
-/* What a host's thread can ask of the collector. Every call also empties the rings. */
-enum call {
-    CALL_DRAIN = 1 << 0,
-    CALL_SCAN = 1 << 1,
-    CALL_OPEN_FILES = 1 << 2,
-    CALL_GOODBYE = 1 << 3,  /* hand over all samples */
-    CALL_FAREWELL = 1 << 4, /* and the lead too */
-    CALL_DISMISS = 1 << 5,  /* stop the family */
-    CALL_LEAVE = 1 << 6,    /* free everything and end the thread */
-    CALL_PARK = 1 << 7,     /* end the thread, to be started again */
+/* What a host's thread can ask of the collector, beyond enum call. */
+enum {
+    CALL_FAREWELL = CALL_FIRST_UNUSED,     /* hand over the lead */
+    CALL_DISMISS = CALL_FIRST_UNUSED << 1, /* stop the family */
+    CALL_LEAVE = CALL_FIRST_UNUSED << 2,   /* free everything and end the thread */
+    CALL_PARK = CALL_FIRST_UNUSED << 3,    /* end the thread, to be started again */
 };
 
 /* What an epoll event is about: one of these, or EVENT_MEMBER plus a member's index. */
@@ -36,9 +34,10 @@ struct agent {
     struct family_key key;
 
     _Atomic uint32_t role; /* enum role */
-    struct demand demand;
     struct modules modules;
-    struct collection collection;
+    struct sites sites;
+    struct gatherer gatherer;
+    struct local_target local;
     struct requests requests; /* in the leader */
     int epoll;
     bool inherited; /* a forked child that has yet to throw away its parent's state */
@@ -55,19 +54,14 @@ struct agent {
     _Atomic uint32_t calls;
     _Atomic uint32_t asked;
     _Atomic uint32_t answered;
-    _Atomic bool awake;       /* it may hold samples that are no longer in a ring */
+    _Atomic bool waking;      /* a signal is on its way to the collector */
     _Atomic bool has_mail;    /* it owes a leader samples, or a goodbye */
     _Atomic bool signal_busy; /* one of the host's signals reached the collector */
-    _Atomic uint32_t trusted_generation;
     _Atomic int64_t forked_ns;
     _Atomic uint32_t children_missed;
 };
 
 extern struct agent agent;
-
-/* The sources of samples, ended by null, and the kinds of profile that they give. */
-extern const struct source *const agent_sources[];
-void agent_kinds(struct profile_service *service);
 
 int agent_watch(int fd, int operation, uint32_t events, uint32_t about);
 /* Tells the user of a failure from the collector, which does not have the host's descriptors. */

@@ -7,15 +7,14 @@
 #include "collector/base/explain.h"
 #include "collector/base/raw_syscall.h"
 #include "collector/embedded/agent.h"
+#include "collector/embedded/exports.h"
 #include "collector/embedded/leader.h"
 #include "collector/embedded/member.h"
 #include "collector/embedded/members.h"
 #include "collector/embedded/parking.h"
 #include "collector/embedded/reader.h"
-#include "collector/sample/census.h"
-#include "collector/sample/drain.h"
-#include "collector/sample/fast.h"
-#include "collector/sample/handler.h"
+#include "collector/embedded/server.h"
+#include "collector/gather/drain.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,41 +23,25 @@
 #include <sys/prctl.h>
 
 enum {
-    BUSY_INTERVAL_NS = 200 * MILLISECOND_NS,
-    IDLE_INTERVAL_NS = 700 * MILLISECOND_NS,
-    FLOOD_INTERVAL_NS = 20 * MILLISECOND_NS, /* also while the signal cannot wake it */
-    FLOOD_BYTES = 256 << 10,
+    WAIT_NS_MAX = 700 * MILLISECOND_NS,
+    POLL_INTERVAL_NS = 20 * MILLISECOND_NS, /* while the signal cannot wake it */
     EVENTS_PER_TURN = 64,
 };
 
-static struct {
-    int64_t routine_ns;
-    int64_t interval_ns;
-    int64_t next_ns;
-    size_t records; /* since the last routine */
-    bool host_has_ended;
-} collector;
+static int64_t next_work_ns;
 
-static void add_sample(const struct sample *sample)
+static void add_sample(void *unused, const struct sample *sample)
 {
+    (void)unused;
     if (agent.role == ROLE_LEADER)
         requests_add(&agent.requests, sample);
     else if (agent.role != ROLE_RETIRED)
         member_queue(sample);
 }
 
-static void dispatch(const struct sample *sample, const struct record *record)
+static void add_note(void *unused, enum profile_kind kind, const char *text)
 {
-    for (const struct source *const *source = agent_sources; *source; source++)
-        if ((*source)->take && (*source)->kinds & 1U << sample->kind) {
-            (*source)->take(&agent.collection, sample, record);
-            return;
-        }
-    add_sample(sample);
-}
-
-static void add_note(enum profile_kind kind, const char *text)
-{
+    (void)unused;
     if (agent.role == ROLE_LEADER)
         requests_note(&agent.requests, kind, text);
     else
@@ -67,33 +50,19 @@ static void add_note(enum profile_kind kind, const char *text)
 
 void collector_flush(const struct flush *flush)
 {
-    struct collection *const collection = &agent.collection;
-    collection->now_ns = flush->time_ns;
-    census_take(collection);
-    drain_rings(collection);
-    for (const struct source *const *source = agent_sources; *source; source++)
-        if ((*source)->flush)
-            (*source)->flush(collection, flush);
+    gatherer_flush(&agent.gatherer, flush);
     if (agent.children_missed > 0)
-        sink_note(&collection->sink, PROFILE_CPU,
+        sink_note(&agent.gatherer.sink, PROFILE_CPU,
                   "%u children of process %d are not profiled: they were forked under a seccomp "
                   "filter, or while the profiler was held up",
-                  agent.children_missed, collection->pid);
-    collection->now_ns = monotonic_ns();
-}
-
-void collector_leader_changed(void)
-{
-    for (const struct source *const *source = agent_sources; *source; source++)
-        if ((*source)->leader_changed)
-            (*source)->leader_changed(&agent.collection);
+                  agent.children_missed, agent.local.target.pid);
 }
 
 void collector_open_files(void)
 {
     reader_require();
-    unwinder_refresh(&agent.collection.unwinder);
-    struct address_space *const space = &agent.collection.unwinder.space;
+    unwinder_refresh(&agent.local.target.unwinder);
+    struct address_space *const space = &agent.local.target.unwinder.space;
     const struct placement *const placements = space->placements.data;
     for (size_t i = 0; i < BUFFER_COUNT(&space->placements, struct placement); i++)
         address_space_open(space, &placements[i], agent.role != ROLE_MEMBER);
@@ -106,70 +75,56 @@ void collector_drop_inheritance(void)
     agent.inherited = false;
 }
 
-static void do_routine(int64_t now_ns)
-{
-    reader_require();
-    if (!registry.signal_lost && agent.host.signal_is_displaced())
-        registry.signal_lost = true;
-    collector.host_has_ended = census_take(&agent.collection) == 0;
-    unwinder_refresh(&agent.collection.unwinder);
-    collector.interval_ns = collector.records > 0
-                                ? BUSY_INTERVAL_NS
-                                : MINIMUM(collector.interval_ns * 2, (int64_t)IDLE_INTERVAL_NS);
-    collector.routine_ns = now_ns + collector.interval_ns;
-    collector.records = 0;
-}
-
 static void work(void)
 {
-    struct collection *const collection = &agent.collection;
-    const int64_t now_ns = collection->now_ns = monotonic_ns();
-    const bool routine = now_ns >= collector.routine_ns;
-    collection->unwinder.space.trusted_generation = agent.trusted_generation;
-    const struct drained drained = drain_rings(collection);
-    collector.records += drained.records;
+    struct target *const target = &agent.local.target;
+    const bool routine = monotonic_ns() >= target->routine_ns;
     if (routine)
-        do_routine(now_ns);
+        reader_require();
+    if (routine && !target->channel->signal_lost && agent.host.signal_is_displaced())
+        target->channel->signal_lost = true;
+    if (agent.calls != 0)
+        target->due_ns = 0;
 
-    int64_t next_ns =
-        drained.bytes > FLOOD_BYTES ? now_ns + FLOOD_INTERVAL_NS : collector.routine_ns;
-    const int64_t leader_ns = agent.role == ROLE_LEADER ? leader_tick(routine) : NO_DEADLINE;
-    next_ns = MINIMUM(next_ns, leader_ns);
-    for (const struct source *const *source = agent_sources; *source; source++) {
-        const int64_t source_ns =
-            (*source)->tick ? (*source)->tick(collection, &agent.demand, routine) : NO_DEADLINE;
-        next_ns = MINIMUM(next_ns, source_ns);
-    }
-    if (agent.role == ROLE_MEMBER || agent.role == ROLE_SEEKING) {
+    /* The leader comes first, since it sets the demand. */
+    next_work_ns = agent.role == ROLE_LEADER ? leader_tick(routine) : NO_DEADLINE;
+    const int64_t gatherer_ns = gatherer_tick(&agent.gatherer);
+    next_work_ns = MINIMUM(next_work_ns, gatherer_ns);
+    if (routine)
+        unwinder_refresh(&target->unwinder);
+    if (agent.role == ROLE_LEADER) {
+        requests_update_kinds(&agent.requests);
+        requests_release_files(&agent.requests);
+        if (exports_are_due())
+            server_serve_exports();
+    } else if (agent.role != ROLE_RETIRED) {
         const int64_t member_ns = member_tick(routine);
-        next_ns = MINIMUM(next_ns, member_ns);
+        next_work_ns = MINIMUM(next_work_ns, member_ns);
     }
-    collector.next_ns = next_ns;
 }
 
 static int wait_for_events(struct epoll_event *events, int64_t deadline_ns)
 {
-    const bool by_signal = !registry.signal_lost && !atomic_exchange(&agent.signal_busy, false);
+    const bool by_signal =
+        !agent.local.target.channel->signal_lost && !atomic_exchange(&agent.signal_busy, false);
     sigset_t mask;
     sigfillset(&mask);
     if (by_signal)
-        sigdelset(&mask, registry.signal);
+        sigdelset(&mask, agent.host.signal);
     const int64_t left_ns = deadline_ns - monotonic_ns();
-    const int64_t wait_ns = MINIMUM(left_ns, by_signal ? IDLE_INTERVAL_NS : FLOOD_INTERVAL_NS);
+    const int64_t wait_ns = MINIMUM(left_ns, by_signal ? WAIT_NS_MAX : POLL_INTERVAL_NS);
     const int wait_ms = wait_ns > 0 ? (int)((wait_ns + MILLISECOND_NS - 1) / MILLISECOND_NS) : 0;
 
-    agent.awake = false;
     lock_release(&agent.lock);
     const int count = epoll_pwait(agent.epoll, events, EVENTS_PER_TURN, wait_ms, &mask);
     lock_take(&agent.lock);
-    agent.awake = true;
     return count;
 }
 
 static void turn(int64_t deadline_ns)
 {
     struct epoll_event events[EVENTS_PER_TURN];
-    const int count = wait_for_events(events, MINIMUM(deadline_ns, collector.next_ns));
+    const int count = wait_for_events(events, MINIMUM(deadline_ns, next_work_ns));
     for (int i = 0; i < count; i++) {
         const uint32_t about = events[i].data.u32;
         if (about == EVENT_LEADER)
@@ -185,7 +140,7 @@ static void turn(int64_t deadline_ns)
 /* A leader's samples go with it; a member's must be sent. */
 static void say_goodbye(uint32_t calls)
 {
-    fast_pause();
+    fast_pause(&agent.local.target);
     if (agent.role == ROLE_MEMBER || agent.role == ROLE_SEEKING) {
         const struct flush last = {.kinds = ~(1U << PROFILE_THREADS), .time_ns = monotonic_ns()};
         if (agent.role == ROLE_MEMBER)
@@ -203,7 +158,7 @@ static void say_goodbye(uint32_t calls)
             leader_hand_over(turn);
         leader_end(calls & CALL_DISMISS);
     }
-    agent.demand = (struct demand){0};
+    gatherer_set_demand(&agent.gatherer, &(struct demand){0});
     agent.role = ROLE_RETIRED;
 }
 
@@ -212,13 +167,13 @@ static bool answer_calls(void)
 {
     const uint32_t ticket = agent.asked;
     uint32_t calls = atomic_exchange(&agent.calls, 0);
-    if (collector.host_has_ended)
+    if (agent.local.target.alive == 0)
         calls = CALL_GOODBYE | CALL_FAREWELL | CALL_LEAVE;
     if (calls == 0 && ticket == agent.answered)
         return true;
-    drain_rings(&agent.collection);
+    drain_in_passing(&agent.local.target);
     if (calls & CALL_SCAN)
-        unwinder_refresh(&agent.collection.unwinder);
+        unwinder_refresh(&agent.local.target.unwinder);
     if (calls & CALL_OPEN_FILES)
         collector_open_files();
     if (calls & CALL_GOODBYE)
@@ -235,12 +190,13 @@ bool collector_call(uint32_t calls, int64_t timeout_ns)
     atomic_fetch_or(&agent.calls, calls);
     const uint32_t ticket = atomic_fetch_add(&agent.asked, 1) + 1;
     /* With no id yet, it is still starting, and will look before it waits. */
-    const pid_t tid = agent.collection.own_threads[0];
-    siginfo_t info = {.si_signo = registry.signal, .si_code = SI_QUEUE};
+    const pid_t tid = agent.local.target.own_threads[0];
+    siginfo_t info = {.si_signo = agent.host.signal, .si_code = SI_QUEUE};
     info.si_value = signal_value(SIGNAL_WAKE, 0);
-    if (tid != 0 && !registry.signal_lost && !atomic_exchange(&registry.waking, true) &&
-        RAW_SYSCALL(SYS_rt_tgsigqueueinfo, agent.collection.pid, tid, info.si_signo, &info) < 0)
-        registry.waking = false;
+    if (tid != 0 && !agent.local.target.channel->signal_lost &&
+        !atomic_exchange(&agent.waking, true) &&
+        RAW_SYSCALL(SYS_rt_tgsigqueueinfo, agent.local.target.pid, tid, info.si_signo, &info) < 0)
+        agent.waking = false;
     return timeout_ns == 0 || counter_await(&agent.answered, ticket, timeout_ns);
 }
 
@@ -254,24 +210,17 @@ static int open_descriptors(struct reason *why)
     /* A library that writes to standard error must not find a socket of ours there. */
     if (agent.epoll < 0 || dup(agent.epoll) < 0 || dup(agent.epoll) < 0)
         return explain_errno(why, -errno, "cannot start");
-    struct address_space *const space = &agent.collection.unwinder.space;
-    space->proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (agent.must_lead && faccessat(space->proc, "self/maps", F_OK, 0) < 0)
+    agent.gatherer.proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (agent.must_lead && faccessat(agent.gatherer.proc, "self/maps", F_OK, 0) < 0)
         return explain(why, -ENOENT, "/proc is not mounted");
     return 0;
 }
 
 static int begin(struct reason *why)
 {
-    agent.collection.sink = (struct sink){add_sample, add_note};
-    agent.collection.dispatch = dispatch;
-    agent.collection.guard_signal_overflow = agent.host.guard_signal_overflow;
-    agent.collection.settings = &agent.settings;
-    agent.collection.counters.values[GAUGE_PROCESSES] = 1;
-    collector.interval_ns = BUSY_INTERVAL_NS;
-    collector.routine_ns = agent.must_lead ? 0 : monotonic_ns() + BUSY_INTERVAL_NS;
-    collector.host_has_ended = false;
+    agent.gatherer.sink = (struct sink){.add = add_sample, .note = add_note};
     const int error = open_descriptors(why);
+    local_take_over(&agent.local);
     if (error < 0 || !agent.must_lead)
         return error;
     return member_seek(true, why);
@@ -280,13 +229,13 @@ static int begin(struct reason *why)
 /* A child's start is not waited for, so it must speak for itself. */
 static void give_up(void)
 {
-    census_stop_timers();
+    agent.host.capture->stop_timers();
     agent.absent = true;
     counter_publish(&agent.answered, agent.asked);
     if (agent.must_lead || parking_is_in_use())
         return;
     struct reason text;
-    explain(&text, 0, "process %d is not being profiled: %s", agent.collection.pid,
+    explain(&text, 0, "process %d is not being profiled: %s", agent.local.target.pid,
             agent.start_reason.text);
     agent_say(text.text);
 }
@@ -295,14 +244,13 @@ void *collector_main(void *unused)
 {
     prctl(PR_SET_NAME, "pprofd-collect");
     lock_take(&agent.lock);
-    agent.awake = true;
-    registry.waking = false;
-    agent.collection.own_threads[0] = agent.collection.unwinder.space.pid = gettid();
+    agent.waking = false;
+    local_take_over(&agent.local);
     agent.start_error = parking_is_in_use() ? parking_return() : begin(&agent.start_reason);
     if (agent.start_error == 0 && agent.must_lead)
         work();
     else
-        collector.next_ns =
+        next_work_ns =
             agent.start_error == 0 && agent.role == ROLE_SEEKING ? member_tick(false) : 0;
     const bool started = agent.start_error == 0;
     if (!started)
@@ -310,8 +258,7 @@ void *collector_main(void *unused)
     counter_publish(&agent.started, agent.started + 1);
     while (started && answer_calls())
         turn(NO_DEADLINE);
-    agent.collection.own_threads[0] = 0;
-    agent.awake = false;
+    agent.local.target.own_threads[0] = 0;
     lock_release(&agent.lock);
     return unused;
 }

@@ -1,8 +1,8 @@
-/* The collector thread: it empties the rings, drives the sources, and plays the process's part in
+/* The collector thread: it runs the gatherer, and plays the process's part in
  * its family. Apart from the first two, these are called on that thread with the lock held. */
 #pragma once
 
-#include "collector/sample/source.h"
+#include "collector/gather/sample.h"
 
 /* The thread's body. */
 void *collector_main(void *unused);
@@ -10,8 +10,6 @@ void *collector_main(void *unused);
 bool collector_call(uint32_t calls, int64_t timeout_ns);
 
 void collector_flush(const struct flush *flush);
-/* The samples that follow go to another store than those before. */
-void collector_leader_changed(void);
 /* Gets a descriptor for every module that is mapped now. */
 void collector_open_files(void);
 /* In a forked child, frees what was the parent's. It is put off, since most children exec. */

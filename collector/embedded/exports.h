@@ -3,7 +3,7 @@
  * the caller writes it. */
 #pragma once
 
-#include "collector/embedded/service.h"
+#include "collector/store/service.h"
 
 /* On a host's thread. */
 int exports_write(int fd, const char *name, unsigned milliseconds);

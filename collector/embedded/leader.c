@@ -4,7 +4,6 @@
 #include "collector/base/explain.h"
 #include "collector/embedded/agent.h"
 #include "collector/embedded/collector.h"
-#include "collector/embedded/late_names.h"
 #include "collector/embedded/members.h"
 #include "collector/embedded/server.h"
 
@@ -27,22 +26,14 @@ static struct {
     struct message message;
 } leader;
 
-static void read_counters(struct counters *counters)
-{
-    *counters = agent.collection.counters;
-    members_add_counters(counters);
-}
-
 static int open_requests(void)
 {
     struct requests *const requests = &agent.requests;
     requests->lock = &agent.lock;
-    requests->settings = &agent.settings;
-    requests->modules = &agent.modules;
-    requests->read_counters = read_counters;
+    requests->gatherer = &agent.gatherer;
+    requests->add_counters = members_add_counters;
     requests->rate_hz_max = kernel_tick_hz();
-    requests->finish_snapshot = late_names_apply;
-    agent_kinds(&requests->service);
+    target_notice_kinds(&agent.local.target);
     const int error = requests_open(requests);
     return error < 0
                ? error
@@ -66,11 +57,12 @@ int leader_begin(int family, int port, struct reason *why)
         return error;
     }
     collector_open_files();
-    const struct address_space *const space = &agent.collection.unwinder.space;
+    const struct address_space *const space = &agent.local.target.unwinder.space;
     const struct placement *const main =
         address_space_find(space, getauxval(AT_ENTRY), space->generation);
     agent.requests.main_module = main ? main->module : 0;
-    agent.demand = requests_demand(&agent.requests);
+    const struct demand demand = requests_demand(&agent.requests);
+    gatherer_set_demand(&agent.gatherer, &demand);
     agent.role = ROLE_LEADER;
     return 0;
 }
@@ -78,10 +70,11 @@ int leader_begin(int family, int port, struct reason *why)
 static void share_demand(void)
 {
     const struct demand demand = requests_demand(&agent.requests);
-    if (memcmp(&demand, &agent.demand, sizeof demand) == 0)
+    if (memcmp(&demand, &agent.gatherer.demand, sizeof demand) == 0)
         return;
     leader.message.type = MESSAGE_DEMAND;
-    leader.message.demand = agent.demand = demand;
+    leader.message.demand = demand;
+    gatherer_set_demand(&agent.gatherer, &demand);
     members_tell(&leader.message);
 }
 
@@ -112,7 +105,6 @@ int64_t leader_tick(bool routine)
         members_expire(monotonic_ns());
         store_maintain(&agent.requests.store, monotonic_ns());
     }
-    requests_release_files(&agent.requests);
     return leader.flush.kinds ? leader.flush_deadline_ns : requests_next_due_ns(&agent.requests);
 }
 

@@ -1,7 +1,7 @@
 /* The process that holds the port: it keeps the store, and runs each flush across the family. */
 #pragma once
 
-#include "collector/sample/source.h"
+#include "collector/gather/sample.h"
 
 /* Takes over both sockets. With -1 for `port`, it opens the settings' address. */
 int leader_begin(int family, int port, struct reason *why);

@@ -5,16 +5,12 @@
 #include "collector/base/raw_syscall.h"
 #include "collector/embedded/agent.h"
 #include "collector/embedded/collector.h"
+#include "collector/embedded/exports.h"
 #include "collector/embedded/leader.h"
 #include "collector/embedded/member.h"
 #include "collector/embedded/parking.h"
 #include "collector/embedded/reader.h"
-#include "collector/embedded/reports.h"
 #include "collector/embedded/server.h"
-#include "collector/sample/census.h"
-#include "collector/sample/fast.h"
-#include "collector/sample/thread_life.h"
-#include "collector/sample/timers.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -26,6 +22,7 @@ enum {
     COLLECTOR_STACK_BYTES = 512 << 10,
     /* A child that execs or ends sooner than this never needs its leader. */
     JOIN_DELAY_NS = 10 * MILLISECOND_NS,
+    FIRST_ROUTINE_NS = 200 * MILLISECOND_NS,
     FORK_WAIT_NS = 500 * MILLISECOND_NS,
     GOODBYE_WAIT_NS = 500 * MILLISECOND_NS,
     VANISH_WAIT_NS = SECOND_NS,
@@ -41,10 +38,9 @@ static int start_collector(bool wait)
     agent.absent = false;
     agent.answered = agent.asked;
     const int error =
-        agent.host.create_thread(&agent.collector, COLLECTOR_STACK_BYTES, collector_main);
+        agent.host.create_thread(&agent.collector, COLLECTOR_STACK_BYTES, collector_main, NULL);
     if (error != 0)
         return explain_errno(&agent.start_reason, -error, "cannot start a thread");
-    thread_learn_layout(agent.collector);
     /* One that is slow to start is left to finish by itself. */
     if (!wait || !counter_await(&agent.started, start, START_WAIT_NS))
         return 0;
@@ -57,17 +53,17 @@ static int start_collector(bool wait)
 static void await_vanishing(pid_t tid)
 {
     const int64_t deadline_ns = monotonic_ns() + VANISH_WAIT_NS;
-    while (tid != 0 && RAW_SYSCALL(SYS_tgkill, agent.collection.pid, tid, 0) == 0 &&
+    while (tid != 0 && RAW_SYSCALL(SYS_tgkill, agent.local.target.pid, tid, 0) == 0 &&
            monotonic_ns() < deadline_ns)
         RAW_SYSCALL(SYS_nanosleep, &(struct timespec){.tv_nsec = 20 * MICROSECOND_NS});
 }
 
 static bool end_collector(uint32_t calls)
 {
-    const pid_t web = agent.collection.own_threads[1];
+    const pid_t web = agent.local.target.own_threads[1];
     if (!collector_call(CALL_DRAIN, FAREWELL_WAIT_NS))
         return false;
-    const pid_t collector = agent.collection.own_threads[0];
+    const pid_t collector = agent.local.target.own_threads[0];
     if (!collector_call(calls, FAREWELL_WAIT_NS) || (calls & CALL_PARK && !parking_is_in_use()))
         return false;
     pthread_join(agent.collector, NULL);
@@ -81,11 +77,8 @@ static void forget_process_state(bool forked)
 {
     modules_forget_files(&agent.modules);
     member_reset(JOIN_DELAY_NS, true);
-    for (const struct source *const *source = agent_sources; *source; source++)
-        if ((*source)->reset)
-            (*source)->reset(forked);
-    agent.collection.counters = (struct counters){0};
-    agent.collection.own_threads[0] = agent.collection.own_threads[1] = 0;
+    exports_reset(forked);
+    agent.gatherer.counters = (struct counters){0};
     agent.role = ROLE_SEEKING;
     agent.inherited = true;
     agent.children_missed = 0;
@@ -94,37 +87,33 @@ static void forget_process_state(bool forked)
 
 static void clear_up(void)
 {
-    census_stop_timers();
+    agent.host.capture->end();
     /* A web thread that is stuck may yet touch anything. */
-    if (agent.collection.own_threads[1] != 0 || !lock_take_within(&agent.lock, FORK_WAIT_NS))
+    if (agent.local.target.own_threads[1] != 0 || !lock_take_within(&agent.lock, FORK_WAIT_NS))
         return;
     forget_process_state(false);
     collector_drop_inheritance();
     server_forget_settings();
-    address_space_free(&agent.collection.unwinder.space);
-    rule_cache_forget(agent.collection.unwinder.space.cache, 0, UINT64_MAX);
+    local_stop(&agent.local);
+    gatherer_rest(&agent.gatherer);
+    sites_free(&agent.sites);
     modules_free(&agent.modules);
-    buffer_free(&agent.collection.text);
-    memset(agent.collection.root_frames, 0, sizeof agent.collection.root_frames);
     lock_release(&agent.lock);
 }
 
-static int open_unwinder(void)
+static int open_gatherer(void)
 {
-    struct unwinder *const unwinder = &agent.collection.unwinder;
-    if (!unwinder->space.cache)
-        unwinder->space.cache = rule_cache_new();
-    unwinder->reader = &reader_on_demand;
-    if (!unwinder->space.cache)
-        return -ENOMEM;
-    unwinder->space.modules = &agent.modules;
-    unwinder->space.root = AT_FDCWD;
-    /* Not "self", which has no mappings once the main thread has ended. */
-    strcpy(unwinder->space.directory, "thread-self");
-    unwinder->generation = &registry.generation;
-    unwinder->counters = &agent.collection.counters;
-    registry.cache = unwinder->space.cache;
-    return registry_open();
+    struct gatherer *const gatherer = &agent.gatherer;
+    gatherer->settings = &agent.settings;
+    gatherer->sites = sites_open(&agent.sites, &agent.modules);
+    gatherer->modules = &agent.modules;
+    gatherer->reader = &reader_on_demand;
+    /* A child samples from its first moment, until its leader says otherwise. */
+    gatherer->demand = (struct demand){.hz[PROFILE_CPU] = agent.must_lead ? 0 : agent.settings.hz};
+    const int error = gatherer_open(gatherer);
+    return error < 0 ? error
+                     : local_open(&agent.local, gatherer, agent.host.capture,
+                                  agent.must_lead ? 0 : FIRST_ROUTINE_NS);
 }
 
 /* A founder that has called exec leads again; any other child looks for its leader. */
@@ -165,30 +154,22 @@ static void remember_surroundings(const struct settings *settings, const struct 
     agent.host = *host;
     if (!agent.settings.name[0])
         strncpy(agent.settings.name, program_invocation_short_name, sizeof agent.settings.name - 1);
-    agent.collection.pid = getpid();
-    registry.signal = host->signal;
-    registry.signal_lost = host->signal_is_displaced();
-    registry.generation++;
 }
 
 static int64_t wanted_period_ns(void)
 {
-    return agent.demand.hz[PROFILE_CPU] > 0 ? SECOND_NS / agent.demand.hz[PROFILE_CPU] : 0;
+    const int32_t hz = agent.gatherer.demand.hz[PROFILE_CPU];
+    return hz > 0 ? SECOND_NS / hz : 0;
 }
 
 int lifecycle_start(const struct settings *settings, const struct agent_host *host,
                     struct thread **self, struct reason *why)
 {
     why->text[0] = '\0';
-    if (agent.collection.own_threads[0] || agent.collection.own_threads[1])
+    if (agent.local.target.own_threads[0] || agent.local.target.own_threads[1])
         return explain(why, -EBUSY, "the profiler's last threads have not ended");
-    /* After a stop and a fork, the slots are still those of the parent's threads. */
-    if (registry.threads && agent.collection.pid != getpid())
-        *self = registry_after_fork(*self);
     remember_surroundings(settings, host);
-    int error = open_unwinder();
-    if (error == 0)
-        error = find_family();
+    int error = find_family();
     if (error < 0)
         return explain_errno(why, error, "cannot start");
     error = agent.must_lead || !reader_can_wait() ? reader_load(why) : 0;
@@ -198,11 +179,11 @@ int lifecycle_start(const struct settings *settings, const struct agent_host *ho
     if (error < 0)
         return error;
 
-    /* A child samples from its first moment, until its leader says otherwise. */
-    agent.demand = (struct demand){.hz[PROFILE_CPU] = agent.must_lead ? 0 : settings->hz};
+    error = open_gatherer();
+    if (error < 0)
+        return explain_errno(why, error, "cannot start");
     member_reset(JOIN_DELAY_NS, true);
-    timers_reset(wanted_period_ns());
-    *self = thread_enrol(*self, !agent.must_lead);
+    host->capture->begin(agent.local.target.channel, wanted_period_ns(), !agent.must_lead, self);
     error = start_collector(agent.must_lead);
     if (error < 0) {
         *why = agent.start_reason;
@@ -213,25 +194,24 @@ int lifecycle_start(const struct settings *settings, const struct agent_host *ho
     return 0;
 }
 
-bool lifecycle_depart(struct thread *self, enum departure departure)
+bool lifecycle_depart(enum departure departure)
 {
-    if (self)
-        thread_settle(self, departure == DEPART_EXEC);
+    const struct channel *const channel = agent.local.target.channel;
     if (departure == DEPART_STOP || departure == DEPART_LAST_THREAD) {
         const bool ended = end_collector(CALL_GOODBYE | CALL_LEAVE |
                                          (departure == DEPART_STOP ? CALL_DISMISS : CALL_FAREWELL));
         if (ended && departure == DEPART_STOP)
             clear_up();
         else
-            census_stop_timers();
+            agent.host.capture->stop_timers();
         return ended;
     }
     if (agent.role == ROLE_LEADER) {
         if (departure == DEPART_EXIT)
             collector_call(CALL_GOODBYE | CALL_FAREWELL, FAREWELL_WAIT_NS);
-        else if (fast_is_running())
+        else if (channel->fast_running)
             collector_call(CALL_GOODBYE, GOODBYE_WAIT_NS);
-    } else if (registry.pending || agent.awake || agent.has_mail) {
+    } else if (channel->pending || channel->gathering || agent.has_mail) {
         collector_call(departure == DEPART_EXIT ? CALL_GOODBYE | CALL_FAREWELL : CALL_GOODBYE,
                        GOODBYE_WAIT_NS);
     }
@@ -241,8 +221,6 @@ bool lifecycle_depart(struct thread *self, enum departure departure)
 /* Holding the lock across the fork gives the child a whole rule cache and module table. */
 bool lifecycle_before_fork(bool confined)
 {
-    if (!confined)
-        heap_before_fork();
     const bool prepared = !confined && lock_take_within(&agent.lock, FORK_WAIT_NS);
     if (!prepared)
         agent.children_missed++;
@@ -261,12 +239,10 @@ void lifecycle_after_fork_in_child(struct thread **self)
     lock_release_tried(&agent.lock);
     forget_process_state(true);
     parking_forget();
-    agent.collection.pid = getpid();
+    local_after_fork(&agent.local);
     agent.must_lead = false;
-    agent.awake = false;
-    *self = registry_after_fork(*self);
-    timers_reset(retired ? 0 : wanted_period_ns());
-    *self = thread_enrol(*self, true);
+    agent.host.capture->after_fork(agent.local.target.channel, retired ? 0 : wanted_period_ns(),
+                                   self);
     agent.absent = true;
     agent.role = retired ? ROLE_RETIRED : ROLE_SEEKING;
 }

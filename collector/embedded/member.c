@@ -34,6 +34,7 @@ static struct {
     int64_t lost[PROFILE_KIND_COUNT][SAMPLE_VALUES]; /* what found the outbox full */
     struct counters reported;
     uint32_t flushed_round;
+    uint32_t refused_round; /* the last whose live values did not all fit */
     bool owes_report;
     bool leaving;
     struct message message;
@@ -81,7 +82,7 @@ static void drop_live_values(void)
 static void follow(uint32_t store)
 {
     if (member.store != 0 && member.store != store)
-        collector_leader_changed();
+        heap_change_store(&agent.local.target);
     member.store = store;
 }
 
@@ -151,11 +152,11 @@ static int lead(int family, int port, struct reason *why)
         taken = wire_read_sample((char *)member.outbox.data + at, member.outbox.size - at, &sample);
         if (taken == 0)
             break;
-        sample.pid = agent.collection.pid;
+        sample.pid = agent.local.target.pid;
         requests_add(&agent.requests, &sample);
     }
     buffer_free(&member.outbox);
-    follow(agent.demand.store);
+    follow(agent.gatherer.demand.store);
     return 0;
 }
 
@@ -181,7 +182,7 @@ static void seek_again(void)
     retry_later();
     if (member.retry_ns == LAST_RETRY_NS && !member.complained) {
         struct reason text;
-        explain(&text, 0, "process %d is not being profiled: %s", agent.collection.pid, why.text);
+        explain(&text, 0, "process %d is not being profiled: %s", agent.local.target.pid, why.text);
         agent_say(text.text);
         member.complained = true;
     }
@@ -189,7 +190,7 @@ static void seek_again(void)
 
 static void open_module(uint32_t number, bool or_image)
 {
-    struct address_space *const space = &agent.collection.unwinder.space;
+    struct address_space *const space = &agent.local.target.unwinder.space;
     const struct placement *const placements = space->placements.data;
     for (size_t i = 0; i < BUFFER_COUNT(&space->placements, struct placement); i++)
         if (placements[i].module == number)
@@ -252,7 +253,7 @@ static int send_samples(size_t *offset)
 
 static int send_report(void)
 {
-    const struct counters *const now = &agent.collection.counters;
+    const struct counters *const now = &agent.gatherer.counters;
     member.message.type = MESSAGE_REPORT;
     member.message.report.round = member.flushed_round;
     member.message.report.leaving = member.leaving;
@@ -289,27 +290,35 @@ static void transmit(void)
     }
 }
 
+static void queue_live(const struct sample *sample)
+{
+    member.queued_live = true;
+    if ((member.outbox.size < LIVE_OUTBOX_BYTES_MAX &&
+         wire_append_sample(&member.outbox, sample) == 0) ||
+        member.refused_round == sample->round)
+        return;
+    member.refused_round = sample->round;
+    member_note(PROFILE_HEAP, "there was no room to send all of the live blocks");
+}
+
 void member_queue(const struct sample *sample)
 {
     agent.has_mail = true;
+    if (sample->kind == PROFILE_HEAP && sample->round != 0) {
+        queue_live(sample);
+        return;
+    }
     if (member.outbox.size >= OUTBOX_BYTES_MAX / 2 && member.link >= 0 && !member.blocked)
         transmit();
     if (member.outbox.size < OUTBOX_BYTES_MAX && wire_append_sample(&member.outbox, sample) == 0)
         return;
-    agent.collection.counters.values[COUNTER_SAMPLES_LOST]++;
+    agent.gatherer.counters.values[COUNTER_SAMPLES_LOST]++;
     /* The slow stream has a fast sample's time as well. */
     if (sample->kind == PROFILE_THREADS ||
         (sample->kind == PROFILE_CPU && sample->stream == CPU_STREAM_FAST))
         return;
     for (size_t i = 0; i < SAMPLE_VALUES; i++)
         member.lost[sample->kind][i] += sample->values[i];
-}
-
-bool member_queue_live(const struct sample *sample)
-{
-    member.queued_live = true;
-    return member.outbox.size < LIVE_OUTBOX_BYTES_MAX &&
-           wire_append_sample(&member.outbox, sample) == 0;
 }
 
 void member_note(enum profile_kind kind, const char *text)
@@ -343,8 +352,8 @@ static void take_over(int fds[MESSAGE_FDS_MAX])
 static void obey(int fds[MESSAGE_FDS_MAX])
 {
     if (member.message.type == MESSAGE_DEMAND) {
-        agent.demand = member.message.demand;
-        follow(agent.demand.store);
+        gatherer_set_demand(&agent.gatherer, &member.message.demand);
+        follow(agent.gatherer.demand.store);
     } else if (member.message.type == MESSAGE_FLUSH) {
         const struct flush flush = member.message.flush;
         collector_flush(&flush);
@@ -354,7 +363,7 @@ static void obey(int fds[MESSAGE_FDS_MAX])
         take_over(fds);
     } else if (member.message.type == MESSAGE_DISMISSED) {
         member_reset(0, false);
-        agent.demand = (struct demand){0};
+        gatherer_set_demand(&agent.gatherer, &(struct demand){0});
         agent.role = ROLE_RETIRED;
     }
 }
@@ -403,7 +412,7 @@ int64_t member_tick(bool routine)
         member.owes_report = true;
     }
     member.owes_report |=
-        member.reported.values[GAUGE_THREADS] != agent.collection.counters.values[GAUGE_THREADS];
+        member.reported.values[GAUGE_THREADS] != agent.gatherer.counters.values[GAUGE_THREADS];
     transmit();
     if (member.outbox.size == 0)
         release_files();

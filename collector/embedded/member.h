@@ -2,17 +2,15 @@
  * over its samples. It never blocks on the leader; what cannot be sent waits, within a cap. */
 #pragma once
 
-#include "collector/sample/source.h"
+#include "collector/gather/sample.h"
 
 /* Forgets the leader and all that was owed to it. The first search is after `delay_ns`. */
 void member_reset(int64_t delay_ns, bool forked);
 /* Joins or leads, now. */
 int member_seek(bool may_lead, struct reason *why);
 
+/* The heap's live values are dropped if the leader that asked for them is lost. */
 void member_queue(const struct sample *sample);
-/* For the heap's live values, which may be refused, and are dropped if the leader that asked for
- * them is lost. */
-bool member_queue_live(const struct sample *sample);
 void member_note(enum profile_kind kind, const char *text);
 void member_read(void);
 /* Sends what it can, and returns when it must be called next. */

@@ -73,9 +73,9 @@ static void drop(struct member *member)
 
 static void refuse(struct member *member)
 {
-    agent.collection.counters.values[COUNTER_MEMBERS_REFUSED]++;
+    agent.gatherer.counters.values[COUNTER_MEMBERS_REFUSED]++;
     if (member->admitted)
-        sink_note(&agent.collection.sink, PROFILE_CPU,
+        sink_note(&agent.gatherer.sink, PROFILE_CPU,
                   "process %d was dropped: it broke the family's protocol",
                   member->intake.peer.pid);
     drop(member);
@@ -112,7 +112,7 @@ static void send_to(struct member *member, const struct message *message)
 static void send_demand(struct member *member)
 {
     members.message.type = MESSAGE_DEMAND;
-    members.message.demand = agent.demand;
+    members.message.demand = agent.gatherer.demand;
     send_to(member, &members.message);
 }
 
@@ -138,7 +138,7 @@ static bool admit(struct member *member, const struct message *hello)
         if (other->admitted && other->intake.peer.pid == member->intake.peer.pid)
             members_read((uint32_t)(other - members.table));
     member->admitted = true;
-    agent.collection.counters.values[COUNTER_MEMBERS_JOINED]++;
+    agent.gatherer.counters.values[COUNTER_MEMBERS_JOINED]++;
     send_demand(member);
     return true;
 }
@@ -203,7 +203,7 @@ void members_read(uint32_t index)
         if (size == -EAGAIN)
             return;
         if (size == 0 && member->admitted && !member->leaving)
-            sink_note(&agent.collection.sink, PROFILE_CPU,
+            sink_note(&agent.gatherer.sink, PROFILE_CPU,
                       "process %d ended abruptly; its last second may be missing",
                       member->intake.peer.pid);
         if (size == 0)
@@ -246,7 +246,7 @@ static void connect_member(int fd)
     socklen_t size = sizeof peer;
     if (!member || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 ||
         agent_watch(fd, EPOLL_CTL_ADD, EPOLLIN, EVENT_MEMBER + index) < 0) {
-        agent.collection.counters.values[COUNTER_MEMBERS_REFUSED]++;
+        agent.gatherer.counters.values[COUNTER_MEMBERS_REFUSED]++;
         members.turned_away_ns = monotonic_ns();
         close(fd);
         return;
@@ -308,7 +308,7 @@ static void note_all(const struct flush *flush, const char *format, int number)
 {
     for (enum profile_kind kind = 0; kind < PROFILE_KIND_COUNT; kind++)
         if (flush->kinds & 1U << kind)
-            sink_note(&agent.collection.sink, kind, format, number);
+            sink_note(&agent.gatherer.sink, kind, format, number);
 }
 
 void members_end_flush(const struct flush *flush)

@@ -35,7 +35,7 @@ static void *serve(void *unused)
 {
     prctl(PR_SET_NAME, "pprofd-web");
     namespace_enter();
-    agent.collection.own_threads[WEB_THREAD] = gettid();
+    agent.local.target.own_threads[WEB_THREAD] = gettid();
     counter_publish(&server.starts, server.starts + 1);
     do {
         server.module->run(server.web);
@@ -61,7 +61,7 @@ int server_resume(void)
 {
     const uint32_t start = server.starts + 1;
     server.pausing = false;
-    const int error = agent.host.create_thread(&server.thread, WEB_STACK_BYTES, serve);
+    const int error = agent.host.create_thread(&server.thread, WEB_STACK_BYTES, serve, NULL);
     server.running = error == 0;
     /* Until it has said its id, the census would take it for one of the host's. */
     if (server.running)
@@ -72,7 +72,7 @@ int server_resume(void)
 static int create(struct reason *why)
 {
     if (server.command_line.size == 0)
-        proc_read(agent.collection.unwinder.space.proc, &server.command_line, "self/cmdline");
+        proc_read(agent.gatherer.proc, &server.command_line, "self/cmdline");
     server.config.service = &agent.requests.service;
     server.config.settings = &agent.settings;
     server.config.token = server.token;
@@ -134,7 +134,7 @@ bool server_pause(bool drain)
     lock_take(&agent.lock);
     server.running = !ended;
     if (ended)
-        agent.collection.own_threads[WEB_THREAD] = 0;
+        agent.local.target.own_threads[WEB_THREAD] = 0;
     return ended;
 }
 

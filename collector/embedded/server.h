@@ -2,7 +2,7 @@
  * agent's lock held. */
 #pragma once
 
-#include "collector/embedded/service.h"
+#include "collector/store/service.h"
 
 /* Any thread may load the module ahead of time, while there is no collector. */
 int server_load(struct reason *why);

@@ -5,7 +5,7 @@
 
 #include "collector/base/counters.h"
 #include "collector/base/listen.h"
-#include "collector/sample/source.h"
+#include "collector/gather/sample.h"
 #include "collector/unwind/modules.h"
 
 enum { MESSAGE_BYTES_MAX = 72 << 10, MESSAGE_FDS_MAX = 2, WIRE_VERSION = 2 };

@@ -48,17 +48,18 @@ static void flatten(char *name)
         *name = ' ';
 }
 
-static const char *describe(const struct pprofd_tracer *tracer, const struct pprofd_frame *frame)
+static const char *describe(struct descriptions *known, const struct pprofd_tracer *tracer,
+                            const struct pprofd_frame *frame)
 {
     struct pprofd_frame_info info = {.size = sizeof info};
-    static char text[sizeof info + 16];
     if (tracer->describe(tracer->context, frame, &info) < 0 || !info.name[0])
         return NULL;
     info.name[sizeof info.name - 1] = info.file[sizeof info.file - 1] = '\0';
     flatten(info.name);
     flatten(info.file);
-    (void)snprintf(text, sizeof text, "%s\n%s\n%d", info.name, info.file, MAXIMUM(info.line, 0));
-    return text;
+    (void)snprintf(known->latest, sizeof known->latest, "%s\n%s\n%d", info.name, info.file,
+                   MAXIMUM(info.line, 0));
+    return known->latest;
 }
 
 const char *descriptions_find(struct descriptions *known, const struct pprofd_tracer *tracer,
@@ -68,13 +69,13 @@ const char *descriptions_find(struct descriptions *known, const struct pprofd_tr
         descriptions_free(known);
     if (!known->slots.data &&
         !buffer_extend(&known->slots, DESCRIPTION_SLOTS * sizeof(struct description)))
-        return describe(tracer, frame);
+        return describe(known, tracer, frame);
     struct description *const slot =
         (struct description *)known->slots.data +
         hash_word(hash_word(frame->id) ^ frame->detail) % DESCRIPTION_SLOTS;
     if (slot->tracer == tracer && slot->id == frame->id && slot->detail == frame->detail)
         return (const char *)known->strings.data + slot->string;
-    const char *const text = describe(tracer, frame);
+    const char *const text = describe(known, tracer, frame);
     const size_t string = known->strings.size;
     if (text && buffer_append(&known->strings, text, strlen(text) + 1) == 0)
         *slot = (struct description){tracer, frame->id, frame->detail, string};

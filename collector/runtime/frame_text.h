@@ -1,9 +1,9 @@
-/* The text of a sample's FRAME_TEXT frames, as the collector puts it together. */
+/* The text of a sample's FRAME_TEXT frames, as the gatherer puts it together. */
 #pragma once
 
 #include "collector/base/buffer.h"
 #include "collector/base/frame.h"
-#include "collector/pprofd.h"
+#include "collector/base/public.h"
 
 enum { FRAME_TEXT_BYTES_MAX = 60 << 10, FRAME_TEXT_SLOTS = 2048, DESCRIPTION_SLOTS = 1 << 13 };
 
@@ -27,6 +27,7 @@ frame_t frame_text_add(struct frame_text *text, const char *string);
 struct descriptions {
     struct buffer slots;
     struct buffer strings;
+    char latest[sizeof(struct pprofd_frame_info) + 16];
 };
 
 /* A frame's text, valid until the next call, or null if its tracer cannot tell. */

@@ -5,14 +5,6 @@
 
 #include <errno.h>
 
-struct tracers tracers;
-
-void tracers_add(const struct pprofd_tracer *prepared)
-{
-    const uint32_t slot = atomic_fetch_add_explicit(&tracers.count, 1, memory_order_relaxed);
-    atomic_store_explicit(&tracers.list[slot], prepared, memory_order_release);
-}
-
 /* Not memcpy, which a host may replace with something that checks or locks. */
 __attribute__((no_sanitize("address", "thread"))) static void
 copy_bytes(uint8_t *to, const uint8_t *from, size_t size)
@@ -52,12 +44,6 @@ static const uint8_t *find_line(struct trace_space *space, uint64_t address)
 static int read_memory(struct pprofd_trace *request, uintptr_t address, void *bytes, size_t size)
 {
     struct trace_space *const space = (struct trace_space *)request;
-    const struct trace_target *const target = space->target;
-    if (address >= target->direct_start && address < target->direct_limit &&
-        size <= target->direct_limit - address) {
-        copy_bytes(bytes, (const uint8_t *)address, size);
-        return 0;
-    }
     for (size_t done = 0; done < size;) {
         const size_t offset = (address + done) % TRACE_LINE_BYTES;
         const size_t part = MINIMUM(size - done, TRACE_LINE_BYTES - offset);
@@ -70,7 +56,7 @@ static int read_memory(struct pprofd_trace *request, uintptr_t address, void *by
     return 0;
 }
 
-static void run_one(struct trace_space *space, const struct pprofd_tracer *tracer, size_t slot)
+static void run_one(struct trace_space *space, const struct pprofd_tracer *tracer, size_t number)
 {
     struct traces *const traces = &space->traces;
     const size_t capacity = TRACED_FRAMES_MAX - traces->total;
@@ -82,10 +68,10 @@ static void run_one(struct trace_space *space, const struct pprofd_tracer *trace
                                            .read = read_memory};
     const unsigned result = tracer->trace(tracer->context, &space->request);
     const bool sane = result <= PPROFD_TRACE_FAILURE && space->request.count <= capacity;
-    traces->results[slot] = (uint8_t)(sane ? result : PPROFD_TRACE_FAILURE);
-    traces->counts[slot] =
+    traces->results[number] = (uint8_t)(sane ? result : PPROFD_TRACE_FAILURE);
+    traces->counts[number] =
         (uint16_t)(sane && result != PPROFD_TRACE_EMPTY ? space->request.count : 0);
-    traces->total += traces->counts[slot];
+    traces->total += traces->counts[number];
 }
 
 static void run_all(struct trace_space *space, const struct trace_target *target)
@@ -95,12 +81,12 @@ static void run_all(struct trace_space *space, const struct trace_target *target
     for (size_t i = 0; i < TRACE_LINES; i++)
         space->line_used[i] = 0;
     space->traces.total = 0;
-    for (size_t slot = 0; slot < TRACERS_MAX; slot++) {
-        const struct pprofd_tracer *const tracer = tracers_get(slot);
-        space->traces.counts[slot] = 0;
-        space->traces.results[slot] = TRACE_NOT_RUN;
+    for (size_t number = 0; number < TRACERS_MAX; number++) {
+        const struct pprofd_tracer *const tracer = target->tracer(target->context, number);
+        space->traces.counts[number] = 0;
+        space->traces.results[number] = TRACE_NOT_RUN;
         if (tracer && (target->is_caller || tracer->flags & PPROFD_TRACER_ANY_THREAD))
-            run_one(space, tracer, slot);
+            run_one(space, tracer, number);
     }
 }
 

@@ -12,3 +12,10 @@ libstore_la_SOURCES = \
 	collector/store/tally.c collector/store/tally.h \
 	collector/store/text_table.c collector/store/text_table.h \
 	collector/store/totals.c collector/store/totals.h
+
+noinst_LTLIBRARIES += librequests.la
+librequests_la_SOURCES = \
+	collector/store/answers.c \
+	collector/store/late_names.c collector/store/late_names.h \
+	collector/store/requests.c collector/store/requests.h collector/store/requests_private.h \
+	collector/store/service.h

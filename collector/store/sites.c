@@ -27,53 +27,44 @@ static void release_modules(struct sites *sites)
     memset(sites->held, 0, sizeof sites->held);
 }
 
-uint32_t sites_intern(struct sites *sites, const struct sample *sample)
+static uint32_t intern(void *context, const struct sample *sample)
 {
+    struct sites *const sites = context;
     for (uint32_t i = 0; i < sample->frame_count; i++)
         hold_module(sites, sample->frames[i]);
     return store_intern(&sites->store, sample);
 }
 
-struct site *sites_get(struct sites *sites, uint32_t node)
-{
-    const size_t count = BUFFER_COUNT(&sites->table, struct site);
-    if (node >= count && !buffer_extend(&sites->table, (node + 1 - count) * sizeof(struct site)))
-        return NULL;
-    return (struct site *)sites->table.data + node;
-}
-
-static frame_t describe_frame(const struct sites *sites, frame_t frame, struct site_text *room,
-                              struct sample *sample)
+static frame_t describe_frame(struct sites *sites, frame_t frame, struct sample *sample)
 {
     if (frame_module(frame) != FRAME_TEXT)
         return frame;
     const char *const text = text_table_get(&sites->store.texts, (uint32_t)frame_offset(frame));
     const size_t size = strlen(text) + 1;
-    const char *const known = memmem(room->text, sample->text_size, text, size);
+    const char *const known = memmem(sites->text, sample->text_size, text, size);
     if (known)
-        return frame_make(FRAME_TEXT, (uint64_t)(known - room->text));
-    if (size > sizeof room->text - sample->text_size)
+        return frame_make(FRAME_TEXT, (uint64_t)(known - sites->text));
+    if (size > sizeof sites->text - sample->text_size)
         return frame_marker(MARKER_LOST);
-    memcpy(room->text + sample->text_size, text, size);
+    memcpy(sites->text + sample->text_size, text, size);
     sample->text_size += (uint32_t)size;
     return frame_make(FRAME_TEXT, sample->text_size - size);
 }
 
-void sites_describe(const struct sites *sites, uint32_t node, struct site_text *room,
-                    struct sample *sample)
+static void describe(void *context, uint32_t node, struct sample *sample)
 {
-    sample->frames = room->frames;
-    sample->text = room->text;
+    struct sites *const sites = context;
+    sample->frames = sites->frames;
+    sample->text = sites->text;
     if (node == CALL_TREE_ROOT) {
-        room->frames[sample->frame_count++] = frame_marker(MARKER_LOST);
+        sites->frames[sample->frame_count++] = frame_marker(MARKER_LOST);
         return;
     }
     const struct call_node *const nodes = sites->store.tree.nodes;
-    const char *const context =
-        text_table_get(&sites->store.texts, context_text(nodes[node].frame));
-    const size_t length = strcspn(context, "\n");
-    memcpy(sample->thread, context, MINIMUM(length, sizeof sample->thread - 1));
-    sample->labels = context[length] && context[length + 1] ? context + length + 1 : NULL;
+    const char *const text = text_table_get(&sites->store.texts, context_text(nodes[node].frame));
+    const size_t length = strcspn(text, "\n");
+    memcpy(sample->thread, text, MINIMUM(length, sizeof sample->thread - 1));
+    sample->labels = text[length] && text[length + 1] ? text + length + 1 : NULL;
     node = nodes[node].caller;
     if (frame_module(nodes[node].frame) == FRAME_KEY) {
         sample->key = frame_offset(nodes[node].frame);
@@ -81,13 +72,14 @@ void sites_describe(const struct sites *sites, uint32_t node, struct site_text *
     }
     for (; node != CALL_TREE_ROOT && sample->frame_count < SAMPLE_FRAMES_MAX;
          node = nodes[node].caller) {
-        const frame_t frame = describe_frame(sites, nodes[node].frame, room, sample);
-        room->frames[sample->frame_count++] = frame;
+        const frame_t frame = describe_frame(sites, nodes[node].frame, sample);
+        sites->frames[sample->frame_count++] = frame;
     }
 }
 
-bool sites_need_sweep(const struct sites *sites)
+static bool needs_sweep(void *context)
 {
+    const struct sites *const sites = context;
     const uint32_t kept = sites->swept_count, added = sites->store.tree.count - kept;
     if (text_table_percent_full(&sites->store.texts) >= SWEEP_TEXT_PERCENT)
         return added > 0;
@@ -103,23 +95,30 @@ static void keep_frame(void *context, frame_t frame)
         hold_module(sites, frame);
 }
 
-void sites_sweep(struct sites *sites)
+static void mark(void *context, uint32_t node)
 {
+    call_tree_mark(&((struct sites *)context)->store.tree, node);
+}
+
+static void sweep(void *context)
+{
+    struct sites *const sites = context;
     struct call_tree *const tree = &sites->store.tree;
-    struct site *const table = sites->table.data;
-    for (uint32_t node = 1; node < BUFFER_COUNT(&sites->table, struct site); node++)
-        if (!tree->marks[node])
-            table[node] = (struct site){0};
     release_modules(sites);
     call_tree_sweep(tree, keep_frame, sites);
     text_table_sweep(&sites->store.texts);
     sites->swept_count = tree->count;
 }
 
+struct site_store sites_open(struct sites *sites, struct modules *modules)
+{
+    sites->store.modules = modules;
+    return (struct site_store){sites, intern, describe, needs_sweep, mark, sweep};
+}
+
 void sites_free(struct sites *sites)
 {
     release_modules(sites);
     store_free(&sites->store);
-    buffer_free(&sites->table);
     sites->swept_count = 0;
 }

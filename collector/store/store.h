@@ -6,7 +6,7 @@
 #pragma once
 
 #include "collector/base/counters.h"
-#include "collector/sample/sample.h"
+#include "collector/gather/sample.h"
 #include "collector/store/call_tree.h"
 #include "collector/store/history.h"
 #include "collector/store/snapshot.h"

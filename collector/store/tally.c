@@ -74,7 +74,7 @@ void tally_add(struct tally *tally, uint32_t node, const int64_t values[SAMPLE_V
 {
     int64_t *const totals = values_of(tally, node, bytes_held);
     for (size_t i = 0; i < tally_value_count(tally->kind); i++)
-        totals[i] = (int64_t)((uint64_t)totals[i] + (uint64_t)values[i]);
+        totals[i] = saturating_add(totals[i], values[i]);
 }
 
 struct tally_entry *tally_next(const struct tally *tally, const struct tally_entry *entry)

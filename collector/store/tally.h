@@ -22,6 +22,13 @@ struct tally {
     bool lost_contexts;              /* see totals.h */
 };
 
+/* A total that has been driven to its limit stays there, and never turns negative. */
+static inline int64_t saturating_add(int64_t a, int64_t b)
+{
+    int64_t sum;
+    return !__builtin_add_overflow(a, b, &sum) ? sum : b > 0 ? INT64_MAX : INT64_MIN;
+}
+
 size_t tally_value_count(enum profile_kind kind);
 
 /* `bytes_held` is the running total for all tallies. Node 0 goes to the overflow. */

@@ -1,17 +1,26 @@
+# What also runs on a host's threads. Users also link libchannel.la and libbase.la.
+noinst_LTLIBRARIES += libwalker.la
+libwalker_la_SOURCES = \
+	collector/unwind/arch.h \
+	collector/unwind/sleeper_arch.h \
+	collector/unwind/stack_copy.c collector/unwind/stack_copy.h \
+	collector/unwind/walker.c collector/unwind/walker.h
+
+# Users also link libwalker.la.
 noinst_LTLIBRARIES += libunwinder.la
 libunwinder_la_SOURCES = \
 	collector/unwind/address_space.c collector/unwind/address_space.h \
-	collector/unwind/arch.h \
 	collector/unwind/elf_file.c collector/unwind/elf_file.h \
 	collector/unwind/elf_layout.c collector/unwind/elf_layout.h \
+	collector/unwind/frame_pointer.c \
 	collector/unwind/function_range.c collector/unwind/function_range.h \
+	collector/unwind/link_register.h \
 	collector/unwind/loose_tables.c collector/unwind/loose_tables.h \
 	collector/unwind/modules.c collector/unwind/modules.h \
-	collector/unwind/rule.h \
-	collector/unwind/rule_cache.c collector/unwind/rule_cache.h \
+	collector/unwind/perf_registers.h \
+	collector/unwind/sleeper.c collector/unwind/sleeper.h collector/unwind/sleeper_private.h \
 	collector/unwind/unwinder.c collector/unwind/unwinder.h \
-	collector/unwind/unwinder_rules.c collector/unwind/unwinder_rules.h \
-	collector/unwind/walker.c collector/unwind/walker.h
+	collector/unwind/unwinder_rules.c collector/unwind/unwinder_rules.h
 
 noinst_LTLIBRARIES += libtables.la
 libtables_la_SOURCES = \
@@ -22,9 +31,13 @@ libtables_la_CPPFLAGS = $(AM_CPPFLAGS) $(UNWIND_CFLAGS) $(DW_CFLAGS)
 libtables_la_LIBADD = $(UNWIND_LIBS)
 
 if AARCH64
-libunwinder_la_SOURCES += collector/unwind/aarch64.c collector/unwind/aarch64.h
-libtables_la_SOURCES += collector/unwind/aarch64_tables.c
+libwalker_la_SOURCES += collector/unwind/aarch64/registers.h collector/unwind/aarch64/sleeper.c
+libunwinder_la_SOURCES += collector/unwind/aarch64/code.c \
+	collector/unwind/aarch64/link_register.c collector/unwind/aarch64/perf_registers.c
+libtables_la_SOURCES += collector/unwind/aarch64/tables.c
 else
-libunwinder_la_SOURCES += collector/unwind/x86_64.c collector/unwind/x86_64.h
-libtables_la_SOURCES += collector/unwind/x86_64_tables.c
+libwalker_la_SOURCES += collector/unwind/x86_64/registers.h collector/unwind/x86_64/sleeper.c
+libunwinder_la_SOURCES += collector/unwind/x86_64/code.c \
+	collector/unwind/x86_64/link_register.c collector/unwind/x86_64/perf_registers.c
+libtables_la_SOURCES += collector/unwind/x86_64/tables.c
 endif

@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 enum { DEPARTED_MAX = 64, PLACEMENTS_MAX = 16384 };
 
@@ -57,6 +58,15 @@ static int open_same_build(const struct address_space *space, const struct mappi
                : -1;
 }
 
+/* Every process has the same vDSO, so ours serves for one whose memory is closed to us, or gone. */
+static struct process_memory memory_of(const struct address_space *space, const char *path,
+                                       uint64_t start)
+{
+    if (space->is_own || strcmp(path, vdso_name) != 0)
+        return space->memory;
+    return (struct process_memory){.tid = gettid(), .shift = getauxval(AT_SYSINFO_EHDR) - start};
+}
+
 /* Reads the layout and bias. Returns the file, if there is one to be had. */
 static int examine(const struct address_space *space, const struct mapping *mapping,
                    uint64_t header_address, struct placement *placement)
@@ -65,7 +75,8 @@ static int examine(const struct address_space *space, const struct mapping *mapp
     if (!has_file && strcmp(mapping->path, vdso_name) != 0)
         return -1;
     CLEANUP(close_fd) int fd = has_file ? open_mapped_file(space, mapping) : -1;
-    const struct elf_source source = {fd, space->pid, header_address};
+    const struct elf_source source = {fd, memory_of(space, mapping->path, mapping->start),
+                                      header_address};
     placement->is_elf =
         elf_layout_read(source, &placement->layout) == 0 &&
         elf_layout_bias(&placement->layout, mapping->start, mapping->offset, &placement->bias) == 0;
@@ -146,7 +157,7 @@ static struct placement place(struct address_space *space, const struct mapping 
     if (placement.is_elf && space->generation == 0)
         prefer_higher_copy(space, placement.module, &info);
     /* A library with no file may be unloaded before anyone asks for its names. */
-    if (mapping->path[0] == '/')
+    if (mapping->path[0] == '/' || !space->is_own)
         address_space_open(space, &placement, true);
     return placement;
 }
@@ -167,8 +178,9 @@ void address_space_open(struct address_space *space, const struct placement *pla
     }
     if (module->fd < 0 && or_image) {
         const bool whole = strcmp(module->info.path, vdso_name) == 0;
-        const int fd = elf_layout_copy_image(&placement->layout, space->pid, placement->bias,
-                                             whole ? placement->limit - placement->start : 0);
+        const int fd = elf_layout_copy_image(
+            &placement->layout, memory_of(space, module->info.path, placement->start),
+            placement->bias, whole ? placement->limit - placement->start : 0);
         modules_give_file(space->modules, module, fd);
     }
 }
@@ -176,7 +188,7 @@ void address_space_open(struct address_space *space, const struct placement *pla
 static void depart(struct address_space *space, struct placement placement)
 {
     if (placement.is_elf)
-        rule_cache_forget(space->cache, placement.start, placement.limit);
+        rule_cache_forget(&space->rules, placement.start, placement.limit);
     if (placement.is_elf && !placement.layout.eh_frame_header)
         loose_tables_remove(&space->loose_tables, &placement.start, 1);
     if (BUFFER_COUNT(&space->departed, struct placement) == DEPARTED_MAX) {
@@ -203,7 +215,7 @@ static bool is_still_there(const struct address_space *space, const struct place
             memcmp(&now, &module->identity, sizeof now) == 0);
 }
 
-static void publish(const struct address_space *space)
+static void publish(struct address_space *space)
 {
     uint64_t bounds[2 * GENERATED_RANGES_MAX];
     size_t count = 0;
@@ -218,9 +230,8 @@ static void publish(const struct address_space *space)
             bounds[count++] = placements[i].limit;
         }
     }
-    rule_cache_set_generated(space->cache, bounds, (uint32_t)count / 2);
-    /* Release: whoever sees this generation no longer finds the rules of what has gone. */
-    atomic_store_explicit(&space->cache->generation, space->generation, memory_order_release);
+    rule_cache_set_generated(&space->rules, bounds, (uint32_t)count / 2);
+    rule_cache_set_generation(&space->rules, space->generation);
 }
 
 void address_space_set_generated_has_tables(struct address_space *space, bool has_tables)
@@ -267,12 +278,18 @@ static void merge(struct address_space *space, char *text, uint32_t generation)
         depart(space, old[next++]);
 }
 
+int address_space_read_maps(const struct address_space *space, struct buffer *text)
+{
+    return space->maps >= 0 ? proc_read_again(space->maps, text)
+                            : proc_read(space->proc, text, "%s/maps", space->directory);
+}
+
 int address_space_scan(struct address_space *space, uint32_t generation)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
     const int64_t began_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     space->scanned_ns = monotonic_ns();
-    int error = proc_read(space->proc, &text, "%s/maps", space->directory);
+    int error = address_space_read_maps(space, &text);
     if (error == 0 && text.size == 0)
         error = -ESRCH;
     if (error < 0)
@@ -282,6 +299,82 @@ int address_space_scan(struct address_space *space, uint32_t generation)
     publish(space);
     space->scan_cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_cpu_ns;
     return 0;
+}
+
+/* JITs make parts of their own mappings executable over and over. */
+static bool is_part_of(const struct placement *placement, const struct mapping *mapping)
+{
+    return !placement->is_elf && placement->inode == mapping->inode &&
+           placement->start <= mapping->start && mapping->limit <= placement->limit;
+}
+
+void address_space_add(struct address_space *space, const struct mapping *mapping)
+{
+    struct buffer *const list = &space->placements;
+    size_t index = 0;
+    while (index < BUFFER_COUNT(list, struct placement)) {
+        const struct placement *const old = (const struct placement *)list->data + index;
+        if (is_part_of(old, mapping))
+            return;
+        if (old->start >= mapping->limit)
+            break;
+        if (old->limit <= mapping->start) {
+            index++;
+            continue;
+        }
+        depart(space, *old);
+        buffer_remove(list, index * sizeof *old, sizeof *old);
+    }
+    const size_t count = BUFFER_COUNT(list, struct placement);
+    space->generation++;
+    if (mapping->start >> FRAME_OFFSET_BITS || count == PLACEMENTS_MAX ||
+        !buffer_extend(list, sizeof(struct placement)))
+        return;
+    struct placement *const at = (struct placement *)list->data + index;
+    memmove(at + 1, at, (count - index) * sizeof *at);
+    *at = place(space, mapping, mapping->start - mapping->offset);
+}
+
+/* Samples that are still to be read may be in what has gone, so that stays known until the next
+ * generation, and whatever has taken its place stays unknown. */
+void address_space_prune(struct address_space *space)
+{
+    struct placement *const placements = space->placements.data;
+    const uint32_t generation = space->generation + 1;
+    for (size_t i = 0; i < BUFFER_COUNT(&space->placements, struct placement); i++)
+        placements[i].last_generation = generation;
+    space->trusted_generation = generation + 1;
+    address_space_scan(space, generation);
+    space->trusted_generation = 0;
+}
+
+void address_space_clear(struct address_space *space)
+{
+    address_space_free(space);
+    rule_cache_forget(&space->rules, 0, UINT64_MAX);
+    space->scanned_ns = monotonic_ns();
+    space->generation++;
+}
+
+void address_space_inherit(struct address_space *space, const struct address_space *parent,
+                           uint32_t generation)
+{
+    if (parent->scanned_ns == 0 ||
+        buffer_append(&space->placements, parent->placements.data, parent->placements.size) < 0)
+        return;
+    const struct placement *const placements = space->placements.data;
+    for (size_t i = 0; i < BUFFER_COUNT(&space->placements, struct placement); i++) {
+        struct module *const module = modules_get(space->modules, placements[i].module);
+        if (!module)
+            continue;
+        modules_acquire(space->modules, &module->info, &module->identity, -1);
+        if (placements[i].is_elf && !placements[i].layout.eh_frame_header)
+            add_loose_tables(space, &placements[i], modules_file(space->modules, module));
+    }
+    space->generation = generation;
+    space->scanned_ns = parent->scanned_ns;
+    space->generated_has_tables = parent->generated_has_tables;
+    publish(space);
 }
 
 static const struct placement *find_present(const struct address_space *space, uint64_t address)

@@ -6,10 +6,10 @@
 #pragma once
 
 #include "collector/base/proc.h"
+#include "collector/channel/rule_cache.h"
 #include "collector/unwind/elf_layout.h"
 #include "collector/unwind/loose_tables.h"
 #include "collector/unwind/modules.h"
-#include "collector/unwind/rule_cache.h"
 
 /* One executable mapping. */
 struct placement {
@@ -28,11 +28,13 @@ struct placement {
 
 struct address_space {
     struct modules *modules;
-    struct rule_cache *cache;
     int proc;           /* /proc */
     char directory[24]; /* the process's, in /proc */
     int root;           /* the directory that its paths start from, or AT_FDCWD */
-    pid_t pid;          /* a live thread of it, to read its memory by */
+    pid_t pid;          /* a live thread of it */
+    int maps;           /* its maps file, if that is held open; or -1 */
+    struct process_memory memory;
+    bool is_own; /* it is the calling process's */
     /* Samples of earlier generations may have waited while libraries came and went unseen. */
     uint32_t trusted_generation;
 
@@ -43,10 +45,25 @@ struct address_space {
     int64_t scan_cost_ns;
     struct loose_tables loose_tables; /* a placement's are owned by its `start` */
     bool generated_has_tables;        /* or may have, so handlers leave it to the unwinder */
+    struct rule_writer rules;
 };
 
+/* Replaces the buffer's contents with the text of its maps file. */
+int address_space_read_maps(const struct address_space *space, struct buffer *text);
 /* Brings the placements, and the rule cache, up to `generation`, which was read just before. */
 int address_space_scan(struct address_space *space, uint32_t generation);
+
+/* For a process that is known by the kernel's records of what it maps: adds one executable mapping
+ * in place of those that it overlaps, and begins a new generation. */
+void address_space_add(struct address_space *space, const struct mapping *mapping);
+/* Likewise: forgets what is no longer mapped. What is new waits for its record. */
+void address_space_prune(struct address_space *space);
+/* Likewise, for exec: every mapping has gone. */
+void address_space_clear(struct address_space *space);
+/* Gives an empty address space the code of the process that it was forked from, whose files may be
+ * gone by now, as the child itself may. It counts as scanned in `generation`. */
+void address_space_inherit(struct address_space *space, const struct address_space *parent,
+                           uint32_t generation);
 
 void address_space_set_generated_has_tables(struct address_space *space, bool has_tables);
 

@@ -12,12 +12,12 @@
  *                        corrects it for the next rule; false if that rule cannot be followed */
 #pragma once
 
-#include "collector/unwind/rule.h"
+#include "collector/channel/rule.h"
 
 #ifdef __aarch64__
-#include "collector/unwind/aarch64.h"
+#include "collector/unwind/aarch64/registers.h"
 #else
-#include "collector/unwind/x86_64.h"
+#include "collector/unwind/x86_64/registers.h"
 #endif
 
 struct registers {

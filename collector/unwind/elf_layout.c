@@ -18,7 +18,7 @@ static bool read_at(struct elf_source source, uint64_t offset, void *bytes, size
 {
     if (source.fd >= 0)
         return pread(source.fd, bytes, size, (off_t)offset) == (ssize_t)size;
-    return process_read(source.pid, source.address + offset, bytes, size) == size;
+    return process_read(source.memory, source.address + offset, bytes, size) == size;
 }
 
 static void find_build_id(struct elf_source source, const Elf64_Phdr *header,
@@ -93,32 +93,33 @@ int elf_layout_bias(const struct elf_layout *layout, uint64_t mapping_start,
     return 0;
 }
 
-static void copy_range(int fd, uint64_t offset, pid_t pid, uint64_t address, uint64_t size)
+static void copy_range(int fd, uint64_t offset, struct process_memory memory, uint64_t address,
+                       uint64_t size)
 {
     uint8_t bytes[16 * KIB];
     for (uint64_t done = 0; done < size;) {
         const size_t got =
-            process_read(pid, address + done, bytes, MINIMUM(size - done, sizeof bytes));
+            process_read(memory, address + done, bytes, MINIMUM(size - done, sizeof bytes));
         if (got == 0 || pwrite(fd, bytes, got, (off_t)(offset + done)) != (ssize_t)got)
             return;
         done += got;
     }
 }
 
-int elf_layout_copy_image(const struct elf_layout *layout, pid_t pid, uint64_t bias,
-                          uint64_t whole_size)
+int elf_layout_copy_image(const struct elf_layout *layout, struct process_memory memory,
+                          uint64_t bias, uint64_t whole_size)
 {
     CLEANUP(close_fd) int fd = memfd_create("pprofd-image", MFD_CLOEXEC);
     if (fd < 0)
         return -errno;
     if (whole_size > 0) {
-        copy_range(fd, 0, pid, bias + layout->start, whole_size);
+        copy_range(fd, 0, memory, bias + layout->start, whole_size);
         return take_fd(&fd);
     }
     for (uint32_t i = 0; i < layout->segment_count; i++) {
         const struct segment *const segment = &layout->segments[i];
         if (!segment->executable || i == 0 || segment->file_size <= IMAGE_CODE_BYTES_MAX)
-            copy_range(fd, segment->offset, pid, bias + segment->address,
+            copy_range(fd, segment->offset, memory, bias + segment->address,
                        MINIMUM(segment->file_size, (uint64_t)IMAGE_SEGMENT_BYTES_MAX));
     }
     Elf64_Ehdr header;

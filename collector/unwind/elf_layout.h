@@ -3,6 +3,7 @@
 #pragma once
 
 #include "collector/base/frame.h"
+#include "collector/base/proc.h"
 
 enum { SEGMENTS_MAX = 12 };
 
@@ -26,7 +27,7 @@ struct elf_layout {
 /* An ELF file: a descriptor or, when that is negative, its first mapping in a process. */
 struct elf_source {
     int fd;
-    pid_t pid;
+    struct process_memory memory;
     uint64_t address;
 };
 
@@ -38,5 +39,5 @@ int elf_layout_bias(const struct elf_layout *layout, uint64_t mapping_start,
 
 /* A descriptor for a file made of a loaded module's segments, for when its own file is gone.
  * `whole_size` is nonzero for an image that is mapped whole, as the vDSO is. */
-int elf_layout_copy_image(const struct elf_layout *layout, pid_t pid, uint64_t bias,
-                          uint64_t whole_size);
+int elf_layout_copy_image(const struct elf_layout *layout, struct process_memory memory,
+                          uint64_t bias, uint64_t whole_size);

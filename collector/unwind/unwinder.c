@@ -42,7 +42,7 @@ static const struct placement *locate(struct unwinder *unwinder, const struct ra
 {
     const struct placement *const placement = find_or_scan(unwinder, stack, address);
     if (placement && !placement->is_elf && unwinder->meet_generated)
-        unwinder->meet_generated(&unwinder->space, stack->time_ns);
+        unwinder->meet_generated(unwinder->context, stack->time_ns);
     return placement;
 }
 
@@ -59,7 +59,8 @@ static bool move_among_copies(struct stack_view *view, uint64_t address)
     for (size_t i = 0; i < STACK_COPIES_MAX; i++) {
         const struct stack_copy *const copy = &stack->copies[i];
         if (address >= copy->start && address - copy->start < copy->size) {
-            *view = (struct stack_view){copy->start, copy->size, copy->bytes, move_among_copies};
+            *view = (struct stack_view){copy->start, copy->size, copy->bytes,
+                                        .move = move_among_copies};
             return true;
         }
         beyond_cut |= copy->cut && address >= copy->start;

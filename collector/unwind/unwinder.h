@@ -4,18 +4,10 @@
 
 #include "collector/base/counters.h"
 #include "collector/unwind/address_space.h"
+#include "collector/unwind/stack_copy.h"
 #include "collector/unwind/tables.h"
 
-enum { STACK_COPIES_MAX = 2, IMAGE_PAGES = 32, IMAGE_PAGE_BYTES = 2048 };
-
-struct stack_copy {
-    uint64_t start;
-    uint64_t size;
-    const uint8_t *bytes;
-    bool cut; /* the stack goes on above it */
-};
-
-struct traces;
+enum { IMAGE_PAGES = 32, IMAGE_PAGE_BYTES = 2048 };
 
 /* A stack as it was captured. */
 struct raw_stack {
@@ -46,7 +38,8 @@ struct unwinder {
     struct counters *counters;
     /* Called before generated code in a sample of that time is looked at. It may change the address
      * space's loose tables, but does not scan. May be null. */
-    void (*meet_generated)(struct address_space *space, int64_t time_ns);
+    void (*meet_generated)(void *context, int64_t time_ns);
+    void *context;
     int64_t scans_paid_ns; /* when the scans for unknown addresses will have been earned */
     struct image_page pages[IMAGE_PAGES];
 };

@@ -26,7 +26,7 @@ static bool load_page(const struct address_space *space, const struct placement 
     memset(page->bytes, 0, sizeof page->bytes);
     const int fd = modules_file(space->modules, module);
     if (fd < 0 || !module->identity.inode)
-        if (!placement->gone && process_read(space->pid, placement->bias + page->address,
+        if (!placement->gone && process_read(space->memory, placement->bias + page->address,
                                              page->bytes, sizeof page->bytes) > 0)
             return true;
     for (uint32_t i = 0; i < placement->layout.segment_count; i++) {
@@ -46,7 +46,8 @@ bool unwinder_read(struct unwinder *unwinder, const struct placement *placement,
 {
     struct module *const module = modules_get(unwinder->space.modules, placement->module);
     if (!module || !placement->is_elf)
-        return !placement->gone && process_read(unwinder->space.pid, address, bytes, size) == size;
+        return !placement->gone &&
+               process_read(unwinder->space.memory, address, bytes, size) == size;
     for (uint64_t at = address - placement->bias; size > 0;) {
         const uint64_t first = at / IMAGE_PAGE_BYTES * IMAGE_PAGE_BYTES;
         struct image_page *const page = &unwinder->pages[hash_word(first) % IMAGE_PAGES];
@@ -112,7 +113,7 @@ static void teach(const struct table_source *source, uint64_t start, uint64_t li
     /* Generated code can be replaced at any moment, with no new generation to say so. */
     if (placement->gone || !placement->is_elf)
         return;
-    rule_cache_add(source->unwinder->space.cache, MAXIMUM(start, placement->start),
+    rule_cache_add(&source->unwinder->space.rules, MAXIMUM(start, placement->start),
                    MINIMUM(limit, placement->limit), rule);
     source->unwinder->counters->values[COUNTER_RULES_LEARNED]++;
 }
@@ -160,7 +161,8 @@ static void learn_neighbours(struct unwinder *unwinder, const struct placement *
     struct table_source source = {.unwinder = unwinder, .placement = placement};
     for (uint64_t limit = MINIMUM(block + NEIGHBOURHOOD_BYTES, placement->limit); limit > first;) {
         limit = function_range_find(unwinder, placement, limit - 1).start;
-        if (limit >= first && rule_cache_find(unwinder->space.cache, limit)->kind == RULE_UNKNOWN &&
+        if (limit >= first &&
+            rule_cache_find(unwinder->space.rules.cache, limit)->kind == RULE_UNKNOWN &&
             learn(&source, limit) == -EINVAL)
             return;
     }
@@ -171,7 +173,7 @@ struct rule unwinder_rule(struct unwinder *unwinder, const struct placement *pla
 {
     struct table_source source = {unwinder, placement, .wanted = address};
     if (!placement->gone)
-        source.rule = *rule_cache_find(unwinder->space.cache, address);
+        source.rule = *rule_cache_find(unwinder->space.rules.cache, address);
     if (source.rule.kind != RULE_UNKNOWN && source.rule.kind != RULE_IRREGULAR)
         return source.rule;
     if (!placement->is_elf)

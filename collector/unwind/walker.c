@@ -14,9 +14,27 @@ static inline bool holds(const struct stack_view *view, uint64_t address)
     return view->size >= sizeof(uint64_t) && address - view->start <= view->size - sizeof(uint64_t);
 }
 
+static bool check_page(struct stack_view *view, uint64_t address)
+{
+    if (address / PAGE_BYTES_MIN == view->readable_page)
+        return true;
+    if (!view->can_read(view, address))
+        return false;
+    view->readable_page = address / PAGE_BYTES_MIN;
+    return true;
+}
+
+static bool check_word(struct stack_view *view, uint64_t address)
+{
+    return !view->can_read ||
+           (check_page(view, address) && check_page(view, address + sizeof(uint64_t) - 1));
+}
+
 READS_ANY_STACK bool stack_view_read(struct stack_view *view, uint64_t address, uint64_t *word)
 {
     if (!holds(view, address) && !(view->move && view->move(view, address) && holds(view, address)))
+        return false;
+    if (!check_word(view, address))
         return false;
     *word = *(const unaligned_word *)(view->bytes + (address - view->start));
     return true;
@@ -110,6 +128,7 @@ int walker_step(struct walk *walk, const struct rule *rule)
              planted ? walk->cursor.registers.values[REGISTER_PC] : cursor_address(&walk->cursor));
     if (walk->cursor.guessed && !arch_settle_guess(rule, walk->cursor.registers.values))
         return MARKER_NO_UNWIND_INFO;
+    walk->stack->by_table = !walk->cursor.guessed && rule->kind != RULE_FRAME_POINTER;
     switch (rule->kind) {
     case RULE_FRAME:
         return step_by_table(walk, rule);
@@ -133,7 +152,8 @@ enum { PREFETCH_BYTES = 512, CACHE_LINE_BYTES = 64 };
 
 static inline bool is_near(int32_t offset)
 {
-    return (uint32_t)offset + NEAR_BYTES <= NEAR_BYTES;
+    return offset == SAVED_UNCHANGED ||
+           (uint32_t)offset + NEAR_BYTES <= NEAR_BYTES - sizeof(uint64_t);
 }
 
 static inline struct memo_entry *memo_at(struct rule_memo *memo, uint64_t sp)
@@ -159,11 +179,57 @@ static inline bool memorize(struct memo_entry *entry, const struct rule_cache *c
     return true;
 }
 
-static void forget_memo(struct rule_memo *memo, uint32_t version)
+static void forget_memo(struct rule_memo *memo, uint32_t version, uint32_t generation)
 {
     for (size_t i = 0; i < MEMO_ENTRIES; i++)
         memo->entries[i].address = NO_ADDRESS;
     memo->version = version;
+    memo->generation = generation;
+}
+
+static void forget_crossings(struct rule_memo *memo)
+{
+    for (size_t i = 0; i < MEMO_CROSSINGS; i++) {
+        memo->crossings[i] = 0;
+        __asm__("" : "+r"(i)); /* or the loop may be compiled to a call of memset */
+    }
+}
+
+__attribute__((noinline)) static bool check_frame(struct stack_view *stack,
+                                                  const struct memo_entry *rule, uint64_t frame)
+{
+    stack->by_table = true;
+    return check_word(stack, frame + (uint64_t)rule->return_offset) &&
+           (rule->fp_offset == SAVED_UNCHANGED ||
+            check_word(stack, frame + (uint64_t)rule->fp_offset)) &&
+           (rule->extra_offset == SAVED_UNCHANGED ||
+            check_word(stack, frame + (uint64_t)rule->extra_offset));
+}
+
+/* Whether all that an ordinary frame may have saved lies in the page that starts at `page`. */
+static inline bool is_within_page(uint64_t frame, uint64_t page)
+{
+    return frame - page - NEAR_BYTES <= PAGE_BYTES_MIN - NEAR_BYTES;
+}
+
+/* For a frame that is not in the same page as the last. Leaves vary without end, so one that stays
+ * in the stack pointer's page is known by that page alone. */
+static inline bool may_cross(struct stack_view *stack, struct rule_memo *memo,
+                             const struct memo_entry *rule, uint64_t sp, uint64_t frame)
+{
+    enum { WAYS = 4 };
+    const uint64_t own_page = sp / PAGE_BYTES_MIN * PAGE_BYTES_MIN;
+    const uint64_t hash =
+        hash_word(is_within_page(frame, own_page) ? own_page : frame << 24 ^ rule->address);
+    uint32_t *const known =
+        &memo->crossings[(frame / PAGE_BYTES_MIN * WAYS + hash % WAYS) % MEMO_CROSSINGS];
+    const uint32_t key = (uint32_t)(hash >> 32) | 1;
+    if (LIKELY(*known == key))
+        return true;
+    if (!check_frame(stack, rule, frame))
+        return false;
+    *known = key;
+    return memo->has_new_crossings = true;
 }
 
 /* Most of a sample's cost is here: step_by_table for the common frame, with everything in
@@ -171,7 +237,7 @@ static void forget_memo(struct rule_memo *memo, uint32_t version)
 READS_ANY_STACK static void run_ordinary_frames(struct walk *walk, const struct rule_cache *cache,
                                                 struct rule_memo *memo)
 {
-    const struct stack_view *const stack = walk->stack;
+    struct stack_view *const stack = walk->stack;
     if (stack->size < NEAR_BYTES + sizeof(uint64_t) || walk->cursor.guessed)
         return;
     const uint64_t lowest = stack->start + NEAR_BYTES;
@@ -182,6 +248,7 @@ READS_ANY_STACK static void run_ordinary_frames(struct walk *walk, const struct 
     uint64_t address = cursor_address(&walk->cursor);
     uint32_t count = walk->count;
     uint64_t *const addresses = walk->addresses;
+    uint64_t page = stack->readable_page * PAGE_BYTES_MIN;
 
     for (uint64_t ahead = 0; ahead < PREFETCH_BYTES; ahead += CACHE_LINE_BYTES)
         __builtin_prefetch(memo_at(memo, sp + ahead));
@@ -194,6 +261,11 @@ READS_ANY_STACK static void run_ordinary_frames(struct walk *walk, const struct 
         const uint64_t frame = (UNLIKELY(rule->by_fp) ? fp : sp) + (uint64_t)rule->frame_offset;
         if (frame <= sp || frame - lowest > span)
             break;
+        if (UNLIKELY(!is_within_page(frame, page))) {
+            if (!may_cross(stack, memo, rule, sp, frame))
+                break;
+            page = (frame + (uint64_t)rule->return_offset) / PAGE_BYTES_MIN * PAGE_BYTES_MIN;
+        }
         const uint8_t *const saved = (const uint8_t *)(frame + shift);
         const uint64_t caller = *(const unaligned_word *)(saved + rule->return_offset);
         if (caller == 0)
@@ -209,6 +281,7 @@ READS_ANY_STACK static void run_ordinary_frames(struct walk *walk, const struct 
     if (count == walk->count)
         return;
     walk->count = count;
+    stack->readable_page = page / PAGE_BYTES_MIN;
     walk->cursor.interrupted = walk->cursor.guessed = false;
     values[REGISTER_PC] = address + 1;
     values[REGISTER_SP] = sp;
@@ -235,8 +308,8 @@ int walker_run(struct walk *walk, const struct rule_cache *cache, struct rule_me
     if (version % 2 || atomic_load_explicit(&cache->generation, memory_order_acquire) != generation)
         return WALK_MISS;
 
-    if (UNLIKELY(memo->version != version))
-        forget_memo(memo, version);
+    if (UNLIKELY(memo->version != version || memo->generation != generation))
+        forget_memo(memo, version, generation);
     struct cursor first;
     copy_cursor(&first, &walk->cursor);
     const uint32_t first_count = walk->count;
@@ -250,6 +323,9 @@ int walker_run(struct walk *walk, const struct rule_cache *cache, struct rule_me
             rule = &by_frame_pointer;
         end = walker_step(walk, rule);
     } while (end == WALK_ON);
+    if (UNLIKELY(memo->has_new_crossings) && end != WALK_ROOT && end != MARKER_TRUNCATED)
+        forget_crossings(memo);
+    memo->has_new_crossings = false;
 
     if (LIKELY(atomic_load_explicit(&cache->version, memory_order_relaxed) == version))
         return end;

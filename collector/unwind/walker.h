@@ -1,10 +1,12 @@
-/* The one stack walker. It runs in signal handlers, over the live stack, and on the collector,
+/* The one stack walker. It runs in signal handlers, over the live stack, and on the gatherer,
  * over a copy. It reads memory only through a stack_view, so no rule can make it fault. */
 #pragma once
 
-#include "collector/base/frame.h"
+#include "collector/channel/record.h"
+#include "collector/channel/rule_cache.h"
 #include "collector/unwind/arch.h"
-#include "collector/unwind/rule_cache.h"
+
+enum { PAGE_BYTES_MIN = 4096 };
 
 /* The part of a stack that can be read just now. */
 struct stack_view {
@@ -13,6 +15,11 @@ struct stack_view {
     const uint8_t *bytes; /* what is at `start` */
     /* Moves the view so that it holds the word at `address`, if it can. May be null. */
     bool (*move)(struct stack_view *view, uint64_t address);
+    /* For a live stack, which may have a guard page anywhere: whether the page that holds an
+     * address can be read. Null if all that is in view can. */
+    bool (*can_read)(const struct stack_view *view, uint64_t address);
+    uint64_t readable_page; /* the number of the last that it allowed, or 0 */
+    bool by_table;          /* an unwind table leads to what is being read, and not a guess */
 };
 
 /* Where a walk has got to: a frame that is not yet among the addresses. */
@@ -35,13 +42,19 @@ struct memo_entry {
     bool by_fp;
 };
 
-enum { MEMO_ENTRIES = 256 };
+enum { MEMO_ENTRIES = 256, MEMO_CROSSINGS = 256 };
 
 /* The rules that one thread used last, each at its frame's place on the stack. Samples are far
  * apart, so the processor's caches are cold, and most of a walk is spent waiting for memory. A
  * thread's outer frames seldom change, and here they are read in order, from one page. */
 struct rule_memo {
-    uint32_t version; /* the cache's, that the entries are from */
+    uint32_t version; /* this and the next are the cache's, that the entries are from */
+    uint32_t generation;
+    /* Asking whether a page can be read is a system call. A frame that led to another page, in a
+     * walk that went on to the root, has a true rule, and so leads to memory that its function has
+     * written. These are hashes of such frames, for which the question is not asked again. */
+    bool has_new_crossings;
+    uint32_t crossings[MEMO_CROSSINGS];
     struct memo_entry entries[MEMO_ENTRIES];
 };
 
@@ -54,7 +67,7 @@ struct walk {
 };
 
 /* How a step or a walk ended: one of these, or the enum marker that says why it fell short. */
-enum { WALK_ROOT = MARKER_NONE, WALK_MISS = MARKER_COUNT, WALK_ON };
+enum { WALK_ROOT = RECORD_AT_ROOT, WALK_MISS = RECORD_UNFINISHED, WALK_ON };
 
 static inline uint64_t cursor_address(const struct cursor *cursor)
 {

@@ -65,7 +65,7 @@ int profiler_open(struct profiler *profiler, struct settings *settings, bool ser
 {
     *profiler = (struct profiler){.settings = settings,
                                   .destination = {.content = -1, .directory = -1, .existing = -1},
-                                  .serving.listener = -1};
+                                  .serving = {.settings = settings, .listener = -1}};
     const char *const output = settings->output;
     int error = 0;
     if (output[0])
@@ -91,7 +91,8 @@ int profiler_start(struct profiler *profiler, int64_t duration_ns,
     if (profiler->settings->output[0])
         error = recording_begin(&profiler->recording, profiler->session, profiler->settings,
                                 duration_ns, why);
-    if (error == 0 && profiler->serving.listener >= 0)
+    /* Even with no port, it is the server's thread that lets go of the files of ended programs. */
+    if (error == 0)
         error = serving_start(&profiler->serving, profiler->session, command_line, what, why);
     return error;
 }

@@ -51,7 +51,8 @@ int serving_start(struct serving *serving, struct session *session,
         return explain_errno(why, error, "cannot start the web thread");
     }
     serving->web = web;
-    announce(serving, what);
+    if (serving->listener >= 0)
+        announce(serving, what);
     return 0;
 }
 

@@ -23,6 +23,7 @@ struct run {
     struct buffer command_line;
     struct family_key key;
     int listener;
+    int library;
     int first_process; /* a pidfd */
 };
 
@@ -66,6 +67,7 @@ static int prepare(struct run *run, struct reason *why)
     run->first_process = (int)syscall(SYS_pidfd_open, supervision->pid, 0);
     if (run->first_process < 0)
         return explain_errno(why, -errno, "cannot watch the program");
+    run->library = open(supervision->library, O_RDONLY | O_CLOEXEC);
     const int error = family_key_create(&run->key, NULL);
     run->listener = error < 0 ? error : family_listen(&run->key);
     return run->listener < 0
@@ -79,7 +81,7 @@ static int let_program_start(struct profiler *profiler, struct run *run, struct 
     if (error < 0)
         return explain_errno(why, error, "cannot watch the program");
     error = session_supervise(profiler->session, run->supervision.pid, take_fd(&run->listener),
-                              &run->key, why);
+                              &run->key, run->library, why);
     if (error == 0)
         error = profiler_start(profiler, 0, &run->command_line, "profiles", why);
     if (error < 0)

@@ -1,7 +1,7 @@
 /* The bytes of the file that --output names, in the format that its name asks for. */
 #pragma once
 
-#include "collector/embedded/service.h"
+#include "collector/store/service.h"
 #include "proto/output.h"
 #include "proto/types.h"
 

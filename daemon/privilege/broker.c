@@ -10,6 +10,7 @@
 #include <linux/perf_event.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -68,6 +69,17 @@ static int64_t map_event(struct broker *broker, int fd, size_t size)
     return 0;
 }
 
+static int64_t signal_on_event(struct broker *broker, int fd, const int64_t *arguments)
+{
+    const pid_t tid = (pid_t)arguments[0];
+    const int number = (int)arguments[1];
+    const int error = targets_check(&broker->targets, tid);
+    uint64_t id;
+    if (error < 0 || number < SIGRTMIN || ioctl(fd, PERF_EVENT_IOC_ID, &id) < 0)
+        return error == -ESRCH ? error : -EPERM;
+    return or_errno(access_signal_on_event(fd, tid, number));
+}
+
 static int64_t send_signal(struct broker *broker, const int64_t *arguments)
 {
     const pid_t pid = (pid_t)arguments[0];
@@ -75,7 +87,8 @@ static int64_t send_signal(struct broker *broker, const int64_t *arguments)
     const int error = targets_check(&broker->targets, pid);
     if (error < 0 || (number != 0 && number < SIGRTMIN))
         return error == -ESRCH ? error : -EPERM;
-    return or_errno(access_signal(pid, (pid_t)arguments[1], number));
+    return or_errno(access_signal(pid, (pid_t)arguments[1], number,
+                                  (union sigval){.sival_ptr = (void *)arguments[3]}));
 }
 
 static int64_t read_file(struct broker *broker, int fd, const int64_t *arguments)
@@ -133,6 +146,9 @@ static void carry_out(struct broker *broker, const struct message *request, stru
         break;
     case OPERATION_MAP_EVENT:
         *result = map_event(broker, request->fd, (size_t)arguments[0]);
+        break;
+    case OPERATION_SIGNAL_ON_EVENT:
+        *result = signal_on_event(broker, request->fd, arguments);
         break;
     case OPERATION_SIGNAL:
         *result = send_signal(broker, arguments);

@@ -85,7 +85,7 @@ static ssize_t read_file(int fd, void *bytes, size_t size, off_t offset)
 
 static ssize_t read_memory(pid_t pid, uint64_t address, void *bytes, size_t size)
 {
-    if (pid == getpid())
+    if (pid == getpid() || pid == gettid())
         return process_vm_readv(pid, &(struct iovec){bytes, size}, 1,
                                 &(struct iovec){(void *)address, size}, 1, 0);
     size_t done = 0;
@@ -121,9 +121,16 @@ static void *map_event(int fd, size_t size)
     return ring;
 }
 
-static int send_signal(pid_t pid, pid_t tid, int number)
+static int signal_on_event(int fd, pid_t tid, int number)
 {
-    const struct message request = {{OPERATION_SIGNAL, {pid, tid, number}}, .fd = -1};
+    const struct message request = {{OPERATION_SIGNAL_ON_EVENT, {tid, number}}, .fd = fd};
+    return (int)with_errno(client_call(&request, &(struct message){0}));
+}
+
+static int send_signal(pid_t pid, pid_t tid, int number, union sigval value)
+{
+    const struct message request = {
+        {OPERATION_SIGNAL, {pid, tid, number, (intptr_t)value.sival_ptr}}, .fd = -1};
     return (int)with_errno(client_call(&request, &(struct message){0}));
 }
 
@@ -135,6 +142,7 @@ void client_open(int socket)
                                               .read_memory = read_memory,
                                               .open_event = open_event,
                                               .map_event = map_event,
+                                              .signal_on_event = signal_on_event,
                                               .signal = send_signal};
     broker_socket = socket;
     access_redirect(&calls);

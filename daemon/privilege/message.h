@@ -7,21 +7,22 @@
 enum { MESSAGE_BYTES_MAX = 64 << 10 };
 
 enum operation {
-    OPERATION_OPEN,        /* a directory, or none; flags; a path > a descriptor */
-    OPERATION_STAT,        /* the same > a struct stat */
-    OPERATION_READ,        /* a descriptor; size, offset > bytes */
-    OPERATION_READ_MEMORY, /* pid, size, address > bytes */
-    OPERATION_OPEN_EVENT,  /* tid, cpu; a struct perf_event_attr > a descriptor */
-    OPERATION_MAP_EVENT,   /* a descriptor; size. The mapping lasts until the next request. */
-    OPERATION_SIGNAL,      /* pid, tid, signal */
-    OPERATION_STEP,        /* its number > a struct reason, on failure */
+    OPERATION_OPEN,            /* a directory, or none; flags; a path > a descriptor */
+    OPERATION_STAT,            /* the same > a struct stat */
+    OPERATION_READ,            /* a descriptor; size, offset > bytes */
+    OPERATION_READ_MEMORY,     /* pid, size, address > bytes */
+    OPERATION_OPEN_EVENT,      /* tid, cpu; a struct perf_event_attr > a descriptor */
+    OPERATION_MAP_EVENT,       /* a descriptor; size. The mapping lasts until the next request. */
+    OPERATION_SIGNAL_ON_EVENT, /* a descriptor; tid, signal */
+    OPERATION_SIGNAL,          /* pid, tid, signal, value */
+    OPERATION_STEP,            /* its number > a struct reason, on failure */
     OPERATION_NONE,
 };
 
 struct message {
     struct {
         int64_t code; /* a request's operation; a reply's result, or negative errno */
-        int64_t arguments[3];
+        int64_t arguments[4];
     } header;
     void *bytes;
     size_t size; /* for message_receive, the room at first */

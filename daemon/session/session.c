@@ -1,118 +1,70 @@
 #include "daemon/session/session.h"
 
-#include "collector/base/clock.h"
 #include "collector/base/explain.h"
-#include "collector/embedded/requests.h"
-#include "daemon/attach/jit_names.h"
-#include "daemon/attach/roll_call.h"
-#include "daemon/attach/rounds.h"
+#include "collector/gather/remote/remotes.h"
+#include "collector/store/requests.h"
+#include "collector/store/sites.h"
 
 #include <errno.h>
-#include <stdio.h>
+#include <fcntl.h>
+#include <string.h>
 #include <sys/epoll.h>
 
-#define ROUTINE_NS (250 * MILLISECOND_NS)
-
-enum { READY_MAX = 16 };
+enum { MAINTAIN_INTERVAL_NS = 500 * MILLISECOND_NS, READY_MAX = 16 };
 
 struct session {
     struct lock lock; /* over all the rest, which the web thread reaches through `requests` */
+    int epoll_fd;
+    int64_t maintain_ns;
+    char name[THREAD_NAME_MAX];
+    struct buffer command_line;
+    struct modules modules;
+    struct sites sites;
+    struct gatherer gatherer;
+    struct remotes remotes;
     struct requests requests;
-    struct target target;
-    struct roster roster;
-    struct sampler sampler;
-    struct rounds rounds;
-    struct jit_names jit_names;
-    int64_t next_routine_ns;
-    int failed_hz; /* a rate that the sampler could not start at, or 0 */
-    struct reason failure;
 };
 
-/* A sink has no context. */
-static struct session the_session;
-
-static void add_sample(const struct sample *sample)
+static void add_own_time(struct counters *counters)
 {
-    requests_add(&the_session.requests, sample);
-}
-
-static void add_note(enum profile_kind kind, const char *text)
-{
-    requests_note(&the_session.requests, kind, text);
-}
-
-static void read_counters(struct counters *counters)
-{
-    *counters = the_session.target.collection.counters;
     counters->values[COUNTER_PROFILER_NS] = (uint64_t)clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-    counters->values[GAUGE_THREADS_UNSAMPLED] = the_session.sampler.events.threads_left_out;
-    counters->values[GAUGE_PROCESSES] = 1;
-    counters->values[GAUGE_HZ] = (uint64_t)the_session.sampler.hz;
 }
 
-static void finish_snapshot(struct snapshot *snapshot)
+static void follow_demand(struct session *session)
 {
-    jit_names_apply(&the_session.jit_names, snapshot);
-}
-
-/* CPU samples are also the stacks of the threads that are awake. */
-static void set_rate(struct session *session, const struct demand *demand, int hz_min)
-{
-    const int hz = MAXIMUM(MAXIMUM(demand->hz[PROFILE_CPU], demand->hz[PROFILE_WALL]), hz_min);
-    if (hz == 0 || hz != session->failed_hz)
-        session->failed_hz = sampler_set_rate(&session->sampler, hz, &session->failure) ? hz : 0;
-}
-
-static void flush_due_requests(struct session *session, const struct demand *demand)
-{
-    struct flush flush;
-    if (!requests_begin_flush(&session->requests, monotonic_ns(), &flush))
-        return;
-    sampler_settle(&session->sampler);
-    if (flush.kinds & 1U << PROFILE_WALL)
-        rounds_flush(&session->rounds);
-    if (flush.kinds & 1U << PROFILE_THREADS) {
-        set_rate(session, demand, ROLL_CALL_HZ_MIN);
-        roll_call(&session->sampler, &flush);
-    }
-    for (enum profile_kind kind = PROFILE_CPU; kind <= PROFILE_THREADS; kind++) {
-        sampler_explain(&session->sampler, kind);
-        if (session->failed_hz)
-            add_note(kind, session->failure.text);
-    }
-    jit_names_follow(&session->jit_names, &session->target);
-    session->requests.main_module = session->target.main_module;
-    requests_end_flush(&session->requests);
+    const struct demand demand = requests_demand(&session->requests);
+    gatherer_set_demand(&session->gatherer, &demand);
 }
 
 /* Returns when there is more to do. */
 static int64_t work(struct session *session)
 {
-    const struct demand demand = requests_demand(&session->requests);
-    sampler_drain(&session->sampler);
-    set_rate(session, &demand, 0);
-    const int64_t now_ns = monotonic_ns();
-    if (now_ns >= session->next_routine_ns) {
-        session->next_routine_ns = now_ns + ROUTINE_NS;
-        sampler_settle(&session->sampler);
-        if (session->sampler.hz > 0) {
-            roster_list(&session->roster);
-            jit_names_follow(&session->jit_names, &session->target);
-        }
-        store_maintain(&session->requests.store, now_ns);
-        requests_release_files(&session->requests);
+    struct requests *const requests = &session->requests;
+    struct flush flush;
+    follow_demand(session);
+    int64_t next_ns = remotes_tick(&session->remotes);
+    if (requests_begin_flush(requests, monotonic_ns(), &flush)) {
+        remotes_flush(&session->remotes, &flush);
+        requests->main_module = session->remotes.main_module;
+        requests_end_flush(requests);
+        next_ns = 0;
     }
-    const int64_t round_ns = rounds_tick(&session->rounds, demand.hz[PROFILE_WALL]);
-    flush_due_requests(session, &demand);
-    const int64_t due_ns = requests_next_due_ns(&session->requests);
-    return MINIMUM(MINIMUM(round_ns, due_ns), session->next_routine_ns);
+    const int64_t now_ns = monotonic_ns();
+    if (now_ns >= session->maintain_ns) {
+        session->maintain_ns = now_ns + MAINTAIN_INTERVAL_NS;
+        store_maintain(&requests->store, now_ns);
+    }
+    requests_update_kinds(requests);
+    requests_release_files(requests);
+    const int64_t due_ns = requests_next_due_ns(requests);
+    return MINIMUM(next_ns, due_ns);
 }
 
 static enum session_state await(const struct session *session, int64_t deadline_ns)
 {
     struct epoll_event ready[READY_MAX];
     const int64_t wait_ns = MAXIMUM(deadline_ns - monotonic_ns(), 0);
-    const int count = epoll_wait(session->sampler.epoll_fd, ready, READY_MAX,
+    const int count = epoll_wait(session->epoll_fd, ready, READY_MAX,
                                  (int)(ROUND_UP(wait_ns, MILLISECOND_NS) / MILLISECOND_NS));
     enum session_state state = SESSION_ON;
     for (int i = 0; i < count; i++)
@@ -124,13 +76,15 @@ enum session_state session_turn(struct session *session)
 {
     lock_take(&session->lock);
     const int64_t next_ns = work(session);
+    const bool ended = remotes_have_ended(&session->remotes);
     lock_release(&session->lock);
-    return await(session, next_ns);
+    return ended ? SESSION_ENDED : await(session, next_ns);
 }
 
 void session_finish(struct session *session, struct profile_request *request)
 {
     lock_take(&session->lock);
+    work(session);
     const int64_t now_ns = monotonic_ns();
     if (request->state == REQUEST_OPEN && request->due_ns > now_ns)
         request->end_ns = request->due_ns = now_ns;
@@ -141,6 +95,7 @@ void session_finish(struct session *session, struct profile_request *request)
 void session_cut_short(struct session *session, const char *reason)
 {
     lock_take(&session->lock);
+    work(session);
     requests_cut_short(&session->requests, reason);
     work(session);
     lock_release(&session->lock);
@@ -149,7 +104,7 @@ void session_cut_short(struct session *session, const char *reason)
 static int watch(const struct session *session, int fd, uint32_t events, enum session_state meaning)
 {
     struct epoll_event event = {.events = events, .data.u32 = meaning};
-    return epoll_ctl(session->sampler.epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
+    return epoll_ctl(session->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
 }
 
 int session_watch(struct session *session, int fd)
@@ -157,27 +112,39 @@ int session_watch(struct session *session, int fd)
     return watch(session, fd, EPOLLIN, SESSION_WOKEN);
 }
 
-struct session *session_open(const struct settings *settings, struct reason *why)
+static int open_parts(struct session *session, const struct settings *settings)
 {
-    struct session *const session = &the_session;
-    session->target.collection.settings = settings;
-    session->target.collection.sink = (struct sink){add_sample, add_note};
-    session->roster = (struct roster){.target = &session->target,
-                                      .cpu_count = (int)sysconf(_SC_NPROCESSORS_CONF)};
-    session->sampler.target = &session->target;
-    session->sampler.roster = &session->roster;
-    session->rounds.sampler = &session->sampler;
+    const bool wants_peaks = settings->output[0] && strcmp(settings->profile, "heap") == 0;
+    session->gatherer = (struct gatherer){.settings = settings,
+                                          .sink = requests_sink(&session->requests, wants_peaks),
+                                          .sites = sites_open(&session->sites, &session->modules),
+                                          .modules = &session->modules,
+                                          .reader = table_reader_get(),
+                                          .proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC)};
+    session->remotes.gatherer = session->requests.gatherer = &session->gatherer;
     session->requests.lock = &session->lock;
-    session->requests.settings = settings;
-    session->requests.modules = &session->target.modules;
-    session->requests.read_counters = read_counters;
-    session->requests.finish_snapshot = finish_snapshot;
-    session->requests.service.kinds =
-        1U << PROFILE_CPU | 1U << PROFILE_WALL | 1U << PROFILE_THREADS;
-    session->sampler.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    int error = session->sampler.epoll_fd < 0 ? -errno : requests_open(&session->requests);
+    session->requests.add_counters = add_own_time;
+    session->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    if (session->gatherer.proc < 0 || !session->gatherer.reader || session->epoll_fd < 0)
+        return -errno;
+    int error = gatherer_open(&session->gatherer);
+    if (error == 0)
+        error = requests_open(&session->requests);
+    if (error == 0)
+        error = remotes_open(&session->remotes);
     if (error == 0)
         error = watch(session, session->requests.wake_fd, EPOLLIN | EPOLLET, SESSION_ON);
+    return error < 0 ? error : watch(session, session->remotes.epoll_fd, EPOLLIN, SESSION_ON);
+}
+
+struct session *session_open(const struct settings *settings, struct reason *why)
+{
+    if (table_reader_get() && table_reader_support() == TABLES_MISREAD) {
+        explain(why, -ENOTSUP, TABLES_MISREAD_TEXT);
+        return NULL;
+    }
+    struct session *const session = pages_allocate(sizeof *session);
+    const int error = session ? open_parts(session, settings) : -ENOMEM;
     if (error < 0)
         explain_errno(why, error, "cannot start");
     return error < 0 ? NULL : session;
@@ -185,30 +152,39 @@ struct session *session_open(const struct settings *settings, struct reason *why
 
 void session_close(struct session *session)
 {
-    struct reason unused;
-    if (session)
-        sampler_set_rate(&session->sampler, 0, &unused);
+    if (!session)
+        return;
+    lock_take(&session->lock);
+    remotes_close(&session->remotes);
+    lock_release(&session->lock);
+}
+
+static void describe_first_process(struct session *session)
+{
+    const struct remote *const first = remotes_find(&session->remotes, session->remotes.first_pid);
+    const struct address_space *const space = &first->target.unwinder.space;
+    task_read_name(target_task(&first->target, first->target.pid), session->name);
+    proc_read(space->proc, &session->command_line, "%s/cmdline", space->directory);
 }
 
 int session_attach(struct session *session, pid_t pid, bool children, struct reason *why)
 {
-    if (children)
-        return explain(why, -ENOTSUP, "descendants cannot be followed");
-    int error = target_open(&session->target, pid, why);
-    if (error < 0)
-        return error;
-    error = watch(session, session->target.pidfd, EPOLLIN, SESSION_ENDED);
-    if (error < 0)
-        return explain_errno(why, error, "cannot start");
-    return sampler_set_rate(&session->sampler, session->requests.settings->hz, why);
+    session->requests.service.kinds =
+        1U << PROFILE_CPU | 1U << PROFILE_WALL | 1U << PROFILE_THREADS;
+    const int error = remotes_attach(&session->remotes, pid, children, why);
+    if (error == 0)
+        describe_first_process(session);
+    return error;
 }
 
 int session_supervise(struct session *session, pid_t pid, int listener,
-                      const struct family_key *key, struct reason *why)
+                      const struct family_key *key, int library, struct reason *why)
 {
-    (void)key;
-    close(listener);
-    return session_attach(session, pid, false, why);
+    session->requests.rate_hz_max = kernel_tick_hz();
+    const int error = remotes_supervise(&session->remotes, pid, listener, key, library, why);
+    if (error == 0)
+        describe_first_process(session);
+    return error;
 }
 
 const struct profile_service *session_service(struct session *session)
@@ -218,15 +194,15 @@ const struct profile_service *session_service(struct session *session)
 
 pid_t session_pid(const struct session *session)
 {
-    return session->target.collection.pid;
+    return session->remotes.first_pid;
 }
 
 const char *session_name(const struct session *session)
 {
-    return session->target.name;
+    return session->name;
 }
 
 const struct buffer *session_command_line(const struct session *session)
 {
-    return &session->target.command_line;
+    return &session->command_line;
 }

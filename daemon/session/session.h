@@ -3,7 +3,7 @@
 #pragma once
 
 #include "collector/channel/family_key.h"
-#include "collector/embedded/service.h"
+#include "collector/store/service.h"
 
 enum session_state {
     SESSION_ON,
@@ -24,9 +24,9 @@ int session_attach(struct session *session, pid_t pid, bool children, struct rea
 /* Follows a process and its descendants, which join on `listener`, from family_listen(key). The
  * session owns that descriptor, whatever the result. The process need not be the caller's child. It
  * executes its program only after this has returned, and once it has ended it stays a zombie until
- * the caller has taken its last profile. */
+ * the caller has taken its last profile. `library` is libpprofd.so, open for reading. */
 int session_supervise(struct session *session, pid_t pid, int listener,
-                      const struct family_key *key, struct reason *why);
+                      const struct family_key *key, int library, struct reason *why);
 
 /* Valid until the session is closed. */
 const struct profile_service *session_service(struct session *session);

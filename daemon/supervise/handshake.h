@@ -10,6 +10,8 @@
 #include "collector/base/settings.h"
 #include "collector/channel/family_key.h"
 
+#include <limits.h>
+
 /* pprofd-gather's first argument. The second is the number of the socket. */
 #define SUPERVISE_ARGUMENT "--supervisor-socket"
 
@@ -18,4 +20,5 @@ struct supervision {
     pid_t pid;                /* of the first process */
     bool serves;
     size_t command_line_size;
+    char library[PATH_MAX]; /* libpprofd.so */
 };

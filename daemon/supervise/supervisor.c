@@ -90,7 +90,9 @@ static int fork_program(struct supervisor *supervisor, const struct invocation *
 static int start_gatherer(struct supervisor *supervisor, const struct invocation *invocation,
                           bool serves, struct reason *why)
 {
-    struct supervision supervision = {invocation->settings, supervisor->program, serves, 0};
+    struct supervision supervision = {invocation->settings, supervisor->program, serves, 0, ""};
+    if (installation_find("libpprofd.so", supervision.library, why) < 0)
+        return -ENOENT;
     for (char *const *word = invocation->operands; *word; word++)
         supervision.command_line_size += strlen(*word) + 1;
     CLEANUP(buffer_free) struct buffer message = {0};

@@ -26,7 +26,8 @@ static void check_bias(const struct elf_layout *layout, uint64_t offset)
 static void check_same_in_memory(const struct elf_layout *layout, const uint8_t *data)
 {
     struct elf_layout loaded;
-    const int error = elf_layout_read((struct elf_source){-1, getpid(), (uintptr_t)data}, &loaded);
+    const int error =
+        elf_layout_read((struct elf_source){-1, {.tid = getpid()}, (uintptr_t)data}, &loaded);
     assert(error == 0 && loaded.segment_count == layout->segment_count);
     assert(loaded.start == layout->start && loaded.limit == layout->limit);
     assert(loaded.eh_frame_header == layout->eh_frame_header);

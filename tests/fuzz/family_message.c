@@ -11,9 +11,9 @@
 
 static struct message message;
 
-static void ignore_note(enum profile_kind kind, const char *text)
+static void ignore_note(void *context, enum profile_kind kind, const char *text)
 {
-    (void)kind, (void)text;
+    (void)context, (void)kind, (void)text;
 }
 
 static void open_leader(void)
@@ -21,10 +21,11 @@ static void open_leader(void)
     agent.epoll = epoll_create1(EPOLL_CLOEXEC);
     agent.settings.hz = 100;
     agent.settings.history_ns = 60 * SECOND_NS;
-    agent.collection.sink.note = ignore_note;
+    agent.gatherer.sink.note = ignore_note;
     agent.requests.lock = &agent.lock;
-    agent.requests.settings = &agent.settings;
-    agent.requests.modules = &agent.modules;
+    agent.requests.gatherer = &agent.gatherer;
+    agent.gatherer.settings = &agent.settings;
+    agent.gatherer.modules = &agent.modules;
     const bool opened = family_key_create(&agent.key, NULL) == 0 &&
                         members_open(family_listen(&agent.key)) == 0 &&
                         requests_open(&agent.requests) == 0;

@@ -1,6 +1,6 @@
 /* The GDB JIT interface: a sound list of three objects is damaged as the input says, three bytes
  * for each change, and read again now and then. Whatever tables come of it go to libunwind. */
-#include "collector/runtime/gdb_jit.h"
+#include "collector/runtime/generated/gdb_jit.h"
 #include "tests/programs/runtimes/jit_object.h"
 
 #include <assert.h>

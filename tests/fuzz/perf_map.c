@@ -1,5 +1,5 @@
 /* Perf maps: any text is read as far as its last newline, and every name is one line. */
-#include "collector/runtime/perf_map.h"
+#include "collector/runtime/generated/perf_map.h"
 
 #include <assert.h>
 #include <string.h>

@@ -1,7 +1,6 @@
 /* Text as /proc gives it: mappings and fields lie within the text, and a mapping that is written
  * out again reads back the same. */
 #include "collector/base/proc.h"
-#include "collector/sample/timers.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -44,8 +43,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const char *const end = text + strlen(text);
     check_field(text, "State");
     check_field(text, "SigQ");
-    timers_budget(text);
-    assert(timers_spare() >= 0 && timers_spare() <= THREADS_MAX);
+    assert(strchr(text, ')') || proc_stat_field(text, 4) == 0);
 
     struct mapping mapping;
     for (char *cursor = text; proc_next_mapping(&cursor, &mapping);) {

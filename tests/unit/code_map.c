@@ -1,6 +1,6 @@
 /* The names of generated code over time, and following a perf map into them. */
 #include "collector/base/clock.h"
-#include "collector/runtime/perf_map.h"
+#include "collector/runtime/generated/perf_map.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

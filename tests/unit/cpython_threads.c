@@ -1,5 +1,5 @@
 /* Finding a thread's state, in a made-up CPython whose lists are caught at awkward moments. */
-#include "collector/runtime/cpython_private.h"
+#include "collector/runtime/cpython/cpython.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -26,6 +26,7 @@ static const struct cpython_layout layout = {.thread = {offsetof(struct state, h
                                                         offsetof(struct state, tid),
                                                         offsetof(struct state, top)}};
 static struct state states[2];
+static struct cpython_hints hints;
 static size_t reads;
 
 static int read_memory(struct pprofd_trace *trace, uintptr_t address, void *bytes, size_t size)
@@ -42,7 +43,8 @@ static int64_t find_top(void)
     const struct interpreter *const first = interpreters;
     const struct cpython python = {&layout,
                                    {.first_thread = offsetof(struct interpreter, first)},
-                                   .runtime = (uintptr_t)&first};
+                                   .runtime = (uintptr_t)&first,
+                                   .hints = &hints};
     uint64_t top;
     return cpython_find_top(&python, &(struct pprofd_trace){.tid = OURS, .read = read_memory}, &top)
                ? (int64_t)top
@@ -63,7 +65,7 @@ static int set_up(void **unused)
         interpreters[i] = (struct interpreter){i == 0 ? &interpreters[1] : NULL, 1, &states[i]};
         states[i] = (struct state){.interpreter = &interpreters[i], .tid = THEIRS};
     }
-    cpython_forget_thread(OURS);
+    cpython_forget_thread(&hints, OURS);
     return 0;
 }
 

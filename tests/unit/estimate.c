@@ -1,6 +1,6 @@
 /* The estimators have the truth as their mean, over many seeds, and the spread that theory gives.
  */
-#include "collector/base/estimate.h"
+#include "collector/channel/estimate.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,5 +1,5 @@
 /* Label sets against a plain model, at their limits, and from several threads at once. */
-#include "collector/base/label_sets.h"
+#include "collector/channel/label_sets.h"
 
 #include <errno.h>
 #include <pthread.h>

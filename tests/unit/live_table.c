@@ -1,5 +1,5 @@
 /* The table of sampled blocks, alone and while threads change it under a reader. */
-#include "collector/base/live_table.h"
+#include "collector/channel/live_table.h"
 
 #include <pthread.h>
 #include <setjmp.h>
@@ -15,19 +15,26 @@ static _Atomic int working;
 /* Each block's bytes are twice its count, so a torn read would show. */
 static live_ticket add(uintptr_t address, int64_t count)
 {
-    return live_table_add(&table, address, 2, (struct weight){count, 2 * count}, SITE_PENDING);
+    return live_table_add(&table, address, 2, (struct weight){count, 2 * count}, BLOCK_QUEUED);
 }
 
-static void add_up(void *total, const struct live_block *block)
+static bool is_queued(live_ticket ticket)
 {
-    assert_int_equal(block->weight.amount, 2 * block->weight.count);
-    *(int64_t *)total += block->weight.count;
+    struct live_block block;
+    return live_table_read(&table, live_ticket_slot(ticket), &block) &&
+           block.uses == live_ticket_uses(ticket) && block.state == BLOCK_QUEUED;
 }
 
 static int64_t live_count(void)
 {
     int64_t total = 0;
-    live_table_visit(&table, add_up, &total);
+    struct live_block block;
+    for (uint32_t slot = 0; slot < live_table_limit(&table); slot++) {
+        if (!live_table_read(&table, slot, &block))
+            continue;
+        assert_int_equal(block.weight.amount, 2 * block.weight.count);
+        total += block.weight.count;
+    }
     return total;
 }
 
@@ -43,12 +50,12 @@ static void ticket_names_one_block(void **state)
     (void)state;
     const live_ticket old = add(4096, 1), newer = add(4096, 10);
     assert_int_equal(live_count(), 10);
-    live_table_place(&table, old, SITE_FIRST);
-    assert_true(live_table_is_pending(&table, newer) && !live_table_is_pending(&table, old));
-    live_table_place(&table, newer, SITE_FIRST);
-    assert_false(live_table_is_pending(&table, newer));
+    live_table_lose(&table, old);
+    assert_true(is_queued(newer) && !is_queued(old));
+    live_table_lose(&table, newer);
+    assert_false(is_queued(newer));
     live_table_remove(&table, 4096);
-    live_table_place(&table, newer, SITE_FIRST);
+    live_table_lose(&table, newer);
     assert_true(add(0, 1) == 0 && add(1, 1) == 0);
     assert_empty();
 }
@@ -73,7 +80,7 @@ static void *churn(void *first)
         const uintptr_t address = (uintptr_t)first + (uintptr_t)i % 2000 * 16;
         const live_ticket ticket = add(address, 1 + i);
         if (ticket)
-            live_table_place(&table, ticket, SITE_FIRST);
+            live_table_lose(&table, ticket);
         else
             live_table_grow(&table);
     }

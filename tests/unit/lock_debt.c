@@ -1,5 +1,5 @@
 /* What the holders of a lock are charged, at made-up times. */
-#include "collector/base/lock_debt.h"
+#include "collector/capture/lock_debt.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,5 +1,5 @@
 /* Requests as views of the store, live and past, on clocks that the test sets. */
-#include "collector/embedded/requests.h"
+#include "collector/store/requests.h"
 
 #include "collector/base/clock.h"
 #include "tests/unit/support/draw.h"
@@ -26,6 +26,7 @@ static uint64_t seed;
 static struct lock lock;
 static struct settings settings;
 static struct modules modules;
+static struct gatherer gatherer = {.settings = &settings, .modules = &modules};
 static struct requests requests;
 static const struct profile_service *const service = &requests.service;
 
@@ -46,7 +47,7 @@ static int set_up(void **state)
     unix_offset_ns = START_UNIX_NS - START_NS;
     seed = 7;
     settings = (struct settings){.hz = HZ, .history_ns = HISTORY_SECONDS * SECOND_NS};
-    requests = (struct requests){.lock = &lock, .settings = &settings, .modules = &modules};
+    requests = (struct requests){.lock = &lock, .gatherer = &gatherer};
     return requests_open(&requests);
 }
 

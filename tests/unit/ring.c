@@ -1,5 +1,5 @@
 /* The ring gives back every record whole and in order, alone and between two threads. */
-#include "collector/base/ring.h"
+#include "collector/channel/ring.h"
 
 #include "tests/unit/support/draw.h"
 
@@ -13,12 +13,14 @@
 enum { CAPACITY = 256, RECORD_WORDS_MAX = 40, RECORDS = 50000 };
 
 static uint64_t words[CAPACITY];
+static struct ring_positions positions;
 
 /* Its counters are about to wrap. */
 static struct ring empty_ring(void)
 {
     const uint32_t start = UINT32_MAX - 1000;
-    return (struct ring){.words = words, .capacity = CAPACITY, .head = start, .tail = start};
+    positions = (struct ring_positions){start, start};
+    return (struct ring){&positions, words, CAPACITY};
 }
 
 static uint32_t length_of(uint64_t number)
@@ -40,13 +42,13 @@ static bool produce(struct ring *ring, uint64_t number, uint32_t spare_words)
 
 static bool consume(struct ring *ring, uint64_t number)
 {
-    const uint64_t *const record = ring_peek(ring);
-    if (!record)
+    uint64_t record[RECORD_WORDS_MAX];
+    const int length = ring_take(ring, record, RECORD_WORDS_MAX);
+    if (length == 0)
         return false;
-    assert_int_equal(ring_record_words(record), length_of(number));
+    assert_int_equal(length, length_of(number));
     for (uint32_t i = 0; i < length_of(number); i++)
         assert_int_equal(record[i], number << 8 | i);
-    ring_consume(ring, record);
     return true;
 }
 
@@ -74,17 +76,19 @@ static void empty_ring_takes_nearly_half_its_size_at_any_position(void **state)
 {
     (void)state;
     for (uint32_t position = 0; position < CAPACITY; position++) {
-        struct ring ring = {words, CAPACITY, position, position};
+        uint64_t copy[CAPACITY];
+        positions = (struct ring_positions){position, position};
+        struct ring ring = {&positions, words, CAPACITY};
         const uint32_t room = ring_room(&ring);
         assert_in_range(room, CAPACITY / 2 - 1, CAPACITY - 1);
         assert_null(ring_reserve(&ring, room + 1));
         const uint64_t *const record = ring_reserve(&ring, room);
         assert_true(record > words && record + room <= words + CAPACITY);
-        assert_null(ring_peek(&ring));
+        assert_int_equal(ring_take(&ring, copy, CAPACITY), 0);
         ring_commit(&ring, room);
-        assert_ptr_equal(ring_peek(&ring), record);
+        assert_int_equal(ring_take(&ring, copy, CAPACITY), room);
         ring_reset(&ring);
-        assert_null(ring_peek(&ring));
+        assert_true(ring_is_empty(&ring));
         assert_int_equal(ring_room(&ring), CAPACITY - 1);
     }
 }
@@ -108,7 +112,7 @@ static void records_cross_between_threads(void **state)
         while (!consume(&ring, number))
             sched_yield();
     pthread_join(producer, NULL);
-    assert_null(ring_peek(&ring));
+    assert_true(ring_is_empty(&ring));
 }
 
 int main(void)

@@ -1,7 +1,8 @@
 /* The cache gives the rule that it was taught for an address, or none, and never another's: not
  * even to a reader that runs while it is filled, emptied and filled again. */
-#include "collector/unwind/rule_cache.h"
+#include "collector/channel/rule_cache.h"
 
+#include "collector/base/buffer.h"
 #include "collector/unwind/arch.h"
 #include "tests/unit/support/draw.h"
 
@@ -14,19 +15,23 @@
 
 #define CODE_START UINT64_C(0x7f0000001000)
 
+/* What a process reads is the mirror of the gatherer's own. */
 static struct rule_cache *cache;
+static struct rule_writer writer;
 
 static int set_up(void **state)
 {
     (void)state;
-    cache = rule_cache_new();
-    return cache ? 0 : -1;
+    cache = pages_allocate(sizeof *cache);
+    writer = (struct rule_writer){.cache = pages_allocate(sizeof *cache), .mirror = cache};
+    return cache && writer.cache ? 0 : -1;
 }
 
 static int tear_down(void **state)
 {
     (void)state;
-    rule_cache_free(cache);
+    pages_free(cache, sizeof *cache);
+    pages_free(writer.cache, sizeof *cache);
     return 0;
 }
 
@@ -34,7 +39,7 @@ static void teach(uint64_t start, uint64_t limit, int32_t frame_offset)
 {
     const struct rule rule = {
         .kind = RULE_FRAME, .base = REGISTER_SP, .frame_offset = frame_offset, .return_offset = -8};
-    rule_cache_add(cache, start, limit, &rule);
+    rule_cache_add(&writer, start, limit, &rule);
 }
 
 /* 0 for an address with no rule. */
@@ -55,7 +60,7 @@ static void every_byte_has_the_last_rule_taught_for_it(void **state)
             const uint32_t start = draw(&seed, CODE_BYTES), size = draw(&seed, RANGE_BYTES);
             const int32_t offset = i % 5 == 4 ? 0 : 8 * (1 + (int32_t)draw(&seed, 100));
             if (offset == 0)
-                rule_cache_forget(cache, CODE_START + start, CODE_START + start + size);
+                rule_cache_forget(&writer, CODE_START + start, CODE_START + start + size);
             else
                 teach(CODE_START + start, CODE_START + start + size, offset);
             for (uint32_t at = start; at < start + size; at++)
@@ -93,12 +98,12 @@ static void generated_ranges_include_their_start_and_not_their_limit(void **stat
     uint64_t bounds[2 * GENERATED_RANGES_MAX];
     for (size_t i = 0; i < COUNT_OF(bounds); i++)
         bounds[i] = CODE_START + i * 4096;
-    rule_cache_set_generated(cache, bounds, GENERATED_RANGES_MAX);
+    rule_cache_set_generated(&writer, bounds, GENERATED_RANGES_MAX);
     for (size_t i = 0; i < COUNT_OF(bounds); i++) {
         assert_int_equal(rule_cache_is_generated(cache, bounds[i]), i % 2 == 0);
         assert_int_equal(rule_cache_is_generated(cache, bounds[i] - 1), i % 2 == 1);
     }
-    rule_cache_set_generated(cache, bounds, 0);
+    rule_cache_set_generated(&writer, bounds, 0);
     assert_false(rule_cache_is_generated(cache, CODE_START));
 }
 

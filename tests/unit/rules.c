@@ -145,12 +145,12 @@ static void print_rule(const char *source, const struct rule *rule)
 /* Asks the unwinder only after a miss, as a signal handler would. */
 static const struct rule *cached_rule(uint64_t address)
 {
-    if (rule_cache_find(unwinder.space.cache, address)->kind == RULE_UNKNOWN) {
+    if (rule_cache_find(unwinder.space.rules.cache, address)->kind == RULE_UNKNOWN) {
         const struct placement *const placement = address_space_find(&unwinder.space, address, 0);
         assert_non_null(placement);
         unwinder_rule(&unwinder, placement, address, true);
     }
-    return rule_cache_find(unwinder.space.cache, address);
+    return rule_cache_find(unwinder.space.rules.cache, address);
 }
 
 static void compare_row(struct comparison *comparison, Dwarf_Frame *row, uint64_t start,
@@ -224,16 +224,20 @@ static int set_up(void **state)
 {
     (void)state;
     elf_version(EV_CURRENT);
-    unwinder.space = (struct address_space){.modules = &modules,
-                                            .cache = rule_cache_new(),
-                                            .proc = open("/proc", O_PATH | O_CLOEXEC),
-                                            .directory = "self",
-                                            .root = AT_FDCWD,
-                                            .pid = getpid()};
+    unwinder.space =
+        (struct address_space){.modules = &modules,
+                               .rules.cache = pages_allocate(sizeof(struct rule_cache)),
+                               .maps = -1,
+                               .is_own = true,
+                               .memory = {.tid = getpid()},
+                               .proc = open("/proc", O_PATH | O_CLOEXEC),
+                               .directory = "self",
+                               .root = AT_FDCWD,
+                               .pid = getpid()};
     unwinder.reader = table_reader_get();
     unwinder.generation = &generation;
     unwinder.counters = &counters;
-    return unwinder.space.cache && unwinder.reader ? 0 : -1;
+    return unwinder.space.rules.cache && unwinder.reader ? 0 : -1;
 }
 
 int main(int argc, char **argv)

@@ -1,6 +1,7 @@
 /* What outlasts a request: the cumulative totals, and the sites of live blocks. */
 #include "collector/store/totals.h"
 
+#include "collector/base/clock.h"
 #include "collector/store/sites.h"
 
 #include <setjmp.h>

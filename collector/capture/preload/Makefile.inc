@@ -1,8 +1,7 @@
 include_HEADERS += collector/pprofd.h
 
 lib_LTLIBRARIES += libpprofd.la
-libpprofd_la_SOURCES = \
-	collector/channel/family_key.c \
+libpprofd_la_SOURCES = $(capture_sources) \
 	collector/capture/preload/children.c collector/capture/preload/children.h \
 	collector/capture/preload/confinement.c \
 	collector/capture/preload/environment.c collector/capture/preload/environment.h \
@@ -34,7 +33,7 @@ libpprofd_la_SOURCES += collector/capture/preload/io_uring_aarch64.c
 else
 libpprofd_la_SOURCES += collector/capture/preload/io_uring_x86_64.c
 endif
-libpprofd_la_LIBADD = liblive.la libbase.la
+libpprofd_la_LIBADD = libtracers.la libwalker.la libchannel.la liblive.la libbase.la
 libpprofd_la_LDFLAGS = $(HOSTED_LDFLAGS) -version-info 0:0:0 -Wl,-Bsymbolic-functions \
 	-Wl,--gc-sections -Wl,--version-script=$(srcdir)/collector/capture/preload/libpprofd.map
 EXTRA_libpprofd_la_DEPENDENCIES = collector/capture/preload/libpprofd.map

@@ -23,6 +23,7 @@ struct verdict {
     enum preload_form form;
     bool absent;     /* so that a search of PATH goes on */
     bool is_program; /* that the kernel is likely to run */
+    bool is_go;
     bool privileged; /* worked out only where it matters */
 };
 
@@ -81,6 +82,7 @@ static struct verdict judge_file(int working_directory, int directory, const cha
                                     .is_program = program.kind != PROGRAM_LINKER_MISSING &&
                                                   program.kind != PROGRAM_CUT_SHORT &&
                                                   program.kind != PROGRAM_NOT_EXECUTABLE,
+                                    .is_go = program.is_go,
                                     .privileged = preload_list_needs_search() &&
                                                   program_file_privileges(path)};
         take_interpreter(&program, interpreter);
@@ -147,6 +149,9 @@ static struct preload_choice choose(const struct child *child, char *const envir
                                        : judge_file(working, directory, child->path);
     if (child->replaces_caller && verdict.is_program && verdict.form < PRELOAD_MAIN_LIBRARY)
         warn_of_leaving(child->path[0] ? child->path : "the new program", environment);
+    if (verdict.is_program && (verdict.form < PRELOAD_MAIN_LIBRARY || verdict.is_go) &&
+        library.running)
+        library.agent->call(CALL_FOREIGN_PROGRAM, 0);
     return (struct preload_choice){.form = verdict.form, .privileged = verdict.privileged};
 }
 

@@ -204,15 +204,6 @@ EXPORT int prctl(int option, ...)
     return result;
 }
 
-EXPORT int mprotect(void *start, size_t size, int protection)
-{
-    if (!(protection & PROT_READ) && this_thread.slot)
-        library.agent->thread_protects(this_thread.slot, (uintptr_t)start, (uintptr_t)start + size);
-    if (real_if_known(REAL_mprotect))
-        return REAL(mprotect)(start, size, protection);
-    return (int)finish_raw(RAW_SYSCALL(SYS_mprotect, start, size, protection));
-}
-
 __attribute__((noinline)) static long watched_syscall(long number, long a0, long a1, long a2,
                                                       long a3, long a4)
 {

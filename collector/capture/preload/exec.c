@@ -3,6 +3,7 @@
 #include "collector/base/clock.h"
 #include "collector/capture/preload/children.h"
 #include "collector/capture/preload/signals.h"
+#include "collector/capture/thread_life.h"
 
 #include <fcntl.h>
 #include <stdarg.h>
@@ -13,7 +14,8 @@ static void depart(enum departure departure)
     struct shield shield;
     if (!library_enter(&shield, SHORT_LOCK_WAIT_NS))
         return;
-    library.agent->depart(this_thread.slot, departure);
+    thread_settle(this_thread.slot, departure == DEPART_EXEC);
+    library.agent->depart(departure);
     if (departure == DEPART_EXIT)
         library.running = false;
     library_leave(&shield);
@@ -37,6 +39,7 @@ EXPORT void _Exit(int status)
 }
 
 struct inheritance {
+    bool departed;
     bool blocked;
     bool ignored;
     struct sigaction ours;
@@ -49,6 +52,8 @@ static void take_back(const struct inheritance *inheritance)
         REAL(sigaction)(sampling_signal, &inheritance->ours, NULL);
     if (inheritance->blocked)
         masks_adopt();
+    if (inheritance->departed && profiled())
+        library.agent->exec_failed();
     errno = saved_errno;
 }
 
@@ -58,6 +63,7 @@ static struct inheritance before_exec(void)
     if (this_thread.confined)
         return inheritance;
     depart(DEPART_EXEC);
+    inheritance.departed = true;
     inheritance.blocked = masks_make_real();
     inheritance.ignored =
         signals_host_ignores() &&

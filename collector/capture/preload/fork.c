@@ -1,10 +1,11 @@
 /* Forking. Our locks are held only between our own atfork handlers, which are innermost since they
- * are registered first. A child gets its collector later, once the real call has returned, because
- * in a handler another library's allocator may still be locked. */
+ * are registered first. An embedded gatherer starts in a child later, once the real call has
+ * returned, because in a handler another library's allocator may still be locked. */
 #include "collector/capture/preload/fork.h"
 
 #include "collector/capture/preload/signals.h"
 #include "collector/capture/preload/threads.h"
+#include "collector/capture/profiling.h"
 
 #include <fcntl.h>
 
@@ -22,6 +23,8 @@ static void prepare(void)
         return;
     /* The child must not inherit a profiler that is half started or half stopped. */
     const bool entered = forking.wrapped && library_enter(&forking.shield, SHORT_LOCK_WAIT_NS);
+    if (entered)
+        profiling_before_fork(this_thread.slot);
     forking.prepared = library.agent->before_fork(!entered);
     if (entered && !forking.prepared)
         library_leave(&forking.shield);

@@ -1,5 +1,6 @@
 /* Hearing of libraries as they come and go. dlopen is not wrapped, since it searches by its
  * caller's RUNPATH. */
+#include "collector/capture/loading.h"
 #include "collector/capture/preload/state.h"
 
 /* Every library's start-up code calls this if anyone defines it, just after it has been mapped.
@@ -11,10 +12,10 @@ EXPORT void __gmon_start__(void)
     if (!library.running)
         return;
     QUIETLY;
-    library.agent->library_loaded(profiled_freely());
+    loading_after_load(profiled_freely());
 }
 
-static void tell_agent(void (*about_unload)(bool may_wait))
+static void tell_gatherer(void (*about_unload)(bool may_wait))
 {
     QUIETLY;
     about_unload(!this_thread.confined);
@@ -24,8 +25,8 @@ EXPORT int dlclose(void *handle)
 {
     if (!profiled())
         return REAL(dlclose)(handle);
-    tell_agent(library.agent->before_unload);
+    tell_gatherer(loading_before_unload);
     const int result = REAL(dlclose)(handle);
-    tell_agent(library.agent->after_unload);
+    tell_gatherer(loading_after_unload);
     return result;
 }

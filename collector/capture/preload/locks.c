@@ -8,7 +8,7 @@
  *
  * The wrappers are macros so that each report is made from a function named after the call, which
  * is then the leaf of the stack. */
-#include "collector/base/lock_debt.h"
+#include "collector/capture/lock_debt.h"
 #include "collector/capture/preload/reports.h"
 
 #include <dlfcn.h>

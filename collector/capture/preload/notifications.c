@@ -1,7 +1,8 @@
 /* The C library runs a SIGEV_THREAD timer's function on a thread of its own making, with every
- * signal blocked. A stand-in unblocks ours first. Each function keeps its stand-in for good, so
- * nothing needs freeing when a timer is deleted. */
+ * signal blocked. A stand-in enrols it and unblocks ours first. Each function keeps its stand-in
+ * for good, so nothing needs freeing when a timer is deleted. */
 #include "collector/capture/preload/signals.h"
+#include "collector/capture/preload/threads.h"
 
 typedef void notification(union sigval value);
 
@@ -11,6 +12,7 @@ typedef void notification(union sigval value);
 #define STAND_IN_DEFINE(index)                                                                     \
     static void stand_in_##index(union sigval value)                                               \
     {                                                                                              \
+        threads_enrol_self();                                                                      \
         masks_adopt();                                                                             \
         functions[index](value);                                                                   \
     }

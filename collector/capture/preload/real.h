@@ -29,7 +29,7 @@
 
 #define REAL_FUNCTIONS(X) \
     X(_exit) X(chroot) X(daemon) X(dlclose) X(execve) X(execveat) X(execvpe) X(fexecve) X(fork) \
-    X(forkpty) X(initgroups) X(mprotect) X(posix_spawn) X(posix_spawnp) X(prctl) \
+    X(forkpty) X(initgroups) X(posix_spawn) X(posix_spawnp) X(prctl) \
     X(pthread_create) X(pthread_setname_np) X(pthread_sigmask) X(setegid) X(seteuid) X(setgid) \
     X(setgroups) X(setns) X(setregid) X(setresgid) X(setresuid) X(setreuid) X(setuid) \
     X(sigaction) X(sigaltstack) X(siginterrupt) X(signal) X(sigtimedwait) X(syscall) \

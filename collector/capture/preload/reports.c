@@ -1,11 +1,8 @@
 /* Samples the allocations and waits that the wrapping libraries, or the program itself, report. */
 #include "collector/capture/preload/reports.h"
+#include "collector/base/public.h"
 
 #include "collector/capture/preload/state.h"
-
-#pragma GCC visibility push(default)
-#include "collector/pprofd.h"
-#pragma GCC visibility pop
 
 #include <sys/auxv.h>
 
@@ -15,16 +12,9 @@ enum { EARLY_RATE_BYTES = 512 << 10 };
 #define BLOCK_BYTES_MAX ((size_t)1 << 46)
 
 THREAD_LOCAL struct heap_countdown pprofd_private_countdown;
-struct host_heap pprofd_private_heap;
 
 static THREAD_LOCAL struct wait_sampler wait_sampler;
-static const struct reports_module *_Atomic reports;
 static _Atomic int64_t rate_bytes = EARLY_RATE_BYTES;
-
-static const struct reports_module *agent_if_running(void)
-{
-    return library.running ? reports : NULL;
-}
 
 static bool is_our_work(void)
 {
@@ -65,23 +55,6 @@ static void draw_gap(struct heap_countdown *countdown)
     countdown->left_bytes = allocation_gap(countdown->rate_bytes, &countdown->random);
 }
 
-static live_ticket track(const struct reports_module *agent, const struct reporter *reporter,
-                         uintptr_t address, size_t size, struct weight weight)
-{
-    struct host_heap *const heap = &pprofd_private_heap;
-    const uint32_t site = agent ? SITE_PENDING : SITE_UNSAMPLED;
-    live_ticket ticket = live_table_add(&heap->blocks, address, size, weight, site);
-    if (ticket)
-        return ticket;
-    if (!agent || !agent->may_call_kernel(reporter))
-        heap->wants_room = true;
-    else if (live_table_grow(&heap->blocks))
-        ticket = live_table_add(&heap->blocks, address, size, weight, site);
-    if (!ticket)
-        heap->untracked_bytes += weight.amount;
-    return ticket;
-}
-
 void pprofd_private_sample_block(uintptr_t address, size_t size, const void *return_address)
 {
     struct heap_countdown *const countdown = &pprofd_private_countdown;
@@ -97,13 +70,8 @@ void pprofd_private_sample_block(uintptr_t address, size_t size, const void *ret
         return;
     const struct weight weight =
         allocation_weight((int64_t)size, drawn_at_bytes, &countdown->random);
-    const struct reports_module *const agent = agent_if_running();
     const struct reporter reporter = reporter_at(return_address);
-    const live_ticket ticket = track(agent, &reporter, address, size, weight);
-    if (agent)
-        agent->allocation(&reporter, size, weight, ticket);
-    else
-        shared_weight_add(&pprofd_private_heap.unsampled, weight);
+    heap_add(library.running ? &reporter : NULL, address, size, weight);
 }
 
 /* An arena's first block may have the address of the malloc block that holds the arena. */
@@ -116,7 +84,7 @@ void pprofd_heap_allocated(const void *block, size_t size)
 {
     if (!block || !heap_count(size))
         return;
-    pprofd_private_heap.reported = true;
+    heap_note_reported();
     pprofd_private_sample_block(reported_address(block), size, __builtin_return_address(0));
 }
 
@@ -128,12 +96,11 @@ void pprofd_heap_freed(const void *block)
 
 int64_t pprofd_private_wait_clock(void)
 {
-    const struct reports_module *const agent = agent_if_running();
-    if (!agent || is_our_work())
+    if (!library.running || is_our_work())
         return 0;
     const struct reporter reporter = reporter_at(NULL);
     /* The fine clock may need a system call, or an instruction that strict seccomp forbids. */
-    return clock_ns(agent->may_call_kernel(&reporter) ? CLOCK_MONOTONIC : CLOCK_MONOTONIC_COARSE);
+    return clock_ns(reporter_may_call_kernel(&reporter) ? CLOCK_MONOTONIC : CLOCK_MONOTONIC_COARSE);
 }
 
 void pprofd_private_waited(enum profile_kind kind, int64_t delay_ns, int64_t now_ns)
@@ -141,17 +108,15 @@ void pprofd_private_waited(enum profile_kind kind, int64_t delay_ns, int64_t now
     if (wait_sampler.random == 0)
         wait_sampler.random = new_seed();
     const struct weight weight = wait_weight(&wait_sampler, delay_ns, now_ns);
-    const struct reports_module *const agent = agent_if_running();
     const struct reporter reporter = reporter_at(__builtin_return_address(0));
-    if (agent && weight.count > 0)
-        agent->wait(&reporter, kind, weight);
+    if (library.running && weight.count > 0)
+        reports_wait(&reporter, kind, weight);
 }
 
 void pprofd_private_wait_lost(int64_t delay_ns)
 {
-    const struct reports_module *const agent = agent_if_running();
-    if (agent)
-        agent->wait(NULL, PROFILE_MUTEX, (struct weight){1, delay_ns});
+    if (library.running)
+        reports_wait(NULL, PROFILE_MUTEX, (struct weight){1, delay_ns});
 }
 
 /* By trial, since a program's own malloc and its stub for another's look alike from here. */
@@ -163,11 +128,10 @@ static bool malloc_is_wrapped(void)
     return !heap_paused_and_idle();
 }
 
-void heap_started(void)
+void heap_started(const struct settings *settings)
 {
-    const struct reports_module *const agent = dlsym(library.agent_handle, REPORTS_MODULE_SYMBOL);
-    pprofd_private_heap.malloc_wrapped = malloc_is_wrapped();
-    rate_bytes = agent->connect(&pprofd_private_heap);
-    reports = agent;
+    /* Without the wrappers, a program need not be made to start its allocator. */
+    heap_note_malloc_wrapped(registry.channel->heap.wrappers && malloc_is_wrapped());
+    rate_bytes = settings->heap_rate_bytes;
     forget_gap();
 }

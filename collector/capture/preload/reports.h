@@ -2,7 +2,7 @@
  * only the few that are to be sampled come here. None of this allocates, waits or changes errno. */
 #pragma once
 
-#include "collector/embedded/reports_module.h"
+#include "collector/capture/heap.h"
 
 struct heap_countdown {
     uint64_t left_bytes;
@@ -11,7 +11,6 @@ struct heap_countdown {
 };
 
 EXPORT extern THREAD_LOCAL struct heap_countdown pprofd_private_countdown;
-EXPORT extern struct host_heap pprofd_private_heap;
 
 /* Counts an allocation. If this returns true, pprofd_private_sample_block must follow. */
 static inline bool heap_count(size_t size)

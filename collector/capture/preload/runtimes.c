@@ -1,21 +1,19 @@
-/* pprofd_name_code and pprofd_add_tracer. What they are told is kept here, since the agent may be
- * loaded much later or never. */
+/* pprofd_name_code and pprofd_add_tracer. What they are told is kept here until the profiler
+ * starts, which may be much later or never. */
 #include "collector/base/buffer.h"
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
 #include "collector/base/frame.h"
+#include "collector/base/public.h"
 #include "collector/base/say.h"
 #include "collector/capture/preload/state.h"
-#include "collector/embedded/runtimes_module.h"
-
-#pragma GCC visibility push(default)
-#include "collector/pprofd.h"
-#pragma GCC visibility pop
+#include "collector/capture/tracer_list.h"
+#include "collector/channel/code_notice.h"
 
 #include <stdio.h>
 #include <string.h>
 
-enum { NOTICE_RING_BYTES = 4 << 20, TRACER_NAME_MAX = 32, LOCK_WAIT_NS = SECOND_NS };
+enum { LOCK_WAIT_NS = SECOND_NS };
 
 struct offer {
     struct pprofd_tracer tracer;
@@ -29,15 +27,13 @@ struct offer {
 static struct {
     struct offer offers[HOST_TRACERS_MAX];
     _Atomic uint32_t offer_count;
-    struct lock lock; /* its holder is the ring's producer */
-    struct ring notices;
-    _Atomic bool has_notices;
+    /* Its holder is the producer of notices, and owns the rest. They wait in a ring of their own
+     * until there is a channel. */
+    struct lock lock;
+    bool uses_channel;
+    struct ring_positions early_positions;
+    uint64_t *early_words;
 } runtimes;
-
-static const struct runtimes_module *find_module(void)
-{
-    return dlsym(library.agent_handle, RUNTIMES_MODULE_SYMBOL);
-}
 
 static int hand_over(struct offer *offer)
 {
@@ -47,14 +43,39 @@ static int hand_over(struct offer *offer)
     const int error = tracer->prepare ? tracer->prepare(tracer->context) : 0;
     if (error < 0)
         return error;
-    find_module()->add_tracer(tracer);
+    tracer_list_add(tracer);
     return 0;
+}
+
+static struct ring early_ring(void)
+{
+    return (struct ring){&runtimes.early_positions, runtimes.early_words,
+                         NOTICE_RING_BYTES / sizeof(uint64_t)};
+}
+
+static void pass_on_early_notices(void)
+{
+    const struct ring from = early_ring(), to = channel_notice_ring(registry.channel);
+    union code_notice_copy copy;
+    for (int count; (count = ring_take(&from, copy.words, COUNT_OF(copy.words))) > 0;) {
+        uint64_t *const room = ring_reserve(&to, (uint32_t)count);
+        if (!room)
+            break;
+        memcpy(room, copy.words, (size_t)count * sizeof *room);
+        ring_commit(&to, (uint32_t)count);
+    }
+    pages_free(runtimes.early_words, NOTICE_RING_BYTES);
+    runtimes.early_words = NULL;
+    ring_reset(&from);
+    runtimes.uses_channel = true;
 }
 
 void runtimes_started(void)
 {
-    if (runtimes.has_notices)
-        find_module()->follow_code(&runtimes.notices);
+    if (lock_take_within(&runtimes.lock, LOCK_WAIT_NS)) {
+        pass_on_early_notices();
+        lock_release(&runtimes.lock);
+    }
     for (struct offer *offer = runtimes.offers; offer < runtimes.offers + HOST_TRACERS_MAX;
          offer++) {
         const int error = hand_over(offer);
@@ -115,21 +136,19 @@ static void unlock_in_child(void)
 
 static int queue_notice(uint64_t start, uint64_t size, const char *name)
 {
-    struct ring *const ring = &runtimes.notices;
-    if (!ring->words) {
-        ring->capacity = NOTICE_RING_BYTES / sizeof *ring->words;
-        ring->words = pages_allocate(NOTICE_RING_BYTES);
-    }
-    if (!ring->words)
+    struct channel *const channel = runtimes.uses_channel ? registry_channel() : NULL;
+    if (!channel && !runtimes.early_words &&
+        !(runtimes.early_words = pages_allocate(NOTICE_RING_BYTES)))
         return -ENOMEM;
+    const struct ring ring = channel ? channel_notice_ring(channel) : early_ring();
     const size_t length = strnlen(name, CODE_NAME_MAX - 1);
     const uint32_t words = (uint32_t)((sizeof(struct code_notice) + length) / sizeof(uint64_t) + 1);
-    struct code_notice *const notice = (struct code_notice *)ring_reserve(ring, words);
+    struct code_notice *const notice = (struct code_notice *)ring_reserve(&ring, words);
     if (!notice)
         return -ENOBUFS;
     *notice = (struct code_notice){start, size, clock_ns(CLOCK_MONOTONIC_COARSE)};
-    *(char *)mempcpy(notice->name, name, length) = '\0';
-    ring_commit(ring, words);
+    *(char *)mempcpy(notice + 1, name, length) = '\0';
+    ring_commit(&ring, words);
     return 0;
 }
 
@@ -145,10 +164,5 @@ int pprofd_name_code(const void *start, size_t size, const char *name)
         return -EBUSY;
     const int error = queue_notice((uintptr_t)start, size, name ? name : "");
     lock_release(&runtimes.lock);
-    if (error == 0 && !runtimes.has_notices) {
-        runtimes.has_notices = true;
-        if (library.running)
-            find_module()->follow_code(&runtimes.notices);
-    }
     return error;
 }

@@ -4,6 +4,7 @@
 
 #include "collector/base/say.h"
 #include "collector/capture/preload/signals.h"
+#include "collector/capture/thread_life.h"
 
 #include <linux/audit.h>
 #include <linux/seccomp.h>
@@ -92,8 +93,7 @@ static void set_confined(bool confined)
 {
     this_thread.confined = confined;
     library.any_confined += confined ? 1 : -1;
-    if (library.agent)
-        library.agent->thread_confined(this_thread.slot, confined);
+    thread_confined(this_thread.slot, confined);
 }
 
 struct seccomp_change seccomp_before_filter(const struct sock_fprog *filter, bool all_threads)

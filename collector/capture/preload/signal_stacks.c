@@ -1,7 +1,8 @@
 /* Alternate stacks. A thread has ours whenever the host has given it none, and the host reads back
  * only its own. */
-#include "collector/base/signal_stack.h"
 #include "collector/capture/preload/signals.h"
+#include "collector/capture/registry.h"
+#include "collector/capture/signal_stack.h"
 
 #include <sys/auxv.h>
 
@@ -47,7 +48,7 @@ EXPORT int sigaltstack(const stack_t *stack, stack_t *old)
     if (stack)
         this_thread.unusable_stack.ss_size = 0;
     if (stack && (!enabling || unusable) && this_thread.slot && signal_held) {
-        const stack_t ours = {.ss_sp = library.agent->thread_signal_stack(this_thread.slot),
+        const stack_t ours = {.ss_sp = this_thread.slot->signal_stack,
                               .ss_size = SIGNAL_STACK_BYTES};
         REAL(sigaltstack)(&ours, NULL);
         if (unusable)

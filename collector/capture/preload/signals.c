@@ -4,7 +4,9 @@
 
 #include "collector/base/explain.h"
 #include "collector/base/raw_syscall.h"
+#include "collector/capture/handler.h"
 #include "collector/capture/preload/io_uring.h"
+#include "collector/capture/profiling.h"
 
 #include <string.h>
 
@@ -88,14 +90,14 @@ __attribute__((noinline)) static void pass_to_host(int number, siginfo_t *info, 
 {
     struct sigaction action = host_action();
     if (this_thread.own) {
-        library.agent->yield_signal(false);
+        library.agent->own_thread_signalled(true);
         send_again(number, info);
     } else if (!sigismember(&context->uc_sigmask, number) &&
                masks_host_blocks(&context->uc_sigmask)) {
         /* It must stay pending, for sigwait or for later. Only a real block does that, and then
          * our own instances would wait with it, so the signal is lost to us. */
         signal_held = false;
-        library.agent->yield_signal(true);
+        profiling_lose_signal();
         sigaddset(&context->uc_sigmask, number);
         send_again(number, info);
     } else if (action.sa_handler == SIG_DFL) {
@@ -114,7 +116,7 @@ static bool may_call_kernel(void)
 
 static void on_signal(int number, siginfo_t *info, void *context)
 {
-    if (UNLIKELY(!library.agent->on_signal(info, context)))
+    if (UNLIKELY(!handler_on_signal(info, context)))
         pass_to_host(number, info, context);
     else if (info->si_code == SI_TIMER && io_uring_looks_interrupted(context) && may_call_kernel())
         io_uring_resume(context, number);

@@ -1,4 +1,5 @@
 /* Waiting for signals. A thread that blocked ours where no wrapper saw it must not be handed it. */
+#include "collector/capture/handler.h"
 #include "collector/capture/preload/signals.h"
 
 EXPORT int sigtimedwait(const sigset_t *set, siginfo_t *info, const struct timespec *timeout)
@@ -12,7 +13,7 @@ EXPORT int sigtimedwait(const sigset_t *set, siginfo_t *info, const struct times
     int number;
     do
         number = REAL(sigtimedwait)(set, &received, timeout);
-    while (number == sampling_signal && library.agent->owns_signal(&received));
+    while (number == sampling_signal && handler_owns_signal(&received));
     if (number > 0 && info)
         *info = received;
     return number;

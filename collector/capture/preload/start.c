@@ -2,17 +2,17 @@
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
 #include "collector/base/program_file.h"
+#include "collector/base/public.h"
 #include "collector/base/say.h"
 #include "collector/capture/preload/environment.h"
 #include "collector/capture/preload/fork.h"
 #include "collector/capture/preload/preload_list.h"
 #include "collector/capture/preload/signals.h"
 #include "collector/capture/preload/threads.h"
+#include "collector/capture/profiling.h"
+#include "collector/capture/supervised/agent.h"
+#include "collector/capture/thread_life.h"
 #include "collector/channel/family_key.h"
-
-#pragma GCC visibility push(default)
-#include "collector/pprofd.h"
-#pragma GCC visibility pop
 
 #include <fcntl.h>
 #include <limits.h>
@@ -68,6 +68,8 @@ static void find_modules(void)
  * sanitizer a pthread_join that knows nothing of our threads. Sanitizers forbid that to dlopen. */
 static int load_agent(struct reason *why)
 {
+    if (!library.agent && supervised_is_wanted())
+        library.agent = &supervised_agent;
     if (library.agent)
         return 0;
     char path[PATH_MAX + 16];
@@ -78,14 +80,8 @@ static int load_agent(struct reason *why)
         return explain(why, -ENOENT, "cannot load the agent: %s", dlerror());
     if (strcmp(agent->version, PACKAGE_VERSION) != 0)
         return explain(why, -ENOEXEC, "%s is from another release, %s", path, agent->version);
-    library.agent_handle = module;
     library.agent = agent;
     return 0;
-}
-
-static bool is_supervised(void)
-{
-    return secure_getenv("PPROFD_SUPERVISOR") != NULL;
 }
 
 static int check_sanitizer(struct reason *why)
@@ -94,7 +90,7 @@ static int check_sanitizer(struct reason *why)
     if (sanitizer == SANITIZER_MEMORY)
         return explain(why, -ENOTSUP,
                        "MemorySanitizer would report the profiler's own code; use `pprofd attach`");
-    if (sanitizer == SANITIZER_THREAD && !is_supervised())
+    if (sanitizer == SANITIZER_THREAD && !supervised_is_wanted())
         return explain(
             why, -ENOTSUP,
             "ThreadSanitizer cannot run with the profiler's threads; use `pprofd run --supervise`");
@@ -121,21 +117,23 @@ static int start_locked(const struct settings *settings, bool tell_children, str
         error = load_agent(why);
     if (error < 0)
         return error;
-    const struct agent_host host = {.module_directory = module_directory,
+    const struct agent_host host = {.capture = &capture_calls,
+                                    .module_directory = module_directory,
                                     .create_thread = threads_create_own,
                                     .set_variable = tell_children ? environment_set : NULL,
                                     .say = say,
                                     .signal_is_displaced = signals_displaced,
-                                    .guard_signal_overflow = overflow_guard,
                                     .signal = signals_take(settings->signal, why)};
     if (host.signal < 0)
         return host.signal;
     if (takes_signals_unseen())
         signals_give_back();
     library.pid = getpid();
-    if (library.any_confined)
-        library.agent->thread_confined(NULL, true);
-    error = library.agent->start(settings, &host, &this_thread.slot, why);
+    error = profiling_prepare(library.agent, host.signal, signals_displaced(), overflow_guard);
+    if (error < 0)
+        explain_errno(why, error, "cannot start");
+    else
+        error = library.agent->start(settings, &host, &this_thread.slot, why);
     threads_count_self();
     if (error < 0)
         signals_give_back();
@@ -145,7 +143,7 @@ static int start_locked(const struct settings *settings, bool tell_children, str
     last_start.settings = *settings;
     last_start.tell_children = tell_children;
     waits_started();
-    heap_started();
+    heap_started(settings);
     runtimes_started();
     return 0;
 }
@@ -186,13 +184,13 @@ static int start_with(const struct settings *settings, bool tell_children, struc
 
 static int report_start(int error, const struct reason *why)
 {
-    if (this_thread.confined)
+    if (this_thread.confined || !why->text[0])
         return error;
     if (error < 0 && error != -EALREADY) {
         struct reason line;
         explain(&line, 0, "not profiling: %s", why->text);
         say(STDERR_FILENO, line.text);
-    } else if (error == 0 && why->text[0]) {
+    } else if (error == 0) {
         say(STDERR_FILENO, why->text);
     }
     return error;
@@ -268,8 +266,9 @@ void library_stopped(const char *reason)
 bool library_stop(enum departure departure)
 {
     library.running = false;
-    const bool ended = library.agent->depart(this_thread.slot, departure);
-    /* A collector that has not ended may yet be sent the signal. */
+    thread_settle(this_thread.slot, false);
+    const bool ended = library.agent->depart(departure);
+    /* A gatherer that has not ended may yet be sent the signal. */
     if (ended)
         library_stopped(NULL);
     return ended;
@@ -299,8 +298,8 @@ static pid_t find_founder(const char *listen)
 static bool is_sanitized_child(const char *listen)
 {
     const enum sanitizer sanitizer = sanitizers_find();
-    if (sanitizer == SANITIZER_NONE || is_supervised())
-        return sanitizer == SANITIZER_MEMORY;
+    if (sanitizer == SANITIZER_NONE)
+        return false;
     const pid_t founder = find_founder(listen);
     return founder != 0 && founder != getpid();
 }
@@ -313,14 +312,17 @@ __attribute__((constructor)) static void on_load(int argument_count, char **argu
     find_modules();
     fork_watch();
     threads_count_self();
-    if (secure_getenv(SUPERVISOR_VARIABLE))
+    if (supervised_is_wanted()) {
+        if (sanitizers_find() != SANITIZER_MEMORY)
+            start(NULL, false);
         return;
+    }
     const char *const listen = secure_getenv("PPROFD_LISTEN");
     if (!listen || !listen[strspn(listen, " \t\r\n")] || is_sanitized_child(listen))
         return;
     /* A failure is reported once, and not again by every descendant. */
     if (start(NULL, true) < 0)
         environment_set("PPROFD_LISTEN", "");
-    else if (!is_supervised())
+    else
         library.founder_pid = find_founder(listen);
 }

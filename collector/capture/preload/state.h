@@ -4,9 +4,9 @@
 
 #include "collector/base/clock.h"
 #include "collector/base/lock.h"
+#include "collector/capture/agent_module.h"
 #include "collector/capture/preload/real.h"
 #include "collector/capture/preload/sanitizers.h"
-#include "collector/embedded/agent_module.h"
 
 #include <errno.h>
 
@@ -26,7 +26,6 @@ struct host_thread {
 
 struct library {
     const struct agent_module *agent; /* set once, before `running` */
-    void *agent_handle;               /* for dlsym, to find its other tables */
     _Atomic bool running;
     /* The process that it runs in. A child of vfork or of a bare clone is another. */
     _Atomic pid_t pid;
@@ -105,7 +104,7 @@ bool library_stop(enum departure departure);
 /* With that lock: the agent has stopped by itself. `reason` is for the user, and may be null. */
 void library_stopped(const char *reason);
 
-/* With that lock, after each start: these find their own tables in the agent. */
+/* With that lock, after each start. */
 void waits_started(void);
-void heap_started(void);
+void heap_started(const struct settings *settings);
 void runtimes_started(void);

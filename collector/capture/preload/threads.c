@@ -3,6 +3,7 @@
 #include "collector/base/valgrind.h"
 #include "collector/capture/preload/signals.h"
 #include "collector/capture/preload/waits.h"
+#include "collector/capture/thread_life.h"
 
 #include <link.h>
 
@@ -18,7 +19,7 @@ static void on_thread_end(void *unused)
     if (!this_thread.confined && library.pid != 0 && getpid() != library.pid)
         return;
     if (this_thread.slot)
-        library.agent->thread_end(this_thread.slot);
+        thread_end(this_thread.slot);
     this_thread.slot = NULL;
     this_thread.counted = false;
     struct shield shield;
@@ -44,6 +45,16 @@ void threads_count_self(void)
         return;
     library.thread_count++;
     watch_for_end();
+}
+
+void threads_enrol_self(void)
+{
+    QUIETLY;
+    if (this_thread.slot || !has_end_key || library.any_confined || !profiled_freely() ||
+        !registry_channel())
+        return;
+    this_thread.slot = thread_enrol(NULL, true);
+    threads_count_self();
 }
 
 /* What a thread with no slot needs to know: one made before the start, or under a seccomp filter.
@@ -81,7 +92,7 @@ __attribute__((noinline)) static void begin(void *pass)
     this_thread.slot = ticket ? NULL : pass;
     watch_for_end();
     const struct thread_start start =
-        ticket ? redeem(ticket) : library.agent->thread_begin(pass, __builtin_frame_address(0));
+        ticket ? redeem(ticket) : thread_begin(pass, __builtin_frame_address(0));
     this_thread.mask_adopted = start.mask_adopted;
     this_thread.mask_differs = start.mask_differs;
     if (!this_thread.confined)
@@ -133,7 +144,7 @@ static void *prepare(const pthread_attr_t *attributes, void *(*routine)(void *),
                                  .mask_adopted = inherits_mask && this_thread.mask_adopted,
                                  .mask_differs = this_thread.mask_differs};
     pthread_attr_getstacksize(attributes ? attributes : &defaults, &start.stack_size);
-    void *pass = profiled_freely() ? library.agent->thread_prepare(&start) : NULL;
+    void *pass = profiled_freely() ? thread_prepare(&start) : NULL;
     if (!pass)
         pass = take_ticket(&start);
     library.thread_count += pass != NULL;
@@ -153,7 +164,7 @@ static void abandon(void *pass)
     if (as_ticket(pass))
         as_ticket(pass)->taken = false;
     else
-        library.agent->thread_abandon(pass);
+        thread_release(pass);
 }
 
 EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
@@ -185,7 +196,7 @@ void threads_renamed(pthread_t thread, const char *name)
 {
     QUIETLY;
     if (profiled())
-        library.agent->thread_renamed(thread, name);
+        thread_renamed(thread, name);
 }
 
 EXPORT int pthread_setname_np(pthread_t thread, const char *name)
@@ -196,10 +207,17 @@ EXPORT int pthread_setname_np(pthread_t thread, const char *name)
     return error;
 }
 
-static void *run_own(void *routine)
+/* The profiler has at most three threads, so a place is long out of use when its turn comes. */
+static struct own_start {
+    void *(*routine)(void *);
+    void *argument;
+} own_starts[16];
+
+static void *run_own(void *context)
 {
+    const struct own_start *const start = context;
     this_thread.own = true;
-    return run_unreported((void *(*)(void *))routine);
+    return run_unreported(start->routine, start->argument);
 }
 
 /* Thread-local storage comes out of a thread's stack, and a host may have a great deal. */
@@ -212,8 +230,12 @@ static int add_tls_size(struct dl_phdr_info *info, size_t size, void *total)
     return 0;
 }
 
-int threads_create_own(pthread_t *thread, size_t stack_size, void *(*routine)(void *))
+int threads_create_own(pthread_t *thread, size_t stack_size, void *(*routine)(void *),
+                       void *argument)
 {
+    static _Atomic unsigned starts;
+    struct own_start *const start = &own_starts[starts++ % COUNT_OF(own_starts)];
+    *start = (struct own_start){routine, argument};
     /* Worked out once, by the first start: a forked child must not take the loader's lock. */
     static size_t tls_size;
     if (tls_size == 0)
@@ -225,8 +247,10 @@ int threads_create_own(pthread_t *thread, size_t stack_size, void *(*routine)(vo
     sigset_t all, before;
     sigfillset(&all);
     REAL(pthread_sigmask)(SIG_SETMASK, &all, &before);
-    const int error = REAL(pthread_create)(thread, &attributes, run_own, (void *)routine);
+    const int error = REAL(pthread_create)(thread, &attributes, run_own, start);
     REAL(pthread_sigmask)(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
+    if (error == 0)
+        thread_learn_layout(*thread);
     return error;
 }

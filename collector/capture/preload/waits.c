@@ -1,15 +1,15 @@
 #include "collector/capture/preload/waits.h"
+#include "collector/base/public.h"
 
+#include "collector/capture/backtrace.h"
+#include "collector/capture/freeze.h"
+#include "collector/capture/labels.h"
 #include "collector/capture/preload/state.h"
-#include "collector/embedded/waits_module.h"
-
-#pragma GCC visibility push(default)
-#include "collector/pprofd.h"
-#pragma GCC visibility pop
+#include "collector/capture/reports.h"
 
 #include <fcntl.h>
 
-static const struct waits_module *_Atomic module;
+static _Atomic bool has_started;
 static struct label_sets sets;
 
 static THREAD_LOCAL struct {
@@ -17,22 +17,21 @@ static THREAD_LOCAL struct {
     struct thread *slot; /* for a thread that is older than the profiler, or that no wrapper saw */
 } own;
 
-static struct thread *own_slot(const struct waits_module *waits)
+static struct thread *own_slot(void)
 {
     if (LIKELY(this_thread.slot))
         return this_thread.slot;
-    if (!own.slot && profiled_freely())
-        own.slot = waits->find_self();
+    if (!own.slot && profiled_freely() && registry_channel())
+        own.slot = thread_find(gettid());
     return own.slot;
 }
 
 static void carry(uint32_t labels)
 {
     own.labels = labels;
-    const struct waits_module *const waits = module;
-    struct thread *const slot = waits ? own_slot(waits) : NULL;
+    struct thread *const slot = has_started ? own_slot() : NULL;
     if (slot)
-        waits->set_labels(slot, labels);
+        labels_carry(slot, &sets, labels);
 }
 
 /* The caller has been given a slot of its own, or the one that it had was its parent's. */
@@ -44,22 +43,16 @@ static void change_slot(void)
 
 void waits_started(void)
 {
-    const struct waits_module *const waits = dlsym(library.agent_handle, WAITS_MODULE_SYMBOL);
-    if (!waits)
-        return;
-    waits->started(&sets);
     /* Later than fork.c's handlers, so a child has its slot by then. */
-    if (!module)
+    if (!atomic_exchange(&has_started, true))
         pthread_atfork(NULL, NULL, change_slot);
-    module = waits;
     change_slot();
 }
 
 void waits_thread_created(const void *caller)
 {
-    const struct waits_module *const waits = module;
-    if (waits && profiled())
-        waits->thread_created(own_slot(waits), caller);
+    if (has_started && profiled())
+        reports_thread_created(own_slot(), caller);
 }
 
 int pprofd_label_set(const char *key, const char *value)
@@ -85,28 +78,39 @@ int pprofd_labels_restore(pprofd_labels labels)
 
 static int check_caller(void)
 {
-    return !module || !profiled() ? -ENOTCONN : this_thread.confined ? -EPERM : 0;
+    return !profiled() || !registry_channel() ? -ENOTCONN : this_thread.confined ? -EPERM : 0;
 }
 
 int pprofd_freeze(int thread_id, struct pprofd_registers *registers)
 {
     if (registers && registers->size < sizeof *registers)
         return -EINVAL;
-    const int error = check_caller();
-    return error < 0 ? error : module->freeze(thread_id, registers);
+    struct registers frozen;
+    struct thread *thread;
+    int error = check_caller();
+    if (error == 0)
+        error = freeze_thread(thread_id, &frozen, &thread);
+    if (error < 0 || !registers)
+        return error;
+    registers->pc = frozen.values[REGISTER_PC];
+    registers->sp = frozen.values[REGISTER_SP];
+    registers->fp = frozen.values[REGISTER_FP];
+    for (size_t i = 0; i < COUNT_OF(registers->general); i++)
+        registers->general[i] = i < REGISTER_COUNT && i != REGISTER_PC ? frozen.values[i] : 0;
+    return 0;
 }
 
 /* It must work after the profiler has stopped, too. */
 int pprofd_thaw(int thread_id)
 {
-    return !module ? -ENOTCONN : this_thread.confined ? -EPERM : module->thaw(thread_id);
+    return !has_started ? -ENOTCONN : this_thread.confined ? -EPERM : freeze_thaw(thread_id);
 }
 
 int pprofd_backtrace(int thread_id, void **addresses, int capacity)
 {
     QUIETLY;
     const int error = addresses && capacity > 0 ? check_caller() : -EINVAL;
-    return error < 0 ? error : module->backtrace(thread_id, addresses, capacity);
+    return error < 0 ? error : backtrace_take(thread_id, addresses, capacity);
 }
 
 int pprofd_write_profile(int fd, const char *name, unsigned milliseconds)
@@ -118,5 +122,5 @@ int pprofd_write_profile(int fd, const char *name, unsigned milliseconds)
     const int flags = fcntl(fd, F_GETFL);
     if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY)
         return -EBADF;
-    return module->write_profile(fd, name, milliseconds);
+    return library.agent->write_profile(fd, name, milliseconds);
 }

@@ -12,7 +12,7 @@
 #include <internal/pycore_interpframe.h>
 #endif
 
-#include "collector/runtime/cpython_layouts.h"
+#include "collector/runtime/cpython/layouts.h"
 
 static int compared;
 

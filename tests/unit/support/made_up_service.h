@@ -10,7 +10,7 @@
  * A frame is "@MODULE_INDEX OFFSET", "!MARKER" or text. */
 #pragma once
 
-#include "collector/embedded/service.h"
+#include "collector/store/service.h"
 
 #include <stdatomic.h>
 

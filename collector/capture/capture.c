@@ -1,0 +1,233 @@
+/* Runs in signal handlers: of the C library it uses only clock_gettime, on a clock that never
+ * needs a system call unless there are tracers. */
+#include "collector/capture/capture.h"
+
+#include "collector/capture/tracer_list.h"
+
+enum {
+    WORD = sizeof(uint64_t),
+    COPY_BYTES_MAX = 512 << 10,
+    GATHERER_SILENCE_NS = 2 * SECOND_NS,
+};
+
+static uint32_t record_words(const struct capture_space *space)
+{
+    const uint32_t words = sizeof space->record / WORD + space->record.count;
+    if (LIKELY(!space->record.traced))
+        return words;
+    const struct traces *const traces = &space->tracing.traces;
+    return words + traces_words(traces) + (traces->total > 0 ? space->record.count : 0);
+}
+
+static uint64_t *write_record(uint64_t *to, const struct capture_space *space)
+{
+    to = copy_words(to, &space->record, sizeof space->record / WORD);
+    to = copy_words(to, space->addresses, space->record.count);
+    if (LIKELY(!space->record.traced))
+        return to;
+    const struct traces *const traces = &space->tracing.traces;
+    to = copy_words(to, traces, traces_words(traces));
+    return copy_words(to, space->stack_pointers, traces->total > 0 ? space->record.count : 0);
+}
+
+static bool queue_finished(const struct ring *ring, const struct capture_space *space)
+{
+    const uint32_t words = record_words(space);
+    uint64_t *const to = ring_reserve(ring, words);
+    if (!to)
+        return false;
+    write_record(to, space);
+    ring_commit(ring, words);
+    return true;
+}
+
+/* How much of a stack may be copied, and how much of a ring that must leave free. A burst of deep
+ * stacks shortens its copies long before it loses samples. */
+static const struct allowance {
+    size_t copy_bytes;
+    size_t spare_bytes;
+} allowances[] = {
+    {COPY_BYTES_MAX, SHARED_RING_BYTES / 4 * 3},
+    {COPY_BYTES_MAX / 8, SHARED_RING_BYTES / 8},
+    {PAGE_BYTES_MIN, SHARED_RING_BYTES / 32},
+};
+
+static bool queue_unfinished(const struct ring *ring, const struct capture_space *space,
+                             struct allowance allowance)
+{
+    const uint32_t fixed_words = record_words(space) + sizeof(struct unfinished) / WORD;
+    struct stack_copy copies[STACK_COPIES_MAX];
+    stack_reader_plan(&space->stack, space->walk.cursor.registers.values[REGISTER_SP],
+                      allowance.copy_bytes, copies);
+    const size_t bytes = copies[0].size + copies[1].size;
+    if ((size_t)ring_room(ring) * WORD < bytes + allowance.spare_bytes)
+        return false;
+    uint64_t *const first = ring_reserve(ring, fixed_words + (uint32_t)(bytes / WORD));
+    if (!first)
+        return false;
+    struct unfinished *const rest = (struct unfinished *)write_record(first, space);
+    const uint64_t *const end = stack_reader_copy(&space->stack, copies, (uint64_t *)(rest + 1));
+    unfinished_write(rest, &space->walk.cursor, copies);
+    ring_commit(ring, (uint32_t)(end - first));
+    return true;
+}
+
+/* A gatherer in another process may have been stopped or killed, and the rings would then fill
+ * with samples that nobody reads. Threads that race here only disagree for a moment. */
+static bool gatherer_is_silent(const struct channel *channel, int64_t now_ns)
+{
+    static _Atomic uint32_t last_beat;
+    static _Atomic int64_t heard_ns;
+    if (!registry.supervised)
+        return false;
+    const uint32_t beat = channel->heartbeat;
+    if (heard_ns == 0 || atomic_exchange(&last_beat, beat) != beat)
+        heard_ns = now_ns;
+    return now_ns - heard_ns > GATHERER_SILENCE_NS;
+}
+
+/* With no allowance, the record is queued as it is. */
+static bool queue_shared(const struct capture_space *space, const struct allowance *allowance)
+{
+    struct channel *const channel = registry.channel;
+    const bool silent = gatherer_is_silent(channel, space->record.time_ns);
+    for (size_t i = 0; i < (silent ? 1 : SHARED_RINGS); i++) {
+        const struct ring ring = channel_shared_ring(channel, i);
+        if ((silent && ring_room(&ring) < ring.capacity / 4 * 3) ||
+            !lock_try(&channel->shared[i].lock))
+            continue;
+        const bool queued =
+            allowance ? queue_unfinished(&ring, space, *allowance) : queue_finished(&ring, space);
+        lock_release_tried(&channel->shared[i].lock);
+        if (queued)
+            return true;
+    }
+    return false;
+}
+
+static bool queue_and_end(struct thread *thread)
+{
+    struct capture_space *const space = thread->space;
+    bool queued = false;
+    for (size_t i = 0; space->record.end == WALK_MISS && !queued && i < COUNT_OF(allowances); i++)
+        queued = queue_shared(space, &allowances[i]);
+    if (!queued) {
+        if (space->record.end == WALK_MISS)
+            space->record.end = MARKER_NO_ROOM;
+        queued = queue_finished(&thread->ring, space) || queue_shared(space, NULL);
+    }
+    atomic_store_explicit(&registry.channel->pending, true, memory_order_release);
+    atomic_store_explicit(&thread->capturing, false, memory_order_release);
+    return queued;
+}
+
+struct record *capture_begin(struct thread *thread, uint8_t kind)
+{
+    /* Only this thread and its signal handlers come here, so no atomic exchange is needed. */
+    if (atomic_load_explicit(&thread->capturing, memory_order_acquire))
+        return NULL;
+    atomic_store_explicit(&thread->capturing, true, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+
+    const struct thread_slot *const slot = thread->slot;
+    struct record *const record = &thread->space->record;
+    record->kind = kind;
+    record->leaf = MARKER_NONE;
+    record->traced = false;
+    record->slot = thread->number;
+    record->generation = atomic_load_explicit(&registry.channel->generation, memory_order_acquire);
+    record->tid = atomic_load_explicit(&slot->tid, memory_order_relaxed);
+    record->time_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
+    record->values[0] = record->values[1] = 0;
+    record->key = record->caller = 0;
+    record->labels = atomic_load_explicit(&slot->labels, memory_order_acquire);
+    for (size_t i = 0; i < COUNT_OF(record->name); i++)
+        record->name[i] = atomic_load_explicit(&slot->name[i], memory_order_relaxed);
+    return record;
+}
+
+/* Tracers mostly read the stack near its pointer, and a filter may forbid the kernel's help. */
+static size_t fetch_for_tracer(void *context, uint64_t address, void *bytes, size_t size)
+{
+    struct stack_reader *const stack = context;
+    const size_t got = stack_reader_fetch(stack, address, bytes, size);
+    const struct live_range own = stack->ranges[0];
+    stack->view.by_table = true;
+    if (got > 0 || address + size <= own.start || address >= own.limit ||
+        !stack->view.can_read(&stack->view, address))
+        return got;
+    copy_words(bytes, (const void *)address, size / WORD);
+    return size;
+}
+
+static const struct pprofd_tracer *tracer_at(void *unused, size_t number)
+{
+    (void)unused;
+    return tracer_list_get(number);
+}
+
+static uint64_t hash_registers(const struct registers *registers)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < REGISTER_COUNT; i++)
+        hash = hash_word(hash) + registers->values[i];
+    return hash | 1;
+}
+
+__attribute__((noinline)) static void run_tracers(struct thread *thread)
+{
+    struct capture_space *const space = thread->space;
+    const bool timed = space->record.caller == 0 && !thread_may_be_confined(thread);
+    const struct trace_target target = {
+        .tid = space->record.tid,
+        .handle = atomic_load_explicit(&thread->slot->handle, memory_order_relaxed),
+        .is_caller = true,
+        .place = timed ? hash_registers(&space->walk.cursor.registers) : 0,
+        .fetch = fetch_for_tracer,
+        .tracer = tracer_at,
+        .context = &space->stack,
+    };
+    tracers_run(&space->tracing, &target);
+    space->record.traced = true;
+    if (space->tracing.traces.total > 0)
+        space->walk.stack_pointers = space->stack_pointers;
+}
+
+bool capture_stack(struct thread *thread, const stack_t *alternate)
+{
+    struct capture_space *const space = thread->space;
+    struct walk *const walk = &space->walk;
+    stack_reader_open(&space->stack, thread, &walk->cursor, alternate);
+    walk->cursor.interrupted = true;
+    walk->cursor.guessed = false;
+    walk->stack = &space->stack.view;
+    walk->addresses = space->addresses;
+    walk->count = 0;
+    walk->stack_pointers = NULL;
+    if (UNLIKELY(tracer_list_has_any()) && space->record.kind != RECORD_THREAD_ROOT)
+        run_tracers(thread);
+    space->record.end =
+        (uint8_t)walker_run(walk, &registry.channel->rules, &space->memo, space->record.generation);
+    space->record.count = (uint16_t)walk->count;
+    return queue_and_end(thread);
+}
+
+__attribute__((noinline)) bool capture_caller(struct thread *thread, const void *return_address)
+{
+    thread->space->record.caller = (uintptr_t)return_address;
+    arch_registers_here(thread->space->walk.cursor.registers.values);
+    const bool queued = capture_stack(thread, NULL);
+    /* This frame must still be there while it is walked. */
+    __asm__ volatile("");
+    return queued;
+}
+
+bool capture_unsampled(struct thread *thread)
+{
+    struct capture_space *const space = thread->space;
+    space->addresses[0] = atomic_load_explicit(&thread->slot->start_address, memory_order_relaxed);
+    space->record.count = space->addresses[0] != 0;
+    space->record.leaf = MARKER_UNSAMPLED;
+    space->record.end = WALK_ROOT;
+    return queue_and_end(thread);
+}

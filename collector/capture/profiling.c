@@ -1,0 +1,197 @@
+#include "collector/capture/profiling.h"
+
+#include "collector/base/buffer.h"
+#include "collector/base/raw_syscall.h"
+#include "collector/capture/backtrace.h"
+#include "collector/capture/errands.h"
+#include "collector/capture/freeze.h"
+#include "collector/capture/heap.h"
+#include "collector/capture/reports.h"
+#include "collector/capture/thread_life.h"
+#include "collector/capture/thread_signal.h"
+#include "collector/capture/timers.h"
+#include "collector/capture/tracer_list.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+/* The kernel maps nothing else within 128 MiB of the main stack's top, whatever the limit. */
+#define MAIN_STACK_BYTES_MAX (120 * MIB)
+
+extern void *__libc_stack_end;
+
+static bool signal_is_lost;
+
+/* The forking thread's, since a child does not inherit a shared channel. */
+static struct {
+    uint64_t stack_low;
+    uint64_t stack_high;
+    uint64_t start_address;
+    uint32_t generation;
+} at_fork;
+
+static void find_main_stack(void)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_STACK, &limit);
+    /* The arguments lie above, so a few more words can be read. */
+    const uint64_t high = (uintptr_t)__libc_stack_end + 4 * sizeof(uint64_t);
+    /* The limit counts from the mapping's top, where the program's path is. */
+    const uint64_t top = ROUND_UP(getauxval(AT_EXECFN) + PATH_MAX, (uint64_t)getpagesize());
+    registry.main_stack_low = MAXIMUM(top, high) - MINIMUM(limit.rlim_cur, MAIN_STACK_BYTES_MAX);
+    registry.main_stack_high = high;
+}
+
+int profiling_prepare(const struct agent_module *agent, int signal, bool signal_lost,
+                      void (*guard_signal_overflow)(void))
+{
+    if (!registry.threads)
+        registry.threads = pages_allocate(THREADS_MAX * sizeof *registry.threads);
+    registry.agent = agent;
+    registry.signal = signal;
+    registry.guard_signal_overflow = guard_signal_overflow;
+    registry.filtered = RAW_SYSCALL(SYS_prctl, PR_GET_SECCOMP) > 0;
+    signal_is_lost = signal_lost;
+    registry.pointer_above_handle = (uintptr_t)__builtin_thread_pointer() - pthread_self();
+    find_main_stack();
+    return registry.threads ? 0 : -ENOMEM;
+}
+
+/* What a private copy of a channel holds of the parent's threads and samples. */
+static void clear_inherited(struct channel *channel)
+{
+    memset(channel->threads, 0, channel_used(channel) * sizeof channel->threads[0]);
+    memset(channel->shared, 0, sizeof channel->shared);
+    memset(channel->lost, 0, sizeof channel->lost);
+    memset(channel->unsampled, 0, sizeof channel->unsampled);
+    channel->used = channel->pending = channel->gathering = channel->label_overflows = 0;
+    channel->fast_running = 0;
+    channel->thread_changes++;
+}
+
+/* The other threads' memory is left where it is, untouched and so still shared with the parent. The
+ * caller's passes to the first place, which it is about to claim. */
+static void forget_threads(struct channel *channel, const struct thread *self)
+{
+    struct thread *const first = &registry.threads[0];
+    if (self && self != first) {
+        struct thread *const own = &registry.threads[self->number];
+        struct capture_space *const space = first->space;
+        char *const signal_stack = first->signal_stack;
+        first->space = own->space;
+        first->signal_stack = own->signal_stack;
+        own->space = space;
+        own->signal_stack = signal_stack;
+    }
+    registry.free_list = 0;
+    if (channel->used > 0)
+        clear_inherited(channel);
+    freeze_after_fork();
+    backtrace_after_fork(channel);
+    reports_after_fork();
+    errands_after_fork();
+}
+
+static void describe_process(struct channel *channel, int64_t period_ns)
+{
+    registry.pid = (pid_t)RAW_SYSCALL(SYS_getpid);
+    registry.channel = channel;
+    if (registry.has_shared_channel)
+        *registry.has_shared_channel = true;
+    channel->signal = registry.signal;
+    channel->signal_lost = signal_is_lost;
+    channel->entry = getauxval(AT_ENTRY);
+    timers_reset(period_ns);
+    thread_forget_root();
+    tracer_list_publish(channel);
+    reports_publish(channel);
+}
+
+void profiling_begin(struct channel *channel, int64_t period_ns, bool from_birth,
+                     struct thread **self)
+{
+    /* After a stop and a fork, the places are still those of the parent's threads. */
+    if (registry.channel && registry.pid != getpid()) {
+        forget_threads(channel, NULL);
+        *self = NULL;
+    }
+    tracer_list_find_python();
+    describe_process(channel, period_ns);
+    channel->generation++;
+    heap_begin(channel);
+    *self = thread_enrol(*self, from_birth);
+    freeze_allow();
+}
+
+void profiling_end(void)
+{
+    timers_stop_all();
+    freeze_forbid();
+    heap_end(registry.channel);
+}
+
+void profiling_before_fork(const struct thread *self)
+{
+    heap_before_fork();
+    at_fork.generation = registry.channel->generation;
+    if (!self)
+        return;
+    at_fork.stack_high = self->slot->stack_high;
+    at_fork.stack_low = self->slot->stack_low;
+    at_fork.start_address = self->slot->start_address;
+}
+
+void profiling_after_fork(struct channel *channel, int64_t period_ns, struct thread **self)
+{
+    const bool was_capturing = *self && (*self)->capturing;
+    forget_threads(channel, *self);
+    describe_process(channel, period_ns);
+    /* Another thread may have loaded a library since the generation was read. */
+    channel->generation = MAXIMUM(channel->generation, at_fork.generation + registry.supervised);
+    heap_after_fork(channel);
+    struct thread *const thread = *self ? thread_claim() : NULL;
+    if (thread) {
+        slot_set_stack(thread->slot, at_fork.stack_low, at_fork.stack_high);
+        thread->slot->start_address = at_fork.start_address;
+        /* A handler that interrupted a capture has forked, and that capture may yet go on. */
+        thread->capturing = was_capturing && *self == thread;
+    }
+    *self = thread_enrol(thread, true);
+}
+
+void profiling_lose_signal(void)
+{
+    struct channel *const channel = registry_channel();
+    signal_is_lost = true;
+    if (channel)
+        channel->signal_lost = true;
+}
+
+static int request_stack(uint32_t slot, pid_t tid, enum urgency urgency)
+{
+    return thread_signal_send(&registry.threads[slot], tid, SIGNAL_STACK, urgency);
+}
+
+static void end_request(uint32_t slot, int *timer, bool withdrawn)
+{
+    if (withdrawn)
+        thread_signal_withdraw(&registry.threads[slot], timer);
+    else
+        thread_signal_end(timer);
+}
+
+const struct capture_calls capture_calls = {
+    .begin = profiling_begin,
+    .end = profiling_end,
+    .after_fork = profiling_after_fork,
+    .stop_timers = timers_stop_all,
+    .run_errand = errand_run,
+    .request_stack = request_stack,
+    .end_request = end_request,
+    .tracer = tracer_list_host,
+    .blocks = &pprofd_private_heap.blocks,
+};

@@ -1,0 +1,236 @@
+/* Runs in signal handlers: nothing here calls the C library. */
+#include "collector/capture/stack_reader.h"
+
+#include "collector/base/raw_syscall.h"
+
+#include <errno.h>
+#include <sys/uio.h>
+
+enum {
+    WORD = sizeof(uint64_t),
+    UNBOUNDED_COPY_BYTES_MAX = 64 << 10, /* from a stack whose top is not known */
+};
+
+typedef uint64_t any_word __attribute__((may_alias));
+
+__attribute__((no_sanitize("address", "thread"))) uint64_t *
+copy_words(uint64_t *to, const void *from, size_t count)
+{
+    const any_word *const words = from;
+    for (size_t i = 0; i < count; i++) {
+        to[i] = words[i];
+        __asm__("" : "+r"(i));
+    }
+    return to + count;
+}
+
+static void zero_words(uint64_t *to, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        to[i] = 0;
+        __asm__("" : "+r"(i));
+    }
+}
+
+static bool contains(struct live_range range, uint64_t address)
+{
+    return address >= range.start && address < range.limit;
+}
+
+/* The kernel reads a signal mask before it looks at what to do with it, so this changes nothing.
+ * It is the cheapest call that reads memory, and no filter that lets a C library run forbids it. */
+static bool kernel_can_read(uint64_t address)
+{
+    enum { NO_SUCH_CHANGE = -1, KERNEL_MASK_BYTES = 8 };
+    return address >= WORD && RAW_SYSCALL(SYS_rt_sigprocmask, NO_SUCH_CHANGE, address / WORD * WORD,
+                                          NULL, KERNEL_MASK_BYTES) == -EINVAL;
+}
+
+/* A thread that must make no system call believes its unwind tables, and no guess. */
+static bool can_read(const struct stack_view *view, uint64_t address)
+{
+    const struct stack_reader *const reader = (const struct stack_reader *)view;
+    if (!thread_may_be_confined(reader->thread))
+        return kernel_can_read(address);
+    return view->by_table;
+}
+
+/* Returns how many bytes it read, or a negative errno. */
+static long read_by_kernel(const struct thread *thread, uint64_t address, void *bytes, size_t size)
+{
+    const struct iovec local = {bytes, size};
+    const struct iovec remote = {(void *)address, size};
+    return RAW_SYSCALL(SYS_process_vm_readv,
+                       atomic_load_explicit(&thread->slot->tid, memory_order_relaxed), &local, 1,
+                       &remote, 1);
+}
+
+size_t stack_reader_fetch(const struct stack_reader *reader, uint64_t address, void *bytes,
+                          size_t size)
+{
+    const long got = thread_may_be_confined(reader->thread)
+                         ? 0
+                         : read_by_kernel(reader->thread, address, bytes, size);
+    return (size_t)MAXIMUM(got, 0);
+}
+
+static void view_range(struct stack_view *view, struct live_range range)
+{
+    view->start = range.start;
+    view->size = range.limit - range.start;
+    view->bytes = (const uint8_t *)range.start;
+    view->can_read = can_read;
+}
+
+static bool move_view(struct stack_view *view, uint64_t address)
+{
+    struct stack_reader *const reader = (struct stack_reader *)view;
+    for (size_t i = 0; i < STACK_COPIES_MAX; i++)
+        if (contains(reader->ranges[i], address)) {
+            view_range(view, reader->ranges[i]);
+            return true;
+        }
+    view->start = address / PAGE_BYTES_MIN * PAGE_BYTES_MIN;
+    view->size = stack_reader_fetch(reader, view->start, reader->fetched, sizeof reader->fetched);
+    view->bytes = (const uint8_t *)reader->fetched;
+    view->can_read = NULL;
+    return view->size > 0;
+}
+
+/* The part of a stack that is in use, or nothing if the stack pointer is elsewhere. */
+static struct live_range in_use(struct live_range stack, uint64_t sp)
+{
+    if (!contains(stack, sp))
+        return (struct live_range){0, 0};
+    const uint64_t start = sp - stack.start <= RED_ZONE_BYTES ? stack.start : sp - RED_ZONE_BYTES;
+    return (struct live_range){ROUND_UP(start, WORD), stack.limit / WORD * WORD};
+}
+
+/* The outermost signal frame lies near an alternate stack's top, and records that very stack. The
+ * kernel wrote it, so all that lies above it can be read. */
+__attribute__((no_sanitize("address", "thread"))) static uint64_t
+interrupted_sp(const struct thread *thread, const stack_t *alternate, struct live_range range)
+{
+    const size_t sp_offset = arch_context_offset(REGISTER_SP);
+    uint64_t checked = ROUND_UP(range.limit, PAGE_BYTES_MIN) - PAGE_BYTES_MIN;
+    for (uint64_t depth = sp_offset + WORD;
+         depth <= range.limit - range.start && depth < SIGNAL_FRAME_BYTES_MAX; depth += WORD) {
+        const uint64_t at = range.limit - depth;
+        if (at < checked && !thread_may_be_confined(thread) && !kernel_can_read(at))
+            break;
+        checked = MINIMUM(checked, at / PAGE_BYTES_MIN * PAGE_BYTES_MIN);
+        const ucontext_t *const context = (const ucontext_t *)at;
+        if (context->uc_stack.ss_sp == alternate->ss_sp &&
+            context->uc_stack.ss_size == alternate->ss_size)
+            return *(const any_word *)(at + sp_offset);
+    }
+    return 0;
+}
+
+void stack_reader_open(struct stack_reader *reader, const struct thread *thread,
+                       struct cursor *cursor, const stack_t *alternate)
+{
+    const uint64_t sp = cursor->registers.values[REGISTER_SP];
+    struct live_range own;
+    own.limit = atomic_load_explicit(&thread->slot->stack_high, memory_order_acquire);
+    own.start = atomic_load_explicit(&thread->slot->stack_low, memory_order_relaxed);
+
+    reader->ranges[0] = in_use(own, sp);
+    reader->ranges[1] = (struct live_range){0, 0};
+    cursor->root = contains(own, sp) ? own.limit : 0;
+    if (alternate && UNLIKELY(sp - (uintptr_t)alternate->ss_sp < alternate->ss_size)) {
+        const uint64_t start = (uintptr_t)alternate->ss_sp;
+        reader->ranges[0] = in_use((struct live_range){start, start + alternate->ss_size}, sp);
+        reader->ranges[1] = in_use(own, interrupted_sp(thread, alternate, reader->ranges[0]));
+        cursor->root = reader->ranges[1].limit;
+    }
+    reader->thread = thread;
+    reader->first_sp = sp;
+    reader->view.move = move_view;
+    reader->view.readable_page = 0;
+    view_range(&reader->view, reader->ranges[0]);
+}
+
+/* The last page that the walk read, or else the one that the thread was using, from `sp` up. */
+static struct live_range certain_part(const struct stack_reader *reader, struct live_range range,
+                                      uint64_t sp)
+{
+    const uint64_t page = reader->view.readable_page * PAGE_BYTES_MIN;
+    const bool pushed_here = sp == reader->first_sp && RED_ZONE_BYTES > 0;
+    const uint64_t start = page != 0 || !pushed_here ? page : sp / PAGE_BYTES_MIN * PAGE_BYTES_MIN;
+    const struct live_range part = {MAXIMUM(range.start, start),
+                                    MINIMUM(range.limit, start + PAGE_BYTES_MIN)};
+    return part.start < part.limit ? part : (struct live_range){range.start, range.start};
+}
+
+void stack_reader_plan(const struct stack_reader *reader, uint64_t sp, size_t budget,
+                       struct stack_copy copies[STACK_COPIES_MAX])
+{
+    const struct live_range *const ranges = reader->ranges;
+    const bool in_first = contains(ranges[0], sp);
+    const bool bounded = in_first || contains(ranges[1], sp);
+    const uint64_t start = sp / WORD * WORD;
+    const struct live_range wanted[STACK_COPIES_MAX] = {
+        bounded ? in_use(ranges[in_first ? 0 : 1], sp)
+                : (struct live_range){start, start + UNBOUNDED_COPY_BYTES_MAX},
+        in_first ? ranges[1] : (struct live_range){0, 0},
+    };
+    for (size_t i = 0; i < STACK_COPIES_MAX; i++) {
+        struct live_range range = wanted[i];
+        if (thread_may_be_confined(reader->thread))
+            range = bounded ? certain_part(reader, range, sp) : (struct live_range){start, start};
+        const uint64_t size = MINIMUM(range.limit - range.start, budget);
+        copies[i] = (struct stack_copy){
+            range.start, size, NULL, range.start + size < wanted[i].limit && (bounded || size > 0)};
+        budget -= size;
+    }
+}
+
+/* Copies until a page cannot be read, and returns how many bytes that was. process_vm_readv leaves
+ * no moment for another thread to protect a page that we have checked, but a filter that the
+ * process was born under may punish it, and a sandbox may lack it. */
+static size_t copy_readable(const struct thread *thread, uint64_t start, uint64_t *to, size_t size)
+{
+    const long got = registry.filtered ? -EPERM : read_by_kernel(thread, start, to, size);
+    if (got >= 0 || got == -EFAULT)
+        return (size_t)MAXIMUM(got, 0);
+    size_t done = 0;
+    while (done < size && kernel_can_read(start + done)) {
+        const size_t part = MINIMUM(PAGE_BYTES_MIN - (start + done) % PAGE_BYTES_MIN, size - done);
+        copy_words(to + done / WORD, (const void *)(start + done), part / WORD);
+        done += part;
+    }
+    return done;
+}
+
+/* A guard page becomes zeros, so that the frames above it are not lost. */
+static void copy_across_holes(const struct thread *thread, const struct stack_copy *copy,
+                              uint64_t *to)
+{
+    for (size_t done = 0; done < copy->size;) {
+        done += copy_readable(thread, copy->start + done, to + done / WORD, copy->size - done);
+        const size_t hole =
+            MINIMUM(PAGE_BYTES_MIN - (copy->start + done) % PAGE_BYTES_MIN, copy->size - done);
+        zero_words(to + done / WORD, hole / WORD);
+        done += hole;
+    }
+}
+
+uint64_t *stack_reader_copy(const struct stack_reader *reader,
+                            struct stack_copy copies[STACK_COPIES_MAX], uint64_t *to)
+{
+    for (struct stack_copy *copy = copies; copy < copies + STACK_COPIES_MAX; copy++) {
+        if (thread_may_be_confined(reader->thread)) {
+            copy_words(to, (const void *)copy->start, copy->size / WORD);
+        } else if (contains(reader->ranges[0], copy->start) ||
+                   contains(reader->ranges[1], copy->start)) {
+            copy_across_holes(reader->thread, copy, to);
+        } else if (copy->size > 0) {
+            const size_t got = copy_readable(reader->thread, copy->start, to, copy->size);
+            copy->cut = got == copy->size;
+            copy->size = got / WORD * WORD;
+        }
+        to += copy->size / WORD;
+    }
+    return to;
+}

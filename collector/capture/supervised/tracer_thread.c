@@ -1,0 +1,123 @@
+#include "collector/capture/supervised/tracer_thread.h"
+
+#include "collector/base/proc.h"
+#include "collector/base/raw_syscall.h"
+#include "collector/capture/tracer_list.h"
+#include "collector/runtime/tracers.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/prctl.h>
+
+enum {
+    STACK_BYTES = 512 << 10,
+    STOP_WAIT_NS = 2 * SECOND_NS,
+    STOP_PAUSE_NS = 50 * MICROSECOND_NS,
+};
+
+static struct {
+    _Atomic bool running;
+    _Atomic bool stopping;
+    _Atomic pid_t tid; /* 0 until it has begun */
+    pthread_t handle;
+    struct channel *channel;
+    struct trace_space space;
+} helper;
+
+static size_t fetch(void *unused, uint64_t address, void *bytes, size_t size)
+{
+    (void)unused;
+    return process_read((struct process_memory){.tid = helper.tid}, address, bytes, size);
+}
+
+static const struct pprofd_tracer *only_tracer(void *context, size_t number)
+{
+    const struct tracer_call *const call = context;
+    return number == call->tracer ? tracer_list_host(number) : NULL;
+}
+
+static void answer(struct tracer_call *call)
+{
+    const struct pprofd_tracer *const tracer = tracer_list_host(call->tracer);
+    if (call->tid == 0) {
+        call->info = (struct pprofd_frame_info){.size = sizeof call->info};
+        call->result = tracer ? tracer->describe(tracer->context, &call->frame, &call->info) : -1;
+        return;
+    }
+    const struct trace_target target = {.tid = call->tid,
+                                        .handle = call->handle,
+                                        .fetch = fetch,
+                                        .tracer = only_tracer,
+                                        .context = call};
+    tracers_run(&helper.space, &target);
+    memcpy(&call->traces, &helper.space.traces,
+           traces_words(&helper.space.traces) * sizeof(uint64_t));
+}
+
+static void *serve(void *context)
+{
+    struct channel *const channel = context;
+    struct tracer_call *const call = &channel->tracer_call;
+    RAW_SYSCALL(SYS_prctl, PR_SET_NAME, "pprofd-tracers");
+    channel->helper_tid = helper.tid = (pid_t)RAW_SYSCALL(SYS_gettid);
+    while (!helper.stopping) {
+        const uint32_t asked = atomic_load_explicit(&call->asked, memory_order_acquire);
+        if (asked == call->answered) {
+            RAW_SYSCALL(SYS_futex, &call->asked, FUTEX_WAIT, asked, NULL);
+            continue;
+        }
+        answer(call);
+        counter_publish(&call->answered, asked);
+    }
+    return NULL;
+}
+
+int tracer_thread_start(const struct agent_host *host, struct channel *channel)
+{
+    if (tracer_list.count == 0 || atomic_exchange(&helper.running, true))
+        return 0;
+    helper.stopping = false;
+    helper.tid = 0;
+    helper.channel = channel;
+    const int error = host->create_thread(&helper.handle, STACK_BYTES, serve, channel);
+    helper.running = error == 0;
+    return error;
+}
+
+/* The kernel still counts a thread for a moment after it could be joined. */
+static bool has_vanished(void)
+{
+    return helper.tid != 0 &&
+           RAW_SYSCALL(SYS_tgkill, RAW_SYSCALL(SYS_getpid), helper.tid, 0) == -ESRCH;
+}
+
+bool tracer_thread_stop(void)
+{
+    if (!helper.running)
+        return true;
+    const struct timespec pause = timespec_from_ns(STOP_PAUSE_NS);
+    const int64_t deadline_ns = monotonic_ns() + STOP_WAIT_NS;
+    helper.stopping = true;
+    while (!has_vanished()) {
+        if (monotonic_ns() >= deadline_ns)
+            return false;
+        RAW_SYSCALL(SYS_futex, &helper.channel->tracer_call.asked, FUTEX_WAKE, INT_MAX);
+        RAW_SYSCALL(SYS_nanosleep, &pause);
+    }
+    pthread_join(helper.handle, NULL);
+    helper.channel->helper_tid = 0;
+    helper.running = false;
+    return true;
+}
+
+bool tracer_thread_is_running(void)
+{
+    return helper.running;
+}
+
+void tracer_thread_after_fork(void)
+{
+    helper.running = false;
+}

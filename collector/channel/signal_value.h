@@ -1,0 +1,36 @@
+/* A signal of ours carries a mark, why it was sent, and which thread it is for. */
+#pragma once
+
+#include "collector/base/common.h"
+
+#include <signal.h>
+
+enum signal_purpose {
+    SIGNAL_WAKE,   /* for the embedded gatherer's own thread */
+    SIGNAL_CPU,    /* with the thread's slot */
+    SIGNAL_STACK,  /* with its id: queue a PROFILE_THREADS record */
+    SIGNAL_FREEZE, /* with its id */
+};
+
+enum urgency {
+    /* Once it is found running, which interrupts no system call. */
+    WHEN_RUNNING,
+    /* Now. A sleeping thread wakes, and its system call may fail with EINTR. */
+    AT_ONCE,
+};
+
+enum { SIGNAL_THREAD_BITS = 22 };
+
+#define SIGNAL_MARK UINT64_C(0x7070726f66)
+
+static inline union sigval signal_value(enum signal_purpose purpose, uint32_t thread)
+{
+    return (union sigval){.sival_ptr = (void *)(SIGNAL_MARK << 24 |
+                                                (uint64_t)purpose << SIGNAL_THREAD_BITS | thread)};
+}
+
+static inline bool signal_is_ours(const siginfo_t *info)
+{
+    return (info->si_code == SI_TIMER || info->si_code == SI_QUEUE) &&
+           (uintptr_t)info->si_value.sival_ptr >> 24 == SIGNAL_MARK;
+}

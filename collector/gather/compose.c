@@ -1,0 +1,211 @@
+/* Native frames come from the unwinder, with generated code named by its runtime. A runtime's own
+ * frames go just below the native frame in whose part of the stack they say they are. */
+#include "collector/gather/compose.h"
+
+#include "collector/gather/workspace.h"
+
+#include <stdio.h>
+
+_Static_assert((int)FRAME_TEXT_BYTES_MAX <= (int)SAMPLE_TEXT_MAX, "a sample must hold its text");
+
+/* The frames of one tracer that are still to be placed. */
+struct pending {
+    const struct pprofd_tracer *tracer;
+    const struct pprofd_frame *next;
+    const struct pprofd_frame *limit;
+    uint32_t place; /* the native frame that `next` goes below */
+    uint8_t result;
+};
+
+static void add(struct composition *work, frame_t frame)
+{
+    if (work->cut)
+        return;
+    work->cut = frame == frame_marker(MARKER_TRUNCATED) || work->count == SAMPLE_FRAMES_MAX - 1;
+    work->frames[work->count++] = work->cut ? frame_marker(MARKER_TRUNCATED) : frame;
+}
+
+static void add_text(struct composition *work, const char *text)
+{
+    if (!work->cut)
+        add(work, frame_text_add(&work->text, text));
+}
+
+static void add_native(struct target *target, struct composition *work, frame_t frame,
+                       int64_t time_ns)
+{
+    const struct module *const module = modules_get(target->gatherer->modules, frame_module(frame));
+    const char *const name =
+        module && module->info.kind == MODULE_ANONYMOUS
+            ? runtimes_name_code(&target->runtimes, frame_offset(frame), time_ns)
+            : NULL;
+    if (name)
+        add_text(work, name);
+    else
+        add(work, frame);
+}
+
+static void add_bracketed(struct composition *work, const char *what,
+                          const struct pprofd_tracer *tracer, const char *noun)
+{
+    char text[64];
+    (void)snprintf(text, sizeof text, "[%s %s %s]", what, tracer->name, noun);
+    add_text(work, text);
+}
+
+/* The first native frame, from `place` on, that holds the address; failing that, the root end. */
+static uint32_t find_place(const struct composition *work, uint32_t place, uint64_t address)
+{
+    const uint64_t *const pointers = work->stack_pointers;
+    for (; place + 1 < work->native_count; place++)
+        if (address + (place == 0 ? RED_ZONE_BYTES : 0) >= pointers[place] &&
+            address < pointers[place + 1])
+            return place;
+    return work->native_count;
+}
+
+static void add_described(struct target *target, struct composition *work,
+                          const struct pprofd_tracer *tracer, const struct pprofd_frame *frame)
+{
+    const char *const text = descriptions_find(&target->descriptions, tracer, frame);
+    if (text) {
+        add_text(work, text);
+        return;
+    }
+    target->undescribed++;
+    target->gatherer->counters.values[COUNTER_FRAMES_UNDESCRIBED]++;
+    add_bracketed(work, "unknown", tracer, "code");
+}
+
+/* Adds the frames that go below a native one. */
+static void add_traced(struct target *target, struct composition *work, struct pending *pending,
+                       uint32_t place)
+{
+    while (pending->next < pending->limit && pending->place <= place && !work->cut) {
+        const struct pprofd_frame *last = pending->next;
+        while (!last->stack_address && last + 1 < pending->limit)
+            last++;
+        if (last->stack_address)
+            pending->place = find_place(work, pending->place, (uintptr_t)last->stack_address);
+        for (; pending->place <= place && pending->next <= last; pending->next++)
+            add_described(target, work, pending->tracer, pending->next);
+        if (pending->next == pending->limit && pending->result == PPROFD_TRACE_OVERFLOW)
+            add(work, frame_marker(MARKER_TRUNCATED));
+    }
+}
+
+static const struct pprofd_tracer *find_tracer(void *context, size_t number)
+{
+    struct target *const target = context;
+    if (number >= HOST_TRACERS_MAX)
+        return runtimes_tracer(&target->runtimes, number);
+    return target->operations->tracer(target, number);
+}
+
+static size_t list_pending(struct target *target, const struct traces *traces,
+                           struct pending pending[TRACERS_MAX])
+{
+    size_t count = 0;
+    const struct pprofd_frame *next = traces->frames;
+    for (size_t number = 0; number < TRACERS_MAX; next += traces->counts[number++]) {
+        const uint8_t result = traces->results[number];
+        const struct pprofd_tracer *const tracer =
+            result == TRACE_NOT_RUN ? NULL : find_tracer(target, number);
+        if (!tracer)
+            continue;
+        target->gatherer->counters.values[COUNTER_TRACES_SUCCESS + result]++;
+        pending[count++] =
+            (struct pending){tracer, next, next + traces->counts[number], .result = result};
+    }
+    return count;
+}
+
+static size_t fetch(void *context, uint64_t address, void *bytes, size_t size)
+{
+    const struct target *const target = context;
+    return process_read(target->unwinder.space.memory, address, bytes, size);
+}
+
+/* Null if no tracer can work from another thread. */
+static const struct traces *trace_sleeper(struct target *target, struct composition *work,
+                                          const struct target_thread *sleeper)
+{
+    if (!target->channel)
+        return NULL;
+    struct thread_details details;
+    target_read_thread(target, sleeper, &details);
+    tracers_run(&work->tracing, &(struct trace_target){.tid = sleeper->inner_tid,
+                                                       .handle = details.handle,
+                                                       .fetch = fetch,
+                                                       .tracer = find_tracer,
+                                                       .context = target});
+    for (size_t number = 0; number < TRACERS_MAX; number++)
+        if (work->tracing.traces.results[number] != TRACE_NOT_RUN)
+            return &work->tracing.traces;
+    return NULL;
+}
+
+static struct composition *begin(struct target *target)
+{
+    struct composition *const work = &target->gatherer->workspace->composition;
+    work->count = 0;
+    work->cut = false;
+    frame_text_clear(&work->text);
+    return work;
+}
+
+static void finish(const struct composition *work, struct sample *sample)
+{
+    sample->frames = work->frames;
+    sample->frame_count = work->count;
+    sample->text = work->text.bytes;
+    sample->text_size = work->text.size;
+}
+
+void compose_stack(struct target *target, const struct raw_stack *stack,
+                   const struct target_thread *sleeper, struct sample *sample)
+{
+    struct composition *const work = begin(target);
+    const struct traces *const traces =
+        sleeper ? trace_sleeper(target, work, sleeper) : stack->traces;
+    const uint32_t count = unwinder_finish_with_pointers(&target->unwinder, stack, work->native,
+                                                         traces ? work->stack_pointers : NULL);
+    struct pending pending[TRACERS_MAX];
+    const size_t pending_count = traces ? list_pending(target, traces, pending) : 0;
+    work->native_count = count - (frame_module(work->native[count - 1]) == FRAME_MARKER);
+    for (uint32_t place = 0; place <= work->native_count; place++) {
+        for (size_t i = 0; i < pending_count; i++)
+            add_traced(target, work, &pending[i], place);
+        if (place < work->native_count)
+            add_native(target, work, work->native[place], stack->time_ns);
+    }
+    for (size_t i = 0; i < pending_count; i++)
+        if (pending[i].result == PPROFD_TRACE_FAILURE ||
+            (pending[i].result == PPROFD_TRACE_OVERFLOW && !work->cut))
+            add_bracketed(work, "missing", pending[i].tracer, "frames");
+    const frame_t end = work->native[count - 1];
+    if (count > work->native_count)
+        add(work, end);
+    target->gatherer->counters.values[COUNTER_STACKS_TRUNCATED] +=
+        work->cut && end != frame_marker(MARKER_TRUNCATED);
+    finish(work, sample);
+}
+
+void compose_marker(struct target *target, enum marker leaf, uint64_t start_address,
+                    uint32_t generation, struct sample *sample)
+{
+    struct composition *const work = begin(target);
+    const struct address_space *const space = &target->unwinder.space;
+    add(work, frame_marker(leaf));
+    if (start_address != 0 && (space->scanned_ns == 0 || generation > space->generation))
+        target->operations->refresh_code(target);
+    const struct placement *const code =
+        start_address != 0 ? address_space_find(space, start_address, generation) : NULL;
+    if (code && code->module) {
+        add(work, frame_make(code->module, start_address - code->bias));
+        const bool is_main = start_address == target->channel->entry;
+        for (size_t i = 0; !is_main && i < ROOT_FRAMES_MAX && target->root_frames[i]; i++)
+            add(work, target->root_frames[i]);
+    }
+    finish(work, sample);
+}

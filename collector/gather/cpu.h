@@ -1,0 +1,9 @@
+/* Where every CPU sample passes, whatever took it. */
+#pragma once
+
+#include "collector/gather/target.h"
+
+/* Counts a sample, and hands it to the sink. `thread` is given if the sample has that thread's own
+ * stack, which the wall profile then uses too, with its set of labels and its generation. */
+void cpu_add(struct target *target, struct target_thread *thread, struct sample *sample,
+             uint32_t labels, uint32_t generation);

@@ -1,0 +1,266 @@
+#include "collector/gather/drain.h"
+
+#include "collector/gather/census.h"
+#include "collector/gather/compose.h"
+#include "collector/gather/cpu.h"
+#include "collector/gather/dump.h"
+#include "collector/gather/inspect.h"
+#include "collector/gather/workspace.h"
+#include "collector/unwind/sleeper.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum {
+    SHARED_RING_KEPT_BYTES = 64 << 10, /* stays in memory between bursts */
+    FLOOD_BYTES = 256 << 10,
+    QUEUEING_NS_MAX = SECOND_NS, /* from a record's time until it is in a ring */
+};
+
+struct drain {
+    struct target *target;
+    int64_t began_ns;
+    int64_t budget_ns;
+    int64_t began_cpu_ns; /* 0 until the drain has lasted long enough for that to matter */
+    size_t bytes;
+    bool out_of_time;
+};
+
+/* A process in a time namespace has a clock of its own, and any other may lie. */
+static int64_t believable_time(const struct drain *drain, int64_t time_ns)
+{
+    if (time_ns < drain->target->drained_ns - QUEUEING_NS_MAX)
+        return drain->began_ns;
+    return time_ns <= drain->began_ns ? time_ns : MINIMUM(time_ns, monotonic_ns());
+}
+
+static struct raw_stack stack_of(const struct checked_record *record, int64_t time_ns)
+{
+    struct raw_stack stack = {.addresses = record->addresses,
+                              .count = record->header.count,
+                              .end = record->header.end,
+                              .generation = record->header.generation,
+                              .time_ns = time_ns,
+                              .caller = record->header.caller,
+                              .traces = record->traces,
+                              .stack_pointers = record->stack_pointers};
+    if (record->rest)
+        unfinished_read(record->rest, record->bytes, &stack.cursor, stack.copies);
+    return stack;
+}
+
+static void learn_root_frames(struct target *target, const struct raw_stack *stack)
+{
+    frame_t frames[STACK_FRAMES_MAX + 1];
+    const struct counters before = target->gatherer->counters;
+    const uint32_t count = unwinder_finish(&target->unwinder, stack, frames);
+    target->gatherer->counters = before;
+    if (count > ROOT_FRAMES_MAX && frame_module(frames[count - 1]) >= FRAME_FIRST_MODULE)
+        memcpy(target->root_frames, frames + count - ROOT_FRAMES_MAX, sizeof target->root_frames);
+}
+
+/* Null if it has ended already, or has no slot. */
+static struct target_thread *thread_of(struct target *target, const struct record *record)
+{
+    census_match_slots(target);
+    struct target_thread *const thread = thread_table_at_slot(&target->threads, record->slot);
+    return thread && thread->inner_tid == record->tid ? thread : NULL;
+}
+
+static void take_cpu(struct target *target, const struct record *record, struct sample *sample)
+{
+    struct target_thread *const thread = thread_of(target, record);
+    const bool has_stack = record->leaf == MARKER_NONE;
+    if (has_stack)
+        target->gatherer->counters
+            .values[record->end == WALK_MISS ? COUNTER_SAMPLES_COLD : COUNTER_SAMPLES_WARM]++;
+    fast_classify(target, thread, record, sample);
+    cpu_add(target, has_stack ? thread : NULL, sample, record->labels, record->generation);
+}
+
+static void take_answer(struct target *target, const struct record *record,
+                        const struct sample *sample)
+{
+    struct target_thread *const thread = thread_of(target, record);
+    const uint64_t packed = (uint64_t)record->values[1];
+    const struct stack_answer answer = {
+        .sample = sample,
+        .wait = {.state = (int)MAXIMUM(MINIMUM(record->values[0], INT16_MAX), STATE_BLOCKED),
+                 .arguments = {record->key, packed >> 32, (uint32_t)packed}},
+        .labels = record->labels,
+        .generation = record->generation};
+    if (!thread)
+        return;
+    dump_take_answer(target, thread, &answer);
+    wall_take_answer(target, thread, &answer);
+}
+
+static void take_record(const struct drain *drain, const struct checked_record *checked)
+{
+    struct target *const target = drain->target;
+    const struct record *const record = &checked->header;
+    const struct raw_stack stack = stack_of(checked, believable_time(drain, record->time_ns));
+    if (target->unwinder.space.scanned_ns == 0 ||
+        stack.generation > target->unwinder.space.generation)
+        target->operations->refresh_code(target);
+    if (record->kind == RECORD_THREAD_ROOT) {
+        learn_root_frames(target, &stack);
+        return;
+    }
+    char labels[LABEL_SET_BYTES_MAX];
+    channel_read_labels(target->channel, record->labels, labels);
+    struct sample sample = {.kind = record->kind,
+                            .pid = target->pid,
+                            .time_ns = stack.time_ns,
+                            .labels = labels[0] ? labels : NULL,
+                            .values = {record->values[0], record->values[1]}};
+    memcpy(sample.thread, record->name, sizeof sample.thread);
+    if (record->leaf == MARKER_NONE)
+        compose_stack(target, &stack, NULL, &sample);
+    else
+        compose_marker(target, record->leaf, stack.count > 0 ? stack.addresses[0] : 0,
+                       stack.generation, &sample);
+
+    if (sample.kind == PROFILE_CPU) {
+        take_cpu(target, record, &sample);
+    } else if (sample.kind == PROFILE_THREADS) {
+        take_answer(target, record, &sample);
+    } else if (sample.kind == PROFILE_HEAP) {
+        heap_take(target, &sample, record->key);
+    } else if (sample.kind != PROFILE_WALL) {
+        target->gatherer->counters.values[COUNTER_LOCK_SAMPLES] +=
+            sample.kind != PROFILE_THREADCREATE;
+        sink_add(&target->gatherer->sink, &sample);
+    }
+}
+
+/* Time that the gatherer spent waiting for a CPU is not the process's doing. */
+static bool has_time(struct drain *drain)
+{
+    if (drain->out_of_time || monotonic_ns() - drain->began_ns < drain->budget_ns / 2)
+        return !drain->out_of_time;
+    const int64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    if (drain->began_cpu_ns == 0)
+        drain->began_cpu_ns = cpu_ns;
+    drain->out_of_time = cpu_ns - drain->began_cpu_ns > drain->budget_ns / 2;
+    return !drain->out_of_time;
+}
+
+/* Takes no more than the ring holds, so that a producer cannot keep the gatherer here. */
+static bool drain_ring(struct drain *drain, struct ring ring)
+{
+    struct target *const target = drain->target;
+    size_t words = 0;
+    while (ring.capacity > 0 && !ring_is_empty(&ring)) {
+        struct checked_record record;
+        if (words >= ring.capacity || !has_time(drain)) {
+            target->channel->pending = true;
+            break;
+        }
+        const int count = channel_read_record(&ring, target->gatherer->workspace->record, &record);
+        target->is_garbled |= count < 0;
+        if (count <= 0)
+            break;
+        take_record(drain, &record);
+        words += (size_t)count;
+        target->records++;
+    }
+    drain->bytes += words * sizeof(uint64_t);
+    return words > 0;
+}
+
+/* Starting again from the front keeps the memory in use to one interval's worth. */
+static void rewind_ring(struct target *target, size_t index)
+{
+    struct shared_ring *const shared = &target->channel->shared[index];
+    const struct ring ring = channel_shared_ring(target->channel, index);
+    if (!lock_try(&shared->lock))
+        return;
+    if (ring_is_empty(&ring)) {
+        if (shared->positions.head > SHARED_RING_KEPT_BYTES / sizeof(uint64_t))
+            pages_release((char *)ring.words + SHARED_RING_KEPT_BYTES,
+                          SHARED_RING_BYTES - SHARED_RING_KEPT_BYTES,
+                          target->unwinder.space.is_own ? MADV_DONTNEED : MADV_REMOVE);
+        ring_reset(&ring);
+    }
+    lock_release_tried(&shared->lock);
+}
+
+/* CPU time that has no stack goes under the thread's start function. */
+static void add_stackless_time(struct target *target, const struct thread_slot *slot,
+                               enum marker leaf, int64_t weight_ns)
+{
+    if (weight_ns == 0)
+        return;
+    struct thread_details details;
+    channel_read_thread(slot, &details);
+    struct sample sample = {.kind = PROFILE_CPU,
+                            .pid = target->pid,
+                            .time_ns = target->gatherer->now_ns,
+                            .values = {weight_ns}};
+    memcpy(sample.thread, details.name, sizeof sample.thread);
+    compose_marker(target, leaf, details.start_address, target->channel->generation, &sample);
+    cpu_add(target, NULL, &sample, 0, 0);
+    if (leaf == MARKER_LOST)
+        target->gatherer->counters.values[COUNTER_SAMPLES_LOST] +=
+            (uint64_t)MAXIMUM(weight_ns / MAXIMUM(target->timers.period_ns, MILLISECOND_NS), 1);
+}
+
+static void walk_backtrace(struct target *target)
+{
+    struct backtrace_call *const call = &target->channel->backtrace_call;
+    const uint32_t asked = atomic_load_explicit(&call->asked, memory_order_acquire);
+    if (asked == call->answered)
+        return;
+    uint8_t *const bytes = target->gatherer->workspace->stack;
+    uint64_t addresses[STACK_FRAMES_MAX];
+    struct unfinished rest;
+    struct raw_stack stack = {
+        .end = WALK_MISS, .generation = call->generation, .time_ns = monotonic_ns()};
+    uint32_t count = 0;
+    int end = MARKER_UNREADABLE_STACK;
+    if (channel_read_backtrace(target->channel, &rest, bytes)) {
+        unfinished_read(&rest, bytes, &stack.cursor, stack.copies);
+        target->operations->refresh_code(target);
+        end = sleeper_walk(&target->unwinder, &stack, addresses, &count);
+    }
+    memcpy(call->addresses, addresses, count * sizeof *addresses);
+    call->count = count;
+    call->end = (uint32_t)end;
+    counter_publish(&call->answered, asked);
+}
+
+void drain_channel(struct target *target, int64_t budget_ns)
+{
+    struct channel *const channel = target->channel;
+    struct drain drain = {target, monotonic_ns(), .budget_ns = budget_ns};
+    target->unwinder.space.trusted_generation = channel->trusted_generation;
+    const uint32_t was_gathering = atomic_exchange(&channel->gathering, true);
+    const bool pending = atomic_exchange(&channel->pending, false);
+    /* The shared rings come first, since they hold what shows the threads' root frames. */
+    for (size_t i = 0; pending && i < SHARED_RINGS; i++)
+        if (drain_ring(&drain, channel_shared_ring(channel, i)))
+            rewind_ring(target, i);
+    for (uint32_t number = 0, used = channel_used(channel); number < used; number++) {
+        struct thread_slot *const slot = &channel->threads[number];
+        if (pending)
+            drain_ring(&drain, channel_thread_ring(channel, number));
+        add_stackless_time(target, slot, MARKER_UNSAMPLED, channel_take_ns(&slot->unsampled_ns));
+        add_stackless_time(target, slot, MARKER_LOST, channel_take_ns(&slot->lost_ns));
+    }
+    if (pending)
+        walk_backtrace(target);
+    target->flooded = drain.out_of_time || drain.bytes > FLOOD_BYTES;
+    if (budget_ns == DRAIN_THOROUGHLY)
+        target->is_behind = drain.out_of_time;
+    if (!drain.out_of_time)
+        target->drained_ns = drain.began_ns;
+    channel->gathering = was_gathering != 0;
+}
+
+void drain_in_passing(struct target *target)
+{
+    /* The gatherer's own process has nobody else to wait for it. */
+    drain_channel(target, target->unwinder.space.is_own ? DRAIN_THOROUGHLY : DRAIN_IN_PASSING);
+}

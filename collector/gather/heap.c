@@ -1,0 +1,313 @@
+#include "collector/gather/heap.h"
+
+#include "collector/gather/drain.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum {
+    WRAPPER_DEPTH_MAX = 8,
+    /* Memory outside the profile earns a comment past this, if it is also most of the whole. */
+    UNSEEN_MIB_MIN = 128,
+    PEAK_STEP_DIVISOR = 50, /* a new peak is this part above the last */
+    SITE_LOST = 0,
+};
+
+/* Where the block in a slot came from. It holds only for that use of the slot. */
+struct origin {
+    uint32_t uses; /* 0 for no block */
+    uint32_t site;
+    uint32_t store; /* the last that heard of its allocation */
+};
+
+/* One site's blocks, as they are being counted. */
+struct site_count {
+    struct weight live;
+    struct weight unheard; /* those whose allocation the store has yet to hear of */
+};
+
+struct count {
+    bool parent_lives;
+    bool any_inherited;
+    bool any_unsampled;
+    bool out_of_memory;
+    uint32_t unsampled_site;
+    int64_t bytes;
+    struct buffer sites; /* struct site_count, by site */
+};
+
+bool heap_is_on(const struct target *target)
+{
+    return target->channel && (target->channel->heap.wrappers || target->channel->heap.reported);
+}
+
+/* Null if there is no memory. */
+static void *element(struct buffer *buffer, size_t index, size_t size)
+{
+    if ((index + 1) * size > buffer->size &&
+        !buffer_extend(buffer, (index + 1) * size - buffer->size))
+        return NULL;
+    return (char *)buffer->data + index * size;
+}
+
+static struct origin *origin_of(struct heap *heap, uint32_t slot)
+{
+    return element(&heap->origins, slot, sizeof(struct origin));
+}
+
+/* One wrapper may lead to another, as operator new does to malloc. The stack begins above both. */
+static void drop_wrapper_frames(const struct target *target, struct sample *sample)
+{
+    const struct address_space *const space = &target->unwinder.space;
+    const struct placement *const wrappers =
+        address_space_find(space, target->channel->heap.wrappers, space->generation);
+    uint32_t dropped = 0;
+    for (uint32_t i = 0; wrappers && i < WRAPPER_DEPTH_MAX && i + 1 < sample->frame_count; i++)
+        if (frame_module(sample->frames[i]) == wrappers->module)
+            dropped = i + 1;
+    sample->frames += dropped;
+    sample->frame_count -= dropped;
+}
+
+/* Sites pass from parent to child, so they have no pid. */
+static uint32_t intern(const struct gatherer *gatherer, struct sample sample)
+{
+    sample.pid = 0;
+    return gatherer->sites.intern(gatherer->sites.context, &sample);
+}
+
+static uint32_t intern_unsampled(const struct gatherer *gatherer)
+{
+    const frame_t frame = frame_marker(MARKER_UNSAMPLED);
+    return intern(gatherer, (struct sample){.frames = &frame, .frame_count = 1});
+}
+
+static bool read_block(struct target *target, uint32_t slot, struct live_block *block)
+{
+    return target->operations->read_block(target, slot, block);
+}
+
+void heap_take(struct target *target, struct sample *sample, live_ticket ticket)
+{
+    const int64_t packed = sample->values[0];
+    const uint32_t slot = live_ticket_slot(ticket);
+    struct live_block block;
+    target->channel->heap.queued--;
+    target->gatherer->counters.values[COUNTER_HEAP_SAMPLES]++;
+    sample->values[0] = heap_record_count(packed);
+    sample->key = heap_record_size(packed);
+    drop_wrapper_frames(target, sample);
+    /* Most blocks have been freed by now, and need no site. */
+    if (slot < target->operations->block_limit(target) && read_block(target, slot, &block) &&
+        block.uses == live_ticket_uses(ticket)) {
+        struct origin *const origin = origin_of(&target->heap, slot);
+        if (origin)
+            *origin =
+                (struct origin){block.uses, intern(target->gatherer, *sample), target->heap.store};
+    }
+    sink_add(&target->gatherer->sink, sample);
+}
+
+/* Null for a block whose record is still on its way. One that will never have a record gets a
+ * marker for a site; the store has its allocation from the channel's totals, unless those were
+ * dropped when its epoch ended. */
+static struct origin *find_origin(struct target *target, uint32_t slot,
+                                  const struct live_block *block, uint32_t unsampled_site)
+{
+    struct heap *const heap = &target->heap;
+    struct origin *const origin = origin_of(heap, slot);
+    const bool current = block->epoch == target->channel->heap.epoch;
+    if (!origin || origin->uses == block->uses)
+        return origin;
+    if (block->state == BLOCK_QUEUED && current)
+        return NULL;
+    *origin = (struct origin){block->uses, block->state == BLOCK_LOST ? SITE_LOST : unsampled_site,
+                              current ? heap->store : heap->store - 1};
+    return origin;
+}
+
+static void add_weight(struct weight *total, struct weight weight)
+{
+    total->count = MINIMUM(total->count + weight.count, VALUE_MAX - 1);
+    total->amount = MINIMUM(total->amount + weight.amount, VALUE_MAX - 1);
+}
+
+static void count_block(struct target *target, struct count *count, uint32_t slot,
+                        const struct live_block *block)
+{
+    const bool inherited = block->epoch < target->channel->heap.own_epoch;
+    count->bytes = MINIMUM(count->bytes + block->weight.amount, VALUE_MAX);
+    count->any_inherited |= inherited;
+    struct origin *const origin = inherited && count->parent_lives
+                                      ? NULL
+                                      : find_origin(target, slot, block, count->unsampled_site);
+    if (!origin)
+        return;
+    struct site_count *const site = element(&count->sites, origin->site, sizeof *site);
+    count->out_of_memory |= !site;
+    if (!site)
+        return;
+    add_weight(&site->live, block->weight);
+    if (origin->store != target->heap.store)
+        add_weight(&site->unheard, block->weight);
+    origin->store = target->heap.store;
+    count->any_unsampled |= origin->site == count->unsampled_site;
+}
+
+static struct count send_live(struct target *target, uint32_t round)
+{
+    const struct gatherer *const gatherer = target->gatherer;
+    struct count count = {.parent_lives = target->operations->parent_lives(target),
+                          .unsampled_site = intern_unsampled(gatherer)};
+    struct live_block block;
+    for (uint32_t slot = 0, limit = target->operations->block_limit(target); slot < limit; slot++)
+        if (read_block(target, slot, &block))
+            count_block(target, &count, slot, &block);
+    const struct site_count *const sites = count.sites.data;
+    for (uint32_t site = 0; site < BUFFER_COUNT(&count.sites, struct site_count); site++) {
+        struct sample sample = {.kind = PROFILE_HEAP,
+                                .pid = target->pid,
+                                .time_ns = gatherer->now_ns,
+                                .round = round,
+                                .values = {sites[site].unheard.count, sites[site].unheard.amount,
+                                           sites[site].live.count, sites[site].live.amount}};
+        if (sites[site].live.amount == 0)
+            continue;
+        gatherer->sites.describe(gatherer->sites.context, site, &sample);
+        sink_add(&gatherer->sink, &sample);
+    }
+    buffer_free(&count.sites);
+    return count;
+}
+
+static int64_t anonymous_mib(struct target *target)
+{
+    const struct address_space *const space = &target->unwinder.space;
+    struct buffer *const text = &target->gatherer->text;
+    const char *const kib = proc_read(space->proc, text, "%s/status", space->directory) == 0
+                                ? proc_field(text->data, "RssAnon")
+                                : NULL;
+    return kib ? strtoll(kib, NULL, 10) >> 10 : 0;
+}
+
+static void explain_unwrapped(struct target *target)
+{
+    const char *const line =
+        target->unwinder.space.is_own ? NULL : target_read_file(target, "cmdline");
+    target_note(target, PROFILE_HEAP,
+                "%s has its own malloc, linked in or preloaded ahead of libpprofd-heap.so, which "
+                "cannot be wrapped; it can report its blocks with pprofd_heap_allocated(3)",
+                line ? basename(line) : program_invocation_short_name);
+}
+
+static void add_comments(struct target *target, const struct count *count)
+{
+    const struct channel_heap *const heap = &target->channel->heap;
+    const long long seen_mib = count->bytes >> 20, whole_mib = anonymous_mib(target);
+    if (!heap->malloc_wrapped && !heap->reported)
+        explain_unwrapped(target);
+    else if (whole_mib - seen_mib > MAXIMUM(seen_mib, UNSEEN_MIB_MIN))
+        target_note(
+            target, PROFILE_HEAP,
+            "process %d has %lld MiB of anonymous memory, of which %lld MiB is live blocks; the "
+            "rest may be free in its allocator, or come from mmap or an allocator of its own",
+            target->pid, whole_mib, seen_mib);
+    if (count->any_unsampled)
+        target_note(target, PROFILE_HEAP, "[unsampled] was allocated before the profiler started");
+    if (count->any_inherited && count->parent_lives)
+        target_note(target, PROFILE_HEAP,
+                    "blocks inherited through fork count under the parent, while it lives");
+    if (count->out_of_memory)
+        target_note(target, PROFILE_HEAP, "there was no memory to count all of process %d's blocks",
+                    target->pid);
+    if (heap->untracked_bytes > 0)
+        target_note(
+            target, PROFILE_HEAP,
+            "process %d had too many sampled blocks to follow, so %lld bytes count as allocated "
+            "but never as live: raise --heap-rate, or start the profiler sooner",
+            target->pid, (long long)heap->untracked_bytes);
+}
+
+void heap_flush(struct target *target, const struct flush *flush)
+{
+    /* Round 0 is a goodbye, after which nothing is live. */
+    if (!heap_is_on(target) || !flush_wants(flush, PROFILE_HEAP) || flush->round == 0)
+        return;
+    const struct count count = send_live(target, flush->round);
+    add_comments(target, &count);
+}
+
+void heap_change_store(struct target *target)
+{
+    target->heap.store++;
+}
+
+void heap_inherit(struct target *target, const struct target *parent)
+{
+    target->heap.store = parent->heap.store + 1;
+    if (parent->heap.origins.size > 0)
+        buffer_append(&target->heap.origins, parent->heap.origins.data, parent->heap.origins.size);
+}
+
+void heap_free(struct heap *heap)
+{
+    buffer_free(&heap->origins);
+}
+
+static int64_t live_bytes(const struct target *target)
+{
+    const int64_t bytes = heap_is_on(target) ? target->channel->heap.live_bytes : 0;
+    return MINIMUM(MAXIMUM(bytes, 0), VALUE_MAX >> 12);
+}
+
+void heap_watch_peak(struct gatherer *gatherer)
+{
+    if (!gatherer->sink.begin_peak)
+        return;
+    int64_t total = 0;
+    FOR_EACH_TARGET (target, &gatherer->targets)
+        total += live_bytes(target);
+    if (total > gatherer->peak_bytes + gatherer->peak_bytes / PEAK_STEP_DIVISOR) {
+        gatherer->peak_bytes = total;
+        gatherer->sink.begin_peak(gatherer->sink.context);
+        FOR_EACH_TARGET (target, &gatherer->targets) {
+            if (!heap_is_on(target))
+                continue;
+            drain_channel(target, DRAIN_THOROUGHLY);
+            send_live(target, PEAK_ROUND);
+        }
+    }
+    /* Each process is to call before it frees a block, once it alone has made up the difference. */
+    const int64_t room = gatherer->peak_bytes + gatherer->peak_bytes / PEAK_STEP_DIVISOR - total;
+    FOR_EACH_TARGET (target, &gatherer->targets)
+        if (target->channel)
+            target->channel->heap.peak_bytes = MAXIMUM(live_bytes(target) + room, 1);
+}
+
+static void mark_sites(struct target *target)
+{
+    const struct site_store *const sites = &target->gatherer->sites;
+    struct origin *const origins = target->heap.origins.data;
+    const uint32_t limit = target->heap.origins.size ? target->operations->block_limit(target) : 0;
+    for (uint32_t slot = 0; slot < BUFFER_COUNT(&target->heap.origins, struct origin); slot++) {
+        struct live_block block;
+        if (origins[slot].uses == 0)
+            continue;
+        if (slot < limit && read_block(target, slot, &block) && block.uses == origins[slot].uses)
+            sites->mark(sites->context, origins[slot].site);
+        else
+            origins[slot] = (struct origin){0};
+    }
+}
+
+void heap_sweep_sites(struct gatherer *gatherer)
+{
+    const struct site_store *const sites = &gatherer->sites;
+    if (!sites->needs_sweep(sites->context))
+        return;
+    FOR_EACH_TARGET (target, &gatherer->targets)
+        mark_sites(target);
+    FOR_EACH_TARGET (target, &gatherer->ended)
+        mark_sites(target);
+    sites->sweep(sites->context);
+}

@@ -1,0 +1,67 @@
+/* Beginning with a process that is already running: whether it may be profiled, and if not, why. */
+#include "collector/base/explain.h"
+#include "collector/gather/remote/remotes.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+
+enum { STAT_FLAGS = 9, FLAG_KERNEL_THREAD = 0x200000 };
+
+/* Returns the id of the thread's process. */
+static pid_t find_process(struct gatherer *gatherer, pid_t id, struct reason *why)
+{
+    struct buffer *const text = &gatherer->text;
+    const char *const group = proc_read(gatherer->proc, text, "%d/status", id) == 0
+                                  ? proc_field(text->data, "Tgid")
+                                  : NULL;
+    const pid_t pid = group ? (pid_t)strtol(group, NULL, 10) : id;
+    CLEANUP(close_fd) const int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    if (pidfd < 0)
+        return errno == ESRCH ? explain(why, -ESRCH, "there is no process %d", id)
+                              : explain_errno(why, -errno, "cannot watch process %d", id);
+    if (!group)
+        return events_explain_refusal(pid, why);
+    if (poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, 0) > 0)
+        return explain(why, -ESRCH, "process %d has ended", id);
+    if (task_read_stat((struct task){gatherer->proc, pid, id}, text, STAT_FLAGS) &
+        FLAG_KERNEL_THREAD)
+        return explain(why, -EINVAL, "process %d is a kernel thread, with no program to profile",
+                       id);
+    return pid;
+}
+
+static bool is_32_bit(const struct address_space *space)
+{
+    char path[48];
+    unsigned char identity[EI_NIDENT];
+    (void)snprintf(path, sizeof path, "%s/exe", space->directory);
+    CLEANUP(close_fd) const int fd = file_open(space->proc, path);
+    return fd >= 0 && read(fd, identity, sizeof identity) == sizeof identity &&
+           identity[EI_CLASS] == ELFCLASS32;
+}
+
+int remotes_attach(struct remotes *remotes, pid_t id, bool children, struct reason *why)
+{
+    const pid_t pid = find_process(remotes->gatherer, id, why);
+    if (pid < 0)
+        return pid;
+    remotes->first_pid = pid;
+    remotes->follows_children = children;
+    remotes->children_ns = -1;
+    struct remote *const remote = remotes_add(remotes, pid, NULL, true);
+    int error = remote ? unjoined_scan(remote) : -ENOMEM;
+    if (error == -EACCES || error == -EPERM)
+        return events_explain_refusal(pid, why);
+    if (error < 0)
+        return explain_errno(why, error, "cannot read the mappings of process %d", id);
+    if (is_32_bit(&remote->target.unwinder.space))
+        return explain(why, -ENOEXEC, "process %d is a 32-bit program, which is not supported", id);
+    sampler_set_rate(&remotes->sampler, remotes->gatherer->settings->hz);
+    error = sampler_follow(&remotes->sampler, remote);
+    if (error < 0)
+        *why = remote->image.refusal;
+    return error;
+}

@@ -1,0 +1,117 @@
+#include "collector/gather/remote/descendants.h"
+
+#include "collector/base/proc.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { STAT_PARENT = 4 };
+
+static pid_t parent_of(struct descendants *descendants, pid_t pid)
+{
+    return proc_read(descendants->proc, &descendants->text, "%d/stat", pid) == 0
+               ? (pid_t)proc_stat_field(descendants->text.data, STAT_PARENT)
+               : 0;
+}
+
+void descendants_open(struct descendants *descendants, pid_t first, const struct family_key *key)
+{
+    if (!key)
+        return;
+    family_key_format(key, stpcpy(descendants->mark, SUPERVISOR_VARIABLE "="));
+    for (size_t i = 0; i < ADOPTERS_MAX && first > 1; i++)
+        descendants->adopters[i] = first = parent_of(descendants, first);
+}
+
+void descendants_close(struct descendants *descendants)
+{
+    buffer_free(&descendants->listed);
+    buffer_free(&descendants->text);
+}
+
+/* 0 where it cannot be told. */
+static uint64_t read_last_pid(struct descendants *descendants)
+{
+    const char *const last = proc_read(descendants->proc, &descendants->text, "loadavg") == 0
+                                 ? strrchr(descendants->text.data, ' ')
+                                 : NULL;
+    return last ? strtoull(last, NULL, 10) : 0;
+}
+
+/* Both sorts of element begin with a pid. */
+static int compare_pids(const void *left, const void *right)
+{
+    return *(const pid_t *)left - *(const pid_t *)right;
+}
+
+static const struct listed_process *find(const struct buffer *listed, pid_t pid)
+{
+    return listed->size == 0
+               ? NULL
+               : bsearch(&pid, listed->data, BUFFER_COUNT(listed, struct listed_process),
+                         sizeof(struct listed_process), compare_pids);
+}
+
+static bool is_marked_orphan(struct descendants *descendants, const struct listed_process *process)
+{
+    const struct buffer *const text = &descendants->text;
+    bool adopted = false;
+    for (size_t i = 0; i < ADOPTERS_MAX && descendants->adopters[i]; i++)
+        adopted |= descendants->adopters[i] == process->parent;
+    return adopted &&
+           proc_read(descendants->proc, &descendants->text, "%d/environ", process->pid) == 0 &&
+           memmem(text->data, text->size, descendants->mark, strlen(descendants->mark));
+}
+
+static void relist(struct descendants *descendants)
+{
+    CLEANUP(buffer_free) struct buffer ids = {0};
+    struct buffer listed = {0};
+    if (proc_list_ids(descendants->proc, ".", &ids) < 0 || ids.size == 0)
+        return;
+    qsort(ids.data, BUFFER_COUNT(&ids, pid_t), sizeof(pid_t), compare_pids);
+    for (size_t i = 0; i < BUFFER_COUNT(&ids, pid_t); i++) {
+        const pid_t pid = ((const pid_t *)ids.data)[i];
+        const struct listed_process *const old = find(&descendants->listed, pid);
+        struct listed_process process = old ? *old : (struct listed_process){.pid = pid};
+        process.is_new =
+            !old && pid != getpid() && !descendants->is_known(descendants->context, pid);
+        if (process.is_new)
+            process.parent = parent_of(descendants, pid);
+        buffer_append(&listed, &process, sizeof process);
+    }
+    buffer_free(&descendants->listed);
+    descendants->listed = listed;
+}
+
+/* Returns whether it found any. */
+static bool find_children(struct descendants *descendants, bool or_orphans)
+{
+    struct listed_process *const listed = descendants->listed.data;
+    bool any = false;
+    for (size_t i = 0; i < BUFFER_COUNT(&descendants->listed, struct listed_process); i++) {
+        if (!listed[i].is_new || listed[i].is_descendant)
+            continue;
+        const struct listed_process *const parent = find(&descendants->listed, listed[i].parent);
+        if (!(parent && parent->is_descendant) &&
+            !descendants->is_known(descendants->context, listed[i].parent) &&
+            !(or_orphans && is_marked_orphan(descendants, &listed[i])))
+            continue;
+        listed[i].is_descendant = any = true;
+        if (descendants->found)
+            descendants->found(descendants->context, listed[i].pid);
+    }
+    return any;
+}
+
+bool descendants_search(struct descendants *descendants)
+{
+    const uint64_t last_pid = read_last_pid(descendants);
+    if (last_pid != 0 && last_pid == descendants->last_pid)
+        return false;
+    descendants->last_pid = last_pid;
+    relist(descendants);
+    for (bool first = true; find_children(descendants, first); first = false)
+        continue;
+    return true;
+}

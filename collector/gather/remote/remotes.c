@@ -1,0 +1,286 @@
+/* What a gatherer in a pprofd process does at each turn. */
+#include "collector/gather/remote/remotes.h"
+
+#include "collector/base/explain.h"
+#include "collector/gather/remote/doorbell_threads.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+enum {
+    ROUTINE_NS = 500 * MILLISECOND_NS,
+    EXPECTING_INTERVAL_NS = 4 * MILLISECOND_NS,
+    EXPECT_FOR_NS = 20 * MILLISECOND_NS,
+    SEARCH_TIME_DIVISOR = 20,
+    READY_MAX = 256,
+    DUMP_HZ_MIN = 100,
+    BUSY_CHILDREN_NS = 30 * MILLISECOND_NS, /* in one routine */
+};
+
+#define TURNED_AWAY_MEMORY_NS (60 * SECOND_NS)
+
+static bool is_followed(void *context, pid_t pid)
+{
+    return remotes_find(context, pid) != NULL;
+}
+
+static void add_descendant(void *context, pid_t pid)
+{
+    struct remotes *const remotes = context;
+    if (remotes->follows_children)
+        remotes_add(remotes, pid, NULL, remotes->search_ns == 0 && !remotes->takes_joins);
+}
+
+int remotes_open(struct remotes *remotes)
+{
+    remotes->ring_fd = remotes->joins.listener = -1;
+    remotes->cpu_count = (int)sysconf(_SC_NPROCESSORS_CONF);
+    remotes->sampler.remotes = remotes;
+    remotes->descendants = (struct descendants){.proc = remotes->gatherer->proc,
+                                                .context = remotes,
+                                                .is_known = is_followed,
+                                                .found = add_descendant};
+    remotes->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    return remotes->epoll_fd < 0 ? -errno : 0;
+}
+
+void remotes_close(struct remotes *remotes)
+{
+    sampler_set_rate(&remotes->sampler, 0);
+    joins_close(&remotes->joins);
+    FOR_EACH_REMOTE (remote, &remotes->gatherer->targets)
+        remotes_retire(remotes, remote);
+    remotes_clear_up(remotes, true);
+    descendants_close(&remotes->descendants);
+    close_fd(&remotes->epoll_fd);
+}
+
+int remotes_supervise(struct remotes *remotes, pid_t pid, int listener,
+                      const struct family_key *key, int library, struct reason *why)
+{
+    remotes->first_pid = pid;
+    remotes->follows_children = remotes->takes_joins = true;
+    remotes->joins =
+        (struct joins){.key = *key, .listener = listener, .proc = remotes->gatherer->proc};
+    descendants_open(&remotes->descendants, pid, key);
+    remotes->ring_fd = doorbell_threads_start(library, key);
+    int error =
+        remotes->ring_fd < 0 ? remotes->ring_fd : joins_open(&remotes->joins, remotes->epoll_fd);
+    if (error == 0 && epoll_ctl(remotes->epoll_fd, EPOLL_CTL_ADD, remotes->ring_fd,
+                                &(struct epoll_event){.events = EPOLLIN}) < 0)
+        error = -errno;
+    if (error == 0 && !remotes_add(remotes, pid, NULL, true))
+        error = -ENOMEM;
+    remotes->reaped.open = true;
+    return error < 0 ? explain_errno(why, error, "cannot start") : 0;
+}
+
+static struct remote *find_image(struct remotes *remotes, uint64_t number)
+{
+    struct target_list *const lists[] = {&remotes->gatherer->targets, &remotes->gatherer->ended};
+    for (size_t i = 0; number != 0 && i < COUNT_OF(lists); i++)
+        FOR_EACH_REMOTE (remote, lists[i])
+            if (remote->image.shared && remote->image.number == number)
+                return remote;
+    return NULL;
+}
+
+static void inherit(struct remote *remote, struct remote *parent, const struct hello *hello)
+{
+    struct target *const target = &parent->target;
+    if (parent->life <= REMOTE_ENDING) {
+        target->operations->drain(target);
+        target->operations->refresh_code(target);
+    }
+    /* Unless the parent has loaded a library since, the child needs no scan of its own. */
+    const uint32_t known = target->unwinder.space.generation;
+    remote_inherit(remote, parent,
+                   known + 1 == hello->generation ? hello->generation
+                                                  : MINIMUM(known, hello->generation - 1));
+}
+
+static void take_join(void *context, const struct join *join)
+{
+    struct remotes *const remotes = context;
+    CLEANUP(close_fd) int maps = join->maps;
+    CLEANUP(close_fd) int memory = join->memory;
+    struct remote *remote = remotes_find(remotes, join->pid);
+    if (remote && remote->life > REMOTE_ENDING) {
+        /* It had passed its connection on to another process. */
+        pages_free(join->shared, sizeof *join->shared);
+        return;
+    }
+    if (remote ? !remotes_replace_image(remotes, remote, join->shared)
+               : !(remote = remotes_add(remotes, join->pid, join->shared, false)))
+        return;
+    struct address_space *const space = &remote->target.unwinder.space;
+    space->maps = take_fd(&maps);
+    if (memory >= 0)
+        space->memory = (struct process_memory){.fd = take_fd(&memory)};
+    struct remote *const parent = find_image(remotes, join->hello.parent_image);
+    remote->image.number = join->hello.image;
+    remote->image.parent_number = join->hello.parent_image;
+    if (parent && parent != remote)
+        inherit(remote, parent, &join->hello);
+    remotes->gatherer->counters.values[COUNTER_MEMBERS_JOINED] += join->pid != remotes->first_pid;
+}
+
+static void notice_ends(struct remotes *remotes)
+{
+    struct epoll_event ready[READY_MAX];
+    const int count = epoll_wait(remotes->epoll_fd, ready, READY_MAX, 0);
+    for (int i = 0; i < count; i++) {
+        struct remote *const remote = ready[i].data.ptr;
+        if (remote && remote->life == REMOTE_LIVE)
+            remote->life = REMOTE_ENDING;
+    }
+}
+
+/* A process sends all that it has before it ends. So one is retired only if it was known to have
+ * ended before its joins and its records were read. */
+static void take_news(struct remotes *remotes)
+{
+    eventfd_t rings;
+    notice_ends(remotes);
+    FOR_EACH_REMOTE (remote, &remotes->gatherer->targets)
+        remote->is_due_to_retire = remote->life == REMOTE_ENDING;
+    sampler_drain(&remotes->sampler);
+    if (remotes->takes_joins) {
+        eventfd_read(remotes->ring_fd, &rings);
+        joins_take(&remotes->joins, take_join, remotes);
+        remotes->gatherer->counters.values[COUNTER_MEMBERS_REFUSED] = remotes->joins.refused;
+    }
+    FOR_EACH_REMOTE (remote, &remotes->gatherer->targets)
+        if (remote->life == REMOTE_LIVE && remote->image.mode == REMOTE_JOINED)
+            joined_answer(remote);
+    bool any_retired = false;
+    FOR_EACH_REMOTE (remote, &remotes->gatherer->targets) {
+        any_retired |= remote->is_due_to_retire;
+        if (remote->is_due_to_retire)
+            remotes_retire(remotes, remote);
+        else if (remote->life == REMOTE_LIVE && remote->image.is_gone)
+            remotes_replace_image(remotes, remote, NULL);
+    }
+    if (any_retired)
+        remotes_clear_up(remotes, false);
+}
+
+static void search(struct remotes *remotes)
+{
+    const int64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    remotes->reaped_may_differ |= descendants_search(&remotes->descendants);
+    const int64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
+    remotes->search_ns =
+        monotonic_ns() + MAXIMUM(cost_ns * SEARCH_TIME_DIVISOR, EXPECTING_INTERVAL_NS);
+}
+
+void remotes_expect_child(struct remotes *remotes)
+{
+    remotes->expect_until_ns = monotonic_ns() + EXPECT_FOR_NS;
+}
+
+/* A reaped child's time moves from its own clock to its parent's total. */
+static void explain_busy_children(struct remotes *remotes)
+{
+    const struct listed_process *const listed = remotes->descendants.listed.data;
+    int64_t total_ns = reaped_by(remotes, remotes->first_pid);
+    if (total_ns < 0)
+        return;
+    for (size_t i = 0; i < BUFFER_COUNT(&remotes->descendants.listed, struct listed_process); i++) {
+        clockid_t clock;
+        if (!listed[i].is_descendant || clock_getcpuclockid(listed[i].pid, &clock) != 0)
+            continue;
+        const int64_t own_ns = clock_ns(clock), reaped_ns = reaped_by(remotes, listed[i].pid);
+        total_ns += MAXIMUM(own_ns, 0) + MAXIMUM(reaped_ns, 0);
+    }
+    const bool were_busy =
+        remotes->children_ns >= 0 && total_ns - remotes->children_ns > BUSY_CHILDREN_NS;
+    remotes->children_ns = total_ns;
+    for (enum profile_kind kind = PROFILE_CPU; were_busy && kind <= PROFILE_WALL; kind++)
+        sink_note(
+            &remotes->gatherer->sink, kind,
+            "the children of process %d were busy, and are not in this profile: add --children",
+            remotes->first_pid);
+}
+
+static void account_for_children(struct remotes *remotes)
+{
+    if (!remotes->follows_children && remotes->sampler.hz == 0) {
+        remotes->children_ns = -1;
+        return;
+    }
+    search(remotes);
+    remotes_clear_up(remotes, false);
+    if (!remotes->follows_children)
+        explain_busy_children(remotes);
+    else if (remotes->reaped_may_differ || remotes->sampler.hz == 0 || !remotes->reaped.open)
+        remotes->reaped_may_differ = !reaped_check(remotes);
+}
+
+static int wanted_hz(const struct remotes *remotes)
+{
+    const struct demand *const demand = &remotes->gatherer->demand;
+    return MAXIMUM(demand->hz[PROFILE_CPU], demand->hz[PROFILE_WALL]);
+}
+
+static void notice_main_module(struct remotes *remotes)
+{
+    const struct remote *const first = remotes_find(remotes, remotes->first_pid);
+    if (first && first->life <= REMOTE_ENDING)
+        remotes_notice_main_module(remotes, first);
+}
+
+int64_t remotes_tick(struct remotes *remotes)
+{
+    const int64_t now_ns = remotes->gatherer->now_ns = monotonic_ns();
+    allowance_pool_fill(&remotes->pool, remotes->cpu_count, now_ns);
+    sampler_set_rate(&remotes->sampler, wanted_hz(remotes));
+    take_news(remotes);
+    if (now_ns >= remotes->routine_ns) {
+        remotes->routine_ns = now_ns - now_ns % ROUTINE_NS + ROUTINE_NS;
+        account_for_children(remotes);
+        sampler_close_unused(&remotes->sampler);
+    } else if (remotes->follows_children &&
+               (remotes->live_count == 0 ||
+                (remotes->search_ns <= now_ns && remotes->search_ns < remotes->expect_until_ns))) {
+        search(remotes);
+    }
+    int64_t next_ns = gatherer_tick(remotes->gatherer);
+    next_ns = MINIMUM(next_ns, remotes->routine_ns);
+    if (remotes->search_ns < remotes->expect_until_ns)
+        next_ns = MINIMUM(next_ns, remotes->search_ns);
+    FOR_EACH_REMOTE (remote, &remotes->gatherer->targets)
+        if (remote->life == REMOTE_ENDING)
+            next_ns = now_ns;
+    return next_ns;
+}
+
+static void explain_absent(struct remotes *remotes, enum profile_kind kind)
+{
+    const struct sink *const sink = &remotes->gatherer->sink;
+    if (remotes->turned_away_ns != 0 &&
+        monotonic_ns() - remotes->turned_away_ns < TURNED_AWAY_MEMORY_NS)
+        sink_note(sink, kind,
+                  "some processes are missing: pprofd follows at most %d, and needs three "
+                  "descriptors for each (see `ulimit -n`)",
+                  REMOTES_MAX);
+    if (remotes->joins.other_version)
+        sink_note(sink, kind,
+                  "some processes loaded the library of another release, and are sampled by perf "
+                  "events if at all: restart pprofd");
+}
+
+void remotes_flush(struct remotes *remotes, const struct flush *flush)
+{
+    remotes->gatherer->now_ns = flush->time_ns;
+    /* The stacks of the threads that are awake come from samples. */
+    if (flush_wants(flush, PROFILE_THREADS))
+        sampler_set_rate(&remotes->sampler, MAXIMUM(remotes->sampler.hz, (int)DUMP_HZ_MIN));
+    account_for_children(remotes);
+    gatherer_flush(remotes->gatherer, flush);
+    notice_main_module(remotes);
+    for (enum profile_kind kind = 0; kind < PROFILE_KIND_COUNT; kind++)
+        if (flush_wants(flush, kind))
+            explain_absent(remotes, kind);
+}

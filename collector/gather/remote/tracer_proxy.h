@@ -1,0 +1,23 @@
+/* Stand-ins for the tracers that a joined program has added. Their functions are the program's
+ * code, so a thread of its own calls them for the gatherer; see struct tracer_call. */
+#pragma once
+
+#include "collector/channel/channel.h"
+
+struct target;
+
+struct tracer_proxy {
+    struct pprofd_tracer tracer;
+    struct target *target;
+    uint32_t number;
+    char name[TRACER_NAME_MAX];
+};
+
+/* One process's. It starts zeroed. */
+struct tracer_proxies {
+    struct tracer_proxy each[HOST_TRACERS_MAX];
+    int64_t waits_paid_ns; /* when the time spent waiting for it will have been earned */
+};
+
+/* A target's `tracer`. */
+const struct pprofd_tracer *tracer_proxy_find(struct target *target, size_t number);

@@ -1,0 +1,76 @@
+/* A weighted stack, as every source hands it to the store or to the leader. */
+#pragma once
+
+#include "collector/base/frame.h"
+#include "collector/base/kind.h"
+
+enum { LABELS_TEXT_MAX = 2048, SAMPLE_TEXT_MAX = 60 << 10 };
+
+/* Which requests a CPU sample is for; see fast.h. A fast request is one above the kernel's tick. */
+enum cpu_stream {
+    CPU_STREAM_ALL,
+    CPU_STREAM_SLOW, /* and the history: from the timer of a thread that has a perf event too */
+    CPU_STREAM_FAST,
+};
+
+/* The round of the heap's live values at a new peak, which no flush asked for. */
+#define PEAK_ROUND UINT32_MAX
+
+/* What it points to lasts only for the call that it is passed to. */
+struct sample {
+    enum profile_kind kind;
+    pid_t pid;
+    int64_t time_ns; /* on the monotonic clock; for PROFILE_WALL, the end of its span */
+    union {
+        /* For PROFILE_THREADS, and for the live values of PROFILE_HEAP: the flush that asked. */
+        uint32_t round;
+        uint32_t stream; /* for PROFILE_CPU: an enum cpu_stream */
+    };
+    char thread[THREAD_NAME_MAX];
+    const char *labels; /* "key=value\n" for each, in under LABELS_TEXT_MAX bytes; or null */
+    uint64_t key;       /* at most 48 bits */
+    int64_t values[SAMPLE_VALUES];
+    const frame_t *frames; /* leaf first */
+    uint32_t frame_count;  /* 1 to SAMPLE_FRAMES_MAX */
+    const char *text;      /* the strings of FRAME_TEXT frames, each ended by NUL */
+    uint32_t text_size;    /* at most SAMPLE_TEXT_MAX */
+};
+
+/* Where the gatherer's findings go. */
+struct sink {
+    void *context;
+    void (*add)(void *context, const struct sample *sample);
+    void (*note)(void *context, enum profile_kind kind, const char *text);
+    /* The samples of PEAK_ROUND that follow replace those before. Null unless peaks are wanted. */
+    void (*begin_peak)(void *context);
+};
+
+static inline void sink_add(const struct sink *sink, const struct sample *sample)
+{
+    sink->add(sink->context, sample);
+}
+
+/* A comment for the profiles of one kind that are being gathered now. */
+PRINTF_LIKE(3, 4)
+void sink_note(const struct sink *sink, enum profile_kind kind, const char *format, ...);
+
+/* What the open requests want of every process. */
+struct demand {
+    int32_t hz[PROFILE_KIND_COUNT]; /* 0 for a kind that nobody is watching */
+    int32_t fast_hz; /* the highest CPU rate that a request wants, if it is above the tick */
+    uint32_t signal; /* whether sleeping threads may be signalled */
+    uint32_t store;  /* tells this store from any earlier one; never 0 */
+};
+
+/* A request is about to be answered or, in round 0, a process is about to go. */
+struct flush {
+    uint32_t round;
+    uint32_t kinds;  /* bit (1 << kind) */
+    int64_t time_ns; /* a time within their windows, for what is found only now */
+    uint32_t signal;
+};
+
+static inline bool flush_wants(const struct flush *flush, enum profile_kind kind)
+{
+    return flush->kinds & 1U << kind;
+}

@@ -1,0 +1,30 @@
+/* Memory that the gatherer works in, on behalf of whichever target it is at. It is large, but
+ * little of it is touched. */
+#pragma once
+
+#include "collector/channel/record.h"
+#include "collector/runtime/frame_text.h"
+#include "collector/runtime/runtimes.h"
+#include "collector/runtime/tracers.h"
+
+/* A sample's frames, as they are put together. */
+struct composition {
+    uint32_t native_count; /* without a marker */
+    uint32_t count;
+    bool cut;
+    frame_t native[STACK_FRAMES_MAX + 1];
+    frame_t frames[SAMPLE_FRAMES_MAX];
+    uint64_t stack_pointers[STACK_FRAMES_MAX];
+    struct frame_text text;
+    struct trace_space tracing;
+};
+
+struct workspace {
+    struct composition composition;
+    struct runtime_searches searches;
+    /* A copy of a record, or else of a sleeping thread's stack. */
+    union {
+        uint64_t record[RECORD_WORDS_MAX];
+        uint8_t stack[STACK_COPY_BYTES_MAX];
+    };
+};

@@ -1,0 +1,103 @@
+/* Between the parts of the CPython tracer. It never calls Python, takes its locks or follows its
+ * pointers directly: any of them may be stale, and the library may even have been unloaded.
+ *
+ * A frame's id is its code object's address. Its detail holds the instruction's index and a
+ * fingerprint of the code object, which tells whether that is still there when names are read. */
+#pragma once
+
+#include "collector/base/proc.h"
+#include "collector/channel/channel.h"
+#include "collector/runtime/cpython/layouts.h"
+
+enum { PYTHON_INDEX_BITS = 24, PYTHON_HINTS = 1 << 13, PYTHON_UNSUPPORTED_MAX = 64 };
+
+enum python_symbol { PYTHON_VERSION, PYTHON_RUNTIME, PYTHON_CODE_TYPE, PYTHON_SYMBOLS };
+
+/* Where each thread's state was last found; see threads.c. It starts zeroed. */
+struct cpython_hints {
+    struct cpython_hint {
+        _Atomic uint64_t state;
+        /* Traces in a row that found no Python running, added to a hash of the thread and of how
+         * many states had been made. */
+        _Atomic uint64_t idle;
+    } by_tid[PYTHON_HINTS];
+};
+
+struct cpython {
+    const struct cpython_layout *layout;
+    struct cpython_lists lists;
+    uint64_t runtime; /* the addresses of _PyRuntime and PyCode_Type */
+    uint64_t code_type;
+    struct cpython_hints *hints;
+    struct python_note *notes; /* PYTHON_NOTES of them */
+};
+
+/* `symbols` are the addresses of Py_Version, _PyRuntime and PyCode_Type, or 0. If its frames cannot
+ * be read, returns false and says what it is, such as "Python 3.15". */
+bool cpython_identify(struct process_memory memory, const uint64_t symbols[PYTHON_SYMBOLS],
+                      struct python_load *load, char unsupported[PYTHON_UNSUPPORTED_MAX]);
+/* Switches the process's tracer on. `number` counts the loads so far. */
+void cpython_publish(struct channel *channel, const struct python_load *load, uint32_t number);
+/* `load` is from cpython_identify. Safe in a signal handler. */
+void cpython_from_load(struct cpython *python, const struct python_load *load,
+                       struct channel *channel, struct cpython_hints *hints);
+
+struct cpython_code {
+    uint64_t words[PYTHON_CODE_BYTES / sizeof(uint64_t)];
+    uint64_t fingerprint; /* in the bits above the index */
+};
+
+/* What a frame was, for when its code has gone. */
+union cpython_note {
+    struct {
+        int line;
+        char name[76];
+        char file[240];
+    };
+    uint64_t words[PYTHON_NOTE_WORDS];
+};
+
+_Static_assert(sizeof(union cpython_note) == PYTHON_NOTE_WORDS * sizeof(uint64_t), "all is copied");
+
+static inline uint64_t cpython_index(const struct pprofd_frame *frame)
+{
+    return frame->detail % (1U << PYTHON_INDEX_BITS);
+}
+
+static inline uint64_t word_at(const uint64_t *words, size_t offset)
+{
+    return words[offset / sizeof *words];
+}
+
+/* For smaller members, of a little-endian structure. */
+static inline uint32_t number_at(const uint64_t *words, size_t offset)
+{
+    return (uint32_t)(word_at(words, offset) >> offset % sizeof *words * 8);
+}
+
+/* False unless a live code object is there. */
+bool cpython_read_code(const struct cpython *python, struct pprofd_trace *reader, uint64_t address,
+                       struct cpython_code *code);
+
+/* Writes UTF-8. Returns 0, 1 if it was cut short, or a negative errno. */
+int cpython_read_string(const struct cpython_layout *layout, struct pprofd_trace *reader,
+                        uint64_t address, char *text, size_t size);
+/* An instruction's line, or 0 if that much of the line table does not tell. */
+int cpython_read_line(const struct cpython_layout *layout, struct pprofd_trace *reader,
+                      const struct cpython_code *code, uint64_t index, size_t bytes_max);
+
+void cpython_note_add(const struct cpython *python, struct pprofd_trace *reader,
+                      const struct cpython_code *code, const struct pprofd_frame *frame);
+bool cpython_note_find(const struct cpython *python, const struct pprofd_frame *frame,
+                       union cpython_note *note);
+
+/* The thread's innermost frame, or C frame; 0 if it runs no Python. False if that is not known. */
+bool cpython_find_top(const struct cpython *python, struct pprofd_trace *trace, uint64_t *top);
+
+/* Has the next search ignore what was remembered of the thread. */
+void cpython_forget_thread(struct cpython_hints *hints, pid_t tid);
+
+/* As a pprofd_tracer's functions. */
+enum pprofd_trace_result cpython_trace(const struct cpython *python, struct pprofd_trace *trace);
+int cpython_describe(const struct cpython *python, struct process_memory memory,
+                     const struct pprofd_frame *frame, struct pprofd_frame_info *info);

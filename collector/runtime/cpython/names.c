@@ -1,0 +1,58 @@
+/* Reads a Python frame's function, file and line, on the gatherer, while Python runs on. */
+#include "collector/runtime/cpython/cpython.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum { LINE_TABLE_BYTES_MAX = 4 << 20 };
+
+struct memory_reader {
+    struct pprofd_trace trace;
+    struct process_memory memory;
+};
+
+static int read_memory(struct pprofd_trace *reader, uintptr_t address, void *bytes, size_t size)
+{
+    const struct process_memory memory = ((const struct memory_reader *)reader)->memory;
+    return process_read(memory, address, bytes, size) == size ? 0 : -EFAULT;
+}
+
+static bool read_same_code(const struct cpython *python, struct pprofd_trace *reader,
+                           const struct pprofd_frame *frame, struct cpython_code *code)
+{
+    return cpython_read_code(python, reader, frame->id, code) &&
+           (code->fingerprint ^ frame->detail) >> PYTHON_INDEX_BITS == 0;
+}
+
+/* A code object keeps its strings alive, so they were whole if it is there before and after. */
+static bool describe_live(const struct cpython *python, struct pprofd_trace *reader,
+                          const struct pprofd_frame *frame, struct pprofd_frame_info *info)
+{
+    const struct cpython_layout *const layout = python->layout;
+    struct cpython_code code;
+    if (!read_same_code(python, reader, frame, &code) ||
+        cpython_read_string(layout, reader, word_at(code.words, PYTHON_CODE_QUALIFIED_NAME),
+                            info->name, sizeof info->name) < 0 ||
+        cpython_read_string(layout, reader, word_at(code.words, PYTHON_CODE_FILE), info->file,
+                            sizeof info->file) < 0)
+        return false;
+    info->line =
+        cpython_read_line(layout, reader, &code, cpython_index(frame), LINE_TABLE_BYTES_MAX);
+    return read_same_code(python, reader, frame, &code);
+}
+
+int cpython_describe(const struct cpython *python, struct process_memory memory,
+                     const struct pprofd_frame *frame, struct pprofd_frame_info *info)
+{
+    struct memory_reader reader = {{.read = read_memory}, memory};
+    if (describe_live(python, &reader.trace, frame, info))
+        return 0;
+    union cpython_note note;
+    if (!cpython_note_find(python, frame, &note))
+        return -ESTALE;
+    note.name[sizeof note.name - 1] = note.file[sizeof note.file - 1] = '\0';
+    memcpy(info->name, note.name, sizeof note.name);
+    memcpy(info->file, note.file, sizeof note.file);
+    info->line = note.line;
+    return 0;
+}

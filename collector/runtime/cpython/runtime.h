@@ -1,0 +1,6 @@
+/* Finds CPython in a process, and switches its tracer on. */
+#pragma once
+
+#include "collector/runtime/runtime.h"
+
+extern const struct runtime cpython_runtime;

@@ -1,0 +1,220 @@
+/* Walks a thread's Python frames. Runs in signal handlers: nothing here calls the C library.
+ *
+ * Each entry into the interpreter from C leaves something on the native stack: a "C frame" up to
+ * 3.12, and an entry frame from 3.12 on. Its address places the Python frames that it runs. */
+#include "collector/runtime/cpython/cpython.h"
+
+enum {
+    STEPS_MAX = 1 << 13, /* past the capacity, a walk goes on only to place its last frames */
+    REFERENCE_TAG_MASK = 7,
+    CODE_UNIT_BYTES = 2,
+    FILE_BYTES_HASHED = 256,
+};
+
+struct python_walk {
+    const struct cpython *python;
+    struct pprofd_trace *trace;
+    uint32_t steps;
+    uint64_t remembered; /* the address at the last step that was a power of two */
+    bool entered;        /* the last frame was one with which C entered the interpreter */
+    bool overflowed;
+    bool failed;
+};
+
+/* Freeing an object leaves a zero or a heap address where its count was. */
+static bool is_alive(uint64_t count)
+{
+    return (uint32_t)count != 0 && (uint16_t)(count >> 32) == 0;
+}
+
+/* For want of a version number. A new code object often gets the memory of the last, and its
+ * strings that of the last's, so their addresses do not tell the two apart. Modules all have one
+ * name. */
+static uint64_t hash_contents(const struct cpython_layout *layout, struct pprofd_trace *reader,
+                              const struct cpython_code *code)
+{
+    uint64_t hash = 0;
+    reader->read(reader, word_at(code->words, PYTHON_CODE_NAME) + PYTHON_STRING_HASH, &hash,
+                 sizeof hash);
+    char file[FILE_BYTES_HASHED];
+    if (number_at(code->words, PYTHON_CODE_FLAGS) & PYTHON_CODE_IS_FUNCTION ||
+        cpython_read_string(layout, reader, word_at(code->words, PYTHON_CODE_FILE), file,
+                            sizeof file) < 0)
+        return hash;
+    for (const char *next = file; *next; next++)
+        hash = hash_word(hash) + (uint8_t)*next;
+    return hash;
+}
+
+bool cpython_read_code(const struct cpython *python, struct pprofd_trace *reader, uint64_t address,
+                       struct cpython_code *code)
+{
+    const struct cpython_layout *const layout = python->layout;
+    const uint64_t *const words = code->words;
+    if (reader->read(reader, address, code->words, layout->code.instructions) < 0 ||
+        word_at(words, PYTHON_OBJECT_TYPE) != python->code_type || !is_alive(words[0]))
+        return false;
+    uint64_t hash = layout->code.version ? number_at(words, layout->code.version)
+                                         : hash_contents(layout, reader, code);
+    hash = hash_word(hash) + number_at(words, layout->code.first_line);
+    hash = hash_word(hash) + word_at(words, PYTHON_OBJECT_LENGTH);
+    hash = hash_word(hash) + word_at(words, PYTHON_CODE_FILE);
+    hash = hash_word(hash) + word_at(words, PYTHON_CODE_QUALIFIED_NAME);
+    hash = hash_word(hash) + word_at(words, PYTHON_CODE_LINES);
+    code->fingerprint = hash_word(hash) << PYTHON_INDEX_BITS;
+    return true;
+}
+
+/* As in Python's own tracebacks, a frame that is still being built is left out. So is an
+ * innermost one whose code has gone, which is being taken down. */
+static void add_frame(struct python_walk *walk, const uint64_t *frame, uint8_t owner)
+{
+    const struct cpython_layout *const layout = walk->python->layout;
+    struct pprofd_trace *const trace = walk->trace;
+    const uint64_t address = word_at(frame, layout->frame.code) & ~(uint64_t)REFERENCE_TAG_MASK;
+    struct cpython_code code;
+    if (walk->overflowed)
+        return;
+    if (!cpython_read_code(walk->python, trace, address, &code)) {
+        walk->failed |= trace->count > 0;
+        return;
+    }
+    const int64_t index =
+        (int64_t)(word_at(frame, layout->frame.instruction) - address - layout->code.instructions) /
+        CODE_UNIT_BYTES;
+    const int64_t first = owner == PYTHON_OWNED_BY_GENERATOR
+                              ? -1
+                              : (int32_t)number_at(code.words, layout->code.first_traceable);
+    if (index < first || index >= (int64_t)word_at(code.words, PYTHON_OBJECT_LENGTH))
+        return;
+    walk->overflowed = trace->count == trace->capacity;
+    if (walk->overflowed)
+        return;
+    const uint64_t place = (uint64_t)MINIMUM(MAXIMUM(index, 0), (1 << PYTHON_INDEX_BITS) - 1);
+    struct pprofd_frame *const added = &trace->frames[trace->count++];
+    *added = (struct pprofd_frame){address, code.fingerprint | place, NULL};
+    if (!(number_at(code.words, PYTHON_CODE_FLAGS) & PYTHON_CODE_IS_FUNCTION))
+        cpython_note_add(walk->python, trace, &code, added);
+}
+
+static void place_frames(const struct python_walk *walk, uint64_t stack_address)
+{
+    struct pprofd_trace *const trace = walk->trace;
+    if (trace->count > 0 && !trace->frames[trace->count - 1].stack_address)
+        trace->frames[trace->count - 1].stack_address = (const void *)stack_address;
+}
+
+/* Stale pointers often lead in a circle. */
+static bool is_circling(struct python_walk *walk, uint64_t address)
+{
+    const bool circling = address == walk->remembered;
+    walk->steps++;
+    if ((walk->steps & (walk->steps - 1)) == 0)
+        walk->remembered = address;
+    return circling;
+}
+
+/* Returns whether the frames led to `end`, or the walk had gone far enough. */
+static bool walk_frames(struct python_walk *walk, uint64_t address, uint64_t end)
+{
+    const struct cpython_layout *const layout = walk->python->layout;
+    while (address != end) {
+        uint64_t frame[PYTHON_FRAME_BYTES / sizeof(uint64_t)];
+        if (is_circling(walk, address))
+            return false;
+        if (walk->steps > STEPS_MAX)
+            return walk->overflowed;
+        if (walk->trace->read(walk->trace, address, frame,
+                              ROUND_UP(layout->frame.owner + 1U, sizeof *frame)) < 0)
+            return false;
+        const uint8_t owner = (uint8_t)number_at(frame, layout->frame.owner);
+        walk->entered = owner >= PYTHON_OWNED_BY_C;
+        if (walk->entered)
+            place_frames(walk, address);
+        else
+            add_frame(walk, frame, owner);
+        if (walk->entered && walk->overflowed)
+            break;
+        address = word_at(frame, layout->frame.previous);
+    }
+    return true;
+}
+
+static bool read_c_frame(const struct python_walk *walk, uint64_t address, uint64_t *frame,
+                         uint64_t *previous)
+{
+    const struct cpython_layout *const layout = walk->python->layout;
+    uint64_t words[3] = {0};
+    if (address != 0 && walk->trace->read(walk->trace, address, words,
+                                          layout->c_frame.previous + sizeof *words) < 0)
+        return false;
+    *frame = word_at(words, layout->c_frame.frame);
+    *previous = word_at(words, layout->c_frame.previous);
+    return true;
+}
+
+/* A C frame is linked in before it is filled in. Frames that do not lead to the next C frame's
+ * are what some earlier call left there. */
+static void walk_c_frames(struct python_walk *walk, uint64_t address)
+{
+    uint64_t frame, previous;
+    walk->failed = !read_c_frame(walk, address, &frame, &previous);
+    for (bool readable = !walk->failed; readable && address != 0 && !walk->overflowed;) {
+        const size_t count = walk->trace->count;
+        const uint64_t outer = previous, first = frame;
+        readable = outer != address && !is_circling(walk, address) && walk->steps <= STEPS_MAX &&
+                   read_c_frame(walk, outer, &frame, &previous);
+        if (!readable || !walk_frames(walk, first, frame)) {
+            walk->trace->count = count;
+            walk->overflowed = false;
+            walk->failed = true;
+        }
+        place_frames(walk, address);
+        address = outer;
+    }
+}
+
+static enum pprofd_trace_result walk_from(const struct cpython *python, struct pprofd_trace *trace,
+                                          uint64_t top)
+{
+    struct python_walk walk = {python, .trace = trace};
+    trace->count = 0;
+    if (python->layout->c_frame.previous)
+        walk_c_frames(&walk, top);
+    else if (top != 0 && !(walk_frames(&walk, top, 0) && walk.entered))
+        walk.failed = true;
+    if (walk.overflowed)
+        return PPROFD_TRACE_OVERFLOW;
+    if (walk.failed)
+        return PPROFD_TRACE_FAILURE;
+    return trace->count > 0 ? PPROFD_TRACE_SUCCESS : PPROFD_TRACE_EMPTY;
+}
+
+void cpython_from_load(struct cpython *python, const struct python_load *load,
+                       struct channel *channel, struct cpython_hints *hints)
+{
+    python->layout = &cpython_layouts[load->layout];
+    python->lists.first_interpreter = load->first_interpreter;
+    python->lists.next_interpreter = load->next_interpreter;
+    python->lists.first_thread = load->first_thread;
+    python->runtime = load->runtime;
+    python->code_type = load->code_type;
+    python->hints = hints;
+    python->notes = channel->python_notes;
+}
+
+enum pprofd_trace_result cpython_trace(const struct cpython *python, struct pprofd_trace *trace)
+{
+    uint64_t top = 0;
+    if (!cpython_find_top(python, trace, &top))
+        return PPROFD_TRACE_FAILURE;
+    if (top == 0)
+        return PPROFD_TRACE_EMPTY;
+    const enum pprofd_trace_result result = walk_from(python, trace, top);
+    if (trace->count > 0)
+        return result;
+    /* The state that was remembered may have been freed, and only partly overwritten. */
+    cpython_forget_thread(python->hints, trace->tid);
+    return cpython_find_top(python, trace, &top) ? walk_from(python, trace, top)
+                                                 : PPROFD_TRACE_FAILURE;
+}

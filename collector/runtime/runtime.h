@@ -1,0 +1,47 @@
+/* What the gatherer knows of a runtime whose code no file describes. Each runtime has a folder, and
+ * one of these tables; runtimes.h drives them all. */
+#pragma once
+
+#include "collector/channel/channel.h"
+#include "collector/runtime/symbol_search.h"
+
+/* The process that a runtime is looked for in. */
+struct runtime_process {
+    struct address_space *space;
+    struct channel *channel; /* null if it has none */
+    pid_t pid;
+    pid_t inner_pid; /* as it knows itself */
+};
+
+/* One runtime's view of one process. */
+struct runtime_view {
+    const struct runtime_process *process;
+    struct symbol_search *search; /* the runtime's own, for all processes */
+    void *state;                  /* zeroed at first */
+};
+
+/* `state_size` is the only member that must be set. */
+struct runtime {
+    size_t state_size;
+    /* Each time that the gatherer comes by. Returns whether it should come back soon. */
+    bool (*tick)(struct runtime_view view);
+    /* Catches up with the process, before a profile is made or when it is about to go. */
+    void (*refresh)(struct runtime_view view);
+    /* A sample of that time has met code that is in no file. */
+    void (*meet_code)(struct runtime_view view, int64_t time_ns);
+    /* The name of such code at a time, or null. Valid until the next call. */
+    const char *(*name_code)(struct runtime_view view, uint64_t address, int64_t time_ns);
+    /* Likewise, for a sample that had no name when it was taken. */
+    const char *(*name_code_late)(struct runtime_view view, uint64_t address);
+    bool (*has_code_names)(struct runtime_view view);
+    /* The tracer with that number, if it is this runtime's and is switched on; or null. */
+    const struct pprofd_tracer *(*tracer)(struct runtime_view view, size_t number);
+    /* Comments on what cannot be shown. */
+    void (*explain)(struct runtime_view view, void (*take)(void *context, const char *comment),
+                    void *context);
+    /* The process is a copy of the one that `parent` is about. */
+    void (*inherit)(struct runtime_view view, struct runtime_view parent);
+    /* Its address space is about to be forgotten, though the process may be profiled again. */
+    void (*pause)(struct runtime_view view);
+    void (*free)(struct runtime_view view);
+};

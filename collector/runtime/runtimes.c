@@ -1,0 +1,117 @@
+#include "collector/runtime/runtimes.h"
+
+#include "collector/runtime/cpython/runtime.h"
+#include "collector/runtime/generated/runtime.h"
+
+#include <errno.h>
+
+static const struct runtime *const list[RUNTIME_COUNT] = {&generated_runtime, &cpython_runtime};
+
+/* Over the runtimes that have a function. */
+#define FOR_EACH_RUNTIME(i, function)                                                              \
+    for (size_t i = 0; i < RUNTIME_COUNT; i++)                                                     \
+        if (list[i]->function)
+
+static size_t state_offset(size_t index)
+{
+    size_t offset = 0;
+    for (size_t i = 0; i < index; i++)
+        offset += ROUND_UP(list[i]->state_size, sizeof(max_align_t));
+    return offset;
+}
+
+static struct runtime_view view(struct runtimes *runtimes, size_t index)
+{
+    return (struct runtime_view){&runtimes->process, &runtimes->searches->each[index],
+                                 runtimes->states + state_offset(index)};
+}
+
+int runtimes_open(struct runtimes *runtimes)
+{
+    if (!runtimes->states)
+        runtimes->states = pages_allocate(state_offset(RUNTIME_COUNT));
+    return runtimes->states ? 0 : -ENOMEM;
+}
+
+void runtimes_free(struct runtimes *runtimes)
+{
+    if (!runtimes->states)
+        return;
+    FOR_EACH_RUNTIME (i, free)
+        list[i]->free(view(runtimes, i));
+    pages_free(runtimes->states, state_offset(RUNTIME_COUNT));
+    runtimes->states = NULL;
+}
+
+bool runtimes_tick(struct runtimes *runtimes)
+{
+    bool soon = false;
+    FOR_EACH_RUNTIME (i, tick)
+        soon |= list[i]->tick(view(runtimes, i));
+    return soon;
+}
+
+void runtimes_refresh(struct runtimes *runtimes)
+{
+    FOR_EACH_RUNTIME (i, refresh)
+        list[i]->refresh(view(runtimes, i));
+}
+
+void runtimes_meet_code(struct runtimes *runtimes, int64_t time_ns)
+{
+    FOR_EACH_RUNTIME (i, meet_code)
+        list[i]->meet_code(view(runtimes, i), time_ns);
+}
+
+const char *runtimes_name_code(struct runtimes *runtimes, uint64_t address, int64_t time_ns)
+{
+    const char *name = NULL;
+    FOR_EACH_RUNTIME (i, name_code)
+        name = name ? name : list[i]->name_code(view(runtimes, i), address, time_ns);
+    return name;
+}
+
+const char *runtimes_name_code_late(struct runtimes *runtimes, uint64_t address)
+{
+    const char *name = NULL;
+    FOR_EACH_RUNTIME (i, name_code_late)
+        name = name ? name : list[i]->name_code_late(view(runtimes, i), address);
+    return name;
+}
+
+bool runtimes_have_code_names(struct runtimes *runtimes)
+{
+    bool any = false;
+    if (!runtimes->states)
+        return false;
+    FOR_EACH_RUNTIME (i, has_code_names)
+        any |= list[i]->has_code_names(view(runtimes, i));
+    return any;
+}
+
+const struct pprofd_tracer *runtimes_tracer(struct runtimes *runtimes, size_t number)
+{
+    const struct pprofd_tracer *tracer = NULL;
+    FOR_EACH_RUNTIME (i, tracer)
+        tracer = tracer ? tracer : list[i]->tracer(view(runtimes, i), number);
+    return tracer;
+}
+
+void runtimes_explain(struct runtimes *runtimes, void (*take)(void *context, const char *comment),
+                      void *context)
+{
+    FOR_EACH_RUNTIME (i, explain)
+        list[i]->explain(view(runtimes, i), take, context);
+}
+
+void runtimes_inherit(struct runtimes *runtimes, struct runtimes *parent)
+{
+    FOR_EACH_RUNTIME (i, inherit)
+        list[i]->inherit(view(runtimes, i), view(parent, i));
+}
+
+void runtimes_pause(struct runtimes *runtimes)
+{
+    FOR_EACH_RUNTIME (i, pause)
+        list[i]->pause(view(runtimes, i));
+}

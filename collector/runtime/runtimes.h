@@ -1,0 +1,33 @@
+/* All the runtimes, for one process. See struct runtime for what each function does. */
+#pragma once
+
+#include "collector/runtime/runtime.h"
+
+enum { RUNTIME_COUNT = 2 };
+
+/* What is remembered of files, for all processes. It starts zeroed. */
+struct runtime_searches {
+    struct symbol_search each[RUNTIME_COUNT];
+};
+
+/* Zero it and set the first two members, then call runtimes_open. */
+struct runtimes {
+    struct runtime_process process;
+    struct runtime_searches *searches;
+    char *states;
+};
+
+int runtimes_open(struct runtimes *runtimes);
+void runtimes_free(struct runtimes *runtimes);
+
+bool runtimes_tick(struct runtimes *runtimes);
+void runtimes_refresh(struct runtimes *runtimes);
+void runtimes_meet_code(struct runtimes *runtimes, int64_t time_ns);
+const char *runtimes_name_code(struct runtimes *runtimes, uint64_t address, int64_t time_ns);
+const char *runtimes_name_code_late(struct runtimes *runtimes, uint64_t address);
+bool runtimes_have_code_names(struct runtimes *runtimes);
+const struct pprofd_tracer *runtimes_tracer(struct runtimes *runtimes, size_t number);
+void runtimes_explain(struct runtimes *runtimes, void (*take)(void *context, const char *comment),
+                      void *context);
+void runtimes_inherit(struct runtimes *runtimes, struct runtimes *parent);
+void runtimes_pause(struct runtimes *runtimes);

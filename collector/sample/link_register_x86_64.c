@@ -1,7 +1,0 @@
-/* There is no link register. */
-#include "collector/sample/link_register.h"
-
-void arch_recover_link(struct copy_walk *leaf, struct registers *registers)
-{
-    (void)leaf, (void)registers;
-}

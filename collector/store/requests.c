@@ -1,0 +1,357 @@
+#include "collector/store/requests_private.h"
+
+#include "collector/base/clock.h"
+#include "collector/base/explain.h"
+#include "collector/store/totals.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+enum { NOTES_BYTES_MAX = 4096 };
+
+#define FOR_EACH_REQUEST(request, requests)                                                        \
+    for (__typeof__ (&(requests)->open[0])(request) = (requests)->open;                            \
+         (request) < (requests)->open + OPEN_REQUESTS_MAX; (request)++)
+
+static bool is_gathering(const struct profile_request *request)
+{
+    return request->state == REQUEST_OPEN || request->state == REQUEST_FLUSHING;
+}
+
+static void add_to_window(struct profile_request *request, const struct sample *sample,
+                          uint32_t node, size_t *bytes_held)
+{
+    if (sample->kind == PROFILE_CPU &&
+        sample->stream == (request->fast ? CPU_STREAM_SLOW : CPU_STREAM_FAST))
+        return;
+    request->has_fast_samples |= sample->kind == PROFILE_CPU && sample->stream == CPU_STREAM_FAST;
+    if (sample->kind == PROFILE_WALL) {
+        const int64_t overlap[SAMPLE_VALUES] = {
+            MINIMUM(sample->time_ns, request->end_ns) -
+            MAXIMUM(sample->time_ns - sample->values[0], request->start_ns)};
+        if (overlap[0] > 0)
+            tally_add(&request->tally, node, overlap, bytes_held);
+    } else if (sample->kind == PROFILE_HEAP && sample->round != 0) {
+        const int64_t live[SAMPLE_VALUES] = {0, 0, sample->values[2], sample->values[3]};
+        if (request->state == REQUEST_FLUSHING && sample->round == request->round)
+            tally_add(&request->tally, node, live, bytes_held);
+    } else if (sample->kind == PROFILE_THREADS
+                   ? request->state == REQUEST_FLUSHING && sample->round == request->round
+                   : sample->time_ns >= request->start_ns && sample->time_ns < request->end_ns) {
+        tally_add(&request->tally, node, sample->values, bytes_held);
+    }
+}
+
+void requests_add(struct requests *requests, const struct sample *sample)
+{
+    struct store *const store = &requests->store;
+    const uint32_t node = store_intern(store, sample);
+    if (sample->kind == PROFILE_CPU && sample->stream != CPU_STREAM_FAST)
+        history_add(&store->history, node, sample->time_ns, sample->values[0]);
+    if (kind_accumulates(sample->kind) && (sample->values[0] != 0 || sample->values[1] != 0))
+        totals_add(store, &requests->totals[sample->kind], sample, node);
+    if (sample->kind == PROFILE_HEAP && sample->round == PEAK_ROUND)
+        tally_add(&requests->peak, node,
+                  (const int64_t[SAMPLE_VALUES]){0, 0, sample->values[2], sample->values[3]},
+                  &store->tally_bytes);
+    FOR_EACH_REQUEST (request, requests)
+        if (is_gathering(request) && request->query.kind == sample->kind &&
+            !query_is_past(&request->query))
+            add_to_window(request, sample, node, &store->tally_bytes);
+}
+
+static void add_note(struct profile_request *request, const char *text)
+{
+    const size_t size = strlen(text) + 1;
+    const struct buffer *const notes = &request->notes;
+    if (notes->size < NOTES_BYTES_MAX &&
+        !(notes->data && memmem(notes->data, notes->size, text, size)))
+        buffer_append(&request->notes, text, size);
+}
+
+void requests_note(struct requests *requests, enum profile_kind kind, const char *text)
+{
+    FOR_EACH_REQUEST (request, requests)
+        if (is_gathering(request) && request->query.kind == kind)
+            add_note(request, text);
+}
+
+void requests_note_from(struct requests *requests, enum profile_kind kind, pid_t pid,
+                        const char *text)
+{
+    struct reason note;
+    explain(&note, 0, "from process %d: %s", pid, text);
+    FOR_EACH_REQUEST (request, requests)
+        if (is_gathering(request) && request->query.kind == kind &&
+            request->notes.size < NOTES_BYTES_MAX / 2)
+            add_note(request, note.text);
+}
+
+static void sink_sample(void *context, const struct sample *sample)
+{
+    requests_add(context, sample);
+}
+
+static void sink_comment(void *context, enum profile_kind kind, const char *text)
+{
+    requests_note(context, kind, text);
+}
+
+static void begin_peak(void *context)
+{
+    struct requests *const requests = context;
+    store_detach(&requests->store, &requests->peak);
+    store_attach(&requests->store, &requests->peak);
+}
+
+struct sink requests_sink(struct requests *requests, bool wants_peaks)
+{
+    return (struct sink){requests, sink_sample, sink_comment, wants_peaks ? begin_peak : NULL};
+}
+
+void requests_update_kinds(struct requests *requests)
+{
+    const uint32_t optional = 1U << PROFILE_HEAP | 1U << PROFILE_MUTEX | 1U << PROFILE_BLOCK;
+    requests->service.kinds_off = optional & ~requests->gatherer->kinds_seen;
+}
+
+struct demand requests_demand(const struct requests *requests)
+{
+    struct demand demand = {.store = (uint32_t)requests->store.history.opened_ns | 1};
+    if (requests->settings->history_ns > 0)
+        demand.hz[PROFILE_CPU] = requests->settings->hz;
+    FOR_EACH_REQUEST (request, requests) {
+        const struct profile_query *const query = &request->query;
+        if (!is_gathering(request) || query->duration_ns == 0)
+            continue;
+        demand.hz[query->kind] =
+            MAXIMUM(demand.hz[query->kind], query_hz(query, requests->settings));
+        /* A wall profile takes its running threads' stacks from the CPU timers. */
+        if (query->kind == PROFILE_WALL)
+            demand.hz[PROFILE_CPU] = MAXIMUM(demand.hz[PROFILE_CPU], requests->settings->hz);
+        if (request->fast)
+            demand.fast_hz = MAXIMUM(demand.fast_hz, query_hz(query, requests->settings));
+        demand.signal |= query->signal;
+    }
+    return demand;
+}
+
+int64_t requests_next_due_ns(const struct requests *requests)
+{
+    int64_t due_ns = NO_DEADLINE;
+    FOR_EACH_REQUEST (request, requests)
+        if (request->state == REQUEST_OPEN)
+            due_ns = MINIMUM(due_ns, request->due_ns);
+    return due_ns;
+}
+
+bool requests_begin_flush(struct requests *requests, int64_t now_ns, struct flush *flush)
+{
+    *flush = (struct flush){.round = requests->round + 1, .time_ns = now_ns};
+    FOR_EACH_REQUEST (request, requests) {
+        if (request->state != REQUEST_OPEN || request->due_ns > now_ns)
+            continue;
+        request->state = REQUEST_FLUSHING;
+        request->round = requests->round = flush->round;
+        flush->kinds |= 1U << request->query.kind;
+        flush->signal |= request->query.signal;
+        if (request->query.duration_ns > 0)
+            flush->time_ns = MINIMUM(flush->time_ns, request->end_ns - 1);
+    }
+    return flush->kinds != 0;
+}
+
+void requests_end_flush(struct requests *requests)
+{
+    requests_update_kinds(requests);
+    FOR_EACH_REQUEST (request, requests)
+        if (request->state == REQUEST_FLUSHING)
+            request->state = REQUEST_DONE;
+    eventfd_write(requests->service.ready_fd, 1);
+}
+
+void requests_release_files(struct requests *requests)
+{
+    if (modules_close_unmapped(requests->modules))
+        eventfd_write(requests->service.ready_fd, 1);
+}
+
+void requests_cut_short(struct requests *requests, const char *reason)
+{
+    const int64_t now_ns = monotonic_ns();
+    FOR_EACH_REQUEST (request, requests) {
+        if (request->state != REQUEST_OPEN || request->due_ns <= now_ns)
+            continue;
+        struct reason note;
+        (void)snprintf(note.text, sizeof note.text, "%s, so this profile ends after %lld ms",
+                       reason, (long long)((now_ns - request->start_ns) / MILLISECOND_NS));
+        add_note(request, note.text);
+        request->end_ns = request->due_ns = now_ns;
+    }
+}
+
+static int begin_locked(struct requests *requests, const struct profile_query *query,
+                        struct profile_request **result, struct reason *why)
+{
+    struct profile_request *request = requests->open;
+    while (request < requests->open + OPEN_REQUESTS_MAX && request->state != REQUEST_FREE)
+        request++;
+    if (request == requests->open + OPEN_REQUESTS_MAX)
+        return explain(why, -EBUSY, "too many open requests: the limit is %d", OPEN_REQUESTS_MAX);
+
+    const int64_t now_ns = monotonic_ns();
+    struct profile_request opened = {.state = REQUEST_OPEN,
+                                     .query = *query,
+                                     .start_ns = now_ns,
+                                     .end_ns = now_ns + query->duration_ns,
+                                     .due_ns = now_ns + query->duration_ns,
+                                     .tally = {.kind = query->kind}};
+    opened.fast = query->kind == PROFILE_CPU && requests->rate_hz_max > 0 &&
+                  query_hz(query, requests->settings) > requests->rate_hz_max;
+    const int error = query_is_past(query) ? answers_place_in_history(requests, &opened, why) : 0;
+    if (error < 0)
+        return error;
+    *request = opened;
+    store_attach(&requests->store, &request->tally);
+    eventfd_write(requests->wake_fd, 1);
+    *result = request;
+    return 0;
+}
+
+static struct requests *enter(void *context)
+{
+    struct requests *const requests = context;
+    lock_take(requests->lock);
+    return requests;
+}
+
+static void leave(struct requests *const *requests)
+{
+    lock_release((*requests)->lock);
+}
+
+static int begin(void *context, const struct profile_query *query, struct profile_request **request,
+                 struct reason *why)
+{
+    CLEANUP(leave) struct requests *const requests = enter(context);
+    return begin_locked(requests, query, request, why);
+}
+
+static int peek(void *context, struct profile_request *request, struct snapshot *snapshot)
+{
+    CLEANUP(leave) struct requests *const requests = enter(context);
+    return answers_snapshot(requests, request, snapshot);
+}
+
+static int take(void *context, struct profile_request *request, struct snapshot *snapshot)
+{
+    CLEANUP(leave) struct requests *const requests = enter(context);
+    return request->state == REQUEST_DONE ? answers_snapshot(requests, request, snapshot) : -EAGAIN;
+}
+
+static void end(void *context, struct profile_request *request)
+{
+    CLEANUP(leave) struct requests *const requests = enter(context);
+    store_detach(&requests->store, &request->tally);
+    buffer_free(&request->notes);
+    request->state = REQUEST_FREE;
+    eventfd_write(requests->wake_fd, 1);
+}
+
+static int open_module(void *context, uint64_t serial)
+{
+    CLEANUP(leave) struct requests *const requests = enter(context);
+    return modules_open(requests->modules, serial);
+}
+
+static int take_unmapped(void *context, struct unmapped_modules *unmapped)
+{
+    CLEANUP(leave) struct requests *const requests = enter(context);
+    return store_take_unmapped(&requests->store, unmapped);
+}
+
+static void save_names(void *context, uint64_t serial, const struct buffer *names)
+{
+    CLEANUP(leave) struct requests *const requests = enter(context);
+    modules_end_naming(requests->modules, serial, names);
+}
+
+static int find_module(void *context, uint64_t address, struct module_info *info)
+{
+    CLEANUP(leave) struct requests *const requests = enter(context);
+    const struct module *found = NULL;
+    for (uint32_t i = 0; i < requests->modules->limit; i++) {
+        const struct module *const module = modules_get(requests->modules, i);
+        if (module && module->info.kind == MODULE_ELF && address >= module->info.start &&
+            address < module->info.limit && (!found || found->mappings < module->mappings))
+            found = module;
+    }
+    if (found)
+        *info = found->info;
+    return found ? 0 : -ENOENT;
+}
+
+static void read_counters(void *context, struct counters *counters)
+{
+    CLEANUP(leave) struct requests *const requests = enter(context);
+    *counters = requests->gatherer->counters;
+    if (requests->add_counters)
+        requests->add_counters(counters);
+    store_read_counters(&requests->store, monotonic_ns(), counters);
+}
+
+static int read_timeline(void *context, struct timeline *timeline)
+{
+    CLEANUP(leave) struct requests *const requests = enter(context);
+    return answers_timeline(requests, timeline);
+}
+
+int requests_open(struct requests *requests)
+{
+    CLEANUP(close_fd) int wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    const int ready_fd = wake_fd < 0 ? -1 : eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (ready_fd < 0)
+        return -errno;
+    requests->wake_fd = take_fd(&wake_fd);
+    requests->service = (struct profile_service){.context = requests,
+                                                 .kinds = (1U << PROFILE_KIND_COUNT) - 1,
+                                                 .ready_fd = ready_fd,
+                                                 .begin = begin,
+                                                 .take = take,
+                                                 .peek = peek,
+                                                 .end = end,
+                                                 .open_module = open_module,
+                                                 .take_unmapped = take_unmapped,
+                                                 .save_names = save_names,
+                                                 .find_module = find_module,
+                                                 .read_counters = read_counters,
+                                                 .read_timeline = read_timeline};
+    requests_update_kinds(requests);
+    requests->settings = requests->gatherer->settings;
+    requests->store.modules = requests->modules = requests->gatherer->modules;
+    requests->peak.kind = PROFILE_HEAP;
+    store_attach(&requests->store, &requests->peak);
+    history_open(&requests->store.history, requests->settings->history_ns, monotonic_ns(),
+                 clock_ns(CLOCK_REALTIME));
+    for (enum profile_kind kind = 0; kind < PROFILE_KIND_COUNT; kind++) {
+        requests->totals[kind].kind = kind;
+        store_attach(&requests->store, &requests->totals[kind]);
+    }
+    return 0;
+}
+
+void requests_close(struct requests *requests, bool forked)
+{
+    if (!requests->service.context)
+        return;
+    if (!forked) {
+        close(requests->wake_fd);
+        close(requests->service.ready_fd);
+    }
+    store_free(&requests->store);
+    FOR_EACH_REQUEST (request, requests)
+        buffer_free(&request->notes);
+    *requests = (struct requests){0};
+}

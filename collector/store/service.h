@@ -1,0 +1,98 @@
+/* The two tables by which whatever gathers profiles and the web module know each other. */
+#pragma once
+
+#include "collector/base/counters.h"
+#include "collector/base/settings.h"
+#include "collector/store/snapshot.h"
+
+enum { OPEN_REQUESTS_MAX = 64 };
+
+struct profile_query {
+    enum profile_kind kind;
+    int64_t duration_ns;  /* of a window that starts now; 0 for the present state or the past */
+    int64_t from_unix_ns; /* with `to_unix_ns`, a window in the CPU history; both 0 otherwise */
+    int64_t to_unix_ns;
+    int hz;      /* 0 for the default */
+    pid_t pid;   /* 0 for the whole family */
+    bool signal; /* sleeping threads may be signalled */
+    bool peak;   /* of the heap: what was live when most was, in place of what is live now */
+};
+
+/* CPU use in each whole second that the history holds, oldest first. */
+struct timeline {
+    int64_t start_unix_ns;
+    struct buffer cpu_ns; /* int64_t */
+};
+
+struct profile_request;
+
+/* Where profiles come from. Any thread that shares the profiler's descriptors may call these;
+ * none waits for the host. */
+struct profile_service {
+    void *context;
+    uint32_t kinds;             /* bit (1 << kind) for each kind that `begin` takes */
+    _Atomic uint32_t kinds_off; /* those among them whose source is switched off */
+    /* An eventfd that becomes readable when some request may have finished, or when
+     * take_unmapped may have something. */
+    int ready_fd;
+
+    /* -EBUSY past OPEN_REQUESTS_MAX. -ERANGE for a past window of which nothing is held, and
+     * -ESRCH for an unknown pid, where that can be told. */
+    int (*begin)(void *context, const struct profile_query *query, struct profile_request **request,
+                 struct reason *why);
+    /* Fills an empty snapshot once the request has finished; -EAGAIN until then. */
+    int (*take)(void *context, struct profile_request *request, struct snapshot *snapshot);
+    /* What an unfinished request has so far, so that names can be found ahead of time. */
+    int (*peek)(void *context, struct profile_request *request, struct snapshot *snapshot);
+    /* Frees a request, finished or not. */
+    void (*end)(void *context, struct profile_request *request);
+
+    /* A module_opener. */
+    int (*open_module)(void *context, uint64_t serial);
+    /* Fills an empty list, which the caller frees even on failure. On success it owes a save_names
+     * for each module, after which that module's file is closed. May be null. */
+    int (*take_unmapped)(void *context, struct unmapped_modules *unmapped);
+    /* Copies what a names_writer made, which may be nothing, for open_module to give from now on.
+     */
+    void (*save_names)(void *context, uint64_t serial, const struct buffer *names);
+    /* For /symbol: the module at an address, as the leader or a profile has it. -ENOENT if none. */
+    int (*find_module)(void *context, uint64_t address, struct module_info *module);
+    void (*read_counters)(void *context, struct counters *counters);
+    int (*read_timeline)(void *context, struct timeline *timeline);
+};
+
+/* What is pointed to outlives the server. */
+struct web_config {
+    const struct profile_service *service;
+    const struct settings *settings; /* with the name filled in */
+    const char *token;               /* empty for none */
+    const char *command_line;        /* as at start: each argument ends with NUL */
+    size_t command_line_size;
+    int listener; /* stays the caller's. With -1, the server only saves the names of unmapped files.
+                   */
+    pid_t pid;    /* of the process that is profiled; 0 for this one */
+};
+
+struct web;
+
+/* The server has no thread of its own and no state tied to one. Until a client connects or names
+ * must be saved, it neither allocates nor wakes. A forked child may abandon a server and create
+ * another. */
+struct web_module {
+    int (*create)(const struct web_config *config, struct web **web, struct reason *why);
+    /* Serves until interrupted. It may be called again, on another thread, with the same
+     * descriptors under the same numbers; connections and open requests carry on. */
+    void (*run)(struct web *web);
+    /* From any thread that shares the descriptors: makes the present or next `run` return soon. */
+    void (*interrupt)(struct web *web);
+    /* After `run` has returned, when the process is about to end: answers the requests that can be
+     * taken now, sending for at most `timeout_ns`. With none open it does not allocate. */
+    void (*drain)(struct web *web, int64_t timeout_ns);
+    void (*destroy)(struct web *web);
+    /* Writes a snapshot as gzipped pprof, with names. Needs no server. */
+    int (*write_profile)(const struct profile_service *service, const struct snapshot *snapshot,
+                         int fd);
+};
+
+/* The one symbol that web.so exports: a const struct web_module. */
+#define WEB_MODULE_SYMBOL "pprofd_web_module"

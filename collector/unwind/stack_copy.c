@@ -1,0 +1,108 @@
+#include "collector/unwind/stack_copy.h"
+
+#include <string.h>
+
+enum {
+    WORD = sizeof(uint64_t),
+    SIGNAL_FRAME_BYTES_MIN = 896, /* a context, a siginfo and the floating-point registers */
+    OWN_COPY_BYTES_MAX = 512 << 10,
+    OTHER_COPY_BYTES_MAX = STACK_COPY_BYTES_MAX - OWN_COPY_BYTES_MAX,
+};
+
+_Static_assert((int)REGISTER_COUNT <= (int)RECORD_REGISTERS, "a record holds every register");
+
+static bool is_within(struct stack_bounds bounds, uint64_t address)
+{
+    return address >= bounds.low && address < bounds.high;
+}
+
+/* Goes on past the pages that cannot be read. */
+static size_t read_across_holes(struct process_memory memory, uint64_t start, uint8_t *bytes,
+                                size_t done, size_t size)
+{
+    while (done < size) {
+        const size_t hole = MINIMUM(PAGE_BYTES_MIN - (start + done) % PAGE_BYTES_MIN, size - done);
+        memset(bytes + done, 0, hole);
+        done += hole;
+        done += done < size ? process_read(memory, start + done, bytes + done, size - done) : 0;
+    }
+    return done;
+}
+
+static struct stack_copy copy_from(struct process_memory memory, struct stack_bounds bounds,
+                                   uint64_t sp, uint8_t *bytes, size_t room)
+{
+    const uint64_t whole = is_within(bounds, sp) ? bounds.high - sp / WORD * WORD : UINT64_MAX;
+    const size_t wanted = MINIMUM(whole, room - RED_ZONE_BYTES);
+    size_t below = RED_ZONE_BYTES;
+    size_t size = process_read(memory, sp / WORD * WORD - below, bytes, below + wanted);
+    if (size == 0) {
+        below = 0;
+        size = process_read(memory, sp / WORD * WORD, bytes, wanted);
+    }
+    const uint64_t start = sp / WORD * WORD - below;
+    if (size > 0 && is_within(bounds, sp))
+        size = read_across_holes(memory, start, bytes, size, below + wanted);
+    return (struct stack_copy){start, size / WORD * WORD, bytes,
+                               size == below + wanted && wanted < whole};
+}
+
+static uint64_t word_at(const struct stack_copy *copy, size_t offset)
+{
+    uint64_t word;
+    memcpy(&word, copy->bytes + offset, sizeof word);
+    return word;
+}
+
+/* In a handler on an alternate stack, a signal frame records that very stack, and a stack pointer
+ * outside it. Returns that pointer, or 0, and ends the copy where the alternate stack does. */
+static uint64_t find_interrupted_sp(struct stack_copy *copy, uint64_t sp)
+{
+    const size_t sp_offset = arch_context_offset(REGISTER_SP);
+    for (size_t at = sp / WORD * WORD - copy->start; at + sp_offset + WORD <= copy->size;
+         at += WORD) {
+        const uint64_t low = word_at(copy, at + offsetof(ucontext_t, uc_stack.ss_sp));
+        const struct stack_bounds alternate = {
+            low, low + word_at(copy, at + offsetof(ucontext_t, uc_stack.ss_size))};
+        const uint64_t interrupted = word_at(copy, at + sp_offset);
+        if (low != 0 && word_at(copy, at + offsetof(ucontext_t, uc_link)) == 0 &&
+            is_within(alternate, sp) &&
+            is_within(alternate, copy->start + at + SIGNAL_FRAME_BYTES_MIN) &&
+            alternate.high - (copy->start + at) < SIGNAL_FRAME_BYTES_MAX && interrupted != 0 &&
+            !is_within(alternate, interrupted)) {
+            copy->cut &= alternate.high > copy->start + copy->size;
+            copy->size = MINIMUM(copy->size, (alternate.high - copy->start) / WORD * WORD);
+            return interrupted;
+        }
+    }
+    return 0;
+}
+
+void stack_copy_take(struct process_memory memory, struct stack_bounds bounds,
+                     struct cursor *cursor, struct stack_copy copies[STACK_COPIES_MAX],
+                     uint8_t bytes[STACK_COPY_BYTES_MAX])
+{
+    uint64_t sp = cursor->registers.values[REGISTER_SP];
+    const bool elsewhere = bounds.high != 0 && !is_within(bounds, sp);
+    copies[0] =
+        copy_from(memory, bounds, sp, bytes, elsewhere ? OTHER_COPY_BYTES_MAX : OWN_COPY_BYTES_MAX);
+    copies[1] = (struct stack_copy){0};
+    const uint64_t interrupted = is_within(bounds, sp) ? 0 : find_interrupted_sp(&copies[0], sp);
+    if (interrupted != 0) {
+        const size_t used = copies[0].size;
+        sp = interrupted;
+        copies[1] = copy_from(memory, bounds, sp, bytes + used, STACK_COPY_BYTES_MAX - used);
+    }
+    cursor->root = is_within(bounds, sp) ? bounds.high : 0;
+}
+
+void unfinished_read(const struct unfinished *rest, const uint8_t *bytes, struct cursor *cursor,
+                     struct stack_copy copies[STACK_COPIES_MAX])
+{
+    *cursor = (struct cursor){
+        .root = rest->root, .interrupted = rest->interrupted != 0, .guessed = rest->guessed != 0};
+    memcpy(cursor->registers.values, rest->registers, sizeof cursor->registers.values);
+    for (size_t i = 0; i < STACK_COPIES_MAX; bytes += rest->copies[i++].size)
+        copies[i] = (struct stack_copy){rest->copies[i].start, rest->copies[i].size, bytes,
+                                        rest->copies[i].cut != 0};
+}
