@@ -26,6 +26,7 @@ int family_key_create(struct family_key *key, const char *listen_text)
     made.founder_uid = geteuid();
     made.founder_pid = (uint64_t)getpid();
     made.network = 0;
+    made.wants_peaks = 0;
     made.filters = family_count_filters();
     made.listen_hash = hash_text(listen_text);
     *key = made;

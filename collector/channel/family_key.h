@@ -20,6 +20,7 @@ struct family_key {
     uint64_t listen_hash; /* a child that was given another address founds its own family */
     uint64_t network;     /* the namespace that the port is in; 0 until it is known */
     uint64_t filters;     /* how many seccomp filters the founder was under */
+    uint64_t wants_peaks; /* 1 if the supervisor records the heap at its peak */
 };
 
 /* Every key is this long, with its null, so that one can be written over another. */

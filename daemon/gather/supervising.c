@@ -11,6 +11,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
 
@@ -69,6 +70,8 @@ static int prepare(struct run *run, struct reason *why)
         return explain_errno(why, -errno, "cannot watch the program");
     run->library = open(supervision->library, O_RDONLY | O_CLOEXEC);
     const int error = family_key_create(&run->key, NULL);
+    const struct settings *const settings = &supervision->settings;
+    run->key.wants_peaks = settings->output[0] && strcmp(settings->profile, "heap") == 0;
     run->listener = error < 0 ? error : family_listen(&run->key);
     return run->listener < 0
                ? explain_errno(why, run->listener, "cannot open a socket for the program")

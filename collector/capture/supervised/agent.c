@@ -97,6 +97,8 @@ static int join(int channel_fd, uint64_t parent_image)
 {
     supervisor.image = new_image_number();
     supervisor.overdue = 0;
+    /* The heap may rise and fall before the gatherer has seen the channel and set the real mark. */
+    registry.channel->heap.peak_bytes = (int64_t)supervisor.key.wants_peaks;
     return join_supervisor(&supervisor.key, supervisor.doorbell, channel_fd,
                            (struct hello){.image = supervisor.image,
                                           .parent_image = parent_image,
