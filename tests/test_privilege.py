@@ -60,9 +60,19 @@ def test_broker_reads_only_a_header(launch, workdir):
         PPROFD, "run", "--output", workdir / "private/cpu", program, input="work 100\n")
     assert Profile((workdir / "private/cpu").read_bytes(), full=True).total("main", "work")
     (calls,) = [text for path in workdir.glob("trace.*")
-                if "pprofd-broker" in (text := path.read_text())]
+                if 'PR_SET_NAME, "pprofd-broker"' in (text := path.read_text())]
     reads = [line for line in calls.splitlines() if str(program) in line]
     assert reads and all(line.endswith(", 52, 0) = 52") for line in reads)
+
+
+def test_child_is_found_where_proc_hides_other_users(workdir):
+    if run("unshare", "--mount", "--pid", "--fork", "true", check=False).returncode:
+        pytest.skip("namespaces cannot be made here")
+    program = build("attached.c", "-static", "-DSTATIC", name="static")
+    run("unshare", "--mount", "--pid", "--fork", "sh", "-c",
+        'mount -t proc -o hidepid=2 proc /proc && exec "$@"', "sh", PPROFD, "run", "--output",
+        workdir / "cpu", "sh", "-c", f"{program}; :", input="work 500\n")
+    assert Profile((workdir / "cpu").read_bytes(), full=True).total("main", "work")
 
 
 def test_root_of_a_user_namespace(workdir):

@@ -1,5 +1,6 @@
 #include "collector/base/access.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <linux/perf_event.h>
 #include <signal.h>
@@ -28,6 +29,12 @@ int access_stat(int directory, const char *path, struct stat *status, int flags)
 ssize_t access_read(int fd, void *bytes, size_t size, off_t offset)
 {
     return redirected ? redirected->read(fd, bytes, size, offset) : pread(fd, bytes, size, offset);
+}
+
+ssize_t access_list_processes(int fd, void *entries, size_t size)
+{
+    return redirected ? redirected->list_processes(fd, entries, size)
+                      : getdents64(fd, entries, size);
 }
 
 ssize_t access_read_memory(pid_t pid, uint64_t address, void *bytes, size_t size)

@@ -19,6 +19,8 @@ int access_stat(int directory, const char *path, struct stat *status, int flags)
  * and stat and wchan, which give zeros in place of an error. mem and maps are checked only when
  * they are opened. */
 ssize_t access_read(int fd, void *bytes, size_t size, off_t offset);
+/* getdents64, for /proc itself, which with hidepid lists only the reader's own processes. */
+ssize_t access_list_processes(int fd, void *entries, size_t size);
 /* process_vm_readv, of one range. */
 ssize_t access_read_memory(pid_t pid, uint64_t address, void *bytes, size_t size);
 /* perf_event_open, with no group and close-on-exec. A broker opens only software events, on the
@@ -35,6 +37,7 @@ struct access_calls {
     int (*open)(int directory, const char *path, int flags);
     int (*stat)(int directory, const char *path, struct stat *status, int flags);
     ssize_t (*read)(int fd, void *bytes, size_t size, off_t offset);
+    ssize_t (*list_processes)(int fd, void *entries, size_t size);
     ssize_t (*read_memory)(pid_t pid, uint64_t address, void *bytes, size_t size);
     int (*open_event)(const struct perf_event_attr *attributes, pid_t tid, int cpu);
     void *(*map_event)(int fd, size_t size);

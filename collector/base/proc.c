@@ -116,7 +116,9 @@ int proc_list_ids(int proc, const char *path, struct buffer *ids)
         return -errno;
     ids->size = 0;
     struct dirent64 entries[16];
-    for (ssize_t got; (got = getdents64(fd, entries, sizeof entries)) != 0;) {
+    ssize_t (*const list)(int, void *, size_t) =
+        strcmp(path, ".") == 0 ? access_list_processes : getdents64;
+    for (ssize_t got; (got = list(fd, entries, sizeof entries)) != 0;) {
         if (got < 0)
             return -errno;
         for (ssize_t offset = 0; offset < got;) {

@@ -4,6 +4,7 @@
 #include "daemon/privilege/files.h"
 #include "daemon/privilege/message.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -98,6 +99,16 @@ static int64_t read_file(struct broker *broker, int fd, const int64_t *arguments
     return error < 0 ? error : or_errno(pread(fd, broker->answer.bytes, size, arguments[1]));
 }
 
+static int64_t list_processes(struct broker *broker, int fd, size_t size)
+{
+    struct stat proc, given;
+    if (fstat(broker->targets.proc, &proc) < 0 || fstat(fd, &given) < 0 ||
+        given.st_dev != proc.st_dev || given.st_ino != proc.st_ino)
+        return -EACCES;
+    return or_errno(
+        getdents64(fd, broker->answer.bytes, MINIMUM(size, sizeof broker->answer.bytes)));
+}
+
 static int64_t read_memory(struct broker *broker, const int64_t *arguments)
 {
     const pid_t pid = (pid_t)arguments[0];
@@ -134,6 +145,10 @@ static void carry_out(struct broker *broker, const struct message *request, stru
         break;
     case OPERATION_READ:
         *result = read_file(broker, request->fd, arguments);
+        reply->size = (size_t)MAXIMUM(*result, 0);
+        break;
+    case OPERATION_LIST_PROCESSES:
+        *result = list_processes(broker, request->fd, (size_t)arguments[0]);
         reply->size = (size_t)MAXIMUM(*result, 0);
         break;
     case OPERATION_READ_MEMORY:

@@ -2,6 +2,7 @@
 
 #include "collector/base/access.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/perf_event.h>
@@ -83,6 +84,13 @@ static ssize_t read_file(int fd, void *bytes, size_t size, off_t offset)
     return got < 0 ? pread(fd, bytes, size, offset) : got;
 }
 
+static ssize_t list_processes(int fd, void *entries, size_t size)
+{
+    const struct message request = {{OPERATION_LIST_PROCESSES, {(int64_t)size}}, .fd = fd};
+    const int64_t got = client_call(&request, &(struct message){.bytes = entries, .size = size});
+    return got < 0 ? getdents64(fd, entries, size) : got;
+}
+
 static ssize_t read_memory(pid_t pid, uint64_t address, void *bytes, size_t size)
 {
     if (pid == getpid() || pid == gettid())
@@ -139,6 +147,7 @@ void client_open(int socket)
     static const struct access_calls calls = {.open = open_file,
                                               .stat = stat_file,
                                               .read = read_file,
+                                              .list_processes = list_processes,
                                               .read_memory = read_memory,
                                               .open_event = open_event,
                                               .map_event = map_event,

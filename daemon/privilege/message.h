@@ -10,6 +10,7 @@ enum operation {
     OPERATION_OPEN,            /* a directory, or none; flags; a path > a descriptor */
     OPERATION_STAT,            /* the same > a struct stat */
     OPERATION_READ,            /* a descriptor; size, offset > bytes */
+    OPERATION_LIST_PROCESSES,  /* a descriptor of /proc; size > entries */
     OPERATION_READ_MEMORY,     /* pid, size, address > bytes */
     OPERATION_OPEN_EVENT,      /* tid, cpu; a struct perf_event_attr > a descriptor */
     OPERATION_MAP_EVENT,       /* a descriptor; size. The mapping lasts until the next request. */
