@@ -58,7 +58,8 @@ def test_broker_reads_only_a_header(launch, workdir):
     program = private_program(workdir)
     run("strace", "-ff", "-y", "-o", workdir / "trace", "-e", "trace=prctl,read,pread64,mmap",
         PPROFD, "run", "--output", workdir / "private/cpu", program, input="work 100\n")
-    assert Profile((workdir / "private/cpu").read_bytes(), full=True).total("main", "work")
+    profile = Profile((workdir / "private/cpu").read_bytes(), full=True)
+    assert profile.total("main", "work"), profile.describe()
     (calls,) = [text for path in workdir.glob("trace.*")
                 if 'PR_SET_NAME, "pprofd-broker"' in (text := path.read_text())]
     reads = [line for line in calls.splitlines() if str(program) in line]
