@@ -116,7 +116,8 @@ def test_busy_redis(launch, user):
     # An ordinary user's samples are held against the kernel's user time, itself a rough estimate.
     total = sum(profile.total() for profile in profiles)
     assert whole / total > (0.6 if user else 0.9), profiles[-1].describe()
-    assert any(profile.total("main", "processCommand", "zslInsert", pid=redis.pid, thread="redis-server")
+    assert any(profile.total("main", "processCommand", "zslInsert", pid=redis.pid,
+                             thread="redis-server")
                for profile in profiles)
     assert "zslInsert" in go_pprof("-top", profiler.url("profile", **{"from": "-5m"})).stdout
 
