@@ -89,7 +89,7 @@ def check_redis_with_the_drop_in(machine, prefix):
     machine.run("systemctl", "restart", "redis-server")
     assert targets() == [entry]
     log = machine.run("journalctl", "-u", "redis-server", "-u", "pprofd").stdout
-    assert not re.search(r"Failed|exited|redis-server\[\d+\]: pprofd", log), log
+    assert not re.search(r"Failed(?!.*, ignoring:)|exited|redis-server\[\d+\]: pprofd", log), log
 
 
 def install_in_usr_local(machine):
