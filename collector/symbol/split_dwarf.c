@@ -3,6 +3,9 @@
 #include <dwarf.h>
 #include <stdio.h>
 
+/* The DW_SECT_ constants of a package's index, which dwarf.h lacks in Ubuntu 22.04's elfutils. */
+enum { COLUMN_INFO = 1, COLUMN_ABBREV = 3, COLUMN_STR_OFFSETS = 6, COLUMN_RNGLISTS = 8 };
+
 enum { INDEX_HEADER_BYTES = 16, INDEX_COLUMNS_MAX = 16 };
 
 /* A package's .debug_cu_index: a hash table of units' ids, then each slot's row, then a row of
@@ -77,13 +80,13 @@ static bool find_in_package(struct dwarf_file *file, uint64_t id)
         const uint64_t kind = index_number(&index, kinds + column * 4, 4);
         const uint64_t offset =
             index_number(&index, kinds + (row * index.column_count + column) * 4, 4);
-        if (kind == DW_SECT_INFO)
+        if (kind == COLUMN_INFO)
             file->skeleton.starts[DEBUG_INFO] = offset;
-        else if (kind == DW_SECT_ABBREV)
+        else if (kind == COLUMN_ABBREV)
             file->skeleton.starts[DEBUG_ABBREV] = offset;
-        else if (kind == DW_SECT_STR_OFFSETS)
+        else if (kind == COLUMN_STR_OFFSETS)
             file->skeleton.starts[DEBUG_STR_OFFSETS] = offset;
-        else if (kind == DW_SECT_RNGLISTS && index.version >= 5)
+        else if (kind == COLUMN_RNGLISTS && index.version >= 5)
             file->skeleton.starts[DEBUG_RNGLISTS] = offset;
     }
     return row != 0;
