@@ -56,10 +56,15 @@ def test_gatherer_has_no_powers_and_misses_nothing(launch, workdir, way):
 
 def test_broker_reads_only_a_header(launch, workdir):
     program = private_program(workdir)
-    run("strace", "-ff", "-y", "-o", workdir / "trace", "-e", "trace=prctl,read,pread64,mmap",
-        PPROFD, "run", "--output", workdir / "private/cpu", program, input="work 100\n")
-    profile = Profile((workdir / "private/cpu").read_bytes(), full=True)
-    assert profile.total("main", "work"), profile.describe()
+    address = f"127.0.0.1:{free_port()}"
+    host = launch.plain("strace", "-ff", "-y", "-o", "trace", "-e", "trace=prctl,read,pread64,mmap",
+                        PPROFD, "run", "--listen", address, "--output", "private/cpu", program,
+                        address=address)
+    host.order("work 200")
+    assert host.profile(**{"from": "-1m"}).total("main", "work")
+    host.send("quit 0")
+    assert host.wait() == 0
+    assert Profile((workdir / "private/cpu").read_bytes(), full=True).total("main", "work")
     (calls,) = [text for path in workdir.glob("trace.*")
                 if 'PR_SET_NAME, "pprofd-broker"' in (text := path.read_text())]
     reads = [line for line in calls.splitlines() if str(program) in line]

@@ -79,7 +79,8 @@ static bool descends_from_first(struct targets *targets, struct lineage lineage)
     for (int i = 0; i < GENERATIONS_MAX && targets->first != 0; i++) {
         if (lineage.pid == targets->first && lineage.start == targets->first_start)
             return true;
-        if (!targets->with_descendants || lineage.pid == getpid() || lineage.pid == getppid())
+        if (!targets->with_descendants || lineage.start < targets->first_start ||
+            lineage.pid == getpid() || lineage.pid == getppid())
             return false;
         if (is_known(targets, lineage.pid) || is_adopted(targets, &lineage))
             return true;

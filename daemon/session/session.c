@@ -16,7 +16,6 @@ struct session {
     struct lock lock; /* over all the rest, which the web thread reaches through `requests` */
     int epoll_fd;
     int64_t maintain_ns;
-    char name[THREAD_NAME_MAX];
     struct buffer command_line;
     struct modules modules;
     struct sites sites;
@@ -163,7 +162,6 @@ static void describe_first_process(struct session *session)
 {
     const struct remote *const first = remotes_find(&session->remotes, session->remotes.first_pid);
     const struct address_space *const space = &first->target.unwinder.space;
-    task_read_name(target_task(&first->target, first->target.pid), session->name);
     proc_read(space->proc, &session->command_line, "%s/cmdline", space->directory);
 }
 
@@ -195,11 +193,6 @@ const struct profile_service *session_service(struct session *session)
 pid_t session_pid(const struct session *session)
 {
     return session->remotes.first_pid;
-}
-
-const char *session_name(const struct session *session)
-{
-    return session->name;
 }
 
 const struct buffer *session_command_line(const struct session *session)

@@ -32,7 +32,6 @@ int session_supervise(struct session *session, pid_t pid, int listener,
 const struct profile_service *session_service(struct session *session);
 /* Of the first process, as it was when the session began. Each argument ends with NUL. */
 pid_t session_pid(const struct session *session);
-const char *session_name(const struct session *session);
 const struct buffer *session_command_line(const struct session *session);
 
 /* Makes session_turn return while `fd` is readable. The descriptor stays the caller's. */

@@ -5,13 +5,14 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { STAT_PARENT = 4 };
-
+/* From status, which unlike stat is read with no call to a broker. */
 static pid_t parent_of(struct descendants *descendants, pid_t pid)
 {
-    return proc_read(descendants->proc, &descendants->text, "%d/stat", pid) == 0
-               ? (pid_t)proc_stat_field(descendants->text.data, STAT_PARENT)
-               : 0;
+    const char *const parent =
+        proc_read(descendants->proc, &descendants->text, "%d/status", pid) == 0
+            ? proc_field(descendants->text.data, "PPid")
+            : NULL;
+    return parent ? (pid_t)strtol(parent, NULL, 10) : 0;
 }
 
 void descendants_open(struct descendants *descendants, pid_t first, const struct family_key *key)
