@@ -193,3 +193,21 @@ def test_build_that_cannot_be_profiled_names_another_way(kind, advice):
     preloaded = run(*_fixed_layout(), "env", f"LD_PRELOAD={PRELOAD}",
                     f"PPROFD_LISTEN={free_port()}", child(kind))
     assert preloaded.stdout == "ran\n" and re.fullmatch(f"pprofd: .*{advice}.*\n", preloaded.stderr)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("sanitizer", ["thread", "address"])
+def test_sanitized_build_is_profiled_when_supervised(launch, compiler, sanitizer):
+    program = build("wrappers/threads_and_forks.c", f"-fsanitize={sanitizer}", compiler=compiler)
+    host = launch.run(*_fixed_layout(), program, flags=["--supervise", "--hz", 1000])
+    host.wait_for(lambda: host.profile(seconds=0.5).total("sanitized_work"), "its samples")
+    host.send("")
+    assert (host.wait(), host.stdout, host.stderr.splitlines()[1:]) == (0, "ok\n", [])
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_supervised_thread_sanitizer_still_finds_races(compiler):
+    program = build("wrappers/threads_and_forks.c", "-fsanitize=thread", compiler=compiler)
+    result = run(*_fixed_layout(), PPROFD, "run", "--supervise", "--listen", free_port(), program,
+                 "race", check=False)
+    assert "data race" in result.stderr and "global 'total'" in result.stderr
