@@ -140,7 +140,7 @@ static long finish_raw(long result)
     return -1;
 }
 
-/* Allocators make these three calls while they start, when dlsym would call back into them. */
+/* Allocators make these calls while they start, when dlsym would call back into them. */
 static long call(long number, const long a[SYSCALL_ARGUMENTS])
 {
     if (!real_if_known(REAL_syscall))

@@ -49,7 +49,7 @@ static void take_back(const struct inheritance *inheritance)
 {
     const int saved_errno = errno;
     if (inheritance->ignored)
-        REAL(sigaction)(sampling_signal, &inheritance->ours, NULL);
+        signals_change_directly(sampling_signal, &inheritance->ours, NULL);
     if (inheritance->blocked)
         masks_adopt();
     if (inheritance->departed && profiled())
@@ -67,8 +67,8 @@ static struct inheritance before_exec(void)
     inheritance.blocked = masks_make_real();
     inheritance.ignored =
         signals_host_ignores() &&
-        REAL(sigaction)(sampling_signal, &(struct sigaction){.sa_handler = SIG_IGN},
-                        &inheritance.ours) == 0;
+        signals_change_directly(sampling_signal, &(struct sigaction){.sa_handler = SIG_IGN},
+                                &inheritance.ours) == 0;
     return inheritance;
 }
 

@@ -14,7 +14,7 @@ OPTIONAL void AnnotateIgnoreWritesBegin(const char *file, int line);
 OPTIONAL void AnnotateIgnoreWritesEnd(const char *file, int line);
 EXPORT void *__tls_get_addr(void *index);
 
-enum sanitizer sanitizers_find(void)
+static enum sanitizer look_for_one(void)
 {
     if (__tsan_init)
         return SANITIZER_THREAD;
@@ -27,6 +27,14 @@ enum sanitizer sanitizers_find(void)
                    (uintptr_t)owner.dli_fbase != linker
                ? SANITIZER_OTHER
                : SANITIZER_NONE;
+}
+
+enum sanitizer sanitizers_find(void)
+{
+    static _Atomic int found = -1;
+    if (found < 0)
+        found = (int)look_for_one();
+    return (enum sanitizer)found;
 }
 
 void sanitizers_pause(void)

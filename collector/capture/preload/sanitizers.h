@@ -8,7 +8,7 @@ enum sanitizer {
     SANITIZER_OTHER, /* AddressSanitizer, LeakSanitizer, or one that exports no name of its own */
 };
 
-/* It takes the dynamic linker's lock. */
+/* The first call takes the dynamic linker's lock. */
 enum sanitizer sanitizers_find(void);
 
 /* Between these two, sanitizers do not check what the calling thread gives the C library. They see

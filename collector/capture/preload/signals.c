@@ -34,9 +34,7 @@ static struct {
     _Atomic bool interrupts; /* what siginterrupt was last told about our signal */
 } signals;
 
-/* By the C library's other name for sigaction, which sanitizers do not replace. ThreadSanitizer
- * would put a handler of its own in front of ours, which holds signals back and allocates. */
-static int change_directly(int number, const struct sigaction *action, struct sigaction *old)
+int signals_change_directly(int number, const struct sigaction *action, struct sigaction *old)
 {
     return ((__typeof__(&sigaction))real_if_known(REAL___sigaction))(number, action, old);
 }
@@ -101,7 +99,7 @@ __attribute__((noinline)) static void pass_to_host(int number, siginfo_t *info, 
         sigaddset(&context->uc_sigmask, number);
         send_again(number, info);
     } else if (action.sa_handler == SIG_DFL) {
-        change_directly(number, &action, NULL);
+        signals_change_directly(number, &action, NULL);
         send_again(number, info);
     } else if (action.sa_handler != SIG_IGN) {
         run_host_handler(&action, number, info, context);
@@ -126,11 +124,11 @@ static int choose_signal(void)
 {
     struct sigaction present;
     /* Threads that outlived a stop have the last one unblocked. */
-    if (sampling_signal && change_directly(sampling_signal, NULL, &present) == 0 &&
+    if (sampling_signal && signals_change_directly(sampling_signal, NULL, &present) == 0 &&
         present.sa_handler == SIG_DFL)
         return sampling_signal;
     for (int number = SIGRTMAX - FIRST_CHOICE_BELOW_MAX; number >= SIGRTMIN; number--)
-        if (change_directly(number, NULL, &present) == 0 && present.sa_handler == SIG_DFL)
+        if (signals_change_directly(number, NULL, &present) == 0 && present.sa_handler == SIG_DFL)
             return number;
     return SIGRTMAX - FIRST_CHOICE_BELOW_MAX;
 }
@@ -145,9 +143,9 @@ int signals_take(int wanted, struct reason *why)
     /* sigfillset would leave out the signal that cancels threads. */
     memset(&ours.sa_mask, 0xff, sizeof ours.sa_mask);
     struct sigaction theirs;
-    if (change_directly(number, NULL, &theirs) == 0)
+    if (signals_change_directly(number, NULL, &theirs) == 0)
         set_host_action(&theirs);
-    if (change_directly(number, &ours, NULL) < 0)
+    if (signals_change_directly(number, &ours, NULL) < 0)
         return explain_errno(why, -errno, "cannot handle signal %d", number);
     sampling_signal = number;
     signals.installed = signal_held = true;
@@ -213,9 +211,9 @@ void signals_give_back(void)
     const bool was_held = atomic_exchange(&signal_held, false);
     /* Ignoring it throws away any of ours that are still queued. */
     if (was_held)
-        change_directly(sampling_signal, &ignore, NULL);
+        signals_change_directly(sampling_signal, &ignore, NULL);
     if (atomic_exchange(&signals.installed, false))
-        change_directly(sampling_signal, &theirs, NULL);
+        signals_change_directly(sampling_signal, &theirs, NULL);
     overflow_unguard();
     review_handlers();
     masks_make_real();
@@ -226,7 +224,7 @@ bool signals_displaced(void)
 {
     struct sigaction real;
     /* We ignore it ourselves for a moment, around exec. */
-    if (!signals.installed || change_directly(sampling_signal, NULL, &real) < 0 ||
+    if (!signals.installed || signals_change_directly(sampling_signal, NULL, &real) < 0 ||
         real.sa_sigaction == on_signal || real.sa_handler == SIG_IGN)
         return !signals.installed;
     signals.installed = signal_held = false;
@@ -239,8 +237,8 @@ static struct sigaction as_stored(const struct sigaction *action)
     struct sigaction stored = *action, real;
     sigdelset(&stored.sa_mask, SIGKILL);
     sigdelset(&stored.sa_mask, SIGSTOP);
-    if (change_directly(sampling_signal, NULL, &real) == 0 && real.sa_flags & RESTORER_FLAG &&
-        !(stored.sa_flags & RESTORER_FLAG)) {
+    if (signals_change_directly(sampling_signal, NULL, &real) == 0 &&
+        real.sa_flags & RESTORER_FLAG && !(stored.sa_flags & RESTORER_FLAG)) {
         stored.sa_flags |= RESTORER_FLAG;
         stored.sa_restorer = real.sa_restorer;
     }
@@ -263,7 +261,7 @@ EXPORT int sigaction(int number, const struct sigaction *action, struct sigactio
     } else {
         /* Another process, which has no timers, and may be sharing our memory. */
         struct sigaction real;
-        change_directly(number, action, &real);
+        signals_change_directly(number, action, &real);
         if (old)
             *old = real.sa_sigaction == on_signal ? before : real;
         return 0;

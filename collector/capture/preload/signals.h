@@ -13,6 +13,10 @@ int signals_take(int wanted, struct reason *why);
 void signals_give_back(void);
 /* See struct agent_host. Once it is true, the signal is the host's alone. */
 bool signals_displaced(void);
+/* sigaction for our signal, by the C library's other name for it, which sanitizers do not replace.
+ * ThreadSanitizer would put a handler of its own in front of ours, which holds signals back and
+ * allocates. */
+int signals_change_directly(int number, const struct sigaction *action, struct sigaction *old);
 /* rt_sigaction for our signal, with the kernel's structures. */
 int signals_change_raw(const void *action, void *old);
 /* Whether the host believes that it ignores the signal. */
