@@ -2,6 +2,7 @@
 #include "collector/capture/stack_reader.h"
 
 #include "collector/base/raw_syscall.h"
+#include "collector/base/valgrind.h"
 
 #include <errno.h>
 #include <sys/uio.h>
@@ -38,10 +39,17 @@ static bool contains(struct live_range range, uint64_t address)
 }
 
 /* The kernel reads a signal mask before it looks at what to do with it, so this changes nothing.
- * It is the cheapest call that reads memory, and no filter that lets a C library run forbids it. */
+ * It is the cheapest call that reads memory, and no filter that lets a C library run forbids it.
+ * Valgrind would complain of it. */
 static bool kernel_can_read(uint64_t address)
 {
     enum { NO_SUCH_CHANGE = -1, KERNEL_MASK_BYTES = 8 };
+    if (RUNNING_ON_VALGRIND) {
+        char byte;
+        const struct iovec local = {&byte, 1}, remote = {(void *)address, 1};
+        return RAW_SYSCALL(SYS_process_vm_readv, RAW_SYSCALL(SYS_gettid), &local, 1, &remote, 1) ==
+               1;
+    }
     return address >= WORD && RAW_SYSCALL(SYS_rt_sigprocmask, NO_SUCH_CHANGE, address / WORD * WORD,
                                           NULL, KERNEL_MASK_BYTES) == -EINVAL;
 }
@@ -188,10 +196,12 @@ void stack_reader_plan(const struct stack_reader *reader, uint64_t sp, size_t bu
 
 /* Copies until a page cannot be read, and returns how many bytes that was. process_vm_readv leaves
  * no moment for another thread to protect a page that we have checked, but a filter that the
- * process was born under may punish it, and a sandbox may lack it. */
+ * process was born under may punish it, and a sandbox may lack it. Valgrind would take the dead
+ * pointers that it copied for live ones, and miss the host's leaks. */
 static size_t copy_readable(const struct thread *thread, uint64_t start, uint64_t *to, size_t size)
 {
-    const long got = registry.filtered ? -EPERM : read_by_kernel(thread, start, to, size);
+    const long got =
+        registry.filtered || RUNNING_ON_VALGRIND ? -EPERM : read_by_kernel(thread, start, to, size);
     if (got >= 0 || got == -EFAULT)
         return (size_t)MAXIMUM(got, 0);
     size_t done = 0;

@@ -13,6 +13,8 @@
 #include <locale.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 
 /* Enough of a library's start to hold its headers and its build id. */
 enum { FINGERPRINT_BYTES = 2048 };
@@ -80,9 +82,26 @@ static bool file_is_as_loaded(const Dl_info *library)
            memcmp(start, library->dli_fbase, sizeof start) == 0;
 }
 
+/* Tools built on libdw, such as eu-stack, take neighbouring mappings of one file for one library,
+ * and could then unwind neither copy. So the highest gap that could hold ours, which is often just
+ * below the host's, gets a page of another file first. */
+static void separate_copies(const char *directory, const Dl_info *host)
+{
+    char path[PATH_MAX];
+    struct stat library;
+    (void)snprintf(path, sizeof path, "%s/namespace.so", directory);
+    CLEANUP(close_fd) const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || stat(host->dli_fname, &library) < 0)
+        return;
+    const size_t page = (size_t)getpagesize(), size = ROUND_UP((size_t)library.st_size, page);
+    char *const gap = mmap(NULL, size, PROT_NONE, MAP_PRIVATE, fd, 0);
+    if (gap != MAP_FAILED)
+        munmap(gap, size - page);
+}
+
 /* The C library and the dynamic linker share private structures, so only the very file that the
  * host has is safe. A search could find another, as could the same path after an upgrade. */
-static bool load_c_library(struct reason *why)
+static bool load_c_library(const char *directory, struct reason *why)
 {
     /* The host may free or overwrite its own, whose settings are not meant for our libraries. */
     static char *environment[] = {NULL};
@@ -92,6 +111,7 @@ static bool load_c_library(struct reason *why)
                 "the file of this process's C library has been replaced or is out of its reach");
         return false;
     }
+    separate_copies(directory, &host);
     void *const library = load_file(private_namespace.id, host.dli_fname, why);
     if (!library)
         return false;
@@ -105,7 +125,7 @@ void *namespace_load(const char *directory, const char *name, const char *symbol
                      struct reason *why)
 {
     if ((!private_namespace.imports && !create(directory, why)) ||
-        (!private_namespace.use_locale && !load_c_library(why)))
+        (!private_namespace.use_locale && !load_c_library(directory, why)))
         return NULL;
     namespace_enter();
     return find_symbol(load_module(private_namespace.id, directory, name, why), symbol, why);

@@ -9,7 +9,7 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 
-enum { STACK_BYTES = 256 << 10 };
+enum { STACK_BYTES = 256 << 10, START_PAUSE_US = 100, START_PAUSES_MAX = 10000 };
 
 struct waiter {
     const uint32_t *doorbell;
@@ -47,12 +47,20 @@ int doorbell_threads_start(int library, const struct family_key *key)
 {
     const void *const page = mmap(NULL, DOORBELL_BYTES, PROT_READ, MAP_PRIVATE, library, 0);
     const int ring_fd = page == MAP_FAILED ? -1 : eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    struct waiter *const waiters =
-        ring_fd < 0 ? NULL : pages_allocate(DOORBELL_WORDS * sizeof *waiters);
-    int error = waiters ? 0 : -errno;
-    for (enum doorbell_word word = 0; waiters && error == 0 && word < DOORBELL_WORDS; word++) {
-        waiters[word] = (struct waiter){doorbell_find(page, key), word, ring_fd};
-        error = start_waiter(&waiters[word]);
+    if (ring_fd < 0)
+        return -errno;
+    const uint32_t *const doorbell = doorbell_find(page, key);
+    struct waiter *const waiters = pages_allocate(DOORBELL_WORDS * sizeof *waiters);
+    if (!waiters)
+        return -ENOMEM;
+    for (enum doorbell_word word = 0; word < DOORBELL_WORDS; word++) {
+        waiters[word] = (struct waiter){doorbell, word, ring_fd};
+        const int error = start_waiter(&waiters[word]);
+        if (error < 0)
+            return error;
     }
-    return error < 0 ? error : ring_fd;
+    /* Until then, a program that ended would not wait for its mappings to be read. */
+    for (int i = 0; i < START_PAUSES_MAX && !doorbell_is_attended(doorbell); i++)
+        usleep(START_PAUSE_US);
+    return ring_fd;
 }

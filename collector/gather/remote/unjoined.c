@@ -7,13 +7,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 
 enum {
     UNJOINED_THREADS_MAX = 65000,
-    /* A program that is going to join does so within either of these. */
-    JOIN_CPU_NS = 10 * MILLISECOND_NS,
-    JOIN_WAIT_NS = 100 * MILLISECOND_NS,
-    WAITING_INTERVAL_NS = 5 * MILLISECOND_NS,
+    /* A program that is going to join has mapped the library within this much CPU time, and joined
+     * within the next. One that is idle is given the third on the wall clock. */
+    LOAD_CPU_NS = 5 * MILLISECOND_NS,
+    JOIN_CPU_NS = 100 * MILLISECOND_NS,
+    JOIN_WAIT_NS = 2 * SECOND_NS,
+    WAITING_INTERVAL_NS = 4 * MILLISECOND_NS,
+    WAITING_SLOWDOWN = 16, /* the interval is at least this part of the wait so far */
     UNRECORDED_SCAN_INTERVAL_NS = 250 * MILLISECOND_NS,
     PRUNE_INTERVAL_NS = SECOND_NS,
     PRUNE_TIME_DIVISOR = 1000,
@@ -120,16 +124,30 @@ static void prune_code(struct remote *remote, int64_t now_ns)
     remote->image.generation = space->generation;
 }
 
+/* Opening the first perf event can hold us up for long, and a program that joins meanwhile would
+ * call in vain. */
+static bool may_yet_join(struct remote *remote, int64_t waited_ns)
+{
+    if (!remote->remotes->takes_joins || waited_ns >= JOIN_WAIT_NS)
+        return false;
+    const int64_t used_ns = remote_cpu_ns(remote) - remote->image.began_cpu_ns;
+    if (used_ns < LOAD_CPU_NS || used_ns >= JOIN_CPU_NS)
+        return used_ns < LOAD_CPU_NS;
+    const char *const maps = target_read_file(&remote->target, "maps");
+    return !maps || !maps[0] || strstr(maps, "/libpprofd.so");
+}
+
 static int64_t tick(struct target *target, bool routine)
 {
     struct remote *const remote = remote_of(target);
     const struct remote_image *const image = &remote->image;
     const int64_t now_ns = target->gatherer->now_ns;
     if (image->mode == REMOTE_WAITING) {
-        if (remote->remotes->takes_joins && now_ns - image->began_ns < JOIN_WAIT_NS &&
-            remote_cpu_ns(remote) - image->began_cpu_ns < JOIN_CPU_NS)
-            return now_ns + WAITING_INTERVAL_NS;
+        const int64_t waited_ns = now_ns - image->began_ns;
+        if (may_yet_join(remote, waited_ns))
+            return now_ns + MAXIMUM(waited_ns / WAITING_SLOWDOWN, WAITING_INTERVAL_NS);
         sampler_follow(&remote->remotes->sampler, remote);
+        return NO_DEADLINE;
     }
     if (routine)
         unjoined_check_balance(remote, MARKER_UNSAMPLED);
@@ -178,7 +196,9 @@ static void flush_samples(struct target *target, const struct flush *flush)
 {
     struct remote *const remote = remote_of(target);
     drain(target);
-    /* A program that has just joined accounts for its own start. */
+    /* A program that has joined, or yet may, accounts for its own time. */
+    if (remote->image.is_gone)
+        return;
     if (remote->image.mode != REMOTE_WAITING || remote->life != REMOTE_LIVE)
         unjoined_check_balance(remote, MARKER_UNSAMPLED);
     for (enum profile_kind kind = PROFILE_CPU; kind <= PROFILE_THREADS; kind++)
