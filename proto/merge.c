@@ -175,7 +175,11 @@ int snapshot_merge(const struct snapshot *later, const struct snapshot *earlier,
     merged->time_unix_ns = later->time_unix_ns;
     merged->duration_ns = later->duration_ns;
     merged->period = later->period;
-    if (merge_source(&merger, later, false) < 0 ||
+    /* One more node stands for samples that have none. */
+    const size_t nodes_max = BUFFER_COUNT(&later->nodes, struct snapshot_node) +
+                             (earlier ? BUFFER_COUNT(&earlier->nodes, struct snapshot_node) : 0) +
+                             1;
+    if (!call_tree_open(&merger.nodes, nodes_max) || merge_source(&merger, later, false) < 0 ||
         (earlier && merge_source(&merger, earlier, true) < 0))
         return -ENOMEM;
     remove_empty_samples(merged);

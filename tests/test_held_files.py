@@ -92,7 +92,7 @@ def test_profile_says_when_memory_was_too_short_for_debug_information(launch, wo
                               for i in range(1500)))
     path = build("names/busy.c", "-shared", "-fPIC", "-DBUSY_MS=300", "-include", macros,
                  "-fno-eliminate-unused-debug-types")
-    loader.order(f"load {path}", f"limit {24 << 20}")
+    loader.order(f"load {path}", f"limit {16 << 20}")
     profile = loader.history()
     assert profile.total("busy") > 0.2e9 and "inlined_work" not in profile.functions()
     assert any(comment.startswith("Too little memory") for comment in profile.comments)

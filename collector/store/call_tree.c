@@ -12,13 +12,17 @@ enum { CHAINS_MIN = 1024 };
 /* What `marks` may hold besides 0. */
 enum { MARKED = 1, PINNED };
 
-static bool open_tree(struct call_tree *tree)
+bool call_tree_open(struct call_tree *tree, size_t nodes_max)
 {
-    tree->nodes = pages_allocate(CALL_TREE_BYTES_MAX);
+    uint32_t capacity = CHAINS_MIN;
+    while (capacity <= nodes_max && capacity < CALL_TREE_NODES_MAX)
+        capacity *= 2;
+    tree->nodes = pages_allocate(capacity * CALL_NODE_BYTES);
     if (!tree->nodes)
         return false;
-    tree->chains = (uint32_t *)(tree->nodes + CALL_TREE_NODES_MAX);
-    tree->marks = (uint8_t *)(tree->chains + CALL_TREE_NODES_MAX);
+    tree->capacity = capacity;
+    tree->chains = (uint32_t *)(tree->nodes + capacity);
+    tree->marks = (uint8_t *)(tree->chains + capacity);
     tree->chain_count = CHAINS_MIN;
     tree->limit = tree->count = 1;
     return true;
@@ -70,10 +74,10 @@ static uint32_t find(const struct call_tree *tree, uint32_t caller, frame_t fram
 uint32_t call_tree_intern(struct call_tree *tree, uint32_t caller, frame_t frame,
                           uint32_t nodes_max)
 {
-    if (!tree->nodes && !open_tree(tree))
+    if (!tree->nodes && !call_tree_open(tree, CALL_TREE_NODES_MAX))
         return CALL_TREE_ROOT;
     const uint32_t found = find(tree, caller, frame);
-    if (found != CALL_TREE_ROOT || tree->count >= MINIMUM(nodes_max, (uint32_t)CALL_TREE_NODES_MAX))
+    if (found != CALL_TREE_ROOT || tree->count >= MINIMUM(nodes_max, tree->capacity))
         return found;
 
     const uint32_t node = tree->free_list ? tree->free_list : tree->limit++;
@@ -124,7 +128,7 @@ void call_tree_sweep(struct call_tree *tree, void (*keep)(void *context, frame_t
         keep(context, tree->nodes[i].frame);
     }
     pages_discard(tree->nodes + tree->limit, (old_limit - tree->limit) * sizeof *tree->nodes);
-    pages_discard(tree->marks + tree->limit, CALL_TREE_NODES_MAX - tree->limit);
+    pages_discard(tree->marks + tree->limit, tree->capacity - tree->limit);
     rebuild_chains(tree);
 }
 
@@ -135,6 +139,6 @@ size_t call_tree_bytes(const struct call_tree *tree)
 
 void call_tree_free(struct call_tree *tree)
 {
-    pages_free(tree->nodes, CALL_TREE_BYTES_MAX);
+    pages_free(tree->nodes, tree->capacity * CALL_NODE_BYTES);
     *tree = (struct call_tree){0};
 }

@@ -20,6 +20,7 @@ struct call_tree {
     struct call_node *nodes;
     uint32_t *chains;
     uint8_t *marks;
+    uint32_t capacity; /* a power of two */
     uint32_t chain_count;
     uint32_t limit; /* one past the highest node in use */
     uint32_t count;
@@ -27,6 +28,10 @@ struct call_tree {
     uint32_t free_list;
     uint32_t childless; /* the node made last */
 };
+
+/* Reserves room in an empty tree. Without this, the first node reserves it for the most there can
+ * be, which counts against the host's limits though it is never touched. */
+bool call_tree_open(struct call_tree *tree, size_t nodes_max);
 
 /* The node for a frame under a caller. A new one is added only while there are fewer than
  * `nodes_max`; otherwise the result is CALL_TREE_ROOT. */
@@ -42,6 +47,6 @@ void call_tree_sweep(struct call_tree *tree, void (*keep)(void *context, frame_t
                      void *context);
 
 size_t call_tree_bytes(const struct call_tree *tree);
-#define CALL_TREE_BYTES_MAX                                                                        \
-    (CALL_TREE_NODES_MAX * (sizeof(struct call_node) + sizeof(uint32_t) + 1))
+#define CALL_NODE_BYTES (sizeof(struct call_node) + sizeof(uint32_t) + 1)
+#define CALL_TREE_BYTES_MAX (CALL_TREE_NODES_MAX * CALL_NODE_BYTES)
 void call_tree_free(struct call_tree *tree);
