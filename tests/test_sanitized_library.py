@@ -17,8 +17,8 @@ LIBRARIES = {"libpprofd.so.0": "lib", "libpprofd-heap.so": "lib", "libpprofd-loc
 COMMON = "log_path=report:handle_segv=0:use_sigaltstack=0"
 OPTIONS = [f"ASAN_OPTIONS={COMMON}:detect_leaks=0", f"UBSAN_OPTIONS={COMMON}:print_stacktrace=1",
            f"TSAN_OPTIONS={COMMON}:halt_on_error=1:die_after_fork=0:report_thread_leaks=0"]
-# The runtime makes system calls that this host's filter forbids.
-ASAN_HOSTS = sorted(set(SOURCES) - {"seccomp_thread"} - ALONE)
+# The runtime does not support swapcontext, and makes system calls that a strict filter forbids.
+ASAN_HOSTS = sorted(set(SOURCES) - {"coroutines", "seccomp_thread"} - ALONE)
 # The others need exact signals, few mappings or a single thread, which this runtime denies them.
 TSAN_HOSTS = ["atfork_threads", "daemonize", "dlopen_churn", "drop_privileges", "exec_busy",
               "exit_busy", "fork_storm", "reset_signals"]
