@@ -89,7 +89,8 @@ void target_after_fork(struct target *target)
     target->runtimes.process.pid = target->runtimes.process.inner_pid = target->pid;
     target->thread_changes = target->channel->thread_changes - 1;
     target->interval_ns = BUSY_INTERVAL_NS;
-    target->routine_ns = monotonic_ns() + BUSY_INTERVAL_NS;
+    target->opened_ns = monotonic_ns();
+    target->routine_ns = target->opened_ns + BUSY_INTERVAL_NS;
 }
 
 /* See struct channel. */

@@ -258,10 +258,8 @@ static void do_round(struct target *target, int64_t now_ns)
 static void begin(struct target *target, int64_t period_ns, int64_t now_ns)
 {
     const int64_t unwatched_ns = target->wall.unwatched_ns;
-    const bool is_own = target->unwinder.space.is_own;
     target->wall = (struct wall){
         .lead_in_ns = unwatched_ns != 0 ? MAXIMUM(unwatched_ns, now_ns - LEAD_IN_NS_MAX)
-                      : is_own          ? now_ns - period_ns
                                         : MINIMUM(target->opened_ns, now_ns),
         .round_ns = now_ns - period_ns,
         .next_round_ns = now_ns,
@@ -280,9 +278,10 @@ int64_t wall_tick(struct target *target)
         if (wall->period_ns > 0)
             FOR_EACH_TARGET_THREAD (thread, &target->threads)
                 account_close(target, &thread->account);
-        wall->period_ns = 0;
+        /* The first visit may be late, as when the process was stopped before it. */
         if (wall->unwatched_ns == 0)
-            wall->unwatched_ns = target->gatherer->now_ns;
+            wall->unwatched_ns = wall->period_ns > 0 ? target->gatherer->now_ns : target->opened_ns;
+        wall->period_ns = 0;
         return NO_DEADLINE;
     }
     const int64_t now_ns = monotonic_ns(), period_ns = SECOND_NS / hz;
