@@ -141,6 +141,49 @@ def test_endpoint_survives_a_change_of_user(launch, steps):
     wait_for_workers(host, [host.obeying_pid, *children])
 
 
+@needs_root
+@pytest.mark.parametrize("way", ["forked_into_jail", "executed_into_jail"])
+@pytest.mark.parametrize("end", ["leave", "kill"])
+def test_chrooted_child_inherits_the_port_and_the_token(launch, workdir, way, end):
+    (workdir / "jail").mkdir()
+    (workdir / "token").write_text("open-sesame\n")
+    (workdir / "token").chmod(0o600)
+    host = launch.run(build("family.c"), flags=["--token-file", workdir / "token"])
+    headers = {"Authorization": "Bearer open-sesame"}
+    child = host.order(way)
+    wait_for_workers(host, [child], headers=headers)
+    if end == "kill":
+        host.popen.kill()
+    else:
+        host.order("leave")
+    host.wait()
+    wait_for_successor(host)
+    wait_for_workers(host, [child], headers=headers)
+    assert host.get("cmdline").status == 401
+
+
+def test_stray_datagrams_do_not_stop_a_parked_profiler(leader):
+    leader.order("unshare_among_strays 100")
+    assert len(leader.stderr.splitlines()) == 1, leader.stderr
+    leader.order("work")
+    wait_for_workers(leader, [leader.pid])
+
+
+def test_children_that_end_while_the_leader_is_stopped_lose_nothing(launch):
+    script = 'read go; "$0" 1200; "$0" 1200; "$0" 100; echo finished; read go'
+    host = launch.run("sh", "-c", f"exec 3<&0; ({script}) <&3 & wait", build("family.c"))
+    wait_until(lambda: host.metrics()["pprofd_processes"] == 2, "the subshell to join")
+    os.kill(host.pid, signal.SIGSTOP)
+    host.send("go")
+    host.wait_for_output("finished")
+    os.kill(host.pid, signal.SIGCONT)
+    profile = host.profile(**{"from": "-5m"})
+    used = re.findall(r"used (\d+) (.*)", host.stdout)
+    assert len(used) == 3
+    for pid, seconds in used:
+        assert profile.total(pid=int(pid)) / 1e9 >= float(seconds) - 0.05, profile.describe()
+
+
 def test_stopped_member_does_not_hold_up_the_leader(leader):
     stopped, other = leader.order("forked"), leader.order("executed")
     wait_for_workers(leader, [stopped, other])
@@ -149,6 +192,14 @@ def test_stopped_member_does_not_hold_up_the_leader(leader):
     leader.metrics(timeout=5)
     os.kill(stopped, signal.SIGCONT)
     wait_for_workers(leader, [stopped, other])
+
+
+def test_child_stopped_from_birth_has_its_whole_wall_time(leader):
+    child = leader.order("forked_and_stopped")
+    request = leader.begin("wall", seconds=2)
+    time.sleep(0.3)
+    os.kill(child, signal.SIGCONT)
+    assert request.profile().total(pid=child) / 2e9 == pytest.approx(1, abs=0.05)
 
 
 def test_stopped_leader_does_not_hold_up_its_family(leader):

@@ -1,8 +1,14 @@
 """A member that misbehaves can neither hang nor mislead its leader."""
 
+import os
+import re
+import time
+
 import pytest
 
-from harness import ROOT, build
+from harness import ROOT, build, needs_root, run
+
+LEAD_SECONDS = 0.16  # by which a process's samples may run ahead of its clock
 
 
 @pytest.fixture
@@ -23,3 +29,47 @@ def test_it_keeps_its_own_pid_and_its_silence_is_reported(host):
     profile = host.profile(**{"from": "-1m"})
     assert [sample.labels["pid"] for sample in profile.select("invented")] == [host.pid]
     assert any(f"process {host.pid} did not answer" in comment for comment in profile.comments)
+
+
+@pytest.mark.parametrize("way", ["reconnecting", "executing"])
+def test_it_gets_no_more_cpu_time_than_the_kernel_gave_it(host, way):
+    used = host.order(way) / 1e6
+    assert 0 < host.profile(**{"from": "-1m"}).total("invented") / 1e9 <= used + LEAD_SECONDS + 0.001
+    assert all(value < 1000 for name, value in host.metrics().items() if "cpu_seconds" in name)
+
+
+def test_its_children_share_one_pool_and_the_excess_is_reported(host):
+    request, began = host.begin(seconds=2), time.monotonic()
+    used = host.order("forking 150") / 1e6
+    claimed = host.profile(**{"from": "-1m"}).total("invented") / 1e9
+    assert 0 < claimed <= used + (time.monotonic() - began + 3) * os.cpu_count()
+    assert any("more CPU time than" in comment for comment in request.profile().comments)
+
+
+@pytest.mark.parametrize("route, kind", [("allocs", 4), ("mutex", 5), ("block", 6)])
+def test_totals_neither_wrap_nor_crowd_out_others(host, route, kind):
+    window = host.begin(route, seconds=1)
+    host.order(f"overflow {kind}")
+    whole = host.profile(route)
+    for profile in (whole, window.profile()):
+        for column in zip(*(sample.values.values() for sample in profile.samples)):
+            assert min(column) >= 0 and sum(column) < 2 ** 63
+    assert [list(sample.values.values())[1] for sample in whole.select(thread="small")] == [1000]
+    assert any("too large" in comment for comment in whole.comments)
+    for query in ({"debug": 1}, {"format": "folded"}):
+        text = host.get(route, **query).text
+        assert re.search(r"\d{18}", text) and not re.search(r"(^|[ \[])-\d", text, re.M), text
+
+
+@pytest.mark.parametrize("who", ["as_same_user", pytest.param("as_other_user", marks=needs_root),
+                                 pytest.param("as_former_root", marks=needs_root)])
+def test_only_the_leaders_user_can_name_a_folder_to_search(host, workdir, who):
+    program, debug_file = build("family.c"), workdir / "chosen/stripped.debug"
+    debug_file.parent.mkdir()
+    run("objcopy", "--only-keep-debug", program, debug_file)
+    run("objcopy", "--strip-all", f"--add-gnu-debuglink={debug_file}", program, workdir / "stripped")
+    offset = int(re.search(r"(\w+) t steady_work", run("nm", program).stdout)[1], 16)
+    host.order(f"{who} {offset + 1}")
+    profile = host.profile(**{"from": "-1m"})
+    assert profile.select(thread="sender")
+    assert bool(profile.select("steady_work", thread="sender")) == (who == "as_same_user")

@@ -75,6 +75,8 @@ struct module_info {
     uint64_t file_offset;
     uint64_t bias; /* a frame's offset plus this is its address in that mapping */
     uint8_t kind;  /* enum module_kind */
+    /* Known only from another user's process, so no path may be derived from it or its file. */
+    uint8_t untrusted;
     uint8_t build_id_size;
     uint8_t build_id[BUILD_ID_MAX];
     char path[MODULE_PATH_MAX]; /* for display and to find debug files; may be stale */

@@ -59,6 +59,8 @@ struct agent_module {
 
     /* The process is about to lose sight of its files. */
     void (*open_files)(void);
+    /* The same, and of the profiler's own modules too. */
+    void (*before_chroot)(void);
     /* Whether the caller has other capabilities than the profiler's threads. */
     bool (*capabilities_differ)(void);
     /* Ends the profiler's threads for the time of one call, keeping all else. */

@@ -6,6 +6,7 @@ agent_la_SOURCES = \
 	collector/embedded/host_symbol.c collector/embedded/host_symbol.h \
 	collector/embedded/intake.c collector/embedded/intake.h \
 	collector/embedded/leader.c collector/embedded/leader.h \
+	collector/embedded/ledger.c collector/embedded/ledger.h \
 	collector/embedded/lifecycle.c collector/embedded/lifecycle.h \
 	collector/embedded/member.c collector/embedded/member.h \
 	collector/embedded/members.c collector/embedded/members.h \

@@ -22,6 +22,7 @@ enum {
     CALL_DISMISS = CALL_FIRST_UNUSED << 1, /* stop the family */
     CALL_LEAVE = CALL_FIRST_UNUSED << 2,   /* free everything and end the thread */
     CALL_PARK = CALL_FIRST_UNUSED << 3,    /* end the thread, to be started again */
+    CALL_PREPARE_PARKING = CALL_FIRST_UNUSED << 4,
 };
 
 /* What an epoll event is about: one of these, or EVENT_MEMBER plus a member's index. */

@@ -60,6 +60,7 @@ void collector_flush(const struct flush *flush)
 
 void collector_open_files(void)
 {
+    server_preload_token();
     reader_require();
     unwinder_refresh(&agent.local.target.unwinder);
     struct address_space *const space = &agent.local.target.unwinder.space;
@@ -176,6 +177,8 @@ static bool answer_calls(void)
         unwinder_refresh(&agent.local.target.unwinder);
     if (calls & CALL_OPEN_FILES)
         collector_open_files();
+    if (calls & CALL_PREPARE_PARKING)
+        parking_prepare();
     if (calls & CALL_GOODBYE)
         say_goodbye(calls);
     const bool parked = calls & CALL_PARK && parking_leave();

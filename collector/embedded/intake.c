@@ -1,19 +1,16 @@
 #include "collector/embedded/intake.h"
 
 #include "collector/embedded/agent.h"
+#include "collector/gather/cpu.h"
 
 #include <string.h>
-#include <sys/sysinfo.h>
 
 enum { MODULES_ADDED_MAX = MODULES_MAX / 4 }; /* by one member */
 
-static int processors(void)
-{
-    static int count;
-    if (count == 0)
-        count = get_nprocs_conf();
-    return count;
-}
+/* Honest samples may add up to a little more than the clock, as when a hypervisor took time. */
+#define EXCESS_REPORTED_NS SECOND_NS
+/* One sample that is this much over is no accident. */
+#define EXCESS_REFUSED_NS (3600 * SECOND_NS)
 
 /* A file is known by what it is, not by what the member says of it; and with no file, a member can
  * name a module that we have, but cannot alter it. */
@@ -24,9 +21,11 @@ bool intake_module(struct intake *intake, const struct message *message, int *fd
         return false;
     if (*fd >= 0 && identity.inode != 0 && memcmp(&real, &identity, sizeof real) != 0)
         identity = (struct file_identity){0};
+    struct module_info info = message->module.info;
+    info.untrusted = intake->peer.uid != geteuid() && intake->peer.uid != 0;
     /* A copy of a module, which we cannot check, serves only processes of the user that sent it. */
     if (identity.inode == 0)
-        identity.device = intake->peer.uid == geteuid() ? 0 : (uint64_t)intake->peer.uid + 1;
+        identity.device = info.untrusted ? (uint64_t)intake->peer.uid + 1 : 0;
 
     const size_t number = message->module.number, known = BUFFER_COUNT(&intake->modules, uint16_t);
     if (number >= known &&
@@ -36,12 +35,9 @@ bool intake_module(struct intake *intake, const struct message *message, int *fd
     modules_release(&agent.modules, *ours);
     const uint32_t before = agent.modules.count;
     *ours = intake->modules_added < MODULES_ADDED_MAX
-                ? (uint16_t)modules_acquire(&agent.modules, &message->module.info, &identity,
-                                            take_fd(fd))
+                ? (uint16_t)modules_acquire(&agent.modules, &info, &identity, take_fd(fd))
                 : 0;
     intake->modules_added += agent.modules.count - before;
-    if (*ours != 0 && agent.modules.count > before && intake->peer.uid == geteuid())
-        modules_get(&agent.modules, *ours)->path_trusted = true;
     return true;
 }
 
@@ -74,19 +70,39 @@ static uint32_t translate(const struct intake *intake, const struct sample *samp
     return sample->frame_count;
 }
 
+/* Cuts a CPU sample down to the member's allowance. False if it is far beyond that. */
+static bool limit_cpu_time(struct intake *intake, struct sample *sample)
+{
+    const int32_t wanted_hz = agent.gatherer.demand.hz[PROFILE_CPU];
+    const int32_t hz = wanted_hz > 0 ? MINIMUM(wanted_hz, agent.settings.hz) : agent.settings.hz;
+    const int64_t granted_ns =
+        ledger_grant(intake->ledger, intake->account, sample, SECOND_NS / hz);
+    if (sample->values[0] - granted_ns >= EXCESS_REFUSED_NS)
+        return false;
+    intake->disbelieved_ns += sample->values[0] - granted_ns;
+    if (intake->disbelieved_ns >= EXCESS_REPORTED_NS) {
+        requests_note_from(&agent.requests, PROFILE_CPU, intake->peer.pid,
+                           "more CPU time than the kernel is known to have given it, of which the "
+                           "excess is left out");
+        intake->disbelieved_ns = 0;
+    }
+    sample->values[0] = granted_ns;
+    if (sample->stream != CPU_STREAM_FAST)
+        intake->totals->values[cpu_counter_for(sample)] += (uint64_t)granted_ns;
+    return true;
+}
+
 bool intake_samples(struct intake *intake, const struct message *message, size_t size)
 {
     const int64_t now_ns = monotonic_ns();
-    const int64_t possible_ns = (now_ns - intake->connected_ns + BACKLOG_NS) * processors();
     for (size_t at = sizeof message->type, taken; at < size; at += taken) {
         struct sample sample;
         frame_t frames[SAMPLE_FRAMES_MAX];
         taken = wire_read_sample((const char *)message + at, size - at, &sample);
-        if (taken == 0)
+        if (taken == 0 || (sample.kind == PROFILE_CPU && !limit_cpu_time(intake, &sample)))
             return false;
-        intake->cpu_ns += sample.kind == PROFILE_CPU ? sample.values[0] : 0;
-        if (intake->cpu_ns > possible_ns)
-            return false;
+        if (sample.kind == PROFILE_CPU && sample.values[0] == 0)
+            continue;
         sample.frame_count = translate(intake, &sample, frames);
         sample.frames = frames;
         sample.pid = intake->peer.pid;
@@ -102,4 +118,5 @@ void intake_close(struct intake *intake)
         modules_release(&agent.modules, ((const uint16_t *)intake->modules.data)[i]);
     agent.requests.store.has_garbage |= intake->modules.size > 0;
     buffer_free(&intake->modules);
+    ledger_release(intake->account);
 }

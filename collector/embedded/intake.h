@@ -3,16 +3,16 @@
 #pragma once
 
 #include "collector/base/clock.h"
+#include "collector/embedded/ledger.h"
 #include "collector/embedded/wire.h"
 
-/* A member may have samples from before it joined, and from no longer before than this. */
-#define BACKLOG_NS (60 * SECOND_NS)
-
-/* Set the first two members, and zero the rest. */
+/* Set the first three members, and zero the rest. */
 struct intake {
-    struct ucred peer;
-    int64_t connected_ns;
-    int64_t cpu_ns;
+    struct ucred peer; /* the pid at the connection, and the user of the latest message */
+    struct ledger *ledger;
+    struct counters *totals; /* where the CPU time that is believed is counted */
+    struct ledger_account *account;
+    int64_t disbelieved_ns;
     uint32_t modules_added;
     struct buffer modules; /* uint16_t: our number for each of its numbers */
 };

@@ -78,6 +78,7 @@ static void forget_process_state(bool forked)
     modules_forget_files(&agent.modules);
     member_reset(JOIN_DELAY_NS, true);
     exports_reset(forked);
+    parking_forget();
     agent.gatherer.counters = (struct counters){0};
     agent.role = ROLE_SEEKING;
     agent.inherited = true;
@@ -238,7 +239,6 @@ void lifecycle_after_fork_in_child(struct thread **self)
     const bool retired = agent.role == ROLE_RETIRED;
     lock_release_tried(&agent.lock);
     forget_process_state(true);
-    parking_forget();
     local_after_fork(&agent.local);
     agent.must_lead = false;
     agent.host.capture->after_fork(agent.local.target.channel, retired ? 0 : wanted_period_ns(),
@@ -260,6 +260,8 @@ int lifecycle_start_in_child(void)
 
 bool lifecycle_step_aside(void)
 {
+    if (!collector_call(CALL_PREPARE_PARKING, FAREWELL_WAIT_NS))
+        return false;
     parking_open();
     if (end_collector(CALL_OPEN_FILES | CALL_PARK))
         return true;

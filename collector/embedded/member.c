@@ -8,9 +8,10 @@
 #include "collector/embedded/wire.h"
 
 #include <errno.h>
-#include <stdio.h>
+#include <linux/sockios.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 
 enum {
     OUTBOX_BYTES_MAX = 2 << 20,
@@ -18,6 +19,8 @@ enum {
     OUTBOX_KEPT_BYTES = 64 << 10,
     FIRST_RETRY_NS = 10 * MILLISECOND_NS,
     LAST_RETRY_NS = 2 * SECOND_NS,
+    BACKLOG_AGE_NS = SECOND_NS, /* of a sample that has had to wait for a leader */
+    BACKLOG_WAIT_NS = 200 * MILLISECOND_NS,
 };
 
 static struct {
@@ -37,6 +40,7 @@ static struct {
     uint32_t refused_round; /* the last whose live values did not all fit */
     bool owes_report;
     bool leaving;
+    bool sent_backlog; /* and the leader may not have read it yet */
     struct message message;
 } member = {.link = -1};
 
@@ -49,7 +53,7 @@ void member_reset(int64_t delay_ns, bool forked)
     member.store = 0;
     memset(member.lost, 0, sizeof member.lost);
     member.reported = (struct counters){0};
-    member.complained = member.leaving = member.owes_report = false;
+    member.sent_backlog = member.complained = member.leaving = member.owes_report = false;
     member.seek_ns = monotonic_ns() + delay_ns;
     member.retry_ns = FIRST_RETRY_NS;
     agent.has_mail = false;
@@ -227,6 +231,7 @@ static int announce(uint32_t number)
 static int send_samples(size_t *offset)
 {
     const char *const first = (const char *)member.outbox.data + *offset;
+    const int64_t backlog_ns = monotonic_ns() - BACKLOG_AGE_NS;
     size_t size = 0;
     while (*offset + size < member.outbox.size) {
         struct sample sample;
@@ -241,6 +246,7 @@ static int send_samples(size_t *offset)
             if (error < 0)
                 return error;
         }
+        member.sent_backlog |= sample.kind == PROFILE_CPU && sample.time_ns < backlog_ns;
         size += taken;
     }
     member.message.type = MESSAGE_SAMPLES;
@@ -318,7 +324,8 @@ void member_queue(const struct sample *sample)
         (sample->kind == PROFILE_CPU && sample->stream == CPU_STREAM_FAST))
         return;
     for (size_t i = 0; i < SAMPLE_VALUES; i++)
-        member.lost[sample->kind][i] += sample->values[i];
+        member.lost[sample->kind][i] +=
+            MINIMUM(sample->values[i], WIRE_VALUE_MAX - member.lost[sample->kind][i]);
 }
 
 void member_note(enum profile_kind kind, const char *text)
@@ -372,7 +379,7 @@ void member_read(void)
 {
     while (agent.role == ROLE_MEMBER) {
         int fds[MESSAGE_FDS_MAX];
-        const ssize_t size = wire_receive(member.link, &member.message, fds);
+        const ssize_t size = wire_receive(member.link, &member.message, fds, NULL);
         if (size > 0)
             obey(fds);
         close_fd(&fds[0]);
@@ -400,6 +407,13 @@ static void release_files(void)
     modules_abandon_unmapped(&agent.modules);
 }
 
+static bool leader_has_read_all(void)
+{
+    int unread_bytes;
+    return ioctl(member.link, SIOCOUTQ, &unread_bytes) < 0 ||
+           (unread_bytes == 0 && !member.blocked);
+}
+
 int64_t member_tick(bool routine)
 {
     if (agent.role == ROLE_SEEKING && monotonic_ns() >= member.seek_ns)
@@ -413,12 +427,25 @@ int64_t member_tick(bool routine)
     }
     member.owes_report |=
         member.reported.values[GAUGE_THREADS] != agent.gatherer.counters.values[GAUGE_THREADS];
+    member.sent_backlog = member.sent_backlog && !leader_has_read_all();
     transmit();
     if (member.outbox.size == 0)
         release_files();
     if (routine && member.outbox.size == 0)
         modules_sweep(&agent.modules);
     return NO_DEADLINE;
+}
+
+/* The leader checks CPU time against our clock, which goes when we are reaped. After that it
+ * believes only as much as could have been used just now; see allowance.h. */
+static void deliver_backlog(void)
+{
+    const int64_t deadline_ns = monotonic_ns() + BACKLOG_WAIT_NS;
+    while (member.sent_backlog && !leader_has_read_all() && monotonic_ns() < deadline_ns) {
+        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND_NS}, NULL);
+        transmit();
+    }
+    member.sent_backlog = false;
 }
 
 void member_say_goodbye(void)
@@ -428,6 +455,8 @@ void member_say_goodbye(void)
         member_seek(false, &why);
     member.leaving = member.owes_report = true;
     member.seek_ns = monotonic_ns() + LAST_RETRY_NS;
-    if (agent.role == ROLE_MEMBER)
-        transmit();
+    if (agent.role != ROLE_MEMBER)
+        return;
+    transmit();
+    deliver_backlog();
 }

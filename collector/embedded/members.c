@@ -14,7 +14,9 @@ enum {
     SPARE_FDS = 24, /* left for scrapers and files */
 };
 
+#define TOTAL_MAX (UINT64_C(1) << 62) /* where a sum of counters stops, so that it never wraps */
 #define HELLO_WAIT_NS (5 * SECOND_NS)
+#define TURNED_AWAY_NOTED_NS (60 * SECOND_NS)
 
 struct member {
     bool connected;
@@ -23,6 +25,8 @@ struct member {
     bool offered;
     bool overdue; /* it missed a flush, and is not waited for until it answers */
     int fd;
+    uid_t connected_uid;
+    int64_t connected_ns;
     struct intake intake;
     uint32_t notes;
     uint32_t asked_round;
@@ -35,6 +39,7 @@ static struct {
     struct member *table;
     uint32_t limit;
     struct counters totals;
+    struct ledger ledger;
     struct member *heir;
     bool lead_taken;
     int64_t turned_away_ns;
@@ -48,8 +53,10 @@ int members_open(int listener)
 {
     members.listener = listener;
     members.table = pages_allocate(MEMBERS_MAX * sizeof *members.table);
-    if (!members.table)
+    if (!members.table || ledger_open(&members.ledger) < 0)
         return -ENOMEM;
+    /* A member may change its user after it has connected. */
+    setsockopt(listener, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int));
     /* Listening again makes members see our credentials, and not our predecessor's. */
     listen(listener, SOMAXCONN);
     return agent_watch(listener, EPOLL_CTL_ADD, EPOLLIN | EPOLLET, EVENT_FAMILY);
@@ -93,6 +100,7 @@ void members_close(bool forked)
         close(members.listener);
     }
     pages_free(members.table, MEMBERS_MAX * sizeof *members.table);
+    ledger_close(&members.ledger);
     members.table = NULL;
     members.listener = -1;
     members.limit = 0;
@@ -138,21 +146,29 @@ static bool admit(struct member *member, const struct message *hello)
         if (other->admitted && other->intake.peer.pid == member->intake.peer.pid)
             members_read((uint32_t)(other - members.table));
     member->admitted = true;
+    member->intake.account = ledger_acquire(&members.ledger, member->intake.peer.pid);
     agent.gatherer.counters.values[COUNTER_MEMBERS_JOINED]++;
     send_demand(member);
     return true;
+}
+
+/* These are counted from the samples that are believed. */
+static bool counts_cpu_time(enum counter counter)
+{
+    return counter == COUNTER_SAMPLED_NS || counter == COUNTER_UNSAMPLED_NS ||
+           counter == COUNTER_LOST_NS;
 }
 
 static void take_report(struct member *member, const struct message *message)
 {
     for (size_t i = 0; i < COUNTER_COUNT; i++) {
         const uint64_t value = message->report.counters.values[i];
-        if (counter_descriptions[i].leader_only)
+        if (counter_descriptions[i].leader_only || counts_cpu_time(i))
             continue;
         if (counter_descriptions[i].gauge)
             member->gauges.values[i] = MINIMUM(value, (uint64_t)UINT32_MAX);
         else
-            members.totals.values[i] += MINIMUM(value, UINT64_C(1) << 48);
+            members.totals.values[i] += MINIMUM(value, TOTAL_MAX - members.totals.values[i]);
     }
     member->leaving = message->report.leaving;
     member->flushed_round = message->report.round;
@@ -195,8 +211,13 @@ void members_read(uint32_t index)
     struct member *const member = &members.table[index];
     for (int i = 0; i < MESSAGES_PER_TURN && index < members.limit && member->connected; i++) {
         int fds[MESSAGE_FDS_MAX] = {-1, -1};
+        uid_t sender = member->connected_uid;
         const ssize_t size =
-            wire_receive(member->fd, &members.message, member->admitted ? fds : NULL);
+            wire_receive(member->fd, &members.message, member->admitted ? fds : NULL, &sender);
+        /* A message has its sender's real user, and a connection the effective one. */
+        if (size > 0)
+            member->intake.peer.uid =
+                sender == getuid() && member->connected_uid == geteuid() ? geteuid() : sender;
         const bool good = size > 0 && take_message(member, &members.message, (size_t)size, &fds[0]);
         close_fd(&fds[0]);
         close_fd(&fds[1]);
@@ -224,7 +245,7 @@ static struct member *make_room(void)
         if (!member->connected || member->admitted)
             continue;
         strangers++;
-        if (!oldest || member->intake.connected_ns < oldest->intake.connected_ns)
+        if (!oldest || member->connected_ns < oldest->connected_ns)
             oldest = member;
     }
     if (strangers >= STRANGERS_MAX) {
@@ -245,14 +266,18 @@ static void connect_member(int fd)
     struct ucred peer;
     socklen_t size = sizeof peer;
     if (!member || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 ||
+        setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) < 0 ||
         agent_watch(fd, EPOLL_CTL_ADD, EPOLLIN, EVENT_MEMBER + index) < 0) {
         agent.gatherer.counters.values[COUNTER_MEMBERS_REFUSED]++;
         members.turned_away_ns = monotonic_ns();
         close(fd);
         return;
     }
-    *member = (struct member){
-        .connected = true, .fd = fd, .intake = {.peer = peer, .connected_ns = monotonic_ns()}};
+    *member = (struct member){.connected = true,
+                              .fd = fd,
+                              .connected_uid = peer.uid,
+                              .connected_ns = monotonic_ns(),
+                              .intake = {peer, &members.ledger, &members.totals}};
     members.limit = MAXIMUM(members.limit, index + 1);
     members_read(index);
 }
@@ -269,9 +294,9 @@ void members_accept(void)
 
 void members_expire(int64_t now_ns)
 {
+    ledger_maintain(&members.ledger, now_ns);
     FOR_EACH_MEMBER (member)
-        if (member->connected && !member->admitted &&
-            now_ns - member->intake.connected_ns > HELLO_WAIT_NS)
+        if (member->connected && !member->admitted && now_ns - member->connected_ns > HELLO_WAIT_NS)
             refuse(member);
 }
 
@@ -320,7 +345,8 @@ void members_end_flush(const struct flush *flush)
                      "process %d did not answer, and may be stopped; its samples are missing",
                      member->intake.peer.pid);
     }
-    if (members.turned_away_ns > 0 && monotonic_ns() - members.turned_away_ns < BACKLOG_NS)
+    if (members.turned_away_ns > 0 &&
+        monotonic_ns() - members.turned_away_ns < TURNED_AWAY_NOTED_NS)
         note_all(flush,
                  "some processes are missing: a family is limited to %d, and by the leader's "
                  "limit on descriptors",
@@ -333,7 +359,7 @@ static bool is_better_heir(const struct member *member, const struct member *oth
     const bool same_user = member->intake.peer.uid == geteuid();
     if (!other || same_user != (other->intake.peer.uid == geteuid()))
         return !other || same_user;
-    return member->intake.connected_ns < other->intake.connected_ns;
+    return member->connected_ns < other->connected_ns;
 }
 
 bool members_offer_lead(int port)

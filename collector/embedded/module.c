@@ -6,11 +6,12 @@
 #include "collector/embedded/exports.h"
 #include "collector/embedded/lifecycle.h"
 #include "collector/embedded/reader.h"
+#include "collector/embedded/server.h"
 
 #include <linux/capability.h>
 #include <string.h>
 
-enum { CALL_WAIT_NS = 250 * MILLISECOND_NS };
+enum { CALL_WAIT_NS = 250 * MILLISECOND_NS, CHROOT_WAIT_NS = SECOND_NS };
 
 static void nothing(void)
 {
@@ -37,6 +38,19 @@ static void open_files(void)
     const struct channel *const channel = agent.local.target.channel;
     if (agent.role != ROLE_LEADER || channel->generation != channel->rules.generation)
         collector_call(CALL_OPEN_FILES, CALL_WAIT_NS);
+}
+
+/* A member may yet have to lead, and could load nothing from within its new root. The loading is
+ * done on the caller's thread, so that it cannot be late. */
+static void before_chroot(void)
+{
+    if (agent.role != ROLE_LEADER && lock_take_within(&agent.lock, CHROOT_WAIT_NS)) {
+        struct reason why;
+        reader_load(&why);
+        server_load(&why);
+        lock_release(&agent.lock);
+    }
+    collector_call(CALL_OPEN_FILES, CHROOT_WAIT_NS);
 }
 
 static bool capabilities_differ(void)
@@ -66,6 +80,7 @@ EXPORT const struct agent_module pprofd_agent_module = {
     .after_fork_in_child = lifecycle_after_fork_in_child,
     .start_in_child = lifecycle_start_in_child,
     .open_files = open_files,
+    .before_chroot = before_chroot,
     .capabilities_differ = capabilities_differ,
     .step_aside = lifecycle_step_aside,
     .step_back = lifecycle_step_back,

@@ -12,16 +12,21 @@
 
 enum { BATCH_FDS = 250, PARKED_FDS_MAX = 8 * BATCH_FDS, HIGHEST_FD = 8192 };
 
-static struct {
-    int socket; /* in the host's table */
+struct parking_socket {
+    int fd;
     struct sockaddr_un address;
     socklen_t address_size;
+};
+
+static struct {
+    struct parking_socket holder; /* in the host's table */
+    struct parking_socket sender; /* in the collector's, for one call of the host's */
     bool in_use;
     int count;
     int numbers[PARKED_FDS_MAX];
-} parking = {.socket = -1};
+} parking = {.holder.fd = -1, .sender.fd = -1};
 
-/* Anyone can send to the socket, so each batch carries the family's secret. */
+/* Each batch carries the family's secret, so that only our own descriptors are ever taken in. */
 struct batch {
     uint64_t secret[COUNT_OF(agent.key.secret)];
     struct iovec data;
@@ -39,28 +44,45 @@ static struct cmsghdr *prepare(struct batch *batch, int count)
     return (struct cmsghdr *)batch->control;
 }
 
+/* The kernel chooses its address. With a peer, it accepts datagrams from that socket alone; it is
+ * connected before it has an address, so that nothing else can come first. */
+static int open_socket(struct parking_socket *opened, const struct parking_socket *peer)
+{
+    opened->address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    opened->address_size = sizeof opened->address;
+    struct sockaddr *const address = (struct sockaddr *)&opened->address;
+    CLEANUP(close_fd) int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 ||
+        (peer && connect(fd, (const struct sockaddr *)&peer->address, peer->address_size) < 0) ||
+        bind(fd, address, sizeof address->sa_family) < 0 ||
+        getsockname(fd, address, &opened->address_size) < 0)
+        return -errno;
+    opened->fd = take_fd(&fd);
+    return 0;
+}
+
+void parking_prepare(void)
+{
+    if (parking.sender.fd >= 0)
+        close(take_fd(&parking.sender.fd));
+    open_socket(&parking.sender, NULL);
+}
+
 int parking_open(void)
 {
-    parking.address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    parking.address_size = sizeof parking.address;
-    struct sockaddr *const address = (struct sockaddr *)&parking.address;
-    CLEANUP(close_fd) int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || bind(fd, address, sizeof address->sa_family) < 0 ||
-        getsockname(fd, address, &parking.address_size) < 0)
-        return -errno;
-    parking.socket = take_fd(&fd);
-    return 0;
+    return open_socket(&parking.holder, &parking.sender);
 }
 
 void parking_close(void)
 {
-    close_fd(&parking.socket);
-    parking_forget();
+    close_fd(&parking.holder.fd);
+    parking.holder.fd = -1;
+    parking.in_use = false;
 }
 
 void parking_forget(void)
 {
-    parking.socket = -1;
+    parking.holder.fd = parking.sender.fd = -1;
     parking.in_use = false;
 }
 
@@ -71,16 +93,15 @@ bool parking_is_in_use(void)
 
 static bool send_all(void)
 {
+    CLEANUP(close_fd) const int sender = take_fd(&parking.sender.fd);
     parking.count = 0;
     for (int fd = 0; fd < HIGHEST_FD; fd++) {
-        if (fcntl(fd, F_GETFD) < 0)
+        if (fd == sender || fcntl(fd, F_GETFD) < 0)
             continue;
         if (parking.count == PARKED_FDS_MAX)
             return false;
         parking.numbers[parking.count++] = fd;
     }
-    CLEANUP(close_fd)
-    const int sender = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     for (int first = 0; first < parking.count; first += BATCH_FDS) {
         const int count = MINIMUM(parking.count - first, (int)BATCH_FDS);
         struct batch batch;
@@ -90,8 +111,8 @@ static bool send_all(void)
                                     .cmsg_type = SCM_RIGHTS};
         memcpy(CMSG_DATA(control), parking.numbers + first, count * sizeof(int));
         memcpy(batch.secret, agent.key.secret, sizeof batch.secret);
-        batch.header.msg_name = &parking.address;
-        batch.header.msg_namelen = parking.address_size;
+        batch.header.msg_name = &parking.holder.address;
+        batch.header.msg_namelen = parking.holder.address_size;
         if (sendmsg(sender, &batch.header, MSG_NOSIGNAL) < 0)
             return false;
     }
@@ -128,7 +149,7 @@ static int receive_all(int socket)
 
 int parking_return(void)
 {
-    const int held = parking.socket;
+    const int held = parking.holder.fd;
     if (parking.count < 0 ||
         RAW_SYSCALL(SYS_close_range, held + 1, INT_MAX, CLOSE_RANGE_UNSHARE) < 0)
         return -EMFILE;

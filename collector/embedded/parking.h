@@ -5,6 +5,9 @@
 
 #include "collector/base/common.h"
 
+/* On the collector, first: makes the one socket that will be able to send to the host's. */
+void parking_prepare(void);
+
 /* On the host's thread. */
 int parking_open(void);
 void parking_close(void);

@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 
 enum { WEB_STACK_BYTES = 4 << 20, WEB_THREAD = 1 };
 
@@ -55,6 +56,16 @@ int server_load(struct reason *why)
     server.module =
         namespace_load(agent.host.module_directory, "web.so", WEB_MODULE_SYMBOL, &cause);
     return server.module ? 0 : explain(why, -ENOENT, "cannot load the web module: %s", cause.text);
+}
+
+void server_preload_token(void)
+{
+    struct stat status;
+    struct reason why;
+    /* Reading anything but a regular file could block, or take the host's input. */
+    if (!server.has_token && stat(agent.settings.token_file, &status) == 0 &&
+        S_ISREG(status.st_mode))
+        server.has_token = settings_read_token(&agent.settings, server.token, &why) == 0;
 }
 
 int server_resume(void)

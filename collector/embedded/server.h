@@ -4,8 +4,10 @@
 
 #include "collector/store/service.h"
 
-/* Any thread may load the module ahead of time, while there is no collector. */
+/* Any thread may load the module ahead of time, with the lock or while there is no collector. */
 int server_load(struct reason *why);
+/* Reads the token now, for a process that may lead later and then be unable to. */
+void server_preload_token(void);
 /* Serves `agent.requests` on a listener, which it takes over; -1 opens the settings' address. */
 int server_open(int listener, struct reason *why);
 int server_listener(void);

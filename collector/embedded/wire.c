@@ -18,9 +18,6 @@ struct wire_sample {
     char thread[THREAD_NAME_MAX];
 };
 
-/* Sums of values that are each below this are far from overflowing. */
-#define VALUE_MAX (INT64_C(1) << 52)
-
 _Static_assert(sizeof(struct wire_sample) + SAMPLE_FRAMES_MAX * sizeof(frame_t) + LABELS_TEXT_MAX +
                        SAMPLE_TEXT_MAX + 2 * sizeof(uint64_t) <=
                    MESSAGE_BYTES_MAX,
@@ -91,16 +88,16 @@ bool wire_check(const struct message *message, size_t size)
     }
 }
 
-union fd_space {
+union control_space {
     struct cmsghdr header;
-    char bytes[CMSG_SPACE(MESSAGE_FDS_MAX * sizeof(int))];
+    char bytes[CMSG_SPACE(sizeof(struct ucred)) + CMSG_SPACE(MESSAGE_FDS_MAX * sizeof(int))];
 };
 
 int wire_send(int socket, const struct message *message, size_t size, const int *fds, size_t count)
 {
     struct iovec data = {(void *)message, size};
     struct msghdr header = {.msg_iov = &data, .msg_iovlen = 1};
-    union fd_space space = {.bytes = {0}};
+    union control_space space = {.bytes = {0}};
     if (count > 0) {
         space.header.cmsg_len = CMSG_LEN(count * sizeof *fds);
         space.header.cmsg_level = SOL_SOCKET;
@@ -112,9 +109,23 @@ int wire_send(int socket, const struct message *message, size_t size, const int 
     return sendmsg(socket, &header, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
-ssize_t wire_receive(int socket, struct message *message, int fds[MESSAGE_FDS_MAX])
+static void take_control(const struct cmsghdr *control, int fds[MESSAGE_FDS_MAX], uid_t *sender)
 {
-    union fd_space space;
+    if (control->cmsg_type == SCM_CREDENTIALS && sender)
+        *sender = ((const struct ucred *)CMSG_DATA(control))->uid;
+    if (control->cmsg_type != SCM_RIGHTS)
+        return;
+    const int *const received = (const int *)CMSG_DATA(control);
+    for (size_t i = 0; CMSG_LEN((i + 1) * sizeof *received) <= control->cmsg_len; i++)
+        if (i < MESSAGE_FDS_MAX)
+            fds[i] = received[i];
+        else
+            close(received[i]);
+}
+
+ssize_t wire_receive(int socket, struct message *message, int fds[MESSAGE_FDS_MAX], uid_t *sender)
+{
+    union control_space space;
     struct iovec data = {message, sizeof *message};
     struct msghdr header = {.msg_iov = &data,
                             .msg_iovlen = 1,
@@ -128,9 +139,9 @@ ssize_t wire_receive(int socket, struct message *message, int fds[MESSAGE_FDS_MA
         size = recvmsg(socket, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (size < 0)
         return errno == EAGAIN ? -EAGAIN : 0;
-    const struct cmsghdr *const control = fds ? CMSG_FIRSTHDR(&header) : NULL;
-    if (control && control->cmsg_level == SOL_SOCKET && control->cmsg_type == SCM_RIGHTS)
-        memcpy(fds, CMSG_DATA(control), control->cmsg_len - CMSG_LEN(0));
+    for (struct cmsghdr *control = fds ? CMSG_FIRSTHDR(&header) : NULL; control;
+         control = CMSG_NXTHDR(&header, control))
+        take_control(control, fds, sender);
     if (size == 0 || (!(header.msg_flags & MSG_TRUNC) && wire_check(message, (size_t)size)))
         return size;
     return -EBADMSG;
@@ -177,9 +188,10 @@ static bool check_frames(const struct sample *sample)
 static bool check_values(const struct wire_sample *wire)
 {
     for (size_t i = 0; i < SAMPLE_VALUES; i++)
-        if (wire->values[i] >= VALUE_MAX || wire->values[i] < 0)
+        if (wire->values[i] > WIRE_VALUE_MAX || wire->values[i] < 0)
             return false;
-    return wire->time_ns >= 0 && wire->key >> FRAME_OFFSET_BITS == 0;
+    const uint64_t round_max = wire->kind == PROFILE_CPU ? CPU_STREAM_FAST : PEAK_ROUND - 1;
+    return wire->round <= round_max && wire->time_ns >= 0 && wire->key >> FRAME_OFFSET_BITS == 0;
 }
 
 size_t wire_read_sample(const void *bytes, size_t size, struct sample *sample)

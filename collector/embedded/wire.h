@@ -8,7 +8,10 @@
 #include "collector/gather/sample.h"
 #include "collector/unwind/modules.h"
 
-enum { MESSAGE_BYTES_MAX = 72 << 10, MESSAGE_FDS_MAX = 2, WIRE_VERSION = 2 };
+enum { MESSAGE_BYTES_MAX = 72 << 10, MESSAGE_FDS_MAX = 2, WIRE_VERSION = 3 };
+
+/* The largest value that a sample may have. None may be negative. */
+#define WIRE_VALUE_MAX (INT64_C(1) << 52)
 
 enum message_type {
     /* From a member. */
@@ -67,8 +70,9 @@ bool wire_check(const struct message *message, size_t size);
 /* Never blocks. */
 int wire_send(int socket, const struct message *message, size_t size, const int *fds, size_t count);
 /* Returns the size of a well-formed message, 0 at the end, -EAGAIN or -EBADMSG. `fds` gets the
- * descriptors that came with it, or -1; pass null to refuse them. */
-ssize_t wire_receive(int socket, struct message *message, int fds[MESSAGE_FDS_MAX]);
+ * descriptors that came with it, or -1; pass null to refuse them. With `fds`, and on a socket
+ * with SO_PASSCRED, `*sender` becomes the real user of the process that sent it. */
+ssize_t wire_receive(int socket, struct message *message, int fds[MESSAGE_FDS_MAX], uid_t *sender);
 
 int wire_append_sample(struct buffer *buffer, const struct sample *sample);
 /* Reads one sample, which then points into `bytes`; its pid is left 0. Returns the bytes that it

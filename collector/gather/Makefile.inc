@@ -4,6 +4,7 @@ gather_libraries = libgather.la libruntimes.la libtracers.la libunwinder.la libw
 noinst_LTLIBRARIES += libgather.la
 libgather_la_SOURCES = \
 	collector/gather/account.c collector/gather/account.h \
+	collector/gather/allowance.c collector/gather/allowance.h \
 	collector/gather/census.c collector/gather/census.h \
 	collector/gather/compose.c collector/gather/compose.h \
 	collector/gather/cpu.c collector/gather/cpu.h \
@@ -32,7 +33,6 @@ libremote_la_SOURCES = \
 	collector/gather/perf/rings.c collector/gather/perf/rings.h \
 	collector/gather/perf/sampler.c collector/gather/perf/sampler.h \
 	collector/gather/perf/stack.c collector/gather/perf/stack.h \
-	collector/gather/remote/allowance.c collector/gather/remote/allowance.h \
 	collector/gather/remote/attach.c \
 	collector/gather/remote/descendants.c collector/gather/remote/descendants.h \
 	collector/gather/remote/doorbell_threads.c collector/gather/remote/doorbell_threads.h \

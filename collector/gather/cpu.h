@@ -7,3 +7,5 @@
  * stack, which the wall profile then uses too, with its set of labels and its generation. */
 void cpu_add(struct target *target, struct target_thread *thread, struct sample *sample,
              uint32_t labels, uint32_t generation);
+/* The counter of CPU time that a sample belongs to. */
+enum counter cpu_counter_for(const struct sample *sample);

@@ -188,6 +188,9 @@ int store_export_sum(const struct store *store, const struct tally *first,
     if (first->lost_contexts)
         snapshot_add_comment(snapshot, "there have been too many processes, threads and stacks to "
                                        "keep apart, so newer totals have no pid, thread or labels");
+    if (first->saturated || second->saturated)
+        snapshot_add_comment(snapshot, "the totals have become too large to hold, so the largest "
+                                       "have stopped growing");
     if (state.overflowed)
         snapshot_add_comment(snapshot,
                              "[lost] stands for stacks, or their ends, that there was no room to "

@@ -4,6 +4,13 @@
 
 enum { SLOTS_MIN = 256 };
 
+#define SUM_MAX (INT64_C(1) << 61)
+/* Each entry may grow to this, whatever the sum. There is room for fewer than 2^21 entries. */
+#define SMALL_ENTRY_MAX (INT64_C(1) << 40)
+
+_Static_assert(TALLIES_BYTES_MAX / (2 * sizeof(int64_t)) < SUM_MAX / SMALL_ENTRY_MAX,
+               "the small entries together stay below SUM_MAX");
+
 size_t tally_value_count(enum profile_kind kind)
 {
     static const uint8_t counts[PROFILE_KIND_COUNT] = {
@@ -73,8 +80,16 @@ void tally_add(struct tally *tally, uint32_t node, const int64_t values[SAMPLE_V
                size_t *bytes_held)
 {
     int64_t *const totals = values_of(tally, node, bytes_held);
-    for (size_t i = 0; i < tally_value_count(tally->kind); i++)
-        totals[i] = saturating_add(totals[i], values[i]);
+    for (size_t i = 0; i < tally_value_count(tally->kind); i++) {
+        /* A thread dump's values are ids and addresses, which nothing adds up. */
+        const bool summed = tally->kind != PROFILE_THREADS || i == 0;
+        const int64_t room = summed ? MAXIMUM(SUM_MAX - tally->sums[i], SMALL_ENTRY_MAX - totals[i])
+                                    : INT64_MAX - totals[i];
+        const int64_t added = MAXIMUM(MINIMUM(values[i], room), 0);
+        totals[i] += added;
+        tally->sums[i] += summed ? added : 0;
+        tally->saturated |= added < values[i];
+    }
 }
 
 struct tally_entry *tally_next(const struct tally *tally, const struct tally_entry *entry)

@@ -19,19 +19,17 @@ struct tally {
     size_t slot_count;
     size_t count;
     int64_t overflow[SAMPLE_VALUES]; /* what found no room, so that the totals stay exact */
+    int64_t sums[SAMPLE_VALUES];     /* over all the entries */
+    bool saturated;                  /* some value was cut; see tally_add */
     bool lost_contexts;              /* see totals.h */
 };
 
-/* A total that has been driven to its limit stays there, and never turns negative. */
-static inline int64_t saturating_add(int64_t a, int64_t b)
-{
-    int64_t sum;
-    return !__builtin_add_overflow(a, b, &sum) ? sum : b > 0 ? INT64_MAX : INT64_MIN;
-}
-
 size_t tally_value_count(enum profile_kind kind);
 
-/* `bytes_held` is the running total for all tallies. Node 0 goes to the overflow. */
+/* `bytes_held` is the running total for all tallies. Node 0 goes to the overflow.
+ *
+ * Negative values count as 0, and the sum over all entries stays below 2^62, so that nothing which
+ * adds up or subtracts profiles can wrap. Near that limit, only small entries still grow. */
 void tally_add(struct tally *tally, uint32_t node, const int64_t values[SAMPLE_VALUES],
                size_t *bytes_held);
 /* Null if the node has no entry. */

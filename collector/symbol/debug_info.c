@@ -68,7 +68,8 @@ struct debug_info *debug_info_new(const struct image *image, const struct debug_
     dwarf_file_init(&info->supplement, &supplement->image, "", &info->job, &info->budget);
     info->main.supplement = supplement->image.present ? &info->supplement : NULL;
     info->split.source = (struct debug_file){.proc = supplement->proc, .budget = &info->budget};
-    snprintf(info->split.module_path, MODULE_PATH_MAX, "%s", module_path);
+    info->split.is_forbidden = !module_path;
+    snprintf(info->split.module_path, MODULE_PATH_MAX, "%s", module_path ? module_path : "");
     uint64_t code_start = UINT64_MAX;
     for (size_t i = 0; i < image->section_count; i++)
         if (image->sections[i].sh_flags & SHF_EXECINSTR)

@@ -18,7 +18,8 @@ struct debug_info;
 
 bool debug_info_present(const struct image *image);
 /* The images must outlive it, and be open during look-ups. The supplement's may be absent; split
- * DWARF is opened in the same way as it was, and charged to the same budget. */
+ * DWARF is opened in the same way as it was, and charged to the same budget. With no path, it is
+ * not looked for. */
 struct debug_info *debug_info_new(const struct image *image, const struct debug_file *supplement,
                                   const char *module_path);
 /* Returns the number of frames, innermost first, valid until the next call. Only the last can lack

@@ -52,7 +52,7 @@ static bool place_path(enum place place, const struct module_info *module, const
         return build_id_path(&id, path);
     }
     const char *const slash = strrchr(module->path, '/');
-    return slash && link_name[0] &&
+    return !module->untrusted && slash && link_name[0] &&
            snprintf(path, DEBUG_PATH_MAX, "%s%.*s/%s%s", place == UNDER_ROOT ? DEBUG_ROOT : "",
                     (int)(slash - module->path), module->path,
                     place == IN_DOT_DEBUG ? ".debug/" : "", link_name) < DEBUG_PATH_MAX;
@@ -60,8 +60,8 @@ static bool place_path(enum place place, const struct module_info *module, const
 
 uint64_t debug_places_stamp(const struct module_info *module, const char *link_name)
 {
-    uint64_t stamp = 0;
-    for (enum place place = 0; place < PLACE_COUNT; place++) {
+    uint64_t stamp = module->untrusted;
+    for (enum place place = 0; place < PLACE_COUNT && !module->untrusted; place++) {
         char path[DEBUG_PATH_MAX];
         if (place_path(place, module, link_name, path))
             stamp = hash_word(stamp + debug_path_stamp(path));

@@ -11,6 +11,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* In the order in which they are asked. */
 enum { DEBUG_SYMBOLS, OWN_SYMBOLS, DYNAMIC_SYMBOLS, MINI_SYMBOLS, TABLE_COUNT };
@@ -144,6 +145,15 @@ static void open_files(struct module_names *names, const struct module_info *mod
     sources->open = true;
 }
 
+/* Whether only we or root can have written it. */
+static bool is_our_file(const struct image *image)
+{
+    struct stat status;
+    return image->present && fstat(image->fd, &status) == 0 &&
+           (status.st_uid == 0 || status.st_uid == geteuid()) &&
+           !(status.st_mode & (S_IWGRP | S_IWOTH));
+}
+
 /* Returns an error only if it may pass. */
 static int search_debug_files(struct module_names *names, const struct module_info *module,
                               int64_t deadline_ns)
@@ -157,7 +167,9 @@ static int search_debug_files(struct module_names *names, const struct module_in
         image = &sources->separate.image;
         path = sources->separate.path;
     }
-    if (!image->present) {
+    /* If the file is ours, so is its build id, which leads only to the system's debug files. */
+    const bool may_follow_links = !module->untrusted || is_our_file(&sources->own);
+    if (!image->present && may_follow_links) {
         const int result =
             debug_file_find(&sources->separate, module, &names->history->link, deadline_ns);
         if (result == -EACCES)
@@ -170,12 +182,13 @@ static int search_debug_files(struct module_names *names, const struct module_in
     if (!debug_info_present(image))
         return 0;
     sources->debug_shortfall = SHORTFALL_NONE;
-    if (!sources->supplement.image.present) {
+    if (!sources->supplement.image.present && (!module->untrusted || image != &sources->own)) {
         const int result = debug_file_find_supplement(&sources->supplement, image, path);
         if (result < 0 && result != -ENOENT && result != -EACCES)
             return result;
     }
-    sources->debug_info = debug_info_new(image, &sources->supplement, module->path);
+    sources->debug_info =
+        debug_info_new(image, &sources->supplement, module->untrusted ? NULL : module->path);
     return sources->debug_info ? 0 : -ENOMEM;
 }
 

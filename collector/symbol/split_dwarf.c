@@ -153,7 +153,8 @@ struct unit *split_dwarf_open(struct split_dwarf *split, struct unit *skeleton, 
     struct debug_job *const job = skeleton->file->job;
     const enum shortfall fault = job->fault;
     const bool found = (split->has_unit && split->unit_id == skeleton->id) ||
-                       try_package(split, skeleton) || try_own_file(split, skeleton, pool);
+                       (!split->is_forbidden &&
+                        (try_package(split, skeleton) || try_own_file(split, skeleton, pool)));
     job->fault = fault; /* what was wrong with another file is not this unit's fault */
     if (!found)
         shortfall_add(&job->fault, SHORTFALL_SPLIT_DWARF);

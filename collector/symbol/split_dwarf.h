@@ -8,6 +8,7 @@
 /* One file is open at a time. Zero it, and set `module_path` and what `source` needs. */
 struct split_dwarf {
     char module_path[MODULE_PATH_MAX];
+    bool is_forbidden; /* no file may be looked for */
     struct debug_file source;
     struct dwarf_file file;
     bool is_package;

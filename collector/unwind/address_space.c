@@ -152,8 +152,6 @@ static struct placement place(struct address_space *space, const struct mapping 
     if (placement.is_elf && !placement.layout.eh_frame_header)
         add_loose_tables(space, &placement, fd);
     placement.module = modules_acquire(space->modules, &info, &identity, fd);
-    if (placement.module)
-        modules_get(space->modules, placement.module)->path_trusted = true;
     if (placement.is_elf && space->generation == 0)
         prefer_higher_copy(space, placement.module, &info);
     /* A library with no file may be unloaded before anyone asks for its names. */

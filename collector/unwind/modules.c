@@ -49,7 +49,7 @@ static bool is_unchanged(const struct module *module, int fd)
 
 static bool may_reopen(const struct module *module)
 {
-    return module->path_trusted && module->identity.inode != 0;
+    return !module->info.untrusted && module->identity.inode != 0;
 }
 
 static int reopen(const struct module *module)
@@ -174,6 +174,7 @@ uint32_t modules_acquire(struct modules *modules, const struct module_info *info
         modules->limit = MAXIMUM(modules->limit, number + 1);
         modules->count++;
     }
+    module->info.untrusted &= info->untrusted;
     module->mappings++;
     modules_give_file(modules, module, fd);
     return number;

@@ -30,7 +30,6 @@ struct module {
     uint64_t last_use;
     struct buffer saved_names; /* in the symbolizer's format */
     bool marked;               /* by a frame, until the next sweep */
-    bool path_trusted;         /* the path is not merely a less privileged process's word */
     bool path_stale;           /* it was found to lead elsewhere */
     bool has_new_frames;       /* that `saved_names` may lack */
     bool being_named;

@@ -86,6 +86,8 @@ static void check_snapshot(const struct snapshot *snapshot)
     for (size_t i = 0; i < BUFFER_COUNT(&snapshot->samples, struct snapshot_sample); i++) {
         assert(samples[i].node >= 0 && samples[i].node < node_count);
         assert(samples[i].pid == getpid());
+        for (size_t value = 0; value < SAMPLE_VALUES; value++)
+            assert(samples[i].values[value] >= 0);
         assert(strlen(snapshot_text(snapshot, samples[i].thread)) < THREAD_NAME_MAX);
         assert(strlen(snapshot_text(snapshot, samples[i].labels)) < LABELS_TEXT_MAX);
     }

@@ -2,8 +2,12 @@
 #include "tests/programs/commands.h"
 
 #include <grp.h>
+#include <sched.h>
 #include <spawn.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 
 enum { NOBODY = 65534 };
@@ -114,6 +118,64 @@ static long unprivileged(NO_ARGUMENT)
     return be_parent(child, 0);
 }
 
+/* A child that stops before the profiler has looked at it. */
+static long forked_and_stopped(NO_ARGUMENT)
+{
+    const pid_t child = fork();
+    if (child == 0)
+        be_child(raise(SIGSTOP));
+    CHECK(waitpid(child, NULL, WUNTRACED) == child, "waitpid: %m");
+    return child;
+}
+
+/* Children that stay, in the empty folder ./jail. */
+static void enter_jail(void)
+{
+    CHECK(chroot("jail") == 0 && chdir("/") == 0, "chroot: %m");
+    change_user(0);
+    steady_work(NULL);
+}
+
+static long forked_into_jail(NO_ARGUMENT)
+{
+    const pid_t child = fork();
+    if (child == 0)
+        enter_jail();
+    return be_parent(child, 0);
+}
+
+static long executed_into_jail(NO_ARGUMENT)
+{
+    pid_t child = -1;
+    errno = posix_spawn(&child, program, NULL, NULL, (char *[]){program, "jail", NULL}, environ);
+    return be_parent(child, 0);
+}
+
+/* Floods any datagram socket that appears under the lowest free number of our own table. */
+static void send_strays(int sender, int fd)
+{
+    for (;;) {
+        struct sockaddr_un address;
+        socklen_t size = sizeof address;
+        if (getsockname(fd, (struct sockaddr *)&address, &size) == 0 && size > sizeof(sa_family_t))
+            sendto(sender, "a stray datagram", 16, 0, (struct sockaddr *)&address, size);
+    }
+}
+
+/* Makes a call for which the profiler's threads must end and start again. */
+static long unshare_among_strays(long times)
+{
+    const int sender = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0), next = dup(sender);
+    close(next);
+    const pid_t child = (pid_t)syscall(SYS_clone, CLONE_FILES | SIGCHLD, 0, 0, 0, 0);
+    if (child == 0)
+        send_strays(sender, next);
+    for (long i = 0; i < times; i++)
+        CHECK(unshare(CLONE_THREAD) == 0, "unshare: %m");
+    CHECK(child > 0 && kill(child, SIGKILL) == 0 && waitpid(child, NULL, 0) == child, "child: %m");
+    return 0;
+}
+
 static long execute_self(NO_ARGUMENT)
 {
     execl(program, program, "again", NULL);
@@ -134,6 +196,10 @@ int main(int argc, char **argv)
         {"executed", executed},
         {"spawned", spawned},
         {"unprivileged", unprivileged},
+        {"forked_and_stopped", forked_and_stopped},
+        {"forked_into_jail", forked_into_jail},
+        {"executed_into_jail", executed_into_jail},
+        {"unshare_among_strays", unshare_among_strays},
         {"work", work},
         {"daemonize", daemonize},
         {"change_user", change_user},
@@ -141,6 +207,8 @@ int main(int argc, char **argv)
         {"leave", leave},
     };
     program = argv[0];
+    if (argc > 1 && strcmp(argv[1], "jail") == 0)
+        enter_jail();
     if (argc > 1 && strcmp(argv[1], "again") != 0) {
         be_child(atol(argv[1]));
         return 0;

@@ -4,7 +4,12 @@
 #include "collector/embedded/wire.h"
 #include "tests/programs/commands.h"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+enum { NOBODY = 65534, RENEWALS = 20 };
 
 static struct family_key key;
 static struct message message;
@@ -29,22 +34,40 @@ static long hung_up(int link)
     return poll(&(struct pollfd){link, POLLRDHUP, 0}, 1, 20000) == 1;
 }
 
-static void claim(int link, int64_t cpu_ns)
+static void send_message(int link, size_t size, const int *fd)
+{
+    while (wire_send(link, &message, size, fd, fd != NULL) == -EAGAIN)
+        poll(&(struct pollfd){link, POLLOUT, 0}, 1, -1);
+}
+
+static void send_sample(int link, struct sample sample, frame_t frame)
 {
     static const char name[] = "invented\n\n0";
-    const frame_t frame = frame_make(FRAME_TEXT, 0);
-    const struct sample sample = {.pid = 1,
-                                  .time_ns = (int64_t)(now() * 1e9),
-                                  .values = {cpu_ns},
-                                  .frames = &frame,
-                                  .frame_count = 1,
-                                  .text = name,
-                                  .text_size = sizeof name};
-    struct buffer bytes = {0};
+    sample.pid = 1;
+    sample.time_ns = (int64_t)(now() * 1e9);
+    sample.frames = &frame;
+    sample.frame_count = 1;
+    sample.text = name;
+    sample.text_size = sizeof name;
+    CLEANUP(buffer_free) struct buffer bytes = {0};
     wire_append_sample(&bytes, &sample);
     message.type = MESSAGE_SAMPLES;
     memcpy(message.samples, bytes.data, bytes.size);
-    wire_send(link, &message, sizeof message.type + bytes.size, NULL, 0);
+    send_message(link, sizeof message.type + bytes.size, NULL);
+}
+
+static void claim(int link, int64_t cpu_ns)
+{
+    send_sample(link, (struct sample){.values = {cpu_ns}}, frame_make(FRAME_TEXT, 0));
+}
+
+/* Returns once the leader has read everything. */
+static long leave(int link)
+{
+    shutdown(link, SHUT_WR);
+    const long result = hung_up(link);
+    close(link);
+    return result;
 }
 
 static long wrong_secret(NO_ARGUMENT)
@@ -85,7 +108,127 @@ static long crowd(NO_ARGUMENT)
     return hung_up(first);
 }
 
-int main(void)
+static long claim_and_leave(NO_ARGUMENT)
+{
+    const int link = say_hello(key.secret[0]);
+    claim(link, 30 * INT64_C(1000000000));
+    message = (struct message){MESSAGE_REPORT};
+    message.report.counters.values[COUNTER_SAMPLED_NS] = UINT64_C(1) << 47;
+    send_message(link, wire_size(MESSAGE_REPORT), NULL);
+    return leave(link);
+}
+
+static long in_child(long (*run)(long), long argument)
+{
+    const pid_t child = fork();
+    if (child == 0)
+        _exit(run(argument) == 1 ? 0 : 1);
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0, "the child failed");
+    return child;
+}
+
+static long reconnect(long times)
+{
+    for (long i = 0; i < times; i++)
+        claim_and_leave(0);
+    return 1;
+}
+
+static long execute(long times)
+{
+    char left[32];
+    snprintf(left, sizeof left, "%ld", times - 1);
+    if (claim_and_leave(0) && times > 1)
+        execl("/proc/self/exe", "rogue_member", left, NULL);
+    return times == 1;
+}
+
+/* These three return the CPU time that the children really used, in microseconds. */
+static long children_time(void)
+{
+    struct rusage used;
+    getrusage(RUSAGE_CHILDREN, &used);
+    return (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000 + used.ru_utime.tv_usec +
+           used.ru_stime.tv_usec;
+}
+
+static long reconnecting(NO_ARGUMENT)
+{
+    in_child(reconnect, RENEWALS);
+    return children_time();
+}
+
+static long executing(NO_ARGUMENT)
+{
+    in_child(execute, RENEWALS);
+    return children_time();
+}
+
+static long forking(long times)
+{
+    for (long i = 0; i < times; i++)
+        in_child(claim_and_leave, 0);
+    return children_time();
+}
+
+/* Each of four stacks gets more than a total can hold. */
+static long overflow(long kind)
+{
+    const int64_t large = (INT64_C(1) << 52) - 1;
+    const int link = say_hello(key.secret[0]);
+    for (int i = 0; i < 4 * 2100; i++)
+        send_sample(
+            link, (struct sample){.kind = kind, .thread = {'a' + i % 4}, .values = {large, large}},
+            frame_make(FRAME_TEXT, 0));
+    send_sample(link, (struct sample){.kind = kind, .thread = "small", .values = {1, 1000}},
+                frame_make(FRAME_TEXT, 0));
+    return leave(link);
+}
+
+/* Sends the file ./stripped as a module at ./chosen/stripped, and a sample at the offset. */
+static long send_module(int link, long offset)
+{
+    const int fd = open("stripped", O_RDONLY);
+    message = (struct message){MESSAGE_MODULE, .module = {FRAME_FIRST_MODULE}};
+    message.module.info = (struct module_info){.kind = MODULE_ELF, .limit = 1 << 20};
+    CHECK(fd >= 0 && getcwd(message.module.info.path, MODULE_PATH_MAX - 32), "open: %m");
+    strcat(message.module.info.path, "/chosen/stripped");
+    send_message(link, wire_size(MESSAGE_MODULE), &fd);
+    send_sample(link, (struct sample){.thread = "sender", .values = {10000000}},
+                frame_make(FRAME_FIRST_MODULE, offset));
+    return leave(link);
+}
+
+static long as_same_user(long offset)
+{
+    return send_module(say_hello(key.secret[0]), offset);
+}
+
+static long change_user_and_join(long offset)
+{
+    CHECK(setuid(NOBODY) == 0, "setuid: %m");
+    return as_same_user(offset);
+}
+
+static long join_and_change_user(long offset)
+{
+    const int link = say_hello(key.secret[0]);
+    CHECK(setuid(NOBODY) == 0, "setuid: %m");
+    return send_module(link, offset);
+}
+
+static long as_other_user(long offset)
+{
+    return in_child(change_user_and_join, offset);
+}
+
+static long as_former_root(long offset)
+{
+    return in_child(join_and_change_user, offset);
+}
+
+int main(int argc, char **argv)
 {
     static const struct command commands[] = {
         {"wrong_secret", wrong_secret},
@@ -93,7 +236,16 @@ int main(void)
         {"impossible_time", impossible_time},
         {"impostor", impostor},
         {"crowd", crowd},
+        {"reconnecting", reconnecting},
+        {"executing", executing},
+        {"forking", forking},
+        {"overflow", overflow},
+        {"as_same_user", as_same_user},
+        {"as_other_user", as_other_user},
+        {"as_former_root", as_former_root},
     };
     CHECK(family_key_parse(getenv(FAMILY_VARIABLE), getenv("PPROFD_LISTEN"), &key), "no family");
+    if (argc > 1)
+        return !execute(atol(argv[1]));
     return obey(commands, COUNT(commands));
 }

@@ -57,9 +57,7 @@ static uint32_t map(int index)
         assert_true(dprintf(fd, "%s", info.path) > 0);
     struct file_identity identity;
     assert_true(file_identity_read(fd, &identity));
-    const uint32_t number = modules_acquire(&modules, &info, &identity, fd);
-    modules_get(&modules, number)->path_trusted = true;
-    return number;
+    return modules_acquire(&modules, &info, &identity, fd);
 }
 
 static void assert_opens_as(const struct module *module, const char *expected)

@@ -47,6 +47,8 @@ static struct sample draw_sample(uint64_t *seed)
                             .frames = frames,
                             .frame_count = largest ? SAMPLE_FRAMES_MAX : 1 + draw(seed, 30),
                             .text_size = largest ? SAMPLE_TEXT_MAX : draw(seed, 20)};
+    if (sample.kind == PROFILE_CPU)
+        sample.stream = draw(seed, CPU_STREAM_FAST + 1);
     sample.text = letters + sizeof letters - sample.text_size;
     for (size_t i = 0; i < SAMPLE_VALUES; i++)
         sample.values[i] = draw(seed, UINT32_MAX);
@@ -117,6 +119,8 @@ static void impossible_samples_are_refused(void **state)
     assert_false(is_taken(plain, frame_make(FRAME_TEXT, 2)));
     assert_false(is_taken((struct sample){.text = "ab", .text_size = 2}, code));
     assert_false(is_taken((struct sample){.kind = PROFILE_KIND_COUNT}, code));
+    assert_false(is_taken((struct sample){.stream = CPU_STREAM_FAST + 1}, code));
+    assert_false(is_taken((struct sample){.kind = PROFILE_HEAP, .round = PEAK_ROUND}, code));
     assert_false(is_taken((struct sample){.time_ns = -1}, code));
     assert_false(is_taken((struct sample){.key = UINT64_C(1) << FRAME_OFFSET_BITS}, code));
     assert_false(is_taken((struct sample){.values = {INT64_MAX}}, code));
@@ -128,7 +132,7 @@ static void impossible_samples_are_refused(void **state)
 static bool arrives(size_t size)
 {
     assert_int_equal(wire_send(ends[0], &sent, size, NULL, 0), 0);
-    const ssize_t got = wire_receive(ends[1], &received, NULL);
+    const ssize_t got = wire_receive(ends[1], &received, NULL, NULL);
     assert_true(got == -EBADMSG || (got == (ssize_t)size && !memcmp(&received, &sent, size)));
     return got > 0;
 }
@@ -174,7 +178,7 @@ static void oversized_message_is_refused_rather_than_cut(void **state)
     (void)state;
     static const struct message two[2] = {{.type = MESSAGE_SAMPLES}};
     assert_int_equal(wire_send(ends[0], two, sizeof two[0] + 8, NULL, 0), 0);
-    assert_int_equal(wire_receive(ends[1], &received, NULL), -EBADMSG);
+    assert_int_equal(wire_receive(ends[1], &received, NULL, NULL), -EBADMSG);
 }
 
 static int lowest_free_fd(void)
@@ -189,12 +193,12 @@ static void descriptors_arrive_only_when_wanted(void **state)
     const int free_fd = lowest_free_fd();
     const size_t size = wire_size(MESSAGE_HELLO);
     assert_int_equal(wire_send(ends[0], &sent, size, ends, 2), 0);
-    assert_int_equal(wire_receive(ends[1], &received, NULL), size);
+    assert_int_equal(wire_receive(ends[1], &received, NULL, NULL), size);
     assert_int_equal(lowest_free_fd(), free_fd);
 
     int fds[MESSAGE_FDS_MAX];
     assert_int_equal(wire_send(ends[0], &sent, size, ends, 1), 0);
-    assert_int_equal(wire_receive(ends[1], &received, fds), size);
+    assert_int_equal(wire_receive(ends[1], &received, fds, NULL), size);
     assert_int_equal(fcntl(fds[0], F_GETFD), FD_CLOEXEC);
     assert_int_equal(fds[1], -1);
     close(fds[0]);
@@ -205,7 +209,7 @@ static void stopped_or_departed_peer_neither_blocks_nor_signals(void **state)
 {
     (void)state;
     const size_t size = wire_size(MESSAGE_HELLO);
-    assert_int_equal(wire_receive(ends[1], &received, NULL), -EAGAIN);
+    assert_int_equal(wire_receive(ends[1], &received, NULL, NULL), -EAGAIN);
     int error;
     while ((error = wire_send(ends[1], &sent, size, NULL, 0)) == 0)
         continue;
@@ -213,8 +217,8 @@ static void stopped_or_departed_peer_neither_blocks_nor_signals(void **state)
 
     assert_int_equal(wire_send(ends[0], &sent, size, NULL, 0), 0);
     close(take_fd(&ends[0]));
-    assert_int_equal(wire_receive(ends[1], &received, NULL), size);
-    assert_int_equal(wire_receive(ends[1], &received, NULL), 0);
+    assert_int_equal(wire_receive(ends[1], &received, NULL, NULL), size);
+    assert_int_equal(wire_receive(ends[1], &received, NULL, NULL), 0);
     assert_int_equal(wire_send(ends[1], &sent, size, NULL, 0), -EPIPE);
 }
 

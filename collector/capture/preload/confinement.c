@@ -88,7 +88,7 @@ EXPORT int chroot(const char *path)
 {
     if (profiled_freely()) {
         QUIETLY;
-        library.agent->open_files();
+        library.agent->before_chroot();
     }
     return REAL(chroot)(path);
 }

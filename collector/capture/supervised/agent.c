@@ -282,6 +282,7 @@ const struct agent_module supervised_agent = {
     .after_fork_in_child = after_fork_in_child,
     .start_in_child = start_in_child,
     .open_files = nothing,
+    .before_chroot = nothing,
     .capabilities_differ = tracer_thread_is_running,
     .step_aside = step_aside,
     .step_back = start_tracer_thread,

@@ -128,6 +128,28 @@ static bool parent_lives(struct target *target)
            parent->image.number == remote_of(target)->image.parent_number;
 }
 
+static int64_t read_process_clock(const void *remote)
+{
+    return remote_cpu_ns(remote);
+}
+
+static int64_t allow_cpu(struct target *target, enum cpu_stream stream, int64_t claimed_ns)
+{
+    struct remote *const remote = remote_of(target);
+    int64_t *const granted_ns = &remote->allowance.granted_ns[ALLOWANCE_SLOW];
+    /* Its time from before anybody watched, and what perf events sampled, is spent too. */
+    if (target->balance.open)
+        *granted_ns = MAXIMUM(*granted_ns, cpu_balance_accounted_ns(&target->balance));
+    const struct cpu_claim claim = {
+        .stream = stream,
+        .claimed_ns = claimed_ns,
+        .period_ns = MAXIMUM(target->timers.period_ns, SECOND_NS / target->gatherer->settings->hz),
+        .threads = target->threads.count,
+        .read_clock = read_process_clock,
+        .process = remote};
+    return allowance_grant(&remote->allowance, &remote->remotes->pool, &claim);
+}
+
 const struct target_operations joined_operations = {
     .threads_max = THREADS_MAX,
     .wall_round_ns = REMOTE_WALL_ROUND_NS,
@@ -141,7 +163,7 @@ const struct target_operations joined_operations = {
     .end_request = end_request,
     .retimes_itself = true,
     .run_errand = post_errand,
-    .allow_cpu = allowance_grant,
+    .allow_cpu = allow_cpu,
     .tracer = tracer_proxy_find,
     .block_limit = block_limit,
     .read_block = read_block,

@@ -3,7 +3,7 @@
  * (unjoined.c). */
 #pragma once
 
-#include "collector/gather/remote/allowance.h"
+#include "collector/gather/allowance.h"
 #include "collector/gather/remote/tracer_proxy.h"
 #include "collector/gather/target.h"
 
