@@ -483,12 +483,12 @@ def test_refusal_names_the_setting(launch, workdir, call, error, advice):
 
 @needs_root
 def test_memory_that_cannot_be_read_names_the_setting(launch, workdir):
-    """As under Yama, both ways to it are closed: its file is covered by one that cannot be opened."""
+    """As under Yama, both ways to it are closed: a socket covers its file."""
     refuse = build("refuse.c", "-DCALL=SYS_process_vm_readv", "-DERROR=EPERM")
     pid = start(launch).pid
     with socket.socket(socket.AF_UNIX) as unopenable:
         unopenable.bind(str(workdir / "socket"))
-        result = run("unshare", "--mount", "sh", "-c", 'mount --bind "$0" "/proc/$1/mem" && shift && '
-                     'exec "$@"', workdir / "socket", pid, refuse, PPROFD, "attach", "--seconds", 0.1,
-                     "--output", workdir / "cpu.pb.gz", pid)
+        script = f'mount --bind socket /proc/{pid}/mem && exec "$@"'
+        result = run("unshare", "--mount", "sh", "-c", script, "sh", refuse, PPROFD, "attach",
+                     "--seconds", 0.1, "--output", "cpu.pb.gz", pid, cwd=workdir)
     assert "kernel.yama.ptrace_scope" in result.stderr

@@ -11,7 +11,8 @@ from harness import BUILD, ROOT, run
 HANDLER_SOURCES = sorted(
     str(path.relative_to(ROOT / "collector").with_suffix(""))
     for path in (ROOT / "collector").rglob("*.c")
-    if "preload" not in path.parts and re.search(r"Runs[\s*]+in[\s*]+signal[\s*]+handlers", path.read_text()))
+    if "preload" not in path.parts
+    and re.search(r"Runs[\s*]+in[\s*]+signal[\s*]+handlers", path.read_text()))
 
 ALLOWED = {
     "registry", "pprofd_private_heap",  # data

@@ -13,7 +13,8 @@ LEAD_SECONDS = 0.16  # by which a process's samples may run ahead of its clock
 
 @pytest.fixture
 def host(launch):
-    sources = ["channel/family_key.c", "embedded/wire.c", "base/buffer.c", "base/proc.c", "base/access.c"]
+    sources = ["channel/family_key.c", "embedded/wire.c", "base/buffer.c",
+               "base/proc.c", "base/access.c"]
     return launch.run(build("rogue_member.c", *(ROOT / "collector" / name for name in sources)))
 
 

@@ -143,9 +143,11 @@ static bool needs_sweep(struct target *target)
 {
     census_match_slots(target);
     FOR_EACH_TARGET_THREAD (thread, &target->threads) {
-        const struct thread_slot *const slot = target_slot(target, thread);
-        if (slot && (needs_new_period(target, slot) ||
-                     (target->timers.period_ns > 0 && slot->timer == NO_TIMER)))
+        if (thread->slot == NO_SLOT)
+            continue;
+        const struct thread_slot *const slot = &target->channel->threads[thread->slot];
+        if (needs_new_period(target, slot) ||
+            (target->timers.period_ns > 0 && slot->timer == NO_TIMER))
             return true;
     }
     return cpu_timers_spare(target) < 0 || target->unsampled_threads > 0;

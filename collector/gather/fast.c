@@ -204,7 +204,7 @@ int64_t fast_tick(struct target *target)
                         proc_may_be_filtered(target->gatherer->proc);
     }
     FOR_EACH_ENTRY (event, fast)
-        if (event->fd >= 0)
+        if (event->fd >= 0 && period_ns > 0)
             renew(target, event);
     forget_closed(fast, now_ns);
     return hz > 0 && !fast->refused ? now_ns + INTERVAL_NS : NO_DEADLINE;

@@ -154,22 +154,22 @@ static void take_name(struct remote *remote, const struct ring_record *record)
 }
 
 /* A record's path is from the process's root, and as /proc has it, from ours if that can be. */
-static void write_path(const struct address_space *space, const char *recorded, char path[PATH_MAX])
+static void write_path(const struct address_space *space, const char *recorded, char text[PATH_MAX])
 {
     static const char deleted[] = " (deleted)";
-    path[0] = '\0';
+    text[0] = '\0';
     if (strcmp(recorded, "//anon") == 0)
         return;
-    char link[sizeof space->directory + 8];
-    (void)snprintf(link, sizeof link, "%s/root", space->directory);
+    char name[sizeof space->directory + 8];
+    (void)snprintf(name, sizeof name, "%s/root", space->directory);
     const ssize_t root = recorded[0] == '/' && space->root == AT_FDCWD
-                             ? readlinkat(space->proc, link, path, PATH_MAX - 1)
+                             ? readlinkat(space->proc, name, text, PATH_MAX - 1)
                              : 0;
     const size_t start = root > 1 ? (size_t)root : 0;
-    (void)snprintf(path + start, PATH_MAX - start, "%s", recorded);
-    const size_t length = strlen(path), kept = length - MINIMUM(length, strlen(deleted));
-    if (strcmp(path + kept, deleted) == 0)
-        path[kept] = '\0';
+    (void)snprintf(text + start, PATH_MAX - start, "%s", recorded);
+    const size_t length = strlen(text), kept = length - MINIMUM(length, strlen(deleted));
+    if (strcmp(text + kept, deleted) == 0)
+        text[kept] = '\0';
 }
 
 static void take_mapping(struct remote *remote, const struct ring_record *record)

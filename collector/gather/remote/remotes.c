@@ -14,6 +14,7 @@ enum {
     EXPECT_FOR_NS = 20 * MILLISECOND_NS,
     SEARCH_TIME_DIVISOR = 20,
     READY_MAX = 256,
+    RECOUNTS_MAX = 4,
     DUMP_HZ_MIN = 100,
     BUSY_CHILDREN_NS = 30 * MILLISECOND_NS, /* in one routine */
 };
@@ -278,6 +279,12 @@ void remotes_flush(struct remotes *remotes, const struct flush *flush)
     if (flush_wants(flush, PROFILE_THREADS))
         sampler_set_rate(&remotes->sampler, MAXIMUM(remotes->sampler.hz, (int)DUMP_HZ_MIN));
     account_for_children(remotes);
+    /* A child that was reaped at that very moment has spoiled the count. */
+    for (int i = 0; i < RECOUNTS_MAX && remotes->reaped_may_differ && remotes->reaped.open; i++) {
+        take_news(remotes);
+        remotes->gatherer->now_ns = flush->time_ns;
+        account_for_children(remotes);
+    }
     gatherer_flush(remotes->gatherer, flush);
     notice_main_module(remotes);
     for (enum profile_kind kind = 0; kind < PROFILE_KIND_COUNT; kind++)
