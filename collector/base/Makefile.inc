@@ -10,6 +10,7 @@ libbase_la_SOURCES = \
 	collector/base/kind.h \
 	collector/base/listen.c collector/base/listen.h \
 	collector/base/lock.c collector/base/lock.h \
+	collector/base/time_budget.h \
 	collector/base/parse.c collector/base/parse.h \
 	collector/base/proc.c collector/base/proc.h \
 	collector/base/program_file.c collector/base/program_file.h \

@@ -6,7 +6,12 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { NAME_INTERVAL_NS = 2 * SECOND_NS, NAME_READS_MAX = 3, LINKS_WITHOUT_THREADS = 2 };
+enum {
+    NAME_INTERVAL_NS = 2 * SECOND_NS,
+    NAME_READS_MAX = 3,
+    LINKS_WITHOUT_THREADS = 2,
+    UNCHECKED_THREADS_MAX = 32,
+};
 
 /* The wrappers see most changes of name as they happen; this catches writes to /proc. A store here
  * may undo a wrapper's, or land in a slot that has changed hands, so each is checked afterwards. */
@@ -95,17 +100,38 @@ static void list_threads(struct target *target)
     }
 }
 
-/* The thread in a live slot. `*listed` says that /proc has been asked about inner ids already. */
-static struct target_thread *find_owner(struct target *target, pid_t inner_tid, bool *listed)
+/* What one pass over the slots has asked of /proc. */
+struct inquiries {
+    bool listed;
+    uint32_t absent; /* threads that turned out not to exist */
+};
+
+/* Each thread in the table costs reads of /proc from then on, so another process cannot have more
+ * than a few for the asking. */
+static bool may_exist(struct target *target, pid_t tid, struct inquiries *inquiries)
+{
+    if (target->unwinder.space.is_own || target->threads.count < UNCHECKED_THREADS_MAX)
+        return true;
+    const bool exists = inquiries->absent < UNCHECKED_THREADS_MAX &&
+                        target->operations->thread_cpu_ns(target, tid) >= 0;
+    inquiries->absent += !exists;
+    return exists;
+}
+
+/* The thread in a live slot. */
+static struct target_thread *find_owner(struct target *target, pid_t inner_tid,
+                                        struct inquiries *inquiries)
 {
     struct thread_table *const table = &target->threads;
     if (!target->has_inner_ids) {
         struct target_thread *const known = thread_table_find(table, inner_tid);
-        return known ? known : thread_table_add(table, inner_tid, inner_tid);
+        return known || !may_exist(target, inner_tid, inquiries)
+                   ? known
+                   : thread_table_add(table, inner_tid, inner_tid);
     }
-    if (!*listed)
+    if (!inquiries->listed)
         list_threads(target);
-    *listed = true;
+    inquiries->listed = true;
     return thread_table_find_inner(table, inner_tid);
 }
 
@@ -115,7 +141,7 @@ void census_match_slots(struct target *target)
     if (!channel || channel->thread_changes == target->thread_changes)
         return;
     target->thread_changes = channel->thread_changes;
-    bool listed = false;
+    struct inquiries inquiries = {0};
     for (uint32_t number = 0, used = channel_used(channel); number < used; number++) {
         const struct thread_slot *const slot = &channel->threads[number];
         const pid_t inner_tid = slot_state(slot) == THREAD_LIVE ? slot->tid : 0;
@@ -124,7 +150,7 @@ void census_match_slots(struct target *target)
             continue;
         if (thread)
             target_remove_thread(target, thread, 0);
-        thread = inner_tid > 0 ? find_owner(target, inner_tid, &listed) : NULL;
+        thread = inner_tid > 0 ? find_owner(target, inner_tid, &inquiries) : NULL;
         if (!thread)
             continue;
         thread_table_set_slot(&target->threads, thread, (uint16_t)number);

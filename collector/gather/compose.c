@@ -8,6 +8,9 @@
 
 _Static_assert((int)FRAME_TEXT_BYTES_MAX <= (int)SAMPLE_TEXT_MAX, "a sample must hold its text");
 
+/* For the frames of one stack. The process chooses how much must be read to describe each. */
+enum { DESCRIBING_NS_MAX = 200 * MILLISECOND_NS };
+
 /* The frames of one tracer that are still to be placed. */
 struct pending {
     const struct pprofd_tracer *tracer;
@@ -67,7 +70,9 @@ static uint32_t find_place(const struct composition *work, uint32_t place, uint6
 static void add_described(struct target *target, struct composition *work,
                           const struct pprofd_tracer *tracer, const struct pprofd_frame *frame)
 {
-    const char *const text = descriptions_find(&target->descriptions, tracer, frame);
+    const char *const text = time_budget_allows(&work->describing)
+                                 ? descriptions_find(&target->descriptions, tracer, frame)
+                                 : NULL;
     if (text) {
         add_text(work, text);
         return;
@@ -172,6 +177,8 @@ void compose_stack(struct target *target, const struct raw_stack *stack,
                                                          traces ? work->stack_pointers : NULL);
     struct pending pending[TRACERS_MAX];
     const size_t pending_count = traces ? list_pending(target, traces, pending) : 0;
+    if (pending_count > 0)
+        work->describing = time_budget_begin(DESCRIBING_NS_MAX);
     work->native_count = count - (frame_module(work->native[count - 1]) == FRAME_MARKER);
     for (uint32_t place = 0; place <= work->native_count; place++) {
         for (size_t i = 0; i < pending_count; i++)

@@ -1,5 +1,6 @@
 #include "collector/gather/drain.h"
 
+#include "collector/base/time_budget.h"
 #include "collector/gather/census.h"
 #include "collector/gather/compose.h"
 #include "collector/gather/cpu.h"
@@ -16,23 +17,26 @@ enum {
     SHARED_RING_KEPT_BYTES = 64 << 10, /* stays in memory between bursts */
     FLOOD_BYTES = 256 << 10,
     QUEUEING_NS_MAX = SECOND_NS, /* from a record's time until it is in a ring */
+    /* Many processes together must not hold the gatherer up either. Drains that come late in a turn
+     * are short, and thorough ones share an overtime, which is earned by a part of the time. */
+    LONG_TURN_NS = 250 * MILLISECOND_NS,
+    LATE_DRAIN_NS = 2 * MILLISECOND_NS,
+    OVERTIME_NS_MAX = 2 * DRAIN_THOROUGHLY,
+    OVERTIME_DIVISOR = 4,
 };
 
 struct drain {
     struct target *target;
-    int64_t began_ns;
-    int64_t budget_ns;
-    int64_t began_cpu_ns; /* 0 until the drain has lasted long enough for that to matter */
+    struct time_budget budget;
     size_t bytes;
-    bool out_of_time;
 };
 
 /* A process in a time namespace has a clock of its own, and any other may lie. */
 static int64_t believable_time(const struct drain *drain, int64_t time_ns)
 {
     if (time_ns < drain->target->drained_ns - QUEUEING_NS_MAX)
-        return drain->began_ns;
-    return time_ns <= drain->began_ns ? time_ns : MINIMUM(time_ns, monotonic_ns());
+        return drain->budget.began_ns;
+    return time_ns <= drain->budget.began_ns ? time_ns : MINIMUM(time_ns, monotonic_ns());
 }
 
 static struct raw_stack stack_of(const struct checked_record *record, int64_t time_ns)
@@ -135,18 +139,6 @@ static void take_record(const struct drain *drain, const struct checked_record *
     }
 }
 
-/* Time that the gatherer spent waiting for a CPU is not the process's doing. */
-static bool has_time(struct drain *drain)
-{
-    if (drain->out_of_time || monotonic_ns() - drain->began_ns < drain->budget_ns / 2)
-        return !drain->out_of_time;
-    const int64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    if (drain->began_cpu_ns == 0)
-        drain->began_cpu_ns = cpu_ns;
-    drain->out_of_time = cpu_ns - drain->began_cpu_ns > drain->budget_ns / 2;
-    return !drain->out_of_time;
-}
-
 /* Takes no more than the ring holds, so that a producer cannot keep the gatherer here. */
 static bool drain_ring(struct drain *drain, struct ring ring)
 {
@@ -154,7 +146,7 @@ static bool drain_ring(struct drain *drain, struct ring ring)
     size_t words = 0;
     while (ring.capacity > 0 && !ring_is_empty(&ring)) {
         struct checked_record record;
-        if (words >= ring.capacity || !has_time(drain)) {
+        if (words >= ring.capacity || !time_budget_allows(&drain->budget)) {
             target->channel->pending = true;
             break;
         }
@@ -188,9 +180,12 @@ static void rewind_ring(struct target *target, size_t index)
 }
 
 /* CPU time that has no stack goes under the thread's start function. */
-static void add_stackless_time(struct target *target, const struct thread_slot *slot,
-                               enum marker leaf, int64_t weight_ns)
+static void add_stackless_time(struct drain *drain, const struct thread_slot *slot,
+                               enum marker leaf, _Atomic int64_t *total_ns)
 {
+    struct target *const target = drain->target;
+    const int64_t weight_ns =
+        *total_ns != 0 && time_budget_allows(&drain->budget) ? channel_take_ns(total_ns) : 0;
     if (weight_ns == 0)
         return;
     struct thread_details details;
@@ -231,10 +226,11 @@ static void walk_backtrace(struct target *target)
     counter_publish(&call->answered, asked);
 }
 
-void drain_channel(struct target *target, int64_t budget_ns)
+/* Returns whether it finished in time. */
+static bool drain_within(struct target *target, int64_t budget_ns)
 {
     struct channel *const channel = target->channel;
-    struct drain drain = {target, monotonic_ns(), .budget_ns = budget_ns};
+    struct drain drain = {target, .budget = time_budget_begin(budget_ns)};
     target->unwinder.space.trusted_generation = channel->trusted_generation;
     const uint32_t was_gathering = atomic_exchange(&channel->gathering, true);
     const bool pending = atomic_exchange(&channel->pending, false);
@@ -246,21 +242,49 @@ void drain_channel(struct target *target, int64_t budget_ns)
         struct thread_slot *const slot = &channel->threads[number];
         if (pending)
             drain_ring(&drain, channel_thread_ring(channel, number));
-        add_stackless_time(target, slot, MARKER_UNSAMPLED, channel_take_ns(&slot->unsampled_ns));
-        add_stackless_time(target, slot, MARKER_LOST, channel_take_ns(&slot->lost_ns));
+        add_stackless_time(&drain, slot, MARKER_UNSAMPLED, &slot->unsampled_ns);
+        add_stackless_time(&drain, slot, MARKER_LOST, &slot->lost_ns);
     }
     if (pending)
         walk_backtrace(target);
-    target->flooded = drain.out_of_time || drain.bytes > FLOOD_BYTES;
-    if (budget_ns == DRAIN_THOROUGHLY)
-        target->is_behind = drain.out_of_time;
-    if (!drain.out_of_time)
-        target->drained_ns = drain.began_ns;
+    target->flooded = drain.budget.is_spent || drain.bytes > FLOOD_BYTES;
+    if (!drain.budget.is_spent)
+        target->drained_ns = drain.budget.began_ns;
     channel->gathering = was_gathering != 0;
+    return !drain.budget.is_spent;
+}
+
+static int64_t passing_budget_ns(const struct gatherer *gatherer)
+{
+    return monotonic_ns() - gatherer->turn_began_ns < LONG_TURN_NS ? DRAIN_IN_PASSING
+                                                                   : LATE_DRAIN_NS;
+}
+
+/* One process gets half of what is left, so that there is always some for the next. */
+static bool drain_in_overtime(struct target *target)
+{
+    struct gatherer *const gatherer = target->gatherer;
+    const int64_t now_ns = monotonic_ns(), began_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    const int64_t passing_ns = passing_budget_ns(gatherer);
+    const int64_t from_ns = MAXIMUM(gatherer->overtime_paid_ns, now_ns);
+    const int64_t left_ns = OVERTIME_NS_MAX - (from_ns - now_ns) / OVERTIME_DIVISOR;
+    const bool finished = drain_within(target, MAXIMUM(left_ns / 2, passing_ns));
+    const int64_t over_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_cpu_ns - passing_ns;
+    gatherer->overtime_paid_ns = from_ns + MAXIMUM(over_ns, 0) * OVERTIME_DIVISOR;
+    return finished;
+}
+
+/* The gatherer's own process has nobody else to wait for it. */
+void drain_thoroughly(struct target *target)
+{
+    target->is_behind = target->unwinder.space.is_own ? !drain_within(target, DRAIN_THOROUGHLY)
+                                                      : !drain_in_overtime(target);
 }
 
 void drain_in_passing(struct target *target)
 {
-    /* The gatherer's own process has nobody else to wait for it. */
-    drain_channel(target, target->unwinder.space.is_own ? DRAIN_THOROUGHLY : DRAIN_IN_PASSING);
+    if (target->unwinder.space.is_own)
+        drain_thoroughly(target);
+    else
+        drain_within(target, passing_budget_ns(target->gatherer));
 }

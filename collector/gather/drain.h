@@ -7,6 +7,7 @@
 #define DRAIN_IN_PASSING (20 * MILLISECOND_NS)
 #define DRAIN_THOROUGHLY SECOND_NS
 
-void drain_channel(struct target *target, int64_t budget_ns);
+/* Sets the target's `is_behind`. */
+void drain_thoroughly(struct target *target);
 /* A target's `drain`. */
 void drain_in_passing(struct target *target);

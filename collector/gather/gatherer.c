@@ -64,6 +64,8 @@ int64_t gatherer_tick(struct gatherer *gatherer)
 
 void gatherer_flush(struct gatherer *gatherer, const struct flush *flush)
 {
+    gatherer->turn_began_ns = monotonic_ns();
+    gatherer->overtime_paid_ns = 0;
     FOR_EACH_TARGET (target, &gatherer->targets)
         target_flush(target, flush);
     gatherer->now_ns = flush->time_ns;

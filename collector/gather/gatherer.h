@@ -42,6 +42,9 @@ struct gatherer {
     struct demand demand;
     struct counters counters;
     int64_t now_ns; /* the time given to what the gatherer itself finds */
+    /* For the drains of other processes; see drain.c. */
+    int64_t turn_began_ns;
+    int64_t overtime_paid_ns; /* when the overtime that was used will have been earned */
     struct target_list targets;
     struct target_list ended; /* those that are kept for their names, or for their children */
     uint32_t kinds_seen;      /* bit (1 << kind) for the heap and lock profiles that are on */

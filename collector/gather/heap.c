@@ -273,7 +273,7 @@ void heap_watch_peak(struct gatherer *gatherer)
         FOR_EACH_TARGET (target, &gatherer->targets) {
             if (!heap_is_on(target))
                 continue;
-            drain_channel(target, DRAIN_THOROUGHLY);
+            drain_thoroughly(target);
             send_live(target, PEAK_ROUND);
         }
     }

@@ -230,7 +230,7 @@ void target_flush(struct target *target, const struct flush *flush)
     set_gathering(target, true);
     census_take(target);
     if (target->channel)
-        drain_channel(target, DRAIN_THOROUGHLY);
+        drain_thoroughly(target);
     target->operations->flush(target, flush);
     if (flush_wants(flush, PROFILE_WALL))
         wall_flush(target);

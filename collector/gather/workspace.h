@@ -2,6 +2,7 @@
  * little of it is touched. */
 #pragma once
 
+#include "collector/base/time_budget.h"
 #include "collector/channel/record.h"
 #include "collector/runtime/frame_text.h"
 #include "collector/runtime/runtimes.h"
@@ -12,6 +13,7 @@ struct composition {
     uint32_t native_count; /* without a marker */
     uint32_t count;
     bool cut;
+    struct time_budget describing;
     frame_t native[STACK_FRAMES_MAX + 1];
     frame_t frames[SAMPLE_FRAMES_MAX];
     uint64_t stack_pointers[STACK_FRAMES_MAX];

@@ -73,6 +73,7 @@ static enum session_state await(const struct session *session, int64_t deadline_
 
 enum session_state session_turn(struct session *session)
 {
+    requests_give_way(&session->requests);
     lock_take(&session->lock);
     const int64_t next_ns = work(session);
     const bool ended = remotes_have_ended(&session->remotes);

@@ -103,7 +103,8 @@ static void post_errand(struct target *target, union errand errand)
         if (errands[i] == errand.word)
             return;
     for (size_t i = 0; i < ERRANDS_MAX; i++)
-        if (atomic_compare_exchange_strong(&errands[i], &(uint64_t){0}, errand.word))
+        if (errands[i] == 0 &&
+            atomic_compare_exchange_strong(&errands[i], &(uint64_t){0}, errand.word))
             break;
     atomic_store_explicit(&target->channel->errands_posted, true, memory_order_release);
 }
@@ -175,10 +176,8 @@ static void take_goodbye(struct remote *remote)
     struct target *const target = &remote->target;
     fast_pause(target);
     refresh_code(target);
-    /* One that writes faster than we read does not get to hold us up again. */
-    if (!target->is_behind)
-        target_flush(target,
-                     &(struct flush){.kinds = ~(1U << PROFILE_THREADS), .time_ns = monotonic_ns()});
+    target_flush(target,
+                 &(struct flush){.kinds = ~(1U << PROFILE_THREADS), .time_ns = monotonic_ns()});
 }
 
 void joined_answer(struct remote *remote)

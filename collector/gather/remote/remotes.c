@@ -235,6 +235,7 @@ static void notice_main_module(struct remotes *remotes)
 int64_t remotes_tick(struct remotes *remotes)
 {
     const int64_t now_ns = remotes->gatherer->now_ns = monotonic_ns();
+    remotes->gatherer->turn_began_ns = now_ns;
     allowance_pool_fill(&remotes->pool, remotes->cpu_count, now_ns);
     sampler_set_rate(&remotes->sampler, wanted_hz(remotes));
     take_news(remotes);

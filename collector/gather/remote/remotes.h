@@ -30,7 +30,8 @@ struct remotes {
     int64_t expect_until_ns;
     int64_t turned_away_ns;
     bool reaped_may_differ;
-    int64_t children_ns; /* without `follows_children`: what they had used at the last routine */
+    int64_t children_ns;   /* without `follows_children`: what they had used at the last routine */
+    int64_t waits_paid_ns; /* as in struct remote, for all of them together */
     struct allowance_pool pool;
     struct reaped reaped;
     struct descendants descendants;

@@ -1,6 +1,6 @@
 #include "collector/gather/remote/tracer_proxy.h"
 
-#include "collector/gather/remote/remote.h"
+#include "collector/gather/remote/remotes.h"
 
 #include <errno.h>
 #include <string.h>
@@ -10,7 +10,18 @@ enum {
     /* One process is waited for this long in a burst, and a quarter of the time. */
     WAIT_BURST_NS = 500 * MILLISECOND_NS,
     WAIT_TIME_DIVISOR = 4,
+    /* And all of them together this long, and half of the time. */
+    ALL_WAIT_BURST_NS = 2 * SECOND_NS,
+    ALL_WAIT_TIME_DIVISOR = 2,
 };
+
+static bool may_wait_for(const struct remote *remote)
+{
+    const int64_t now_ns = monotonic_ns();
+    return remote->waits_paid_ns <= now_ns + (int64_t)WAIT_BURST_NS * WAIT_TIME_DIVISOR &&
+           remote->remotes->waits_paid_ns <=
+               now_ns + (int64_t)ALL_WAIT_BURST_NS * ALL_WAIT_TIME_DIVISOR;
+}
 
 /* Null while an earlier call is unanswered, as in a process that is stopped. */
 static struct tracer_call *begin_call(const struct tracer_proxy *proxy)
@@ -18,8 +29,7 @@ static struct tracer_call *begin_call(const struct tracer_proxy *proxy)
     const struct remote *const remote = remote_of(proxy->target);
     struct tracer_call *const call = &proxy->target->channel->tracer_call;
     if (remote->life != REMOTE_LIVE || remote->image.is_gone || call->answered != call->asked ||
-        remote->image.proxies.waits_paid_ns >
-            monotonic_ns() + (int64_t)WAIT_BURST_NS * WAIT_TIME_DIVISOR)
+        !may_wait_for(remote))
         return NULL;
     call->tracer = proxy->number;
     return call;
@@ -27,12 +37,16 @@ static struct tracer_call *begin_call(const struct tracer_proxy *proxy)
 
 static bool make_call(const struct tracer_proxy *proxy, struct tracer_call *call)
 {
-    int64_t *const paid_ns = &remote_of(proxy->target)->image.proxies.waits_paid_ns;
+    struct remote *const remote = remote_of(proxy->target);
+    struct remotes *const all = remote->remotes;
     const int64_t began_ns = monotonic_ns();
     const uint32_t ticket = call->asked + 1;
     counter_publish(&call->asked, ticket);
     const bool answered = counter_await(&call->answered, ticket, ANSWER_WAIT_NS);
-    *paid_ns = MAXIMUM(*paid_ns, began_ns) + (monotonic_ns() - began_ns) * WAIT_TIME_DIVISOR;
+    const int64_t waited_ns = monotonic_ns() - began_ns;
+    remote->waits_paid_ns =
+        MAXIMUM(remote->waits_paid_ns, began_ns) + waited_ns * WAIT_TIME_DIVISOR;
+    all->waits_paid_ns = MAXIMUM(all->waits_paid_ns, began_ns) + waited_ns * ALL_WAIT_TIME_DIVISOR;
     return answered;
 }
 

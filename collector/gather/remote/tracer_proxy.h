@@ -16,7 +16,6 @@ struct tracer_proxy {
 /* One process's. It starts zeroed. */
 struct tracer_proxies {
     struct tracer_proxy each[HOST_TRACERS_MAX];
-    int64_t waits_paid_ns; /* when the time spent waiting for it will have been earned */
 };
 
 /* A target's `tracer`. */

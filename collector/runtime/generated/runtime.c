@@ -2,6 +2,7 @@
 
 #include "collector/base/access.h"
 #include "collector/base/explain.h"
+#include "collector/base/time_budget.h"
 #include "collector/channel/reader.h"
 #include "collector/runtime/generated/gdb_jit.h"
 #include "collector/runtime/generated/perf_map.h"
@@ -16,7 +17,8 @@ enum {
     /* Reading the whole of a long GDB list takes at most this part of the time. */
     GDB_TIME_DIVISOR = 100,
     GDB_CHEAP_NS = 500 * MICROSECOND_NS,
-    SAME_SAMPLE_NS = MILLISECOND_NS, /* one refresh serves all the frames of a sample */
+    SAME_SAMPLE_NS = MILLISECOND_NS,       /* one refresh serves all the frames of a sample */
+    NOTICES_NS_MAX = 100 * MILLISECOND_NS, /* for reading them at one time */
     CHURN_MEMORY_NS = 2 * SECOND_NS,
     START_TIME_FIELD = 22, /* in /proc/PID/stat */
     START_TIME_SLACK_NS = 20 * MILLISECOND_NS,
@@ -39,16 +41,14 @@ struct generated {
     bool met;
 };
 
-/* Takes no more than the ring holds, so that a producer cannot keep the gatherer here. */
+/* The budget keeps a producer from holding the gatherer here. */
 static void take_notices(struct runtime_view view)
 {
     struct generated *const generated = view.state;
     struct channel *const channel = view.process->channel;
     union code_notice_copy copy;
-    int count = 0;
-    for (size_t words = 0; channel && words < COUNT_OF(channel->notice_words) &&
-                           (count = channel_read_notice(channel, &copy)) > 0;
-         words += (size_t)count) {
+    struct time_budget budget = time_budget_begin(NOTICES_NS_MAX);
+    while (channel && time_budget_allows(&budget) && channel_read_notice(channel, &copy) > 0) {
         const struct code_notice *const notice = &copy.notice;
         const struct code_range range = {
             notice->start, notice->size, {notice->time_ns, notice->time_ns + 1}, .prompt = true};
@@ -185,7 +185,7 @@ static void refresh(struct runtime_view view)
     follow_perf_map(view);
     take_notices(view);
     generated->read_ns = read_ns;
-    generated->refreshed_ns = now_ns;
+    generated->refreshed_ns = monotonic_ns();
     if (generated->replacements != generated->names.replacements)
         generated->churned_ns = now_ns;
     generated->replacements = generated->names.replacements;
