@@ -12,8 +12,7 @@ void cpu_add(struct target *target, struct target_thread *thread, struct sample 
              uint32_t labels, uint32_t generation)
 {
     if (target->operations->allow_cpu)
-        sample->values[0] =
-            target->operations->allow_cpu(target, sample->stream, sample->values[0]);
+        target->operations->allow_cpu(target, sample);
     if (sample->values[0] == 0)
         return;
     /* A fast sample's time is in the slow stream as well. */

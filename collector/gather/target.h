@@ -46,8 +46,8 @@ struct target_operations {
     /* The rest is for a target with a channel. */
     bool retimes_itself; /* its threads follow the wanted period without an errand */
     void (*run_errand)(struct target *target, union errand errand);
-    /* May be null. How much of the CPU time that it reports is to be believed. */
-    int64_t (*allow_cpu)(struct target *target, enum cpu_stream stream, int64_t claimed_ns);
+    /* May be null. Cuts a CPU sample down to the time that is to be believed. */
+    void (*allow_cpu)(struct target *target, struct sample *sample);
     /* One of the program's own tracers, or null. */
     const struct pprofd_tracer *(*tracer)(struct target *target, size_t number);
     /* The sampled blocks that are live, by their slots in the live table. */

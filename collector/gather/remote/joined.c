@@ -134,7 +134,7 @@ static int64_t read_process_clock(const void *remote)
     return remote_cpu_ns(remote);
 }
 
-static int64_t allow_cpu(struct target *target, enum cpu_stream stream, int64_t claimed_ns)
+static int64_t grant(struct target *target, enum cpu_stream stream, int64_t claimed_ns)
 {
     struct remote *const remote = remote_of(target);
     int64_t *const granted_ns = &remote->allowance.granted_ns[ALLOWANCE_SLOW];
@@ -149,6 +149,15 @@ static int64_t allow_cpu(struct target *target, enum cpu_stream stream, int64_t 
         .read_clock = read_process_clock,
         .process = remote};
     return allowance_grant(&remote->allowance, &remote->remotes->pool, &claim);
+}
+
+static void allow_cpu(struct target *target, struct sample *sample)
+{
+    int64_t *const time_ns = &sample->values[0];
+    *time_ns = grant(target, sample->stream, *time_ns);
+    /* Fast requests get this sample too, unless they have had its time already. */
+    if (sample->stream == CPU_STREAM_ALL && grant(target, CPU_STREAM_FAST, *time_ns) < *time_ns)
+        sample->stream = CPU_STREAM_SLOW;
 }
 
 const struct target_operations joined_operations = {
