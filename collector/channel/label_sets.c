@@ -69,6 +69,27 @@ static bool is_valid_key(struct text key)
     return key.size > 0 && key.size <= LABEL_KEY_MAX && strncmp(key.bytes, "pprof::", 7) != 0;
 }
 
+static bool comes_before(struct text key, struct text other)
+{
+    const int order = memcmp(key.bytes, other.bytes, MINIMUM(key.size, other.size));
+    return order < 0 || (order == 0 && key.size < other.size);
+}
+
+bool label_text_is_sound(const char *text)
+{
+    struct text previous = {"", 0};
+    for (int count = 1; *text; count++) {
+        const size_t line_size = strcspn(text, "\n");
+        const struct text key = {text, strcspn(text, "=")};
+        if (count > LABELS_MAX || !text[line_size] || key.size + 1 >= line_size ||
+            !(is_valid_key(key) || equals(key, "labels")) || !comes_before(previous, key))
+            return false;
+        previous = key;
+        text += line_size + 1;
+    }
+    return true;
+}
+
 static bool claim(_Atomic uint32_t *counter, uint32_t amount, uint32_t limit, uint32_t *first)
 {
     *first = *counter;

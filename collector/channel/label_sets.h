@@ -38,6 +38,9 @@ static inline const char *label_sets_text(const struct label_sets *sets, uint32_
                              : 0);
 }
 
+/* Whether label_sets_change could have made a set with this text. */
+bool label_text_is_sound(const char *text);
+
 /* Replaces `*set` by the one in which `key` has `value`, or is absent if that is null or empty. See
  * pprofd_label_set for the errors. Safe on any number of threads, and in signal handlers. */
 int label_sets_change(struct label_sets *sets, uint32_t *set, const char *key, const char *value);

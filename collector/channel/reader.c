@@ -126,14 +126,6 @@ void channel_read_thread(const struct thread_slot *slot, struct thread_details *
     details->name[THREAD_NAME_MAX - 1] = '\0';
 }
 
-static bool are_label_lines(const char *text)
-{
-    for (const char *end; *text; text = end + 1)
-        if (!(end = strchr(text, '\n')) || *text == '=' || !memchr(text, '=', (size_t)(end - text)))
-            return false;
-    return true;
-}
-
 void channel_read_labels(const struct channel *channel, uint32_t set,
                          char text[LABEL_SET_BYTES_MAX])
 {
@@ -150,7 +142,7 @@ void channel_read_labels(const struct channel *channel, uint32_t set,
         untrusted_copy(text + done, channel->label_text + offset + done, size);
         if (!memchr(text + done, '\0', size))
             continue;
-        if (are_label_lines(text))
+        if (label_text_is_sound(text))
             return;
         break;
     }
@@ -222,7 +214,7 @@ bool channel_read_block(const struct mirrored_block *mirrored, struct live_block
     block->weight.count = atomic_load_explicit(&mirrored->count, memory_order_acquire);
     block->weight.amount = atomic_load_explicit(&mirrored->bytes, memory_order_acquire);
     block->epoch = atomic_load_explicit(&mirrored->epoch, memory_order_acquire);
-    return block->state != BLOCK_NONE && block->state < BLOCK_STATE_COUNT &&
+    return block->uses != 0 && block->state != BLOCK_NONE && block->state < BLOCK_STATE_COUNT &&
            is_value(block->weight.amount) &&
            atomic_load_explicit(&mirrored->state, memory_order_relaxed) == state;
 }
