@@ -1,6 +1,7 @@
 #include "collector/gather/remote/joins.h"
 
 #include "collector/base/access.h"
+#include "collector/base/clock.h"
 #include "collector/base/proc.h"
 
 #include <errno.h>
@@ -15,36 +16,62 @@
 #include <sys/vfs.h>
 
 enum {
-    ACCEPTS_PER_TURN = 4 * JOINS_WAITING_MAX,
-    CLOSERS_MAX = 256,
+    ACCEPTS_PER_TURN = JOINS_WAITING_MAX + 2, /* all that were waiting when it began */
+    CLOSING_MAX = 256, /* while so many descriptors are being closed, no more are taken in */
+    CLOSING_WAIT_NS = 20 * MILLISECOND_NS,
+    CLOSING_PAUSE_NS = 200 * MICROSECOND_NS,
+    STAT_START_TIME = 22,
     CLOSER_STACK_BYTES = 256 << 10,
     RECEIVED_FDS_MAX = 253, /* the kernel's limit, so that it drops none on our thread */
 };
 
 #define SILENCE_NS_MAX (5 * SECOND_NS)
 
-static _Atomic int closers;
+struct closing {
+    size_t count;
+    int fds[];
+};
 
-static void *close_and_end(void *fd)
+static _Atomic size_t closing_count;
+
+static void *close_and_end(void *context)
 {
-    close((int)(intptr_t)fd);
-    closers--;
+    struct closing *const closing = context;
+    for (size_t i = 0; i < closing->count; i++, closing_count--)
+        close(closing->fds[i]);
+    free(closing);
     return NULL;
 }
 
 /* Closing a stranger's descriptor can take for ever: it may be a lingering socket, or a file of
- * its own file system. If too many have, the rest stay open. */
-static void close_elsewhere(int fd)
+ * its own file system. So a thread is made for it, unless none can be had. */
+static void close_elsewhere(const int *fds, size_t count)
 {
+    struct closing *const closing =
+        count > 0 ? malloc(sizeof *closing + count * sizeof *fds) : NULL;
+    if (!closing) {
+        for (size_t i = 0; i < count; i++)
+            close(fds[i]);
+        return;
+    }
+    closing->count = count;
+    memcpy(closing->fds, fds, count * sizeof *fds);
+    closing_count += count;
     pthread_attr_t attributes;
     pthread_t thread;
     pthread_attr_init(&attributes);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_attr_setstacksize(&attributes, CLOSER_STACK_BYTES);
-    if (++closers > CLOSERS_MAX ||
-        pthread_create(&thread, &attributes, close_and_end, (void *)(intptr_t)fd) != 0)
-        closers--;
+    if (pthread_create(&thread, &attributes, close_and_end, closing) != 0)
+        close_and_end(closing);
     pthread_attr_destroy(&attributes);
+}
+
+static bool await_closing(int64_t deadline_ns)
+{
+    while (closing_count >= CLOSING_MAX && monotonic_ns() < deadline_ns)
+        nanosleep(&(struct timespec){.tv_nsec = CLOSING_PAUSE_NS}, NULL);
+    return closing_count < CLOSING_MAX;
 }
 
 /* Descriptors that are still queued on a connection are closed with it. */
@@ -58,7 +85,7 @@ static void hang_up(const struct joins *joins, int connection)
     if (queued && *queued == '0')
         close(connection);
     else
-        close_elsewhere(connection);
+        close_elsewhere(&connection, 1);
 }
 
 /* Only memory files have seals, so nothing here waits for a file system. With these, no page of the
@@ -69,7 +96,7 @@ static struct shared_channel *map_channel(int fd)
     struct statfs system;
     struct stat status;
     if (seals < 0) {
-        close_elsewhere(fd);
+        close_elsewhere(&fd, 1);
         return NULL;
     }
     void *const shared =
@@ -96,7 +123,7 @@ static int check_proc_file(const struct joins *joins, int fd, pid_t pid, const c
     if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO, &given) < 0 ||
         fstat(joins->proc, &proc) < 0 ||
         makedev(given.stx_dev_major, given.stx_dev_minor) != proc.st_dev) {
-        close_elsewhere(fd);
+        close_elsewhere(&fd, 1);
         return -1;
     }
     (void)snprintf(path, sizeof path, "%d/%s", pid, name);
@@ -141,22 +168,33 @@ static bool is_of_family(const struct joins *joins, const struct hello *hello)
             (hello->secret[1] ^ joins->key.secret[1])) == 0;
 }
 
-static bool admit(struct joins *joins, int connection, struct received *received, ssize_t size,
-                  struct join *join)
+/* 0 if it cannot be told. A connection can outlive the process that made it, whose id may then be
+ * given to another. */
+static pid_t find_sender(const struct joins *joins, int connection, int64_t silent_ns,
+                         const struct hello *hello)
 {
     struct ucred peer = {0};
+    getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    /* gVisor answers with the asker's own pid. */
+    const pid_t pid = peer.pid == getpid() ? hello->pid : peer.pid;
+    CLEANUP(buffer_free) struct buffer text = {0};
+    if (silent_ns == 0 || proc_read(joins->proc, &text, "%d/stat", pid) < 0)
+        return MAXIMUM(pid, 0);
+    const int64_t started_ns =
+        (int64_t)proc_stat_field(text.data, STAT_START_TIME) * (SECOND_NS / sysconf(_SC_CLK_TCK));
+    return clock_ns(CLOCK_BOOTTIME) - started_ns >= silent_ns ? pid : 0;
+}
+
+static bool admit(struct joins *joins, pid_t pid, struct received *received, ssize_t size,
+                  struct join *join)
+{
     const bool belongs = size > 0 && is_of_family(joins, &received->hello);
     joins->other_version |= belongs && received->hello.version != HELLO_VERSION;
     if (!belongs || size != sizeof received->hello || received->hello.version != HELLO_VERSION ||
-        received->fd_count == 0 || received->fd_count > HELLO_FDS_MAX ||
-        getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0 ||
-        peer.pid <= 0) {
-        for (size_t i = 0; i < received->fd_count; i++)
-            close_elsewhere(received->fds[i]);
+        received->fd_count == 0 || received->fd_count > HELLO_FDS_MAX || pid == 0) {
+        close_elsewhere(received->fds, received->fd_count);
         return false;
     }
-    /* gVisor answers with the asker's own pid. */
-    const pid_t pid = peer.pid == getpid() ? received->hello.pid : peer.pid;
     *join =
         (struct join){.pid = pid,
                       .hello = received->hello,
@@ -171,7 +209,7 @@ static bool admit(struct joins *joins, int connection, struct received *received
 }
 
 /* Returns false if it has sent nothing yet. */
-static bool hear(struct joins *joins, int connection,
+static bool hear(struct joins *joins, int connection, int64_t silent_ns,
                  void (*take)(void *context, const struct join *join), void *context)
 {
     struct received received = {.fds = {-1, -1, -1}};
@@ -179,7 +217,8 @@ static bool hear(struct joins *joins, int connection,
     const ssize_t size = receive(connection, &received);
     if (size == -EAGAIN)
         return false;
-    if (admit(joins, connection, &received, size, &join))
+    const pid_t pid = find_sender(joins, connection, silent_ns, &received.hello);
+    if (admit(joins, pid, &received, size, &join))
         take(context, &join);
     else
         joins->refused++;
@@ -194,9 +233,10 @@ static void drop_silent(struct joins *joins, size_t index)
             (--joins->silent_count - index) * sizeof joins->silent[0]);
 }
 
+/* Edge-triggered, since what cannot be taken in just now must wait for a later turn. */
 static int watch(const struct joins *joins, int fd)
 {
-    struct epoll_event event = {.events = EPOLLIN};
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET};
     return epoll_ctl(joins->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
 }
 
@@ -214,24 +254,27 @@ static void keep_silent(struct joins *joins, int connection)
 static void hear_silent(struct joins *joins, void (*take)(void *context, const struct join *join),
                         void *context)
 {
-    for (size_t i = 0; i < joins->silent_count;)
-        if (hear(joins, joins->silent[i].fd, take, context) ||
-            monotonic_ns() - joins->silent[i].since_ns > SILENCE_NS_MAX)
+    for (size_t i = 0; i < joins->silent_count && closing_count < CLOSING_MAX;) {
+        const int64_t silent_ns = monotonic_ns() - joins->silent[i].since_ns;
+        if (hear(joins, joins->silent[i].fd, silent_ns, take, context) ||
+            silent_ns > SILENCE_NS_MAX)
             drop_silent(joins, i);
         else
             i++;
+    }
 }
 
 void joins_take(struct joins *joins, void (*take)(void *context, const struct join *join),
                 void *context)
 {
-    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+    const int64_t deadline_ns = monotonic_ns() + CLOSING_WAIT_NS;
+    for (int i = 0; i < ACCEPTS_PER_TURN && await_closing(deadline_ns); i++) {
         const int connection = accept4(joins->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         /* A process sends each hello before it connects again. */
         hear_silent(joins, take, context);
         if (connection < 0)
             return;
-        if (hear(joins, connection, take, context))
+        if (hear(joins, connection, 0, take, context))
             hang_up(joins, connection);
         else
             keep_silent(joins, connection);
