@@ -59,10 +59,13 @@ static int take_locked(struct channel *channel, pid_t tid, void **addresses, int
 
 int backtrace_take(pid_t tid, void **addresses, int capacity)
 {
+    struct channel *const channel = registry_channel();
+    if (!channel)
+        return -ENOTCONN;
     used = true;
     if (!lock_take_within(&lock, WAIT_NS))
         return -EBUSY;
-    const int result = take_locked(registry.channel, tid, addresses, capacity);
+    const int result = take_locked(channel, tid, addresses, capacity);
     lock_release(&lock);
     return result;
 }

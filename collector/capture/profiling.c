@@ -136,6 +136,8 @@ void profiling_end(void)
 
 void profiling_before_fork(const struct thread *self)
 {
+    if (!registry_channel())
+        return;
     heap_before_fork();
     at_fork.generation = registry.channel->generation;
     if (!self)

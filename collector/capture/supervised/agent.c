@@ -18,7 +18,7 @@ enum {
     LAST_RING_INTERVAL_NS = 16 * MILLISECOND_NS,
     GOODBYE_WAIT_NS = 500 * MILLISECOND_NS,
     CENSUS_WAIT_NS = 250 * MILLISECOND_NS,
-    SIGNAL_WAIT_NS = 100 * MILLISECOND_NS,
+    SIGNAL_WAIT_NS = 2 * SECOND_NS,
     SIGNAL_PAUSE_NS = 20 * MICROSECOND_NS,
 };
 
@@ -150,6 +150,8 @@ static int start(const struct settings *settings, const struct agent_host *host,
     int fd = -1;
     if (first && !(channel = join_make_channel(NULL, &fd)))
         return -ENOMEM;
+    if (first)
+        tracer_thread_after_fork();
     channel->stopped = channel->refuses_signals = false;
     profiling_begin(channel, SECOND_NS / settings->hz, first, self);
     if (first)
@@ -163,12 +165,14 @@ static int start(const struct settings *settings, const struct agent_host *host,
     return 0;
 }
 
+/* A gatherer that is running may be slow to send its signal. One that is not is not waited for. */
 static void refuse_signals(struct channel *channel)
 {
     const struct timespec pause = timespec_from_ns(SIGNAL_PAUSE_NS);
     const int64_t deadline_ns = monotonic_ns() + SIGNAL_WAIT_NS;
     channel->refuses_signals = true;
-    while (channel->signalling && monotonic_ns() < deadline_ns)
+    while (channel->signalling && doorbell_is_attended(supervisor.doorbell) &&
+           monotonic_ns() < deadline_ns)
         RAW_SYSCALL(SYS_nanosleep, &pause);
 }
 
