@@ -31,8 +31,9 @@ int64_t allowance_grant(struct allowance *allowance, struct allowance_pool *pool
     const int64_t room_ns = allowance->kernel_ns - *granted_ns;
     const int64_t covered_ns = MINIMUM(claim->claimed_ns, MAXIMUM(room_ns, 0));
     int64_t ahead_ns = MINIMUM(claim->claimed_ns - covered_ns, pool->left_ns[stream]);
-    if (clock_ns >= 0)
-        ahead_ns = MINIMUM(ahead_ns, MAXIMUM(lead_ns_max(claim) + MINIMUM(room_ns, 0), 0));
+    const int64_t margin_ns = lead_ns_max(claim) + (clock_ns < 0 ? claim->unread_ns_max : 0);
+    if (clock_ns >= 0 || claim->unread_ns_max > 0)
+        ahead_ns = MINIMUM(ahead_ns, MAXIMUM(margin_ns + MINIMUM(room_ns, 0), 0));
     pool->left_ns[stream] -= ahead_ns;
     *granted_ns += covered_ns + ahead_ns;
     return covered_ns + ahead_ns;

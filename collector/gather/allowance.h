@@ -27,6 +27,7 @@ struct cpu_claim {
     int64_t claimed_ns;
     int64_t period_ns; /* the longest at which the process may be sampling */
     uint32_t threads;
+    int64_t unread_ns_max; /* that it can have used since its clock was read; 0 if not known */
     /* The process's CPU clock, or -1 if it has none. Called only if the last reading falls short.
      */
     int64_t (*read_clock)(const void *process);

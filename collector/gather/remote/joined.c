@@ -141,11 +141,13 @@ static int64_t grant(struct target *target, enum cpu_stream stream, int64_t clai
     /* Its time from before anybody watched, and what perf events sampled, is spent too. */
     if (target->balance.open)
         *granted_ns = MAXIMUM(*granted_ns, cpu_balance_accounted_ns(&target->balance));
+    const int64_t unread_ns = remote->clock_read_ns ? monotonic_ns() - remote->clock_read_ns : 0;
     const struct cpu_claim claim = {
         .stream = stream,
         .claimed_ns = claimed_ns,
         .period_ns = MAXIMUM(target->timers.period_ns, SECOND_NS / target->gatherer->settings->hz),
         .threads = target->threads.count,
+        .unread_ns_max = unread_ns * remote->remotes->cpu_count,
         .read_clock = read_process_clock,
         .process = remote};
     return allowance_grant(&remote->allowance, &remote->remotes->pool, &claim);

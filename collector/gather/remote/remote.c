@@ -42,8 +42,12 @@ int64_t remote_cpu_ns(const struct remote *remote)
 
 bool remote_read_times(struct target *target, struct cpu_times *times)
 {
-    const struct remote *const remote = remote_of(target);
+    struct remote *const remote = remote_of(target);
     *times = (struct cpu_times){.exact_ns = remote_cpu_ns(remote)};
+    if (times->exact_ns >= 0) {
+        remote->allowance.kernel_ns = MAXIMUM(remote->allowance.kernel_ns, times->exact_ns);
+        remote->clock_read_ns = monotonic_ns();
+    }
     if (target->balance.user_only) {
         times->user_ticked_ns = read_clock(remote, CLOCK_USER_TICKS);
         times->ticked_ns = read_clock(remote, CLOCK_TICKS);

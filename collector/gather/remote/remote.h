@@ -53,6 +53,7 @@ struct remote {
     bool is_due_to_retire;
     int64_t ended_ns;
     struct allowance allowance;
+    int64_t clock_read_ns; /* when its CPU clock was last read for its balance, or 0 */
     int64_t waits_paid_ns; /* when the time spent waiting for its tracers will have been earned */
     struct remote_image image;
 };
