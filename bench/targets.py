@@ -21,17 +21,23 @@ def pause_figures(host):
     return int(figures[1]), int(figures[2]) / int(figures[3])
 
 
-def pause(launch):
-    program = build(BENCH / "pause.c", "-fno-ipa-icf")
-    host = launch.run(program)
+def our_pause(launch, program, *flags):
+    host = launch.run(program, flags=flags)
     sent, ours = pause_figures(host)
     profile = host.profile(**{"from": "-5m"})
     whole = profile.total("main", "h3", "a0", "pause_work", type="samples",
                           where=lambda sample: sample.whole)
     assert whole >= sent, profile.describe()
+    return ours
+
+
+def pause(launch):
+    program = build(BENCH / "pause.c", "-fno-ipa-icf")
+    ours, supervised = our_pause(launch, program), our_pause(launch, program, "--supervise")
     peer = launch.plain(program, env={"LD_PRELOAD": GPERFTOOLS, "CPUPROFILE": "pause.prof"})
     row("A sample's pause over an empty handler's", f"{ours:.2f}x",
         f"gperftools {pause_figures(peer)[1]:.1f}x", "1.35x")
+    row("The same, supervised", f"{supervised:.2f}x", "", "1.35x")
 
 
 def cost_of(*command, cwd):

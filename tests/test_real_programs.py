@@ -18,7 +18,8 @@ from harness import PPROFD, ROOT, free_port, run
 from harness.paths import cache_directory
 
 CASES = ROOT / "tests/real"
-MODES = {"plain": ["--hz=1000"], "heap-locks": ["--heap", "--locks"]}
+MODES = {"plain": ["--hz=1000"], "heap-locks": ["--heap", "--locks"],
+         "supervised": ["--supervise", "--hz=1000", "--heap", "--locks"]}
 ROUTES = ["profile?seconds=0.1", "threads?debug=2", "wall?seconds=0.1", "heap", "mutex"]
 SECONDS_MAX = 600
 PATH = ":".join(filter(None, [os.environ["PATH"], "/usr/sbin:/sbin",
