@@ -63,9 +63,7 @@ int access_signal_on_event(int fd, pid_t tid, int number)
     if (redirected)
         return redirected->signal_on_event(fd, tid, number);
     const struct f_owner_ex owner = {F_OWNER_TID, tid};
-    if (fcntl(fd, F_SETSIG, number) < 0 || fcntl(fd, F_SETOWN_EX, &owner) < 0)
-        return -1;
-    return fcntl(fd, F_SETFL, O_ASYNC);
+    return fcntl(fd, F_SETSIG, number) < 0 ? -1 : fcntl(fd, F_SETOWN_EX, &owner);
 }
 
 int access_signal(pid_t pid, pid_t tid, int number, union sigval value)
