@@ -225,7 +225,8 @@ static void explain_unsampled(struct target *target)
                     target->pid);
     else if (channel->signal_lost)
         target_note(target, PROFILE_CPU,
-                    "process %d uses signal %d itself, so its time is [unsampled]: choose another "
+                    "process %d is being debugged or uses signal %d itself, so its time is "
+                    "[unsampled]: choose another "
                     "with --signal, or if it takes them all, as Go does without cgo, use `pprofd "
                     "run --supervise` or `pprofd attach`",
                     target->pid, channel->signal);

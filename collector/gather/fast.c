@@ -103,8 +103,7 @@ static void open_event(struct target *target, const struct target_thread *thread
     const struct event event = {fd, thread->tid, thread->inner_tid, now_ns, .active_ns = now_ns};
     /* The signal names the descriptor by which O_ASYNC was set, so a broker must not set it. */
     if (fd < 0 || !has_room_for(fast, fd) || access_signal_on_event(fd, thread->tid, signal) < 0 ||
-        fcntl(fd, F_SETFL, O_ASYNC) < 0 ||
-        buffer_append(&fast->events, &event, sizeof event) < 0)
+        fcntl(fd, F_SETFL, O_ASYNC) < 0 || buffer_append(&fast->events, &event, sizeof event) < 0)
         return;
     struct fast_event *const shared = shared_part(target, fd);
     shared->period_ns = fast->period_ns;

@@ -15,6 +15,7 @@ libpprofd_la_SOURCES = $(capture_sources) \
 	collector/capture/preload/overflow.c \
 	collector/capture/preload/own_clock.c \
 	collector/capture/preload/preload_list.c collector/capture/preload/preload_list.h \
+	collector/capture/preload/ptrace.c \
 	collector/capture/preload/real.c collector/capture/preload/real.h \
 	collector/capture/preload/reports.c collector/capture/preload/reports.h \
 	collector/capture/preload/runtimes.c \

@@ -142,6 +142,8 @@ static struct preload_choice choose(const struct child *child, char *const envir
      * that variable, as from ldd, the dynamic linker only lists the program's libraries. */
     if (seccomp_forbids_children() || environment_find(environment, "LD_TRACE_LOADED_OBJECTS"))
         return (struct preload_choice){.form = PRELOAD_NOTHING};
+    if (child->replaces_caller && library.traced_pid != 0 && library.traced_pid == getpid())
+        return (struct preload_choice){.form = PRELOAD_NOTHING};
     CLEANUP(program_file_close) const int working = spawn_directory_open(child->actions);
     const int directory = child->directory == AT_FDCWD ? working : child->directory;
     const struct verdict verdict = child->searches && !strchr(child->path, '/')

@@ -15,6 +15,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <threads.h>
 #include <time.h>
 #include <unistd.h>
@@ -29,7 +30,7 @@
 
 #define REAL_FUNCTIONS(X) \
     X(_exit) X(chroot) X(daemon) X(dlclose) X(execve) X(execveat) X(execvpe) X(fexecve) X(fork) \
-    X(forkpty) X(initgroups) X(posix_spawn) X(posix_spawnp) X(prctl) \
+    X(forkpty) X(initgroups) X(posix_spawn) X(posix_spawnp) X(prctl) X(ptrace) \
     X(pthread_create) X(pthread_setname_np) X(pthread_sigmask) X(setegid) X(seteuid) X(setgid) \
     X(setgroups) X(setns) X(setregid) X(setresgid) X(setresuid) X(setreuid) X(setuid) \
     X(sigaction) X(sigaltstack) X(siginterrupt) X(signal) X(sigtimedwait) X(syscall) \
