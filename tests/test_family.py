@@ -95,7 +95,7 @@ def test_survivors_carry_on_without_the_leader(leader, way, end):
         leader.popen.kill()
     else:
         leader.order("leave")
-    leader.wait()
+    assert leader.wait() == (-signal.SIGKILL if end == "kill" else 0)
     wait_for_successor(leader)
     wait_for_workers(leader, children)
     for child in children:
@@ -211,6 +211,16 @@ def test_stopped_leader_does_not_hold_up_its_family(leader):
     wait_until(lambda: cpu_seconds(member) > before + 0.5, "the member to work on")
     os.kill(leader.pid, signal.SIGCONT)
     wait_for_workers(leader, [leader.pid, member])
+
+
+def test_leader_forks_and_ends_after_its_first_member_has_gone(leader):
+    first, second = leader.order("forked"), leader.order("forked")
+    wait_for_workers(leader, [first, second])
+    os.kill(first, signal.SIGKILL)
+    wait_until(lambda: leader.metrics()["pprofd_processes"] == 2, "the member to be forgotten")
+    leader.order("forked 50")
+    leader.order("leave 5")
+    assert leader.wait() == 5
 
 
 def test_member_killed_during_a_profile_is_forgotten(leader):

@@ -9,9 +9,9 @@ agent_la_SOURCES = \
 	collector/embedded/ledger.c collector/embedded/ledger.h \
 	collector/embedded/lifecycle.c collector/embedded/lifecycle.h \
 	collector/embedded/member.c collector/embedded/member.h \
-	collector/embedded/members.c collector/embedded/members.h \
 	collector/embedded/module.c \
 	collector/embedded/parking.c collector/embedded/parking.h \
+	collector/embedded/peers.c collector/embedded/peers.h \
 	collector/embedded/reader.c collector/embedded/reader.h \
 	collector/embedded/server.c collector/embedded/server.h \
 	collector/embedded/wire.c collector/embedded/wire.h

@@ -9,52 +9,42 @@
 #include <sys/mman.h>
 
 enum {
-    EXPORTS_MAX = 8,
     MILLISECONDS_MAX = 3600 * 1000,
     CHECK_INTERVAL_NS = 100 * MILLISECOND_NS, /* whether the profiler is still there */
 };
 
 #define NAMING_WAIT_NS (60 * SECOND_NS)
 
-/* Each side adds bits to `state`. The second to let go of an export frees it. */
+/* The bits of a slot's `state`. The caller sets TAKEN, POSTED and LEFT, and the web thread
+ * FINISHED. Whichever of the last two is set second frees the slot. */
 enum { TAKEN = 1, POSTED = 2, FINISHED = 4, LEFT = 8 };
 
-static struct export
-{
-    _Atomic uint32_t state;
-    _Atomic uint32_t finishes;
-    struct profile_query query;
-    struct profile_request *_Atomic request;
-    struct buffer bytes;
-    int error;
-}
-exports[EXPORTS_MAX];
+#define FOR_EACH_EXPORT(each, exports)                                                             \
+    for (struct export_slot *each = (exports)->slots; each < (exports)->slots + EXPORTS_MAX; each++)
 
-#define FOR_EACH_EXPORT(each)                                                                      \
-    for (struct export *each = exports; each < exports + EXPORTS_MAX; each++)
-
-static void let_go(struct export *export, uint32_t bit)
+static void release(struct export_slot *slot, uint32_t bit)
 {
-    if (!(atomic_fetch_or(&export->state, bit) & (FINISHED | LEFT)))
+    if (!(atomic_fetch_or(&slot->state, bit) & (FINISHED | LEFT)))
         return;
-    buffer_free(&export->bytes);
-    export->state = 0;
+    buffer_free(&slot->bytes);
+    slot->state = 0;
 }
 
-static void finish(struct export *export, int error)
+static void finish(struct export_slot *slot, int error)
 {
-    export->request = NULL;
-    export->error = error;
-    counter_publish(&export->finishes, export->finishes + 1);
-    let_go(export, FINISHED);
+    slot->request = NULL;
+    slot->error = error;
+    counter_publish(&slot->finishes, slot->finishes + 1);
+    release(slot, FINISHED);
 }
 
-static bool is_waiting(const struct export *export)
+static bool is_waiting(const struct export_slot *slot)
 {
-    return (export->state & (POSTED | FINISHED)) == POSTED;
+    return (slot->state & (POSTED | FINISHED)) == POSTED;
 }
 
-static int read_query(const char *name, unsigned milliseconds, struct profile_query *query)
+static int read_query(const struct exports *exports, const char *name, unsigned milliseconds,
+                      struct profile_query *query)
 {
     static const char *const names[PROFILE_KIND_COUNT] = {
         [PROFILE_CPU] = "profile",     [PROFILE_WALL] = "wall",
@@ -71,63 +61,62 @@ static int read_query(const char *name, unsigned milliseconds, struct profile_qu
     *query = (struct profile_query){.kind = kind, .duration_ns = milliseconds * MILLISECOND_NS};
     if (kind == PROFILE_CPU && milliseconds == 0) {
         query->to_unix_ns = clock_ns(CLOCK_REALTIME);
-        query->from_unix_ns = query->to_unix_ns - agent.settings.history_ns;
+        query->from_unix_ns = query->to_unix_ns - exports->agent->settings.history_ns;
     }
     return 0;
 }
 
-static int post_and_wait(struct export *export)
+static int post_and_wait(struct exports *exports, struct export_slot *slot)
 {
-    const uint32_t ticket = export->finishes + 1;
-    const int64_t deadline_ns = monotonic_ns() + export->query.duration_ns + NAMING_WAIT_NS;
-    export->state |= POSTED;
-    collector_call(CALL_DRAIN, 0);
-    while (!counter_await(&export->finishes, ticket, CHECK_INTERVAL_NS))
-        if (agent.role != ROLE_LEADER || monotonic_ns() >= deadline_ns)
-            return export->finishes == ticket  ? export->error
-                   : agent.role != ROLE_LEADER ? -ECANCELED
-                                               : -ETIMEDOUT;
-    return export->error;
+    struct agent *const agent = exports->agent;
+    const uint32_t ticket = slot->finishes + 1;
+    const int64_t deadline_ns = monotonic_ns() + slot->query.duration_ns + NAMING_WAIT_NS;
+    slot->state |= POSTED;
+    collector_call(agent, CALL_DRAIN, 0);
+    while (!counter_await(&slot->finishes, ticket, CHECK_INTERVAL_NS))
+        if (agent->role != ROLE_LEADER || monotonic_ns() >= deadline_ns)
+            return slot->finishes == ticket     ? slot->error
+                   : agent->role != ROLE_LEADER ? -ECANCELED
+                                                : -ETIMEDOUT;
+    return slot->error;
 }
 
-int exports_write(int fd, const char *name, unsigned milliseconds)
+int exports_write(struct exports *exports, int fd, const char *name, unsigned milliseconds)
 {
     struct profile_query query;
-    int error = read_query(name, milliseconds, &query);
-    if (error < 0 || agent.role != ROLE_LEADER)
+    int error = read_query(exports, name, milliseconds, &query);
+    if (error < 0 || exports->agent->role != ROLE_LEADER)
         return error < 0 ? error : -ENOTSUP;
-    FOR_EACH_EXPORT(export)
-    {
+    FOR_EACH_EXPORT (slot, exports) {
         uint32_t free = 0;
-        if (!atomic_compare_exchange_strong(&export->state, &free, TAKEN))
+        if (!atomic_compare_exchange_strong(&slot->state, &free, TAKEN))
             continue;
-        export->query = query;
-        error = post_and_wait(export);
+        slot->query = query;
+        error = post_and_wait(exports, slot);
         if (error == 0)
-            error = buffer_write(&export->bytes, fd);
-        let_go(export, LEFT);
+            error = buffer_write(&slot->bytes, fd);
+        release(slot, LEFT);
         return error;
     }
     return -EBUSY;
 }
 
-bool exports_are_due(void)
+bool exports_are_due(struct exports *exports)
 {
-    FOR_EACH_EXPORT(export)
-    {
-        const struct profile_request *const request = export->request;
-        if (is_waiting(export) && (!request || request->state == REQUEST_DONE))
+    FOR_EACH_EXPORT (slot, exports) {
+        const struct profile_request *const request = slot->request;
+        if (is_waiting(slot) && (!request || request->state == REQUEST_DONE))
             return true;
     }
     return false;
 }
 
-static int render(const struct web_module *module, const struct snapshot *snapshot,
-                  struct buffer *bytes)
+static int render(struct exports *exports, const struct web_module *module,
+                  const struct snapshot *snapshot, struct buffer *bytes)
 {
     CLEANUP(close_fd) const int fd = memfd_create("profile", MFD_CLOEXEC);
     const int error =
-        fd < 0 ? -errno : module->write_profile(&agent.requests.service, snapshot, fd);
+        fd < 0 ? -errno : module->write_profile(&exports->agent->requests.service, snapshot, fd);
     if (error < 0)
         return error;
     const off_t size = lseek(fd, 0, SEEK_CUR);
@@ -135,16 +124,17 @@ static int render(const struct web_module *module, const struct snapshot *snapsh
     return room && pread(fd, room, (size_t)size, 0) == size ? 0 : -ENOMEM;
 }
 
-static void advance(const struct web_module *module, struct export *export)
+static void advance(struct exports *exports, const struct web_module *module,
+                    struct export_slot *slot)
 {
-    const struct profile_service *const service = &agent.requests.service;
-    struct profile_request *request = export->request;
+    const struct profile_service *const service = &exports->agent->requests.service;
+    struct profile_request *request = slot->request;
     if (!request) {
         struct reason why;
-        const int error = service->begin(service->context, &export->query, &request, &why);
-        export->request = request;
+        const int error = service->begin(service->context, &slot->query, &request, &why);
+        slot->request = request;
         if (error < 0) {
-            finish(export, error);
+            finish(slot, error);
             return;
         }
     }
@@ -152,23 +142,23 @@ static void advance(const struct web_module *module, struct export *export)
     const int error = service->take(service->context, request, &snapshot);
     if (error == -EAGAIN)
         return;
-    const int result = error < 0 ? error : render(module, &snapshot, &export->bytes);
+    const int result = error < 0 ? error : render(exports, module, &snapshot, &slot->bytes);
     service->end(service->context, request);
-    finish(export, result);
+    finish(slot, result);
 }
 
-void exports_serve(const struct web_module *module)
+void exports_serve(struct exports *exports, const struct web_module *module)
 {
-    FOR_EACH_EXPORT(export)
-    if (is_waiting(export))
-        advance(module, export);
+    FOR_EACH_EXPORT (slot, exports)
+        if (is_waiting(slot))
+            advance(exports, module, slot);
 }
 
-void exports_reset(bool forked)
+void exports_reset(struct exports *exports, bool forked)
 {
-    FOR_EACH_EXPORT(export)
-    if (forked && export->state != 0)
-        *export = (struct export){0};
-    else if (is_waiting(export))
-        finish(export, -ECANCELED);
+    FOR_EACH_EXPORT (slot, exports)
+        if (forked && slot->state != 0)
+            *slot = (struct export_slot){0};
+        else if (is_waiting(slot))
+            finish(slot, -ECANCELED);
 }

@@ -5,11 +5,30 @@
 
 #include "collector/store/service.h"
 
+enum { EXPORTS_MAX = 8 };
+
+struct agent;
+
+/* One call. Its caller and the web thread share it, without the agent's lock. */
+struct export_slot {
+    _Atomic uint32_t state;
+    _Atomic uint32_t finishes; /* counts the calls that have been finished here */
+    struct profile_query query;
+    struct profile_request *_Atomic request;
+    struct buffer bytes;
+    int error;
+};
+
+struct exports {
+    struct agent *agent;
+    struct export_slot slots[EXPORTS_MAX];
+};
+
 /* On a host's thread. */
-int exports_write(int fd, const char *name, unsigned milliseconds);
+int exports_write(struct exports *exports, int fd, const char *name, unsigned milliseconds);
 /* On the collector: whether the web thread has something to do. */
-bool exports_are_due(void);
+bool exports_are_due(struct exports *exports);
 /* On the web thread, without the agent's lock. */
-void exports_serve(const struct web_module *module);
+void exports_serve(struct exports *exports, const struct web_module *module);
 /* Once the web thread has gone. */
-void exports_reset(bool forked);
+void exports_reset(struct exports *exports, bool forked);

@@ -12,32 +12,33 @@ enum { MODULES_ADDED_MAX = MODULES_MAX / 4 }; /* by one member */
 /* One sample that is this much over is no accident. */
 #define EXCESS_REFUSED_NS (3600 * SECOND_NS)
 
-/* A file is known by what it is, not by what the member says of it; and with no file, a member can
- * name a module that we have, but cannot alter it. */
+/* A file's identity is checked against its descriptor. With no descriptor, a member can refer to a
+ * module that we have, but cannot alter it. */
 bool intake_module(struct intake *intake, const struct message *message, int *fd)
 {
+    struct agent *const agent = intake->agent;
     struct file_identity identity = message->module.identity, real;
     if (*fd >= 0 && !file_identity_read(*fd, &real))
         return false;
     if (*fd >= 0 && identity.inode != 0 && memcmp(&real, &identity, sizeof real) != 0)
         identity = (struct file_identity){0};
     struct module_info info = message->module.info;
-    info.untrusted = intake->peer.uid != geteuid() && intake->peer.uid != 0;
+    info.untrusted = intake->sender.uid != geteuid() && intake->sender.uid != 0;
     /* A copy of a module, which we cannot check, serves only processes of the user that sent it. */
     if (identity.inode == 0)
-        identity.device = info.untrusted ? (uint64_t)intake->peer.uid + 1 : 0;
+        identity.device = info.untrusted ? (uint64_t)intake->sender.uid + 1 : 0;
 
     const size_t number = message->module.number, known = BUFFER_COUNT(&intake->modules, uint16_t);
     if (number >= known &&
         !buffer_extend(&intake->modules, (number + 1 - known) * sizeof(uint16_t)))
         return false;
     uint16_t *const ours = (uint16_t *)intake->modules.data + number;
-    modules_release(&agent.modules, *ours);
-    const uint32_t before = agent.modules.count;
+    modules_release(&agent->modules, *ours);
+    const uint32_t before = agent->modules.count;
     *ours = intake->modules_added < MODULES_ADDED_MAX
-                ? (uint16_t)modules_acquire(&agent.modules, &info, &identity, take_fd(fd))
+                ? (uint16_t)modules_acquire(&agent->modules, &info, &identity, take_fd(fd))
                 : 0;
-    intake->modules_added += agent.modules.count - before;
+    intake->modules_added += agent->modules.count - before;
     return true;
 }
 
@@ -46,9 +47,9 @@ void intake_unmapped(struct intake *intake, uint64_t number)
     if (number >= BUFFER_COUNT(&intake->modules, uint16_t))
         return;
     uint16_t *const ours = (uint16_t *)intake->modules.data + number;
-    modules_release(&agent.modules, *ours);
+    modules_release(&intake->agent->modules, *ours);
     *ours = 0;
-    agent.requests.store.has_garbage = true;
+    intake->agent->requests.store.has_garbage = true;
 }
 
 static uint32_t translate(const struct intake *intake, const struct sample *sample, frame_t *frames)
@@ -73,18 +74,19 @@ static uint32_t translate(const struct intake *intake, const struct sample *samp
 /* Cuts a CPU sample down to the member's allowance. False if it is far beyond that. */
 static bool limit_cpu_time(struct intake *intake, struct sample *sample)
 {
-    const int32_t wanted_hz = agent.gatherer.demand.hz[PROFILE_CPU];
-    const int32_t hz = wanted_hz > 0 ? MINIMUM(wanted_hz, agent.settings.hz) : agent.settings.hz;
+    struct agent *const agent = intake->agent;
+    const int32_t wanted_hz = agent->gatherer.demand.hz[PROFILE_CPU];
+    const int32_t hz = wanted_hz > 0 ? MINIMUM(wanted_hz, agent->settings.hz) : agent->settings.hz;
     const int64_t granted_ns =
         ledger_grant(intake->ledger, intake->account, sample, SECOND_NS / hz);
     if (sample->values[0] - granted_ns >= EXCESS_REFUSED_NS)
         return false;
-    intake->disbelieved_ns += sample->values[0] - granted_ns;
-    if (intake->disbelieved_ns >= EXCESS_REPORTED_NS) {
-        requests_note_from(&agent.requests, PROFILE_CPU, intake->peer.pid,
+    intake->excess_ns += sample->values[0] - granted_ns;
+    if (intake->excess_ns >= EXCESS_REPORTED_NS) {
+        requests_note_from(&agent->requests, PROFILE_CPU, intake->sender.pid,
                            "more CPU time than the kernel is known to have given it, of which the "
                            "excess is left out");
-        intake->disbelieved_ns = 0;
+        intake->excess_ns = 0;
     }
     sample->values[0] = granted_ns;
     if (sample->stream != CPU_STREAM_FAST)
@@ -105,9 +107,9 @@ bool intake_samples(struct intake *intake, const struct message *message, size_t
             continue;
         sample.frame_count = translate(intake, &sample, frames);
         sample.frames = frames;
-        sample.pid = intake->peer.pid;
+        sample.pid = intake->sender.pid;
         sample.time_ns = MINIMUM(sample.time_ns, now_ns);
-        requests_add(&agent.requests, &sample);
+        requests_add(&intake->agent->requests, &sample);
     }
     return true;
 }
@@ -115,8 +117,8 @@ bool intake_samples(struct intake *intake, const struct message *message, size_t
 void intake_close(struct intake *intake)
 {
     for (size_t i = 0; i < BUFFER_COUNT(&intake->modules, uint16_t); i++)
-        modules_release(&agent.modules, ((const uint16_t *)intake->modules.data)[i]);
-    agent.requests.store.has_garbage |= intake->modules.size > 0;
+        modules_release(&intake->agent->modules, ((const uint16_t *)intake->modules.data)[i]);
+    intake->agent->requests.store.has_garbage |= intake->modules.size > 0;
     buffer_free(&intake->modules);
     ledger_release(intake->account);
 }

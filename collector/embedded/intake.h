@@ -6,13 +6,16 @@
 #include "collector/embedded/ledger.h"
 #include "collector/embedded/wire.h"
 
-/* Set the first three members, and zero the rest. */
+struct agent;
+
+/* Set the first four members, and zero the rest. */
 struct intake {
-    struct ucred peer; /* the pid at the connection, and the user of the latest message */
+    struct agent *agent;
+    struct ucred sender; /* the pid at the connection, and the user of the latest message */
     struct ledger *ledger;
     struct counters *totals; /* where the CPU time that is believed is counted */
     struct ledger_account *account;
-    int64_t disbelieved_ns;
+    int64_t excess_ns;
     uint32_t modules_added;
     struct buffer modules; /* uint16_t: our number for each of its numbers */
 };

@@ -1,19 +1,28 @@
 /* The process that holds the port: it keeps the store, and runs each flush across the family. */
 #pragma once
 
-#include "collector/gather/sample.h"
+#include "collector/embedded/wire.h"
+
+struct agent;
+
+struct leader {
+    struct agent *agent;
+    struct flush flush; /* with no kinds, there is none under way */
+    int64_t flush_deadline_ns;
+    struct message message;
+};
 
 /* Takes over both sockets. With -1 for `port`, it opens the settings' address. */
-int leader_begin(int family, int port, struct reason *why);
+int leader_begin(struct leader *leader, int family, int port, struct reason *why);
 /* Does what is due, and returns when it must be called next. */
-int64_t leader_tick(bool routine);
-/* Answers the open requests early and stops serving. `turn` runs the collector until something
- * happens or a deadline passes. */
-void leader_finish_requests(const char *reason, void (*turn)(int64_t deadline_ns));
+int64_t leader_tick(struct leader *leader, bool routine);
+/* Answers the open requests early and stops serving. This and the next run the collector's loop
+ * while they wait for members. */
+void leader_finish_requests(struct leader *leader, const char *reason);
 /* Passes the port to a member, if there is one. */
-void leader_hand_over(void (*turn)(int64_t deadline_ns));
-void leader_dismiss_family(void);
+void leader_hand_over(struct leader *leader);
+void leader_stop_family(struct leader *leader);
 /* Closes the sockets; `destroy` frees all else too. */
-void leader_end(bool destroy);
+void leader_end(struct leader *leader, bool destroy);
 /* In a forked child: frees what the parent kept as leader. */
-void leader_abandon(void);
+void leader_free_inherited(struct leader *leader);

@@ -2,7 +2,6 @@
 
 #include "collector/base/raw_syscall.h"
 #include "collector/embedded/agent.h"
-#include "collector/embedded/server.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,25 +9,11 @@
 #include <string.h>
 #include <sys/un.h>
 
-enum { BATCH_FDS = 250, PARKED_FDS_MAX = 8 * BATCH_FDS, HIGHEST_FD = 8192 };
-
-struct parking_socket {
-    int fd;
-    struct sockaddr_un address;
-    socklen_t address_size;
-};
-
-static struct {
-    struct parking_socket holder; /* in the host's table */
-    struct parking_socket sender; /* in the collector's, for one call of the host's */
-    bool in_use;
-    int count;
-    int numbers[PARKED_FDS_MAX];
-} parking = {.holder.fd = -1, .sender.fd = -1};
+enum { BATCH_FDS = 250, HIGHEST_FD = 8192 };
 
 /* Each batch carries the family's secret, so that only our own descriptors are ever taken in. */
 struct batch {
-    uint64_t secret[COUNT_OF(agent.key.secret)];
+    uint64_t secret[COUNT_OF((struct family_key){0}.secret)];
     struct iovec data;
     struct msghdr header;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(BATCH_FDS * sizeof(int))];
@@ -61,58 +46,58 @@ static int open_socket(struct parking_socket *opened, const struct parking_socke
     return 0;
 }
 
-void parking_prepare(void)
+void parking_prepare(struct parking *parking)
 {
-    if (parking.sender.fd >= 0)
-        close(take_fd(&parking.sender.fd));
-    open_socket(&parking.sender, NULL);
+    if (parking->sender.fd >= 0)
+        close(take_fd(&parking->sender.fd));
+    open_socket(&parking->sender, NULL);
 }
 
-int parking_open(void)
+int parking_open(struct parking *parking)
 {
-    return open_socket(&parking.holder, &parking.sender);
+    return open_socket(&parking->holder, &parking->sender);
 }
 
-void parking_close(void)
+void parking_close(struct parking *parking)
 {
-    close_fd(&parking.holder.fd);
-    parking.holder.fd = -1;
-    parking.in_use = false;
+    close_fd(&parking->holder.fd);
+    parking->holder.fd = -1;
+    parking->in_use = false;
 }
 
-void parking_forget(void)
+void parking_forget(struct parking *parking)
 {
-    parking.holder.fd = parking.sender.fd = -1;
-    parking.in_use = false;
+    parking->holder.fd = parking->sender.fd = -1;
+    parking->in_use = false;
 }
 
-bool parking_is_in_use(void)
+bool parking_is_in_use(const struct parking *parking)
 {
-    return parking.in_use;
+    return parking->in_use;
 }
 
-static bool send_all(void)
+static bool send_all(struct parking *parking)
 {
-    CLEANUP(close_fd) const int sender = take_fd(&parking.sender.fd);
-    parking.count = 0;
+    CLEANUP(close_fd) const int sender = take_fd(&parking->sender.fd);
+    parking->count = 0;
     for (int fd = 0; fd < HIGHEST_FD; fd++) {
         if (fd == sender || fcntl(fd, F_GETFD) < 0)
             continue;
-        if (parking.count == PARKED_FDS_MAX)
+        if (parking->count == PARKED_FDS_MAX)
             return false;
-        parking.numbers[parking.count++] = fd;
+        parking->numbers[parking->count++] = fd;
     }
-    for (int first = 0; first < parking.count; first += BATCH_FDS) {
-        const int count = MINIMUM(parking.count - first, (int)BATCH_FDS);
+    for (int first = 0; first < parking->count; first += BATCH_FDS) {
+        const int count = MINIMUM(parking->count - first, (int)BATCH_FDS);
         struct batch batch;
         struct cmsghdr *const control = prepare(&batch, count);
         *control = (struct cmsghdr){.cmsg_len = CMSG_LEN(count * sizeof(int)),
                                     .cmsg_level = SOL_SOCKET,
                                     .cmsg_type = SCM_RIGHTS};
-        memcpy(CMSG_DATA(control), parking.numbers + first, count * sizeof(int));
-        memcpy(batch.secret, agent.key.secret, sizeof batch.secret);
-        batch.header.msg_name = &parking.holder.address;
-        batch.header.msg_namelen = parking.holder.address_size;
+        memcpy(CMSG_DATA(control), parking->numbers + first, count * sizeof(int));
+        memcpy(batch.secret, parking->agent->key.secret, sizeof batch.secret);
+        batch.header.msg_name = &parking->holder.address;
+        batch.header.msg_namelen = parking->holder.address_size;
         if (sendmsg(sender, &batch.header, MSG_NOSIGNAL) < 0)
             return false;
     }
@@ -120,51 +105,51 @@ static bool send_all(void)
 }
 
 /* The host's call matters more than the profiler, so the threads go even if the descriptors cannot
- * be saved; the return then fails. */
-bool parking_leave(void)
+ * be saved; parking_unpark then fails. */
+bool parking_park(struct parking *parking)
 {
-    if (agent.role == ROLE_LEADER && !server_pause(false))
+    if (parking->agent->role == ROLE_LEADER && !server_pause(&parking->agent->server, false))
         return false;
-    if (!send_all())
-        parking.count = -1;
-    parking.in_use = true;
+    if (!send_all(parking))
+        parking->count = -1;
+    parking->in_use = true;
     return true;
 }
 
 /* In an empty table, the descriptors arrive as 0, 1, 2 and so on. */
-static int receive_all(int socket)
+static int receive_all(struct parking *parking, int socket)
 {
-    for (int first = 0; first < parking.count; first += BATCH_FDS) {
-        const int count = MINIMUM(parking.count - first, (int)BATCH_FDS);
+    for (int first = 0; first < parking->count; first += BATCH_FDS) {
+        const int count = MINIMUM(parking->count - first, (int)BATCH_FDS);
         struct batch batch;
         const struct cmsghdr *const control = prepare(&batch, count);
         if (recvmsg(socket, &batch.header, MSG_CMSG_CLOEXEC) < 0)
             return -errno;
-        if (memcmp(batch.secret, agent.key.secret, sizeof batch.secret) != 0 ||
+        if (memcmp(batch.secret, parking->agent->key.secret, sizeof batch.secret) != 0 ||
             control->cmsg_len != CMSG_LEN(count * sizeof(int)))
             return -EPROTO;
     }
     return 0;
 }
 
-int parking_return(void)
+int parking_unpark(struct parking *parking)
 {
-    const int held = parking.holder.fd;
-    if (parking.count < 0 ||
+    const int held = parking->holder.fd;
+    if (parking->count < 0 ||
         RAW_SYSCALL(SYS_close_range, held + 1, INT_MAX, CLOSE_RANGE_UNSHARE) < 0)
         return -EMFILE;
     if (held > 0)
         RAW_SYSCALL(SYS_close_range, 0, held - 1);
-    const int socket = fcntl(held, F_DUPFD_CLOEXEC, parking.count);
+    const int socket = fcntl(held, F_DUPFD_CLOEXEC, parking->count);
     close(held);
-    const int error = receive_all(socket);
+    const int error = receive_all(parking, socket);
     close(socket);
     if (error < 0)
         return error;
-    for (int i = parking.count - 1; i >= 0 && parking.numbers[i] != i; i--) {
-        if (dup3(i, parking.numbers[i], O_CLOEXEC) < 0)
+    for (int i = parking->count - 1; i >= 0 && parking->numbers[i] != i; i--) {
+        if (dup3(i, parking->numbers[i], O_CLOEXEC) < 0)
             return -errno;
         close(i);
     }
-    return agent.role == ROLE_LEADER ? server_resume() : 0;
+    return parking->agent->role == ROLE_LEADER ? server_resume(&parking->agent->server) : 0;
 }

@@ -1,21 +1,44 @@
 /* Some system calls need the profiler's threads gone for a moment, and their descriptor table
- * would go with them. So the descriptors wait in flight, on a socket that the host's thread holds
- * for the length of its call, and come back under the same numbers. Connections carry on. */
+ * would go with them. So the descriptors are sent to a socket that the host's thread holds
+ * for the length of its call, and are received again under the same numbers. Connections carry on.
+ */
 #pragma once
 
 #include "collector/base/common.h"
 
+#include <sys/socket.h>
+#include <sys/un.h>
+
+enum { PARKED_FDS_MAX = 2000 };
+
+struct agent;
+
+struct parking_socket {
+    int fd;
+    struct sockaddr_un address;
+    socklen_t address_size;
+};
+
+struct parking {
+    struct agent *agent;
+    struct parking_socket holder; /* in the host's table */
+    struct parking_socket sender; /* in the collector's, for one call of the host's */
+    bool in_use;
+    int count;
+    int numbers[PARKED_FDS_MAX];
+};
+
 /* On the collector, first: makes the one socket that will be able to send to the host's. */
-void parking_prepare(void);
+void parking_prepare(struct parking *parking);
 
 /* On the host's thread. */
-int parking_open(void);
-void parking_close(void);
-/* In a forked child, where the socket is the parent's business. */
-void parking_forget(void);
+int parking_open(struct parking *parking);
+void parking_close(struct parking *parking);
+/* Forgets both sockets without closing them, as in a forked child. */
+void parking_forget(struct parking *parking);
 
 /* On the collector: ends the web thread and sends off the descriptors. False if it must stay. */
-bool parking_leave(void);
-bool parking_is_in_use(void);
+bool parking_park(struct parking *parking);
+bool parking_is_in_use(const struct parking *parking);
 /* On a new collector: fetches them, and starts the web thread again. */
-int parking_return(void);
+int parking_unpark(struct parking *parking);

@@ -9,63 +9,58 @@
 
 extern void *__libc_malloc(size_t size);
 
-static const struct table_reader *_Atomic loaded;
-
 /* The C library's allocator is known to be safe for threads. Any other might not be. */
-bool reader_can_wait(void)
+bool reader_may_load_late(void)
 {
     return host_symbol("malloc") == __libc_malloc;
 }
 
-int reader_load(struct reason *why)
+int reader_load(struct reader *reader, struct reason *why)
 {
-    if (loaded)
+    if (reader->loaded)
         return 0;
     struct reason cause;
-    const struct table_reader *(*const get)(void) =
-        namespace_load(agent.host.module_directory, "tables.so", TABLES_MODULE_SYMBOL, &cause);
+    const struct table_reader *(*const get)(void) = namespace_load(
+        reader->agent->host.module_directory, "tables.so", TABLES_MODULE_SYMBOL, &cause);
     if (!get)
         return explain(why, -ENOENT, "cannot load the unwinder: %s", cause.text);
-    loaded = get();
-    return loaded ? 0 : explain_errno(why, -ENOMEM, "cannot load the unwinder");
+    reader->loaded = get();
+    return reader->loaded ? 0 : explain_errno(why, -ENOMEM, "cannot load the unwinder");
 }
 
-void reader_require(void)
+void reader_require(struct reader *reader)
 {
-    static bool failed;
     struct reason why;
-    if (loaded || failed || reader_load(&why) == 0)
+    if (reader->loaded || reader->failed || reader_load(reader, &why) == 0)
         return;
-    failed = true;
-    agent_say(why.text);
+    reader->failed = true;
+    agent_say(reader->agent, why.text);
 }
 
-bool reader_is_loaded(void)
+bool reader_is_loaded(const struct reader *reader)
 {
-    return loaded != NULL;
+    return reader->loaded != NULL;
 }
 
-static int learn(const struct unwind_tables *tables, uint64_t address, rule_receiver *receive,
-                 void *context)
+int reader_learn(struct reader *reader, const struct unwind_tables *tables, uint64_t address,
+                 rule_receiver *receive, void *context)
 {
-    reader_require();
-    if (!loaded)
+    reader_require(reader);
+    if (!reader->loaded)
         return -EINVAL;
     namespace_enter();
-    static bool told;
-    const int error = loaded->learn(tables, address, receive, context);
-    if (error == -ENOTSUP && !told)
-        agent_say("stacks will be incomplete: " TABLES_MISREAD_TEXT);
-    told |= error == -ENOTSUP;
+    const int error = reader->loaded->learn(tables, address, receive, context);
+    if (error == -ENOTSUP && !reader->warned)
+        agent_say(reader->agent, "stacks will be incomplete: " TABLES_MISREAD_TEXT);
+    reader->warned |= error == -ENOTSUP;
     return error;
 }
 
-static int step(const struct unwind_tables *tables, struct cursor *cursor, struct stack_view *stack)
+int reader_step(struct reader *reader, const struct unwind_tables *tables, struct cursor *cursor,
+                struct stack_view *stack)
 {
-    if (!loaded)
+    if (!reader->loaded)
         return MARKER_BAD_UNWIND_INFO;
     namespace_enter();
-    return loaded->step(tables, cursor, stack);
+    return reader->loaded->step(tables, cursor, stack);
 }
-
-const struct table_reader reader_on_demand = {learn, step};

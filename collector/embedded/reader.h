@@ -4,15 +4,27 @@
 
 #include "collector/unwind/tables.h"
 
-/* Loads the module when it is first used. */
-extern const struct table_reader reader_on_demand;
+struct agent;
+
+struct reader {
+    struct agent *agent;
+    const struct table_reader *_Atomic loaded;
+    bool failed; /* to load, and the user has been told */
+    bool warned; /* that libunwind misreads tables */
+};
+
+/* As in struct table_reader. The first loads the module if need be. */
+int reader_learn(struct reader *reader, const struct unwind_tables *tables, uint64_t address,
+                 rule_receiver *receive, void *context);
+int reader_step(struct reader *reader, const struct unwind_tables *tables, struct cursor *cursor,
+                struct stack_view *stack);
 
 /* Whether the collector may call the loader, and so malloc, while the host runs. */
-bool reader_can_wait(void);
-int reader_load(struct reason *why);
+bool reader_may_load_late(void);
+int reader_load(struct reader *reader, struct reason *why);
 /* On the collector: loads it, or tells the user once that it cannot. */
-void reader_require(void);
-bool reader_is_loaded(void);
+void reader_require(struct reader *reader);
+bool reader_is_loaded(const struct reader *reader);
 
 /* The one symbol that tables.so exports. */
 EXPORT const struct table_reader *pprofd_tables_module(void);

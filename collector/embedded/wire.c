@@ -134,7 +134,7 @@ ssize_t wire_receive(int socket, struct message *message, int fds[MESSAGE_FDS_MA
     for (size_t i = 0; fds && i < MESSAGE_FDS_MAX; i++)
         fds[i] = -1;
     ssize_t size = recvmsg(socket, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-    /* A peer that left with mail unread is reported once, ahead of what it had sent. */
+    /* If the peer closed with messages unread, this error comes once, before what it had sent. */
     if (size < 0 && errno == ECONNRESET)
         size = recvmsg(socket, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (size < 0)

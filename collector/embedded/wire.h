@@ -25,7 +25,7 @@ enum message_type {
     MESSAGE_DEMAND,
     MESSAGE_FLUSH,
     MESSAGE_TAKE_OVER, /* with the port and the family's socket */
-    MESSAGE_DISMISSED,
+    MESSAGE_STOP,
     MESSAGE_UNMAPPED, /* from a member: it no longer maps a module */
     MESSAGE_TYPE_COUNT,
 };

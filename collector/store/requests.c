@@ -311,7 +311,7 @@ static void read_counters(void *context, struct counters *counters)
     CLEANUP(leave) struct requests *const requests = enter(context);
     *counters = requests->gatherer->counters;
     if (requests->add_counters)
-        requests->add_counters(counters);
+        requests->add_counters(requests->counters_context, counters);
     store_read_counters(&requests->store, monotonic_ns(), counters);
 }
 

@@ -24,12 +24,13 @@ struct profile_request {
     struct buffer notes; /* strings, end to end */
 };
 
-/* Zero it and set the first three members, then call requests_open. */
+/* Zero it and set the first four members, then call requests_open. */
 struct requests {
     struct lock *lock;
     struct gatherer *gatherer; /* which has the settings and the modules */
     /* Adds the figures of other processes' gatherers. May be null. */
-    void (*add_counters)(struct counters *counters);
+    void (*add_counters)(void *context, struct counters *counters);
+    void *counters_context;
 
     const struct settings *settings;
     struct modules *modules;

@@ -24,8 +24,9 @@ struct session {
     struct requests requests;
 };
 
-static void add_own_time(struct counters *counters)
+static void add_own_time(void *context, struct counters *counters)
 {
+    (void)context;
     counters->values[COUNTER_PROFILER_NS] = (uint64_t)clock_ns(CLOCK_PROCESS_CPUTIME_ID);
 }
 

@@ -3,12 +3,12 @@
  * what it holds, its samples are the sender's, and nothing stays held once the member has gone. */
 #include "collector/base/clock.h"
 #include "collector/embedded/agent.h"
-#include "collector/embedded/members.h"
 
 #include <assert.h>
 #include <string.h>
 #include <sys/epoll.h>
 
+static struct agent agent;
 static struct message message;
 
 static void ignore_note(void *context, enum profile_kind kind, const char *text)
@@ -18,23 +18,22 @@ static void ignore_note(void *context, enum profile_kind kind, const char *text)
 
 static void open_leader(void)
 {
+    agent_init(&agent, NULL);
     agent.epoll = epoll_create1(EPOLL_CLOEXEC);
     agent.settings.hz = 100;
     agent.settings.history_ns = 60 * SECOND_NS;
     agent.gatherer.sink.note = ignore_note;
     agent.requests.lock = &agent.lock;
     agent.requests.gatherer = &agent.gatherer;
-    agent.gatherer.settings = &agent.settings;
-    agent.gatherer.modules = &agent.modules;
     const bool opened = family_key_create(&agent.key, NULL) == 0 &&
-                        members_open(family_listen(&agent.key)) == 0 &&
+                        peers_open(&agent.peers, family_listen(&agent.key)) == 0 &&
                         requests_open(&agent.requests) == 0;
     assert(opened);
 }
 
 static void close_leader(void)
 {
-    members_close(false);
+    peers_close(&agent.peers, false);
     requests_close(&agent.requests, false);
     modules_sweep(&agent.modules);
     assert(agent.modules.count == 0);
@@ -50,7 +49,7 @@ static int join(void)
     memcpy(message.hello.secret, agent.key.secret, sizeof agent.key.secret);
     const int error = wire_send(link, &message, wire_size(MESSAGE_HELLO), NULL, 0);
     assert(error == 0);
-    members_accept();
+    peers_accept(&agent.peers);
     return link;
 }
 
@@ -67,7 +66,7 @@ static void send_all(int link, const uint8_t *data, size_t size)
         if (taken >= sizeof message.type && message.type < MESSAGE_TYPE_COUNT)
             taken = MAXIMUM(taken, wire_size((enum message_type)message.type));
         wire_send(link, &message, taken, NULL, 0);
-        members_read(0);
+        peers_read(&agent.peers, 0);
     }
 }
 
@@ -109,7 +108,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const int link = join();
     send_all(link, data, size);
     close(link);
-    members_read(0);
+    peers_read(&agent.peers, 0);
 
     for (enum profile_kind kind = 0; kind < PROFILE_KIND_COUNT; kind++) {
         if (requests[kind]->tally.count == 0)

@@ -1,0 +1,397 @@
+#include "collector/embedded/peers.h"
+
+#include "collector/embedded/agent.h"
+#include "collector/embedded/intake.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+
+enum {
+    UNAUTHENTICATED_MAX = 64, /* connections that have not yet sent the secret */
+    MESSAGES_PER_TURN = 32,   /* so that no member crowds out the others */
+    NOTES_PER_FLUSH = 4,
+    SPARE_FDS = 24, /* left for scrapers and files */
+};
+
+#define TOTAL_MAX (UINT64_C(1) << 62) /* where a sum of counters stops, so that it never wraps */
+#define HELLO_WAIT_NS (5 * SECOND_NS)
+#define REFUSAL_NOTED_NS (60 * SECOND_NS)
+
+struct peer {
+    bool connected;
+    bool authenticated;
+    bool leaving;
+    bool offered;
+    bool overdue; /* it missed a flush, and is not waited for until it answers */
+    int fd;
+    uid_t connected_uid;
+    int64_t connected_ns;
+    struct intake intake;
+    uint32_t notes;
+    uint32_t asked_round;
+    uint32_t flushed_round;
+    struct counters gauges;
+};
+
+#define FOR_EACH_PEER(each, peers)                                                                 \
+    for (struct peer *each = (peers)->table; each && each < (peers)->table + (peers)->limit; each++)
+
+int peers_open(struct peers *peers, int listener)
+{
+    peers->listener = listener;
+    peers->table = pages_allocate(MEMBERS_MAX * sizeof *peers->table);
+    if (!peers->table || ledger_open(&peers->ledger) < 0)
+        return -ENOMEM;
+    /* A member may change its user after it has connected. */
+    setsockopt(listener, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int));
+    /* Listening again makes members see our credentials, and not our predecessor's. */
+    listen(listener, SOMAXCONN);
+    return agent_watch(peers->agent, listener, EPOLL_CTL_ADD, EPOLLIN | EPOLLET, EVENT_FAMILY);
+}
+
+static void forget(struct peers *peers, struct peer *peer)
+{
+    intake_close(&peer->intake);
+    if (peers->successor == peer)
+        peers->successor = NULL;
+    *peer = (struct peer){0};
+}
+
+static void drop(struct peers *peers, struct peer *peer)
+{
+    close(peer->fd);
+    forget(peers, peer);
+    while (peers->limit > 0 && !peers->table[peers->limit - 1].connected)
+        peers->limit--;
+}
+
+static void refuse(struct peers *peers, struct peer *peer)
+{
+    peers->agent->gatherer.counters.values[COUNTER_MEMBERS_REFUSED]++;
+    if (peer->authenticated)
+        sink_note(&peers->agent->gatherer.sink, PROFILE_CPU,
+                  "process %d was dropped: it broke the family's protocol",
+                  peer->intake.sender.pid);
+    drop(peers, peer);
+}
+
+void peers_close(struct peers *peers, bool forked)
+{
+    FOR_EACH_PEER (peer, peers) {
+        if (!peer->connected)
+            continue;
+        if (!forked)
+            close(peer->fd);
+        forget(peers, peer);
+    }
+    if (peers->listener >= 0 && !forked) {
+        agent_watch(peers->agent, peers->listener, EPOLL_CTL_DEL, 0, 0);
+        close(peers->listener);
+    }
+    pages_free(peers->table, MEMBERS_MAX * sizeof *peers->table);
+    ledger_close(&peers->ledger);
+    peers->table = NULL;
+    peers->listener = -1;
+    peers->limit = 0;
+    peers->totals = (struct counters){0};
+    peers->lead_taken = false;
+    peers->refused_ns = 0;
+}
+
+static void send_to(struct peers *peers, struct peer *peer, const struct message *message)
+{
+    /* One that has closed its end is dropped later, once its remaining messages have been read. */
+    if (wire_send(peer->fd, message, wire_size((enum message_type)message->type), NULL, 0) ==
+        -EAGAIN)
+        drop(peers, peer);
+}
+
+static void send_demand(struct peers *peers, struct peer *peer)
+{
+    peers->message.type = MESSAGE_DEMAND;
+    peers->message.demand = peers->agent->gatherer.demand;
+    send_to(peers, peer, &peers->message);
+}
+
+/* gVisor answers SO_PEERCRED with the asker's own pid, even for a socket that has no peer. */
+static bool peer_pids_are_unknown(void)
+{
+    CLEANUP(close_fd) const int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    struct ucred peer;
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
+           peer.pid != 0;
+}
+
+static bool authenticate(struct peers *peers, struct peer *peer, const struct message *hello)
+{
+    struct agent *const agent = peers->agent;
+    const uint64_t difference = (hello->hello.secret[0] ^ agent->key.secret[0]) |
+                                (hello->hello.secret[1] ^ agent->key.secret[1]);
+    if (hello->type != MESSAGE_HELLO || difference != 0 || hello->hello.version != wire_version())
+        return false;
+    if (peer->intake.sender.pid == getpid() && hello->hello.pid > 0 && peer_pids_are_unknown())
+        peer->intake.sender.pid = (pid_t)hello->hello.pid;
+    /* After exec, the same process connects again. What it sent before the exec is read first. */
+    FOR_EACH_PEER (other, peers)
+        if (other->authenticated && other->intake.sender.pid == peer->intake.sender.pid)
+            peers_read(peers, (uint32_t)(other - peers->table));
+    peer->authenticated = true;
+    peer->intake.account = ledger_acquire(&peers->ledger, peer->intake.sender.pid);
+    agent->gatherer.counters.values[COUNTER_MEMBERS_JOINED]++;
+    send_demand(peers, peer);
+    return true;
+}
+
+/* These are counted from the samples that are believed. */
+static bool counts_cpu_time(enum counter counter)
+{
+    return counter == COUNTER_SAMPLED_NS || counter == COUNTER_UNSAMPLED_NS ||
+           counter == COUNTER_LOST_NS;
+}
+
+static void take_report(struct peers *peers, struct peer *peer, const struct message *message)
+{
+    for (size_t i = 0; i < COUNTER_COUNT; i++) {
+        const uint64_t value = message->report.counters.values[i];
+        if (counter_descriptions[i].leader_only || counts_cpu_time(i))
+            continue;
+        if (counter_descriptions[i].gauge)
+            peer->gauges.values[i] = MINIMUM(value, (uint64_t)UINT32_MAX);
+        else
+            peers->totals.values[i] += MINIMUM(value, TOTAL_MAX - peers->totals.values[i]);
+    }
+    peer->leaving = message->report.leaving;
+    peer->flushed_round = message->report.round;
+    if (peer->overdue && peer->flushed_round == peer->asked_round) {
+        peer->overdue = false;
+        send_demand(peers, peer);
+    }
+}
+
+static bool take_message(struct peers *peers, struct peer *peer, const struct message *message,
+                         size_t size, int *fd)
+{
+    if (!peer->authenticated)
+        return authenticate(peers, peer, message);
+    switch (message->type) {
+    case MESSAGE_MODULE:
+        return intake_module(&peer->intake, message, fd);
+    case MESSAGE_UNMAPPED:
+        intake_unmapped(&peer->intake, message->unmapped);
+        return true;
+    case MESSAGE_SAMPLES:
+        return intake_samples(&peer->intake, message, size);
+    case MESSAGE_NOTE:
+        if (peer->notes++ < NOTES_PER_FLUSH * PROFILE_KIND_COUNT)
+            requests_note_from(&peers->agent->requests, (enum profile_kind)message->note.kind,
+                               peer->intake.sender.pid, message->note.text.text);
+        return true;
+    case MESSAGE_REPORT:
+        take_report(peers, peer, message);
+        return true;
+    case MESSAGE_TAKEN_OVER:
+        peers->lead_taken |= peer == peers->successor;
+        return peer->offered;
+    default:
+        return false;
+    }
+}
+
+void peers_read(struct peers *peers, uint32_t index)
+{
+    struct peer *const peer = &peers->table[index];
+    for (int i = 0; i < MESSAGES_PER_TURN && index < peers->limit && peer->connected; i++) {
+        int fds[MESSAGE_FDS_MAX] = {-1, -1};
+        uid_t sender = peer->connected_uid;
+        const ssize_t size =
+            wire_receive(peer->fd, &peers->message, peer->authenticated ? fds : NULL, &sender);
+        /* A message has its sender's real user, and a connection the effective one. */
+        if (size > 0)
+            peer->intake.sender.uid =
+                sender == getuid() && peer->connected_uid == geteuid() ? geteuid() : sender;
+        const bool good =
+            size > 0 && take_message(peers, peer, &peers->message, (size_t)size, &fds[0]);
+        close_fd(&fds[0]);
+        close_fd(&fds[1]);
+        if (size == -EAGAIN)
+            return;
+        if (size == 0 && peer->authenticated && !peer->leaving)
+            sink_note(&peers->agent->gatherer.sink, PROFILE_CPU,
+                      "process %d ended abruptly; its last second may be missing",
+                      peer->intake.sender.pid);
+        if (size == 0)
+            drop(peers, peer);
+        else if (!good)
+            refuse(peers, peer);
+    }
+}
+
+/* When too many connections are unauthenticated, the oldest of them is dropped. */
+static struct peer *make_room(struct peers *peers)
+{
+    struct peer *oldest = NULL, *vacant = NULL;
+    uint32_t unauthenticated = 0;
+    FOR_EACH_PEER (peer, peers) {
+        if (!peer->connected && !vacant)
+            vacant = peer;
+        if (!peer->connected || peer->authenticated)
+            continue;
+        unauthenticated++;
+        if (!oldest || peer->connected_ns < oldest->connected_ns)
+            oldest = peer;
+    }
+    if (unauthenticated >= UNAUTHENTICATED_MAX) {
+        refuse(peers, oldest);
+        vacant = oldest;
+    }
+    if (!vacant && peers->limit < MEMBERS_MAX)
+        vacant = &peers->table[peers->limit];
+    return vacant;
+}
+
+static void add_peer(struct peers *peers, int fd)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    struct peer *const peer = (rlim_t)fd + SPARE_FDS < limit.rlim_cur ? make_room(peers) : NULL;
+    const uint32_t index = peer ? (uint32_t)(peer - peers->table) : 0;
+    struct ucred sender;
+    socklen_t size = sizeof sender;
+    if (!peer || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &sender, &size) < 0 ||
+        setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) < 0 ||
+        agent_watch(peers->agent, fd, EPOLL_CTL_ADD, EPOLLIN, EVENT_PEER + index) < 0) {
+        peers->agent->gatherer.counters.values[COUNTER_MEMBERS_REFUSED]++;
+        peers->refused_ns = monotonic_ns();
+        close(fd);
+        return;
+    }
+    *peer = (struct peer){.connected = true,
+                          .fd = fd,
+                          .connected_uid = sender.uid,
+                          .connected_ns = monotonic_ns(),
+                          .intake = {peers->agent, sender, &peers->ledger, &peers->totals}};
+    peers->limit = MAXIMUM(peers->limit, index + 1);
+    peers_read(peers, index);
+}
+
+void peers_accept(struct peers *peers)
+{
+    for (int i = 0; i < MEMBERS_MAX; i++) {
+        const int fd = accept4(peers->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd < 0)
+            return;
+        add_peer(peers, fd);
+    }
+}
+
+void peers_maintain(struct peers *peers, int64_t now_ns)
+{
+    ledger_maintain(&peers->ledger, now_ns);
+    FOR_EACH_PEER (peer, peers)
+        if (peer->connected && !peer->authenticated && now_ns - peer->connected_ns > HELLO_WAIT_NS)
+            refuse(peers, peer);
+}
+
+void peers_broadcast(struct peers *peers, const struct message *message)
+{
+    FOR_EACH_PEER (peer, peers)
+        if (peer->authenticated && !(peer->overdue && message->type == MESSAGE_DEMAND))
+            send_to(peers, peer, message);
+}
+
+void peers_flush(struct peers *peers, const struct flush *flush)
+{
+    peers_accept(peers);
+    FOR_EACH_PEER (peer, peers) {
+        if (!peer->authenticated || peer->overdue)
+            continue;
+        peer->asked_round = flush->round;
+        peer->notes = 0;
+        peers->message.type = MESSAGE_FLUSH;
+        peers->message.flush = *flush;
+        send_to(peers, peer, &peers->message);
+    }
+}
+
+bool peers_have_flushed(const struct peers *peers)
+{
+    FOR_EACH_PEER (peer, peers)
+        if (peer->authenticated && !peer->overdue && peer->flushed_round != peer->asked_round)
+            return false;
+    return true;
+}
+
+static void note_all(struct peers *peers, const struct flush *flush, const char *format, int number)
+{
+    for (enum profile_kind kind = 0; kind < PROFILE_KIND_COUNT; kind++)
+        if (flush->kinds & 1U << kind)
+            sink_note(&peers->agent->gatherer.sink, kind, format, number);
+}
+
+void peers_end_flush(struct peers *peers, const struct flush *flush)
+{
+    FOR_EACH_PEER (peer, peers) {
+        peer->overdue = peer->authenticated && peer->flushed_round != peer->asked_round;
+        if (peer->overdue)
+            note_all(peers, flush,
+                     "process %d did not answer, and may be stopped; its samples are missing",
+                     peer->intake.sender.pid);
+    }
+    if (peers->refused_ns > 0 && monotonic_ns() - peers->refused_ns < REFUSAL_NOTED_NS)
+        note_all(peers, flush,
+                 "some processes are missing: a family is limited to %d, and by the leader's "
+                 "limit on descriptors",
+                 MEMBERS_MAX);
+}
+
+/* One of our own user's before any other; then the one that connected first. */
+static bool is_better_successor(const struct peer *peer, const struct peer *other)
+{
+    const bool same_user = peer->intake.sender.uid == geteuid();
+    if (!other || same_user != (other->intake.sender.uid == geteuid()))
+        return !other || same_user;
+    return peer->connected_ns < other->connected_ns;
+}
+
+bool peers_offer_lead(struct peers *peers, int port)
+{
+    /* A successor that is late must be unable to accept, or there would be two leaders. */
+    if (peers->successor) {
+        shutdown(peers->successor->fd, SHUT_RD);
+        peers_read(peers, (uint32_t)(peers->successor - peers->table));
+        if (peers->lead_taken)
+            return true;
+    }
+    peers->successor = NULL;
+    FOR_EACH_PEER (peer, peers)
+        if (peer->authenticated && !peer->leaving && !peer->overdue && !peer->offered &&
+            is_better_successor(peer, peers->successor))
+            peers->successor = peer;
+    if (!peers->successor)
+        return false;
+    peers->successor->offered = true;
+    peers->message.type = MESSAGE_TAKE_OVER;
+    peers->message.address = peers->agent->settings.listen;
+    const int fds[] = {port, peers->listener};
+    if (wire_send(peers->successor->fd, &peers->message, wire_size(MESSAGE_TAKE_OVER), fds, 2) < 0)
+        peers->successor = NULL;
+    return true;
+}
+
+enum offer peers_offer_state(const struct peers *peers)
+{
+    if (peers->lead_taken)
+        return OFFER_TAKEN;
+    return peers->successor ? OFFER_OPEN : OFFER_NONE;
+}
+
+void peers_add_counters(void *context, struct counters *counters)
+{
+    struct peers *const peers = context;
+    for (size_t i = 0; i < COUNTER_COUNT; i++) {
+        counters->values[i] += peers->totals.values[i];
+        FOR_EACH_PEER (peer, peers)
+            counters->values[i] += peer->gauges.values[i];
+    }
+}
