@@ -39,6 +39,14 @@ def test_it_gets_no_more_cpu_time_than_the_kernel_gave_it(host, way):
     assert all(value < 1000 for name, value in host.metrics().items() if "cpu_seconds" in name)
 
 
+def test_it_cannot_claim_its_time_twice_in_a_fast_profile(host):
+    request = host.begin(seconds=600, hz=5000)
+    used = host.order("doubling") / 1e6
+    host.popen.stdin.close()  # the program's end cuts the window short
+    profile = request.profile()
+    assert 0.45 <= (profile.total() - profile.total(pid=host.pid)) / 1e9 <= used + LEAD_SECONDS
+
+
 def test_its_children_share_one_pool_and_the_excess_is_reported(host):
     request, began = host.begin(seconds=2), time.monotonic()
     used = host.order("forking 150") / 1e6

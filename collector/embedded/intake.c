@@ -77,18 +77,18 @@ static bool limit_cpu_time(struct intake *intake, struct sample *sample)
     struct agent *const agent = intake->agent;
     const int32_t wanted_hz = agent->gatherer.demand.hz[PROFILE_CPU];
     const int32_t hz = wanted_hz > 0 ? MINIMUM(wanted_hz, agent->settings.hz) : agent->settings.hz;
-    const int64_t granted_ns =
-        ledger_grant(intake->ledger, intake->account, sample, SECOND_NS / hz);
-    if (sample->values[0] - granted_ns >= EXCESS_REFUSED_NS)
+    const int64_t claimed_ns = sample->values[0];
+    ledger_limit(intake->ledger, intake->account, sample, SECOND_NS / hz);
+    const int64_t granted_ns = sample->values[0];
+    if (claimed_ns - granted_ns >= EXCESS_REFUSED_NS)
         return false;
-    intake->excess_ns += sample->values[0] - granted_ns;
+    intake->excess_ns += claimed_ns - granted_ns;
     if (intake->excess_ns >= EXCESS_REPORTED_NS) {
         requests_note_from(&agent->requests, PROFILE_CPU, intake->sender.pid,
                            "more CPU time than the kernel is known to have given it, of which the "
                            "excess is left out");
         intake->excess_ns = 0;
     }
-    sample->values[0] = granted_ns;
     if (sample->stream != CPU_STREAM_FAST)
         intake->totals->values[cpu_counter_for(sample)] += (uint64_t)granted_ns;
     return true;

@@ -17,6 +17,7 @@ struct ledger_account {
     pid_t pid; /* 0 once the process has been reaped, since the id may come to be another's */
     clockid_t clock;
     uint32_t connections;
+    int64_t read_ns; /* when the allowance last took a reading of the clock; 0 before the first */
     struct allowance allowance;
 };
 
@@ -106,22 +107,35 @@ void ledger_release(struct ledger_account *account)
         account->connections--;
 }
 
-int64_t ledger_grant(struct ledger *ledger, struct ledger_account *account,
-                     const struct sample *sample, int64_t period_ns)
+static int64_t grant(struct ledger *ledger, struct ledger_account *account, struct cpu_claim claim)
+{
+    const int64_t now_ns = monotonic_ns(), before_ns = account->allowance.kernel_ns;
+    fill_pool(ledger, now_ns);
+    /* Only the member itself tells us how many threads it has, so all get the longest lead. */
+    claim.threads = UINT32_MAX;
+    claim.unread_ns_max = account->read_ns ? (now_ns - account->read_ns) * ledger->cpu_count : 0;
+    claim.read_clock = read_clock;
+    claim.process = account;
+    const int64_t granted_ns = allowance_grant(&account->allowance, &ledger->pool, &claim);
+    if (account->allowance.kernel_ns > before_ns)
+        account->read_ns = now_ns;
+    if (account->allowance.granted_ns[ALLOWANCE_SLOW] > account->allowance.kernel_ns)
+        notice_end(account);
+    return granted_ns;
+}
+
+void ledger_limit(struct ledger *ledger, struct ledger_account *account, struct sample *sample,
+                  int64_t period_ns)
 {
     struct ledger_account clockless = {0};
     if (!account)
         account = &clockless;
-    fill_pool(ledger, monotonic_ns());
-    /* Only the member itself tells us how many threads it has, so all get the longest lead. */
-    const struct cpu_claim claim = {.stream = sample->stream,
-                                    .claimed_ns = sample->values[0],
-                                    .period_ns = period_ns,
-                                    .threads = UINT32_MAX,
-                                    .read_clock = read_clock,
-                                    .process = account};
-    const int64_t granted_ns = allowance_grant(&account->allowance, &ledger->pool, &claim);
-    if (account->allowance.granted_ns[ALLOWANCE_SLOW] > account->allowance.kernel_ns)
-        notice_end(account);
-    return granted_ns;
+    struct cpu_claim claim = {
+        .stream = sample->stream, .claimed_ns = sample->values[0], .period_ns = period_ns};
+    sample->values[0] = grant(ledger, account, claim);
+    /* Fast requests get this sample too, unless they have had its time already. */
+    claim.stream = CPU_STREAM_FAST;
+    claim.claimed_ns = sample->values[0];
+    if (sample->stream == CPU_STREAM_ALL && grant(ledger, account, claim) < sample->values[0])
+        sample->stream = CPU_STREAM_SLOW;
 }

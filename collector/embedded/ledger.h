@@ -24,6 +24,6 @@ void ledger_maintain(struct ledger *ledger, int64_t now_ns);
 struct ledger_account *ledger_acquire(struct ledger *ledger, pid_t pid);
 /* Accepts null. */
 void ledger_release(struct ledger_account *account);
-/* How much of a CPU sample is believed. */
-int64_t ledger_grant(struct ledger *ledger, struct ledger_account *account,
-                     const struct sample *sample, int64_t period_ns);
+/* Cuts a CPU sample down to what is believed. `period_ns` is as in struct cpu_claim. */
+void ledger_limit(struct ledger *ledger, struct ledger_account *account, struct sample *sample,
+                  int64_t period_ns);

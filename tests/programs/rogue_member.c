@@ -172,6 +172,23 @@ static long forking(long times)
     return children_time();
 }
 
+/* Claims its time once in each of the two streams that a fast request reads. */
+static long claim_twice(NO_ARGUMENT)
+{
+    const int link = say_hello(key.secret[0]);
+    const int64_t used_ns = (int64_t)(burn(0.5) * 1e9);
+    send_sample(link, (struct sample){.stream = CPU_STREAM_FAST, .values = {used_ns}},
+                frame_make(FRAME_TEXT, 0));
+    claim(link, used_ns);
+    return leave(link);
+}
+
+static long doubling(NO_ARGUMENT)
+{
+    in_child(claim_twice, 0);
+    return children_time();
+}
+
 /* Each of four stacks gets more than a total can hold. */
 static long overflow(long kind)
 {
@@ -239,6 +256,7 @@ int main(int argc, char **argv)
         {"reconnecting", reconnecting},
         {"executing", executing},
         {"forking", forking},
+        {"doubling", doubling},
         {"overflow", overflow},
         {"as_same_user", as_same_user},
         {"as_other_user", as_other_user},
