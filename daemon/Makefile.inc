@@ -21,12 +21,12 @@ privateexecdir = $(pkglibdir)
 privateexec_PROGRAMS = pprofd-serve
 pprofd_serve_SOURCES = \
 	daemon/serve/answer.c daemon/serve/answer.h \
+	daemon/serve/catalog.c daemon/serve/catalog.h \
 	daemon/serve/claims.c daemon/serve/claims.h \
 	daemon/serve/front.c daemon/serve/front.h \
 	daemon/serve/listing.c daemon/serve/listing.h \
 	daemon/serve/main.c \
 	daemon/serve/proxy.c daemon/serve/proxy.h \
-	daemon/serve/registry.c daemon/serve/registry.h \
 	daemon/serve/relay.c daemon/serve/relay.h \
 	daemon/serve/serve.c daemon/serve/serve.h \
 	daemon/serve/service.c daemon/serve/service.h

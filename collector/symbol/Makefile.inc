@@ -4,7 +4,7 @@ libsymbol_la_LIBADD = $(ZLIB_LIBS) $(IBERTY_LIBS) $(DECOMPRESSION_LIBS)
 libsymbol_la_SOURCES = \
 	collector/symbol/abbreviations.c collector/symbol/abbreviations.h \
 	collector/symbol/budget.c collector/symbol/budget.h \
-	collector/symbol/cursor.h \
+	collector/symbol/scanner.h \
 	collector/symbol/debug_info.c collector/symbol/debug_info.h \
 	collector/symbol/debug_job.h \
 	collector/symbol/debug_path.c collector/symbol/debug_path.h \

@@ -78,16 +78,18 @@ static int read_fields(struct abbreviations *table, struct abbreviation *owner, 
                        int64_t deadline_ns)
 {
     for (int i = 0; i < ATTRIBUTES_MAX; i++) {
-        struct cursor cursor;
-        int result = section_peek(table->section, *offset, ITEM_BYTES_MAX, deadline_ns, &cursor);
+        struct scanner scanner;
+        int result = section_peek(table->section, *offset, ITEM_BYTES_MAX, deadline_ns, &scanner);
         if (result < 0)
             return result;
-        const size_t left = cursor.left;
-        const uint64_t name = cursor_leb128(&cursor, false), form = cursor_leb128(&cursor, false);
-        const uint64_t constant = form == DW_FORM_implicit_const ? cursor_leb128(&cursor, true) : 0;
-        if (cursor.failed || form > UINT16_MAX)
+        const size_t left = scanner.left;
+        const uint64_t name = scanner_leb128(&scanner, false),
+                       form = scanner_leb128(&scanner, false);
+        const uint64_t constant =
+            form == DW_FORM_implicit_const ? scanner_leb128(&scanner, true) : 0;
+        if (scanner.failed || form > UINT16_MAX)
             return -EBADMSG;
-        *offset += left - cursor.left;
+        *offset += left - scanner.left;
         if (name == 0 && form == 0)
             return 0;
         result = add_field(table, owner,
@@ -103,20 +105,20 @@ static int read_fields(struct abbreviations *table, struct abbreviation *owner, 
 /* -EBADMSG at the table's end too, since it is read only in search of a code that is in use. */
 static int read_next(struct abbreviations *table, int64_t deadline_ns)
 {
-    struct cursor cursor;
+    struct scanner scanner;
     int result =
-        section_peek(table->section, table->next_offset, ITEM_BYTES_MAX, deadline_ns, &cursor);
+        section_peek(table->section, table->next_offset, ITEM_BYTES_MAX, deadline_ns, &scanner);
     if (result < 0)
         return result;
-    const size_t left = cursor.left, place = BUFFER_COUNT(&table->list, struct abbreviation);
+    const size_t left = scanner.left, place = BUFFER_COUNT(&table->list, struct abbreviation);
     struct abbreviation read = {.first_field =
                                     (uint32_t)BUFFER_COUNT(&table->fields, struct field)};
-    read.code = cursor_leb128(&cursor, false);
-    read.tag = (uint32_t)cursor_leb128(&cursor, false);
-    read.has_children = cursor_unsigned(&cursor, 1) != 0;
-    if (cursor.failed || read.code == 0 || read.tag == 0)
+    read.code = scanner_leb128(&scanner, false);
+    read.tag = (uint32_t)scanner_leb128(&scanner, false);
+    read.has_children = scanner_unsigned(&scanner, 1) != 0;
+    if (scanner.failed || read.code == 0 || read.tag == 0)
         return -EBADMSG;
-    uint64_t offset = table->next_offset + left - cursor.left;
+    uint64_t offset = table->next_offset + left - scanner.left;
     result = read_fields(table, &read, &offset, deadline_ns);
     if (result == 0)
         result = array_append(&table->list, &read, sizeof read);

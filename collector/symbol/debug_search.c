@@ -1,7 +1,7 @@
 #include "collector/symbol/debug_search.h"
 
 #include "collector/base/clock.h"
-#include "collector/symbol/cursor.h"
+#include "collector/symbol/scanner.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -69,24 +69,24 @@ uint64_t debug_places_stamp(const struct module_info *module, const char *link_n
     return stamp;
 }
 
-static struct cursor read_small_section(const struct image *image, const char *name, uint8_t *bytes,
-                                        size_t size)
+static struct scanner read_small_section(const struct image *image, const char *name,
+                                         uint8_t *bytes, size_t size)
 {
     const Elf64_Shdr *const section = image_section(image, name);
     if (!section || section->sh_size > size ||
         image_read(image, section->sh_offset, bytes, section->sh_size) < 0)
-        return (struct cursor){.at = bytes, .failed = true};
-    return (struct cursor){.at = bytes, .left = section->sh_size};
+        return (struct scanner){.at = bytes, .failed = true};
+    return (struct scanner){.at = bytes, .left = section->sh_size};
 }
 
 struct debug_link debug_link_read(const struct image *image)
 {
     uint8_t bytes[sizeof(struct debug_link)];
-    struct cursor cursor = read_small_section(image, ".gnu_debuglink", bytes, sizeof(bytes));
-    const char *const name = cursor_string(&cursor);
-    cursor_skip(&cursor, (uint64_t)(bytes - cursor.at) % 4);
-    struct debug_link link = {.checksum = (uint32_t)cursor_unsigned(&cursor, 4)};
-    if (!cursor.failed && !strchr(name, '/'))
+    struct scanner scanner = read_small_section(image, ".gnu_debuglink", bytes, sizeof(bytes));
+    const char *const name = scanner_string(&scanner);
+    scanner_skip(&scanner, (uint64_t)(bytes - scanner.at) % 4);
+    struct debug_link link = {.checksum = (uint32_t)scanner_unsigned(&scanner, 4)};
+    if (!scanner.failed && !strchr(name, '/'))
         snprintf(link.name, sizeof(link.name), "%s", name);
     return link;
 }
@@ -147,15 +147,15 @@ int debug_file_find(struct debug_file *file, const struct module_info *module,
 static const char *read_supplement_link(const struct image *image, uint8_t bytes[DEBUG_PATH_MAX],
                                         struct build_id *id)
 {
-    struct cursor cursor = read_small_section(image, ".gnu_debugaltlink", bytes, DEBUG_PATH_MAX);
-    const bool standard = cursor.failed;
+    struct scanner scanner = read_small_section(image, ".gnu_debugaltlink", bytes, DEBUG_PATH_MAX);
+    const bool standard = scanner.failed;
     if (standard) {
-        cursor = read_small_section(image, ".debug_sup", bytes, DEBUG_PATH_MAX);
-        cursor_skip(&cursor, 2 + 1); /* version, and whether this is the supplement */
+        scanner = read_small_section(image, ".debug_sup", bytes, DEBUG_PATH_MAX);
+        scanner_skip(&scanner, 2 + 1); /* version, and whether this is the supplement */
     }
-    const char *const name = cursor_string(&cursor);
-    const uint64_t size = standard ? cursor_leb128(&cursor, false) : cursor.left;
-    const uint8_t *const id_bytes = cursor_skip(&cursor, size);
+    const char *const name = scanner_string(&scanner);
+    const uint64_t size = standard ? scanner_leb128(&scanner, false) : scanner.left;
+    const uint8_t *const id_bytes = scanner_skip(&scanner, size);
     if (!id_bytes || size == 0)
         return NULL;
     id->size = (uint8_t)MINIMUM(size, BUILD_ID_MAX);

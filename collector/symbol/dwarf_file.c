@@ -63,30 +63,30 @@ void dwarf_file_free(struct dwarf_file *file)
 }
 
 bool dwarf_file_record(struct dwarf_file *file, enum debug_section which, uint64_t offset,
-                       struct record *record)
+                       struct contribution *contribution)
 {
-    return debug_job_check(
-        file->job, section_record(&file->sections[which], offset, file->job->deadline_ns, record));
+    return debug_job_check(file->job, section_contribution(&file->sections[which], offset,
+                                                           file->job->deadline_ns, contribution));
 }
 
 bool dwarf_file_peek(struct dwarf_file *file, enum debug_section which, uint64_t offset,
-                     size_t wanted, struct cursor *cursor)
+                     size_t wanted, struct scanner *scanner)
 {
     return debug_job_check(file->job, section_peek(&file->sections[which], offset, wanted,
-                                                   file->job->deadline_ns, cursor));
+                                                   file->job->deadline_ns, scanner));
 }
 
-static struct cursor cursor_at(const struct unit *unit, uint64_t offset)
+static struct scanner scanner_at(const struct unit *unit, uint64_t offset)
 {
     const uint64_t skipped = offset - unit->offset;
     if (skipped >= unit->bytes.size)
-        return (struct cursor){.failed = true};
-    return (struct cursor){(const uint8_t *)unit->bytes.data + skipped, unit->bytes.size - skipped,
-                           false};
+        return (struct scanner){.failed = true};
+    return (struct scanner){(const uint8_t *)unit->bytes.data + skipped, unit->bytes.size - skipped,
+                            false};
 }
 
 static int read_values(const struct unit *unit, const struct abbreviation *abbreviation,
-                       struct cursor *cursor, struct entry *entry)
+                       struct scanner *scanner, struct entry *entry)
 {
     const struct field *const fields = unit->abbreviations.fields.data;
     for (uint32_t i = 0; i < abbreviation->field_count; i++) {
@@ -94,14 +94,14 @@ static int read_values(const struct unit *unit, const struct abbreviation *abbre
         struct dwarf_value *const value = &entry->values[field->attribute];
         entry->present |= 1U << field->attribute;
         if (field->size < 0) {
-            const int result = dwarf_form_read(cursor, field->form, unit->format, value);
+            const int result = dwarf_form_read(scanner, field->form, unit->format, value);
             if (result < 0)
                 return result;
         } else if (field->attribute == ATTRIBUTE_OTHER) {
-            cursor_skip(cursor, (uint64_t)field->size);
+            scanner_skip(scanner, (uint64_t)field->size);
         } else {
             value->form = field->form;
-            value->number = field->constant + cursor_unsigned(cursor, (uint64_t)field->size);
+            value->number = field->constant + scanner_unsigned(scanner, (uint64_t)field->size);
         }
     }
     return 0;
@@ -111,21 +111,22 @@ static int read_values(const struct unit *unit, const struct abbreviation *abbre
 static int read_entry(struct unit *unit, uint64_t offset, struct entry *entry)
 {
     struct debug_job *const job = unit->file->job;
-    struct cursor cursor = cursor_at(unit, offset);
-    const uint64_t code = cursor_leb128(&cursor, false);
+    struct scanner scanner = scanner_at(unit, offset);
+    const uint64_t code = scanner_leb128(&scanner, false);
     entry->offset = offset;
     entry->tag = entry->present = 0;
     entry->has_children = false;
-    if (code != 0 && !cursor.failed) {
+    if (code != 0 && !scanner.failed) {
         const struct abbreviation *const abbreviation =
             abbreviations_find(&unit->abbreviations, code, job);
-        if (!abbreviation || !debug_job_check(job, read_values(unit, abbreviation, &cursor, entry)))
+        if (!abbreviation ||
+            !debug_job_check(job, read_values(unit, abbreviation, &scanner, entry)))
             return -1;
         entry->tag = abbreviation->tag;
         entry->has_children = abbreviation->has_children;
     }
-    entry->end = unit->offset + unit->bytes.size - cursor.left;
-    return cursor.failed;
+    entry->end = unit->offset + unit->bytes.size - scanner.left;
+    return scanner.failed;
 }
 
 bool unit_read_entry(struct unit *unit, uint64_t offset, struct entry *entry)
@@ -150,30 +151,31 @@ static bool load_whole(struct unit *unit)
 }
 
 /* Sets the format, the abbreviations and the root's offset. */
-static int read_header(struct unit *unit, const struct record *record)
+static int read_header(struct unit *unit, const struct contribution *contribution)
 {
-    struct cursor cursor = cursor_at(unit, record->body.offset);
-    struct dwarf_format format = {(uint16_t)cursor_unsigned(&cursor, 2), record->offset_size, 0};
+    struct scanner scanner = scanner_at(unit, contribution->body.offset);
+    struct dwarf_format format = {(uint16_t)scanner_unsigned(&scanner, 2),
+                                  contribution->offset_size, 0};
     uint64_t type = DW_UT_compile;
     if (format.version >= 5) {
-        type = cursor_unsigned(&cursor, 1);
-        format.address_size = (uint8_t)cursor_unsigned(&cursor, 1);
+        type = scanner_unsigned(&scanner, 1);
+        format.address_size = (uint8_t)scanner_unsigned(&scanner, 1);
     }
     const uint64_t abbreviations =
-        unit->file->skeleton.starts[DEBUG_ABBREV] + cursor_unsigned(&cursor, format.offset_size);
+        unit->file->skeleton.starts[DEBUG_ABBREV] + scanner_unsigned(&scanner, format.offset_size);
     if (format.version < 5)
-        format.address_size = (uint8_t)cursor_unsigned(&cursor, 1);
+        format.address_size = (uint8_t)scanner_unsigned(&scanner, 1);
     const bool split = type == DW_UT_skeleton || type == DW_UT_split_compile;
-    unit->id = split ? cursor_unsigned(&cursor, UNIT_ID_BYTES) : 0;
+    unit->id = split ? scanner_unsigned(&scanner, UNIT_ID_BYTES) : 0;
     if (type == DW_UT_type || type == DW_UT_split_type)
-        cursor_skip(&cursor, UNIT_ID_BYTES + format.offset_size);
-    if (cursor.failed)
+        scanner_skip(&scanner, UNIT_ID_BYTES + format.offset_size);
+    if (scanner.failed)
         return -EBADMSG;
     if (format.version < 2 || format.version > 5 || format.address_size != sizeof(uint64_t) ||
         type < DW_UT_compile || type > DW_UT_split_type)
         return -ENOTSUP;
     unit->format = format;
-    unit->root.offset = unit->offset + unit->bytes.size - cursor.left;
+    unit->root.offset = unit->offset + unit->bytes.size - scanner.left;
     abbreviations_reset(&unit->abbreviations, &unit->file->sections[DEBUG_ABBREV], abbreviations,
                         format);
     return 0;
@@ -181,14 +183,14 @@ static int read_header(struct unit *unit, const struct record *record)
 
 static bool begin(struct unit *unit, struct dwarf_file *file, uint64_t offset, bool whole)
 {
-    struct record record;
-    if (!dwarf_file_record(file, DEBUG_INFO, offset, &record))
+    struct contribution contribution;
+    if (!dwarf_file_record(file, DEBUG_INFO, offset, &contribution))
         return false;
     unit->file = file;
     unit->offset = offset;
-    unit->end = record.end;
+    unit->end = contribution.end;
     if (!load(unit, whole ? UINT64_MAX : UNIT_HEAD_BYTES) ||
-        !debug_job_check(file->job, read_header(unit, &record)))
+        !debug_job_check(file->job, read_header(unit, &contribution)))
         return false;
     const int result = read_entry(unit, unit->root.offset, &unit->root);
     if (result < 0 || (result > 0 && !(load(unit, UINT64_MAX) &&
@@ -221,12 +223,12 @@ static bool find_unit_start(struct dwarf_file *file, uint64_t offset, uint64_t *
 {
     size_t high = BUFFER_COUNT(&file->unit_ends, uint64_t), low = 0;
     uint64_t listed = high ? ((const uint64_t *)file->unit_ends.data)[high - 1] : 0;
-    for (struct record record; listed <= offset; listed = record.end, high++)
-        if (!dwarf_file_record(file, DEBUG_INFO, listed, &record) ||
-            !debug_job_check(file->job,
-                             high < UNITS_MAX
-                                 ? array_append(&file->unit_ends, &record.end, sizeof(record.end))
-                                 : -E2BIG))
+    for (struct contribution contribution; listed <= offset; listed = contribution.end, high++)
+        if (!dwarf_file_record(file, DEBUG_INFO, listed, &contribution) ||
+            !debug_job_check(file->job, high < UNITS_MAX
+                                            ? array_append(&file->unit_ends, &contribution.end,
+                                                           sizeof(contribution.end))
+                                            : -E2BIG))
             return false;
     const uint64_t *const ends = file->unit_ends.data;
     while (low < high) {

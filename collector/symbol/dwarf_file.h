@@ -76,9 +76,9 @@ void dwarf_file_free(struct dwarf_file *file);
 
 /* These and all that follow leave the cause of a failure in the file's job. */
 bool dwarf_file_record(struct dwarf_file *file, enum debug_section which, uint64_t offset,
-                       struct record *record);
+                       struct contribution *contribution);
 bool dwarf_file_peek(struct dwarf_file *file, enum debug_section which, uint64_t offset,
-                     size_t wanted, struct cursor *cursor);
+                     size_t wanted, struct scanner *scanner);
 
 /* A unit and its entries stay valid until OPEN_UNITS_MAX others have been asked for. Unless it is
  * opened `whole`, only its root may be read. */

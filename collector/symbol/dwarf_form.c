@@ -42,43 +42,43 @@ int dwarf_form_size(uint64_t form, struct dwarf_format format)
     /* clang-format on */
 }
 
-static void read_varying(struct cursor *cursor, struct dwarf_value *value)
+static void read_varying(struct scanner *scanner, struct dwarf_value *value)
 {
     switch (value->form) {
     case DW_FORM_string:
-        value->text = cursor_string(cursor);
+        value->text = scanner_string(scanner);
         break;
     case DW_FORM_block1:
-        cursor_skip(cursor, cursor_unsigned(cursor, 1));
+        scanner_skip(scanner, scanner_unsigned(scanner, 1));
         break;
     case DW_FORM_block2:
-        cursor_skip(cursor, cursor_unsigned(cursor, 2));
+        scanner_skip(scanner, scanner_unsigned(scanner, 2));
         break;
     case DW_FORM_block4:
-        cursor_skip(cursor, cursor_unsigned(cursor, 4));
+        scanner_skip(scanner, scanner_unsigned(scanner, 4));
         break;
     case DW_FORM_block:
     case DW_FORM_exprloc:
-        cursor_skip(cursor, cursor_leb128(cursor, false));
+        scanner_skip(scanner, scanner_leb128(scanner, false));
         break;
     default:
-        value->number = cursor_leb128(cursor, value->form == DW_FORM_sdata);
+        value->number = scanner_leb128(scanner, value->form == DW_FORM_sdata);
     }
 }
 
-int dwarf_form_read(struct cursor *cursor, uint64_t form, struct dwarf_format format,
+int dwarf_form_read(struct scanner *scanner, uint64_t form, struct dwarf_format format,
                     struct dwarf_value *value)
 {
     if (form == DW_FORM_indirect)
-        form = cursor_leb128(cursor, false);
+        form = scanner_leb128(scanner, false);
     const int size = dwarf_form_size(form, format);
     if (size == FORM_UNKNOWN || form == DW_FORM_indirect)
         return -ENOTSUP;
     *value = (struct dwarf_value){.form = (uint32_t)form};
     if (size == FORM_SIZE_VARIES)
-        read_varying(cursor, value);
+        read_varying(scanner, value);
     else
-        value->number = cursor_unsigned(cursor, (uint64_t)size);
+        value->number = scanner_unsigned(scanner, (uint64_t)size);
     return 0;
 }
 

@@ -40,11 +40,11 @@ static bool read_indexed(struct unit *unit, enum debug_section which, uint64_t i
 {
     const size_t size = which == DEBUG_ADDR ? unit->format.address_size : unit->format.offset_size;
     const uint64_t offset = table_base(unit, which) + index * size;
-    struct cursor cursor;
-    if (!dwarf_file_peek(file_with(unit, which), which, offset, size, &cursor))
+    struct scanner scanner;
+    if (!dwarf_file_peek(file_with(unit, which), which, offset, size, &scanner))
         return false;
-    *item = cursor_unsigned(&cursor, size);
-    return debug_job_expect(unit->file->job, !cursor.failed);
+    *item = scanner_unsigned(&scanner, size);
+    return debug_job_expect(unit->file->job, !scanner.failed);
 }
 
 static struct dwarf_file *supplement_of(const struct dwarf_file *file)
@@ -199,9 +199,9 @@ static bool add_range(const struct range_reader *reader, uint64_t start, uint64_
 }
 
 /* One item of a list in .debug_ranges. False at the end of the list. */
-static bool read_old_range(struct range_reader *reader, struct cursor *cursor)
+static bool read_old_range(struct range_reader *reader, struct scanner *scanner)
 {
-    const uint64_t start = cursor_unsigned(cursor, 8), end = cursor_unsigned(cursor, 8);
+    const uint64_t start = scanner_unsigned(scanner, 8), end = scanner_unsigned(scanner, 8);
     if (start == UINT64_MAX) {
         reader->base = end;
         return true;
@@ -209,19 +209,19 @@ static bool read_old_range(struct range_reader *reader, struct cursor *cursor)
     return (start != 0 || end != 0) && add_range(reader, reader->base + start, end - start);
 }
 
-static bool read_list_address(struct range_reader *reader, struct cursor *cursor, bool indexed,
+static bool read_list_address(struct range_reader *reader, struct scanner *scanner, bool indexed,
                               uint64_t *address)
 {
     if (indexed)
-        return indexed_address(reader->unit, cursor_leb128(cursor, false), address);
-    *address = cursor_unsigned(cursor, 8);
+        return indexed_address(reader->unit, scanner_leb128(scanner, false), address);
+    *address = scanner_unsigned(scanner, 8);
     return true;
 }
 
 /* The same for DWARF 5's .debug_rnglists. */
-static bool read_range(struct range_reader *reader, struct cursor *cursor)
+static bool read_range(struct range_reader *reader, struct scanner *scanner)
 {
-    const uint64_t kind = cursor_unsigned(cursor, 1);
+    const uint64_t kind = scanner_unsigned(scanner, 1);
     const bool indexed = kind <= DW_RLE_startx_length;
     uint64_t start, end;
     switch (kind) {
@@ -229,22 +229,22 @@ static bool read_range(struct range_reader *reader, struct cursor *cursor)
         return false;
     case DW_RLE_base_addressx:
     case DW_RLE_base_address:
-        if (!read_list_address(reader, cursor, indexed, &reader->base))
+        if (!read_list_address(reader, scanner, indexed, &reader->base))
             return false;
         reader->base_discarded = !is_live_code(reader->base, reader->code_start);
         return true;
     case DW_RLE_startx_endx:
     case DW_RLE_start_end:
-        return read_list_address(reader, cursor, indexed, &start) &&
-               read_list_address(reader, cursor, indexed, &end) &&
+        return read_list_address(reader, scanner, indexed, &start) &&
+               read_list_address(reader, scanner, indexed, &end) &&
                add_range(reader, start, end - start);
     case DW_RLE_startx_length:
     case DW_RLE_start_length:
-        return read_list_address(reader, cursor, indexed, &start) &&
-               add_range(reader, start, cursor_leb128(cursor, false));
+        return read_list_address(reader, scanner, indexed, &start) &&
+               add_range(reader, start, scanner_leb128(scanner, false));
     case DW_RLE_offset_pair:
-        start = cursor_leb128(cursor, false);
-        end = cursor_leb128(cursor, false);
+        start = scanner_leb128(scanner, false);
+        end = scanner_leb128(scanner, false);
         return reader->base_discarded || add_range(reader, reader->base + start, end - start);
     default:
         return debug_job_expect(reader->job, false);
@@ -265,14 +265,14 @@ static void read_range_list(struct range_reader *reader, const struct dwarf_valu
         return;
     }
     reader->base = base_address(unit);
-    struct cursor cursor;
+    struct scanner scanner;
     while (debug_job_continues(reader->job) &&
-           dwarf_file_peek(file_with(unit, which), which, offset, RANGE_BYTES_MAX, &cursor)) {
-        const size_t left = cursor.left;
-        const bool more = old ? read_old_range(reader, &cursor) : read_range(reader, &cursor);
-        if (!debug_job_expect(reader->job, !cursor.failed) || !more)
+           dwarf_file_peek(file_with(unit, which), which, offset, RANGE_BYTES_MAX, &scanner)) {
+        const size_t left = scanner.left;
+        const bool more = old ? read_old_range(reader, &scanner) : read_range(reader, &scanner);
+        if (!debug_job_expect(reader->job, !scanner.failed) || !more)
             return;
-        offset += left - cursor.left;
+        offset += left - scanner.left;
     }
 }
 

@@ -29,33 +29,33 @@ struct frames {
     unsigned cies_read;
 };
 
-static int peek_entry(struct frames *frames, uint64_t offset, struct record *record,
-                      struct cursor *cursor)
+static int peek_entry(struct frames *frames, uint64_t offset, struct contribution *contribution,
+                      struct scanner *scanner)
 {
-    int result = section_record(&frames->section, offset, frames->deadline_ns, record);
+    int result = section_contribution(&frames->section, offset, frames->deadline_ns, contribution);
     if (result == 0)
-        result = section_peek(&frames->section, record->body.offset, ENTRY_BYTES_READ,
-                              frames->deadline_ns, cursor);
+        result = section_peek(&frames->section, contribution->body.offset, ENTRY_BYTES_READ,
+                              frames->deadline_ns, scanner);
     if (result == 0)
-        cursor->left = MINIMUM(cursor->left, record->body.size);
+        scanner->left = MINIMUM(scanner->left, contribution->body.size);
     return result;
 }
 
 /* `address` is that of the value itself. */
-static uint64_t read_pointer(struct cursor *cursor, unsigned encoding, uint64_t address)
+static uint64_t read_pointer(struct scanner *scanner, unsigned encoding, uint64_t address)
 {
     const uint64_t base = (encoding & BASE_MASK) == DW_EH_PE_pcrel ? address : 0;
     switch (encoding & FORMAT_MASK) {
     case DW_EH_PE_sdata4:
-        return base + (uint64_t)(int32_t)cursor_unsigned(cursor, 4);
+        return base + (uint64_t)(int32_t)scanner_unsigned(scanner, 4);
     case DW_EH_PE_udata4:
-        return base + cursor_unsigned(cursor, 4);
+        return base + scanner_unsigned(scanner, 4);
     case DW_EH_PE_absptr:
     case DW_EH_PE_sdata8:
     case DW_EH_PE_udata8:
-        return base + cursor_unsigned(cursor, 8);
+        return base + scanner_unsigned(scanner, 8);
     default:
-        cursor->failed = true;
+        scanner->failed = true;
         return 0;
     }
 }
@@ -63,23 +63,23 @@ static uint64_t read_pointer(struct cursor *cursor, unsigned encoding, uint64_t 
 /* How the functions that share a CIE encode their addresses. */
 static unsigned read_encoding(struct frames *frames, uint64_t offset)
 {
-    struct record record;
-    struct cursor body, *const cursor = &body;
-    if (peek_entry(frames, offset, &record, cursor) < 0)
+    struct contribution contribution;
+    struct scanner body, *const scanner = &body;
+    if (peek_entry(frames, offset, &contribution, scanner) < 0)
         return DW_EH_PE_omit;
-    cursor_skip(cursor, 4 + 1); /* id and version */
-    const char *const augmentation = cursor_string(cursor);
+    scanner_skip(scanner, 4 + 1); /* id and version */
+    const char *const augmentation = scanner_string(scanner);
     if (augmentation[0] != 'z')
         return DW_EH_PE_absptr;
     for (int i = 0; i < 4; i++) /* two alignments, return register and augmentation size */
-        cursor_leb128(cursor, false);
+        scanner_leb128(scanner, false);
     for (const char *letter = augmentation; *letter; letter++) {
         if (*letter == 'R')
-            return (unsigned)cursor_unsigned(cursor, 1);
+            return (unsigned)scanner_unsigned(scanner, 1);
         if (*letter == 'P')
-            read_pointer(cursor, (unsigned)cursor_unsigned(cursor, 1), 0);
+            read_pointer(scanner, (unsigned)scanner_unsigned(scanner, 1), 0);
         else if (*letter == 'L')
-            cursor_skip(cursor, 1);
+            scanner_skip(scanner, 1);
     }
     return DW_EH_PE_absptr;
 }
@@ -95,9 +95,9 @@ static struct extent find_frames(const struct image *image, uint64_t *address)
     uint8_t header[HEADER_BYTES];
     if (!segment || image_read(image, segment->p_offset, header, sizeof(header)) < 0)
         return (struct extent){0};
-    struct cursor cursor = {.at = header + 4, .left = sizeof(header) - 4};
-    *address = read_pointer(&cursor, header[1], segment->p_vaddr + 4);
-    return cursor.failed ? (struct extent){0} : image_extent_at(image, *address);
+    struct scanner scanner = {.at = header + 4, .left = sizeof(header) - 4};
+    *address = read_pointer(&scanner, header[1], segment->p_vaddr + 4);
+    return scanner.failed ? (struct extent){0} : image_extent_at(image, *address);
 }
 
 static unsigned encoding_of(struct frames *frames, uint64_t cie)
@@ -113,21 +113,22 @@ static unsigned encoding_of(struct frames *frames, uint64_t cie)
 /* Moves `offset` on to the next entry. */
 static int add_entry(struct frames *frames, uint64_t *offset, struct range_table *table)
 {
-    struct record record;
-    struct cursor cursor;
-    int result = peek_entry(frames, *offset, &record, &cursor);
+    struct contribution contribution;
+    struct scanner scanner;
+    int result = peek_entry(frames, *offset, &contribution, &scanner);
     if (result < 0)
         return result;
-    const uint64_t body = record.body.offset, cie = body - cursor_unsigned(&cursor, 4);
+    const uint64_t body = contribution.body.offset, cie = body - scanner_unsigned(&scanner, 4);
     const unsigned encoding = cie == body ? DW_EH_PE_omit : encoding_of(frames, cie);
-    result = peek_entry(frames, *offset, &record, &cursor); /* the CIE may have displaced it */
+    result =
+        peek_entry(frames, *offset, &contribution, &scanner); /* the CIE may have displaced it */
     if (result < 0)
         return result;
-    *offset = record.end;
-    cursor_skip(&cursor, 4);
-    const uint64_t start = read_pointer(&cursor, encoding, frames->address + body + 4);
-    const uint64_t size = read_pointer(&cursor, encoding & FORMAT_MASK, 0);
-    return !cursor.failed && start != 0 ? range_table_add(table, start, size, 0) : 0;
+    *offset = contribution.end;
+    scanner_skip(&scanner, 4);
+    const uint64_t start = read_pointer(&scanner, encoding, frames->address + body + 4);
+    const uint64_t size = read_pointer(&scanner, encoding & FORMAT_MASK, 0);
+    return !scanner.failed && start != 0 ? range_table_add(table, start, size, 0) : 0;
 }
 
 int function_ranges_read(const struct image *image, struct range_table *table)

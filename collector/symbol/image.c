@@ -1,6 +1,6 @@
 #include "collector/symbol/image.h"
 
-#include "collector/symbol/cursor.h"
+#include "collector/symbol/scanner.h"
 
 #include <errno.h>
 
@@ -61,23 +61,24 @@ int image_read_string(const struct image *image, struct extent table, uint64_t i
 static bool read_build_id(struct image *image, struct extent notes, uint64_t alignment)
 {
     uint8_t bytes[NOTES_READ_MAX];
-    struct cursor cursor = {.at = bytes, .left = MINIMUM(notes.size, sizeof(bytes))};
-    if (image_read(image, notes.offset, bytes, cursor.left) < 0)
+    struct scanner scanner = {.at = bytes, .left = MINIMUM(notes.size, sizeof(bytes))};
+    if (image_read(image, notes.offset, bytes, scanner.left) < 0)
         return false;
     alignment = alignment == 8 ? 8 : 4;
-    while (cursor.left > 0) {
-        const uint64_t name_size = cursor_unsigned(&cursor, 4), size = cursor_unsigned(&cursor, 4);
-        const uint64_t type = cursor_unsigned(&cursor, 4);
-        const uint8_t *const name = cursor_skip(&cursor, name_size);
-        cursor_skip(&cursor, (uint64_t)(bytes - cursor.at) % alignment);
-        const uint8_t *const id = cursor_skip(&cursor, size);
+    while (scanner.left > 0) {
+        const uint64_t name_size = scanner_unsigned(&scanner, 4),
+                       size = scanner_unsigned(&scanner, 4);
+        const uint64_t type = scanner_unsigned(&scanner, 4);
+        const uint8_t *const name = scanner_skip(&scanner, name_size);
+        scanner_skip(&scanner, (uint64_t)(bytes - scanner.at) % alignment);
+        const uint8_t *const id = scanner_skip(&scanner, size);
         if (name && id && type == NT_GNU_BUILD_ID && name_size == sizeof(ELF_NOTE_GNU) &&
             memcmp(name, ELF_NOTE_GNU, name_size) == 0) {
             image->build_id.size = (uint8_t)MINIMUM(size, BUILD_ID_MAX);
             memcpy(image->build_id.bytes, id, image->build_id.size);
             return true;
         }
-        cursor_skip(&cursor, (uint64_t)(bytes - cursor.at) % alignment);
+        scanner_skip(&scanner, (uint64_t)(bytes - scanner.at) % alignment);
     }
     return false;
 }

@@ -24,7 +24,7 @@ struct reader {
     struct unit *unit;
     struct debug_job *job;
     struct pool *pool;
-    struct cursor cursor;
+    struct scanner scanner;
     struct dwarf_format format;
     const char *base;
     struct array directories;
@@ -55,7 +55,7 @@ static void add_name(struct reader *reader, struct array *list, const void *item
 {
     const int result = list->size / size < FILES_MAX ? array_append(list, item, size) : -E2BIG;
     if (!debug_job_check(reader->job, result) || !debug_job_continues(reader->job))
-        reader->cursor.failed = true;
+        reader->scanner.failed = true;
 }
 
 static void add_directory(struct reader *reader, const char *name)
@@ -77,38 +77,38 @@ static void add_file(struct reader *reader, const char *name, uint64_t directory
 
 static void read_old_names(struct reader *reader)
 {
-    struct cursor *const cursor = &reader->cursor;
+    struct scanner *const scanner = &reader->scanner;
     add_directory(reader, reader->base);
-    for (const char *name; *(name = cursor_string(cursor));)
+    for (const char *name; *(name = scanner_string(scanner));)
         add_directory(reader, keep_text(reader, name));
     add_file(reader, "", 0); /* numbers start from 1 */
-    for (const char *name; *(name = cursor_string(cursor));) {
-        add_file(reader, keep_text(reader, name), cursor_leb128(cursor, false));
-        cursor_leb128(cursor, false); /* time */
-        cursor_leb128(cursor, false); /* size */
+    for (const char *name; *(name = scanner_string(scanner));) {
+        add_file(reader, keep_text(reader, name), scanner_leb128(scanner, false));
+        scanner_leb128(scanner, false); /* time */
+        scanner_leb128(scanner, false); /* size */
     }
 }
 
 /* DWARF 5 describes each entry's fields first. */
 static void read_described_names(struct reader *reader, bool are_files)
 {
-    struct cursor *const cursor = &reader->cursor;
-    const uint64_t field_count = cursor_unsigned(cursor, 1);
-    const struct cursor description = *cursor;
+    struct scanner *const scanner = &reader->scanner;
+    const uint64_t field_count = scanner_unsigned(scanner, 1);
+    const struct scanner description = *scanner;
     for (uint64_t i = 0; i < 2 * field_count; i++)
-        cursor_leb128(cursor, false);
-    const uint64_t count = cursor_leb128(cursor, false);
-    cursor->failed |= count > cursor->left;
-    for (uint64_t i = 0; i < count && !cursor->failed; i++) {
-        struct cursor fields = description;
+        scanner_leb128(scanner, false);
+    const uint64_t count = scanner_leb128(scanner, false);
+    scanner->failed |= count > scanner->left;
+    for (uint64_t i = 0; i < count && !scanner->failed; i++) {
+        struct scanner fields = description;
         const char *name = "";
         uint64_t directory = 0;
-        for (uint64_t field = 0; field < field_count && !cursor->failed; field++) {
-            const uint64_t meaning = cursor_leb128(&fields, false),
-                           form = cursor_leb128(&fields, false);
+        for (uint64_t field = 0; field < field_count && !scanner->failed; field++) {
+            const uint64_t meaning = scanner_leb128(&fields, false),
+                           form = scanner_leb128(&fields, false);
             struct dwarf_value value;
-            if (dwarf_form_read(cursor, form, reader->format, &value) < 0)
-                cursor->failed = true;
+            if (dwarf_form_read(scanner, form, reader->format, &value) < 0)
+                scanner->failed = true;
             else if (meaning == DW_LNCT_path)
                 name = keep(reader, &value);
             else if (meaning == DW_LNCT_directory_index && dwarf_form_is_number(value.form))
@@ -121,24 +121,24 @@ static void read_described_names(struct reader *reader, bool are_files)
     }
 }
 
-/* Leaves the cursor at the program. */
+/* Leaves the scanner at the program. */
 static int read_header(struct reader *reader)
 {
-    struct cursor *const cursor = &reader->cursor;
-    const uint64_t version = cursor_unsigned(cursor, 2);
-    cursor_skip(cursor, version >= 5 ? 2 : 0); /* address and selector sizes */
-    const uint64_t header_size = cursor_unsigned(cursor, reader->format.offset_size);
-    struct cursor program = *cursor;
-    cursor_skip(&program, header_size);
-    reader->instruction_size = (unsigned)cursor_unsigned(cursor, 1);
-    cursor_skip(cursor, version >= 4 ? 2 : 1); /* operations in an instruction; default is_stmt */
-    reader->line_base = (int)(cursor_unsigned(cursor, 1) ^ 0x80) - 0x80;
-    reader->line_range = (unsigned)cursor_unsigned(cursor, 1);
-    reader->opcode_base = (unsigned)cursor_unsigned(cursor, 1);
-    reader->operand_counts = cursor_skip(cursor, reader->opcode_base - 1);
+    struct scanner *const scanner = &reader->scanner;
+    const uint64_t version = scanner_unsigned(scanner, 2);
+    scanner_skip(scanner, version >= 5 ? 2 : 0); /* address and selector sizes */
+    const uint64_t header_size = scanner_unsigned(scanner, reader->format.offset_size);
+    struct scanner program = *scanner;
+    scanner_skip(&program, header_size);
+    reader->instruction_size = (unsigned)scanner_unsigned(scanner, 1);
+    scanner_skip(scanner, version >= 4 ? 2 : 1); /* operations in an instruction; default is_stmt */
+    reader->line_base = (int)(scanner_unsigned(scanner, 1) ^ 0x80) - 0x80;
+    reader->line_range = (unsigned)scanner_unsigned(scanner, 1);
+    reader->opcode_base = (unsigned)scanner_unsigned(scanner, 1);
+    reader->operand_counts = scanner_skip(scanner, reader->opcode_base - 1);
     if (version < 2 || version > 5)
         return -ENOTSUP;
-    if (cursor->failed || reader->line_range == 0)
+    if (scanner->failed || reader->line_range == 0)
         return -EBADMSG;
     if (version >= 5) {
         read_described_names(reader, false);
@@ -146,8 +146,8 @@ static int read_header(struct reader *reader)
     } else {
         read_old_names(reader);
     }
-    debug_job_expect(reader->job, !cursor->failed);
-    *cursor = program;
+    debug_job_expect(reader->job, !scanner->failed);
+    *scanner = program;
     return 0;
 }
 
@@ -160,7 +160,7 @@ static void append_row(struct reader *reader)
 {
     const struct row row = {(uint32_t)(reader->address - reader->sequence_start), reader->file,
                             reader->line};
-    reader->cursor.failed |= row_count(reader->table) >= ROWS_MAX;
+    reader->scanner.failed |= row_count(reader->table) >= ROWS_MAX;
     debug_job_check(reader->job, array_append(&reader->table->rows, &row, sizeof(row)));
 }
 
@@ -204,11 +204,11 @@ static void emit_row(struct reader *reader)
 
 static void run_extended(struct reader *reader)
 {
-    const uint64_t size = cursor_leb128(&reader->cursor, false);
-    struct cursor operands = {.at = cursor_skip(&reader->cursor, size), .left = size};
-    const uint64_t opcode = operands.at ? cursor_unsigned(&operands, 1) : 0;
+    const uint64_t size = scanner_leb128(&reader->scanner, false);
+    struct scanner operands = {.at = scanner_skip(&reader->scanner, size), .left = size};
+    const uint64_t opcode = operands.at ? scanner_unsigned(&operands, 1) : 0;
     if (opcode == DW_LNE_set_address) {
-        reader->address = cursor_unsigned(&operands, operands.left);
+        reader->address = scanner_unsigned(&operands, operands.left);
     } else if (opcode == DW_LNE_end_sequence) {
         close_sequence(reader);
         reader->address = 0;
@@ -218,7 +218,7 @@ static void run_extended(struct reader *reader)
 
 static void run_opcode(struct reader *reader, unsigned opcode)
 {
-    struct cursor *const cursor = &reader->cursor;
+    struct scanner *const scanner = &reader->scanner;
     const uint64_t step = reader->instruction_size;
     if (opcode >= reader->opcode_base) {
         const unsigned special = opcode - reader->opcode_base;
@@ -230,18 +230,18 @@ static void run_opcode(struct reader *reader, unsigned opcode)
     } else if (opcode == DW_LNS_copy) {
         emit_row(reader);
     } else if (opcode == DW_LNS_advance_pc) {
-        reader->address += cursor_leb128(cursor, false) * step;
+        reader->address += scanner_leb128(scanner, false) * step;
     } else if (opcode == DW_LNS_advance_line) {
-        reader->line += (uint32_t)cursor_leb128(cursor, true);
+        reader->line += (uint32_t)scanner_leb128(scanner, true);
     } else if (opcode == DW_LNS_set_file) {
-        reader->file = (uint32_t)cursor_leb128(cursor, false);
+        reader->file = (uint32_t)scanner_leb128(scanner, false);
     } else if (opcode == DW_LNS_const_add_pc) {
         reader->address += (UINT8_MAX - reader->opcode_base) / reader->line_range * step;
     } else if (opcode == DW_LNS_fixed_advance_pc) {
-        reader->address += cursor_unsigned(cursor, 2);
+        reader->address += scanner_unsigned(scanner, 2);
     } else {
         for (unsigned i = 0; i < reader->operand_counts[opcode - 1]; i++)
-            cursor_leb128(cursor, false);
+            scanner_leb128(scanner, false);
     }
 }
 
@@ -251,11 +251,12 @@ void line_table_read(struct line_table *table, struct unit *unit, uint64_t code_
     struct dwarf_file *const file = unit->file;
     table->files.budget = table->rows.budget = table->sequences.ranges.budget = file->budget;
     CLEANUP(array_free) struct array bytes = {.budget = file->budget};
-    struct record record;
+    struct contribution contribution;
     if (!entry_has(&unit->root, ATTRIBUTE_STMT_LIST) ||
         !dwarf_file_record(file, DEBUG_LINE,
-                           entry_number(&unit->root, ATTRIBUTE_STMT_LIST, UINT64_MAX), &record) ||
-        !debug_job_check(file->job, section_load(&file->sections[DEBUG_LINE], record.body,
+                           entry_number(&unit->root, ATTRIBUTE_STMT_LIST, UINT64_MAX),
+                           &contribution) ||
+        !debug_job_check(file->job, section_load(&file->sections[DEBUG_LINE], contribution.body,
                                                  file->job->deadline_ns, &bytes)))
         return;
     const char *const base = entry_string(unit, &unit->root, ATTRIBUTE_COMP_DIR, pool);
@@ -264,18 +265,18 @@ void line_table_read(struct line_table *table, struct unit *unit, uint64_t code_
         .unit = unit,
         .job = file->job,
         .pool = pool,
-        .cursor = {.at = bytes.data, .left = bytes.size},
-        .format = {unit->format.version, record.offset_size, unit->format.address_size},
+        .scanner = {.at = bytes.data, .left = bytes.size},
+        .format = {unit->format.version, contribution.offset_size, unit->format.address_size},
         .base = base ? base : "",
         .directories.budget = file->budget,
         .code_start = code_start,
         .file = 1,
         .line = 1};
     if (debug_job_check(reader.job, read_header(&reader)))
-        while (reader.cursor.left > 0 && !reader.cursor.failed && debug_job_continues(reader.job))
-            run_opcode(&reader, (unsigned)cursor_unsigned(&reader.cursor, 1));
+        while (reader.scanner.left > 0 && !reader.scanner.failed && debug_job_continues(reader.job))
+            run_opcode(&reader, (unsigned)scanner_unsigned(&reader.scanner, 1));
     if (!reader.job->fault)
-        debug_job_expect(reader.job, !reader.cursor.failed && !reader.started);
+        debug_job_expect(reader.job, !reader.scanner.failed && !reader.started);
     array_free(&reader.directories);
     array_trim(&table->files);
     array_trim(&table->rows);

@@ -187,7 +187,7 @@ int section_load(struct section *section, struct extent range, int64_t deadline_
 }
 
 int section_peek(struct section *section, uint64_t offset, size_t wanted, int64_t deadline_ns,
-                 struct cursor *cursor)
+                 struct scanner *scanner)
 {
     if (offset >= section->size)
         return section->error ? section->error : -EBADMSG;
@@ -203,40 +203,40 @@ int section_peek(struct section *section, uint64_t offset, size_t wanted, int64_
         section->window_offset = offset;
     }
     const size_t skipped = offset - section->window_offset;
-    *cursor =
-        (struct cursor){(const uint8_t *)window->data + skipped, window->size - skipped, false};
+    *scanner =
+        (struct scanner){(const uint8_t *)window->data + skipped, window->size - skipped, false};
     return 0;
 }
 
 int section_string(struct section *section, uint64_t offset, int64_t deadline_ns, char *text,
                    size_t size)
 {
-    struct cursor cursor;
-    int result = section_peek(section, offset, MINIMUM(size, SHORT_STRING), deadline_ns, &cursor);
-    if (result == 0 && !memchr(cursor.at, 0, cursor.left))
-        result = section_peek(section, offset, size, deadline_ns, &cursor);
+    struct scanner scanner;
+    int result = section_peek(section, offset, MINIMUM(size, SHORT_STRING), deadline_ns, &scanner);
+    if (result == 0 && !memchr(scanner.at, 0, scanner.left))
+        result = section_peek(section, offset, size, deadline_ns, &scanner);
     if (result < 0)
         return result;
-    const size_t length = strnlen((const char *)cursor.at, MINIMUM(cursor.left, size - 1));
-    *(char *)mempcpy(text, cursor.at, length) = '\0';
+    const size_t length = strnlen((const char *)scanner.at, MINIMUM(scanner.left, size - 1));
+    *(char *)mempcpy(text, scanner.at, length) = '\0';
     return 0;
 }
 
-int section_record(struct section *section, uint64_t offset, int64_t deadline_ns,
-                   struct record *record)
+int section_contribution(struct section *section, uint64_t offset, int64_t deadline_ns,
+                         struct contribution *contribution)
 {
-    struct cursor cursor;
-    const int result = section_peek(section, offset, RECORD_LENGTH_MAX, deadline_ns, &cursor);
+    struct scanner scanner;
+    const int result = section_peek(section, offset, RECORD_LENGTH_MAX, deadline_ns, &scanner);
     if (result < 0)
         return result;
-    uint64_t length = cursor_unsigned(&cursor, 4);
+    uint64_t length = scanner_unsigned(&scanner, 4);
     const uint8_t offset_size = length == UINT32_MAX ? 8 : 4;
     if (offset_size == 8)
-        length = cursor_unsigned(&cursor, 8);
+        length = scanner_unsigned(&scanner, 8);
     const uint64_t start = offset + (offset_size == 8 ? RECORD_LENGTH_MAX : 4);
-    if (cursor.failed || length == 0 || length > section->size - start)
+    if (scanner.failed || length == 0 || length > section->size - start)
         return -EBADMSG;
-    *record = (struct record){{start, length}, start + length, offset_size};
+    *contribution = (struct contribution){{start, length}, start + length, offset_size};
     return 0;
 }
 

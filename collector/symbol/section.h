@@ -2,8 +2,8 @@
  * and callers get copies, so whatever is cached here can be dropped at any time. */
 #pragma once
 
-#include "collector/symbol/cursor.h"
 #include "collector/symbol/decompress.h"
+#include "collector/symbol/scanner.h"
 
 enum { SECTION_PEEK_MAX = 4096 };
 
@@ -29,23 +29,23 @@ struct section section_debug(const struct image *image, const char *suffix, stru
 /* Replaces the array's contents with a range. */
 int section_load(struct section *section, struct extent range, int64_t deadline_ns,
                  struct array *bytes);
-/* A cursor with at least `wanted` bytes, or else the rest of the section. It is valid until the
+/* A scanner with at least `wanted` bytes, or else the rest of the section. It is valid until the
  * next call for this section. */
 int section_peek(struct section *section, uint64_t offset, size_t wanted, int64_t deadline_ns,
-                 struct cursor *cursor);
+                 struct scanner *scanner);
 /* Cuts a string short to fit. `size` is at most SECTION_PEEK_MAX. */
 int section_string(struct section *section, uint64_t offset, int64_t deadline_ns, char *text,
                    size_t size);
 
-/* What DWARF sections consist of: a length, then that many bytes. */
-struct record {
+/* One unit's part of a DWARF section: a length, then that many bytes. */
+struct contribution {
     struct extent body;
     uint64_t end;
     uint8_t offset_size; /* 8 in 64-bit DWARF, otherwise 4 */
 };
 
-int section_record(struct section *section, uint64_t offset, int64_t deadline_ns,
-                   struct record *record);
+int section_contribution(struct section *section, uint64_t offset, int64_t deadline_ns,
+                         struct contribution *contribution);
 
 /* Drops the cached contents. */
 void section_unload(struct section *section);

@@ -46,9 +46,9 @@ static bool open_file(struct split_dwarf *split, struct debug_job *job)
 /* 0 on failure. */
 static uint64_t index_number(const struct package_index *index, uint64_t offset, size_t size)
 {
-    struct cursor cursor;
-    return dwarf_file_peek(index->file, DEBUG_CU_INDEX, offset, size, &cursor)
-               ? cursor_unsigned(&cursor, size)
+    struct scanner scanner;
+    return dwarf_file_peek(index->file, DEBUG_CU_INDEX, offset, size, &scanner)
+               ? scanner_unsigned(&scanner, size)
                : 0;
 }
 

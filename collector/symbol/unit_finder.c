@@ -20,26 +20,26 @@ static uint32_t add_unit(struct unit_finder *finder, uint64_t offset)
     return number;
 }
 
-static void read_listed_unit(struct unit_finder *finder, const struct record *record)
+static void read_listed_unit(struct unit_finder *finder, const struct contribution *contribution)
 {
     struct debug_job *const job = finder->file->job;
-    struct cursor cursor;
-    if (!dwarf_file_peek(finder->file, DEBUG_ARANGES, record->body.offset, LIST_HEADER_BYTES_MAX,
-                         &cursor))
+    struct scanner scanner;
+    if (!dwarf_file_peek(finder->file, DEBUG_ARANGES, contribution->body.offset,
+                         LIST_HEADER_BYTES_MAX, &scanner))
         return;
-    const uint64_t version = cursor_unsigned(&cursor, 2);
-    const uint64_t unit_offset = cursor_unsigned(&cursor, record->offset_size);
-    if (version != 2 || cursor_unsigned(&cursor, 1) != sizeof(uint64_t))
+    const uint64_t version = scanner_unsigned(&scanner, 2);
+    const uint64_t unit_offset = scanner_unsigned(&scanner, contribution->offset_size);
+    if (version != 2 || scanner_unsigned(&scanner, 1) != sizeof(uint64_t))
         return;
     const uint32_t number = add_unit(finder, unit_offset);
     bool any = false;
     /* The header is padded to a multiple of a range's size. */
     for (uint64_t at =
-             finder->next_offset + (record->offset_size == 8 ? 2 : 1) * LISTED_RANGE_BYTES;
-         at + LISTED_RANGE_BYTES <= record->end && debug_job_continues(job) &&
-         dwarf_file_peek(finder->file, DEBUG_ARANGES, at, LISTED_RANGE_BYTES, &cursor);
+             finder->next_offset + (contribution->offset_size == 8 ? 2 : 1) * LISTED_RANGE_BYTES;
+         at + LISTED_RANGE_BYTES <= contribution->end && debug_job_continues(job) &&
+         dwarf_file_peek(finder->file, DEBUG_ARANGES, at, LISTED_RANGE_BYTES, &scanner);
          at += LISTED_RANGE_BYTES) {
-        const uint64_t start = cursor_unsigned(&cursor, 8), size = cursor_unsigned(&cursor, 8);
+        const uint64_t start = scanner_unsigned(&scanner, 8), size = scanner_unsigned(&scanner, 8);
         if (is_live_code(start, finder->code_start))
             any |= debug_job_check(
                 job, range_table_add(&finder->ranges[UNITS_LISTED], start, size, number));
@@ -67,16 +67,16 @@ static void read_source(struct unit_finder *finder)
     const enum debug_section which = listed ? DEBUG_ARANGES : DEBUG_INFO;
     const size_t used_before = file->budget->used;
     while (finder->next_offset < file->sections[which].size && debug_job_continues(file->job)) {
-        struct record record = {.end = UINT64_MAX};
+        struct contribution contribution = {.end = UINT64_MAX};
         file->job->fault = SHORTFALL_NONE;
-        const bool found = dwarf_file_record(file, which, finder->next_offset, &record);
+        const bool found = dwarf_file_record(file, which, finder->next_offset, &contribution);
         if (found && listed)
-            read_listed_unit(finder, &record);
+            read_listed_unit(finder, &contribution);
         else if (found)
             read_unlisted_unit(finder);
         if (file->job->error)
             return;
-        finder->next_offset = record.end;
+        finder->next_offset = contribution.end;
         shortfall_add(&finder->fault, listed ? SHORTFALL_NONE : file->job->fault);
         if (file->sections[which].stored.encoding != ENCODING_PLAIN &&
             file->budget->used > used_before + SCANNED_BYTES_MAX)

@@ -35,20 +35,20 @@ static void answer_style_sheet(struct http_request *request)
 }
 
 /* The front page with links from `page_base`, or /targets if that is null. */
-static void answer_list(struct registry *registry, struct http_request *request,
+static void answer_list(struct catalog *catalog, struct http_request *request,
                         const char *page_base)
 {
     struct reason why;
-    if (registry_scan(registry, &why) < 0) {
+    if (catalog_scan(catalog, &why) < 0) {
         http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "%s", why.text);
         return;
     }
     struct output output = {0};
     char room[LISTEN_TEXT_MAX];
     if (page_base)
-        listing_write_page(&output, registry, page_base);
+        listing_write_page(&output, catalog, page_base);
     else
-        listing_write_targets(&output, registry, proxy_public_address(request, room));
+        listing_write_targets(&output, catalog, proxy_public_address(request, room));
     answer_text(request, page_base ? "text/html; charset=utf-8" : "application/json", &output);
 }
 
@@ -57,7 +57,7 @@ static bool answer_page(struct proxy *proxy, struct http_request *request, const
 {
     const bool is_index = name[0] == '\0', is_page = is_index || strcmp(name, "ui") == 0;
     if (is_page && !http_parameter(request, "target"))
-        answer_list(proxy->registry, request, "./");
+        answer_list(proxy->catalog, request, "./");
     else if (is_index && !assets_wanted(request))
         return false;
     else if (is_page)
@@ -75,11 +75,11 @@ static bool answer_own(struct proxy *proxy, struct http_request *request)
 {
     const char *path = request->path;
     if (strcmp(path, "/targets") == 0)
-        answer_list(proxy->registry, request, NULL);
+        answer_list(proxy->catalog, request, NULL);
     else if (strcmp(path, "/") == 0 && http_parameter(request, "target"))
         http_redirect(request, PREFIX + 1);
     else if (strcmp(path, "/") == 0)
-        answer_list(proxy->registry, request, PREFIX + 1);
+        answer_list(proxy->catalog, request, PREFIX + 1);
     else if (strcmp(path, "/debug/pprof") == 0)
         http_redirect(request, "pprof/");
     else

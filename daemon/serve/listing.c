@@ -29,14 +29,14 @@ static json_t *describe_target(const struct service *service, const char *addres
                      service->unit[0] ? service->unit : NULL);
 }
 
-void listing_write_targets(struct output *output, const struct registry *registry,
+void listing_write_targets(struct output *output, const struct catalog *catalog,
                            const char *address)
 {
     json_auto_t *list = json_array();
     bool is_whole = true;
-    for (size_t i = 0; i < registry->count; i++)
+    for (size_t i = 0; i < catalog->count; i++)
         is_whole &=
-            json_array_append_new(list, describe_target(&registry->services[i], address)) == 0;
+            json_array_append_new(list, describe_target(&catalog->services[i], address)) == 0;
     CLEANUP(free_pointer) char *text = is_whole ? json_dumps(list, JSON_COMPACT) : NULL;
     if (text)
         output_string(output, text);
@@ -72,7 +72,7 @@ static void put_row(struct output *page, const struct service *service, const ch
     output_string(page, "\n");
 }
 
-void listing_write_page(struct output *page, const struct registry *registry, const char *base)
+void listing_write_page(struct output *page, const struct catalog *catalog, const char *base)
 {
     output_format(
         page,
@@ -85,14 +85,14 @@ void listing_write_page(struct output *page, const struct registry *registry, co
         "<header><span class=\"brand\"><img src=\"%1$sui/icon.svg\" alt=\"\">pprofd</span>"
         "</header>\n<main>\n<h1>Services</h1>\n",
         base);
-    if (registry->count > 0) {
+    if (catalog->count > 0) {
         output_string(page, "<table class=\"card\">\n<tr><th>Target<th>PID<th>User<th>Unit<th>\n");
-        for (size_t i = 0; i < registry->count; i++)
-            put_row(page, &registry->services[i], base);
+        for (size_t i = 0; i < catalog->count; i++)
+            put_row(page, &catalog->services[i], base);
         output_string(page, "</table>\n");
     }
     struct reason note;
-    if (registry_describe_gaps(registry, &note)) {
+    if (catalog_describe_gaps(catalog, &note)) {
         output_string(page, "<p>Note: ");
         escape_html(page, note.text);
         output_string(page, ".</p>\n");
@@ -104,18 +104,18 @@ void listing_write_page(struct output *page, const struct registry *registry, co
         base);
 }
 
-void listing_write_table(FILE *stream, const struct registry *registry)
+void listing_write_table(FILE *stream, const struct catalog *catalog)
 {
     char target[TARGET_MAX];
     int target_width = (int)strlen("TARGET"), user_width = (int)strlen("USER");
-    for (size_t i = 0; i < registry->count; i++) {
-        service_target(&registry->services[i], target);
+    for (size_t i = 0; i < catalog->count; i++) {
+        service_target(&catalog->services[i], target);
         target_width = MAXIMUM(target_width, (int)strlen(target));
-        user_width = MAXIMUM(user_width, (int)strlen(registry->services[i].user));
+        user_width = MAXIMUM(user_width, (int)strlen(catalog->services[i].user));
     }
     fprintf(stream, "%-*s  %7s  %-*s  UNIT\n", target_width, "TARGET", "PID", user_width, "USER");
-    for (size_t i = 0; i < registry->count; i++) {
-        const struct service *service = &registry->services[i];
+    for (size_t i = 0; i < catalog->count; i++) {
+        const struct service *service = &catalog->services[i];
         char pid[16] = "-";
         if (service->pid > 0)
             snprintf(pid, sizeof pid, "%d", service->pid);

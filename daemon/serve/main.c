@@ -7,12 +7,12 @@
 static int list_services(const struct settings *settings)
 {
     struct reason why = {"out of memory"};
-    CLEANUP(registry_free) struct registry *registry = registry_new(settings->runtime_dir);
-    if (!registry || registry_scan(registry, &why) < 0)
+    CLEANUP(catalog_free) struct catalog *catalog = catalog_new(settings->runtime_dir);
+    if (!catalog || catalog_scan(catalog, &why) < 0)
         return command_fail(EXIT_FAILURE, &why);
-    listing_write_table(stdout, registry);
+    listing_write_table(stdout, catalog);
     const int status = command_finish_output();
-    return registry_describe_gaps(registry, &why) ? command_fail(status, &why) : status;
+    return catalog_describe_gaps(catalog, &why) ? command_fail(status, &why) : status;
 }
 
 int main(int count, char **arguments)

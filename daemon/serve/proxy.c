@@ -39,19 +39,19 @@ const char *proxy_public_address(const struct http_request *request, char room[L
     return room;
 }
 
-static void refuse_target(const struct registry *registry, struct http_request *request,
+static void refuse_target(const struct catalog *catalog, struct http_request *request,
                           const char *target)
 {
     enum { EXAMPLES_MAX = 8 };
     CLEANUP(output_free) struct output list = {0};
-    for (size_t i = 0; i < MINIMUM(registry->count, EXAMPLES_MAX); i++) {
+    for (size_t i = 0; i < MINIMUM(catalog->count, EXAMPLES_MAX); i++) {
         char example[TARGET_MAX];
-        service_target(&registry->services[i], example);
+        service_target(&catalog->services[i], example);
         output_format(&list, "%s%s", i ? ", " : "", example);
     }
-    output_string(&list, registry->count > EXAMPLES_MAX ? ", and more in /targets" : "");
+    output_string(&list, catalog->count > EXAMPLES_MAX ? ", and more in /targets" : "");
     output_bytes(&list, "", 1);
-    const char *running = registry->count > 0 && !list.error ? list.bytes.data : "none";
+    const char *running = catalog->count > 0 && !list.error ? list.bytes.data : "none";
     if (target[0])
         http_fail(request, MHD_HTTP_NOT_FOUND, "target \"%.100s\" is not running; running: %s",
                   target, running);
@@ -60,40 +60,40 @@ static void refuse_target(const struct registry *registry, struct http_request *
                   running);
 }
 
-static const struct service *find_target(struct registry *registry, struct http_request *request,
+static const struct service *find_target(struct catalog *catalog, struct http_request *request,
                                          bool trust_list)
 {
     char target[TARGET_MAX] = "";
     const char *given = http_parameter(request, "target");
     if (given && parse_text(given, target, sizeof target) < 0)
         snprintf(target, sizeof target, "%s", given);
-    const struct service *service = trust_list ? registry_find(registry, target) : NULL;
+    const struct service *service = trust_list ? catalog_find(catalog, target) : NULL;
     if (service)
         return service;
     struct reason why;
-    if (registry_scan(registry, &why) < 0) {
+    if (catalog_scan(catalog, &why) < 0) {
         http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "%s", why.text);
         return NULL;
     }
-    service = registry_find(registry, target);
+    service = catalog_find(catalog, target);
     if (!service)
-        refuse_target(registry, request, target);
+        refuse_target(catalog, request, target);
     return service;
 }
 
 const struct service *proxy_find_target(struct proxy *proxy, struct http_request *request)
 {
-    return find_target(proxy->registry, request, false);
+    return find_target(proxy->catalog, request, false);
 }
 
 /* A recent list saves a scan, unless it turns out that the service has restarted since. */
 static int connect_target(const struct proxy *proxy, struct http_request *request,
                           const struct service **found)
 {
-    struct registry *registry = proxy->registry;
-    bool trust_list = monotonic_ns() - registry->scanned_ns < LIST_FRESH_SECONDS * SECOND_NS;
+    struct catalog *catalog = proxy->catalog;
+    bool trust_list = monotonic_ns() - catalog->scanned_ns < LIST_FRESH_SECONDS * SECOND_NS;
     for (;; trust_list = false) {
-        const struct service *service = find_target(registry, request, trust_list);
+        const struct service *service = find_target(catalog, request, trust_list);
         if (!service)
             return -ENOENT;
         struct reason why;
@@ -101,7 +101,7 @@ static int connect_target(const struct proxy *proxy, struct http_request *reques
             http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "%s", why.text);
             return -EBUSY;
         }
-        const int fd = service_connect(registry->directory_fd, service);
+        const int fd = service_connect(catalog->directory_fd, service);
         *found = service;
         if (fd < 0 && trust_list)
             continue;

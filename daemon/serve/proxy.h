@@ -1,12 +1,12 @@
 /* Passes requests on to services, and their answers back. */
 #pragma once
 
-#include "daemon/serve/registry.h"
+#include "daemon/serve/catalog.h"
 #include "daemon/serve/relay.h"
 #include "web/http.h"
 
 struct proxy {
-    struct registry *registry;
+    struct catalog *catalog;
     struct relay *relay; /* made with proxy_on_answer */
     bool has_token;
 };

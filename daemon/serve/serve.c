@@ -51,8 +51,8 @@ static void on_tick(void *context)
     relay_run(daemon->proxy.relay);
     const int64_t now_ns = monotonic_ns();
     struct reason unused; /* the next request reports it */
-    if (now_ns - daemon->proxy.registry->scanned_ns > SCAN_SECONDS * SECOND_NS)
-        registry_scan(daemon->proxy.registry, &unused);
+    if (now_ns - daemon->proxy.catalog->scanned_ns > SCAN_SECONDS * SECOND_NS)
+        catalog_scan(daemon->proxy.catalog, &unused);
     if (daemon->has_watchdog)
         sd_notify(0, "WATCHDOG=1");
     loop_timer_set(&daemon->loop, &daemon->tick, now_ns + daemon->tick_ns);
@@ -127,12 +127,12 @@ static int daemon_start(struct daemon *daemon, struct settings *settings, struct
     if (daemon->listener < 0)
         return daemon->listener;
 
-    daemon->proxy = (struct proxy){registry_new(settings->runtime_dir), relay_new(proxy_on_answer),
+    daemon->proxy = (struct proxy){catalog_new(settings->runtime_dir), relay_new(proxy_on_answer),
                                    .has_token = daemon->token[0] != '\0'};
-    error = daemon->proxy.registry && daemon->proxy.relay ? start_loop(daemon) : -ENOMEM;
+    error = daemon->proxy.catalog && daemon->proxy.relay ? start_loop(daemon) : -ENOMEM;
     if (error)
         return explain_errno(why, error, "cannot start the event loop");
-    error = registry_scan(daemon->proxy.registry, why);
+    error = catalog_scan(daemon->proxy.catalog, why);
     if (error)
         return error;
     const struct http_config config = {
@@ -150,7 +150,7 @@ static void daemon_free(struct daemon *daemon)
 {
     http_server_free(daemon->server);
     relay_free(&daemon->proxy.relay);
-    registry_free(&daemon->proxy.registry);
+    catalog_free(&daemon->proxy.catalog);
     loop_close(&daemon->loop);
     close_fd(&daemon->signal_fd);
     close_fd(&daemon->listener);

@@ -28,7 +28,7 @@ static void put(sigset_t *set, int number, bool member)
 
 bool masks_host_blocks(const sigset_t *real)
 {
-    return (has(real, sampling_signal) && !this_thread.deaf) ||
+    return (has(real, sampling_signal) && !this_thread.signal_barred) ||
            has(real, witness()) != this_thread.mask_differs;
 }
 
@@ -43,7 +43,7 @@ static void change_ours(int how, sigset_t *old)
 void masks_adopt(void)
 {
     sigset_t old;
-    if (!signal_held || this_thread.deaf)
+    if (!signal_held || this_thread.signal_barred)
         return;
     change_ours(SIG_UNBLOCK, &old);
     if (has(&old, sampling_signal) || !this_thread.mask_adopted)
@@ -51,11 +51,11 @@ void masks_adopt(void)
     this_thread.mask_adopted = true;
 }
 
-void masks_set_deaf(bool deaf)
+void masks_bar_signal(bool signal_barred)
 {
     masks_adopt();
-    change_ours(deaf ? SIG_BLOCK : SIG_UNBLOCK, NULL);
-    this_thread.deaf = deaf;
+    change_ours(signal_barred ? SIG_BLOCK : SIG_UNBLOCK, NULL);
+    this_thread.signal_barred = signal_barred;
 }
 
 void masks_leave_alone(sigset_t *set)
@@ -88,7 +88,7 @@ static int change_mask(int how, const sigset_t *set, sigset_t *old)
     if (set) {
         wanted = *set;
         put(&wanted, ours,
-            this_thread.deaf ? how != SIG_UNBLOCK : how == SIG_UNBLOCK && has(set, ours));
+            this_thread.signal_barred ? how != SIG_UNBLOCK : how == SIG_UNBLOCK && has(set, ours));
     }
     const bool names_ours = set && has(set, ours), names_witness = set && has(set, witness());
     const int error = REAL(pthread_sigmask)(how, set ? &wanted : NULL, &before);

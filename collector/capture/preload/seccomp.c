@@ -108,9 +108,9 @@ struct seccomp_change seccomp_before_filter(const struct sock_fprog *filter, boo
         return change;
     change.stopped = all_threads && stop_for_filter();
     change.deafened =
-        filter && signal_held && !this_thread.deaf && !allows(filter, SYS_rt_sigreturn);
+        filter && signal_held && !this_thread.signal_barred && !allows(filter, SYS_rt_sigreturn);
     if (change.deafened)
-        masks_set_deaf(true);
+        masks_bar_signal(true);
     change.confined = !this_thread.confined;
     if (change.confined)
         set_confined(true);
@@ -124,7 +124,7 @@ void seccomp_after_refusal(const struct seccomp_change *change)
     if (change->confined)
         set_confined(false);
     if (change->deafened)
-        masks_set_deaf(false);
+        masks_bar_signal(false);
     if (change->stopped && library_restart() == 0)
         say(STDERR_FILENO, "profiling again: the filter was refused");
 }

@@ -29,7 +29,7 @@ void signals_spare_alternate_stacks(void);
 /* Unblocks the signal, remembering whether the host had it blocked. */
 void masks_adopt(void);
 /* Really blocks it, whatever the host sets later; or undoes that. */
-void masks_set_deaf(bool deaf);
+void masks_bar_signal(bool signal_barred);
 /* Removes from a set the signals whose state must not change behind the host's back. */
 void masks_leave_alone(sigset_t *set);
 /* Whether the host believes the signal blocked, given the real mask. */

@@ -14,11 +14,12 @@ struct host_thread {
     struct thread *slot;
     void *(*routine)(void *); /* what it was started to run */
     void *argument;
-    bool own;      /* one of the profiler's threads */
-    bool confined; /* under a seccomp filter, where any system call of ours may be fatal */
-    bool deaf;     /* its filter forbids returning from a handler, so it really blocks our signal */
-    bool counted;  /* among `thread_count` */
-    bool mask_adopted; /* for these two, see masks.c */
+    bool own;           /* one of the profiler's threads */
+    bool confined;      /* under a seccomp filter, where any system call of ours may be fatal */
+    bool signal_barred; /* its filter forbids returning from a handler, so it really blocks our
+                           signal */
+    bool counted;       /* among `thread_count` */
+    bool mask_adopted;  /* for these two, see masks.c */
     bool mask_differs;
     unsigned quiet;         /* depth of our own work on it, whose allocations are not the host's */
     stack_t unusable_stack; /* an alternate stack of the host's that is too small to install */

@@ -62,7 +62,7 @@ void threads_enrol_self(void)
 struct ticket {
     _Atomic bool taken;
     bool confined;
-    bool deaf;
+    bool signal_barred;
     struct thread_start start;
 };
 
@@ -79,7 +79,7 @@ static struct thread_start redeem(struct ticket *ticket)
 {
     const struct thread_start start = ticket->start;
     this_thread.confined = ticket->confined;
-    this_thread.deaf = ticket->deaf;
+    this_thread.signal_barred = ticket->signal_barred;
     ticket->taken = false;
     return start;
 }
@@ -120,7 +120,7 @@ static struct ticket *take_ticket(const struct thread_start *start)
         if (atomic_exchange(&ticket->taken, true))
             continue;
         ticket->confined = this_thread.confined;
-        ticket->deaf = this_thread.deaf;
+        ticket->signal_barred = this_thread.signal_barred;
         ticket->start = *start;
         return ticket;
     }

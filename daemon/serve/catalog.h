@@ -1,11 +1,11 @@
-/* The services in the runtime directory, as of the last look. */
+/* The services in the runtime directory, as of the last scan. */
 #pragma once
 
 #include "daemon/serve/claims.h"
 
 enum { SERVICES_MAX = 4096, SERVICES_PER_USER_MAX = 512 };
 
-struct registry {
+struct catalog {
     const char *path;
     int directory_fd;
     struct service *services; /* by name; valid until the next scan */
@@ -17,12 +17,12 @@ struct registry {
     struct claims claims;
 };
 
-/* `path` must outlive the registry. */
-struct registry *registry_new(const char *path);
-void registry_free(struct registry **registry);
+/* `path` must outlive the catalog. */
+struct catalog *catalog_new(const char *path);
+void catalog_free(struct catalog **catalog);
 /* A directory that does not exist holds no services. */
-int registry_scan(struct registry *registry, struct reason *why);
+int catalog_scan(struct catalog *catalog, struct reason *why);
 /* Null if no service answers to `target`. */
-const struct service *registry_find(const struct registry *registry, const char *target);
+const struct service *catalog_find(const struct catalog *catalog, const char *target);
 /* Whether the list is empty or lacks something, and if so what to tell a person. */
-bool registry_describe_gaps(const struct registry *registry, struct reason *note);
+bool catalog_describe_gaps(const struct catalog *catalog, struct reason *note);

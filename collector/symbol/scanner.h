@@ -9,51 +9,51 @@
 /* Assemblers may pad a number, but never beyond this. */
 enum { LEB128_BITS_MAX = 128 };
 
-struct cursor {
+struct scanner {
     const uint8_t *at;
     size_t left;
     bool failed;
 };
 
 /* Returns the bytes passed over, or null. */
-static inline const uint8_t *cursor_skip(struct cursor *cursor, uint64_t size)
+static inline const uint8_t *scanner_skip(struct scanner *scanner, uint64_t size)
 {
-    if (size > cursor->left || cursor->failed) {
-        *cursor = (struct cursor){.at = cursor->at, .failed = true};
+    if (size > scanner->left || scanner->failed) {
+        *scanner = (struct scanner){.at = scanner->at, .failed = true};
         return NULL;
     }
-    cursor->at += size;
-    cursor->left -= size;
-    return cursor->at - size;
+    scanner->at += size;
+    scanner->left -= size;
+    return scanner->at - size;
 }
 
-static inline uint64_t cursor_unsigned(struct cursor *cursor, uint64_t size)
+static inline uint64_t scanner_unsigned(struct scanner *scanner, uint64_t size)
 {
     uint64_t value = 0;
-    const uint8_t *const bytes = cursor_skip(cursor, size);
+    const uint8_t *const bytes = scanner_skip(scanner, size);
     for (uint64_t i = 0; bytes && size <= sizeof(value) && i < size; i++)
         value |= (uint64_t)bytes[i] << 8 * i;
     return value;
 }
 
-static inline uint64_t cursor_leb128(struct cursor *cursor, bool is_signed)
+static inline uint64_t scanner_leb128(struct scanner *scanner, bool is_signed)
 {
     uint64_t value = 0, byte, shift = 0;
     do {
-        byte = cursor_unsigned(cursor, 1);
+        byte = scanner_unsigned(scanner, 1);
         if (shift < 64)
             value |= (byte & 0x7f) << shift;
         shift += 7;
     } while (byte & 0x80 && shift < LEB128_BITS_MAX);
     if (byte & 0x80)
-        cursor_skip(cursor, UINT64_MAX);
+        scanner_skip(scanner, UINT64_MAX);
     return is_signed && shift < 64 && (byte & 0x40) ? value | UINT64_MAX << shift : value;
 }
 
 /* Empty on failure. */
-static inline const char *cursor_string(struct cursor *cursor)
+static inline const char *scanner_string(struct scanner *scanner)
 {
-    const size_t length = cursor->left ? strnlen((const char *)cursor->at, cursor->left) : 0;
-    const char *const text = (const char *)cursor_skip(cursor, length + 1);
+    const size_t length = scanner->left ? strnlen((const char *)scanner->at, scanner->left) : 0;
+    const char *const text = (const char *)scanner_skip(scanner, length + 1);
     return text ? text : "";
 }

@@ -1,6 +1,6 @@
 /* Lists the runtime directory. Services need not register or say goodbye: a socket that is bound
  * is a service, and one that is not is passed over. */
-#include "daemon/serve/registry.h"
+#include "daemon/serve/catalog.h"
 
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
@@ -15,31 +15,31 @@ struct scan {
     size_t count, capacity, forbidden_count, excess_count, twin_count;
 };
 
-struct registry *registry_new(const char *path)
+struct catalog *catalog_new(const char *path)
 {
-    struct registry *registry = calloc(1, sizeof *registry);
-    if (registry) {
-        registry->path = path;
-        registry->directory_fd = -1;
+    struct catalog *catalog = calloc(1, sizeof *catalog);
+    if (catalog) {
+        catalog->path = path;
+        catalog->directory_fd = -1;
     }
-    return registry;
+    return catalog;
 }
 
-void registry_free(struct registry **registry)
+void catalog_free(struct catalog **catalog)
 {
-    if (!*registry)
+    if (!*catalog)
         return;
-    close_fd(&(*registry)->directory_fd);
-    free((*registry)->services);
-    free(*registry);
-    *registry = NULL;
+    close_fd(&(*catalog)->directory_fd);
+    free((*catalog)->services);
+    free(*catalog);
+    *catalog = NULL;
 }
 
-static const struct service *find_entry(const struct registry *registry, const char *entry)
+static const struct service *find_entry(const struct catalog *catalog, const char *entry)
 {
-    for (size_t i = 0; i < registry->count; i++)
-        if (strcmp(registry->services[i].entry, entry) == 0)
-            return &registry->services[i];
+    for (size_t i = 0; i < catalog->count; i++)
+        if (strcmp(catalog->services[i].entry, entry) == 0)
+            return &catalog->services[i];
     return NULL;
 }
 
@@ -69,14 +69,14 @@ static int add_service(struct scan *scan, const struct service *service)
 }
 
 /* A shortage of our own fails the scan, since a shorter list would make scrapers drop services. */
-static int scan_directory(const struct registry *registry, DIR *directory, struct scan *scan)
+static int scan_directory(const struct catalog *catalog, DIR *directory, struct scan *scan)
 {
     for (const struct dirent *entry; (entry = readdir(directory));) {
         if (entry->d_type != DT_SOCK && entry->d_type != DT_UNKNOWN)
             continue;
         struct service service;
         int error = service_examine(dirfd(directory), entry->d_name,
-                                    find_entry(registry, entry->d_name), &service);
+                                    find_entry(catalog, entry->d_name), &service);
         if (!error)
             error = add_service(scan, &service);
         if (error == -ENOMEM || error == -EMFILE || error == -ENFILE)
@@ -88,57 +88,57 @@ static int scan_directory(const struct registry *registry, DIR *directory, struc
     return 0;
 }
 
-int registry_scan(struct registry *registry, struct reason *why)
+int catalog_scan(struct catalog *catalog, struct reason *why)
 {
     struct scan scan = {0};
-    DIR *directory = opendir(registry->path);
+    DIR *directory = opendir(catalog->path);
     int error = directory || errno == ENOENT ? 0 : -errno;
     if (directory) {
-        error = scan_directory(registry, directory, &scan);
-        close_fd(&registry->directory_fd);
-        registry->directory_fd = fcntl(dirfd(directory), F_DUPFD_CLOEXEC, 0);
+        error = scan_directory(catalog, directory, &scan);
+        close_fd(&catalog->directory_fd);
+        catalog->directory_fd = fcntl(dirfd(directory), F_DUPFD_CLOEXEC, 0);
         closedir(directory);
     }
     if (error) {
         free(scan.services);
-        return explain_errno(why, error, "cannot list the runtime directory %s", registry->path);
+        return explain_errno(why, error, "cannot list the runtime directory %s", catalog->path);
     }
-    free(registry->services);
-    registry->services = scan.services;
-    registry->count = scan.count;
-    registry->forbidden_count = scan.forbidden_count;
-    registry->excess_count = scan.excess_count;
-    registry->twin_count = scan.twin_count;
-    registry->scanned_ns = monotonic_ns();
-    claims_settle(&registry->claims, scan.services, scan.count, registry->scanned_ns);
+    free(catalog->services);
+    catalog->services = scan.services;
+    catalog->count = scan.count;
+    catalog->forbidden_count = scan.forbidden_count;
+    catalog->excess_count = scan.excess_count;
+    catalog->twin_count = scan.twin_count;
+    catalog->scanned_ns = monotonic_ns();
+    claims_settle(&catalog->claims, scan.services, scan.count, catalog->scanned_ns);
     return 0;
 }
 
-const struct service *registry_find(const struct registry *registry, const char *target)
+const struct service *catalog_find(const struct catalog *catalog, const char *target)
 {
-    for (size_t i = 0; i < registry->count; i++)
-        if (service_answers_to(&registry->services[i], target))
-            return &registry->services[i];
+    for (size_t i = 0; i < catalog->count; i++)
+        if (service_answers_to(&catalog->services[i], target))
+            return &catalog->services[i];
     return NULL;
 }
 
-bool registry_describe_gaps(const struct registry *registry, struct reason *note)
+bool catalog_describe_gaps(const struct catalog *catalog, struct reason *note)
 {
-    if (registry->forbidden_count > 0)
+    if (catalog->forbidden_count > 0)
         explain(
             note, 0,
             "not listed: %zu of other users' sockets, which only root and the group of a setgid "
             "%s can use",
-            registry->forbidden_count, registry->path);
-    else if (registry->excess_count > 0)
+            catalog->forbidden_count, catalog->path);
+    else if (catalog->excess_count > 0)
         explain(note, 0, "not listed: %zu past the limits of %d services, and %d for one user",
-                registry->excess_count, SERVICES_MAX, SERVICES_PER_USER_MAX);
-    else if (registry->twin_count > 0)
+                catalog->excess_count, SERVICES_MAX, SERVICES_PER_USER_MAX);
+    else if (catalog->twin_count > 0)
         explain(note, 0, "not listed: %zu with a name that reads the same as another's; set --name",
-                registry->twin_count);
-    else if (registry->count == 0)
+                catalog->twin_count);
+    else if (catalog->count == 0)
         explain(note, 0, "no service listens in %s; start one with `pprofd run --listen daemon`",
-                registry->path);
+                catalog->path);
     else
         return false;
     return true;
