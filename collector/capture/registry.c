@@ -13,6 +13,14 @@ enum { GUARD_BYTES = 64 << 10 };
 
 struct registry registry;
 
+void registry_cover_channel(void)
+{
+    if (registry.channel && !registry_channel())
+        RAW_SYSCALL(SYS_mmap, registry.channel, sizeof(struct shared_channel),
+                    PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
+}
+
 /* A guard, the signal stack and the capture space. */
 static bool map_memory(struct thread *thread)
 {

@@ -67,6 +67,10 @@ static inline struct channel *registry_channel(void)
 
 /* The rest is safe in a signal handler. */
 
+/* For a child that will get no channel of its own. The fork may have been made by a signal handler
+ * that returns into our code, so this maps blank memory where the parent's channel was. */
+void registry_cover_channel(void);
+
 /* A thread in the state THREAD_STARTING, or null if there is no room. */
 struct thread *thread_claim(void);
 void thread_release(struct thread *thread);

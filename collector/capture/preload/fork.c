@@ -6,6 +6,7 @@
 #include "collector/capture/preload/signals.h"
 #include "collector/capture/preload/threads.h"
 #include "collector/capture/profiling.h"
+#include "collector/capture/registry.h"
 
 #include <fcntl.h>
 
@@ -39,6 +40,12 @@ static void in_parent(void)
     library_leave(&forking.shield);
 }
 
+static void cover_channel(void)
+{
+    if (!this_thread.confined)
+        registry_cover_channel();
+}
+
 static void in_child(void)
 {
     QUIETLY;
@@ -54,6 +61,7 @@ static void in_child(void)
     library.running = false;
     this_thread.slot = NULL;
     lock_release_tried(&library.lock);
+    cover_channel();
 }
 
 void fork_watch(void)
@@ -78,6 +86,15 @@ EXPORT pid_t fork(void)
 {
     forking.wrapped = true;
     return after_fork(REAL(fork)());
+}
+
+/* It runs no handlers, so its child is not profiled. */
+EXPORT pid_t _Fork(void)
+{
+    const pid_t result = REAL(_Fork)();
+    if (result == 0)
+        cover_channel();
+    return result;
 }
 
 EXPORT int forkpty(int *master, char *name, const struct termios *modes, const struct winsize *size)

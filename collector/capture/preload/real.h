@@ -37,7 +37,7 @@
     X(sysv_signal) X(thrd_create) X(timer_create) X(unshare) \
     X(__sigaction) X(popen) X(system) X(wordexp) X(posix_spawn_file_actions_addchdir_np) \
     X(posix_spawn_file_actions_addfchdir_np) X(posix_spawn_file_actions_destroy) \
-    X(posix_spawn_file_actions_init) NEWER_FUNCTIONS(X)
+    X(_Fork) X(posix_spawn_file_actions_init) NEWER_FUNCTIONS(X)
 // clang-format on
 
 #define REAL_ENUMERATOR(name) REAL_##name,
