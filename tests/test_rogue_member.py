@@ -35,7 +35,8 @@ def test_it_keeps_its_own_pid_and_its_silence_is_reported(host):
 @pytest.mark.parametrize("way", ["reconnecting", "executing"])
 def test_it_gets_no_more_cpu_time_than_the_kernel_gave_it(host, way):
     used = host.order(way) / 1e6
-    assert 0 < host.profile(**{"from": "-1m"}).total("invented") / 1e9 <= used + LEAD_SECONDS + 0.001
+    claimed = host.profile(**{"from": "-1m"}).total("invented") / 1e9
+    assert 0 < claimed <= used + LEAD_SECONDS + 0.001
     assert all(value < 1000 for name, value in host.metrics().items() if "cpu_seconds" in name)
 
 
@@ -76,7 +77,8 @@ def test_only_the_leaders_user_can_name_a_folder_to_search(host, workdir, who):
     program, debug_file = build("family.c"), workdir / "chosen/stripped.debug"
     debug_file.parent.mkdir()
     run("objcopy", "--only-keep-debug", program, debug_file)
-    run("objcopy", "--strip-all", f"--add-gnu-debuglink={debug_file}", program, workdir / "stripped")
+    run("objcopy", "--strip-all", f"--add-gnu-debuglink={debug_file}", program,
+        workdir / "stripped")
     offset = int(re.search(r"(\w+) t steady_work", run("nm", program).stdout)[1], 16)
     host.order(f"{who} {offset + 1}")
     profile = host.profile(**{"from": "-1m"})
