@@ -97,7 +97,8 @@ struct ledger_account *ledger_acquire(struct ledger *ledger, pid_t pid)
     if (vacant == ACCOUNTS_MAX)
         return NULL;
     ledger->limit = MAXIMUM(ledger->limit, vacant + 1);
-    ledger->accounts[vacant] = (struct ledger_account){pid, clock, .connections = 1};
+    ledger->accounts[vacant] =
+        (struct ledger_account){.pid = pid, .clock = clock, .connections = 1};
     return &ledger->accounts[vacant];
 }
 

@@ -270,7 +270,10 @@ static void add_peer(struct peers *peers, int fd)
                           .fd = fd,
                           .connected_uid = sender.uid,
                           .connected_ns = monotonic_ns(),
-                          .intake = {peers->agent, sender, &peers->ledger, &peers->totals}};
+                          .intake = {.agent = peers->agent,
+                                     .sender = sender,
+                                     .ledger = &peers->ledger,
+                                     .totals = &peers->totals}};
     peers->limit = MAXIMUM(peers->limit, index + 1);
     peers_read(peers, index);
 }
