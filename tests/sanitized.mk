@@ -62,6 +62,9 @@ sanitized/$1/agent.so: $$(call objects_of,$1,$$(agent_la_SOURCES) $$(stand_ins))
 sanitized/$1/hosted: $$(addprefix sanitized/$1/,libpprofd.so.0 libpprofd-heap.so \
 		libpprofd-locks.so agent.so)
 	touch $$@
+
+sanitized/$1/pprofd-gather: sanitized/$1/objects/daemon/gather/main.c.o sanitized/$1/product.a
+	$$(SANITIZED_CC) -pthread $$($1_FLAGS) $$^ $$(sanitized_libs) -o $$@
 endef
 $(foreach sanitizer,asan tsan,$(eval $(call sanitizer_rules,$(sanitizer))))
 
