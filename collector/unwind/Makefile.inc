@@ -12,6 +12,7 @@ libunwinder_la_SOURCES = \
 	collector/unwind/address_space.c collector/unwind/address_space.h \
 	collector/unwind/elf_file.c collector/unwind/elf_file.h \
 	collector/unwind/elf_layout.c collector/unwind/elf_layout.h \
+	collector/unwind/file_rules.c collector/unwind/file_rules.h \
 	collector/unwind/frame_pointer.c \
 	collector/unwind/function_range.c collector/unwind/function_range.h \
 	collector/unwind/link_register.h \

@@ -82,6 +82,7 @@ static int examine(const struct address_space *space, const struct mapping *mapp
         elf_layout_bias(&placement->layout, mapping->start, mapping->offset, &placement->bias) == 0;
     if (!placement->is_elf)
         return -1;
+    placement->layout_from_file = fd >= 0;
     return fd >= 0 || !has_file ? take_fd(&fd)
                                 : open_same_build(space, mapping, &placement->layout);
 }

@@ -22,6 +22,7 @@ struct placement {
     uint32_t first_generation;
     uint32_t last_generation;
     bool is_elf;
+    bool layout_from_file; /* and not from memory, which the process can change */
     bool gone;
     struct elf_layout layout;
 };

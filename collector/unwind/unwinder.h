@@ -9,6 +9,8 @@
 
 enum { IMAGE_PAGES = 32, IMAGE_PAGE_BYTES = 2048 };
 
+struct file_rules;
+
 /* A stack as it was captured. */
 struct raw_stack {
     const uint64_t *addresses; /* as in struct walk */
@@ -40,7 +42,9 @@ struct unwinder {
      * space's loose tables, but does not scan. May be null. */
     void (*meet_generated)(void *context, int64_t time_ns);
     void *context;
-    int64_t scans_paid_ns; /* when the scans for unknown addresses will have been earned */
+    struct file_rules *file_rules; /* shared with other processes' unwinders; may be null */
+    int64_t first_recall_ns;       /* when that first gave a rule */
+    int64_t scans_paid_ns;         /* when the scans for unknown addresses will have been earned */
     struct image_page pages[IMAGE_PAGES];
 };
 

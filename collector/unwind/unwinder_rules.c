@@ -1,6 +1,8 @@
 /* Finding the rule for an address: in the cache, in a module's tables, or from the code. */
 #include "collector/unwind/unwinder_rules.h"
 
+#include "collector/base/clock.h"
+#include "collector/unwind/file_rules.h"
 #include "collector/unwind/function_range.h"
 
 #include <errno.h>
@@ -67,7 +69,7 @@ bool unwinder_read(struct unwinder *unwinder, const struct placement *placement,
     return true;
 }
 
-enum { NEIGHBOURHOOD_BYTES = 4096, SETTLED_COLD_SAMPLES = 32 };
+enum { NEIGHBOURHOOD_BYTES = 4096, SETTLED_COLD_SAMPLES = 32, SETTLED_NS = 500 * MILLISECOND_NS };
 
 struct table_source {
     struct unwinder *unwinder;
@@ -110,12 +112,34 @@ static void teach(const struct table_source *source, uint64_t start, uint64_t li
                   const struct rule *rule)
 {
     const struct placement *const placement = source->placement;
+    struct unwinder *const unwinder = source->unwinder;
     /* Generated code can be replaced at any moment, with no new generation to say so. */
     if (placement->gone || !placement->is_elf)
         return;
-    rule_cache_add(&source->unwinder->space.rules, MAXIMUM(start, placement->start),
-                   MINIMUM(limit, placement->limit), rule);
-    source->unwinder->counters->values[COUNTER_RULES_LEARNED]++;
+    start = MAXIMUM(start, placement->start);
+    limit = MINIMUM(limit, placement->limit);
+    rule_cache_add(&unwinder->space.rules, start, limit, rule);
+    if (unwinder->file_rules)
+        file_rules_add(unwinder->file_rules, unwinder->space.modules, placement, start, limit,
+                       rule);
+    unwinder->counters->values[COUNTER_RULES_LEARNED]++;
+}
+
+/* What was learned for another process. As in learn_neighbours, one that lasts is taught more. */
+static struct rule recall(struct unwinder *unwinder, const struct placement *placement,
+                          uint64_t address)
+{
+    const struct rule rule =
+        file_rules_find(unwinder->file_rules, unwinder->space.modules, placement, address);
+    if (rule.kind == RULE_UNKNOWN || placement->gone)
+        return rule;
+    const int64_t now_ns = monotonic_ns();
+    if (unwinder->first_recall_ns == 0)
+        unwinder->first_recall_ns = now_ns;
+    file_rules_teach(unwinder->file_rules, &unwinder->space, placement, address,
+                     now_ns - unwinder->first_recall_ns < SETTLED_NS ? PIECE_BYTES
+                                                                     : NEIGHBOURHOOD_BYTES);
+    return rule;
 }
 
 static void receive_rule(void *context, uint64_t start, uint64_t limit, const struct rule *rule)
@@ -174,6 +198,8 @@ struct rule unwinder_rule(struct unwinder *unwinder, const struct placement *pla
     struct table_source source = {unwinder, placement, .wanted = address};
     if (!placement->gone)
         source.rule = *rule_cache_find(unwinder->space.rules.cache, address);
+    if (source.rule.kind == RULE_UNKNOWN && placement->is_elf && unwinder->file_rules)
+        source.rule = recall(unwinder, placement, address);
     if (source.rule.kind != RULE_UNKNOWN && source.rule.kind != RULE_IRREGULAR)
         return source.rule;
     if (!placement->is_elf)

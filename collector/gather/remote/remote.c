@@ -147,6 +147,7 @@ int remote_begin_image(struct remote *remote, struct shared_channel *shared)
     space->pid = target->pid;
     space->maps = -1;
     space->memory = (struct process_memory){.tid = target->pid, .fd = -1};
+    target->unwinder.file_rules = &remote->remotes->file_rules;
     space->rules.cache = image->rules;
     space->rules.mirror = shared ? &shared->channel.rules : NULL;
     (void)snprintf(space->directory, sizeof space->directory, "%d", target->pid);

@@ -6,6 +6,7 @@
 #include "collector/gather/remote/joins.h"
 #include "collector/gather/remote/reaped.h"
 #include "collector/gather/remote/remote.h"
+#include "collector/unwind/file_rules.h"
 
 enum { REMOTES_MAX = 8192, REMOTE_CHAINS = 1024 };
 
@@ -37,6 +38,7 @@ struct remotes {
     struct descendants descendants;
     struct joins joins;
     struct sampler sampler;
+    struct file_rules file_rules;
 };
 
 int remotes_open(struct remotes *remotes);
