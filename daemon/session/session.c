@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 
-enum { MAINTAIN_INTERVAL_NS = 500 * MILLISECOND_NS, READY_MAX = 16 };
+enum { MAINTAIN_INTERVAL_NS = 500 * MILLISECOND_NS, HAND_OVER_NS = MILLISECOND_NS, READY_MAX = 16 };
 
 struct session {
     struct lock lock; /* over all the rest, which the web thread reaches through `requests` */
@@ -78,7 +78,11 @@ enum session_state session_turn(struct session *session)
     lock_take(&session->lock);
     const int64_t next_ns = work(session);
     const bool ended = remotes_have_ended(&session->remotes);
+    const bool is_wanted = session->lock.state == LOCK_CONTENDED;
     lock_release(&session->lock);
+    /* The lock is not fair, so a gatherer that is never idle would keep the web thread out. */
+    if (is_wanted && !ended)
+        usleep(HAND_OVER_NS / MICROSECOND_NS);
     return ended ? SESSION_ENDED : await(session, next_ns);
 }
 
