@@ -244,7 +244,8 @@ void heap_change_store(struct target *target)
 
 void heap_inherit(struct target *target, const struct target *parent)
 {
-    target->heap.store = parent->heap.store + 1;
+    /* The store has heard of their allocation, from the parent. */
+    target->heap.store = parent->heap.store;
     if (parent->heap.origins.size > 0)
         buffer_append(&target->heap.origins, parent->heap.origins.data, parent->heap.origins.size);
 }
