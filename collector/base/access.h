@@ -28,7 +28,7 @@ ssize_t access_read_memory(pid_t pid, uint64_t address, void *bytes, size_t size
 int access_open_event(const struct perf_event_attr *attributes, pid_t tid, int cpu);
 /* mmap of an event's ring, shared and writable. */
 void *access_map_event(int fd, size_t size);
-/* Has an event signal a thread at each sample. The kernel judges by who asked for that. */
+/* Says which thread an event signals once it has O_ASYNC. The kernel judges by who said that. */
 int access_signal_on_event(int fd, pid_t tid, int number);
 /* sigqueue, to one thread. A broker sends only 0 and real-time signals, here and above. */
 int access_signal(pid_t pid, pid_t tid, int number, union sigval value);

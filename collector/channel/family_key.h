@@ -19,12 +19,14 @@ struct family_key {
     uint64_t founder_pid;
     uint64_t listen_hash; /* a child that was given another address founds its own family */
     uint64_t network;     /* the namespace that the port is in; 0 until it is known */
-    uint64_t filters;     /* how many seccomp filters the founder was under */
+    uint64_t filters;     /* how many seccomp filters are known to do a join no harm */
     uint64_t wants_peaks; /* 1 if the supervisor records the heap at its peak */
 };
 
 /* Every key is this long, with its null, so that one can be written over another. */
 enum { FAMILY_TEXT_MAX = sizeof(struct family_key) / sizeof(uint64_t) * 17 };
+/* How much of the text is the same in every process. */
+enum { FAMILY_TEXT_FIXED = offsetof(struct family_key, network) / sizeof(uint64_t) * 17 };
 
 int family_key_create(struct family_key *key, const char *listen_text);
 /* False unless the text is a key, and of a family with that address. */

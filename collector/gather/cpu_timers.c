@@ -240,7 +240,10 @@ static void explain_unsampled(struct target *target)
                     "threads of process %d block the sampling signal in a way that pprofd cannot "
                     "undo%s, so their time is [unsampled]",
                     target->pid,
-                    target->operations->retimes_itself ? ", or were started behind its back" : "");
+                    target->operations->retimes_itself
+                        ? ", were started behind its back, or handle the signal themselves (choose "
+                          "another with --signal)"
+                        : "");
 }
 
 void cpu_timers_flush(struct target *target, const struct flush *flush)

@@ -64,15 +64,25 @@ static void add_entry(char *entry)
     environ = array;
 }
 
-void environment_set(const char *name, const char *value)
+bool environment_overwrite(const char *name, const char *value)
 {
     char **const present = environment_find(environ, name);
-    const size_t length = strlen(name) + 1 + strlen(value);
-    const bool fits = present && is_from_kernel(*present) && strlen(*present) >= length;
-    char *const entry = fits ? *present : pages_allocate(length + 1);
+    const size_t start = strlen(name) + 1, length = strlen(value);
+    if (!present || !is_from_kernel(*present) || strlen(*present) < start + length)
+        return false;
+    memcpy(*present + start, value, length + 1);
+    return true;
+}
+
+void environment_set(const char *name, const char *value)
+{
+    if (environment_overwrite(name, value))
+        return;
+    char *const entry = pages_allocate(strlen(name) + 1 + strlen(value) + 1);
     if (!entry)
         return;
     stpcpy(stpcpy(stpcpy(entry, name), "="), value);
+    char **const present = environment_find(environ, name);
     if (present)
         *present = entry;
     else

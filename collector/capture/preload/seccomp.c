@@ -3,8 +3,11 @@
 #include "collector/capture/preload/seccomp.h"
 
 #include "collector/base/say.h"
+#include "collector/capture/preload/environment.h"
 #include "collector/capture/preload/signals.h"
+#include "collector/capture/supervised/agent.h"
 #include "collector/capture/thread_life.h"
+#include "collector/channel/family_key.h"
 
 #include <linux/audit.h>
 #include <linux/seccomp.h>
@@ -58,6 +61,14 @@ static bool allows(const struct sock_fprog *filter, uint32_t number)
     return false;
 }
 
+static bool allows_all(const struct sock_fprog *filter, const uint16_t *numbers, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!allows(filter, numbers[i]))
+            return false;
+    return true;
+}
+
 /* The calls that look at a child's file, and those of a profiler that the dynamic linker does not
  * make as well. */
 static bool allows_profiled_children(const struct sock_fprog *filter)
@@ -71,10 +82,25 @@ static bool allows_profiled_children(const struct sock_fprog *filter)
         SYS_rt_sigaction,  SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_rt_tgsigqueueinfo,
         SYS_sendmsg,       SYS_sigaltstack,    SYS_socket,       SYS_timer_create,
         SYS_timer_delete,  SYS_timer_settime,  SYS_clone};
-    for (size_t i = 0; i < COUNT_OF(needed); i++)
-        if (!filter || !allows(filter, needed[i]))
-            return false;
-    return true;
+    static const uint16_t needed_to_join[] = {SYS_ftruncate, SYS_geteuid,      SYS_getsockopt,
+                                              SYS_getuid,    SYS_memfd_create, SYS_nanosleep,
+                                              SYS_prctl,     SYS_read,         SYS_tgkill};
+    return filter && allows_all(filter, needed, COUNT_OF(needed)) &&
+           (!supervised_is_wanted() ||
+            allows_all(filter, needed_to_join, COUNT_OF(needed_to_join)));
+}
+
+/* A program joins its supervisor only under as many filters as the key says are harmless. */
+static void count_harmless_filter(int change)
+{
+    const char *const present = secure_getenv(SUPERVISOR_VARIABLE);
+    struct family_key key;
+    char text[FAMILY_TEXT_MAX];
+    if (!present || !family_key_parse(present, NULL, &key))
+        return;
+    key.filters += (uint64_t)change;
+    family_key_format(&key, text);
+    environment_overwrite(SUPERVISOR_VARIABLE, text);
 }
 
 static bool stop_for_filter(void)
@@ -104,6 +130,9 @@ struct seccomp_change seccomp_before_filter(const struct sock_fprog *filter, boo
         return change;
     change.strict = !allows_profiled_children(filter);
     strict_filters += change.strict;
+    change.harmless = !change.strict;
+    if (change.harmless)
+        count_harmless_filter(1);
     if (library.running && !profiled())
         return change;
     change.stopped = all_threads && stop_for_filter();
@@ -121,6 +150,8 @@ void seccomp_after_refusal(const struct seccomp_change *change)
 {
     QUIETLY;
     strict_filters -= change->strict;
+    if (change->harmless)
+        count_harmless_filter(-1);
     if (change->confined)
         set_confined(false);
     if (change->deafened)

@@ -6,6 +6,7 @@
 /* What was changed for a filter, to be undone if the kernel refuses it. */
 struct seccomp_change {
     bool strict;
+    bool harmless;
     bool stopped;
     bool confined;
     bool deafened;

@@ -20,6 +20,8 @@ void descendants_open(struct descendants *descendants, pid_t first, const struct
     if (!key)
         return;
     family_key_format(key, stpcpy(descendants->mark, SUPERVISOR_VARIABLE "="));
+    /* A descendant may have changed the count of filters. */
+    descendants->mark[sizeof SUPERVISOR_VARIABLE + FAMILY_TEXT_FIXED] = '\0';
     for (size_t i = 0; i < ADOPTERS_MAX && first > 1; i++)
         descendants->adopters[i] = first = parent_of(descendants, first);
 }
