@@ -7,7 +7,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Launcher  # noqa: E402
+from harness import EMBEDDED, SUPERVISED, Launcher  # noqa: E402
 
 os.umask(0o022)  # programs run as another user must be able to read what the tests build
 
@@ -16,10 +16,34 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
+def pytest_generate_tests(metafunc):
+    marker = metafunc.definition.get_closest_marker
+    if marker("both_placements") and "placement" in metafunc.fixturenames and not (
+            marker("embedded_only")):
+        metafunc.parametrize("placement", [EMBEDDED, SUPERVISED])
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    """A test's second placement is slow, unless `always_both` picks it."""
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if item.get_closest_marker("both_placements") and parameters.get("placement") == SUPERVISED:
+            if not any(all(parameters[name] == value for name, value in marker.kwargs.items())
+                       for marker in item.iter_markers("always_both")):
+                item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture
-def launch():
+def placement():
+    """Where `launch.run` puts the gatherer."""
+    return EMBEDDED
+
+
+@pytest.fixture
+def launch(placement):
     """Starts programs, and ends them and their descendants after the test."""
-    with Launcher() as launcher:
+    with Launcher(placement) as launcher:
         yield launcher
 
 

@@ -10,6 +10,8 @@ import pytest
 from harness import build, resources, wait_until
 from harness.process import stat_fields
 
+pytestmark = pytest.mark.both_placements
+
 MIB = 1 << 20
 
 
@@ -77,6 +79,7 @@ def test_millisecond_threads_are_accounted_for(launch):
     assert metrics['pprofd_cpu_seconds_total{state="unsampled"}'] > 0
 
 
+@pytest.mark.always_both
 def test_thread_that_takes_no_signal_is_accounted_for(launch):
     host = start_load(launch)
     profile, used = measure(host, "deaf 1000")
@@ -102,8 +105,10 @@ def test_resources_are_flat_after_many_scrapes_and_threads(launch):
 
     def holdings():
         host.profile(seconds=0.5)  # meanwhile, ended threads and closed connections are cleared
-        return (resources.private_bytes(host.pid), resources.mapping_count(host.pid),
-                len(resources.descriptors(host.pid)), resources.timer_count(host.pid))
+        each = [(resources.private_bytes(pid), resources.mapping_count(pid),
+                 len(resources.descriptors(pid)), resources.timer_count(pid))
+                for pid in {host.pid, host.gatherer_pid}]
+        return list(map(sum, zip(*each)))
 
     churn(10)
     memory, mappings, descriptors, timers = holdings()
@@ -119,13 +124,13 @@ def test_resources_are_flat_after_many_scrapes_and_threads(launch):
 def test_endlessly_varied_stacks_stay_under_the_cap_with_exact_totals(launch):
     host = start_load(launch, "--hz", 1000)
     limit = host.metrics()["pprofd_store_limit_bytes"]
-    memory = resources.private_bytes(host.pid)
+    memory = resources.private_bytes(host.gatherer_pid)
     holder = host.begin(seconds=300)  # whose stacks cannot be evicted, as the history's can
     deadline = time.monotonic() + 180
     while not host.metrics()["pprofd_store_overflows_total"]:
         assert time.monotonic() < deadline, "the load should have filled the store"
         host.order("varied 1000")
-    assert resources.private_bytes(host.pid) - memory < limit + 16 * MIB
+    assert resources.private_bytes(host.gatherer_pid) - memory < limit + 16 * MIB
 
     def check_the_cap():
         assert host.metrics()["pprofd_store_bytes"] <= limit

@@ -11,6 +11,8 @@ import pytest
 from harness import build, run, wait_until
 from harness.runtimes import PROGRAMS, PYTHON_VERSIONS, find_program, gather, history
 
+pytestmark = pytest.mark.both_placements
+
 WORKLOAD = PROGRAMS / "workload.py"
 LINES = {text.split("  # ")[1]: number
          for number, text in enumerate(WORKLOAD.read_text().splitlines(), 1) if "  # " in text}
@@ -49,6 +51,7 @@ def test_layout(python):
     assert int(count) > 35
 
 
+@pytest.mark.always_both(python="3.11")
 def test_python_calls_c_calls_python(start):
     profile = gather(start("sandwich"), 800, *SANDWICH)
     print(f"in order: {profile.share(*SANDWICH):.4f}")
@@ -194,7 +197,8 @@ def test_python_s_own_tests(launch, python, module):
 
     # From 3.12, fork warns of the profiler's threads, as docs/safety.md says.
     warned = ["test_main_thread_after_fork", "test_native_id_after_fork"]
-    ignored = [] if python.endswith("3.11") else [f"--ignore={name}" for name in warned]
+    warns = not python.endswith("3.11") and not launch.supervised
+    ignored = [f"--ignore={name}" for name in warned if warns]
     command = [python, "-m", "test", "-W", *ignored, module]
     host = launch.run(*command, flags=["--hz", 5000])
     traced = 0

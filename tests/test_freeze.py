@@ -11,18 +11,25 @@ from harness import build, run, wait_until
 from harness.linking import LINK_FLAGS
 from harness.scenarios import EXPECTED, STUB, SYSTEM, build_scenarios, check_stack, is_cut_short
 
+pytestmark = pytest.mark.both_placements
+
 
 @pytest.fixture
 def freezer(launch):
     return launch.preload(build("freezer.c", *LINK_FLAGS, "-ldl"))
 
 
+@pytest.mark.always_both
 @pytest.mark.parametrize("case", ["stands_still", "refuses", "forgotten_thaw", "no_answer",
-                                  "ending_threads", "each_other", "across_stops", "in_child",
-                                  "dump_spares_signalfd"])
+                                  "ending_threads", "each_other", "across_stops", "in_child"])
 def test_contract(freezer, case):
     """The program holds the assertions."""
     assert freezer.order(case) == 0
+
+
+@pytest.mark.embedded_only("pprofd_write_profile is for the process that holds the port")
+def test_dump_spares_a_thread_that_collects_signals(freezer):
+    assert freezer.order("dump_spares_signalfd") == 0
 
 
 @pytest.mark.parametrize("count", [4000, pytest.param(100_000, marks=pytest.mark.slow)])

@@ -10,6 +10,8 @@ from harness import NOBODY, needs_root, run
 from harness.runtimes import PROGRAMS, build_linked, find_program, gather, history, perf_map
 from harness.scenarios import build_scenarios
 
+pytestmark = pytest.mark.both_placements
+
 UNNAMED = "[anon]"
 
 
@@ -120,6 +122,7 @@ def test_map_written_after_the_samples(jit):
     assert any("written after" in comment for comment in profile.comments)
 
 
+@pytest.mark.always_both
 @pytest.mark.parametrize("way", ["append", "call", "gdb"])
 def test_forked_child_keeps_the_names(jit, way):
     jit.order("milliseconds 300")

@@ -14,6 +14,8 @@ from harness import PREFIX, PRELOAD, ROOT, build, go_pprof, run, servers, wait_u
 from harness.children import await_processes, family_profile, hand_to_child
 from harness.hosts import HOSTS, check_host
 
+pytestmark = pytest.mark.both_placements
+
 RATE = 512 << 10
 SMALL, LARGE, FORM = 96, 300 << 10, 1024
 EXACT = ["--heap", "--heap-rate", 1]
@@ -45,6 +47,7 @@ def is_reply(sample):
     return any("dprintf" in name for name in sample.stack)
 
 
+@pytest.mark.always_both(language="c", allocator="glibc")
 @pytest.mark.parametrize("language, allocator", [
     *itertools.product(PROGRAMS, ["glibc", "jemalloc"]), ("c++", "tcmalloc")])
 def test_known_bytes_are_estimated(launch, language, allocator):
@@ -153,6 +156,7 @@ def test_unusual_threads_are_counted(launch, command, function):
     assert profile.total(function) == 100 * SMALL, profile.describe()
 
 
+@pytest.mark.always_both
 def test_child_counts_its_own_blocks_while_it_lives(launch):
     host = start(launch)
     parent_bytes = host.order("keep_small 100")
@@ -167,6 +171,7 @@ def test_child_counts_its_own_blocks_while_it_lives(launch):
     assert allocated(host.profile("heap"), "keep_large") == child_bytes
 
 
+@pytest.mark.always_both
 def test_daemon_keeps_the_heap_that_it_inherits(launch):
     host = start(launch)
     slow = False
@@ -237,6 +242,7 @@ def test_own_malloc_is_explained(launch):
     assert "pprofd_heap_allocated" in " ".join(host.profile("heap").comments)
 
 
+@pytest.mark.always_both
 @pytest.mark.parametrize("flags", [[], ["--heap"]])
 def test_reported_blocks(launch, flags):
     program = build("heap/arena.c", f"-I{ROOT}/collector", PRELOAD)
@@ -253,9 +259,13 @@ def test_reported_blocks(launch, flags):
     before, error, since = (host.order(line) for line in ("carve 30", "restart", "carve 20"))
     assert error == 0
     profile = host.profile("heap")
-    assert profile.total("carve") == since and profile.total("[unsampled]") >= before
+    if launch.supervised:  # whose gatherer outlives the stop
+        assert profile.total("carve") == before + since
+    else:
+        assert profile.total("carve") == since and profile.total("[unsampled]") >= before
 
 
+@pytest.mark.embedded_only("pprofd run chooses the order")
 def test_any_preload_order_and_no_profiler(launch):
     program = build(*PROGRAMS["c"])
     for order in itertools.permutations([PRELOAD, *WRAPPERS]):
@@ -270,6 +280,7 @@ def test_any_preload_order_and_no_profiler(launch):
         assert set(needed) <= {"libpprofd", "libc", "ld"}
 
 
+@pytest.mark.embedded_only("pprofd run chooses the order")
 def test_wrappers_that_come_after_the_c_library_are_harmless(launch):
     host = launch.preload(build(*PROGRAMS["c"]),
                           env={"LD_PRELOAD": " ".join(map(str, [PRELOAD, "libc.so.6", *WRAPPERS]))})

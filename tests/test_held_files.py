@@ -8,6 +8,8 @@ import pytest
 
 from harness import build, wait_until
 
+pytestmark = pytest.mark.both_placements
+
 
 def busy_library(path, milliseconds=300):
     """It leaves out the start files, whose symbols have no size and so give no name."""
@@ -33,9 +35,9 @@ class Loader:
         return wait_until(unhurried, "names")
 
     def held(self):
-        """What every thread of the family has open or mapped."""
+        """What every thread of the family and the profiler has open or mapped."""
         found = []
-        for pid in self.host.family():
+        for pid in self.host.all_pids():
             for link in Path(f"/proc/{pid}/task").glob("*/fd/*"):
                 try:
                     found.append(os.readlink(link))
@@ -85,6 +87,7 @@ def test_more_libraries_than_descriptors(launch, workdir, prefix):
     assert not any("locations" in comment for comment in profile.comments), profile.comments
 
 
+@pytest.mark.embedded_only("the program's limit does not bind a gatherer outside")
 def test_profile_says_when_memory_was_too_short_for_debug_information(launch, workdir):
     loader = Loader(launch)
     macros = workdir / "large.h"

@@ -6,6 +6,8 @@ import pytest
 
 from harness import build, resources, wait_until
 
+pytestmark = pytest.mark.both_placements
+
 
 def past(host, start, end="now"):
     return host.profile(**{"from": start, "to": end})
@@ -49,6 +51,7 @@ def test_window_that_is_partly_held_says_which_part(launch):
     assert refusal.status == 400 and "history" in refusal.text
 
 
+@pytest.mark.embedded_only("with no thread, only a timer that runs can hear of a request")
 def test_without_history_timers_run_only_for_requests(launch):
     host = launch.run(build("spike.c"), flags=["--history", "0"])
     host.order("work 50")
@@ -59,3 +62,22 @@ def test_without_history_timers_run_only_for_requests(launch):
     wait_until(lambda: resources.timer_count(host.pid) == 0, "the timer to go")
     refusal = host.get("profile", **{"from": "-1m"})
     assert refusal.status == 400 and "--history" in refusal.text
+
+
+@pytest.mark.always_both
+def test_without_history_a_request_has_its_own_window_and_no_more(launch):
+    host = launch.run(build("attached.c"), flags=["--history", "0"])
+
+    def samples_after(order):
+        host.order(order)
+        host.profile("threadcreate")  # for which every sample is read
+        return host.metrics().total("pprofd_samples_total")
+
+    samples_after("work 1")  # a supervised program has now been told of the rate
+    assert samples_after("work 50") == samples_after("work 200")
+    request = host.begin(seconds=600)
+    used_ns = 1000 * (host.order("work 400") + host.order("thread 400"))
+    host.popen.stdin.close()
+    profile = request.profile()
+    assert profile.total() == pytest.approx(used_ns, rel=0.1), profile.describe()
+    assert profile.share("work") > 0.9, profile.describe()

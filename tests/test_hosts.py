@@ -4,6 +4,8 @@ import pytest
 
 from harness.hosts import HOSTS, check_host
 
+pytestmark = [pytest.mark.both_placements, pytest.mark.always_both]
+
 
 @pytest.mark.parametrize("name", HOSTS)
 def test_host(launch, name):

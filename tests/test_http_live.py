@@ -9,6 +9,8 @@ import pytest
 from harness import build, wait_until
 from harness.resources import private_bytes
 
+pytestmark = pytest.mark.both_placements
+
 MIB = 1 << 20
 
 
@@ -20,6 +22,7 @@ def host(launch):
     return host
 
 
+@pytest.mark.always_both
 def test_every_listed_route_gives_a_valid_profile_at_once(host):
     listed = json.loads(host.get("status").body)["profiles"]
     requests = [host.request(entry["route"], **({"seconds": 1} if entry["windowed"] else {}))
@@ -42,13 +45,14 @@ def test_folded_stacks_and_symbols_agree_with_the_profile(host):
     assert re.search(r";split_thread;split_large\b.* [1-9]\d*$", folded, re.MULTILINE)
 
 
-def test_unfinished_requests_do_not_grow_the_host(host):
+def test_unfinished_requests_do_not_grow_the_server(host):
     start = b"POST /debug/pprof/symbol HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
     host.profile(seconds=0.2)
-    before = private_bytes(host.pid)
+    gatherer = host.gatherer_pid
+    before = private_bytes(gatherer)
     with contextlib.ExitStack() as stack:
         for _ in range(200):
             stack.enter_context(host.connect()).sendall(start % MIB + b" " * (MIB // 2))
         assert host.profile(seconds=0.5).select("split_thread")
-        assert private_bytes(host.pid) - before < 28 * MIB
-    wait_until(lambda: private_bytes(host.pid) - before < 8 * MIB, "the memory to be given back")
+        assert private_bytes(gatherer) - before < 28 * MIB
+    wait_until(lambda: private_bytes(gatherer) - before < 8 * MIB, "the memory to be given back")

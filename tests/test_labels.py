@@ -7,6 +7,8 @@ import pytest
 from harness import Endpoint, Profile, build, free_port, go_pprof, wait_until
 from harness.linking import LINK_FLAGS
 
+pytestmark = pytest.mark.both_placements
+
 
 @pytest.fixture(scope="module")
 def program():
@@ -42,6 +44,7 @@ def test_each_sample_has_the_labels_of_its_moment(launch, program, route):
     assert " search" in top and " checkout" not in top
 
 
+@pytest.mark.always_both
 def test_sleeping_thread_shows_its_labels(launch, program):
     host = launch.preload(program)
     host.order("threads")
@@ -51,6 +54,7 @@ def test_sleeping_thread_shows_its_labels(launch, program):
     assert 'label route=/slow "é" =\n' in host.get("threads", debug=2).text
 
 
+@pytest.mark.always_both
 def test_forked_child_keeps_its_labels(launch, program):
     host = launch.preload(program)
     child = host.order("fork")
@@ -59,6 +63,7 @@ def test_forked_child_keeps_its_labels(launch, program):
         profile.total("search"))
 
 
+@pytest.mark.embedded_only("a supervised program is profiled from its start")
 def test_thread_that_is_older_than_the_profiler(launch, program):
     host, port = launch.plain(program), free_port()
     host.order("threads")
@@ -81,6 +86,7 @@ def test_overflow_is_visible(launch, program):
     assert host.order("flood 5") == 5, "values that had room still work"
 
 
+@pytest.mark.embedded_only("pprofd_write_profile is for the process that holds the port")
 @pytest.mark.parametrize("name, milliseconds, sample_type, function", [
     ("profile", 700, "cpu", "search"),
     ("profile", 0, "cpu", "search"),
@@ -104,6 +110,7 @@ def test_profile_is_written_to_a_descriptor(launch, workdir, program, name, mill
     host.metrics()
 
 
+@pytest.mark.embedded_only("pprofd_write_profile is for the process that holds the port")
 def test_writing_says_why_it_cannot(launch, workdir, program):
     host = launch.preload(program, "absent", 0, "wall", 0, "threads", 5, "threads", 0,
                           "profile", 60000, env={"PPROFD_HISTORY": 0})

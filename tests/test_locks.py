@@ -5,6 +5,8 @@ import pytest
 from harness import build
 from harness.children import family_profile, hand_to_child
 
+pytestmark = pytest.mark.both_placements
+
 ROUNDING_NS = 256  # of each end of a wait, in the mutex profile
 # In the order of the program's own list: the call that waits, and the one that lets go.
 WAYS = {
@@ -46,6 +48,7 @@ def assert_measured(host, way):
         assert not mutex.samples, mutex.describe()
 
 
+@pytest.mark.always_both(way="mutex")
 @pytest.mark.parametrize("way", WAYS)
 def test_both_sides_of_a_known_wait(host, way):
     assert_measured(host, way)
@@ -87,6 +90,7 @@ def test_flood_of_waits_is_sampled_and_adds_up(host):
     assert host.metrics()["pprofd_lock_samples_total"] <= 1000 + 2 * most_ns / 1e6
 
 
+@pytest.mark.always_both
 def test_waits_of_an_ended_child_stay(host):
     child = hand_to_child(host)
     assert_measured(host, "mutex")

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import NOBODY, build
+from harness import NOBODY, build, needs_root
+
+pytestmark = pytest.mark.both_placements
 
 TICK_HZ = round(1 / time.clock_getres(6))  # CLOCK_MONOTONIC_COARSE
 PERF_ALLOWED = (int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) <= 2
@@ -31,8 +33,10 @@ def spin(host, *queries):
 
 
 @needs_perf
-def test_overlapping_rates_and_the_history_each_keep_their_total(launch):
-    host = launch.run(build("rates.c"), user=NOBODY)
+@pytest.mark.always_both
+@pytest.mark.parametrize("user", [NOBODY, pytest.param("root", marks=needs_root)])
+def test_overlapping_rates_and_the_history_each_keep_their_total(launch, user):
+    host = launch.run(build("rates.c"), user=user)
     (fastest, fast, slow, past), taken = spin(host, {"hz": 5000}, {"hz": 2000}, {"hz": 100})
     assert taken > 0.5 * TICK_HZ * 4, "perf events should have taken most of the samples"
     for profile in (fastest, fast, slow, past):
@@ -43,8 +47,11 @@ def test_overlapping_rates_and_the_history_each_keep_their_total(launch):
 
 
 def test_without_perf_events_the_tick_is_used_and_said(launch):
-    host = launch.run(build("rates.c"), "forbid")
-    host.wait_for_output("filtered")
+    if launch.supervised:  # where it is the gatherer that opens them
+        host = launch.run(build("rates.c"), under=[build("refuse.c")])
+    else:
+        host = launch.run(build("rates.c"), "forbid")
+        host.wait_for_output("filtered")
     (profile, _), _ = spin(host, {"hz": 5000})
     assert profile.total("spin_for") == pytest.approx(0.5e9, rel=0.1), profile.describe()
     assert any(f"tick, {TICK_HZ} Hz" in comment for comment in profile.comments)

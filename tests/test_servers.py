@@ -4,11 +4,17 @@ import os
 import re
 import signal
 
-from harness import resources, servers, wait_until
+import pytest
+
+from harness import EMBEDDED, NOBODY, SUPERVISED, Launcher, resources, servers, wait_until
 from harness.main_job import check_main_job
-from harness.servers import assert_whole, gather
+from harness.servers import assert_whole, gather, whole_share
+
+pytestmark = pytest.mark.both_placements
 
 FLAGS = ["--hz", 1000]
+CAP_SYS_PTRACE = 19
+WITHOUT_PTRACE = ["setpriv", "--bounding-set", "-sys_ptrace"] if os.getuid() == 0 else []
 
 
 def pids_in(profiles, *names):
@@ -23,6 +29,7 @@ def test_main_job(launch):
     check_main_job(launch)
 
 
+@pytest.mark.always_both
 def test_redis_daemonized_and_saving(launch):
     server = servers.redis(launch, "--daemonize", "yes", "--enable-debug-command", "yes",
                            flags=FLAGS)
@@ -40,14 +47,17 @@ def test_redis_daemonized_and_saving(launch):
     load.popen.kill()
     wait_until(lambda: "saving terminated with success" in server.log.read_text(), "the save")
     servers.redis_cli(server, "shutdown", "nosave")
-    wait_until(lambda: not host.family(), "Redis to end")
+    wait_until(lambda: not host.all_pids(), "Redis to end")
     assert not re.search("BUG REPORT|saving error|terminated by signal", server.log.read_text())
     assert_quiet(host)
 
 
+@pytest.mark.always_both
 def test_nginx_across_a_reload(launch, workdir):
-    server = servers.nginx(launch, flags=FLAGS)
+    server = servers.nginx(launch, flags=FLAGS, under=WITHOUT_PTRACE)
     host = server.host
+    assert not any(int(resources.status(pid, "CapPrm"), 16) >> CAP_SYS_PTRACE & 1
+                   for pid in host.all_pids())
     master = int(wait_until(lambda: (workdir / "nginx.pid").exists()
                             and (workdir / "nginx.pid").read_text()))
     load = launch.plain(*server.load_command)
@@ -65,7 +75,7 @@ def test_nginx_across_a_reload(launch, workdir):
     load.popen.send_signal(signal.SIGINT)
     assert load.wait() == 0 and "Non-2xx" not in load.stdout, load.describe()
     os.kill(master, signal.SIGTERM)
-    wait_until(lambda: not host.family(), "nginx to end")
+    wait_until(lambda: not host.all_pids(), "nginx to end")
     assert server.log.read_text() == ""
     assert_quiet(host)
 
@@ -80,11 +90,12 @@ def test_memcached_as_another_user(launch):
     assert resources.status(host.pid, "Uid") != "0"
     assert load.popen.poll() is None, load.describe()
     load.popen.kill()
-    host.popen.terminate()
+    os.kill(host.pid, signal.SIGTERM)
     assert host.wait() == 0
     assert len(host.stderr.splitlines()) == 1, host.stderr
 
 
+@pytest.mark.always_both
 def test_postgresql_with_a_process_for_each_transaction(launch):
     server = servers.postgresql(launch, flags=FLAGS)
     host = server.host
@@ -98,3 +109,25 @@ def test_postgresql_with_a_process_for_each_transaction(launch):
         host.popen.send_signal(signal.SIGINT)  # if killed, it would leave shared memory behind
         assert host.wait() == 0
     assert_quiet(host)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name, options", [
+    ("redis", {}), ("nginx", {"user": NOBODY}), ("nginx", {"under": WITHOUT_PTRACE}),
+    ("postgresql", {})], ids=["redis", "nginx", "nginx-after-setuid", "postgresql"])
+def test_supervised_stacks_are_as_whole_as_embedded(name, options):
+    """Only nginx-after-setuid runs pprofd as root."""
+    def measure(placement):
+        with Launcher(placement) as launch:
+            server = getattr(servers, name)(launch, flags=FLAGS, **options)
+            load = launch.plain(*server.load_command)
+            profiles = gather(server.host) + gather(server.host)
+            load.popen.kill()
+            server.host.popen.send_signal(signal.SIGINT)  # for PostgreSQL's shared memory
+            server.host.wait()
+        unsampled = (sum(profile.total("[unsampled]") for profile in profiles)
+                     / sum(profile.total() for profile in profiles))
+        print(f"{placement}: {whole_share(profiles):.2%} whole, {unsampled:.2%} unsampled")
+        return whole_share(profiles)
+
+    assert measure(SUPERVISED) >= measure(EMBEDDED) - 0.005

@@ -7,6 +7,8 @@ import pytest
 from harness import NOBODY, build, needs_root, run, servers, wait_until
 from harness.hosts import HOSTS, check_host
 
+pytestmark = pytest.mark.both_placements
+
 
 def sections(dump):
     """The text of each thread, by name."""
@@ -14,6 +16,7 @@ def sections(dump):
                                                         re.MULTILINE)}
 
 
+@pytest.mark.always_both(kind="normal")
 @pytest.mark.parametrize("kind", ["normal", "recursive", "robust", "shared"])
 def test_deadlock_is_reported_as_a_cycle_with_both_stacks(launch, kind):
     host = launch.run(build("deadlock.c", "-fno-omit-frame-pointer"), kind, user=NOBODY)
@@ -32,6 +35,7 @@ def test_deadlock_is_reported_as_a_cycle_with_both_stacks(launch, kind):
     assert host.profile("goroutine").total() == 4
 
 
+@pytest.mark.always_both
 def test_running_thread_shows_its_stack_and_its_time(launch):
     host = launch.run(build("waiters.c"), "spins", "polls", flags=["--history", 0])
     host.order("start")
@@ -48,6 +52,7 @@ def test_running_thread_shows_its_stack_and_its_time(launch):
     assert host.popen.poll() is None, "a system call was interrupted"
 
 
+@pytest.mark.always_both
 def test_threadcreate_counts_each_place(launch):
     host = launch.run(build("waiters.c"), "reads", "locks")
     host.order("start")
@@ -95,7 +100,7 @@ def test_idle_server_agrees_with_eu_stack(launch, start):
             ours, theirs = stacks_by_dump(host, pid), stacks_by_eu_stack(pid)
             print(pid, ours, theirs)
             profilers = len(theirs) - len(ours)
-            if ours and profilers in (1, 2) and all(
+            if ours and profilers in ([0] if launch.supervised else [1, 2]) and all(
                     is_same_stack(stack, theirs.get(tid, [])) for tid, stack in ours.items()):
                 agreed.add(pid)
         return family <= agreed and family == host.profile("threads").label_values("pid")

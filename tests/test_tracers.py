@@ -7,6 +7,8 @@ import pytest
 from harness import ROOT, free_port
 from harness.runtimes import build_linked, gather, history
 
+pytestmark = pytest.mark.both_placements
+
 RESULTS = ["success", "empty", "overflow", "failure"]
 FRAMES = ("[unknown Test code]", "frame 1", "frame 0")
 
@@ -16,11 +18,16 @@ def host(launch):
     return launch.run(build_linked("runtimes/tracer.c"), flags=["--hz", 1000])
 
 
+@pytest.mark.always_both
 def test_toy_interpreter(launch):
-    address = f"127.0.0.1:{free_port()}"
-    host = launch.plain(build_linked(ROOT / "examples/toy_interpreter.c"), address=address,
-                        env={"PPROFD_LISTEN": address, "PPROFD_HZ": "1000"})
-    host.wait_for_port()
+    program = build_linked(ROOT / "examples/toy_interpreter.c")
+    if launch.supervised:
+        host = launch.run(program, flags=["--hz", 1000])
+    else:
+        address = f"127.0.0.1:{free_port()}"
+        host = launch.plain(program, address=address,
+                            env={"PPROFD_LISTEN": address, "PPROFD_HZ": "1000"})
+        host.wait_for_port()
     profile = gather(host, 500, "checksum")
     order = ("main", "interpret", "script", "native_for_each", "interpret", "each_row", "checksum")
     assert profile.share(where=lambda sample: sample.stack[-7:] == order) > 0.95, profile.describe()

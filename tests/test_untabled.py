@@ -1,6 +1,10 @@
 """Code that every program has, and that comes with no unwind table."""
 
+import pytest
+
 from harness import build, wait_until
+
+pytestmark = pytest.mark.both_placements
 
 
 def test_stack_through_a_librarys_init_is_whole(launch):

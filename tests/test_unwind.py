@@ -8,6 +8,8 @@ import pytest
 from harness.scenarios import (EXPECTED, build_scenarios, check_stack, is_at_bottom, is_cut_short,
                                outline)
 
+pytestmark = pytest.mark.both_placements
+
 COLD = 'pprofd_samples_total{unwound="collector"}'
 WARM = 'pprofd_samples_total{unwound="handler"}'
 SAMPLES_MIN = 20
@@ -52,6 +54,7 @@ def sample_scenario(host, name, until=lambda cold, warm: True):
     return cold, warm
 
 
+@pytest.mark.always_both(toolchain="gcc", name="unloaded")
 @pytest.mark.parametrize("name", EXPECTED)
 @pytest.mark.parametrize("toolchain", BUILDS)
 def test_scenario(launch, toolchain, name):

@@ -7,7 +7,9 @@ import time
 
 import pytest
 
-from harness import NOBODY, build, go_pprof, needs_root, run, servers, wait_until
+from harness import NOBODY, build, go_pprof, needs_root, resources, run, servers, wait_until
+
+pytestmark = pytest.mark.both_placements
 
 BUILDS = {
     "gcc": ("gcc", "-fomit-frame-pointer"),
@@ -61,6 +63,7 @@ def window_share(profile, *names, **conditions):
     return profile.total(*names, **conditions) / (profile.duration_seconds * 1e9)
 
 
+@pytest.mark.always_both(toolchain="gcc")
 @pytest.mark.parametrize("toolchain", BUILDS)
 def test_each_thread_gets_its_time_under_its_function(launch, toolchain):
     names = [*SLEEPERS, "spins", "coroutine"]
@@ -148,6 +151,7 @@ def test_thread_that_comes_and_goes_gets_its_lifetime(launch):
         profile.describe())
 
 
+@pytest.mark.always_both
 def test_children_are_covered(launch):
     host = waiters(launch, "reads", toolchain="gcc_frame_pointers")
     child = start(host, ["reads"], "fork")
@@ -168,6 +172,7 @@ def test_window_is_whole_though_a_process_hears_of_it_late(launch):
         assert window_share(profile, name, pid=child) == pytest.approx(1, abs=0.05)
 
 
+@pytest.mark.embedded_only("a gatherer outside has descriptors of its own")
 def test_process_with_no_descriptors_left_says_so(launch):
     host = waiters(launch, "reads", user=None)
     child = start(host, ["reads"], "fork")
@@ -210,7 +215,9 @@ def test_go_tool_pprof_can_focus_on_a_state(launch):
 @needs_root
 def test_memcached_after_setuid(launch):
     host = servers.memcached(launch).host
-    wait_until(lambda: "signal=1" in str(host.profile("threads").comments), "it to change user")
+    wait_until(lambda: resources.status(host.pid, "Uid") != "0", "it to change user")
+    if not launch.supervised:
+        wait_until(lambda: "signal=1" in str(host.profile("threads").comments), "the advice")
     profile = host.profile("wall", seconds=1, signal=1)
     assert profile.share("event_base_loop", "epoll_wait") > 0.3, profile.describe()
     assert profile.share(where=lambda sample: sample.whole) > 0.9, profile.describe()

@@ -2,13 +2,14 @@
 
 from .endpoint import Endpoint, Response
 from .go import go_pprof
-from .launcher import Launcher
+from .launcher import EMBEDDED, SUPERVISED, Launcher
 from .paths import BUILD, PPROFD, PREFIX, PRELOAD, ROOT
 from .process import NOBODY, Process, free_port, needs_root, run, wait_until
 from .profile import Profile
 from .programs import build
 
 __all__ = [
-    "BUILD", "NOBODY", "PPROFD", "PREFIX", "PRELOAD", "ROOT", "Endpoint", "Launcher", "Process",
-    "Profile", "Response", "build", "free_port", "go_pprof", "needs_root", "run", "wait_until",
+    "BUILD", "EMBEDDED", "NOBODY", "PPROFD", "PREFIX", "PRELOAD", "ROOT", "SUPERVISED", "Endpoint",
+    "Launcher", "Process", "Profile", "Response", "build", "free_port", "go_pprof", "needs_root",
+    "run", "wait_until",
 ]

@@ -6,12 +6,17 @@ from pathlib import Path
 
 from .paths import PPROFD, PRELOAD
 from .process import Process, free_port
+from .supervised import SupervisedProcess
+
+EMBEDDED, SUPERVISED = "embedded", "supervised"
 
 
 class Launcher:
     """Starts programs in a directory of its own, and ends them all when its block ends."""
 
-    def __init__(self):
+    def __init__(self, placement=EMBEDDED):
+        self.supervised = placement == SUPERVISED
+        self.placement_flags = ["--supervise"] if self.supervised else []
         self.directory = Path(tempfile.mkdtemp(prefix="pprofd-test-"))
         self.directory.chmod(0o1777)
         self._processes = []
@@ -27,24 +32,28 @@ class Launcher:
 
     def plain(self, *command, address=None, **options):
         """Starts a command as it is. Options are `env`, `user` and those of Popen."""
-        options.setdefault("cwd", self.directory)
-        self._processes.append(Process(command, address, **options))
-        return self._processes[-1]
+        return self._start(Process, command, address, False, options)
 
-    def run(self, *command, flags=(), address=None, wait=True, pprofd=PPROFD, **options):
-        """Starts `pprofd run FLAGS -- COMMAND`, by default on a free port, and waits for it."""
+    def run(self, *command, flags=(), address=None, wait=True, pprofd=PPROFD, under=(),
+            **options):
+        """Starts `UNDER pprofd run FLAGS -- COMMAND`, by default on a free port, and waits."""
         address = address or f"127.0.0.1:{free_port()}"
-        command = [pprofd, "run", "--listen", address, *flags, "--", *command]
-        return self._serving(command, address, wait, options)
+        command = [*under, pprofd, "run", *self.placement_flags, "--listen", address, *flags,
+                   "--", *command]
+        kind = SupervisedProcess if self.supervised else Process
+        return self._start(kind, command, address, wait, options)
 
     def preload(self, *command, address=None, wait=True, env=None, **options):
-        """As `run`, through LD_PRELOAD and PPROFD_LISTEN."""
+        """As `run`, through LD_PRELOAD and PPROFD_LISTEN. Supervised, it is `run`."""
+        if self.supervised:
+            return self.run(*command, address=address, wait=wait, env=env, **options)
         address = address or f"127.0.0.1:{free_port()}"
         options["env"] = {"LD_PRELOAD": PRELOAD, "PPROFD_LISTEN": address} | (env or {})
-        return self._serving(command, address, wait, options)
+        return self._start(Process, command, address, wait, options)
 
-    def _serving(self, command, address, wait, options):
-        process = self.plain(*command, address=address, **options)
+    def _start(self, kind, command, address, wait, options):
+        process = kind(command, address, **{"cwd": self.directory} | options)
+        self._processes.append(process)
         if wait:
             process.wait_for_port()
         return process

@@ -156,8 +156,17 @@ class Process(Endpoint):
     def cpu_seconds(self):
         return cpu_seconds(self.pid)
 
+    @property
+    def gatherer_pid(self):
+        """The process that gathers and serves for the first one."""
+        return self.pid
+
     def family(self):
         """The pids of the program and of all its descendants that still run, daemons included."""
+        return self.all_pids()
+
+    def all_pids(self):
+        """The family, and any processes of the profiler's own."""
         pids = []
         for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
             with contextlib.suppress(OSError):
@@ -170,7 +179,7 @@ class Process(Endpoint):
     def close(self):
         """Kills the whole family."""
         def all_ended():
-            pids = self.family()
+            pids = self.all_pids()
             for pid in pids:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)

@@ -66,7 +66,7 @@ def redis_cli(server, *command):
     return run("redis-cli", "-p", server.port, *command).stdout
 
 
-def nginx(launch, flags=()):
+def nginx(launch, flags=(), **launch_options):
     """A daemon with two workers, which are unprivileged if the tests run as root."""
     port, directory = free_port(), launch.directory
     (directory / "index.html").write_text("".join(f"<p>{i * i}</p>\n" for i in range(2000)))
@@ -83,7 +83,8 @@ def nginx(launch, flags=()):
             {temporary_paths}
             server {{ listen 127.0.0.1:{port} reuseport; root {directory}; }}
         }}""")
-    host = launch.run(program("nginx"), "-c", directory / "nginx.conf", "-e", "stderr", flags=flags)
+    host = launch.run(program("nginx"), "-c", directory / "nginx.conf", "-e", "stderr", flags=flags,
+                      **launch_options)
     assert host.wait() == 0, host.describe()
     return _ready(host, port, directory / "nginx.log",
                   ["wrk", "-t1", "-c32", f"-d{LOAD_SECONDS}", "-H", "Accept-Encoding: gzip",
@@ -132,8 +133,12 @@ def gather(host, until=lambda profiles: True, each_time=lambda: None):
     return profiles
 
 
-def assert_whole(profiles):
+def whole_share(profiles):
+    """Of the time that was sampled."""
     sampled = sum(profile.total() - profile.total("[unsampled]") for profile in profiles)
-    whole = sum(profile.total(where=lambda sample: sample.whole) for profile in profiles)
-    assert whole / sampled >= 0.99, "\n".join(
+    return sum(profile.total(where=lambda sample: sample.whole) for profile in profiles) / sampled
+
+
+def assert_whole(profiles):
+    assert whole_share(profiles) >= 0.99, "\n".join(
         profile.describe(where=lambda sample: not sample.whole) for profile in profiles)

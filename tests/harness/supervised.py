@@ -7,13 +7,57 @@ import re
 import select
 from pathlib import Path
 
-from .process import stat_fields, wait_until
+from .process import Process, stat_fields, wait_until
+
+PROFILER_NAMES = {"pprofd", "pprofd-gather", "pprofd-broker", "group-watch"}
+
+
+def _read(path):
+    """Empty once the process has gone."""
+    try:
+        return Path(path).read_text(errors="replace")
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
+
+
+class SupervisedProcess(Process):
+    """`pid` and `family()` are the program's, as they are embedded. `popen` is pprofd."""
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        children = f"/proc/{self.popen.pid}/task/{self.popen.pid}/children"
+        wait_until(lambda: self._find_program(_read(children).split()), "pprofd to fork")
+
+    def _find_program(self, children):
+        """It is the oldest child, and is reaped only as pprofd ends."""
+        self.pid = self.obeying_pid = int(children[0]) if children else None
+        return children or self.popen.poll() is not None
+
+    def wait_for_port(self):
+        """The port opens before the program starts, so this waits for that too."""
+        super().wait_for_port()
+        self.wait_for(self._has_started, "the program to load the library")
+
+    def _has_started(self):
+        try:
+            maps = _read(f"/proc/{self.pid}/maps")
+        except PermissionError:  # it has got as far as to hide
+            return True
+        return not maps or "/memfd:pprofd" in maps
+
+    @property
+    def gatherer_pid(self):
+        return named(self, "pprofd-gather")
+
+    def family(self):
+        return [pid for pid in self.all_pids()
+                if pid == self.pid or _read(f"/proc/{pid}/comm")[:-1] not in PROFILER_NAMES]
 
 
 def named(process, name):
     """The pid of the one in its family that has this name, such as pprofd-gather."""
     def find():
-        for pid in process.family():
+        for pid in process.all_pids():
             with contextlib.suppress(OSError):
                 if Path(f"/proc/{pid}/comm").read_text() == f"{name}\n":
                     return pid

@@ -11,13 +11,16 @@
 #define CALL SYS_perf_event_open
 #define ERROR EACCES
 #endif
+#ifndef ACTION
+#define ACTION (SECCOMP_RET_ERRNO | ERROR)
+#endif
 
 int main(int argc, char **argv)
 {
     struct sock_filter filter[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CALL, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ERROR),
+        BPF_STMT(BPF_RET | BPF_K, ACTION),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     const struct sock_fprog program = {COUNT(filter), filter};

@@ -1,0 +1,165 @@
+"""A supervised program holds nothing of the profiler but its libraries, and neither of the two
+depends on the other to get on."""
+
+import errno
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import NOBODY, PREFIX, SUPERVISED, build, resources, wait_until
+from harness.linking import LINK_FLAGS
+from harness.runtimes import find_program
+from harness.supervised import await_state
+
+EVERYTHING = ["--hz", 5000, "--heap", "--heap-rate", 1, "--locks"]
+WINDOWED, SNAPSHOTS = ["profile", "wall"], ["threads", "threadcreate", "heap", "mutex", "block"]
+
+
+@pytest.fixture
+def placement():
+    return SUPERVISED
+
+
+def fetch_all(host):
+    requests = {route: host.request(route, seconds=0.3) for route in WINDOWED}
+    return ({route: host.profile(route) for route in SNAPSHOTS}
+            | {route: request.profile() for route, request in requests.items()})
+
+
+def mapped_files(pid):
+    return set(re.findall(r" (/.*)", Path(f"/proc/{pid}/maps").read_text()))
+
+
+def test_no_thread_descriptor_or_other_library(launch):
+    host = launch.run(build("lifecycle.c"), flags=EVERYTHING, user=NOBODY)
+    bare = launch.plain(build("lifecycle.c"), user=NOBODY)
+    ours = {f"{PREFIX}/lib/libpprofd{kind}.so" for kind in ("", "-heap", "-locks")}
+    for step in "threads 3", "fork", "exec":
+        for process in host, bare:
+            process.order(step)
+            process.order("work 30")
+        assert fetch_all(host)["threads"].select("main", pid=host.obeying_pid)
+        pid, bare_pid = host.obeying_pid, bare.obeying_pid
+        assert resources.threads(pid) == [str(pid)]
+        assert sorted(os.listdir(f"/proc/{pid}/fd")) == ["0", "1", "2"]
+        assert mapped_files(pid) - mapped_files(bare_pid) == {
+            *map(os.path.realpath, ours), "/memfd:pprofd (deleted)"}
+
+
+@pytest.mark.parametrize("version", ["3.12", "3.13", "3.14"])
+def test_python_does_not_warn_at_fork(launch, version):
+    """The second fork, with a thread of the program's own, shows that a warning would be seen."""
+    script = """if True:
+        import os, threading, warnings
+        def warnings_at_fork():
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                os.fork() or os._exit(0)
+            return len(caught)
+        print("ready", flush=True)
+        input()
+        alone = warnings_at_fork()
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+        print(alone, warnings_at_fork())"""
+    host = launch.run(find_program(f"python{version}"), "-c", script, flags=["--heap", "--locks"])
+    host.wait_for_output("ready")
+    wait_until(lambda: fetch_all(host)["threads"].select("<module>"), "Python's frames")
+    host.send("")
+    assert (host.wait(), host.stdout) == (0, "ready\n0 1\n")
+
+
+def start_with_a_past(launch):
+    host = launch.run(build("lifecycle.c"), flags=EVERYTHING, user=NOBODY)
+    host.order("work 200")
+    return host, host.order("keep")
+
+
+def assert_served(host, kept_bytes, *stack):
+    """Every profile is whole, with the main thread in `stack`."""
+    profiles = fetch_all(host)
+    assert profiles["threads"].total(*stack) == 1, profiles["threads"].describe()
+    wall = profiles["wall"]
+    assert wall.total(*stack) == pytest.approx(0.3e9, rel=0.05), wall.describe()
+    assert profiles["heap"].total("main", "keep") == kept_bytes
+    assert not any("did not answer" in str(profile.comments) for profile in profiles.values())
+    assert host.profile(**{"from": "-5m"}).total("main", "work") >= 0.17e9
+
+
+def test_stopped_program_is_served(launch):
+    host, kept_bytes = start_with_a_past(launch)
+    await_state(host.pid, "S")
+    os.kill(host.pid, signal.SIGSTOP)
+    await_state(host.pid, "T")
+    assert_served(host, kept_bytes, "main", "read_line")
+    os.kill(host.pid, signal.SIGCONT)
+    host.send("quit 3")
+    assert host.wait() == 3
+
+
+def test_program_that_is_stuck_in_its_allocator_is_served(launch):
+    host, kept_bytes = start_with_a_past(launch)
+    host.send("jam")
+
+    def is_stuck():
+        states = {sample.labels["state"] for sample in host.profile("threads").samples
+                  if any("malloc" in name for name in sample.stack)}
+        return states == {"blocked in write", "blocked in futex"}
+
+    wait_until(is_stuck, "one thread to hold the arena's lock, and one to wait for it")
+    assert_served(host, kept_bytes, "main", "jam_allocator")
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "stopped"])
+def test_program_runs_on_without_its_gatherer(launch, number):
+    """If each step waited out its limit for the gatherer, the orders would time out."""
+    host = launch.run(build("lifecycle.c"), flags=EVERYTHING, user=NOBODY)
+    request = host.begin(seconds=600)
+    host.order("work 100")
+    gatherer = host.gatherer_pid
+    os.kill(gatherer, number)
+    for _ in range(2):
+        assert host.order("children 150") == 150
+        for order in "libraries 150", "threads 50", "work 100", "exec":
+            assert host.order(order) == 0
+    request.connection.close()
+    if number == signal.SIGSTOP:
+        os.kill(gatherer, signal.SIGCONT)
+        host.order("exec")
+        host.send("work 60000")
+        wait_until(lambda: host.profile(seconds=0.3).select("main", "work"), "samples again")
+        os.kill(gatherer, signal.SIGSTOP)
+        os.kill(host.pid, signal.SIGTERM)
+        assert host.wait() == -signal.SIGTERM
+    else:
+        host.send("quit 3")
+        assert host.wait() == 3
+
+
+@pytest.mark.parametrize("linking", [[], ["-static"]], ids=["seen", "unseen"])
+@pytest.mark.parametrize("call", ["memfd_create", "getsockopt"])
+def test_filter_that_kills_for_joining_is_respected(launch, call, linking):
+    forbid = build("refuse.c", f"-DCALL=SYS_{call}", "-DACTION=SECCOMP_RET_KILL_PROCESS", *linking)
+    host = launch.run(build("refuse.c"), forbid, build("lifecycle.c"), wait=False)
+    assert host.order("children 4") == 4
+    host.order("work 200")
+    assert host.profile(**{"from": "-5m"}).total(pid=host.pid) > 0.15e9
+
+
+def test_program_cannot_write_a_profile(launch):
+    host = launch.run(build("labelled.c", *LINK_FLAGS), "threads", 0)
+    assert host.order("write 0") == -errno.ENOTSUP
+
+
+def test_rules_that_one_process_needed_serve_the_next(launch):
+    host = launch.run(build("lifecycle.c"), flags=["--heap", "--heap-rate", 1])
+
+    def rules_learned_for(children):
+        host.order(f"children {children}")
+        assert all(sample.whole for sample in host.profile("allocs").select("allocate"))
+        return host.metrics()["pprofd_unwind_rules_learned_total"]
+
+    first = rules_learned_for(10)
+    assert rules_learned_for(30) - first < first / 2
