@@ -134,14 +134,14 @@ def test_start_is_refused_once_the_c_library_has_been_replaced(launch):
 def test_leak_checker_reports_the_hosts_blocks_alone(launch, program, checker, leaks):
     if checker == "Valgrind":
         host = launch.run("valgrind", "--leak-check=full", "--error-exitcode=23", program)
-        expected = r"definitely lost: 1,234 bytes in 1 blocks.*ERROR SUMMARY: 1 errors"
+        expected = r"definitely lost: (\d+),000 bytes in \1 blocks.*ERROR SUMMARY: 1 errors"
     else:
         host = launch.run(build("namespace/host.c", "-fsanitize=leak"),
                           env={"LSAN_OPTIONS": "use_stacks=0:use_registers=0"} if leaks else {})
-        expected = r"1234 byte\(s\) leaked in 1 allocation"
+        expected = r"(\d+)000 byte\(s\) leaked in \1 allocation"
     host.order("work 1")  # by now, Valgrind's launcher has given way to the program
     if leaks:
-        host.order("leak 1234")
+        host.order("leak 1000")
     assert_profiled(host)
     assert finish(host) == (23 if leaks else 0), host.stderr
     assert not leaks or re.search(expected, host.stderr, re.DOTALL), host.stderr

@@ -1,10 +1,26 @@
 #include "collector/capture/preload/real.h"
 
 #include <errno.h>
+#include <stdbool.h>
 
 #define REAL_NAME(name) #name,
 
 void *_Atomic real_functions[REAL_COUNT];
+
+/* Before glibc 2.36, dlsym(RTLD_NEXT) gives a function's oldest version. On x86-64 three of ours
+ * have an old one that behaves differently: its timer_create gives another kind of id. */
+static void *current_version(size_t function, const char *name, void *found)
+{
+#ifdef __x86_64__
+    const bool spawns = function == REAL_posix_spawn || function == REAL_posix_spawnp;
+    if ((spawns || function == REAL_timer_create) && found &&
+        found == dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5"))
+        return dlvsym(RTLD_NEXT, name, spawns ? "GLIBC_2.15" : "GLIBC_2.34");
+#else
+    (void)function, (void)name;
+#endif
+    return found;
+}
 
 void real_find_all(void)
 {
@@ -13,7 +29,7 @@ void real_find_all(void)
     for (size_t i = 0; i < REAL_COUNT; i++) {
         if (real_if_known(i))
             continue;
-        void *found = dlsym(RTLD_NEXT, names[i]);
+        void *found = current_version(i, names[i], dlsym(RTLD_NEXT, names[i]));
         /* Linked after the C library, our wrappers hide nothing, but we call these ourselves. */
         if (!found)
             found = dlsym(RTLD_DEFAULT, names[i]);

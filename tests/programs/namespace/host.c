@@ -104,10 +104,12 @@ static long address_of_read(NO_ARGUMENT)
     return (long)dlsym(dlopen("libc.so.6", RTLD_NOW), "read");
 }
 
+/* Many blocks, since a stale copy of a pointer can hide one. */
 static long leak(long size)
 {
     static void *volatile block;
-    block = malloc((size_t)size);
+    for (volatile int i = 0; i < 20; i++)
+        block = malloc((size_t)size);
     block = NULL;
     return block == NULL;
 }
