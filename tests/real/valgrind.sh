@@ -1,5 +1,7 @@
 # shellcheck shell=bash
 # needs: valgrind
-echo 'void *malloc(unsigned long); int main(void) { malloc(9); }' | cc -w -xc - -o main
+# Several blocks are lost, since a stale copy of the last pointer can make its block reachable.
+echo 'void *malloc(unsigned long); int main(void) { for (int i = 0; i < 9; i++) malloc(9); }' |
+    cc -w -xc - -o main
 run valgrind -q --leak-check=full --error-exitcode=9 ./main 2>&1 |
-    grep -Eo '[0-9,]+ bytes in .* lost|Invalid.*|Conditional.*|Syscall.*|^pprofd.*'
+    grep -Eo '\w+ lost|Invalid.*|Conditional.*|Syscall.*|^\[.*|^pprofd.*'
