@@ -11,7 +11,7 @@ from harness.hosts import install
 from harness.rogue import MISDEEDS, check_misdeed
 from harness.sanitized import _fixed_layout, make
 
-# It closes the descriptors that it inherits, and LeakSanitizer cannot stop it once it has left root.
+# LeakSanitizer cannot stop the threads of a process that has left root.
 OPTIONS = ["ASAN_OPTIONS=detect_leaks=0", "UBSAN_OPTIONS=print_stacktrace=1",
            "TSAN_OPTIONS=halt_on_error=1:report_thread_leaks=0"]
 

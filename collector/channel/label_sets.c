@@ -69,10 +69,10 @@ static bool is_valid_key(struct text key)
     return key.size > 0 && key.size <= LABEL_KEY_MAX && strncmp(key.bytes, "pprof::", 7) != 0;
 }
 
-static bool comes_before(struct text key, struct text other)
+static bool comes_before(struct text left, struct text right)
 {
-    const int order = memcmp(key.bytes, other.bytes, MINIMUM(key.size, other.size));
-    return order < 0 || (order == 0 && key.size < other.size);
+    const int order = memcmp(left.bytes, right.bytes, MINIMUM(left.size, right.size));
+    return order < 0 || (order == 0 && left.size < right.size);
 }
 
 bool label_text_is_sound(const char *text)
