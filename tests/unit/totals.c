@@ -109,8 +109,8 @@ static void history_is_not_shed_for_what_a_request_holds(void **state)
 static void site_survives_a_sweep_with_all_that_it_names(void **state)
 {
     (void)state;
-    static struct sites sites = {.store.modules = &modules};
-    static struct site_text room;
+    static struct sites sites;
+    const struct site_store table = sites_open(&sites, &modules);
     const uint32_t number =
         modules_acquire(&modules, &(struct module_info){0}, &(struct file_identity){0}, -1);
     const frame_t frames[] = {frame_make(FRAME_TEXT, 2), frame_make(number, 64)};
@@ -121,23 +121,23 @@ static void site_survives_a_sweep_with_all_that_it_names(void **state)
                             .text = "x\0script",
                             .text_size = 9};
     uint32_t node = 0;
-    while (!sites_need_sweep(&sites)) {
+    while (!table.needs_sweep(table.context)) {
         sample.key++;
-        node = sites_intern(&sites, &sample);
+        node = table.intern(table.context, &sample);
     }
     modules_release(&modules, number);
-    call_tree_mark(&sites.store.tree, node);
-    sites_sweep(&sites);
+    table.mark(table.context, node);
+    table.sweep(table.context);
     modules_sweep(&modules);
     assert_true(sites.store.tree.count == 5 && modules_get(&modules, number));
 
     struct sample told = {0};
-    sites_describe(&sites, node, &room, &told);
+    table.describe(table.context, node, &told);
     assert_true(told.key == sample.key && told.frame_count == 2 && told.frames[1] == frames[1]);
     assert_string_equal(told.text + frame_offset(told.frames[0]), "script");
     assert_string_equal(told.thread, "worker");
     assert_string_equal(told.labels, "a=b\n");
-    sites_sweep(&sites);
+    table.sweep(table.context);
     modules_sweep(&modules);
     assert_null(modules_get(&modules, number));
     sites_free(&sites);
