@@ -64,7 +64,7 @@ sanitized/$1/hosted: $$(addprefix sanitized/$1/,libpprofd.so.0 libpprofd-heap.so
 	touch $$@
 
 sanitized/$1/pprofd-gather: sanitized/$1/objects/daemon/gather/main.c.o sanitized/$1/product.a
-	$$(SANITIZED_CC) -pthread $$($1_FLAGS) $$^ $$(sanitized_libs) -o $$@
+	$$(SANITIZED_CC) -pthread $$($1_FLAGS) $$^ -Wl,--wrap=mremap $$(sanitized_libs) -o $$@
 endef
 $(foreach sanitizer,asan tsan,$(eval $(call sanitizer_rules,$(sanitizer))))
 

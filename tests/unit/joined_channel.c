@@ -100,6 +100,16 @@ static void block_that_was_never_used_keeps_no_site(void **state)
     assert_int_equal(joined->totals[PROFILE_HEAP][3], 0);
 }
 
+static void mirror_is_read_to_its_end_and_no_further(void **state)
+{
+    struct joined *const joined = *state;
+    channel->heap.reported = channel->heap.mirrored = UINT32_MAX;
+    shared->blocks[LIVE_SLOTS_MAX - 1] =
+        (struct mirrored_block){.state = UINT64_C(1) << 32 | BLOCK_LOST, .bytes = 8, .count = 1};
+    joined_flush(joined, 1U << PROFILE_HEAP);
+    assert_int_equal(joined->totals[PROFILE_HEAP][3], 8);
+}
+
 static void time_is_not_believed_once_in_each_stream(void **state)
 {
     struct joined *const joined = *state;
@@ -129,6 +139,7 @@ int main(void)
         cmocka_unit_test(fuzz_seeds_reach_every_reader),
         cmocka_unit_test_setup_teardown(labels_that_the_library_refuses_are_dropped, join, leave),
         cmocka_unit_test_setup_teardown(block_that_was_never_used_keeps_no_site, join, leave),
+        cmocka_unit_test_setup_teardown(mirror_is_read_to_its_end_and_no_further, join, leave),
         cmocka_unit_test_setup_teardown(time_is_not_believed_once_in_each_stream, join, leave),
         cmocka_unit_test_setup_teardown(invented_threads_are_not_followed, join, leave),
     };

@@ -125,6 +125,8 @@ static void write_part(struct step step, const uint64_t *words)
     const size_t offset = step.offset % part.size;
     const size_t size = MINIMUM(step.size ? step.size : step.word_count * WORD, part.size - offset);
     memcpy(part.start + offset, words, size);
+    /* Counting a whole mirror would take most of the fuzzer's time. */
+    play.shared->channel.heap.mirrored &= UINT8_MAX;
     note_written(part.start + offset, size);
 }
 
