@@ -15,11 +15,15 @@ SECOND = 10**9
 MARGIN = 16 * SECOND // 100
 
 
+def start(launch, **options):
+    program = build("rogue_child.c", *(ROOT / "collector" / name for name in SOURCES))
+    return launch.run(program, flags=["--supervise"], **options)
+
+
 def check_misdeed(launch, misdeed, **options):
     """Holds the gatherer to "What is believed" in docs/supervise.md."""
     began = time.monotonic_ns()
-    program = build("rogue_child.c", *(ROOT / "collector" / name for name in SOURCES))
-    host = launch.run(program, flags=["--supervise"], **options)
+    host = start(launch, **options)
     gatherer = named(host, "pprofd-gather")
     sibling, parent = host.order("start_sibling"), host.obeying_pid
     wait_until(lambda: host.metrics()["pprofd_members_joined_total"] == 1, "the sibling to join")

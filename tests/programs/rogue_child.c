@@ -5,6 +5,7 @@
 #include "commands.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -212,12 +213,38 @@ static long work(NO_ARGUMENT)
     return write(orders[0], "", 1) + read(orders[0], &byte, 1);
 }
 
+static void *work_briefly(void *unused)
+{
+    burn(0.02);
+    return unused;
+}
+
+/* Leaves its library's channel as a gatherer might that ended at the worst moment, and goes on. */
+static long outlive_gatherer(NO_ARGUMENT)
+{
+    FILE *const maps = fopen("/proc/self/maps", "re");
+    char line[PATH_MAX] = "";
+    while (!strstr(line, "memfd:pprofd"))
+        CHECK(maps && fgets(line, sizeof line, maps), "no channel");
+    struct channel *const channel = (struct channel *)strtoul(line, NULL, 16);
+    channel->signalling = channel->gathering = true;
+    for (int i = 0; i < SHARED_RINGS; i++)
+        channel->shared[i].lock.state = LOCK_HELD;
+    for (int i = 0; i < THREADS_MAX; i++)
+        channel->threads[i].lock.state = LOCK_HELD;
+    run_threads(4, work_briefly);
+    work_briefly(NULL);
+    CHECK(dlclose(dlopen("libm.so.6", RTLD_NOW)) == 0, "%s", dlerror());
+    return execlp("echo", "echo", "outlived", NULL);
+}
+
 int main(void)
 {
     static const struct command commands[] = {{"start_rogue", start_rogue},
                                               {"stop_rogue", stop_rogue},
                                               {"start_sibling", start_sibling},
-                                              {"work", work}};
+                                              {"work", work},
+                                              {"outlive_gatherer", outlive_gatherer}};
     Dl_info library;
     CHECK(family_key_parse(getenv(SUPERVISOR_VARIABLE), NULL, &key) &&
               dladdr(dlsym(RTLD_DEFAULT, "pprofd_start"), &library),
