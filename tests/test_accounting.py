@@ -93,6 +93,14 @@ def test_thread_that_takes_no_signal_is_counted(launch):
     wait_until(lambda: host.metrics()["pprofd_threads_unsampled"] == 1, "the thread to be counted")
 
 
+@pytest.mark.always_both
+def test_threads_are_sampled_again_after_a_restart(launch):
+    host = launch.run(build("lifecycle.c"))
+    assert host.order("restart") == 0
+    wait_until(lambda: {sample.labels["thread"] for sample in host.profile(seconds=0.3).select(
+        "work_for_ever", "work")} == {"before", "during"}, "both threads' stacks")
+
+
 def test_resources_are_flat_after_many_scrapes_and_threads(launch):
     host = start_load(launch)
 

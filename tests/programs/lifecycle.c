@@ -105,12 +105,39 @@ NOINLINE static long keep(NO_ARGUMENT)
     return BLOCK_BYTES;
 }
 
+NOINLINE static void *work_for_ever(void *unused)
+{
+    pthread_barrier_wait(&begun);
+    for (;;)
+        work(10);
+    return unused;
+}
+
+static void add_worker(const char *name)
+{
+    pthread_barrier_init(&begun, NULL, 2);
+    pthread_setname_np(spawn(work_for_ever, NULL), name);
+    pthread_barrier_wait(&begun);
+}
+
+/* One thread is older than the stop, and one begins during it. The caller then sleeps. */
+static long restart(NO_ARGUMENT)
+{
+    int (*const stop)(void) = dlsym(RTLD_DEFAULT, "pprofd_stop");
+    int (*const start_again)(const void *) = dlsym(RTLD_DEFAULT, "pprofd_start");
+    add_worker("before");
+    CHECK(stop && start_again && stop() == 0, "cannot stop");
+    add_worker("during");
+    return start_again(NULL);
+}
+
 int main(void)
 {
-    static const struct command commands[] = {
-        {"work", work},         {"threads", threads}, {"libraries", libraries},
-        {"children", children}, {"fork", hand_over},  {"exec", execute},
-        {"quit", quit},         {"keep", keep},       {"jam", jam_allocator}};
+    static const struct command commands[] = {{"work", work},           {"threads", threads},
+                                              {"libraries", libraries}, {"children", children},
+                                              {"fork", hand_over},      {"exec", execute},
+                                              {"quit", quit},           {"keep", keep},
+                                              {"jam", jam_allocator},   {"restart", restart}};
     const volatile int status = obey(commands, COUNT(commands));
     return status;
 }

@@ -132,6 +132,16 @@ static void adopt_earlier_threads(void)
         errands_run_posted();
 }
 
+/* After pprofd_stop no thread has a timer, so none would come to run the gatherer's errands. */
+static void restart_timers(void)
+{
+    FOR_EACH_THREAD (thread)
+        if (thread_state(thread) == THREAD_LIVE && thread->slot->timer == NO_TIMER &&
+            !thread->slot->foreign)
+            errand_run(
+                (union errand){{ERRAND_START_TIMER, .may_signal = true, .slot = thread->number}});
+}
+
 /* A process that cannot join says nothing: the gatherer finds it anyway, and tells of it in the
  * profiles. */
 static int start(const struct settings *settings, const struct agent_host *host,
@@ -161,6 +171,7 @@ static int start(const struct settings *settings, const struct agent_host *host,
         return supervisor.join_error;
     }
     tracer_thread_start(host, channel);
+    restart_timers();
     adopt_earlier_threads();
     return 0;
 }
