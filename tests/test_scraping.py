@@ -10,6 +10,8 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from harness import (ROOT, Endpoint, build, free_port, go_pprof, resources, run, servers,
                      wait_until)
 from harness.daemon import Host
@@ -42,6 +44,7 @@ class BehindDaemon:
         return process
 
 
+@pytest.mark.both_placements
 def test_real_servers_behind_one_port(launch):
     host = Host(launch)
     expected = {"redis-server": "zslInsert", "nginx": "deflate", "postgres": "PostgresMain"}

@@ -42,7 +42,7 @@ class Host:
                                   flags=["--runtime-dir", self.directory, "--name", name, *flags])
 
         def listed():
-            pids = {str(process.pid), *map(str, process.family())}
+            pids = {str(process.pid), *map(str, process.all_pids())}
             return pids & {row["PID"] for row in self.ps()}
         process.wait_for(listed, f"{name} to be listed")
         return process
