@@ -42,9 +42,10 @@ sanitized/$1/unit/%: sanitized/$1/objects/tests/unit/%.c.o sanitized/$1/product.
 	@mkdir -p $$(@D)
 	$$(SANITIZED_CC) -pthread $$($1_FLAGS) $$^ $$(TEST_LDFLAGS) $$(sanitized_libs) -o $$@
 
-sanitized/$1/libpprofd.so.0: $$(call objects_of,$1,$$(libpprofd_la_SOURCES) $$(stand_ins)) \
+sanitized/$1/libpprofd.so.0: $$(call objects_of,$1,$$(libpprofd_la_SOURCES) $$(stand_ins) \
+		tests/programs/wrappers/sanitized_heap.c) \
 		sanitized/$1/product.a
-	$$(call link_hosted,$1) -Wl,-Bsymbolic-functions \
+	$$(call link_hosted,$1) -Wl,-Bsymbolic-functions,--wrap=heap_add \
 		-Wl,--version-script=$$(srcdir)/collector/capture/preload/libpprofd.map
 
 sanitized/$1/libpprofd-heap.so: $$(call objects_of,$1,$$(libpprofd_heap_la_SOURCES) $$(stand_ins)) \

@@ -32,6 +32,7 @@ struct frames {
 static int peek_entry(struct frames *frames, uint64_t offset, struct contribution *contribution,
                       struct scanner *scanner)
 {
+    *scanner = (struct scanner){0};
     int result = section_contribution(&frames->section, offset, frames->deadline_ns, contribution);
     if (result == 0)
         result = section_peek(&frames->section, contribution->body.offset, ENTRY_BYTES_READ,

@@ -190,7 +190,7 @@ int section_peek(struct section *section, uint64_t offset, size_t wanted, int64_
                  struct scanner *scanner)
 {
     if (offset >= section->size)
-        return section->error ? section->error : -EBADMSG;
+        return section->error < 0 ? section->error : -EBADMSG;
     struct array *const window = &section->window;
     const uint64_t rest = section->size - offset;
     if (offset < section->window_offset ||

@@ -94,12 +94,19 @@ static void test_file_goes_with_the_last_mapping(void **state)
     assert_null(modules_get(&modules, number));
 }
 
+static void delete_file(int index)
+{
+    char path[MODULE_PATH_MAX];
+    path_of(index, path);
+    assert_int_equal(unlink(path), 0);
+}
+
 static void test_file_stays_until_every_frame_is_named(void **state)
 {
     (void)state;
     const uint32_t number = map(0);
     struct module *const module = modules_get(&modules, number);
-    unlink(module->info.path);
+    delete_file(0);
     modules_note_frame(&modules, frame_make(number, 1));
     modules_release(&modules, number);
     assert_true(modules_close_unmapped(&modules));
@@ -140,7 +147,7 @@ static void test_deleted_files_are_the_last_to_be_closed(void **state)
     for (int i = 0; i < FILES_MAX; i++) {
         mapped[i] = modules_get(&modules, map(i));
         if (i % 20 == 0)
-            unlink(mapped[i]->info.path);
+            delete_file(i);
         assert_in_range(modules.open_count, 1, DESCRIPTOR_LIMIT / 4);
     }
     for (int i = 0; i < FILES_MAX; i++) {
