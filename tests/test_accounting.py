@@ -101,6 +101,7 @@ def test_threads_are_sampled_again_after_a_restart(launch):
         "work_for_ever", "work")} == {"before", "during"}, "both threads' stacks")
 
 
+@pytest.mark.slow
 def test_resources_are_flat_after_many_scrapes_and_threads(launch):
     host = start_load(launch)
 

@@ -13,9 +13,9 @@ MAKE = ["make", f"-j{os.cpu_count()}"]
 BUILD_SECONDS_MAX = 840
 
 
-def install_and_check(launch, sources):
+def install_and_check(launch, sources, *options):
     prefix = launch.directory / "prefix"
-    run("./configure", f"--prefix={prefix}", cwd=sources)
+    run("./configure", f"--prefix={prefix}", *options, cwd=sources)
     run(*MAKE, cwd=sources, timeout=BUILD_SECONDS_MAX)
     run("make", "install", cwd=sources)
     shutil.rmtree(sources)
@@ -48,9 +48,10 @@ def test_tarball_has_every_tracked_file(unpacked):
 
 
 def test_main_job_from_the_tarball(launch, unpacked):
-    install_and_check(launch, unpacked)
+    install_and_check(launch, unpacked, "CFLAGS=-Og")  # which compiles in half the time
 
 
+@pytest.mark.slow
 def test_main_job_from_a_clone(launch, workdir):
     tracked_files()
     run("git", "clone", "--quiet", ROOT, workdir / "sources")

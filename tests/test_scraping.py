@@ -130,6 +130,7 @@ def churn(host, count):
         abandoned.connection.close()
 
 
+@pytest.mark.slow
 def test_fifty_services_scraped_while_some_fail(launch):
     host = Host(launch)
     names = [f"service-{index}" for index in range(50)]

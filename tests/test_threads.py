@@ -108,6 +108,13 @@ def test_idle_server_agrees_with_eu_stack(launch, start):
     wait_until(all_agree, "every process to agree", timeout=60)
 
 
-@pytest.mark.parametrize("name", HOSTS)
+QUICK_HOSTS = {"altstack", "blocked_signals", "cancel_async", "coroutines", "exec_busy",
+               "fork_storm", "main_exits", "no_eintr", "stack_guards", "thread_churn"}
+
+
+@pytest.mark.parametrize("name", [
+    pytest.param(*host.values,
+                 marks=[*host.marks, *[pytest.mark.slow] * (host.values[0] not in QUICK_HOSTS)])
+    for host in HOSTS])
 def test_host_survives_wall_profiles_and_dumps(launch, name):
     check_host(launch, name, routes=["wall?seconds=0.3", "threads?debug=2", "threadcreate"])

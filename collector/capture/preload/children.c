@@ -136,6 +136,13 @@ static void warn_of_leaving(const char *path, char *const environment[])
     say(STDERR_FILENO, text);
 }
 
+/* So that a supervisor looks for it at once. */
+static void announce_foreign_program(void)
+{
+    if (library.running && !this_thread.confined)
+        library.agent->call(CALL_FOREIGN_PROGRAM, 0);
+}
+
 static struct preload_choice choose(const struct child *child, char *const environment[])
 {
     /* A filter might kill us for looking at the file, or the child for starting a profiler. With
@@ -151,9 +158,8 @@ static struct preload_choice choose(const struct child *child, char *const envir
                                        : judge_file(working, directory, child->path);
     if (child->replaces_caller && verdict.is_program && verdict.form < PRELOAD_MAIN_LIBRARY)
         warn_of_leaving(child->path[0] ? child->path : "the new program", environment);
-    if (verdict.is_program && (verdict.form < PRELOAD_MAIN_LIBRARY || verdict.is_go) &&
-        library.running)
-        library.agent->call(CALL_FOREIGN_PROGRAM, 0);
+    if (verdict.is_program && (verdict.form < PRELOAD_MAIN_LIBRARY || verdict.is_go))
+        announce_foreign_program();
     return (struct preload_choice){.form = verdict.form, .privileged = verdict.privileged};
 }
 
@@ -197,8 +203,10 @@ int children_start(const struct child *child, char *const environment[], child_s
                    const void *context)
 {
     const size_t room = child->path ? room_needed(environment) : 0;
-    if (room == 0)
+    if (room == 0) {
+        announce_foreign_program();
         return start(context, environment);
+    }
     char preload[room], withheld[room];
     const struct preload_entries entries = {preload, withheld};
     return rewrite(child, environment, &entries)

@@ -144,6 +144,8 @@ static int64_t tick(struct target *target, bool routine)
     const int64_t now_ns = target->gatherer->now_ns;
     if (image->mode == REMOTE_WAITING) {
         const int64_t waited_ns = now_ns - image->began_ns;
+        /* Nothing else would tell of its children. */
+        remotes_expect_child(remote->remotes);
         if (may_yet_join(remote, waited_ns))
             return now_ns + MAXIMUM(waited_ns / WAITING_SLOWDOWN, WAITING_INTERVAL_NS);
         sampler_follow(&remote->remotes->sampler, remote);
