@@ -27,7 +27,9 @@ def our_pause(launch, program, *flags):
     profile = host.profile(**{"from": "-5m"})
     whole = profile.total("main", "h3", "a0", "pause_work", type="samples",
                           where=lambda sample: sample.whole)
-    assert whole >= sent, profile.describe()
+    # A supervisor believes only as many of these forged samples as there was CPU time for.
+    taken = host.metrics().total("pprofd_samples_total")
+    assert (whole > 0 and taken >= sent) if flags else whole >= sent, profile.describe()
     return ours
 
 

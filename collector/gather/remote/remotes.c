@@ -167,13 +167,21 @@ static void take_news(struct remotes *remotes)
         remotes_clear_up(remotes, false);
 }
 
+/* Only the first search reads about every process on the machine, so its cost foretells nothing. */
 static void search(struct remotes *remotes)
 {
+    const bool is_first = remotes->searched_ns == 0;
     const int64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    remotes->searched_ns = monotonic_ns();
     remotes->reaped_may_differ |= descendants_search(&remotes->descendants);
-    const int64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
+    const int64_t cost_ns = is_first ? 0 : clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
     remotes->search_ns =
         monotonic_ns() + MAXIMUM(cost_ns * SEARCH_TIME_DIVISOR, EXPECTING_INTERVAL_NS);
+}
+
+static bool expects_child(const struct remotes *remotes)
+{
+    return remotes->searched_ns < remotes->expect_until_ns;
 }
 
 void remotes_expect_child(struct remotes *remotes)
@@ -245,12 +253,12 @@ int64_t remotes_tick(struct remotes *remotes)
         sampler_close_unused(&remotes->sampler);
     } else if (remotes->follows_children &&
                (remotes->live_count == 0 ||
-                (remotes->search_ns <= now_ns && remotes->search_ns < remotes->expect_until_ns))) {
+                (remotes->search_ns <= now_ns && expects_child(remotes)))) {
         search(remotes);
     }
     int64_t next_ns = gatherer_tick(remotes->gatherer);
     next_ns = MINIMUM(next_ns, remotes->routine_ns);
-    if (remotes->search_ns < remotes->expect_until_ns)
+    if (expects_child(remotes))
         next_ns = MINIMUM(next_ns, remotes->search_ns);
     FOR_EACH_REMOTE (remote, &remotes->gatherer->targets)
         if (remote->life == REMOTE_ENDING)

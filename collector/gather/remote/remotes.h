@@ -27,6 +27,7 @@ struct remotes {
     struct remote *chains[REMOTE_CHAINS]; /* by pid; not those that have been reaped */
 
     int64_t routine_ns;
+    int64_t searched_ns; /* for descendants: when the last search was, and when the next may be */
     int64_t search_ns;
     int64_t expect_until_ns;
     int64_t turned_away_ns;
