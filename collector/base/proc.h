@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/base/buffer.h"
+#include "collector/base/clock.h"
 
 /* A line of /proc/PID/maps. */
 struct mapping {
@@ -27,9 +28,26 @@ bool proc_next_mapping(char **cursor, struct mapping *mapping);
 /* What follows "NAME:" and its space in text such as /proc/PID/status, or null. */
 const char *proc_field(const char *text, const char *name);
 
-/* A numeric field of a stat file, numbered as in proc(5), from the fourth on; 0 if it is missing.
- */
+/* The fields of a stat file, numbered as in proc(5). The times are in clock ticks. */
+enum {
+    STAT_PARENT = 4,
+    STAT_FLAGS = 9,
+    STAT_USER_TIME = 14,
+    STAT_SYSTEM_TIME = 15,
+    STAT_CHILDREN_USER_TIME = 16,
+    STAT_CHILDREN_SYSTEM_TIME = 17,
+    STAT_START_TIME = 22,
+    STAT_VIRTUAL_SIZE = 23,
+    STAT_START_STACK = 28,
+};
+
+/* A numeric field, from the fourth on; 0 if it is missing. */
 uint64_t proc_stat_field(const char *text, int number);
+
+static inline int64_t proc_ticks_ns(uint64_t ticks)
+{
+    return (int64_t)ticks * (SECOND_NS / sysconf(_SC_CLK_TCK));
+}
 
 /* Replaces the buffer's contents with the pid_t of each entry of a directory like "self/task". */
 int proc_list_ids(int proc, const char *path, struct buffer *ids);

@@ -33,6 +33,12 @@ int family_key_create(struct family_key *key, const char *listen_text);
 bool family_key_parse(const char *text, const char *listen_text, struct family_key *key);
 void family_key_format(const struct family_key *key, char text[FAMILY_TEXT_MAX]);
 
+/* It takes the same time wherever they differ. */
+static inline bool family_has_secret(const struct family_key *key, const uint64_t secret[2])
+{
+    return ((secret[0] ^ key->secret[0]) | (secret[1] ^ key->secret[1])) == 0;
+}
+
 /* How many seccomp filters the calling thread is under: at least 1 if any, where /proc does not
  * tell. This and the next two make only bare system calls. */
 uint64_t family_count_filters(void);

@@ -126,9 +126,8 @@ static bool peer_pids_are_unknown(void)
 static bool authenticate(struct peers *peers, struct peer *peer, const struct message *hello)
 {
     struct agent *const agent = peers->agent;
-    const uint64_t difference = (hello->hello.secret[0] ^ agent->key.secret[0]) |
-                                (hello->hello.secret[1] ^ agent->key.secret[1]);
-    if (hello->type != MESSAGE_HELLO || difference != 0 || hello->hello.version != wire_version())
+    if (hello->type != MESSAGE_HELLO || !family_has_secret(&agent->key, hello->hello.secret) ||
+        hello->hello.version != wire_version())
         return false;
     if (peer->intake.sender.pid == getpid() && hello->hello.pid > 0 && peer_pids_are_unknown())
         peer->intake.sender.pid = (pid_t)hello->hello.pid;

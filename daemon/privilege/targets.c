@@ -7,20 +7,12 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { STAT_STATE = 3, STAT_PARENT = 4, STAT_START_TIME = 22, GENERATIONS_MAX = 1024 };
+enum { GENERATIONS_MAX = 1024 };
 
 struct lineage {
     pid_t pid, parent;
     uint64_t start;
 };
-
-static uint64_t stat_field(const char *text, int field)
-{
-    const char *at = strrchr(text, ')');
-    for (int i = STAT_STATE; at && i <= field; i++)
-        at = strchr(at + 1, ' ');
-    return at ? strtoull(at, NULL, 10) : 0;
-}
 
 static bool read_lineage(struct targets *targets, pid_t id, struct lineage *lineage)
 {
@@ -31,8 +23,8 @@ static bool read_lineage(struct targets *targets, pid_t id, struct lineage *line
     const pid_t pid = group ? (pid_t)strtol(group, NULL, 10) : 0;
     if (pid <= 0 || proc_read(targets->proc, text, "%d/stat", pid) < 0)
         return false;
-    *lineage = (struct lineage){pid, (pid_t)stat_field(text->data, STAT_PARENT),
-                                stat_field(text->data, STAT_START_TIME)};
+    *lineage = (struct lineage){pid, (pid_t)proc_stat_field(text->data, STAT_PARENT),
+                                proc_stat_field(text->data, STAT_START_TIME)};
     return true;
 }
 

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
-enum { STAT_FLAGS = 9, FLAG_KERNEL_THREAD = 0x200000 };
+enum { FLAG_KERNEL_THREAD = 0x200000 };
 
 /* Returns the id of the thread's process. */
 static pid_t find_process(struct gatherer *gatherer, pid_t id, struct reason *why)

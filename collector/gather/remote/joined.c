@@ -11,7 +11,6 @@ enum {
     /* After it has said that it is about to execute a program, which may never join. */
     LEAVING_INTERVAL_NS = 5 * MILLISECOND_NS,
     LEAVING_FOR_NS = 50 * MILLISECOND_NS,
-    STAT_PARENT = 4,
 };
 
 enum request { REQUEST_BY_TIMER, REQUEST_BY_SIGNAL };

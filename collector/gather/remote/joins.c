@@ -20,7 +20,6 @@ enum {
     CLOSING_MAX = 256, /* while so many descriptors are being closed, no more are taken in */
     CLOSING_WAIT_NS = 20 * MILLISECOND_NS,
     CLOSING_PAUSE_NS = 200 * MICROSECOND_NS,
-    STAT_START_TIME = 22,
     CLOSER_STACK_BYTES = 256 << 10,
     RECEIVED_FDS_MAX = 253, /* the kernel's limit, so that it drops none on our thread */
 };
@@ -162,12 +161,6 @@ static ssize_t receive(int connection, struct received *received)
     return size;
 }
 
-static bool is_of_family(const struct joins *joins, const struct hello *hello)
-{
-    return ((hello->secret[0] ^ joins->key.secret[0]) |
-            (hello->secret[1] ^ joins->key.secret[1])) == 0;
-}
-
 /* 0 if it cannot be told. A connection can outlive the process that made it, whose id may then be
  * given to another. */
 static pid_t find_sender(const struct joins *joins, int connection, int64_t silent_ns,
@@ -180,15 +173,14 @@ static pid_t find_sender(const struct joins *joins, int connection, int64_t sile
     CLEANUP(buffer_free) struct buffer text = {0};
     if (silent_ns == 0 || proc_read(joins->proc, &text, "%d/stat", pid) < 0)
         return MAXIMUM(pid, 0);
-    const int64_t started_ns =
-        (int64_t)proc_stat_field(text.data, STAT_START_TIME) * (SECOND_NS / sysconf(_SC_CLK_TCK));
+    const int64_t started_ns = proc_ticks_ns(proc_stat_field(text.data, STAT_START_TIME));
     return clock_ns(CLOCK_BOOTTIME) - started_ns >= silent_ns ? pid : 0;
 }
 
 static bool admit(struct joins *joins, pid_t pid, struct received *received, ssize_t size,
                   struct join *join)
 {
-    const bool belongs = size > 0 && is_of_family(joins, &received->hello);
+    const bool belongs = size > 0 && family_has_secret(&joins->key, received->hello.secret);
     joins->other_version |= belongs && received->hello.version != HELLO_VERSION;
     if (!belongs || size != sizeof received->hello || received->hello.version != HELLO_VERSION ||
         received->fd_count == 0 || received->fd_count > HELLO_FDS_MAX || pid == 0) {

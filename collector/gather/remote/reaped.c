@@ -2,7 +2,7 @@
 
 #include "collector/gather/remote/remotes.h"
 
-enum { STAT_CHILDREN_USER_TIME = 16, STAT_CHILDREN_SYSTEM_TIME = 17, SLACK_PERIODS = 2 };
+enum { SLACK_PERIODS = 2 };
 
 #define SURPLUS_WINDOW_NS (10 * SECOND_NS)
 
@@ -14,7 +14,7 @@ int64_t reaped_by(struct remotes *remotes, pid_t pid)
     const uint64_t ticks =
         proc_stat_field(text->data, STAT_CHILDREN_USER_TIME) +
         (remotes->user_only ? 0 : proc_stat_field(text->data, STAT_CHILDREN_SYSTEM_TIME));
-    return (int64_t)ticks * (SECOND_NS / sysconf(_SC_CLK_TCK));
+    return proc_ticks_ns(ticks);
 }
 
 void reaped_meet_elder(struct remotes *remotes, struct remote *remote)

@@ -13,9 +13,6 @@
 enum {
     /* Soon, since its rule cache is cold, and its mappings go if it is killed. */
     FIRST_ROUTINE_NS = 10 * MILLISECOND_NS,
-    STAT_USER_TIME = 14,
-    STAT_SYSTEM_TIME = 15,
-    STAT_VIRTUAL_SIZE = 23,
 };
 
 /* How the kernel names the CPU clocks of a process. */
@@ -73,8 +70,7 @@ int64_t remote_thread_cpu_ns(struct target *target, pid_t tid)
         proc_stat_field(text->data, STAT_USER_TIME) + proc_stat_field(text->data, STAT_SYSTEM_TIME);
     struct task_switches switches = {0};
     task_read_switches(task, text, &switches);
-    return (int64_t)ticks * (SECOND_NS / sysconf(_SC_CLK_TCK)) + switches.voluntary +
-           switches.preempted;
+    return proc_ticks_ns(ticks) + switches.voluntary + switches.preempted;
 }
 
 static bool has_memory(struct target *target, pid_t tid)

@@ -21,8 +21,6 @@ enum {
     UNRECORDED_SCAN_INTERVAL_NS = 250 * MILLISECOND_NS,
     PRUNE_INTERVAL_NS = SECOND_NS,
     PRUNE_TIME_DIVISOR = 1000,
-    STAT_SYSTEM_TIME = 15,
-    STAT_START_STACK = 28,
 };
 
 void unjoined_open_memory(struct remote *remote)
@@ -230,9 +228,8 @@ static void weigh_system_time(struct target *target, struct target_thread *threa
 {
     if (!lacks_system_time(remote_of(target)))
         return;
-    const int64_t system_ns = (int64_t)task_read_stat(target_task(target, thread->tid),
-                                                      &target->gatherer->text, STAT_SYSTEM_TIME) *
-                              (SECOND_NS / sysconf(_SC_CLK_TCK));
+    const int64_t system_ns = proc_ticks_ns(task_read_stat(
+        target_task(target, thread->tid), &target->gatherer->text, STAT_SYSTEM_TIME));
     if (thread->account.open && system_ns > thread->system_ns)
         account_set_running(target, &thread->account, saved_stack_unsampled(target, 0, 0),
                             system_ns - thread->system_ns);

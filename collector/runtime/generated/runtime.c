@@ -20,7 +20,6 @@ enum {
     SAME_SAMPLE_NS = MILLISECOND_NS,       /* one refresh serves all the frames of a sample */
     NOTICES_NS_MAX = 100 * MILLISECOND_NS, /* for reading them at one time */
     CHURN_MEMORY_NS = 2 * SECOND_NS,
-    START_TIME_FIELD = 22, /* in /proc/PID/stat */
     START_TIME_SLACK_NS = 20 * MILLISECOND_NS,
 };
 
@@ -66,9 +65,8 @@ static int64_t process_start_unix_ns(const struct address_space *space)
     CLEANUP(buffer_free) struct buffer text = {0};
     if (proc_read(space->proc, &text, "%s/stat", directory_of(space)) < 0)
         return 0;
-    return (int64_t)proc_stat_field(text.data, START_TIME_FIELD) *
-               (SECOND_NS / sysconf(_SC_CLK_TCK)) +
-           clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME) - START_TIME_SLACK_NS;
+    return proc_ticks_ns(proc_stat_field(text.data, STAT_START_TIME)) + clock_ns(CLOCK_REALTIME) -
+           clock_ns(CLOCK_BOOTTIME) - START_TIME_SLACK_NS;
 }
 
 /* Another process's /tmp is under its own root, while that can be seen. */
