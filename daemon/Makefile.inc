@@ -31,7 +31,8 @@ pprofd_serve_SOURCES = \
 	daemon/serve/serve.c daemon/serve/serve.h \
 	daemon/serve/service.c daemon/serve/service.h
 pprofd_serve_CPPFLAGS = $(AM_CPPFLAGS) $(MHD_CFLAGS) $(JANSSON_CFLAGS) $(SYSTEMD_CFLAGS)
-pprofd_serve_LDADD = libcommand.la libhttp.la libproto.la libbase.la $(JANSSON_LIBS) $(SYSTEMD_LIBS)
+pprofd_serve_LDADD = libcommand.la libhttp.la libproto.la libterms.la libbase.la \
+	$(JANSSON_LIBS) $(SYSTEMD_LIBS)
 
 privateexec_PROGRAMS += group-watch
 group_watch_SOURCES = daemon/supervise/group/main.c daemon/supervise/group/protocol.h

@@ -15,7 +15,7 @@ HANDLER_SOURCES = sorted(
     and re.search(r"Runs[\s*]+in[\s*]+signal[\s*]+handlers", path.read_text()))
 
 ALLOWED = {
-    "registry", "pprofd_private_heap",  # data
+    "pprofd_private_heap",  # data
     "lock_release", "live_table_grow",  # bare system calls, which do not wait
     "lock_take_within",  # only in timers_stop_all, which no handler calls
     "clock_gettime",  # async-signal-safe; the coarse clock is read in the vDSO

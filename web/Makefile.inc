@@ -27,4 +27,5 @@ web_la_SOURCES = \
 	web/web.h
 web_la_CPPFLAGS = $(AM_CPPFLAGS) $(DW_CFLAGS) $(MHD_CFLAGS) $(JANSSON_CFLAGS)
 web_la_LDFLAGS = $(LIBRARY_MODULE_LDFLAGS) -Wl,-z,defs -export-symbols-regex '^pprofd_web_module$$'
-web_la_LIBADD = libhttp.la libproto.la libsymbol.la libsnapshot.la libbase.la $(JANSSON_LIBS)
+web_la_LIBADD = libhttp.la libproto.la libsymbol.la libsnapshot.la libterms.la libbase.la \
+	$(JANSSON_LIBS)

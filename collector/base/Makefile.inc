@@ -4,10 +4,7 @@ libbase_la_SOURCES = \
 	collector/base/buffer.c collector/base/buffer.h \
 	collector/base/clock.h \
 	collector/base/common.h \
-	collector/base/counters.c collector/base/counters.h \
 	collector/base/explain.c collector/base/explain.h \
-	collector/base/frame.c collector/base/frame.h \
-	collector/base/kind.h \
 	collector/base/listen.c collector/base/listen.h \
 	collector/base/lock.c collector/base/lock.h \
 	collector/base/time_budget.h \

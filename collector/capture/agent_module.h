@@ -11,6 +11,7 @@
 /* What an agent needs from the library. */
 struct agent_host {
     const struct capture_calls *capture;
+    struct registry *registry;
     const char *module_directory;
     /* A thread with every signal blocked, that the wrappers leave alone. Returns an errno. */
     int (*create_thread)(pthread_t *thread, size_t stack_size, void *(*routine)(void *),

@@ -11,13 +11,14 @@
 static struct lock lock; /* its holder is the one caller */
 static _Atomic bool used;
 
-static int copy_stack(struct channel *channel, pid_t tid)
+static int copy_stack(struct registry *registry, pid_t tid)
 {
+    struct channel *const channel = registry->channel;
     struct backtrace_call *const call = &channel->backtrace_call;
     struct cursor cursor = {.interrupted = true};
     struct stack_copy copies[STACK_COPIES_MAX];
     struct thread *thread;
-    const int error = freeze_thread(tid, &cursor.registers, &thread);
+    const int error = freeze_thread(registry, tid, &cursor.registers, &thread);
     if (error < 0)
         return error;
     const uint64_t high = thread->slot->stack_high;
@@ -29,23 +30,23 @@ static int copy_stack(struct channel *channel, pid_t tid)
     call->asked++;
     /* So that dlclose waits for the gatherer, as it does for a sample. */
     channel->pending = true;
-    return freeze_thaw(tid);
+    return freeze_thaw(registry, tid);
 }
 
-static bool await_answer(const struct backtrace_call *call)
+static bool await_answer(const struct registry *registry, const struct backtrace_call *call)
 {
     if (call->answered != call->asked)
-        registry.agent->call(CALL_DRAIN, WAIT_NS);
+        registry->agent->call(CALL_DRAIN, WAIT_NS);
     return call->answered == call->asked;
 }
 
-static int take_locked(struct channel *channel, pid_t tid, void **addresses, int capacity)
+static int take_locked(struct registry *registry, pid_t tid, void **addresses, int capacity)
 {
-    const struct backtrace_call *const call = &channel->backtrace_call;
-    const int error = await_answer(call) ? copy_stack(channel, tid) : -ETIMEDOUT;
+    const struct backtrace_call *const call = &registry->channel->backtrace_call;
+    const int error = await_answer(registry, call) ? copy_stack(registry, tid) : -ETIMEDOUT;
     if (error < 0)
         return error;
-    if (!await_answer(call))
+    if (!await_answer(registry, call))
         return -ETIMEDOUT;
 
     const uint32_t whole = call->count + (call->end != WALK_ROOT);
@@ -57,15 +58,14 @@ static int take_locked(struct channel *channel, pid_t tid, void **addresses, int
     return (int)count;
 }
 
-int backtrace_take(pid_t tid, void **addresses, int capacity)
+int backtrace_take(struct registry *registry, pid_t tid, void **addresses, int capacity)
 {
-    struct channel *const channel = registry_channel();
-    if (!channel)
+    if (!registry_channel(registry))
         return -ENOTCONN;
     used = true;
     if (!lock_take_within(&lock, WAIT_NS))
         return -EBUSY;
-    const int result = take_locked(channel, tid, addresses, capacity);
+    const int result = take_locked(registry, tid, addresses, capacity);
     lock_release(&lock);
     return result;
 }

@@ -2,7 +2,7 @@
  * which has the unwinder and its files, walks the copy. */
 #pragma once
 
-#include "collector/channel/channel.h"
+#include "collector/capture/registry.h"
 
-int backtrace_take(pid_t tid, void **addresses, int capacity);
+int backtrace_take(struct registry *registry, pid_t tid, void **addresses, int capacity);
 void backtrace_after_fork(struct channel *channel);

@@ -74,23 +74,23 @@ static bool queue_unfinished(const struct ring *ring, const struct capture_space
 
 /* A gatherer in another process may have been stopped or killed, and the rings would then fill
  * with samples that nobody reads. Threads that race here only disagree for a moment. */
-static bool gatherer_is_silent(const struct channel *channel, int64_t now_ns)
+static bool gatherer_is_silent(struct registry *registry, int64_t now_ns)
 {
-    static _Atomic uint32_t last_beat;
-    static _Atomic int64_t heard_ns;
-    if (!registry.supervised)
+    if (!registry->supervised)
         return false;
-    const uint32_t beat = channel->heartbeat;
-    if (heard_ns == 0 || atomic_exchange(&last_beat, beat) != beat)
-        heard_ns = now_ns;
-    return now_ns - heard_ns > GATHERER_SILENCE_NS;
+    const uint32_t beat = registry->channel->heartbeat;
+    if (registry->heartbeat.changed_ns == 0 ||
+        atomic_exchange(&registry->heartbeat.count, beat) != beat)
+        registry->heartbeat.changed_ns = now_ns;
+    return now_ns - registry->heartbeat.changed_ns > GATHERER_SILENCE_NS;
 }
 
 /* With no allowance, the record is queued as it is. */
-static bool queue_shared(const struct capture_space *space, const struct allowance *allowance)
+static bool queue_shared(struct registry *registry, const struct capture_space *space,
+                         const struct allowance *allowance)
 {
-    struct channel *const channel = registry.channel;
-    const bool silent = gatherer_is_silent(channel, space->record.time_ns);
+    struct channel *const channel = registry->channel;
+    const bool silent = gatherer_is_silent(registry, space->record.time_ns);
     for (size_t i = 0; i < (silent ? 1 : SHARED_RINGS); i++) {
         const struct ring ring = channel_shared_ring(channel, i);
         if ((silent && ring_room(&ring) < ring.capacity / 4 * 3) ||
@@ -107,16 +107,17 @@ static bool queue_shared(const struct capture_space *space, const struct allowan
 
 static bool queue_and_end(struct thread *thread)
 {
+    struct registry *const registry = thread->registry;
     struct capture_space *const space = thread->space;
     bool queued = false;
     for (size_t i = 0; space->record.end == WALK_MISS && !queued && i < COUNT_OF(allowances); i++)
-        queued = queue_shared(space, &allowances[i]);
+        queued = queue_shared(registry, space, &allowances[i]);
     if (!queued) {
         if (space->record.end == WALK_MISS)
             space->record.end = MARKER_NO_ROOM;
-        queued = queue_finished(&thread->ring, space) || queue_shared(space, NULL);
+        queued = queue_finished(&thread->ring, space) || queue_shared(registry, space, NULL);
     }
-    atomic_store_explicit(&registry.channel->pending, true, memory_order_release);
+    atomic_store_explicit(&registry->channel->pending, true, memory_order_release);
     atomic_store_explicit(&thread->capturing, false, memory_order_release);
     return queued;
 }
@@ -135,7 +136,8 @@ struct record *capture_begin(struct thread *thread, uint8_t kind)
     record->leaf = MARKER_NONE;
     record->traced = false;
     record->slot = thread->number;
-    record->generation = atomic_load_explicit(&registry.channel->generation, memory_order_acquire);
+    record->generation =
+        atomic_load_explicit(&thread->registry->channel->generation, memory_order_acquire);
     record->tid = atomic_load_explicit(&slot->tid, memory_order_relaxed);
     record->time_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
     record->values[0] = record->values[1] = 0;
@@ -160,10 +162,11 @@ static size_t fetch_for_tracer(void *context, uint64_t address, void *bytes, siz
     return size;
 }
 
-static const struct pprofd_tracer *tracer_at(void *unused, size_t number)
+static const struct pprofd_tracer *tracer_at(void *context, size_t number)
 {
-    (void)unused;
-    return tracer_list_get(number);
+    const struct stack_reader *const stack = context;
+    const struct registry *const registry = stack->thread->registry;
+    return tracer_list_get(&registry->tracers, number);
 }
 
 static uint64_t hash_registers(const struct registers *registers)
@@ -204,10 +207,12 @@ bool capture_stack(struct thread *thread, const stack_t *alternate)
     walk->addresses = space->addresses;
     walk->count = 0;
     walk->stack_pointers = NULL;
-    if (UNLIKELY(tracer_list_has_any()) && space->record.kind != RECORD_THREAD_ROOT)
+    struct channel *const channel = thread->registry->channel;
+    if (UNLIKELY(tracer_list_has_any(&thread->registry->tracers)) &&
+        space->record.kind != RECORD_THREAD_ROOT)
         run_tracers(thread);
     space->record.end =
-        (uint8_t)walker_run(walk, &registry.channel->rules, &space->memo, space->record.generation);
+        (uint8_t)walker_run(walk, &channel->rules, &space->memo, space->record.generation);
     space->record.count = (uint16_t)walk->count;
     return queue_and_end(thread);
 }

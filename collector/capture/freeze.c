@@ -28,9 +28,6 @@ enum {
     CHECK_INTERVAL_NS = 10 * MILLISECOND_NS, /* whether the thread is still there */
 };
 
-static _Atomic bool allowed;
-static _Atomic uint32_t asking; /* freezers whose signal may be on its way */
-
 static uint32_t word_of(pid_t freezer, enum phase phase)
 {
     return (uint32_t)freezer << PHASE_BITS | phase;
@@ -90,9 +87,10 @@ static int signal_and_wait(struct thread *thread, pid_t tid, uint32_t asked)
          error >= 0 && thread->freeze == asked;) {
         if (sleep_while(&thread->freeze, asked, CHECK_INTERVAL_NS) == 0)
             continue;
-        if (thread_state(thread) != THREAD_LIVE || thread->slot->tid != tid || !exists(tid))
+        if (thread_state(thread->registry, thread) != THREAD_LIVE || thread->slot->tid != tid ||
+            !exists(tid))
             error = -ESRCH;
-        else if (!allowed)
+        else if (!thread->registry->freezes.allowed)
             error = -ENOTCONN;
         else if (monotonic_ns() >= deadline_ns)
             error = -ETIMEDOUT;
@@ -107,7 +105,7 @@ static int freeze_slot(struct thread *thread, pid_t tid, pid_t self, struct regi
     if (phase_of(before) == ASKED || phase_of(before) == FROZEN || !step(thread, before, asked))
         return -EBUSY;
     /* Two threads that froze each other would both stand for the full second. */
-    const struct thread *const own = thread_find(self);
+    const struct thread *const own = thread_find(thread->registry, self);
     const int error =
         own && own->freeze == word_of(tid, ASKED) ? -EDEADLK : signal_and_wait(thread, tid, asked);
     if (step(thread, asked, IDLE))
@@ -120,29 +118,33 @@ static int freeze_slot(struct thread *thread, pid_t tid, pid_t self, struct regi
     return step(thread, word_of(self, LAPSED), IDLE) ? -ETIMEDOUT : -ESRCH;
 }
 
-int freeze_thread(pid_t tid, struct registers *registers, struct thread **frozen)
+int freeze_thread(struct registry *registry, pid_t tid, struct registers *registers,
+                  struct thread **frozen)
 {
     const pid_t self = (pid_t)RAW_SYSCALL(SYS_gettid);
     if (tid == self)
         return -EDEADLK;
-    struct thread *const thread = tid > 0 && registry_channel() ? thread_find(tid) : NULL;
+    struct thread *const thread =
+        tid > 0 && registry_channel(registry) ? thread_find(registry, tid) : NULL;
     if (!thread)
         return -ESRCH;
     if (thread_may_be_confined(thread))
         return -EPERM;
-    asking++;
-    const int error = allowed ? freeze_slot(thread, tid, self, registers) : -ENOTCONN;
-    if (--asking == 0 && !allowed)
-        wake(&asking);
+    registry->freezes.asking++;
+    const int error =
+        registry->freezes.allowed ? freeze_slot(thread, tid, self, registers) : -ENOTCONN;
+    if (--registry->freezes.asking == 0 && !registry->freezes.allowed)
+        wake(&registry->freezes.asking);
     if (error == 0)
         *frozen = thread;
     return error;
 }
 
-int freeze_thaw(pid_t tid)
+int freeze_thaw(struct registry *registry, pid_t tid)
 {
     const pid_t self = (pid_t)RAW_SYSCALL(SYS_gettid);
-    struct thread *const thread = tid > 0 && registry_channel() ? thread_find(tid) : NULL;
+    struct thread *const thread =
+        tid > 0 && registry_channel(registry) ? thread_find(registry, tid) : NULL;
     if (!thread)
         return -ESRCH;
     if (!step(thread, word_of(self, FROZEN), IDLE))
@@ -151,20 +153,20 @@ int freeze_thaw(pid_t tid)
     return 0;
 }
 
-void freeze_allow(void)
+void freeze_allow(struct registry *registry)
 {
-    allowed = true;
+    registry->freezes.allowed = true;
 }
 
-void freeze_forbid(void)
+void freeze_forbid(struct registry *registry)
 {
-    allowed = false;
+    registry->freezes.allowed = false;
     const int64_t deadline_ns = monotonic_ns() + ANSWER_WAIT_NS + FROZEN_NS_MAX;
-    for (uint32_t count; (count = asking) > 0 && monotonic_ns() < deadline_ns;)
-        sleep_while(&asking, count, CHECK_INTERVAL_NS);
+    for (uint32_t count; (count = registry->freezes.asking) > 0 && monotonic_ns() < deadline_ns;)
+        sleep_while(&registry->freezes.asking, count, CHECK_INTERVAL_NS);
 }
 
-void freeze_after_fork(void)
+void freeze_after_fork(struct registry *registry)
 {
-    asking = 0;
+    registry->freezes.asking = 0;
 }

@@ -8,9 +8,9 @@
 #include "collector/capture/signal_stack.h"
 #include "collector/unwind/sleeper_arch.h"
 
-static uint64_t own_handle(void)
+static uint64_t own_handle(const struct registry *registry)
 {
-    return (uintptr_t)__builtin_thread_pointer() - registry.pointer_above_handle;
+    return (uintptr_t)__builtin_thread_pointer() - registry->pointer_above_handle;
 }
 
 /* The kernel restores the alternate stack from the context, which spares a system call. */
@@ -18,7 +18,8 @@ static void meet_foreign_thread(struct thread *thread, ucontext_t *context)
 {
     if (context->uc_stack.ss_size == 0)
         context->uc_stack = (stack_t){.ss_sp = thread->signal_stack, .ss_size = SIGNAL_STACK_BYTES};
-    atomic_store_explicit(&thread->slot->handle, own_handle(), memory_order_relaxed);
+    atomic_store_explicit(&thread->slot->handle, own_handle(thread->registry),
+                          memory_order_relaxed);
 }
 
 static void sample_cpu(struct thread *thread, const siginfo_t *info, ucontext_t *context)
@@ -62,45 +63,48 @@ static void answer_with_stack(struct thread *thread, ucontext_t *context)
 /* A gatherer in another process can only leave word in the channel, and wait for a timer. */
 static void attend_to_gatherer(struct thread *thread, ucontext_t *context)
 {
+    struct registry *const registry = thread->registry;
     struct thread_slot *const slot = thread->slot;
     if (UNLIKELY(atomic_load_explicit(&slot->stack_wanted, memory_order_relaxed)) &&
         atomic_exchange(&slot->stack_wanted, false))
         answer_with_stack(thread, context);
     if (thread_may_be_confined(thread))
         return;
-    if (UNLIKELY(slot->period_ns != registry.channel->timers.period_ns))
-        errand_run(
-            (union errand){{ERRAND_START_TIMER, .may_signal = true, .slot = thread->number}});
-    errands_run_posted();
+    if (UNLIKELY(slot->period_ns != registry->channel->timers.period_ns))
+        errand_run(registry, (union errand){
+                                 {ERRAND_START_TIMER, .may_signal = true, .slot = thread->number}});
+    errands_run_posted(registry);
 }
 
 /* Timers are not inherited, so a process that takes this signal has its channel. */
-static void on_timer(uint32_t number, const siginfo_t *info, ucontext_t *context)
+static void on_timer(struct registry *registry, uint32_t number, const siginfo_t *info,
+                     ucontext_t *context)
 {
-    struct thread *const thread = &registry.threads[number % THREADS_MAX];
+    struct thread *const thread = &registry->threads[number % THREADS_MAX];
     if (!thread->slot ||
         info->si_timerid != atomic_load_explicit(&thread->slot->timer, memory_order_acquire))
         return;
     atomic_store_explicit(&thread->unanswered, 0, memory_order_relaxed);
     sample_cpu(thread, info, context);
-    if (registry.supervised)
+    if (registry->supervised)
         attend_to_gatherer(thread, context);
 }
 
-static struct fast_event *fast_event_of(const siginfo_t *info)
+static struct fast_event *fast_event_of(const struct registry *registry, const siginfo_t *info)
 {
-    struct channel *const channel = registry_channel();
+    struct channel *const channel = registry_channel(registry);
     if (!channel || (info->si_code != POLL_IN && info->si_code != POLL_HUP) || info->si_fd < 0)
         return NULL;
     struct fast_event *const event = &channel->fast_events[info->si_fd % FAST_EVENTS_MAX];
     return atomic_load_explicit(&event->used, memory_order_acquire) != 0 ? event : NULL;
 }
 
-static void on_fast_event(struct fast_event *event, ucontext_t *context)
+static void on_fast_event(struct registry *registry, struct fast_event *event, ucontext_t *context)
 {
-    struct thread *const thread = &registry.threads[event->slot % THREADS_MAX];
+    struct thread *const thread = &registry->threads[event->slot % THREADS_MAX];
     /* A thread runs on for a moment after it has given up its slot. */
-    if (thread_state(thread) != THREAD_LIVE || thread->slot->handle != own_handle())
+    if (thread_state(registry, thread) != THREAD_LIVE ||
+        thread->slot->handle != own_handle(registry))
         return;
     atomic_fetch_add_explicit(&event->taken, 1, memory_order_relaxed);
     struct record *const record = capture_begin(thread, PROFILE_CPU);
@@ -113,9 +117,10 @@ static void on_fast_event(struct fast_event *event, ucontext_t *context)
         atomic_fetch_add_explicit(&event->lost, 1, memory_order_relaxed);
 }
 
-static void on_request(enum signal_purpose purpose, pid_t tid, ucontext_t *context)
+static void on_request(struct registry *registry, enum signal_purpose purpose, pid_t tid,
+                       ucontext_t *context)
 {
-    struct thread *const thread = registry_channel() ? thread_find(tid) : NULL;
+    struct thread *const thread = registry_channel(registry) ? thread_find(registry, tid) : NULL;
     if (!thread)
         return;
     atomic_store_explicit(&thread->unanswered, 0, memory_order_relaxed);
@@ -125,27 +130,27 @@ static void on_request(enum signal_purpose purpose, pid_t tid, ucontext_t *conte
         freeze_answer(thread, context);
 }
 
-bool handler_on_signal(const siginfo_t *info, ucontext_t *context)
+bool handler_on_signal(struct registry *registry, const siginfo_t *info, ucontext_t *context)
 {
     if (UNLIKELY(!signal_is_ours(info))) {
-        struct fast_event *const event = fast_event_of(info);
+        struct fast_event *const event = fast_event_of(registry, info);
         if (event)
-            on_fast_event(event, context);
+            on_fast_event(registry, event, context);
         return event;
     }
     const uint32_t value = (uintptr_t)info->si_value.sival_ptr & 0xffffff;
     const uint32_t which = value & ((1U << SIGNAL_THREAD_BITS) - 1);
     const enum signal_purpose purpose = value >> SIGNAL_THREAD_BITS;
     if (LIKELY(purpose == SIGNAL_CPU))
-        on_timer(which, info, context);
+        on_timer(registry, which, info, context);
     else if (purpose == SIGNAL_WAKE)
-        registry.agent->own_thread_signalled(false);
+        registry->agent->own_thread_signalled(false);
     else
-        on_request(purpose, (pid_t)which, context);
+        on_request(registry, purpose, (pid_t)which, context);
     return true;
 }
 
-bool handler_owns_signal(const siginfo_t *info)
+bool handler_owns_signal(const struct registry *registry, const siginfo_t *info)
 {
-    return signal_is_ours(info) || fast_event_of(info);
+    return signal_is_ours(info) || fast_event_of(registry, info);
 }

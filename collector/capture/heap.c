@@ -32,20 +32,22 @@ static void mirror(struct channel *channel, uint32_t slot)
 }
 
 /* The heap is about to shrink, so this is the last moment at which its peak can be seen. */
-static void show_peak(const struct channel_heap *heap)
+static void show_peak(const struct registry *registry)
 {
+    const struct channel_heap *const heap = &registry->channel->heap;
     const int64_t peak_bytes = heap->peak_bytes;
-    if (peak_bytes > 0 && heap->live_bytes > peak_bytes && registry.any_confined == 0)
-        registry.agent->call(CALL_DRAIN, PEAK_WAIT_NS);
+    if (peak_bytes > 0 && heap->live_bytes > peak_bytes && registry->any_confined == 0)
+        registry->agent->call(CALL_DRAIN, PEAK_WAIT_NS);
 }
 
 static void observe(uint32_t slot, uint32_t epoch, int64_t change_bytes)
 {
-    struct channel *const channel = registry_channel();
+    const struct registry *const registry = pprofd_private_heap.registry;
+    struct channel *const channel = registry_channel(registry);
     if (!channel)
         return;
     if (change_bytes == 0) {
-        show_peak(&channel->heap);
+        show_peak(registry);
         return;
     }
     mirror(channel, slot);
@@ -53,11 +55,13 @@ static void observe(uint32_t slot, uint32_t epoch, int64_t change_bytes)
         channel->heap.live_bytes += change_bytes;
 }
 
-static void mirror_all(struct channel *channel)
+static void mirror_all(const struct registry *registry)
 {
+    struct channel *const channel = registry->channel;
     struct host_heap *const heap = &pprofd_private_heap;
     struct live_block block;
     int64_t own_bytes = 0;
+    heap->registry = registry;
     heap->blocks.observer = observe;
     /* Most processes have never sampled a block, and need not touch the table. */
     if (!channel->heap.wrappers && !heap->reported)
@@ -92,7 +96,7 @@ static live_ticket track(struct channel *channel, const struct reporter *reporte
 
 void heap_add(const struct reporter *reporter, uintptr_t address, size_t size, struct weight weight)
 {
-    struct channel *const channel = reporter ? registry_channel() : NULL;
+    struct channel *const channel = reporter ? registry_channel(reporter->registry) : NULL;
     const live_ticket ticket = track(channel, reporter, address, size, weight);
     if (!channel) {
         shared_weight_add(&pprofd_private_heap.unsampled, weight);
@@ -108,26 +112,27 @@ void heap_add(const struct reporter *reporter, uintptr_t address, size_t size, s
     if (!ticket)
         return;
     live_table_lose(&pprofd_private_heap.blocks, ticket);
-    if (registry.supervised)
+    if (reporter->registry->supervised)
         mirror(channel, live_ticket_slot(ticket));
 }
 
-void heap_note_reported(void)
+void heap_note_reported(const struct registry *registry)
 {
     pprofd_private_heap.reported = true;
-    struct channel *const channel = registry_channel();
+    struct channel *const channel = registry_channel(registry);
     if (channel && !channel->heap.reported)
         channel->heap.reported = true;
 }
 
-void heap_note_malloc_wrapped(bool wrapped)
+void heap_note_malloc_wrapped(const struct registry *registry, bool wrapped)
 {
     pprofd_private_heap.malloc_wrapped = wrapped;
-    registry.channel->heap.malloc_wrapped = wrapped;
+    registry->channel->heap.malloc_wrapped = wrapped;
 }
 
-void heap_begin(struct channel *channel)
+void heap_begin(const struct registry *registry)
 {
+    struct channel *const channel = registry->channel;
     struct host_heap *const heap = &pprofd_private_heap;
     channel->heap.epoch = heap->blocks.epoch;
     channel->heap.own_epoch = heap->own_epoch;
@@ -137,8 +142,8 @@ void heap_begin(struct channel *channel)
     channel->heap.untracked_bytes += atomic_exchange(&heap->untracked_bytes, 0);
     channel->unsampled[PROFILE_HEAP].count += atomic_exchange(&heap->unsampled.count, 0);
     channel->unsampled[PROFILE_HEAP].amount += atomic_exchange(&heap->unsampled.amount, 0);
-    if (registry.supervised)
-        mirror_all(channel);
+    if (registry->supervised)
+        mirror_all(registry);
 }
 
 /* The blocks stay, and the next store hears of their allocation when they are counted. */
@@ -150,23 +155,23 @@ static void begin_epoch(struct channel *channel)
     pprofd_private_heap.unsampled.count = pprofd_private_heap.unsampled.amount = 0;
 }
 
-void heap_end(struct channel *channel)
+void heap_end(const struct registry *registry)
 {
     /* A supervisor's store outlives the stop. */
-    if (!registry.supervised)
-        begin_epoch(channel);
+    if (!registry->supervised)
+        begin_epoch(registry->channel);
 }
 
-void heap_before_fork(void)
+void heap_before_fork(const struct registry *registry)
 {
-    if (registry.channel->heap.queued > 0)
-        registry.agent->call(CALL_DRAIN, FORK_WAIT_NS);
+    if (registry->channel->heap.queued > 0)
+        registry->agent->call(CALL_DRAIN, FORK_WAIT_NS);
 }
 
-void heap_after_fork(struct channel *channel)
+void heap_after_fork(const struct registry *registry)
 {
-    begin_epoch(channel);
+    begin_epoch(registry->channel);
     pprofd_private_heap.own_epoch = pprofd_private_heap.blocks.epoch;
-    channel->heap.queued = 0;
-    heap_begin(channel);
+    registry->channel->heap.queued = 0;
+    heap_begin(registry);
 }

@@ -7,6 +7,7 @@
 
 struct host_heap {
     struct live_table blocks;
+    const struct registry *registry; /* once the blocks are mirrored */
     /* These wait here while the profiler is not running. */
     struct shared_weight unsampled;
     _Atomic int64_t untracked_bytes; /* allocated when `blocks` had no room */
@@ -22,11 +23,11 @@ EXPORT extern struct host_heap pprofd_private_heap;
  * See reports.h for where this may be called. */
 void heap_add(const struct reporter *reporter, uintptr_t address, size_t size,
               struct weight weight);
-void heap_note_reported(void);
-void heap_note_malloc_wrapped(bool wrapped);
+void heap_note_reported(const struct registry *registry);
+void heap_note_malloc_wrapped(const struct registry *registry, bool wrapped);
 
-void heap_begin(struct channel *channel);
-void heap_end(struct channel *channel);
+void heap_begin(const struct registry *registry);
+void heap_end(const struct registry *registry);
 /* Lets the gatherer learn the stacks of the blocks that a child is about to inherit. */
-void heap_before_fork(void);
-void heap_after_fork(struct channel *channel);
+void heap_before_fork(const struct registry *registry);
+void heap_after_fork(const struct registry *registry);

@@ -18,7 +18,7 @@ __attribute__((noinline)) static void publish(struct channel *channel,
 
 void labels_carry(struct thread *thread, struct label_sets *sets, uint32_t set)
 {
-    struct channel *const channel = registry_channel();
+    struct channel *const channel = registry_channel(thread->registry);
     if (!channel)
         return;
     if (UNLIKELY(atomic_load_explicit(&channel->label_offsets[set], memory_order_acquire) == 0) &&

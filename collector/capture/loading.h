@@ -2,8 +2,8 @@
  * that must make no system call. */
 #pragma once
 
-#include "collector/base/common.h"
+#include "collector/capture/registry.h"
 
-void loading_after_load(bool may_wait);
-void loading_before_unload(bool may_wait);
-void loading_after_unload(bool may_wait);
+void loading_after_load(struct registry *registry, bool may_wait);
+void loading_before_unload(struct registry *registry, bool may_wait);
+void loading_after_unload(struct registry *registry, bool may_wait);

@@ -11,12 +11,10 @@
 /* A whole page, whatever its size, that nothing may touch. */
 enum { GUARD_BYTES = 64 << 10 };
 
-struct registry registry;
-
-void registry_cover_channel(void)
+void registry_cover_channel(const struct registry *registry)
 {
-    if (registry.channel && !registry_channel())
-        RAW_SYSCALL(SYS_mmap, registry.channel, sizeof(struct shared_channel),
+    if (registry->channel && !registry_channel(registry))
+        RAW_SYSCALL(SYS_mmap, registry->channel, sizeof(struct shared_channel),
                     PROT_READ | PROT_WRITE,
                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
 }
@@ -39,25 +37,27 @@ static bool map_memory(struct thread *thread)
     return true;
 }
 
-static struct thread *pop_free(void)
+static struct thread *pop_free(struct registry *registry)
 {
-    uint64_t list = atomic_load(&registry.free_list);
+    uint64_t list = atomic_load(&registry->free_list);
     while ((uint32_t)list != 0) {
-        struct thread *const thread = &registry.threads[(uint32_t)list - 1];
+        struct thread *const thread = &registry->threads[(uint32_t)list - 1];
         const uint64_t rest = ((list >> 32) + 1) << 32 | atomic_load(&thread->next_free);
-        if (atomic_compare_exchange_weak(&registry.free_list, &list, rest))
+        if (atomic_compare_exchange_weak(&registry->free_list, &list, rest))
             return thread;
     }
     return NULL;
 }
 
-static struct thread *take_unused(struct channel *channel)
+static struct thread *take_unused(struct registry *registry)
 {
+    struct channel *const channel = registry->channel;
     uint32_t used = atomic_load(&channel->used);
     while (used < THREADS_MAX) {
         if (!atomic_compare_exchange_weak(&channel->used, &used, used + 1))
             continue;
-        struct thread *const thread = &registry.threads[used];
+        struct thread *const thread = &registry->threads[used];
+        thread->registry = registry;
         thread->number = (uint16_t)used;
         thread->slot = &channel->threads[used];
         thread->ring = channel_thread_ring(channel, used);
@@ -80,11 +80,11 @@ static void reset(struct thread *thread)
     slot->state = THREAD_STARTING;
 }
 
-struct thread *thread_claim(void)
+struct thread *thread_claim(struct registry *registry)
 {
-    struct thread *thread = pop_free();
+    struct thread *thread = pop_free(registry);
     if (!thread)
-        thread = take_unused(registry.channel);
+        thread = take_unused(registry);
     if (!thread)
         return NULL;
     if (!thread->space && !map_memory(thread)) {
@@ -98,21 +98,22 @@ struct thread *thread_claim(void)
 void thread_set_state(struct thread *thread, enum thread_state state)
 {
     if (atomic_exchange(&thread->slot->state, state) != state)
-        registry.channel->thread_changes++;
+        thread->registry->channel->thread_changes++;
 }
 
 void thread_release(struct thread *thread)
 {
     thread_set_state(thread, THREAD_FREE);
-    uint64_t list = atomic_load(&registry.free_list);
+    uint64_t list = atomic_load(&thread->registry->free_list);
     do
         atomic_store(&thread->next_free, (uint32_t)list);
-    while (!atomic_compare_exchange_weak(&registry.free_list, &list,
+    while (!atomic_compare_exchange_weak(&thread->registry->free_list, &list,
                                          ((list >> 32) + 1) << 32 | (thread->number + 1U)));
 }
 
 void thread_set_main_stack(struct thread *thread)
 {
-    slot_set_stack(thread->slot, registry.main_stack_low, registry.main_stack_high);
-    thread->slot->start_address = registry.channel->entry;
+    struct registry *const registry = thread->registry;
+    slot_set_stack(thread->slot, registry->main_stack_low, registry->main_stack_high);
+    thread->slot->start_address = registry->channel->entry;
 }

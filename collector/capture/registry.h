@@ -1,11 +1,12 @@
-/* The host's threads, and all else that the signal handler needs to find. A handler has no context
- * but its signal, so this is the one global on the host's side.
+/* The host's threads, and all else that capturing their stacks needs. The library has one registry,
+ * which its wrappers and its signal handler pass down.
  *
  * Each thread has the slot with its own number in the channel. Threads' places and their memory are
  * reused but never freed, so a stale pointer is always safe to follow. */
 #pragma once
 
 #include "collector/capture/thread_start.h"
+#include "collector/capture/tracer_list.h"
 #include "collector/channel/channel.h"
 #include "collector/unwind/arch.h"
 
@@ -14,8 +15,10 @@
 
 struct agent_module;
 struct capture_space;
+struct registry;
 
 struct thread {
+    struct registry *registry;
     struct thread_slot *slot;
     struct ring ring;
     struct capture_space *space;
@@ -52,16 +55,31 @@ struct registry {
     uint64_t main_stack_low;
     uint64_t main_stack_high;
     void (*guard_signal_overflow)(void);
+    bool signal_lost;        /* the host needs it for itself */
+    _Atomic bool root_shown; /* the gatherer has seen the frames above a thread's function */
+    struct lock adopting;    /* so that no foreign thread gets two slots */
+    struct tracer_list tracers;
+    struct {
+        _Atomic uint64_t phase; /* of the next one's first expiry */
+        _Atomic bool stopped;
+    } timers;
+    struct {
+        _Atomic bool allowed;
+        _Atomic uint32_t asking; /* freezers whose signal may be on its way */
+    } freezes;
+    struct {
+        _Atomic uint32_t count;
+        _Atomic int64_t changed_ns;
+    } heartbeat;                         /* the gatherer's, as last seen */
+    _Atomic int64_t loads_paid_until_ns; /* see loading.c */
 };
 
-extern struct registry registry;
-
 /* Null if there is no channel to write to. Every way in from a wrapper asks this first. */
-static inline struct channel *registry_channel(void)
+static inline struct channel *registry_channel(const struct registry *registry)
 {
     const _Atomic bool *const present =
-        atomic_load_explicit(&registry.has_shared_channel, memory_order_relaxed);
-    return !present || atomic_load_explicit(present, memory_order_relaxed) ? registry.channel
+        atomic_load_explicit(&registry->has_shared_channel, memory_order_relaxed);
+    return !present || atomic_load_explicit(present, memory_order_relaxed) ? registry->channel
                                                                            : NULL;
 }
 
@@ -69,37 +87,39 @@ static inline struct channel *registry_channel(void)
 
 /* For a child that will get no channel of its own. The fork may have been made by a signal handler
  * that returns into our code, so this maps blank memory where the parent's channel was. */
-void registry_cover_channel(void);
+void registry_cover_channel(const struct registry *registry);
 
 /* A thread in the state THREAD_STARTING, or null if there is no room. */
-struct thread *thread_claim(void);
+struct thread *thread_claim(struct registry *registry);
 void thread_release(struct thread *thread);
 /* Tells the gatherer too. */
 void thread_set_state(struct thread *thread, enum thread_state state);
 /* For the main thread, whose bounds any thread can tell. */
 void thread_set_main_stack(struct thread *thread);
 
-static inline enum thread_state thread_state(const struct thread *thread)
+static inline enum thread_state thread_state(const struct registry *registry,
+                                             const struct thread *thread)
 {
-    return slot_state(&registry.channel->threads[thread - registry.threads]);
+    return slot_state(&registry->channel->threads[thread - registry->threads]);
 }
 
 static inline bool thread_may_be_confined(const struct thread *thread)
 {
     return atomic_load_explicit(&thread->confined, memory_order_relaxed) ||
            (atomic_load_explicit(&thread->slot->foreign, memory_order_relaxed) &&
-            atomic_load_explicit(&registry.any_confined, memory_order_relaxed));
+            atomic_load_explicit(&thread->registry->any_confined, memory_order_relaxed));
 }
 
 /* Only the state of a thread that is THREAD_FREE may be read. */
-#define FOR_EACH_THREAD(each)                                                                      \
-    for (struct thread *each = registry.threads, *last_ = each + channel_used(registry.channel);   \
+#define FOR_EACH_THREAD(registry, each)                                                            \
+    for (struct thread *each = (registry)->threads,                                                \
+                       *last_ = each + channel_used((registry)->channel);                          \
          each < last_; each++)
 
-static inline struct thread *thread_find(pid_t tid)
+static inline struct thread *thread_find(const struct registry *registry, pid_t tid)
 {
-    FOR_EACH_THREAD (thread)
-        if (thread_state(thread) == THREAD_LIVE && thread->slot->tid == tid)
+    FOR_EACH_THREAD (registry, thread)
+        if (thread_state(registry, thread) == THREAD_LIVE && thread->slot->tid == tid)
             return thread;
     return NULL;
 }

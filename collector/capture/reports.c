@@ -40,7 +40,7 @@ static bool capture(struct thread *thread, const struct reporter *reporter,
     const bool wake = !queued || record->end == WALK_MISS ||
                       atomic_fetch_add(&report_count, 1) % REPORTS_PER_WAKE == 0;
     if (wake && reporter_may_call_kernel(reporter))
-        registry.agent->call(CALL_DRAIN, 0);
+        reporter->registry->agent->call(CALL_DRAIN, 0);
     return queued;
 }
 
@@ -49,6 +49,7 @@ static bool capture_with_spare(struct spare *spare, const struct reporter *repor
 {
     struct thread *const thread = &spare->thread;
     char name[THREAD_NAME_MAX] = "";
+    thread->registry = reporter->registry;
     thread->slot = &spare->slot;
     thread->ring = (struct ring){.positions = &spare->slot.ring};
     thread->space = &spare->space;
@@ -77,17 +78,19 @@ bool reports_capture(const struct reporter *reporter, const struct report *repor
     return false;
 }
 
-void reports_wait(const struct reporter *reporter, enum profile_kind kind, struct weight weight)
+void reports_wait(const struct registry *registry, const struct reporter *reporter,
+                  enum profile_kind kind, struct weight weight)
 {
-    struct channel *const channel = registry_channel();
+    struct channel *const channel = registry_channel(registry);
     const struct report report = {kind, {weight.count, weight.amount}, 0};
     if (channel && (!reporter || !reports_capture(reporter, &report)))
         shared_weight_add(&channel->lost[kind], weight);
 }
 
-void reports_thread_created(struct thread *self, const void *caller)
+void reports_thread_created(const struct registry *registry, struct thread *self,
+                            const void *caller)
 {
-    struct channel *const channel = registry_channel();
+    struct channel *const channel = registry_channel(registry);
     if (!channel)
         return;
     struct record *const record = self ? capture_begin(self, PROFILE_THREADCREATE) : NULL;

@@ -7,6 +7,7 @@
 
 /* The calling thread, and where its stack is to begin. */
 struct reporter {
+    struct registry *registry;
     struct thread *thread; /* null if it has no slot */
     bool confined;
     const void *return_address;
@@ -21,7 +22,7 @@ struct report {
 /* A thread with no slot may have inherited its creator's filter. */
 static inline bool reporter_may_call_kernel(const struct reporter *reporter)
 {
-    return !reporter->confined && (reporter->thread || !registry.any_confined);
+    return !reporter->confined && (reporter->thread || !reporter->registry->any_confined);
 }
 
 /* Queues a record with the caller's stack, in a process that has its channel. False if there was
@@ -29,9 +30,11 @@ static inline bool reporter_may_call_kernel(const struct reporter *reporter)
 bool reports_capture(const struct reporter *reporter, const struct report *report);
 
 /* With no reporter, it is counted as [lost]. */
-void reports_wait(const struct reporter *reporter, enum profile_kind kind, struct weight weight);
+void reports_wait(const struct registry *registry, const struct reporter *reporter,
+                  enum profile_kind kind, struct weight weight);
 /* On a thread that has just started another from `caller`. `self` is null if it has no slot. */
-void reports_thread_created(struct thread *self, const void *caller);
+void reports_thread_created(const struct registry *registry, struct thread *self,
+                            const void *caller);
 
 /* Tells a channel which of the wrapping libraries are loaded. */
 void reports_publish(struct channel *channel);

@@ -200,8 +200,9 @@ void stack_reader_plan(const struct stack_reader *reader, uint64_t sp, size_t bu
  * pointers that it copied for live ones, and miss the host's leaks. */
 static size_t copy_readable(const struct thread *thread, uint64_t start, uint64_t *to, size_t size)
 {
-    const long got =
-        registry.filtered || RUNNING_ON_VALGRIND ? -EPERM : read_by_kernel(thread, start, to, size);
+    const long got = thread->registry->filtered || RUNNING_ON_VALGRIND
+                         ? -EPERM
+                         : read_by_kernel(thread, start, to, size);
     if (got >= 0 || got == -EFAULT)
         return (size_t)MAXIMUM(got, 0);
     size_t done = 0;

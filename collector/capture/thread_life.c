@@ -15,8 +15,6 @@ enum {
     START_UP_NS_MAX = 20 * MILLISECOND_NS,
 };
 
-static _Atomic bool root_shown;
-
 static void install_signal_stack(const struct thread *thread)
 {
     const stack_t stack = {.ss_sp = thread->signal_stack, .ss_size = SIGNAL_STACK_BYTES};
@@ -40,31 +38,31 @@ static void go_live(struct thread *thread, int64_t origin_ns, int64_t now_ns)
     }
 }
 
-void thread_learn_layout(pthread_t other)
+void thread_learn_layout(struct registry *registry, pthread_t other)
 {
     pthread_attr_t attributes;
-    if (registry.pointer_above_handle == 0 || registry.top_above_handle != 0 ||
+    if (registry->pointer_above_handle == 0 || registry->top_above_handle != 0 ||
         pthread_getattr_np(other, &attributes) != 0)
         return;
     void *low;
     size_t size;
     if (pthread_attr_getstack(&attributes, &low, &size) == 0)
-        registry.top_above_handle = (uintptr_t)low + size - other;
+        registry->top_above_handle = (uintptr_t)low + size - other;
     pthread_attr_destroy(&attributes);
 }
 
 /* The C library puts a thread's control block at the top of its stack, on some processors with
  * thread-local storage above it. Asking it for the bounds would call malloc. */
-static uint64_t stack_bottom(size_t stack_size)
+static uint64_t stack_bottom(const struct registry *registry, size_t stack_size)
 {
-    const uint64_t above = registry.top_above_handle;
+    const uint64_t above = registry->top_above_handle;
     const uint64_t top = pthread_self() + MAXIMUM(above, 1);
     return ROUND_UP(top, (uint64_t)getpagesize()) - stack_size;
 }
 
-struct thread *thread_prepare(const struct thread_start *start)
+struct thread *thread_prepare(struct registry *registry, const struct thread_start *start)
 {
-    struct thread *const thread = registry_channel() ? thread_claim() : NULL;
+    struct thread *const thread = registry_channel(registry) ? thread_claim(registry) : NULL;
     if (thread) {
         thread->start = *start;
         thread->slot->start_address = (uintptr_t)start->routine;
@@ -72,23 +70,19 @@ struct thread *thread_prepare(const struct thread_start *start)
     return thread;
 }
 
-void thread_forget_root(void)
-{
-    root_shown = false;
-}
-
 struct thread_start thread_begin(struct thread *thread, const void *frame)
 {
+    struct registry *const registry = thread->registry;
     /* With no thread of the profiler's own, this is the first that can be measured. */
-    if (registry.supervised)
-        thread_learn_layout(pthread_self());
-    slot_set_stack(thread->slot, stack_bottom(thread->start.stack_size),
+    if (registry->supervised)
+        thread_learn_layout(registry, pthread_self());
+    slot_set_stack(thread->slot, stack_bottom(registry, thread->start.stack_size),
                    MINIMUM((uintptr_t)frame + ROOT_FRAMES_BYTES, (uintptr_t)pthread_self()));
     install_signal_stack(thread);
     go_live(thread, 0, 0);
-    if (!root_shown && !atomic_exchange(&root_shown, true) &&
+    if (!registry->root_shown && !atomic_exchange(&registry->root_shown, true) &&
         capture_begin(thread, RECORD_THREAD_ROOT))
-        root_shown = capture_caller(thread, NULL);
+        registry->root_shown = capture_caller(thread, NULL);
     return thread->start;
 }
 
@@ -107,22 +101,22 @@ static void find_own_stack(struct thread *thread)
 }
 
 /* The gatherer of an earlier run may have given it a slot. */
-static struct thread *claim_own(void)
+static struct thread *claim_own(struct registry *registry)
 {
     const pid_t tid = gettid();
-    FOR_EACH_THREAD (thread)
-        if (thread_state(thread) == THREAD_LIVE && thread->slot->foreign &&
+    FOR_EACH_THREAD (registry, thread)
+        if (thread_state(registry, thread) == THREAD_LIVE && thread->slot->foreign &&
             thread->slot->tid == tid) {
             thread->slot->foreign = false;
             return thread;
         }
-    return thread_claim();
+    return thread_claim(registry);
 }
 
-struct thread *thread_enrol(struct thread *thread, bool from_birth)
+struct thread *thread_enrol(struct registry *registry, struct thread *thread, bool from_birth)
 {
     if (!thread) {
-        thread = claim_own();
+        thread = claim_own(registry);
         if (!thread)
             return NULL;
         /* A forked child's only thread looks like a main thread, but may not be on its stack. The
@@ -154,7 +148,7 @@ static void settle(struct thread *thread)
 void thread_settle(struct thread *thread, bool before_exec)
 {
     /* The next program will account for a young process from its birth. */
-    if (!thread || !registry_channel() || thread->confined ||
+    if (!thread || !registry_channel(thread->registry) || thread->confined ||
         (before_exec && clock_ns(CLOCK_THREAD_CPUTIME_ID) < START_UP_NS_MAX / 4) ||
         !lock_take_within(&thread->slot->lock, LOCK_WAIT_NS))
         return;
@@ -164,7 +158,7 @@ void thread_settle(struct thread *thread, bool before_exec)
 
 void thread_end(struct thread *thread)
 {
-    if (!registry_channel())
+    if (!registry_channel(thread->registry))
         return;
     if (thread->confined || !lock_take_within(&thread->slot->lock, LOCK_WAIT_NS)) {
         thread_set_state(thread, THREAD_ENDED);
@@ -184,18 +178,18 @@ void thread_end(struct thread *thread)
         thread_release(thread);
 }
 
-void thread_renamed(pthread_t handle, const char *name)
+void thread_renamed(const struct registry *registry, pthread_t handle, const char *name)
 {
-    if (!registry_channel())
+    if (!registry_channel(registry))
         return;
-    FOR_EACH_THREAD (thread)
-        if (thread_state(thread) != THREAD_FREE && thread->slot->handle == handle)
+    FOR_EACH_THREAD (registry, thread)
+        if (thread_state(registry, thread) != THREAD_FREE && thread->slot->handle == handle)
             slot_set_name(thread->slot, name);
 }
 
-void thread_confined(struct thread *thread, bool confined)
+void thread_confined(struct registry *registry, struct thread *thread, bool confined)
 {
-    registry.any_confined += confined ? 1 : -1;
+    registry->any_confined += confined ? 1 : -1;
     if (thread)
         thread->confined = confined;
 }

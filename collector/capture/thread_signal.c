@@ -13,12 +13,12 @@ enum {
 int thread_signal_send(struct thread *thread, pid_t tid, enum signal_purpose purpose,
                        enum urgency urgency)
 {
-    if (registry.channel->signal_lost)
+    if (thread->registry->channel->signal_lost)
         return -ENOTSUP;
     if (thread->unanswered >= UNANSWERED_MAX)
         return -ETIMEDOUT;
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
-                             .sigev_signo = registry.signal,
+                             .sigev_signo = thread->registry->signal,
                              .sigev_value = signal_value(purpose, (uint32_t)tid)};
     event._sigev_un._tid = tid;
     int timer = NO_TIMER;

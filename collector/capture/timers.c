@@ -12,9 +12,6 @@ enum {
     STOP_WAIT_NS = SECOND_NS,
 };
 
-static _Atomic uint64_t phase;
-static _Atomic bool stopped;
-
 static uint64_t signal_limit(void)
 {
     struct rlimit limit = {0};
@@ -22,12 +19,12 @@ static uint64_t signal_limit(void)
     return timer_limit(limit.rlim_cur);
 }
 
-void timers_reset(int64_t period_ns)
+void timers_reset(struct registry *registry, int64_t period_ns)
 {
-    struct channel_timers *const timers = &registry.channel->timers;
+    struct channel_timers *const timers = &registry->channel->timers;
     const uint64_t limit = signal_limit();
-    phase = hash_word((uint64_t)monotonic_ns());
-    stopped = false;
+    registry->timers.phase = hash_word((uint64_t)monotonic_ns());
+    registry->timers.stopped = false;
     timers->period_ns = period_ns;
     timers->limit = limit;
     timers->allowed = (int32_t)MINIMUM(limit / FIRST_QUOTA_DIVISOR, (uint64_t)THREADS_MAX);
@@ -43,20 +40,21 @@ int64_t thread_cpu_ns(pid_t tid)
 
 /* Steps of the golden ratio fill the period evenly, which gives a total over many short threads
  * far less noise than independent draws would, and falls into step with no workload. */
-static int64_t next_phase_ns(int64_t period_ns)
+static int64_t next_phase_ns(struct registry *registry, int64_t period_ns)
 {
-    const uint64_t fraction = atomic_fetch_add(&phase, 0x9e3779b97f4a7c15U);
+    const uint64_t fraction = atomic_fetch_add(&registry->timers.phase, 0x9e3779b97f4a7c15U);
     return 1 + (int64_t)((fraction >> 32) * (uint64_t)period_ns >> 32);
 }
 
 static void create(struct thread *thread)
 {
-    struct channel *const channel = registry.channel;
-    if (stopped || channel->signal_lost || channel->timers.limit != signal_limit())
+    const struct registry *const registry = thread->registry;
+    struct channel *const channel = registry->channel;
+    if (registry->timers.stopped || channel->signal_lost || channel->timers.limit != signal_limit())
         return;
     struct sigevent event;
     event.sigev_notify = SIGEV_THREAD_ID;
-    event.sigev_signo = registry.signal;
+    event.sigev_signo = registry->signal;
     event.sigev_value = signal_value(SIGNAL_CPU, thread->number);
     event._sigev_un._tid = thread->slot->tid;
     int id = NO_TIMER;
@@ -73,7 +71,7 @@ void timer_remove(struct thread *thread)
     if (id == NO_TIMER)
         return;
     RAW_SYSCALL(SYS_timer_delete, id);
-    atomic_fetch_sub(&registry.channel->timers.count, 1);
+    atomic_fetch_sub(&thread->registry->channel->timers.count, 1);
 }
 
 static void arm(const struct thread_slot *slot, int64_t period_ns, int64_t first_ns)
@@ -85,19 +83,20 @@ static void arm(const struct thread_slot *slot, int64_t period_ns, int64_t first
 
 void timer_start(struct thread *thread, int64_t origin_ns, int64_t now_ns, bool may_signal)
 {
+    struct registry *const registry = thread->registry;
     struct thread_slot *const slot = thread->slot;
-    const int64_t period_ns = stopped ? 0 : registry.channel->timers.period_ns;
+    const int64_t period_ns = registry->timers.stopped ? 0 : registry->channel->timers.period_ns;
     /* A new timer, so that a signal still on its way from the old one is ignored. */
     timer_remove(thread);
     slot->period_ns = period_ns;
-    if (may_signal && (period_ns > 0 || registry.supervised))
+    if (may_signal && (period_ns > 0 || registry->supervised))
         create(thread);
     if (period_ns == 0) {
         arm(slot, STANDBY_PERIOD_NS, now_ns + STANDBY_PERIOD_NS);
         return;
     }
     slot->charged_before_ns = slot->expired_ns = slot->charged_ns;
-    slot->first_expiry_ns = origin_ns + next_phase_ns(period_ns);
+    slot->first_expiry_ns = origin_ns + next_phase_ns(registry, period_ns);
     if (slot->timer == NO_TIMER)
         return;
     /* What has passed is no part of the first sample. */
@@ -107,12 +106,12 @@ void timer_start(struct thread *thread, int64_t origin_ns, int64_t now_ns, bool 
     arm(slot, period_ns, slot->first_expiry_ns + passed_ns);
 }
 
-void timers_stop_all(void)
+void timers_stop_all(struct registry *registry)
 {
     const int64_t deadline_ns = monotonic_ns() + STOP_WAIT_NS;
-    stopped = true;
-    FOR_EACH_THREAD (thread) {
-        if (thread_state(thread) == THREAD_FREE)
+    registry->timers.stopped = true;
+    FOR_EACH_THREAD (registry, thread) {
+        if (thread_state(registry, thread) == THREAD_FREE)
             continue;
         const bool locked = lock_take_within(&thread->slot->lock, deadline_ns - monotonic_ns());
         timer_remove(thread);

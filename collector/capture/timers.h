@@ -5,7 +5,7 @@
 #include "collector/capture/registry.h"
 
 /* The period for threads that start from now on; 0 for none. Also begins a new budget. */
-void timers_reset(int64_t period_ns);
+void timers_reset(struct registry *registry, int64_t period_ns);
 
 /* A thread's CPU time, or -1 if it has ended. Keeps errno. */
 int64_t thread_cpu_ns(pid_t tid);
@@ -19,4 +19,4 @@ int64_t thread_cpu_ns(pid_t tid);
 void timer_start(struct thread *thread, int64_t origin_ns, int64_t now_ns, bool may_signal);
 void timer_remove(struct thread *thread);
 
-void timers_stop_all(void);
+void timers_stop_all(struct registry *registry);

@@ -19,3 +19,10 @@ libchannel_la_SOURCES = \
 
 noinst_LTLIBRARIES += liblive.la
 liblive_la_SOURCES = collector/channel/live_table.c collector/channel/live_table.h
+
+# The terms that every later layer shares with the channel.
+noinst_LTLIBRARIES += libterms.la
+libterms_la_SOURCES = \
+	collector/channel/counters.c collector/channel/counters.h \
+	collector/channel/frame.c collector/channel/frame.h \
+	collector/channel/kind.h

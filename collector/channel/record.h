@@ -5,9 +5,9 @@
  * struct unfinished and the bytes of its copies. */
 #pragma once
 
-#include "collector/base/frame.h"
-#include "collector/base/kind.h"
 #include "collector/base/public.h"
+#include "collector/channel/frame.h"
+#include "collector/channel/kind.h"
 
 enum {
     /* A record's kind is an enum profile_kind or this: the stack of a thread that is starting,

@@ -11,8 +11,8 @@
 #pragma once
 
 #include "collector/base/clock.h"
-#include "collector/base/kind.h"
 #include "collector/base/lock.h"
+#include "collector/channel/kind.h"
 #include "collector/channel/ring.h"
 
 enum { NO_TIMER = -1 };

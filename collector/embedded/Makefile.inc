@@ -15,7 +15,8 @@ agent_la_SOURCES = \
 	collector/embedded/reader.c collector/embedded/reader.h \
 	collector/embedded/server.c collector/embedded/server.h \
 	collector/embedded/wire.c collector/embedded/wire.h
-agent_la_LIBADD = libnamespace.la librequests.la libstore.la libsnapshot.la $(gather_libraries) libbase.la
+agent_la_LIBADD = libnamespace.la librequests.la libstore.la libsnapshot.la $(gather_libraries) \
+	libterms.la libbase.la
 agent_la_LDFLAGS = $(MODULE_LDFLAGS) -Wl,--gc-sections
 
 pkglib_LTLIBRARIES += tables.la

@@ -223,7 +223,7 @@ static int begin(struct agent *agent, struct reason *why)
 /* Nobody waits for a child's collector to start, so it reports its own failure. */
 static void fail_start(struct agent *agent)
 {
-    agent->host.capture->stop_timers();
+    agent->host.capture->stop_timers(agent->host.registry);
     agent->has_no_collector = true;
     counter_publish(&agent->answered_ticket, agent->last_ticket);
     if (agent->must_lead || parking_is_in_use(&agent->parking))

@@ -84,7 +84,7 @@ static void forget_process_state(struct agent *agent, bool forked)
 
 static void free_state(struct agent *agent)
 {
-    agent->host.capture->end();
+    agent->host.capture->end(agent->host.registry);
     /* A web thread that is stuck may still use all of this, so then nothing is freed. */
     if (agent->local.target.own_threads[1] != 0 || !lock_take_within(&agent->lock, FORK_WAIT_NS))
         return;
@@ -109,7 +109,7 @@ static int open_gatherer(struct agent *agent)
     const int error = gatherer_open(gatherer);
     return error < 0 ? error
                      : local_open(&agent->local, gatherer, agent->host.capture,
-                                  agent->must_lead ? 0 : FIRST_ROUTINE_NS);
+                                  agent->host.registry, agent->must_lead ? 0 : FIRST_ROUTINE_NS);
 }
 
 /* The family's first process leads again after exec; any other child looks for its leader. */
@@ -187,8 +187,8 @@ int lifecycle_start(struct agent *agent, const struct settings *settings,
         return explain_errno(why, error, "cannot start");
     agent->target_is_open = true;
     member_reset(&agent->member, JOIN_DELAY_NS, true);
-    host->capture->begin(agent->local.target.channel, wanted_period_ns(agent), !agent->must_lead,
-                         self);
+    host->capture->begin(host->registry, agent->local.target.channel, wanted_period_ns(agent),
+                         !agent->must_lead, self);
     error = start_collector(agent, agent->must_lead);
     if (error < 0) {
         *why = agent->start_reason;
@@ -209,7 +209,7 @@ bool lifecycle_depart(struct agent *agent, enum departure departure)
         if (ended && departure == DEPART_STOP)
             free_state(agent);
         else
-            agent->host.capture->stop_timers();
+            agent->host.capture->stop_timers(agent->host.registry);
         return ended;
     }
     if (agent->role == ROLE_LEADER) {
@@ -247,7 +247,7 @@ void lifecycle_after_fork_in_child(struct agent *agent, struct thread **self)
     forget_process_state(agent, true);
     local_after_fork(&agent->local);
     agent->must_lead = false;
-    agent->host.capture->after_fork(agent->local.target.channel,
+    agent->host.capture->after_fork(agent->host.registry, agent->local.target.channel,
                                     stopped ? 0 : wanted_period_ns(agent), self);
     agent->has_no_collector = true;
 }

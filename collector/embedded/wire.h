@@ -3,8 +3,8 @@
  * leader, so everything that is read is checked. */
 #pragma once
 
-#include "collector/base/counters.h"
 #include "collector/base/listen.h"
+#include "collector/channel/counters.h"
 #include "collector/gather/sample.h"
 #include "collector/unwind/modules.h"
 

@@ -2,7 +2,7 @@
  * threads that came and went unseen, the ends of threads' lives, and records that found no room. */
 #pragma once
 
-#include "collector/base/frame.h"
+#include "collector/channel/frame.h"
 
 struct target;
 

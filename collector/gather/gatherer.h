@@ -4,8 +4,8 @@
  * One thread at a time uses it. Its memory comes from mmap, so it never enters a host's malloc. */
 #pragma once
 
-#include "collector/base/counters.h"
 #include "collector/base/settings.h"
+#include "collector/channel/counters.h"
 #include "collector/gather/saved_stack.h"
 #include "collector/unwind/modules.h"
 #include "collector/unwind/tables.h"

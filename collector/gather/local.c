@@ -59,25 +59,29 @@ static int request_stack(struct target *target, struct target_thread *thread, en
         local->open_requests >= MAXIMUM(cpu_timers_spare(target), (int)REQUESTS_ALWAYS_ALLOWED) ||
         !census_may_signal(target, thread))
         return NO_REQUEST;
-    const int timer = local->capture->request_stack(thread->slot, thread->tid, urgency);
+    const int timer =
+        local->capture->request_stack(local->registry, thread->slot, thread->tid, urgency);
     local->open_requests += timer >= 0;
     return timer < 0 ? NO_REQUEST : timer;
 }
 
 static void end_request(struct target *target, uint16_t slot, int request, bool withdrawn)
 {
-    local_of(target)->capture->end_request(slot, &request, withdrawn);
+    const struct local_target *const local = local_of(target);
+    local->capture->end_request(local->registry, slot, &request, withdrawn);
     local_of(target)->open_requests--;
 }
 
 static void run_errand(struct target *target, union errand errand)
 {
-    local_of(target)->capture->run_errand(errand);
+    const struct local_target *const local = local_of(target);
+    local->capture->run_errand(local->registry, errand);
 }
 
 static const struct pprofd_tracer *tracer(struct target *target, size_t number)
 {
-    return local_of(target)->capture->tracer(number);
+    const struct local_target *const local = local_of(target);
+    return local->capture->tracer(local->registry, number);
 }
 
 static uint32_t block_limit(struct target *target)
@@ -114,13 +118,14 @@ static const struct target_operations operations = {
 };
 
 int local_open(struct local_target *local, struct gatherer *gatherer,
-               const struct capture_calls *capture, int64_t delay_ns)
+               const struct capture_calls *capture, struct registry *registry, int64_t delay_ns)
 {
     struct target *const target = &local->target;
     struct address_space *const space = &target->unwinder.space;
     if (!target->channel && !(target->channel = pages_allocate(sizeof *target->channel)))
         return -ENOMEM;
     local->capture = capture;
+    local->registry = registry;
     target->operations = &operations;
     target->gatherer = gatherer;
     target->pid = target->inner_pid = getpid();

@@ -8,6 +8,7 @@
 struct local_target {
     struct target target;
     const struct capture_calls *capture;
+    struct registry *registry;
     pid_t parent; /* that it was forked from, or 0 */
     int open_requests;
     /* The CPU time of the profiler's own threads. */
@@ -18,7 +19,7 @@ struct local_target {
 
 /* Makes the channel, if it has none yet. */
 int local_open(struct local_target *local, struct gatherer *gatherer,
-               const struct capture_calls *capture, int64_t delay_ns);
+               const struct capture_calls *capture, struct registry *registry, int64_t delay_ns);
 /* The calling thread is the gatherer's from now on, and has opened its /proc. */
 void local_take_over(struct local_target *local);
 /* Forgets all but its runtimes' names. */

@@ -1,8 +1,8 @@
 /* A weighted stack, as every source hands it to the store or to the leader. */
 #pragma once
 
-#include "collector/base/frame.h"
-#include "collector/base/kind.h"
+#include "collector/channel/frame.h"
+#include "collector/channel/kind.h"
 
 enum { LABELS_TEXT_MAX = 2048, SAMPLE_TEXT_MAX = 60 << 10 };
 

@@ -1,9 +1,9 @@
 /* What the kernel tells of a thread of any process, without disturbing it. `proc` is /proc. */
 #pragma once
 
-#include "collector/base/kind.h"
 #include "collector/base/proc.h"
 #include "collector/base/task_wait.h"
+#include "collector/channel/kind.h"
 
 enum { STATE_TEXT_MAX = 48 };
 

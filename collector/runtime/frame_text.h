@@ -2,8 +2,8 @@
 #pragma once
 
 #include "collector/base/buffer.h"
-#include "collector/base/frame.h"
 #include "collector/base/public.h"
+#include "collector/channel/frame.h"
 
 enum { FRAME_TEXT_BYTES_MAX = 60 << 10, FRAME_TEXT_SLOTS = 2048, DESCRIPTION_SLOTS = 1 << 13 };
 

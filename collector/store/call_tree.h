@@ -2,7 +2,7 @@
  * whole stack. Nodes keep their numbers until they are swept. */
 #pragma once
 
-#include "collector/base/frame.h"
+#include "collector/channel/frame.h"
 
 enum { CALL_TREE_ROOT = 0, CALL_TREE_NODES_MAX = 1 << 20 };
 

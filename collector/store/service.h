@@ -1,8 +1,8 @@
 /* The two tables by which whatever gathers profiles and the web module know each other. */
 #pragma once
 
-#include "collector/base/counters.h"
 #include "collector/base/settings.h"
+#include "collector/channel/counters.h"
 #include "collector/store/snapshot.h"
 
 enum { OPEN_REQUESTS_MAX = 64 };

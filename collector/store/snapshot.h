@@ -3,8 +3,8 @@
 #pragma once
 
 #include "collector/base/buffer.h"
-#include "collector/base/frame.h"
-#include "collector/base/kind.h"
+#include "collector/channel/frame.h"
+#include "collector/channel/kind.h"
 
 enum { SNAPSHOT_NO_NODE = -1 };
 

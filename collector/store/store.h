@@ -5,7 +5,7 @@
  * that one node number says everything about it. */
 #pragma once
 
-#include "collector/base/counters.h"
+#include "collector/channel/counters.h"
 #include "collector/gather/sample.h"
 #include "collector/store/call_tree.h"
 #include "collector/store/history.h"

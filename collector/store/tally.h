@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/base/buffer.h"
-#include "collector/base/kind.h"
+#include "collector/channel/kind.h"
 
 /* All tallies together. */
 #define TALLIES_BYTES_MAX (24 * MIB)

@@ -3,7 +3,7 @@
  * can be kept while the file is closed. A zeroed image is absent, and has no sections. */
 #pragma once
 
-#include "collector/base/frame.h"
+#include "collector/channel/frame.h"
 #include "collector/symbol/budget.h"
 
 #include <elf.h>

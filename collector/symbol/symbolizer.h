@@ -3,7 +3,7 @@
  * side. One thread at a time. */
 #pragma once
 
-#include "collector/base/frame.h"
+#include "collector/channel/frame.h"
 #include "collector/symbol/shortfall.h"
 
 struct symbolizer;

@@ -2,8 +2,8 @@
  * would call the host's malloc. */
 #pragma once
 
-#include "collector/base/frame.h"
 #include "collector/base/proc.h"
+#include "collector/channel/frame.h"
 
 enum { SEGMENTS_MAX = 12 };
 

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "collector/base/buffer.h"
-#include "collector/base/frame.h"
+#include "collector/channel/frame.h"
 
 enum { MODULES_MAX = 4096, SAVED_NAMES_BYTES_MAX = 16 << 20 };
 

@@ -2,7 +2,7 @@
  * missing, teaches them to the cache, and turns addresses into frames. It does not use malloc. */
 #pragma once
 
-#include "collector/base/counters.h"
+#include "collector/channel/counters.h"
 #include "collector/unwind/address_space.h"
 #include "collector/unwind/stack_copy.h"
 #include "collector/unwind/tables.h"

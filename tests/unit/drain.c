@@ -31,6 +31,7 @@ struct writer {
     int number;
 };
 
+static struct registry registry;
 static struct label_sets sets;
 static _Atomic int running;
 static _Atomic uintptr_t next_block = BLOCK_BYTES;
@@ -48,10 +49,11 @@ static bool call(uint32_t calls, int64_t timeout_ns)
 /* Each wait's length is its thread's number, as is its label. */
 __attribute__((noinline)) static void report(const struct writer *writer, bool keeps_block)
 {
-    const struct reporter reporter = {.thread = writer->thread,
+    const struct reporter reporter = {.registry = &registry,
+                                      .thread = writer->thread,
                                       .return_address = __builtin_return_address(0)};
     const uintptr_t block = atomic_fetch_add(&next_block, BLOCK_BYTES);
-    reports_wait(&reporter, PROFILE_MUTEX, (struct weight){1, writer->number});
+    reports_wait(&registry, &reporter, PROFILE_MUTEX, (struct weight){1, writer->number});
     heap_add(&reporter, block, BLOCK_BYTES, (struct weight){1, BLOCK_BYTES});
     if (!keeps_block)
         live_table_remove(&pprofd_private_heap.blocks, block);
@@ -91,7 +93,8 @@ static void run_wave(struct joined *joined, int first_number)
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     running = WRITERS;
     for (int i = 0; i < WRITERS; i++) {
-        writers[i].thread = thread_prepare(&(struct thread_start){.stack_size = STACK_BYTES});
+        writers[i].thread =
+            thread_prepare(&registry, &(struct thread_start){.stack_size = STACK_BYTES});
         writers[i].number = first_number + i;
         assert_int_equal(
             pthread_create(&writers[i].handle, &attributes, write_reports, &writers[i]), 0);
@@ -118,9 +121,9 @@ static void every_report_arrives_once(void **state)
     struct thread *self = NULL;
     registry.supervised = true;
     /* With its signal lost, it makes no timers. */
-    assert_int_equal(profiling_prepare(&agent, SIGRTMIN, true, NULL), 0);
-    profiling_begin(&shared->channel, 0, true, &self);
-    heap_note_reported();
+    assert_int_equal(profiling_prepare(&registry, &agent, SIGRTMIN, true, NULL), 0);
+    profiling_begin(&registry, &shared->channel, 0, true, &self);
+    heap_note_reported(&registry);
     struct joined *const joined = joined_open(getpid(), shared);
     joined->observe = observe;
     joined->gatherer.demand.hz[PROFILE_WALL] = JOINED_HZ;

@@ -13,6 +13,7 @@ enum { ASKS = 500 };
 
 static sem_t started, may_end;
 static pid_t sleeper;
+static struct registry registry;
 
 static void *sleep_throughout(void *unused)
 {
@@ -26,7 +27,7 @@ static void *sleep_throughout(void *unused)
 /* Returns the error that ended the asking, or 0. */
 static int ask_often(enum urgency urgency, void (*end)(struct thread *thread, int *timer))
 {
-    struct thread thread = {0};
+    struct thread thread = {.registry = &registry};
     for (int i = 0; i < ASKS; i++) {
         int timer = thread_signal_send(&thread, sleeper, SIGNAL_STACK, urgency);
         if (timer < 0)

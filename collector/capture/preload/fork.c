@@ -25,7 +25,7 @@ static void prepare(void)
     /* The child must not inherit a profiler that is half started or half stopped. */
     const bool entered = forking.wrapped && library_enter(&forking.shield, SHORT_LOCK_WAIT_NS);
     if (entered)
-        profiling_before_fork(this_thread.slot);
+        profiling_before_fork(&library.registry, this_thread.slot);
     forking.prepared = library.agent->before_fork(!entered);
     if (entered && !forking.prepared)
         library_leave(&forking.shield);
@@ -43,7 +43,7 @@ static void in_parent(void)
 static void cover_channel(void)
 {
     if (!this_thread.confined)
-        registry_cover_channel();
+        registry_cover_channel(&library.registry);
 }
 
 static void in_child(void)

@@ -12,13 +12,13 @@ EXPORT void __gmon_start__(void)
     if (!library.running)
         return;
     QUIETLY;
-    loading_after_load(profiled_freely());
+    loading_after_load(&library.registry, profiled_freely());
 }
 
-static void tell_gatherer(void (*about_unload)(bool may_wait))
+static void tell_gatherer(void (*about_unload)(struct registry *registry, bool may_wait))
 {
     QUIETLY;
-    about_unload(!this_thread.confined);
+    about_unload(&library.registry, !this_thread.confined);
 }
 
 EXPORT int dlclose(void *handle)

@@ -14,8 +14,8 @@ static void stop_signalling(void)
         library.traced_pid = getpid();
     if (!profiled_freely())
         return;
-    profiling_lose_signal();
-    timers_stop_all();
+    profiling_lose_signal(&library.registry);
+    timers_stop_all(&library.registry);
 }
 
 EXPORT long ptrace(enum __ptrace_request request, ...)

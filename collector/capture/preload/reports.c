@@ -23,7 +23,8 @@ static bool is_our_work(void)
 
 static struct reporter reporter_at(const void *return_address)
 {
-    return (struct reporter){this_thread.slot, this_thread.confined, return_address};
+    return (struct reporter){&library.registry, this_thread.slot, this_thread.confined,
+                             return_address};
 }
 
 /* Differs between threads, processes and runs, with no system call. */
@@ -84,7 +85,7 @@ void pprofd_heap_allocated(const void *block, size_t size)
 {
     if (!block || !heap_count(size))
         return;
-    heap_note_reported();
+    heap_note_reported(&library.registry);
     pprofd_private_sample_block(reported_address(block), size, __builtin_return_address(0));
 }
 
@@ -110,13 +111,13 @@ void pprofd_private_waited(enum profile_kind kind, int64_t delay_ns, int64_t now
     const struct weight weight = wait_weight(&wait_sampler, delay_ns, now_ns);
     const struct reporter reporter = reporter_at(__builtin_return_address(0));
     if (library.running && weight.count > 0)
-        reports_wait(&reporter, kind, weight);
+        reports_wait(&library.registry, &reporter, kind, weight);
 }
 
 void pprofd_private_wait_lost(int64_t delay_ns)
 {
     if (library.running)
-        reports_wait(NULL, PROFILE_MUTEX, (struct weight){1, delay_ns});
+        reports_wait(&library.registry, NULL, PROFILE_MUTEX, (struct weight){1, delay_ns});
 }
 
 /* By trial, since a program's own malloc and its stub for another's look alike from here. */
@@ -131,7 +132,8 @@ static bool malloc_is_wrapped(void)
 void heap_started(const struct settings *settings)
 {
     /* Without the wrappers, a program need not be made to start its allocator. */
-    heap_note_malloc_wrapped(registry.channel->heap.wrappers && malloc_is_wrapped());
+    heap_note_malloc_wrapped(&library.registry,
+                             library.registry.channel->heap.wrappers && malloc_is_wrapped());
     rate_bytes = settings->heap_rate_bytes;
     forget_gap();
 }

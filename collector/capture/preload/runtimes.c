@@ -3,12 +3,12 @@
 #include "collector/base/buffer.h"
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
-#include "collector/base/frame.h"
 #include "collector/base/public.h"
 #include "collector/base/say.h"
 #include "collector/capture/preload/state.h"
 #include "collector/capture/tracer_list.h"
 #include "collector/channel/code_notice.h"
+#include "collector/channel/frame.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -43,7 +43,8 @@ static int hand_over(struct offer *offer)
     const int error = tracer->prepare ? tracer->prepare(tracer->context) : 0;
     if (error < 0)
         return error;
-    tracer_list_add(tracer);
+    tracer_list_add(&library.registry.tracers, registry_channel(&library.registry), tracer);
+    library.agent->tracer_added();
     return 0;
 }
 
@@ -55,7 +56,7 @@ static struct ring early_ring(void)
 
 static void pass_on_early_notices(void)
 {
-    const struct ring from = early_ring(), to = channel_notice_ring(registry.channel);
+    const struct ring from = early_ring(), to = channel_notice_ring(library.registry.channel);
     union code_notice_copy copy;
     for (int count; (count = ring_take(&from, copy.words, COUNT_OF(copy.words))) > 0;) {
         uint64_t *const room = ring_reserve(&to, (uint32_t)count);
@@ -136,7 +137,8 @@ static void unlock_in_child(void)
 
 static int queue_notice(uint64_t start, uint64_t size, const char *name)
 {
-    struct channel *const channel = runtimes.uses_channel ? registry_channel() : NULL;
+    struct channel *const channel =
+        runtimes.uses_channel ? registry_channel(&library.registry) : NULL;
     if (!channel && !runtimes.early_words &&
         !(runtimes.early_words = pages_allocate(NOTICE_RING_BYTES)))
         return -ENOMEM;

@@ -119,7 +119,7 @@ static void set_confined(bool confined)
 {
     this_thread.confined = confined;
     library.any_confined += confined ? 1 : -1;
-    thread_confined(this_thread.slot, confined);
+    thread_confined(&library.registry, this_thread.slot, confined);
 }
 
 struct seccomp_change seccomp_before_filter(const struct sock_fprog *filter, bool all_threads)

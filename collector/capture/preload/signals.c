@@ -95,7 +95,7 @@ __attribute__((noinline)) static void pass_to_host(int number, siginfo_t *info, 
         /* It must stay pending, for sigwait or for later. Only a real block does that, and then
          * our own instances would wait with it, so the signal is lost to us. */
         signal_held = false;
-        profiling_lose_signal();
+        profiling_lose_signal(&library.registry);
         sigaddset(&context->uc_sigmask, number);
         send_again(number, info);
     } else if (action.sa_handler == SIG_DFL) {
@@ -114,7 +114,7 @@ static bool may_call_kernel(void)
 
 static void on_signal(int number, siginfo_t *info, void *context)
 {
-    if (UNLIKELY(!handler_on_signal(info, context)))
+    if (UNLIKELY(!handler_on_signal(&library.registry, info, context)))
         pass_to_host(number, info, context);
     else if (info->si_code == SI_TIMER && io_uring_looks_interrupted(context) && may_call_kernel())
         io_uring_resume(context, number);

@@ -13,7 +13,7 @@ EXPORT int sigtimedwait(const sigset_t *set, siginfo_t *info, const struct times
     int number;
     do
         number = REAL(sigtimedwait)(set, &received, timeout);
-    while (number == sampling_signal && handler_owns_signal(&received));
+    while (number == sampling_signal && handler_owns_signal(&library.registry, &received));
     if (number > 0 && info)
         *info = received;
     return number;

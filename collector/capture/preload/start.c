@@ -118,6 +118,7 @@ static int start_locked(const struct settings *settings, bool tell_children, str
     if (error < 0)
         return error;
     const struct agent_host host = {.capture = &capture_calls,
+                                    .registry = &library.registry,
                                     .module_directory = module_directory,
                                     .create_thread = threads_create_own,
                                     .set_variable = tell_children ? environment_set : NULL,
@@ -129,7 +130,8 @@ static int start_locked(const struct settings *settings, bool tell_children, str
     if (takes_signals_unseen())
         signals_give_back();
     library.pid = getpid();
-    error = profiling_prepare(library.agent, host.signal, signals_displaced(), overflow_guard);
+    error = profiling_prepare(&library.registry, library.agent, host.signal, signals_displaced(),
+                              overflow_guard);
     if (error < 0)
         explain_errno(why, error, "cannot start");
     else

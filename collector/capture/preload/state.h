@@ -7,6 +7,7 @@
 #include "collector/capture/agent_module.h"
 #include "collector/capture/preload/real.h"
 #include "collector/capture/preload/sanitizers.h"
+#include "collector/capture/registry.h"
 
 #include <errno.h>
 
@@ -35,8 +36,10 @@ struct library {
     struct lock lock;         /* one start, stop or step aside at a time */
     _Atomic int any_confined; /* counts the filters that threads have installed */
     _Atomic int thread_count; /* the host's threads whose end we will hear of */
+    struct registry registry;
 };
 
+/* A wrapper or a signal handler is given no context, so these two are global. */
 extern THREAD_LOCAL struct host_thread this_thread;
 extern struct library library;
 

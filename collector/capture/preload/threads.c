@@ -51,9 +51,9 @@ void threads_enrol_self(void)
 {
     QUIETLY;
     if (this_thread.slot || !has_end_key || library.any_confined || !profiled_freely() ||
-        !registry_channel())
+        !registry_channel(&library.registry))
         return;
-    this_thread.slot = thread_enrol(NULL, true);
+    this_thread.slot = thread_enrol(&library.registry, NULL, true);
     threads_count_self();
 }
 
@@ -144,7 +144,7 @@ static void *prepare(const pthread_attr_t *attributes, void *(*routine)(void *),
                                  .mask_adopted = inherits_mask && this_thread.mask_adopted,
                                  .mask_differs = this_thread.mask_differs};
     pthread_attr_getstacksize(attributes ? attributes : &defaults, &start.stack_size);
-    void *pass = profiled_freely() ? thread_prepare(&start) : NULL;
+    void *pass = profiled_freely() ? thread_prepare(&library.registry, &start) : NULL;
     if (!pass)
         pass = take_ticket(&start);
     library.thread_count += pass != NULL;
@@ -196,7 +196,7 @@ void threads_renamed(pthread_t thread, const char *name)
 {
     QUIETLY;
     if (profiled())
-        thread_renamed(thread, name);
+        thread_renamed(&library.registry, thread, name);
 }
 
 EXPORT int pthread_setname_np(pthread_t thread, const char *name)
@@ -251,6 +251,6 @@ int threads_create_own(pthread_t *thread, size_t stack_size, void *(*routine)(vo
     REAL(pthread_sigmask)(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
     if (error == 0)
-        thread_learn_layout(*thread);
+        thread_learn_layout(&library.registry, *thread);
     return error;
 }

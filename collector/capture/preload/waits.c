@@ -21,8 +21,8 @@ static struct thread *own_slot(void)
 {
     if (LIKELY(this_thread.slot))
         return this_thread.slot;
-    if (!own.slot && profiled_freely() && registry_channel())
-        own.slot = thread_find(gettid());
+    if (!own.slot && profiled_freely() && registry_channel(&library.registry))
+        own.slot = thread_find(&library.registry, gettid());
     return own.slot;
 }
 
@@ -52,7 +52,7 @@ void waits_started(void)
 void waits_thread_created(const void *caller)
 {
     if (has_started && profiled())
-        reports_thread_created(own_slot(), caller);
+        reports_thread_created(&library.registry, own_slot(), caller);
 }
 
 int pprofd_label_set(const char *key, const char *value)
@@ -78,7 +78,9 @@ int pprofd_labels_restore(pprofd_labels labels)
 
 static int check_caller(void)
 {
-    return !profiled() || !registry_channel() ? -ENOTCONN : this_thread.confined ? -EPERM : 0;
+    return !profiled() || !registry_channel(&library.registry) ? -ENOTCONN
+           : this_thread.confined                              ? -EPERM
+                                                               : 0;
 }
 
 int pprofd_freeze(int thread_id, struct pprofd_registers *registers)
@@ -89,7 +91,7 @@ int pprofd_freeze(int thread_id, struct pprofd_registers *registers)
     struct thread *thread;
     int error = check_caller();
     if (error == 0)
-        error = freeze_thread(thread_id, &frozen, &thread);
+        error = freeze_thread(&library.registry, thread_id, &frozen, &thread);
     if (error < 0 || !registers)
         return error;
     registers->pc = frozen.values[REGISTER_PC];
@@ -103,14 +105,16 @@ int pprofd_freeze(int thread_id, struct pprofd_registers *registers)
 /* It must work after the profiler has stopped, too. */
 int pprofd_thaw(int thread_id)
 {
-    return !has_started ? -ENOTCONN : this_thread.confined ? -EPERM : freeze_thaw(thread_id);
+    return !has_started           ? -ENOTCONN
+           : this_thread.confined ? -EPERM
+                                  : freeze_thaw(&library.registry, thread_id);
 }
 
 int pprofd_backtrace(int thread_id, void **addresses, int capacity)
 {
     QUIETLY;
     const int error = addresses && capacity > 0 ? check_caller() : -EINVAL;
-    return error < 0 ? error : backtrace_take(thread_id, addresses, capacity);
+    return error < 0 ? error : backtrace_take(&library.registry, thread_id, addresses, capacity);
 }
 
 int pprofd_write_profile(int fd, const char *name, unsigned milliseconds)

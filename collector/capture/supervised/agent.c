@@ -26,6 +26,7 @@ extern const ElfW(Ehdr) __ehdr_start __attribute__((visibility("hidden")));
 
 static struct {
     struct agent_host host;
+    struct registry *registry;
     struct family_key key;
     const uint32_t *doorbell;
     const struct link_map *last_at_start; /* the last library that came with the program */
@@ -71,7 +72,7 @@ static const struct link_map *last_library(void)
 
 static bool call(uint32_t calls, int64_t timeout_ns)
 {
-    struct channel *const channel = registry_channel();
+    struct channel *const channel = registry_channel(supervisor.registry);
     if (!channel)
         return false;
     /* The program and its own libraries are still being started, and most programs end before the
@@ -90,7 +91,9 @@ static uint64_t new_image_number(void)
     const void *const entropy = (const void *)getauxval(AT_RANDOM);
     /* The C library makes its canaries of these bytes, so only half as many bits are kept. */
     const uint64_t run = entropy ? hash_bytes(entropy, 16) << 32 : 0;
-    return hash_word(hash_word(run + (uint64_t)monotonic_ns()) + (uint64_t)registry.pid) | 1;
+    return hash_word(hash_word(run + (uint64_t)monotonic_ns()) +
+                     (uint64_t)supervisor.registry->pid) |
+           1;
 }
 
 static int join(int channel_fd, uint64_t parent_image)
@@ -98,17 +101,17 @@ static int join(int channel_fd, uint64_t parent_image)
     supervisor.image = new_image_number();
     supervisor.overdue = 0;
     /* The heap may rise and fall before the gatherer has seen the channel and set the real mark. */
-    registry.channel->heap.peak_bytes = (int64_t)supervisor.key.wants_peaks;
+    supervisor.registry->channel->heap.peak_bytes = (int64_t)supervisor.key.wants_peaks;
     return join_supervisor(&supervisor.key, supervisor.doorbell, channel_fd,
                            (struct hello){.image = supervisor.image,
                                           .parent_image = parent_image,
-                                          .generation = registry.channel->generation,
-                                          .pid = registry.pid});
+                                          .generation = supervisor.registry->channel->generation,
+                                          .pid = supervisor.registry->pid});
 }
 
 static int make_fork_flag(void)
 {
-    if (registry.has_shared_channel)
+    if (supervisor.registry->has_shared_channel)
         return 0;
     const size_t size = (size_t)getpagesize();
     _Atomic bool *const page = pages_allocate(size);
@@ -116,8 +119,8 @@ static int make_fork_flag(void)
         pages_free((void *)page, size);
         return -ENOMEM;
     }
-    registry.has_shared_channel = page;
-    registry.supervised = true;
+    supervisor.registry->has_shared_channel = page;
+    supervisor.registry->supervised = true;
     return 0;
 }
 
@@ -129,17 +132,17 @@ static void adopt_earlier_threads(void)
     struct stat tasks;
     if (stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink > LINKS_WITH_ONE_THREAD &&
         call(CALL_OPEN_FILES, CENSUS_WAIT_NS))
-        errands_run_posted();
+        errands_run_posted(supervisor.registry);
 }
 
 /* After pprofd_stop no thread has a timer, so none would come to run the gatherer's errands. */
 static void restart_timers(void)
 {
-    FOR_EACH_THREAD (thread)
-        if (thread_state(thread) == THREAD_LIVE && thread->slot->timer == NO_TIMER &&
-            !thread->slot->foreign)
-            errand_run(
-                (union errand){{ERRAND_START_TIMER, .may_signal = true, .slot = thread->number}});
+    FOR_EACH_THREAD (supervisor.registry, thread)
+        if (thread_state(supervisor.registry, thread) == THREAD_LIVE &&
+            thread->slot->timer == NO_TIMER && !thread->slot->foreign)
+            errand_run(supervisor.registry, (union errand){{ERRAND_START_TIMER, .may_signal = true,
+                                                            .slot = thread->number}});
 }
 
 /* A process that cannot join says nothing: the gatherer finds it anyway, and tells of it in the
@@ -148,6 +151,7 @@ static int start(const struct settings *settings, const struct agent_host *host,
                  struct thread **self, struct reason *why)
 {
     why->text[0] = '\0';
+    supervisor.registry = host->registry;
     if (!family_key_parse(secure_getenv(SUPERVISOR_VARIABLE), NULL, &supervisor.key) ||
         host->signal_is_displaced() || join_may_be_fatal(&supervisor.key) || make_fork_flag() < 0)
         return -ENOTCONN;
@@ -155,7 +159,7 @@ static int start(const struct settings *settings, const struct agent_host *host,
     supervisor.doorbell = doorbell_find(&__ehdr_start, &supervisor.key);
     supervisor.last_at_start = last_library();
 
-    struct channel *channel = registry_channel();
+    struct channel *channel = registry_channel(supervisor.registry);
     const bool first = !channel;
     int fd = -1;
     if (first && !(channel = join_make_channel(NULL, &fd)))
@@ -163,11 +167,11 @@ static int start(const struct settings *settings, const struct agent_host *host,
     if (first)
         tracer_thread_after_fork();
     channel->stopped = channel->refuses_signals = false;
-    profiling_begin(channel, SECOND_NS / settings->hz, first, self);
+    profiling_begin(supervisor.registry, channel, SECOND_NS / settings->hz, first, self);
     if (first)
         supervisor.join_error = join(fd, 0);
     if (supervisor.join_error < 0) {
-        profiling_end();
+        profiling_end(supervisor.registry);
         return supervisor.join_error;
     }
     tracer_thread_start(host, channel);
@@ -196,7 +200,7 @@ static bool gatherer_needs_goodbye(const struct channel *channel)
 
 static bool depart(enum departure departure)
 {
-    struct channel *const channel = registry_channel();
+    struct channel *const channel = registry_channel(supervisor.registry);
     if (!channel)
         return true;
     refuse_signals(channel);
@@ -205,13 +209,13 @@ static bool depart(enum departure departure)
     if (departure != DEPART_STOP && departure != DEPART_LAST_THREAD)
         return false;
     channel->stopped = true;
-    profiling_end();
+    profiling_end(supervisor.registry);
     return tracer_thread_stop();
 }
 
 static void exec_failed(void)
 {
-    struct channel *const channel = registry_channel();
+    struct channel *const channel = registry_channel(supervisor.registry);
     if (channel)
         channel->refuses_signals = false;
 }
@@ -224,7 +228,7 @@ static void own_thread_signalled(bool by_host)
 
 static int start_tracer_thread(void)
 {
-    struct channel *const channel = registry_channel();
+    struct channel *const channel = registry_channel(supervisor.registry);
     /* Without it, the tracers' frames have no names, and say so. */
     if (channel)
         tracer_thread_start(&supervisor.host, channel);
@@ -244,7 +248,7 @@ static int write_profile(int fd, const char *name, unsigned milliseconds)
 
 static bool before_fork(bool confined)
 {
-    const struct channel *const channel = registry_channel();
+    const struct channel *const channel = registry_channel(supervisor.registry);
     if (channel)
         supervisor.period_at_fork_ns = channel->timers.period_ns;
     return channel && !confined;
@@ -260,21 +264,22 @@ static void after_fork_in_child(struct thread **self)
 {
     int fd;
     tracer_thread_after_fork();
-    struct channel *const channel =
-        join_may_be_fatal(&supervisor.key) ? NULL : join_make_channel(registry.channel, &fd);
+    struct channel *const channel = join_may_be_fatal(&supervisor.key)
+                                        ? NULL
+                                        : join_make_channel(supervisor.registry->channel, &fd);
     if (!channel) {
         supervisor.join_error = -ENOTCONN;
         *self = NULL;
         return;
     }
-    profiling_after_fork(channel, supervisor.period_at_fork_ns, self);
+    profiling_after_fork(supervisor.registry, channel, supervisor.period_at_fork_ns, self);
     supervisor.join_error = join(fd, supervisor.image);
 }
 
 static int start_in_child(void)
 {
-    if (supervisor.join_error < 0 && registry_channel())
-        profiling_end();
+    if (supervisor.join_error < 0 && registry_channel(supervisor.registry))
+        profiling_end(supervisor.registry);
     return supervisor.join_error < 0 ? supervisor.join_error : start_tracer_thread();
 }
 

@@ -2,7 +2,7 @@
 
 #include "collector/base/proc.h"
 #include "collector/base/raw_syscall.h"
-#include "collector/capture/tracer_list.h"
+#include "collector/capture/registry.h"
 #include "collector/runtime/tracers.h"
 
 #include <errno.h>
@@ -23,6 +23,7 @@ static struct {
     _Atomic pid_t tid; /* 0 until it has begun */
     pthread_t handle;
     struct channel *channel;
+    const struct tracer_list *tracers;
     struct trace_space space;
 } helper;
 
@@ -35,12 +36,12 @@ static size_t fetch(void *unused, uint64_t address, void *bytes, size_t size)
 static const struct pprofd_tracer *only_tracer(void *context, size_t number)
 {
     const struct tracer_call *const call = context;
-    return number == call->tracer ? tracer_list_host(number) : NULL;
+    return number == call->tracer ? tracer_list_host(helper.tracers, number) : NULL;
 }
 
 static void answer(struct tracer_call *call)
 {
-    const struct pprofd_tracer *const tracer = tracer_list_host(call->tracer);
+    const struct pprofd_tracer *const tracer = tracer_list_host(helper.tracers, call->tracer);
     if (call->tid == 0) {
         call->info = (struct pprofd_frame_info){.size = sizeof call->info};
         call->result = tracer ? tracer->describe(tracer->context, &call->frame, &call->info) : -1;
@@ -76,11 +77,12 @@ static void *serve(void *context)
 
 int tracer_thread_start(const struct agent_host *host, struct channel *channel)
 {
-    if (tracer_list.count == 0 || atomic_exchange(&helper.running, true))
+    if (host->registry->tracers.count == 0 || atomic_exchange(&helper.running, true))
         return 0;
     helper.stopping = false;
     helper.tid = 0;
     helper.channel = channel;
+    helper.tracers = &host->registry->tracers;
     const int error = host->create_thread(&helper.handle, STACK_BYTES, serve, channel);
     helper.running = error == 0;
     return error;

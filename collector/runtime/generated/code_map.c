@@ -3,7 +3,7 @@
  * address starts in its cell or the one before, at some level. */
 #include "collector/runtime/generated/code_map.h"
 
-#include "collector/base/frame.h"
+#include "collector/channel/frame.h"
 
 #include <stdlib.h>
 #include <string.h>

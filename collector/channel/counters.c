@@ -1,4 +1,4 @@
-#include "collector/base/counters.h"
+#include "collector/channel/counters.h"
 
 #define FAILURES "pprofd_unwind_failures_total"
 #define TRACES "pprofd_traces_total"

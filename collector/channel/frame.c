@@ -1,4 +1,4 @@
-#include "collector/base/frame.h"
+#include "collector/channel/frame.h"
 
 const char *marker_name(enum marker marker)
 {
