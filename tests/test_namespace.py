@@ -7,11 +7,13 @@ import threading
 
 import pytest
 
-from harness import PPROFD, PREFIX, build, free_port, run, wait_until
+from harness import PPROFD, PREFIX, PRELOAD, build, free_port, run, wait_until
 from harness.linking import LINK_FLAGS
 
 MODULES = PREFIX / "lib/pprofd"
 OUR_LIBRARIES = ["libzstd.so.1", "libz.so.1", "liblzma.so.5", "libunwind.so.8", "libgnutls.so.30"]
+# The host's allocator and threads, and what is called in order to find the C library.
+MEANT_FOR_THE_HOST = {"malloc", "free", "pthread_join", "getauxval", "gnu_get_libc_version"}
 STATIC_TLS_LEFT = 1400  # as docs/safety.md says
 
 
@@ -47,6 +49,28 @@ def test_hosts_functions_do_not_replace_those_of_our_libraries(launch, program):
     assert_profiled(host)
     assert host.get("status").status == 200
     assert finish(host) == 0
+
+
+def library_imports():
+    """The C library's functions that the preloaded library calls."""
+    listing = run("readelf", "--dyn-syms", "--wide", PRELOAD).stdout
+    return set(re.findall(r"FUNC .* UND ([a-z]\w+)@GLIBC", listing))
+
+
+@pytest.mark.parametrize("flags", [[], ["--supervise"]], ids=["embedded", "supervised"])
+@pytest.mark.parametrize("owner", ["program", "library"])
+def test_hosts_functions_do_not_replace_the_c_librarys(launch, workdir, owner, flags):
+    """The host has a function of every such name, and any call of one kills it."""
+    names = sorted(library_imports() - MEANT_FOR_THE_HOST)
+    assert {"clock_gettime", "memcpy", "open", "stat"} <= set(names)
+    traps = workdir / "traps.c"
+    traps.write_text("".join(f"void {name}(void) {{ __builtin_trap(); }}\n" for name in names))
+    if owner == "library":
+        traps = build(traps, "-shared", "-fPIC", "-fno-builtin", "-nostdlib", name="libtraps.so")
+    program = build("namespace/bare.c", "-fno-builtin", "-rdynamic", "-Wl,--no-as-needed", traps)
+    host = launch.run(program, flags=flags)
+    wait_until(lambda: host.profile(**{"from": "-60s"}).select("child_work"), "the child's work")
+    assert finish(host) == 0, host.describe()
 
 
 @pytest.mark.parametrize("soname", OUR_LIBRARIES)
@@ -144,6 +168,7 @@ def test_leak_checker_reports_the_hosts_blocks_alone(launch, program, checker, l
         host.order("leak 1000")
     assert_profiled(host)
     assert finish(host) == (23 if leaks else 0), host.stderr
+    assert "WARNING" not in host.stderr
     assert not leaks or re.search(expected, host.stderr, re.DOTALL), host.stderr
 
 

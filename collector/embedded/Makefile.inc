@@ -23,6 +23,3 @@ pkglib_LTLIBRARIES += tables.la
 tables_la_SOURCES = collector/embedded/reader_module.c
 tables_la_LIBADD = libtables.la libunwinder.la libwalker.la libchannel.la libbase.la
 tables_la_LDFLAGS = $(LIBRARY_MODULE_LDFLAGS) -Wl,--gc-sections
-
-# The agent must tell the same time as the library.
-agent_la_SOURCES += collector/capture/preload/own_clock.c

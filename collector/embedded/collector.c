@@ -6,6 +6,7 @@
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
 #include "collector/base/raw_syscall.h"
+#include "collector/base/valgrind.h"
 #include "collector/embedded/agent.h"
 #include "collector/gather/drain.h"
 
@@ -108,8 +109,9 @@ static int wait_for_events(struct agent *agent, struct epoll_event *events, int6
     const int64_t wait_ns = MINIMUM(left_ns, by_signal ? WAIT_NS_MAX : POLL_INTERVAL_NS);
     const int wait_ms = wait_ns > 0 ? (int)((wait_ns + MILLISECOND_NS - 1) / MILLISECOND_NS) : 0;
 
+    int count;
     lock_release(&agent->lock);
-    const int count = epoll_pwait(agent->epoll, events, EVENTS_PER_TURN, wait_ms, &mask);
+    WITH_REPORTS(count = epoll_pwait(agent->epoll, events, EVENTS_PER_TURN, wait_ms, &mask));
     lock_take(&agent->lock);
     return count;
 }
@@ -173,7 +175,7 @@ static bool answer_calls(struct agent *agent)
     if (calls & CALL_GOODBYE)
         prepare_to_leave(agent, calls);
     const bool parked = calls & CALL_PARK && parking_park(&agent->parking);
-    counter_publish(&agent->answered_ticket, ticket);
+    WITH_REPORTS(counter_publish(&agent->answered_ticket, ticket));
     return !parked && !(calls & CALL_END_THREAD);
 }
 

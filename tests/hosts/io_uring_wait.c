@@ -25,6 +25,11 @@ static const struct way ways[] = {
 #ifdef __x86_64__
     {.name = "inline", .inline_call = true},
     {.name = "inline, submitting", .inline_call = true, .submits = true},
+    {.name = "inline, with a mask", .inline_call = true, .with_mask = true},
+    {.name = "inline, submitting with a mask",
+     .inline_call = true,
+     .submits = true,
+     .with_mask = true},
     {.name = "inline, registered", .inline_call = true, .registered = true},
 #endif
 };

@@ -4,4 +4,4 @@
 echo 'void *malloc(unsigned long); int main(void) { for (int i = 0; i < 9; i++) malloc(9); }' |
     cc -w -xc - -o main
 run valgrind -q --leak-check=full --error-exitcode=9 ./main 2>&1 |
-    grep -Eo '\w+ lost|Invalid.*|Conditional.*|Syscall.*|^\[.*|^pprofd.*'
+    grep -Eo '\w+ lost|Invalid.*|Conditional.*|Syscall.*|WARNING.*|^\[.*|^pprofd.*'

@@ -9,11 +9,11 @@ libpprofd_la_SOURCES = $(capture_sources) \
 	collector/capture/preload/fd_path.h \
 	collector/capture/preload/fork.c collector/capture/preload/fork.h \
 	collector/capture/preload/io_uring.c collector/capture/preload/io_uring.h \
+	collector/capture/preload/libc_binding.c collector/capture/preload/libc_binding.h \
 	collector/capture/preload/loader.c \
 	collector/capture/preload/masks.c \
 	collector/capture/preload/notifications.c \
 	collector/capture/preload/overflow.c \
-	collector/capture/preload/own_clock.c \
 	collector/capture/preload/preload_list.c collector/capture/preload/preload_list.h \
 	collector/capture/preload/ptrace.c \
 	collector/capture/preload/real.c collector/capture/preload/real.h \

@@ -14,8 +14,8 @@ enum { RING_ENTRIES_MAX = 1 << 16, RING_FLAGS_LIMIT = 1 << 8 };
 const bool io_uring_can_resume = true;
 
 /* Entered in place of the return from the interrupted call: rcx holds where that was, rax what it
- * submitted, and r11 the bit of our signal. The signal stays blocked for the second wait, so that a
- * relative timeout starts again only once.
+ * submitted, and r11 the bit of our signal. Unless the call has a mask, the signal stays blocked
+ * for the second wait, so that a relative timeout starts again only once.
  *
  * After a submission, nothing tells a wait that was cut short from one that was over. So it then
  * waits for one completion, which takes no time if there is one. */
@@ -67,7 +67,9 @@ bool io_uring_looks_interrupted(const ucontext_t *context)
     const uint32_t flags = (uint32_t)registers[REG_R10];
     return registers[REG_RAX] == (submitting > 0 ? (greg_t)submitting : -EINTR) &&
            submitting <= RING_ENTRIES_MAX && wanted > 0 && flags & RING_GETEVENTS &&
-           flags < RING_FLAGS_LIMIT && (flags & RING_EXT_ARG || registers[REG_R8] == 0);
+           flags < RING_FLAGS_LIMIT &&
+           (flags & RING_EXT_ARG || registers[REG_R8] == 0 ||
+            registers[REG_R9] == sizeof(uint64_t));
 }
 
 static bool is_ring(uint32_t fd, uint32_t flags)
@@ -87,17 +89,25 @@ static bool is_ring(uint32_t fd, uint32_t flags)
     return true;
 }
 
-/* A caller that gives a mask relies on seeing every signal's EINTR, and a handler of its own that
- * has just returned would leave the same registers. Blocking more signals here is harmless, and
- * shows whether the address can be read. */
-static bool may_have_mask(const greg_t *registers)
+/* Blocking more signals is harmless in the handler, and shows whether the address can be read. */
+static bool read_word(uint64_t address, uint64_t *word)
 {
-    const struct ring_wait_options *const options = (const void *)registers[REG_R8];
-    if ((registers[REG_R10] & (RING_EXT_ARG | RING_EXT_ARG_REGISTERED)) != RING_EXT_ARG)
-        return registers[REG_R10] & RING_EXT_ARG;
-    return !options ||
-           RAW_SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &options->mask, NULL, sizeof(uint64_t)) < 0 ||
-           options->mask != 0;
+    if (address == 0 || RAW_SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, address, NULL, sizeof *word) < 0)
+        return false;
+    *word = *(const uint64_t *)address;
+    return true;
+}
+
+/* Leaves `mask` as it is if the call has none. False if that cannot be told. */
+static bool read_wait_mask(const greg_t *registers, uint64_t *mask)
+{
+    const greg_t flags = registers[REG_R10];
+    uint64_t address = (uint64_t)registers[REG_R8];
+    if (flags & RING_EXT_ARG &&
+        (flags & RING_EXT_ARG_REGISTERED ||
+         !read_word(address + offsetof(struct ring_wait_options, mask), &address)))
+        return false;
+    return address == 0 || read_word(address, mask);
 }
 
 void io_uring_resume(ucontext_t *context, int number)
@@ -105,10 +115,14 @@ void io_uring_resume(ucontext_t *context, int number)
     greg_t *const registers = context->uc_mcontext.gregs;
     uint64_t *const mask = (uint64_t *)&context->uc_sigmask;
     const uint64_t ours = UINT64_C(1) << (number - 1);
-    uint64_t pending = 0;
+    uint64_t wait_mask = *mask, pending = 0;
     if (!is_ring((uint32_t)registers[REG_RDI], (uint32_t)registers[REG_R10]) ||
-        may_have_mask(registers) || RAW_SYSCALL(SYS_rt_sigpending, &pending, sizeof pending) < 0 ||
-        pending & ~*mask & ~ours)
+        !read_wait_mask(registers, &wait_mask) ||
+        RAW_SYSCALL(SYS_rt_sigpending, &pending, sizeof pending) < 0)
+        return;
+    /* A caller that unblocks a signal for the wait alone relies on seeing that signal's EINTR, and
+     * a handler of its own that has just returned would leave these same registers. */
+    if ((*mask | pending) & ~wait_mask & ~ours)
         return;
     *mask |= ours;
     registers[REG_R11] = (greg_t)ours;

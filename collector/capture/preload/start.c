@@ -6,6 +6,7 @@
 #include "collector/base/say.h"
 #include "collector/capture/preload/environment.h"
 #include "collector/capture/preload/fork.h"
+#include "collector/capture/preload/libc_binding.h"
 #include "collector/capture/preload/preload_list.h"
 #include "collector/capture/preload/signals.h"
 #include "collector/capture/preload/threads.h"
@@ -38,6 +39,7 @@ void library_prepare(void)
     static _Atomic bool prepared;
     if (prepared || atomic_exchange(&prepared, true))
         return;
+    libc_bind();
     QUIETLY;
     say_remember_stderr();
     real_find_all();

@@ -2,6 +2,7 @@
 
 #include "collector/base/proc.h"
 #include "collector/base/raw_syscall.h"
+#include "collector/base/valgrind.h"
 #include "collector/capture/registry.h"
 #include "collector/runtime/tracers.h"
 
@@ -66,7 +67,7 @@ static void *serve(void *context)
     while (!helper.stopping) {
         const uint32_t asked = atomic_load_explicit(&call->asked, memory_order_acquire);
         if (asked == call->answered) {
-            RAW_SYSCALL(SYS_futex, &call->asked, FUTEX_WAIT, asked, NULL);
+            WITH_REPORTS(RAW_SYSCALL(SYS_futex, &call->asked, FUTEX_WAIT, asked, NULL));
             continue;
         }
         answer(call);
