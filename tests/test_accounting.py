@@ -82,14 +82,14 @@ def test_millisecond_threads_are_accounted_for(launch):
 @pytest.mark.always_both
 def test_thread_that_takes_no_signal_is_accounted_for(launch):
     host = start_load(launch)
-    profile, used = measure(host, "deaf 1000")
+    profile, used = measure(host, "blocked 1000")
     assert profile.total() / 1e9 == pytest.approx(used, rel=0.10, abs=0.02), profile.describe()
     assert profile.share("[unsampled]") > 0.9, profile.describe()
 
 
 def test_thread_that_takes_no_signal_is_counted(launch):
     host = start_load(launch)
-    host.send("deaf 60000")
+    host.send("blocked 60000")
     wait_until(lambda: host.metrics()["pprofd_threads_unsampled"] == 1, "the thread to be counted")
 
 

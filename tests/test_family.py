@@ -142,7 +142,7 @@ def test_endpoint_survives_a_change_of_user(launch, steps):
 
 
 @needs_root
-@pytest.mark.parametrize("way", ["forked_into_jail", "executed_into_jail"])
+@pytest.mark.parametrize("way", ["forked_into_jail", "executed_into_jail", "pivoted_into_jail"])
 @pytest.mark.parametrize("end", ["leave", "kill"])
 def test_chrooted_child_inherits_the_port_and_the_token(launch, workdir, way, end):
     (workdir / "jail").mkdir()

@@ -4,6 +4,7 @@
 #include <grp.h>
 #include <sched.h>
 #include <spawn.h>
+#include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -144,6 +145,19 @@ static long forked_into_jail(NO_ARGUMENT)
     return be_parent(child, 0);
 }
 
+static long pivoted_into_jail(NO_ARGUMENT)
+{
+    const pid_t child = fork();
+    if (child != 0)
+        return be_parent(child, 0);
+    CHECK(unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
+              mount("jail", "jail", NULL, MS_BIND, NULL) == 0 && chdir("jail") == 0 &&
+              syscall(SYS_pivot_root, ".", ".") == 0 && umount2(".", MNT_DETACH) == 0,
+          "pivot_root: %m");
+    change_user(0);
+    return (long)steady_work(NULL);
+}
+
 static long executed_into_jail(NO_ARGUMENT)
 {
     pid_t child = -1;
@@ -198,6 +212,7 @@ int main(int argc, char **argv)
         {"unprivileged", unprivileged},
         {"forked_and_stopped", forked_and_stopped},
         {"forked_into_jail", forked_into_jail},
+        {"pivoted_into_jail", pivoted_into_jail},
         {"executed_into_jail", executed_into_jail},
         {"unshare_among_strays", unshare_among_strays},
         {"work", work},

@@ -115,7 +115,7 @@ static long empty_threads(long count)
 }
 
 /* Blocks every signal where no wrapper can see it. */
-NOINLINE static void *deaf_thread(void *arg)
+NOINLINE static void *blocking_thread(void *arg)
 {
     const uint64_t all = ~(uint64_t)0;
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, NULL, sizeof all);
@@ -124,9 +124,9 @@ NOINLINE static void *deaf_thread(void *arg)
     return arg;
 }
 
-static long deaf(long milliseconds)
+static long blocked(long milliseconds)
 {
-    run_for(milliseconds, 1, deaf_thread);
+    run_for(milliseconds, 1, blocking_thread);
     return 0;
 }
 
@@ -168,7 +168,7 @@ int main(void)
         {"split", split},
         {"short_threads", short_threads},
         {"empty_threads", empty_threads},
-        {"deaf", deaf},
+        {"blocked", blocked},
         {"varied", varied},
     };
     return obey(commands, COUNT(commands));

@@ -84,25 +84,35 @@ CREDENTIALS(setgroups, false, (size_t count, const gid_t *groups), (count, group
 CREDENTIALS(initgroups, false, (const char *user, gid_t group), (user, group))
 // clang-format on
 
+static void before_new_root(void)
+{
+    QUIETLY;
+    if (profiled_freely())
+        library.agent->before_chroot();
+}
+
 EXPORT int chroot(const char *path)
 {
-    if (profiled_freely()) {
-        QUIETLY;
-        library.agent->before_chroot();
-    }
+    before_new_root();
     return REAL(chroot)(path);
+}
+
+int pivot_root(const char *new_root, const char *old_root);
+EXPORT int pivot_root(const char *new_root, const char *old_root)
+{
+    return (int)syscall(SYS_pivot_root, new_root, old_root);
 }
 
 /* The kernel refuses some of these to a process with threads. The profiler's threads also follow
  * the host into a mount namespace, unless a new pid namespace would forbid their return. */
-static bool unshare_needs_solitude(long flags)
+static bool unshare_needs_one_thread(long flags)
 {
     return library.thread_count <= 1 &&
            (flags & (CLONE_NEWUSER | CLONE_THREAD | CLONE_SIGHAND | CLONE_VM) ||
             (flags & (CLONE_NEWNS | CLONE_NEWPID)) == CLONE_NEWNS);
 }
 
-static bool setns_needs_solitude(long type)
+static bool setns_needs_one_thread(long type)
 {
     return library.thread_count <= 1 &&
            (type == 0 || type & (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWTIME));
@@ -110,13 +120,13 @@ static bool setns_needs_solitude(long type)
 
 EXPORT int unshare(int flags)
 {
-    ASIDE_IF(unshare_needs_solitude(flags));
+    ASIDE_IF(unshare_needs_one_thread(flags));
     return REAL(unshare)(flags);
 }
 
 EXPORT int setns(int fd, int type)
 {
-    ASIDE_IF(setns_needs_solitude(type));
+    ASIDE_IF(setns_needs_one_thread(type));
     return REAL(setns)(fd, type);
 }
 
@@ -219,8 +229,10 @@ __attribute__((noinline)) static long watched_syscall(long number, long a0, long
     if (number == SYS_rt_sigaction && signal_held && (int)a0 == sampling_signal &&
         a3 == sizeof(uint64_t))
         return signals_change_raw((const void *)a1, (void *)a2);
-    ASIDE_IF((number == SYS_unshare && unshare_needs_solitude(a0)) ||
-             (number == SYS_setns && setns_needs_solitude(a1)) ||
+    if (number == SYS_chroot || number == SYS_pivot_root)
+        before_new_root();
+    ASIDE_IF((number == SYS_unshare && unshare_needs_one_thread(a0)) ||
+             (number == SYS_setns && setns_needs_one_thread(a1)) ||
              (number == SYS_capset && capset_concerns_all()));
     return call(number, a);
 }
@@ -235,7 +247,8 @@ EXPORT long syscall(long number, ...)
     va_end(rest);
     if (number == SYS_seccomp || number == SYS_prctl || number == SYS_unshare ||
         number == SYS_capset || number == SYS_rt_sigaction || number == SYS_setns ||
-        number == SYS_execve || number == SYS_execveat)
+        number == SYS_execve || number == SYS_execveat || number == SYS_chroot ||
+        number == SYS_pivot_root)
         return watched_syscall(number, a[0], a[1], a[2], a[3], a[4]);
     if (number == SYS_io_uring_enter)
         return finish_raw(io_uring_call(a));

@@ -118,7 +118,6 @@ static bool stop_for_filter(void)
 static void set_confined(bool confined)
 {
     this_thread.confined = confined;
-    library.any_confined += confined ? 1 : -1;
     thread_confined(&library.registry, this_thread.slot, confined);
 }
 
@@ -136,9 +135,9 @@ struct seccomp_change seccomp_before_filter(const struct sock_fprog *filter, boo
     if (library.running && !profiled())
         return change;
     change.stopped = all_threads && stop_for_filter();
-    change.deafened =
+    change.barred_signal =
         filter && signal_held && !this_thread.signal_barred && !allows(filter, SYS_rt_sigreturn);
-    if (change.deafened)
+    if (change.barred_signal)
         masks_bar_signal(true);
     change.confined = !this_thread.confined;
     if (change.confined)
@@ -154,7 +153,7 @@ void seccomp_after_refusal(const struct seccomp_change *change)
         count_harmless_filter(-1);
     if (change->confined)
         set_confined(false);
-    if (change->deafened)
+    if (change->barred_signal)
         masks_bar_signal(false);
     if (change->stopped && library_restart() == 0)
         say(STDERR_FILENO, "profiling again: the filter was refused");

@@ -9,7 +9,7 @@ struct seccomp_change {
     bool harmless;
     bool stopped;
     bool confined;
-    bool deafened;
+    bool barred_signal;
 };
 
 /* The calling thread is about to install a filter, or with null to enter strict mode. */

@@ -109,7 +109,7 @@ __attribute__((noinline)) static void pass_to_host(int number, siginfo_t *info, 
 /* A thread that no wrapper saw start may have inherited a filter. */
 static bool may_call_kernel(void)
 {
-    return !this_thread.confined && (this_thread.counted || !library.any_confined);
+    return !this_thread.confined && (this_thread.counted || !library.registry.any_confined);
 }
 
 static void on_signal(int number, siginfo_t *info, void *context)

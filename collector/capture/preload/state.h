@@ -34,7 +34,6 @@ struct library {
     pid_t founder_pid;        /* of the first process of an embedded family, or 0 */
     _Atomic pid_t traced_pid; /* this process, or a child of vfork, if it has asked to be traced */
     struct lock lock;         /* one start, stop or step aside at a time */
-    _Atomic int any_confined; /* counts the filters that threads have installed */
     _Atomic int thread_count; /* the host's threads whose end we will hear of */
     struct registry registry;
 };

@@ -50,7 +50,7 @@ void threads_count_self(void)
 void threads_enrol_self(void)
 {
     QUIETLY;
-    if (this_thread.slot || !has_end_key || library.any_confined || !profiled_freely() ||
+    if (this_thread.slot || !has_end_key || library.registry.any_confined || !profiled_freely() ||
         !registry_channel(&library.registry))
         return;
     this_thread.slot = thread_enrol(&library.registry, NULL, true);
