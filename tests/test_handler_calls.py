@@ -11,6 +11,7 @@ from harness import BUILD, ROOT, run
 ALLOWED = {
     "raise", "sigaddset", "sigismember",  # async-signal-safe; for the host's own signals
     "pthread_self",  # async-signal-safe; it reads a register
+    "clock_gettime",  # async-signal-safe; test_namespace.py shows that it is never the host's
     "__libc_current_sigrtmin",  # SIGRTMIN; it reads a variable
     "__stack_chk_fail",  # from hardening flags; reached only once a stack is corrupt
 }
