@@ -27,7 +27,6 @@ def test_contract(freezer, case):
     assert freezer.order(case) == 0
 
 
-@pytest.mark.embedded_only("pprofd_write_profile is for the process that holds the port")
 def test_dump_spares_a_thread_that_collects_signals(freezer):
     assert freezer.order("dump_spares_signalfd") == 0
 

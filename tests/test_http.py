@@ -167,7 +167,7 @@ def test_requests_overlap_and_a_hang_up_frees_its_own(serve):
     short = [server.request("profile", seconds=0.1 + i / 100) for i in range(20)]
     assert [request.profile().total("work") for request in short] == [PERIOD] * 20
     metrics = server.metrics()
-    assert (metrics["pprofd_http_open_requests"], metrics["pprofd_threads"]) == (3, 2)
+    assert (metrics["pprofd_http_open_requests"], metrics["pprofd_threads"]) == (3, 3)
     for request in (*long, delta):
         request.connection.close()
     wait_until(lambda: server.metrics()["pprofd_http_connections"] == 1, "the hang-ups")

@@ -86,7 +86,6 @@ def test_overflow_is_visible(launch, program):
     assert host.order("flood 5") == 5, "values that had room still work"
 
 
-@pytest.mark.embedded_only("pprofd_write_profile is for the process that holds the port")
 @pytest.mark.parametrize("name, milliseconds, sample_type, function", [
     ("profile", 700, "cpu", "search"),
     ("profile", 0, "cpu", "search"),
@@ -110,7 +109,7 @@ def test_profile_is_written_to_a_descriptor(launch, workdir, program, name, mill
     host.metrics()
 
 
-@pytest.mark.embedded_only("pprofd_write_profile is for the process that holds the port")
+@pytest.mark.always_both
 def test_writing_says_why_it_cannot(launch, workdir, program):
     host = launch.preload(program, "absent", 0, "wall", 0, "threads", 5, "threads", 0,
                           "profile", 60000, env={"PPROFD_HISTORY": 0})

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import NOBODY, PREFIX, SUPERVISED, build, resources, wait_until
+from harness import EMBEDDED, NOBODY, PREFIX, SUPERVISED, Profile, build, resources, wait_until
 from harness.linking import LINK_FLAGS
 from harness.runtimes import find_program
 from harness.supervised import await_state
@@ -148,9 +148,24 @@ def test_filter_that_kills_for_joining_is_respected(launch, call, linking):
     assert host.profile(**{"from": "-5m"}).total(pid=host.pid) > 0.15e9
 
 
-def test_program_cannot_write_a_profile(launch):
-    host = launch.run(build("labelled.c", *LINK_FLAGS), "threads", 0)
-    assert host.order("write 0") == -errno.ENOTSUP
+def test_profile_of_many_pieces_is_written_whole(launch, workdir):
+    host = launch.run(build("labelled.c", *LINK_FLAGS), "heap", 0,
+                      flags=["--heap", "--heap-rate", 1], user=NOBODY)
+    host.order("scatter 3000")
+    assert host.order("write 0") == 0
+    written = (workdir / "heap").read_bytes()
+    assert len(written) > 65536
+    assert Profile(written).total("main", "scatter") == 3000 * 100
+    wait_until(lambda: resources.threads(host.pid) == [str(host.pid)], "one thread")
+    assert sorted(os.listdir(f"/proc/{host.pid}/fd")) == ["0", "1", "2"]
+
+
+def test_writing_ends_when_the_gatherer_is_killed(launch):
+    host = launch.run(build("labelled.c", *LINK_FLAGS), "profile", 3600_000, flags=["--history", 0])
+    host.order("write_on_a_thread 0")
+    wait_until(lambda: host.metrics()["pprofd_sampling_hz"] > 0, "the window to open")
+    os.kill(host.gatherer_pid, signal.SIGKILL)
+    assert host.order("stop_and_join") == -errno.ECANCELED
 
 
 def test_rules_that_one_process_needed_serve_the_next(launch):
@@ -163,3 +178,16 @@ def test_rules_that_one_process_needed_serve_the_next(launch):
 
     first = rules_learned_for(10)
     assert rules_learned_for(30) - first < first / 2
+
+
+@pytest.mark.parametrize("placement", [EMBEDDED, SUPERVISED])
+def test_open_delta_is_answered_when_the_program_ends(launch):
+    host = launch.run(build("lifecycle.c"))
+    host.order("threads 2")
+    request = host.begin("threadcreate", seconds=600)
+    host.profile("threadcreate")  # by now, the delta has its baseline
+    host.order("threads 3")
+    host.send("quit 0")
+    profile = request.profile()
+    assert profile.total() == 3, profile.describe()
+    assert profile.duration_seconds < 600 and "this profile ends after" in str(profile.comments)

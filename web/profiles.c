@@ -18,9 +18,9 @@ struct job {
     struct web *web;
     struct http_request *http;
     struct query query;
-    struct profile_request *request; /* null between the two snapshots of a delta */
-    int64_t due_ns;                  /* when that should finish */
-    struct loop_timer timer;         /* looks ahead, or ends a delta's gap */
+    struct profile_request *request;
+    int64_t due_ns;          /* when that should finish */
+    struct loop_timer timer; /* looks ahead */
     struct snapshot baseline;
     int64_t baseline_ns; /* when it was asked for; 0 while there is none */
     TAILQ_ENTRY(job) link;
@@ -87,7 +87,7 @@ static void job_begin(struct job *job)
         job_fail(job, error, why.text);
         return;
     }
-    job->due_ns = now_ns + job->query.profile.duration_ns;
+    job->due_ns = now_ns + job->query.profile.delay_ns + job->query.profile.duration_ns;
     if (job->query.profile.duration_ns > FIRST_LOOK_AHEAD_NS)
         loop_timer_set(&web->loop, &job->timer, now_ns + FIRST_LOOK_AHEAD_NS);
     collect_soon(web);
@@ -95,8 +95,9 @@ static void job_begin(struct job *job)
 
 /* Gaps grow with the window's age, so that a long window is looked at few times. They grow slowly
  * while there is much to find. */
-static void look_ahead(struct job *job)
+static void look_ahead(void *context)
 {
+    struct job *const job = context;
     const bool cheap = namer_look_ahead(&job->web->namer, job->request);
     const int64_t now_ns = monotonic_ns();
     const int64_t age_ns = now_ns - (job->due_ns - job->query.profile.duration_ns);
@@ -107,15 +108,6 @@ static void look_ahead(struct job *job)
         next_ns = last_ns;
     if (next_ns < job->due_ns)
         loop_timer_set(&job->web->loop, &job->timer, next_ns);
-}
-
-static void on_job_timer(void *context)
-{
-    struct job *const job = context;
-    if (job->request)
-        look_ahead(job);
-    else
-        job_begin(job);
 }
 
 /* With no output, answers HEAD. */
@@ -147,7 +139,7 @@ static void job_answer(struct job *job, struct snapshot *snapshot, int64_t deadl
 {
     struct web *const web = job->web;
     if (job->baseline_ns != 0)
-        snapshot->duration_ns = job->due_ns - job->baseline_ns;
+        snapshot->duration_ns = MINIMUM(job->due_ns, monotonic_ns()) - job->baseline_ns;
     const struct render_job work = {.options = job->query.options,
                                     .snapshot = snapshot,
                                     .baseline = job->baseline_ns != 0 ? &job->baseline : NULL,
@@ -182,7 +174,8 @@ static void job_keep_baseline(struct job *job, struct snapshot *snapshot)
     job->baseline = *snapshot;
     *snapshot = (struct snapshot){0};
     job->baseline_ns = job->due_ns;
-    loop_timer_set(&job->web->loop, &job->timer, job->due_ns + job->query.delta_ns);
+    job->query.profile.delay_ns = MAXIMUM(job->due_ns + job->query.delta_ns - monotonic_ns(), 0);
+    job_begin(job);
 }
 
 /* Returns whether the service had finished. The job may then be gone. */
@@ -190,8 +183,7 @@ static bool job_collect(struct job *job, int64_t deadline_ns)
 {
     const struct profile_service *const service = job->web->config.service;
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
-    const int error =
-        job->request ? service->take(service->context, job->request, &snapshot) : -EAGAIN;
+    const int error = service->take(service->context, job->request, &snapshot);
     if (error == -EAGAIN)
         return false;
     end_request(job);
@@ -258,7 +250,7 @@ static void job_start(struct web *web, struct http_request *request, const struc
     *job = (struct job){.web = web,
                         .http = request,
                         .query = *query,
-                        .timer = {.fire = on_job_timer, .context = job}};
+                        .timer = {.fire = look_ahead, .context = job}};
     TAILQ_INSERT_TAIL(&web->jobs, job, link);
     namer_hold(&web->namer);
     if (http_wait(request, job_free, job))

@@ -6,6 +6,7 @@ libchannel_la_SOURCES = \
 	collector/channel/errand.h \
 	collector/channel/estimate.h \
 	collector/channel/family_key.c collector/channel/family_key.h \
+	collector/channel/export_call.h \
 	collector/channel/hello.h \
 	collector/channel/label_sets.c collector/channel/label_sets.h \
 	collector/channel/reader.c collector/channel/reader.h \

@@ -12,6 +12,7 @@
 
 #include "collector/base/lock.h"
 #include "collector/channel/errand.h"
+#include "collector/channel/export_call.h"
 #include "collector/channel/label_sets.h"
 #include "collector/channel/live_table.h"
 #include "collector/channel/record.h"
@@ -193,6 +194,7 @@ struct channel {
     _Atomic uint32_t overflow_guarded; /* ERRAND_GUARD_OVERFLOW has been run */
     _Atomic uint32_t stopped;          /* by pprofd_stop, or for a seccomp filter */
     _Atomic pid_t helper_tid;          /* the thread that answers `tracer_call`, or 0 */
+    _Atomic uint32_t exports_posted;   /* set after any of `export_calls` has changed */
 
     _Atomic uint64_t entry;             /* the address at which the program began */
     _Atomic uint64_t python_symbols[3]; /* enum python_symbol: those that it was linked with */
@@ -212,6 +214,7 @@ struct channel {
     struct fast_event fast_events[FAST_EVENTS_MAX];
     struct tracer_call tracer_call;
     struct backtrace_call backtrace_call;
+    struct export_call export_calls[EXPORTS_MAX];
     struct python_note python_notes[PYTHON_NOTES];
     /* The sets that its threads have carried, as in struct label_sets. */
     _Atomic uint32_t label_offsets[LABEL_SETS_MAX];
@@ -234,6 +237,7 @@ struct mirrored_block {
 struct shared_channel {
     struct channel channel;
     struct mirrored_block blocks[LIVE_SLOTS_MAX];
+    uint8_t export_pieces[EXPORTS_MAX][EXPORT_PIECE_BYTES];
 };
 
 static inline uint32_t channel_used(const struct channel *channel)

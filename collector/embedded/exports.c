@@ -3,15 +3,11 @@
 #include "collector/base/clock.h"
 #include "collector/embedded/agent.h"
 #include "collector/embedded/collector.h"
+#include "collector/store/export_query.h"
 
 #include <errno.h>
-#include <string.h>
-#include <sys/mman.h>
 
-enum {
-    MILLISECONDS_MAX = 3600 * 1000,
-    CHECK_INTERVAL_NS = 100 * MILLISECOND_NS, /* whether the profiler is still there */
-};
+enum { CHECK_INTERVAL_NS = 100 * MILLISECOND_NS }; /* whether the profiler is still there */
 
 #define NAMING_WAIT_NS (60 * SECOND_NS)
 
@@ -43,29 +39,6 @@ static bool is_waiting(const struct export_slot *slot)
     return (slot->state & (POSTED | FINISHED)) == POSTED;
 }
 
-static int read_query(const struct exports *exports, const char *name, unsigned milliseconds,
-                      struct profile_query *query)
-{
-    static const char *const names[PROFILE_KIND_COUNT] = {
-        [PROFILE_CPU] = "profile",     [PROFILE_WALL] = "wall",
-        [PROFILE_THREADS] = "threads", [PROFILE_THREADCREATE] = "threadcreate",
-        [PROFILE_HEAP] = "heap",       [PROFILE_MUTEX] = "mutex",
-        [PROFILE_BLOCK] = "block"};
-    enum profile_kind kind = 0;
-    while (strcmp(name, names[kind]) != 0)
-        if (++kind == PROFILE_KIND_COUNT)
-            return -ENOENT;
-    if (milliseconds > MILLISECONDS_MAX ||
-        (kind != PROFILE_CPU && (milliseconds > 0) != (kind == PROFILE_WALL)))
-        return -EINVAL;
-    *query = (struct profile_query){.kind = kind, .duration_ns = milliseconds * MILLISECOND_NS};
-    if (kind == PROFILE_CPU && milliseconds == 0) {
-        query->to_unix_ns = clock_ns(CLOCK_REALTIME);
-        query->from_unix_ns = query->to_unix_ns - exports->agent->settings.history_ns;
-    }
-    return 0;
-}
-
 static int post_and_wait(struct exports *exports, struct export_slot *slot)
 {
     struct agent *const agent = exports->agent;
@@ -84,7 +57,7 @@ static int post_and_wait(struct exports *exports, struct export_slot *slot)
 int exports_write(struct exports *exports, int fd, const char *name, unsigned milliseconds)
 {
     struct profile_query query;
-    int error = read_query(exports, name, milliseconds, &query);
+    int error = export_query_read(name, milliseconds, exports->agent->settings.history_ns, &query);
     if (error < 0 || exports->agent->role != ROLE_LEADER)
         return error < 0 ? error : -ENOTSUP;
     FOR_EACH_EXPORT (slot, exports) {
@@ -111,19 +84,6 @@ bool exports_are_due(struct exports *exports)
     return false;
 }
 
-static int render(struct exports *exports, const struct web_module *module,
-                  const struct snapshot *snapshot, struct buffer *bytes)
-{
-    CLEANUP(close_fd) const int fd = memfd_create("profile", MFD_CLOEXEC);
-    const int error =
-        fd < 0 ? -errno : module->write_profile(&exports->agent->requests.service, snapshot, fd);
-    if (error < 0)
-        return error;
-    const off_t size = lseek(fd, 0, SEEK_CUR);
-    void *const room = buffer_extend(bytes, (size_t)size);
-    return room && pread(fd, room, (size_t)size, 0) == size ? 0 : -ENOMEM;
-}
-
 static void advance(struct exports *exports, const struct web_module *module,
                     struct export_slot *slot)
 {
@@ -142,7 +102,7 @@ static void advance(struct exports *exports, const struct web_module *module,
     const int error = service->take(service->context, request, &snapshot);
     if (error == -EAGAIN)
         return;
-    const int result = error < 0 ? error : render(exports, module, &snapshot, &slot->bytes);
+    const int result = error < 0 ? error : export_render(module, service, &snapshot, &slot->bytes);
     service->end(service->context, request);
     finish(slot, result);
 }

@@ -3,9 +3,8 @@
  * the caller writes it. */
 #pragma once
 
+#include "collector/channel/export_call.h"
 #include "collector/store/service.h"
-
-enum { EXPORTS_MAX = 8 };
 
 struct agent;
 

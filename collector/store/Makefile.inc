@@ -16,6 +16,7 @@ libstore_la_SOURCES = \
 noinst_LTLIBRARIES += librequests.la
 librequests_la_SOURCES = \
 	collector/store/answers.c \
+	collector/store/export_query.c collector/store/export_query.h \
 	collector/store/late_names.c collector/store/late_names.h \
 	collector/store/requests.c collector/store/requests.h collector/store/requests_private.h \
 	collector/store/service.h

@@ -182,18 +182,24 @@ void requests_release_files(struct requests *requests)
         eventfd_write(requests->service.ready_fd, 1);
 }
 
+void request_cut_short(struct profile_request *request, const char *reason, int64_t now_ns)
+{
+    if (request->state != REQUEST_OPEN || request->due_ns <= now_ns)
+        return;
+    const int64_t began_ns = request->start_ns - request->query.delay_ns;
+    struct reason note;
+    (void)snprintf(note.text, sizeof note.text, "%s, so this profile ends after %lld ms", reason,
+                   (long long)((now_ns - began_ns) / MILLISECOND_NS));
+    add_note(request, note.text);
+    request->start_ns = MINIMUM(request->start_ns, now_ns);
+    request->end_ns = request->due_ns = now_ns;
+}
+
 void requests_cut_short(struct requests *requests, const char *reason)
 {
     const int64_t now_ns = monotonic_ns();
-    FOR_EACH_REQUEST (request, requests) {
-        if (request->state != REQUEST_OPEN || request->due_ns <= now_ns)
-            continue;
-        struct reason note;
-        (void)snprintf(note.text, sizeof note.text, "%s, so this profile ends after %lld ms",
-                       reason, (long long)((now_ns - request->start_ns) / MILLISECOND_NS));
-        add_note(request, note.text);
-        request->end_ns = request->due_ns = now_ns;
-    }
+    FOR_EACH_REQUEST (request, requests)
+        request_cut_short(request, reason, now_ns);
 }
 
 static int begin_locked(struct requests *requests, const struct profile_query *query,
@@ -205,12 +211,12 @@ static int begin_locked(struct requests *requests, const struct profile_query *q
     if (request == requests->open + OPEN_REQUESTS_MAX)
         return explain(why, -EBUSY, "too many open requests: the limit is %d", OPEN_REQUESTS_MAX);
 
-    const int64_t now_ns = monotonic_ns();
+    const int64_t start_ns = monotonic_ns() + query->delay_ns;
     struct profile_request opened = {.state = REQUEST_OPEN,
                                      .query = *query,
-                                     .start_ns = now_ns,
-                                     .end_ns = now_ns + query->duration_ns,
-                                     .due_ns = now_ns + query->duration_ns,
+                                     .start_ns = start_ns,
+                                     .end_ns = start_ns + query->duration_ns,
+                                     .due_ns = start_ns + query->duration_ns,
                                      .tally = {.kind = query->kind}};
     opened.fast = query->kind == PROFILE_CPU && requests->rate_hz_max > 0 &&
                   query_hz(query, requests->settings) > requests->rate_hz_max;

@@ -75,3 +75,5 @@ void requests_end_flush(struct requests *requests);
 void requests_release_files(struct requests *requests);
 /* Makes every open request due now, with a comment that says why. */
 void requests_cut_short(struct requests *requests, const char *reason);
+/* The same for one. */
+void request_cut_short(struct profile_request *request, const char *reason, int64_t now_ns);

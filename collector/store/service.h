@@ -10,6 +10,7 @@ enum { OPEN_REQUESTS_MAX = 64 };
 struct profile_query {
     enum profile_kind kind;
     int64_t duration_ns;  /* of a window that starts now; 0 for the present state or the past */
+    int64_t delay_ns;     /* for the present state: how long from now it is to be taken */
     int64_t from_unix_ns; /* with `to_unix_ns`, a window in the CPU history; both 0 otherwise */
     int64_t to_unix_ns;
     int hz;      /* 0 for the default */

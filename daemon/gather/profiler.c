@@ -3,6 +3,7 @@
 #include "collector/base/explain.h"
 #include "daemon/descriptors.h"
 #include "daemon/privilege/privilege.h"
+#include "web/web.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -80,7 +81,7 @@ int profiler_open(struct profiler *profiler, struct settings *settings, bool ser
     error = drop_privileges(profiler, pid, with_descendants, why);
     if (error < 0)
         return error;
-    profiler->session = session_open(settings, why);
+    profiler->session = session_open(settings, &pprofd_web_module, why);
     return profiler->session ? wakeups_open(&profiler->wakeups, profiler->session, why) : -ENOMEM;
 }
 

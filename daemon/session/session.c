@@ -4,6 +4,7 @@
 #include "collector/gather/remote/remotes.h"
 #include "collector/store/requests.h"
 #include "collector/store/sites.h"
+#include "daemon/session/exports.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,6 +23,7 @@ struct session {
     struct gatherer gatherer;
     struct remotes remotes;
     struct requests requests;
+    struct exports exports;
 };
 
 static void add_own_time(void *context, struct counters *counters)
@@ -80,6 +82,7 @@ enum session_state session_turn(struct session *session)
     const bool ended = remotes_have_ended(&session->remotes);
     const bool is_wanted = session->lock.state == LOCK_CONTENDED;
     lock_release(&session->lock);
+    exports_serve(&session->exports);
     /* The lock is not fair, so a gatherer that is never idle would keep the web thread out. */
     if (is_wanted && !ended)
         usleep(HAND_OVER_NS / MICROSECOND_NS);
@@ -127,6 +130,8 @@ static int open_parts(struct session *session, const struct settings *settings)
                                           .reader = table_reader_get(),
                                           .proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC)};
     session->remotes.gatherer = session->requests.gatherer = &session->gatherer;
+    session->exports.remotes = &session->remotes;
+    session->exports.requests = &session->requests;
     session->requests.lock = &session->lock;
     session->requests.add_counters = add_own_time;
     session->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
@@ -142,7 +147,8 @@ static int open_parts(struct session *session, const struct settings *settings)
     return error < 0 ? error : watch(session, session->remotes.epoll_fd, EPOLLIN, SESSION_ON);
 }
 
-struct session *session_open(const struct settings *settings, struct reason *why)
+struct session *session_open(const struct settings *settings, const struct web_module *web,
+                             struct reason *why)
 {
     if (table_reader_get() && table_reader_support() == TABLES_MISREAD) {
         explain(why, -ENOTSUP, TABLES_MISREAD_TEXT);
@@ -152,6 +158,8 @@ struct session *session_open(const struct settings *settings, struct reason *why
     const int error = session ? open_parts(session, settings) : -ENOMEM;
     if (error < 0)
         explain_errno(why, error, "cannot start");
+    else
+        session->exports.web = web;
     return error < 0 ? NULL : session;
 }
 

@@ -13,9 +13,10 @@ enum session_state {
 
 struct session;
 
-/* Null on failure. The settings outlive the session. Call either session_attach or
- * session_supervise next, once. */
-struct session *session_open(const struct settings *settings, struct reason *why);
+/* Null on failure. The settings outlive the session. `web` writes the profiles that the processes
+ * ask for. Call either session_attach or session_supervise next, once. */
+struct session *session_open(const struct settings *settings, const struct web_module *web,
+                             struct reason *why);
 void session_close(struct session *session);
 
 /* Samples a running process by perf events. `pid` may be the id of any of its threads. With

@@ -103,6 +103,20 @@ static long flood(long count)
     return accepted;
 }
 
+/* Allocates blocks of 100 bytes, each under a label that does not compress. */
+NOINLINE static long scatter(long count)
+{
+    static void *volatile block;
+    for (long i = 0; i < count; i++) {
+        char value[64];
+        for (size_t at = 0; at < sizeof value; at++)
+            value[at] = at + 1 < sizeof value ? (char)('A' + random() % 58) : '\0';
+        label("request", value);
+        block = malloc(100);
+    }
+    return block != NULL;
+}
+
 static long start_on_port(long port)
 {
     char address[32];
@@ -163,6 +177,7 @@ int main(int argc __attribute__((unused)), char **argv)
                                               {"forker", start_forker},
                                               {"fork_from_older_thread", release_forker},
                                               {"flood", flood},
+                                              {"scatter", scatter},
                                               {"start", start_on_port},
                                               {"write", write_profile},
                                               {"write_in_child", write_in_child},

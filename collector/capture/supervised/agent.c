@@ -4,6 +4,7 @@
 #include "collector/base/raw_syscall.h"
 #include "collector/capture/errands.h"
 #include "collector/capture/profiling.h"
+#include "collector/capture/supervised/export.h"
 #include "collector/capture/supervised/join.h"
 #include "collector/capture/supervised/tracer_thread.h"
 
@@ -209,6 +210,7 @@ static bool depart(enum departure departure)
     if (departure != DEPART_STOP && departure != DEPART_LAST_THREAD)
         return false;
     channel->stopped = true;
+    export_cut_short(channel, supervisor.doorbell);
     profiling_end(supervisor.registry);
     return tracer_thread_stop();
 }
@@ -242,8 +244,8 @@ static void tracer_added(void)
 
 static int write_profile(int fd, const char *name, unsigned milliseconds)
 {
-    (void)fd, (void)name, (void)milliseconds;
-    return -ENOTSUP;
+    struct channel *const channel = registry_channel(supervisor.registry);
+    return channel ? export_write(channel, supervisor.doorbell, fd, name, milliseconds) : -ENOTCONN;
 }
 
 static bool before_fork(bool confined)

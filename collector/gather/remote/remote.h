@@ -51,6 +51,7 @@ struct remote {
     int pidfd;           /* -1 if it had been reaped by the time that it was found */
     enum remote_life life;
     bool is_due_to_retire;
+    int64_t found_ns;
     int64_t ended_ns;
     struct allowance allowance;
     int64_t clock_read_ns; /* when its CPU clock was last read for its balance, or 0 */

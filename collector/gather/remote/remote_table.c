@@ -42,12 +42,32 @@ static void discard(struct remotes *remotes, struct remote *remote)
     remotes->count--;
 }
 
+static bool outranks(const struct remote *one, const struct remote *other)
+{
+    const bool has_joined = one->image.mode == REMOTE_JOINED;
+    return has_joined != (other->image.mode == REMOTE_JOINED) ? has_joined
+                                                              : one->found_ns < other->found_ns;
+}
+
+/* For one that has just left the gatherer's targets. */
+static void count_out(struct remotes *remotes, const struct remote *gone)
+{
+    remotes->live_count--;
+    if (remotes->leader != gone)
+        return;
+    remotes->leader = NULL;
+    remotes->leader_since_ns = monotonic_ns();
+    FOR_EACH_REMOTE (remote, &remotes->gatherer->targets)
+        if (!remotes->leader || outranks(remote, remotes->leader))
+            remotes->leader = remote;
+}
+
 /* For one that is in neither of the gatherer's lists. */
 static void turn_away(struct remotes *remotes, struct remote *remote)
 {
     unchain(remotes, remote);
+    count_out(remotes, remote);
     discard(remotes, remote);
-    remotes->live_count--;
     remotes->turned_away_ns = monotonic_ns();
 }
 
@@ -89,6 +109,7 @@ struct remote *remotes_add(struct remotes *remotes, pid_t pid, struct shared_cha
     }
     struct target *const target = &remote->target;
     remote->remotes = remotes;
+    remote->found_ns = monotonic_ns();
     remote->image.shared = shared;
     remote->next = *chain_of(remotes, pid);
     *chain_of(remotes, pid) = remote;
@@ -103,6 +124,8 @@ struct remote *remotes_add(struct remotes *remotes, pid_t pid, struct shared_cha
         return NULL;
     }
     open_balance(remotes, remote, elder);
+    if (!remotes->leader)
+        remotes->leader = remote;
     return remote;
 }
 
@@ -126,7 +149,7 @@ void remotes_retire(struct remotes *remotes, struct remote *remote)
     if (!heap_is_on(&remote->target) && !runtimes_have_code_names(&remote->target.runtimes))
         remote_free_image(remote);
     TAILQ_INSERT_HEAD(&remotes->gatherer->ended, &remote->target, link);
-    remotes->live_count--;
+    count_out(remotes, remote);
     remotes->reaped_may_differ = true;
 }
 

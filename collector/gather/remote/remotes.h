@@ -18,7 +18,11 @@ struct remotes {
     int ring_fd;  /* the doorbell's, or -1 */
     int cpu_count;
     pid_t first_pid;
-    uint32_t main_module; /* of the first process's latest program */
+    /* The process that would hold the port if it were embedded: the first, and after that the
+     * oldest that is left, with one that has joined before any other. Null when all have ended. */
+    struct remote *leader;
+    int64_t leader_since_ns; /* 0 for the first */
+    uint32_t main_module;    /* of the first process's latest program */
     bool follows_children;
     bool takes_joins;
     bool user_only; /* system time is left out of the CPU profile */

@@ -108,7 +108,8 @@ static int begin(void *context, const struct profile_query *query, struct profil
         if (made_up->requests[i])
             continue;
         *request = made_up->requests[i] = malloc(sizeof **request);
-        **request = (struct profile_request){*query, monotonic_ns() + query->duration_ns};
+        **request =
+            (struct profile_request){*query, monotonic_ns() + query->delay_ns + query->duration_ns};
         made_up->open++;
         set_timer(made_up);
         return 0;
