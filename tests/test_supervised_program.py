@@ -104,9 +104,10 @@ def test_program_that_is_stuck_in_its_allocator_is_served(launch):
     host.send("jam")
 
     def is_stuck():
-        states = {sample.labels["state"] for sample in host.profile("threads").samples
-                  if any("malloc" in name for name in sample.stack)}
-        return states == {"blocked in write", "blocked in futex"}
+        """The second thread is caught in either malloc or free."""
+        threads = host.profile("threads")
+        return (threads.select("jam_allocator", "malloc_stats", state="blocked in write")
+                and threads.select("allocate_for_ever", "allocate", state="blocked in futex"))
 
     wait_until(is_stuck, "one thread to hold the arena's lock, and one to wait for it")
     assert_served(host, kept_bytes, "main", "jam_allocator")

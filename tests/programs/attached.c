@@ -11,12 +11,11 @@ static pthread_barrier_t both_locked;
 /* These take milliseconds, and return the microseconds that they used. */
 NOINLINE static long work(long milliseconds)
 {
-    const double before = seconds_on(CLOCK_THREAD_CPUTIME_ID);
-    double used;
+    struct cpu_time time = cpu_time_begin((double)milliseconds / 1000);
     do
         spin(MIN(milliseconds * 250, 2000));
-    while ((used = seconds_on(CLOCK_THREAD_CPUTIME_ID) - before) * 1000 < (double)milliseconds);
-    return (long)(used * 1e6);
+    while (cpu_time_is_left(&time));
+    return (long)(time.used * 1e6);
 }
 
 NOINLINE static void *worker(void *milliseconds)
@@ -43,13 +42,12 @@ NOINLINE static long in_kernel(long milliseconds)
 {
     static char bytes[1 << 22];
     const int fd = open("/dev/zero", O_RDONLY);
-    const double before = seconds_on(CLOCK_THREAD_CPUTIME_ID);
-    double used;
+    struct cpu_time time = cpu_time_begin((double)milliseconds / 1000);
     do
         CHECK(read(fd, bytes, sizeof bytes) > 0, "read: %m");
-    while ((used = seconds_on(CLOCK_THREAD_CPUTIME_ID) - before) * 1000 < (double)milliseconds);
+    while (cpu_time_is_left(&time));
     close(fd);
-    return (long)(used * 1e6);
+    return (long)(time.used * 1e6);
 }
 
 NOINLINE static long under_large_frame(long milliseconds)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tests/hosts/host.h"
+#include "tests/programs/cpu_time.h"
 
 #define NO_ARGUMENT long ignored __attribute__((unused))
 
@@ -42,10 +43,9 @@ static inline int obey(const struct command *commands, int count)
 /* Uses this much of the calling thread's CPU time, and returns how much it really took. */
 __attribute__((always_inline)) static inline double burn(double seconds)
 {
-    const double before = seconds_on(CLOCK_THREAD_CPUTIME_ID);
-    double used;
+    struct cpu_time time = cpu_time_begin(seconds);
     do
         spin(100);
-    while ((used = seconds_on(CLOCK_THREAD_CPUTIME_ID) - before) < seconds);
-    return used;
+    while (cpu_time_is_left(&time));
+    return time.used;
 }

@@ -17,7 +17,10 @@ static void run_for(long milliseconds, int threads, void *(*body)(void *))
 
 static bool has_time_left(void)
 {
-    return seconds_on(CLOCK_THREAD_CPUTIME_ID) < thread_seconds;
+    static _Thread_local struct cpu_time time;
+    if (time.length == 0)
+        time = cpu_time_begin(thread_seconds);
+    return cpu_time_is_left(&time);
 }
 
 NOINLINE static void in_user_space(void)
@@ -72,8 +75,9 @@ static void *split_thread(void *arg)
 {
     double large = 0, medium = 0, small = 0;
     for (unsigned seed = 1; has_time_left();) {
-        /* Uneven rounds cannot fall into step with the timer. */
-        const double unit_seconds = (300 + rand_r(&seed) % 700) / 1e6;
+        /* Uneven rounds cannot fall into step with the timer. Each part reads the CPU clock, so
+         * it must be long: see cpu_time.h. */
+        const double unit_seconds = (3000 + rand_r(&seed) % 7000) / 1e6;
         large += split_large(unit_seconds);
         medium += split_medium(unit_seconds);
         small += split_small(unit_seconds);

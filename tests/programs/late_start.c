@@ -11,13 +11,9 @@ static struct pprofd_options options = {.size = sizeof options};
 
 static double used_seconds;
 
-/* It reads its clock seldom. On a busy machine each reading may give up the CPU, and a thread that
- * is never running at the kernel's tick gets no sample. */
 NOINLINE void late_work(void)
 {
-    const double before = seconds_on(CLOCK_THREAD_CPUTIME_ID);
-    while ((used_seconds = seconds_on(CLOCK_THREAD_CPUTIME_ID) - before) < 0.6)
-        spin(20000);
+    used_seconds = burn(0.6);
 }
 
 static void await_start(void)

@@ -86,11 +86,13 @@ NOINLINE static void *allocate_for_ever(void *unused)
         allocate(unused);
 }
 
-/* malloc_stats writes to standard error while it holds the arena's lock. */
+/* malloc_stats writes its first line to standard error, a full pipe, with the arena's lock held. */
 NOINLINE static long jam_allocator(NO_ARGUMENT)
 {
     int ends[2];
     CHECK(mallopt(M_ARENA_MAX, 1) && pipe(ends) == 0, "%m");
+    for (int room = fcntl(ends[1], F_SETPIPE_SZ, 1); room > 0; room--)
+        CHECK(write(ends[1], "", 1) == 1, "%m");
     pthread_barrier_init(&begun, NULL, 2);
     spawn(allocate_for_ever, NULL);
     pthread_barrier_wait(&begun);

@@ -1,12 +1,14 @@
 /* Something to look at in the page. One thread works lightly, under names that hold markup. The
  * main thread has a spike for each line of its input. */
 #define _GNU_SOURCE
+#include "tests/programs/cpu_time.h"
+
 #include <pthread.h>
 #include <stdio.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { SPIKE_SECONDS = 3, ROUNDS = 1000000, BURST_NS = 20000000, REST_US = 200000 };
+enum { SPIKE_SECONDS = 3, ROUNDS = 1000000, BURST_MS = 20, REST_US = 200000 };
 
 static volatile unsigned long sink;
 
@@ -16,17 +18,10 @@ static inline __attribute__((always_inline)) void churn(void)
         sink += round;
 }
 
-static long long thread_cpu_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec * 1000000000LL + now.tv_nsec;
-}
-
 /* Longer than the kernel's tick, between two of which a shorter burst could always fall. */
 __attribute__((noinline)) void tick(void)
 {
-    for (const long long end_ns = thread_cpu_ns() + BURST_NS; thread_cpu_ns() < end_ns;)
+    for (struct cpu_time time = cpu_time_begin(BURST_MS / 1e3); cpu_time_is_left(&time);)
         churn();
 }
 

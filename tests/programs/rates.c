@@ -3,6 +3,8 @@
  *   forbid  first becomes itself again under a filter that kills for perf_event_open
  *   flood   leaves no room for queued signals during every other part of the work */
 #define _GNU_SOURCE
+#include "tests/programs/cpu_time.h"
+
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
@@ -12,19 +14,11 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
-
-static double cpu_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
 
 __attribute__((noinline)) static void spin_for(double seconds)
 {
-    for (const double end = cpu_seconds() + seconds; cpu_seconds() < end;)
+    for (struct cpu_time time = cpu_time_begin(seconds); cpu_time_is_left(&time);)
         for (volatile int i = 0; i < 200000; i++)
             continue;
 }

@@ -1,5 +1,5 @@
 /* A library for loader.c, which spends BUSY_MS of CPU time in an inlined function. */
-#include <time.h>
+#include "tests/programs/cpu_time.h"
 
 #ifndef BUSY_MS
 #define BUSY_MS 300
@@ -13,6 +13,6 @@ static inline __attribute__((always_inline)) void inlined_work(void)
 
 void busy(void)
 {
-    for (const clock_t start = clock(); clock() - start < BUSY_MS * (CLOCKS_PER_SEC / 1000);)
+    for (struct cpu_time time = cpu_time_begin(BUSY_MS / 1e3); cpu_time_is_left(&time);)
         inlined_work();
 }

@@ -20,7 +20,7 @@ static long run(NO_ARGUMENT)
         "import time\n"
         "def embedded():\n"
         "    end = time.thread_time() + 0.3\n"
-        "    while time.thread_time() < end: sum(range(10000))\n"
+        "    while time.thread_time() < end: sum(range(1000000))\n"
         "embedded()\n");
 }
 
