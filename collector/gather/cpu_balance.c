@@ -57,7 +57,8 @@ static bool is_beyond_chance(const struct cpu_balance *balance, const struct cpu
     /* At worst, that of the samples and that of the ticks' proportion. */
     const double steps = (double)used.exact_ns / step_ns;
     const double ticks = MAXIMUM((double)used.ticked_ns / (double)tick_ns, 1.0);
-    const double variance = balance->user_only ? steps / 4 + steps * steps / ticks / 4 : 0;
+    const double variance =
+        balance->user_only && !balance->fell_short ? steps / 4 + steps * steps / ticks / 4 : 0;
     return excess > 0 && excess * excess > SLACK_DEVIATIONS * SLACK_DEVIATIONS * variance;
 }
 
@@ -95,11 +96,15 @@ void cpu_balance_check(struct target *target, const struct cpu_times *times,
     const int64_t short_ns = missing_ns - margin->pending_ns;
     const int64_t surplus_ns = -missing_ns - margin->pending_ns;
     if (margin->certain ? short_ns > 0
-                        : is_beyond_chance(balance, times, margin->period_ns, short_ns))
+                        : is_beyond_chance(balance, times, margin->period_ns, short_ns)) {
         spread(target, margin, short_ns);
-    /* A surplus, as from time that a hypervisor took, must not hide a later shortfall. */
-    else if (is_beyond_chance(balance, times, margin->period_ns, surplus_ns))
-        balance->charged_ns -= surplus_ns;
+        balance->fell_short |= margin->marker == MARKER_UNSAMPLED && !margin->certain;
+    } else {
+        balance->fell_short &= surplus_ns <= 0;
+        /* A surplus, as from time that a hypervisor took, must not hide a later shortfall. */
+        if (is_beyond_chance(balance, times, margin->period_ns, surplus_ns))
+            balance->charged_ns -= surplus_ns;
+    }
     balance->checked_ns = target->gatherer->now_ns;
     if (balance->user_only && balance->checked_ns - balance->opened_ns > USER_ONLY_NS_MAX)
         cpu_balance_open(balance, times, true);

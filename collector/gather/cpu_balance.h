@@ -17,7 +17,8 @@ struct cpu_times {
 /* Zeroed, it is closed. */
 struct cpu_balance {
     bool open;
-    bool user_only; /* system time is not being sampled */
+    bool user_only;  /* system time is not being sampled */
+    bool fell_short; /* by more than chance, so a further shortfall is not put down to chance */
     int64_t opened_ns;
     int64_t checked_ns;
     struct cpu_times opening;
