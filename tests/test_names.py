@@ -1,83 +1,26 @@
-"""Names: the symbolizer alone on files of every kind, then in profiles of running programs."""
+"""The symbolizer alone, on sound files of every kind."""
 
-import itertools
 import os
 import random
 import re
 import shutil
 import struct
-import threading
-import time
 from pathlib import Path
 
 import pytest
 
-from harness import ROOT, build, run, wait_until
-from harness.names import build_id, converse, functions, look_up, oracle, symbols, tool
+from harness import build, run
+from harness.named_files import (LINKERS, SOURCES, assert_fully_named, assert_unnamed, copy,
+                                 library, line_of, names_in, outer_of, program,
+                                 split_off_debug_file, with_linker)
+from harness.names import build_id, functions, look_up, oracle
 
-SOURCES = ROOT / "tests/programs/names"
 LIBC = Path("/lib/x86_64-linux-gnu/libc.so.6").resolve()
-LINKERS = ["bfd", "gold", "lld", "mold"]
 COLLECT = ["-ffunction-sections", "-Wl,--gc-sections"]
 
 
-@pytest.fixture(autouse=True)
-def needs_its_linker(request):
-    if "gold" in request.node.name and not shutil.which("ld.gold"):
-        pytest.skip("binutils no longer comes with gold")
-
-
-def line_of(words):
-    lines = (SOURCES / "inlined.c").read_text().splitlines()
-    return next(number for number, line in enumerate(lines, 1) if f"/* {words} */" in line)
-
-
-def program(*flags, compiler=None):
-    unit = build("names/inlined.c", "-c", *flags, compiler=compiler, name="inlined.o")
-    return build("names/main.c", unit, *flags, compiler=compiler, name="inlined")
-
-
-def library(*flags):
-    return build("names/inlined.c", "-shared", "-fPIC", *flags, name="libinlined.so")
-
-
-def copy(path, directory):
-    return Path(shutil.copy(path, directory))
-
-
-def outer_of(path):
-    return next(span for name, span in functions(path).items() if name.startswith("outer"))
-
-
-def names_in(answers):
-    return {tuple(frame.name for frame in frames) for frames in answers.values()}
-
-
-def assert_fully_named(answers):
-    expected = [("inner", line_of("inner works"), line_of("inner starts")),
-                ("middle", line_of("middle calls"), line_of("middle starts")),
-                ("outer", line_of("outer calls"), line_of("outer starts"))]
-    assert expected in [[(frame.name, frame.line, frame.start_line) for frame in frames]
-                        for frames in answers.values()], answers
-    for frames in answers.values():
-        assert frames[-1].name == "outer"
-        assert all(frame.line < line_of("outer calls") + 3 for frame in frames), frames
-        assert {frame.file for frame in frames} == {str(SOURCES / "inlined.c")}
-
-
-def assert_unnamed(answers, path):
-    assert names_in(answers) == {(f"{path.name}+{min(answers):#x}",)}
-
-
-def split_off_debug_file(path):
-    debug = path.with_suffix(".debug")
-    run("objcopy", "--only-keep-debug", path, debug)
-    run("objcopy", "--strip-all", f"--add-gnu-debuglink={debug}", path)
-    return debug
-
-
 @pytest.mark.parametrize("kind", ["-pie", "-no-pie", "-static"])
-@pytest.mark.parametrize("linker", LINKERS)
+@pytest.mark.parametrize("linker", [with_linker(linker, linker) for linker in LINKERS])
 def test_linkers(linker, kind):
     unit = build("names/inlined.c", "-c", *COLLECT, name="inlined.o")
     path = build("names/main.c", unit, f"-fuse-ld={linker}", kind, *COLLECT)
@@ -249,8 +192,8 @@ def calls_in(path, function):
 
 
 @pytest.mark.parametrize("flags", [
-    *(f"-fuse-ld={linker}" for linker in LINKERS), "-Wl,-z,now -no-pie", "-Wl,-z,ibtplt",
-    "-fuse-ld=lld -Wl,-z,force-ibt", "-static", "-static -fuse-ld=lld",
+    *(with_linker(linker, f"-fuse-ld={linker}") for linker in LINKERS), "-Wl,-z,now -no-pie",
+    "-Wl,-z,ibtplt", "-fuse-ld=lld -Wl,-z,force-ibt", "-static", "-static -fuse-ld=lld",
 ])
 def test_plt_stubs(flags):
     path = build("names/main.c", build("names/inlined.c", "-c", name="inlined.o"), *flags.split())
@@ -356,242 +299,3 @@ def test_vdso(tmp_path):
     path.write_bytes(as_loaded(path, 0))
     assert names_in(look_up(path, [address, 1], shown="[vdso]", bias=start)) == {
         ("clock_gettime",), ("[vdso]+0x1",)}
-
-
-@pytest.mark.parametrize("compiler,flags", [("g++", "-gdwarf-4"), ("clang++", "-gdwarf-5"),
-                                            ("g++", "-gz")])
-def test_corrupt_files_still_get_an_answer(compiler, flags, tmp_path):
-    original = build("names/shapes.cc", flags, compiler=compiler)
-    intact, path = original.read_bytes(), tmp_path / "corrupt"
-    sections = re.findall(r" [0-9a-f]{16} (\w{6}) (\w{6}) ", run("readelf", "-SW", original).stdout)
-    parts = [(int(start, 16), int(size, 16)) for start, size in sections if int(size, 16)]
-    parts = [(start, size) for start, size in parts if start + size <= len(intact)]
-    parts += [(0, 1024), (len(intact) - 2048, 2048)]
-    addresses = [f"{address:x}" for address in range(0x1000, 0x2400, 37)]
-    command, chance = [tool(), path], random.Random(1)
-    for _ in range(100):
-        image = bytearray(intact)
-        start, size = chance.choice(parts)
-        for _ in range(chance.choice([1, 4, 32])):
-            image[start + int(size * chance.random() ** 3)] = chance.choice(
-                [0, 0x7f, 0x80, 0xff, chance.randrange(256)])
-        path.write_bytes(image)
-        assert converse(command, addresses).count("\n\n") >= len(addresses)
-
-
-def start(launch, path, **options):
-    host = launch.run(path, **options)
-    host.wait_for_output("ready")
-    return host
-
-
-def assert_runs_in(host, *stack):
-    """Judges 25 samples or more, however long a starved host takes to give them."""
-    profiles = []
-
-    def sampled_ns():
-        return sum(profile.total() - profile.total("[unsampled]") for profile in profiles)
-
-    def enough():
-        profile = host.profile(seconds=0.3)
-        if not any("Time ran out" in comment for comment in profile.comments):
-            profiles.append(profile)
-        return sampled_ns() >= 0.25e9
-
-    wait_until(enough, "enough samples", timeout=60)
-    named_ns = sum(profile.total(*stack) for profile in profiles)
-    assert named_ns > 0.9 * sampled_ns(), "\n".join(profile.describe() for profile in profiles)
-
-
-def assert_profile_named(host):
-    assert_runs_in(host, "main", "entry", "outer", "middle", "inner")
-
-
-def test_debug_file_installed_later_is_used(launch, workdir):
-    path = copy(program(), workdir)
-    debug = split_off_debug_file(path)
-    hidden = debug.rename(workdir / "hidden")
-    host = start(launch, path)
-    unnamed = wait_until(lambda: host.profile(seconds=0.3).stacks("__libc_start_main"), "a sample")
-    assert not any("outer" in stack for stack in unnamed)
-    hidden.rename(debug)
-
-    def named_after_a_pause():
-        time.sleep(1.5)
-        return "outer" in host.profile(seconds=0.5).functions()
-
-    wait_until(named_after_a_pause)
-    assert_profile_named(host)
-
-
-@pytest.mark.parametrize("flags", [
-    *(f"-fuse-ld={linker} {kind}" for linker in LINKERS for kind in ("-pie", "-no-pie")),
-    "-gz=zlib",
-])
-def test_running_program(launch, flags):
-    assert_profile_named(start(launch, program(*flags.split())))
-
-
-@pytest.mark.parametrize("source,flags,stack", [
-    ("shapes.cc", [],
-     ["main", "shapes::Grid<long>::fill", "shapes::(anonymous namespace)::hidden"]),
-    ("orbit.rs", ["-Csymbol-mangling-version=v0"],  # the default differs between releases
-     ["__libc_start_call_main", "orbit::main", "<orbit::physics::Body>::advance"]),
-], ids=["cpp", "rust"])
-def test_running_cpp_and_rust(launch, source, flags, stack):
-    assert_runs_in(start(launch, build(f"names/{source}", *flags)), *stack)
-
-
-@pytest.mark.parametrize("fate", ["deleted", "replaced"])
-@pytest.mark.parametrize("part", ["program", "library"])
-def test_file_changed_on_disk(launch, workdir, part, fate):
-    make = program if part == "program" else library
-    path = copy(make(), workdir)
-    command = path if part == "program" else build("names/main.c", f"-L{library().parent}",
-                                                   "-linlined")
-    host = start(launch, command, env={"LD_LIBRARY_PATH": str(workdir)})
-    path.unlink()
-    if fate == "replaced":
-        copy(make("-Dinner=stale", "-Douter=other"), workdir)
-    assert_profile_named(host)
-
-
-def section_header(image, path, name):
-    """Where a section's header is, and then its contents."""
-    index = int(re.search(rf"\[ *(\d+)\] {name} ", run("readelf", "-SW", path).stdout)[1])
-    header = struct.unpack_from("<Q", image, 0x28)[0] + 64 * index
-    return header, struct.unpack_from("<Q", image, header + 24)[0]
-
-
-def patch(path, section, offset, data, in_header=False):
-    image = bytearray(path.read_bytes())
-    start = section_header(image, path, section)[0 if in_header else 1] + offset
-    image[start:start + len(data)] = data
-    path.write_bytes(image)
-
-
-@pytest.mark.parametrize("flags,section,offset,data,shortfall", [
-    ("-gz=none", ".debug_info", 4, b"\x06", "unsupported"),
-    ("-gz=none", ".debug_info", 0, b"\xf0\xff\xff\x7f", "malformed"),
-    ("-gz=none", ".debug_abbrev", 0, bytes(8), "malformed"),
-    ("-gz=none", ".debug_line", 4, b"\x09", "unsupported"),
-    ("-gz=none", ".debug_line", 0, b"\x50\0\0\0", "malformed"),
-    ("-gz=zlib", ".debug_info", 0, b"\x07", "unsupported"),
-    ("-gz=zlib", ".debug_info", 8, struct.pack("<Q", 1 << 60), "unsupported"),
-    ("-gz=zlib", ".debug_info", 8, struct.pack("<Q", 1 << 30), "malformed"),
-    ("-gz=zlib", ".debug_info", 26, b"\xff" * 8, "malformed"),
-    ("-Wl,--compress-debug-sections=zstd", ".debug_info", 24, bytes(4), "malformed"),
-])
-def test_unreadable_debug_information_is_owned_up_to(flags, section, offset, data, shortfall,
-                                                     tmp_path):
-    path = copy(library(flags), tmp_path)
-    outer = outer_of(path)
-    patch(path, section, offset, data)
-    answers = look_up(path, outer, shortfalls=[shortfall])
-    assert {frames[-1].name for frames in answers.values()} == {"outer"}
-
-
-@pytest.mark.parametrize("section", ["info", "abbrev", "line", "str", "line_str", "rnglists"])
-def test_missing_section_is_owned_up_to(section, tmp_path):
-    path = copy(build("names/shapes.cc", "-gdwarf-5"), tmp_path)
-    run("objcopy", f"--remove-section=.debug_{section}", path)
-    look_up(path, functions(path)["main"], shortfalls=["malformed"])
-
-
-@pytest.mark.parametrize("section", [".debug_info", ".debug_line", ".debug_aranges", ".symtab",
-                                     ".eh_frame", ".rela.dyn"])
-def test_sections_of_a_terabyte(section, tmp_path):
-    path = copy(library(), tmp_path)
-    addresses = [f"{address:x}" for address in range(0x1000, 0x1200, 8)]
-    patch(path, section, 32, struct.pack("<Q", 1 << 40), in_header=True)
-    os.truncate(path, 1 << 41)
-    assert converse([tool(), path], addresses).count("\n\n") == len(addresses)
-    path.unlink()
-
-
-@pytest.mark.parametrize("kind", ["fifo", "device", "directory", "truncated", "huge"])
-def test_unusable_debug_file_is_refused(kind, tmp_path):
-    path = copy(library("-Wl,--build-id=none"), tmp_path)
-    outer = outer_of(path)
-    debug = split_off_debug_file(path)
-    if kind in ("truncated", "huge"):
-        os.truncate(debug, debug.stat().st_size // 2 if kind == "truncated" else 1 << 40)
-    else:
-        debug.unlink()
-        {"fifo": os.mkfifo, "directory": os.mkdir,
-         "device": lambda link: os.symlink("/dev/zero", link)}[kind](debug)
-    log = tmp_path / "calls"
-    trace = ["strace", "-y", "-e", "trace=open,openat", "-o", log]
-    assert_unnamed(look_up(path, outer, prefix=trace, shortfalls=["refused"]), path)
-    read = [call for call in log.read_text().splitlines()
-            if "O_PATH" not in call and call.endswith(f"<{debug.resolve()}>")]
-    assert bool(read) == (kind in ("truncated", "huge"))
-    if kind == "huge":
-        debug.unlink()
-
-
-def test_file_rewritten_while_it_is_read_gives_no_other_name(tmp_path):
-    original, stale = library(), library("-Dinner=stale", "-Douter=other")
-    path, outer = copy(original, tmp_path), outer_of(original)
-    done = threading.Event()
-
-    def rewrite():
-        for contents in itertools.cycle([stale.read_bytes(), original.read_bytes()]):
-            path.write_bytes(contents)
-            if done.wait(0.001):
-                return
-
-    writer = threading.Thread(target=rewrite)
-    writer.start()
-    try:
-        output = converse([tool(), path, build_id(original)],
-                          [line for address in outer for line in (f"{address:x}", "trim")] * 100)
-    finally:
-        done.set()
-        writer.join()
-    assert "stale" not in output and not re.search("^other", output, re.M)
-    assert output.count("\n\n") == 200 * len(outer)
-
-
-def test_profile_says_which_file_is_damaged(launch, workdir):
-    path = copy(program(), workdir)
-    patch(path, ".debug_abbrev", 0, bytes(8))
-    host = start(launch, path)
-    assert_runs_in(host, "main", "entry", "outer")
-    wait_until(lambda: any(comment.startswith("Debug information is damaged") and
-                           comment.endswith(path.name)
-                           for comment in host.profile(seconds=0.3).comments), "the comment")
-
-
-def repeated_units(directory, count):
-    """A library of one C++ unit, many times over, with its sections compressed."""
-    unit, path = directory / "unit.o", directory / "large.so"
-    run("objcopy", "--remove-section=.group", "--keep-global-symbol=none",
-        build("names/shapes.cc", "-c", "-fPIC", name="shapes.o"), unit)
-    run("g++", "-shared", "-fuse-ld=lld", "-gz=zlib", *[unit] * count, "-o", path)
-    return path
-
-
-@pytest.mark.parametrize("option", ["--data", "--as"])
-def test_symbol_tables_serve_when_memory_is_short(option, tmp_path):
-    path = repeated_units(tmp_path, 150)
-    addresses = sorted(span[len(span) // 2] for _, span in symbols(path) if span)[::10]
-    wanted = look_up(path, addresses)
-    least = next(mib for mib in range(2, 64) if run(
-        "prlimit", f"{option}={mib << 20}", tool(), check=False).returncode == 2)
-    short = look_up(path, addresses, prefix=["prlimit", f"{option}={least + 3 << 20}"],
-                    shortfalls=["no memory"])
-    assert [frames[-1].name for frames in short.values()] == [
-        frames[-1].name for frames in wanted.values()]
-    assert look_up(path, addresses, prefix=["prlimit", f"{option}={least + 32 << 20}"]) == wanted
-
-
-def test_symbol_table_too_large_to_index_at_once(tmp_path):
-    source, path = tmp_path / "many.s", tmp_path / "many.so"
-    source.write_text("".join(f"f{i}: .fill 16\n.size f{i}, 16\n" for i in range(100000)))
-    run("gcc", "-shared", "-nostdlib", source, "-o", path)
-    first = functions(path)["f0"][0]
-    chosen = [*range(0, 100000, 997), 5, 99999]
-    answers = look_up(path, [first + 16 * i + 3 for i in chosen],
-                      prefix=["prlimit", f"--data={4 << 20}"])
-    assert [frames[0].name for frames in answers.values()] == [f"f{i}" for i in chosen]
