@@ -251,7 +251,7 @@ def test_generated_code_of_another_user(launch):
 @pytest.mark.parametrize("user", [None, pytest.param(NOBODY, marks=user_mode_only)])
 def test_short_threads_are_accounted_for(launch, user):
     target = start(launch, user=user)
-    profiler = attach(launch, target.pid, "--hz", 50, user=user)
+    profiler = attach(launch, target.pid, *MODEST, user=user)  # a period is four threads long
     used = target.order("short 3000", timeout=120)
     profile = profiler.profile(**{"from": "-5m"})
     # Starting and ending the threads is system time, so only a privileged profile has that too.

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import NOBODY, PPROFD, Profile, build, free_port, needs_root, run, servers
+from harness.paths import cache_directory
 
 PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
 pytestmark = pytest.mark.skipif(os.getuid() != 0 and PARANOID > 2,
@@ -163,7 +164,7 @@ def test_child_of_a_static_program_is_counted_once(workdir):
 @pytest.mark.skipif(not shutil.which("go"), reason="there is no Go")
 def test_supervisor_samples_go(workdir):
     (workdir / "main.go").write_text(GO_SOURCE)
-    run("env", "CGO_ENABLED=0", f"GOCACHE={workdir}/cache", "go", "build", "-o", "program",
+    run("env", "CGO_ENABLED=0", f"GOCACHE={cache_directory()}/go", "go", "build", "-o", "program",
         "main.go", cwd=workdir, timeout=240)
     profile, _ = whole_run(workdir, "sh", "-c", f"{workdir}/program; true")
     assert profile.total("main.main") > profile.total() / 2, profile.describe()

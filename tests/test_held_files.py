@@ -29,10 +29,7 @@ class Loader:
         wait_until(lambda: self.host.stdout.count("done") == self.orders, "the orders", timeout=120)
 
     def history(self):
-        def unhurried():
-            profile = self.host.profile(**{"from": "-5m"})
-            return not any("Time ran out" in comment for comment in profile.comments) and profile
-        return wait_until(unhurried, "names")
+        return self.host.profile(**{"from": "-5m"})
 
     def held(self):
         """What every thread of the family and the profiler has open or mapped."""

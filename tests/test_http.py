@@ -152,7 +152,7 @@ def test_names_are_found_while_the_window_is_open(serve, program):
              sample(f"@0 {main}", f"@1 {main}")]
     patient, hurried = serve(*lines), serve(*lines)
     window = patient.request("profile", seconds=8)
-    at_once = hurried.profile("threads")
+    at_once = hurried.request("threads").profile()
     assert "Time ran out" in at_once.comments[0] and at_once.functions() == {"main"}
     assert hurried.metrics()["pprofd_profiles_hurried_total"] == 1
     profile = window.profile()

@@ -50,14 +50,14 @@ def test_wall(workdir):
 @pytest.mark.parametrize("whole_group", [False, True], ids=["program", "group"])
 def test_killed_program_leaves_all_its_samples(launch, workdir, whole_group):
     host = launch.plain(PPROFD, "run", "--output", "cpu.pb.gz", build("attached.c"))
-    used_us = host.order("work 300")
+    used_us = host.order("work_to_tick 300")
     assert not list(workdir.iterdir())
     os.kill(-host.pid if whole_group else host.obeying_pid, signal.SIGKILL)
     assert host.wait() == -signal.SIGKILL
     host.wait_for((workdir / "cpu.pb.gz").exists, "the output")
     profile = read(workdir / "cpu.pb.gz")
-    # All but the period that had begun, and what the kernel's tick had not yet seen.
-    assert profile.total("main", "work") >= 1000 * used_us - 2 * profile.period, profile.describe()
+    # All but the period that had begun.
+    assert profile.total("work_to_tick") >= 1000 * used_us - profile.period, profile.describe()
 
 
 def test_no_port_is_opened(workdir):

@@ -63,14 +63,10 @@ def test_with_a_live_program(launch, workdir, in_browser):
         timeline = json.loads(host.get("timeline", headers=headers).text)
         return timeline["start"] + len(timeline["cpu_ns"])
 
-    def is_named_in_full():
-        comments = host.profile(headers=headers, **{"from": "-15m"}).comments
-        return not any("Time ran out" in comment for comment in comments)
-
     # An open request keeps the debug information at hand, so that no answer has to be hurried.
     keeper = host.begin(seconds=3600, headers=headers)
     wait_until(lambda: history_end() >= quiet[1])
-    wait_until(is_named_in_full)
+    host.profile(headers=headers, **{"from": "-15m"})
     download = workdir / "download.pb.gz"
     in_browser("live.test.js", url=host.url(), token=TOKEN, spike=spike, quiet=quiet,
                download=str(download))

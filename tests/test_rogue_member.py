@@ -49,10 +49,11 @@ def test_it_cannot_claim_its_time_twice_in_a_fast_profile(host):
 
 
 def test_its_children_share_one_pool_and_the_excess_is_reported(host):
-    request, began = host.begin(seconds=2), time.monotonic()
+    request, began = host.begin(seconds=600), time.monotonic()
     used = host.order("forking 150") / 1e6
     claimed = host.profile(**{"from": "-1m"}).total("invented") / 1e9
     assert 0 < claimed <= used + (time.monotonic() - began + 3) * os.cpu_count()
+    host.popen.stdin.close()
     assert any("more CPU time than" in comment for comment in request.profile().comments)
 
 

@@ -79,6 +79,7 @@ def start_with_a_past(launch):
 
 def assert_served(host, kept_bytes, *stack):
     """Every profile is whole, with the main thread in `stack`."""
+    host.profile("threads")  # so that the windows need no time for its inlined frames
     profiles = fetch_all(host)
     assert profiles["threads"].total(*stack) == 1, profiles["threads"].describe()
     wall = profiles["wall"]

@@ -23,7 +23,8 @@ def test_deadlock_is_reported_as_a_cycle_with_both_stacks(launch, kind):
 
     def settled():
         dump = host.get("threads", debug=2).text
-        return dump.count("[blocked in futex") == 4 and dump.count("\nwaits for") == 3 and dump
+        return (dump.count("[blocked in futex") == 4 and dump.count("\nwaits for") == 3
+                and "Time ran out" not in dump and dump)
 
     dump = wait_until(settled, "three threads to wait for a mutex")
     assert "deadlock: a cycle of 2 threads" in dump

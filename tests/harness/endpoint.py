@@ -4,11 +4,13 @@ import contextlib
 import http.client
 import re
 import socket
+import time
 import urllib.parse
 from dataclasses import dataclass
 
 from .profile import Profile
 
+NAMING_SECONDS_MAX = 60
 METRIC_LINE = re.compile(r'([a-zA-Z_:][\w:]*(?:\{(?:\w+="(?:[^"\\\n]|\\.)*",?)*\})?) (\S+)')
 
 
@@ -122,8 +124,16 @@ class Endpoint:
         return self.request(route, **options).response()
 
     def profile(self, route="profile", **options):
-        """Fetches a profile, which must obey every client's rules."""
-        return self.request(route, **options).profile()
+        """Fetches a profile, which must obey every client's rules.
+
+        A starved server runs out of time for debug information, and reads on at the next request.
+        So for a profile with no window of its own, this waits until the names are complete.
+        """
+        deadline = time.monotonic() + NAMING_SECONDS_MAX
+        windowed = "seconds" in options or "seconds=" in route
+        while (profile := self.request(route, **options).profile()).hurried and not windowed:
+            assert time.monotonic() < deadline, f"naming never ends: {profile.comments}"
+        return profile
 
     def begin(self, route="profile", **options):
         """As `request`, but returns only once the profile's window is open."""

@@ -39,6 +39,7 @@ class Profile:
         self.types = [(text(entry.type), text(entry.unit)) for entry in self.message.sample_type]
         self.default_type = text(self.message.default_sample_type) or self.types[-1][0]
         self.comments = [text(comment) for comment in self.message.comment]
+        self.hurried = any("Time ran out" in comment for comment in self.comments)
         self.period = self.message.period
         self.start_seconds = self.message.time_nanos / 1e9
         self.duration_seconds = self.message.duration_nanos / 1e9

@@ -86,6 +86,8 @@ def nginx(launch, flags=(), **launch_options):
     host = launch.run(program("nginx"), "-c", directory / "nginx.conf", "-e", "stderr", flags=flags,
                       **launch_options)
     assert host.wait() == 0, host.describe()
+    # The daemon writes its pid file, and then starts the workers, after its parent has ended.
+    host.wait_for(lambda: len(host.family()) == 3, "the master and two workers")
     return _ready(host, port, directory / "nginx.log",
                   ["wrk", "-t1", "-c32", f"-d{LOAD_SECONDS}", "-H", "Accept-Encoding: gzip",
                    f"http://127.0.0.1:{port}/"])

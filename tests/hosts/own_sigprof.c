@@ -6,6 +6,10 @@
 #include <sys/time.h>
 
 enum { PERIOD_US = 10000 };
+/* The process's CPU time as the kernel's ticks count it, which is what drives ITIMER_PROF. On a
+ * shared CPU it can be far from the exact time. */
+#define TICKED_CLOCK ((clockid_t)(~0U << 3))
+
 static atomic_int ticks;
 
 static void on_tick(int number)
@@ -25,10 +29,10 @@ int main(int argc, char **argv)
     CHECK(sigaction(SIGPROF, &action, NULL) == 0, "sigaction: %m");
     struct itimerval on = {{0, PERIOD_US}, {0, PERIOD_US}}, off = {0}, old;
     CHECK(setitimer(ITIMER_PROF, &on, NULL) == 0, "setitimer: %m");
-    double before = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
+    double before = seconds_on(TICKED_CLOCK);
     while (running())
         own_sigprof_work();
-    double used = seconds_on(CLOCK_PROCESS_CPUTIME_ID) - before;
+    double used = seconds_on(TICKED_CLOCK) - before;
     CHECK(setitimer(ITIMER_PROF, &off, &old) == 0, "setitimer: %m");
     CHECK(old.it_interval.tv_usec == PERIOD_US, "the timer's period was changed");
 

@@ -18,6 +18,16 @@ NOINLINE static long work(long milliseconds)
     return (long)(time.used * 1e6);
 }
 
+/* Goes on until a tick has found it running, so that its timer has fired for all that is due. */
+NOINLINE static long work_to_tick(long milliseconds)
+{
+    const clockid_t ticked = (clockid_t)(~0U << 3 | 4); /* this thread's time, as ticks count it */
+    const long used = work(milliseconds);
+    for (const double before = seconds_on(ticked); seconds_on(ticked) == before;)
+        spin(100);
+    return used;
+}
+
 NOINLINE static void *worker(void *milliseconds)
 {
     prctl(PR_SET_NAME, "worker");
@@ -188,6 +198,7 @@ static long end_main_thread(long ignored);
 
 static const struct command commands[] = {
     {"work", work},
+    {"work_to_tick", work_to_tick},
     {"thread", in_thread},
     {"short", in_short_threads},
     {"kernel", in_kernel},

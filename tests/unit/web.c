@@ -4,6 +4,7 @@
 #include "tests/unit/support/made_up_service.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sanitizer/allocator_interface.h>
 #include <setjmp.h>
@@ -72,8 +73,9 @@ static int open_window(const char *seconds)
     const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     assert_int_equal(connect(fd, (const struct sockaddr *)&address->socket, address->size), 0);
     assert_true(dprintf(fd, "GET /debug/pprof/profile?seconds=%s HTTP/1.0\r\n\r\n", seconds) > 0);
-    while (server.made_up.open == open_before)
-        usleep(1000);
+    /* A short window can open and end while this thread waits for a CPU. */
+    while (server.made_up.open == open_before && poll(&(struct pollfd){fd, POLLIN, 0}, 1, 1) == 0)
+        continue;
     return fd;
 }
 
