@@ -117,6 +117,7 @@ static int read_past_window(struct reader *reader, int64_t duration_ns)
         return explain(reader->why, -EINVAL, "from must be earlier than to");
     reader->query.profile.from_unix_ns = from_ns;
     reader->query.profile.to_unix_ns = to_ns;
+    reader->query.profile.until_now = to_ns >= reader->now_unix_ns;
     return 0;
 }
 

@@ -49,7 +49,8 @@ int answers_place_in_history(const struct requests *requests, struct profile_req
     const int64_t first_ns = history_time_ns(history, history->first_second);
     const int64_t last_ns = history_time_ns(history, history_second(history, now_ns));
     request->start_ns = MINIMUM(nearest_edge_ns(history, from_ns), last_ns);
-    request->end_ns = to_ns > now_ns - CLOCK_NOISE_NS ? now_ns : nearest_edge_ns(history, to_ns);
+    const bool until_now = request->query.until_now || to_ns > now_ns - CLOCK_NOISE_NS;
+    request->end_ns = until_now ? now_ns : nearest_edge_ns(history, to_ns);
     request->end_ns = MAXIMUM(request->end_ns, MAXIMUM(request->start_ns, first_ns) + SECOND_NS);
     request->end_ns = MINIMUM(request->end_ns, now_ns);
     return 0;

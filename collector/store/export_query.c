@@ -26,6 +26,7 @@ int export_query_read(const char *name, unsigned milliseconds, int64_t history_n
     *query = (struct profile_query){.kind = kind, .duration_ns = milliseconds * MILLISECOND_NS};
     if (kind == PROFILE_CPU && milliseconds == 0) {
         query->to_unix_ns = clock_ns(CLOCK_REALTIME);
+        query->until_now = true;
         query->from_unix_ns = query->to_unix_ns - history_ns;
     }
     return 0;

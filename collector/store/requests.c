@@ -161,7 +161,7 @@ bool requests_begin_flush(struct requests *requests, int64_t now_ns, struct flus
         request->round = requests->round = flush->round;
         flush->kinds |= 1U << request->query.kind;
         flush->signal |= request->query.signal;
-        if (request->query.duration_ns > 0)
+        if (request->query.duration_ns > 0 || request->query.until_now)
             flush->time_ns = MINIMUM(flush->time_ns, request->end_ns - 1);
     }
     return flush->kinds != 0;

@@ -13,10 +13,11 @@ struct profile_query {
     int64_t delay_ns;     /* for the present state: how long from now it is to be taken */
     int64_t from_unix_ns; /* with `to_unix_ns`, a window in the CPU history; both 0 otherwise */
     int64_t to_unix_ns;
-    int hz;      /* 0 for the default */
-    pid_t pid;   /* 0 for the whole family */
-    bool signal; /* sleeping threads may be signalled */
-    bool peak;   /* of the heap: what was live when most was, in place of what is live now */
+    bool until_now; /* `to_unix_ns` had not passed when it was asked for, however long ago */
+    int hz;         /* 0 for the default */
+    pid_t pid;      /* 0 for the whole family */
+    bool signal;    /* sleeping threads may be signalled */
+    bool peak;      /* of the heap: what was live when most was, in place of what is live now */
 };
 
 /* CPU use in each whole second that the history holds, oldest first. */

@@ -61,6 +61,9 @@ static void test_any_two_of_from_to_and_seconds(void **state)
         assert_int_equal(query.duration_ns, 0);
     }
     assert_int_equal(accepted("profile", "from=-1s").profile.to_unix_ns, NOW_NS);
+    assert_true(accepted("profile", "from=-1s").profile.until_now);
+    assert_true(accepted("profile", "from=-1s&to=now").profile.until_now);
+    assert_false(accepted("profile", "from=-2s&to=-1s").profile.until_now);
 }
 
 static void test_deltas_and_formats(void **state)

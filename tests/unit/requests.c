@@ -204,6 +204,23 @@ static void past_window_equals_the_live_one(void **state)
     assert_memory_equal(&now, &then, sizeof now);
 }
 
+static void window_until_now_has_the_latest_samples_however_late_it_is_served(void **state)
+{
+    (void)state;
+    run_for(3 * SECOND_NS + 20 * PERIOD_NS);
+    struct profile_query query = past(1, 3);
+    query.to_unix_ns += 20 * PERIOD_NS;
+    query.until_now = true;
+    now_ns += 10 * PERIOD_NS;
+    struct profile_request *const request = begin(query);
+    now_ns += SECOND_NS;
+    struct flush flush;
+    assert_true(requests_begin_flush(&requests, now_ns, &flush));
+    add(PROFILE_CPU, flush.time_ns, 1);
+    requests_end_flush(&requests);
+    assert_int_equal(finish(request).total, 2 * SECOND_NS + 20 * PERIOD_NS + 1);
+}
+
 static void assert_partly_held(struct answer answer, int64_t from, int64_t to)
 {
     assert_int_equal(answer.time_unix_ns, START_UNIX_NS + from * SECOND_NS);
@@ -330,6 +347,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(late_sample_goes_to_the_window_that_it_was_taken_in, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(past_window_equals_the_live_one, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(
+            window_until_now_has_the_latest_samples_however_late_it_is_served, set_up, tear_down),
         cmocka_unit_test_setup_teardown(partly_held_window_gives_that_part_and_says_so, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(setting_the_system_clock_moves_only_the_dates, set_up,
