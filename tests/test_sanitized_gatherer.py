@@ -44,6 +44,7 @@ def test_overlapping_requests(launch, installed, sanitizer, name):
     release.write_bytes(b"\0")
     host = launch.run(install(name, launch.directory), 1, release, pprofd=installed(sanitizer),
                       flags=["--supervise", "--heap", "--locks"])
+    host.wait_for(lambda: host.metrics().total("pprofd_samples_total"), "the program to start")
     windows = [host.begin(seconds=2), host.begin(seconds=1, hz=1000), host.begin("wall", seconds=1)]
     for route in ["threads", "heap", "mutex", "threadcreate"] * 2:
         host.profile(route)

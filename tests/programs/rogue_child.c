@@ -238,12 +238,18 @@ static long outlive_gatherer(NO_ARGUMENT)
     return execlp("echo", "echo", "outlived", NULL);
 }
 
+static long ready(NO_ARGUMENT)
+{
+    return 0;
+}
+
 int main(void)
 {
     static const struct command commands[] = {{"start_rogue", start_rogue},
                                               {"stop_rogue", stop_rogue},
                                               {"start_sibling", start_sibling},
                                               {"work", work},
+                                              {"ready", ready},
                                               {"outlive_gatherer", outlive_gatherer}};
     Dl_info library;
     CHECK(family_key_parse(getenv(SUPERVISOR_VARIABLE), NULL, &key) &&
