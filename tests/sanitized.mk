@@ -8,6 +8,7 @@
 SANITIZED_CC = clang
 asan_FLAGS = -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
 tsan_FLAGS = -fsanitize=thread
+tsan_LDFLAGS = -Wl,--wrap=mremap # see unit/support/mremap.c
 
 from_root = $(patsubst $(srcdir)/%,%,$(wildcard $(addprefix $(srcdir)/,$1)))
 every = $(foreach name,$(filter $1,$(.VARIABLES)),$($(name)))
@@ -40,7 +41,8 @@ sanitized/$1/product.a: $$(sanitized_sources:%=sanitized/$1/objects/%.o) Makefil
 
 sanitized/$1/unit/%: sanitized/$1/objects/tests/unit/%.c.o sanitized/$1/product.a
 	@mkdir -p $$(@D)
-	$$(SANITIZED_CC) -pthread $$($1_FLAGS) $$^ $$(TEST_LDFLAGS) $$(sanitized_libs) -o $$@
+	$$(SANITIZED_CC) -pthread $$($1_FLAGS) $$^ $$($1_LDFLAGS) $$(TEST_LDFLAGS) \
+		$$(sanitized_libs) -o $$@
 
 sanitized/$1/libpprofd.so.0: $$(call objects_of,$1,$$(libpprofd_la_SOURCES) $$(stand_ins) \
 		tests/programs/wrappers/sanitized_heap.c) \
