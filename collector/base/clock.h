@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/types.h>
 #include <time.h>
 
 #define MICROSECOND_NS INT64_C(1000)
@@ -23,6 +24,14 @@ static inline int64_t clock_ns(clockid_t clock)
 {
     struct timespec time;
     return clock_gettime(clock, &time) == 0 ? timespec_ns(time) : -1;
+}
+
+enum process_clock { CLOCK_TICKS, CLOCK_USER_TICKS, CLOCK_EXACT, CLOCK_KIND_BITS };
+
+/* The kernel's name for a CPU clock of any process. The C library can name only the exact one. */
+static inline clockid_t process_cpu_clock(pid_t pid, enum process_clock kind)
+{
+    return (clockid_t)(~(uint32_t)pid << CLOCK_KIND_BITS | kind);
 }
 
 /* How often the kernel looks at CPU timers. */

@@ -53,6 +53,13 @@ int proc_read_again(int fd, struct buffer *text)
     return read_whole(fd, false, text);
 }
 
+pid_t proc_read_process_id(int proc, struct buffer *text, pid_t tid)
+{
+    const char *const field =
+        proc_read(proc, text, "%d/status", tid) == 0 ? proc_field(text->data, "Tgid") : NULL;
+    return field ? (pid_t)strtol(field, NULL, 10) : 0;
+}
+
 uint64_t proc_stat_field(const char *text, int number)
 {
     const char *at = strrchr(text, ')'); /* which ends the second field, the name */

@@ -28,6 +28,9 @@ bool proc_next_mapping(char **cursor, struct mapping *mapping);
 /* What follows "NAME:" and its space in text such as /proc/PID/status, or null. */
 const char *proc_field(const char *text, const char *name);
 
+/* The process that a thread belongs to, or 0 if that cannot be read. `text` is working memory. */
+pid_t proc_read_process_id(int proc, struct buffer *text, pid_t tid);
+
 /* The fields of a stat file, numbered as in proc(5). The times are in clock ticks. */
 enum {
     STAT_PARENT = 4,

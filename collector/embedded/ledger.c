@@ -77,8 +77,8 @@ void ledger_maintain(struct ledger *ledger, int64_t now_ns)
 
 struct ledger_account *ledger_acquire(struct ledger *ledger, pid_t pid)
 {
-    clockid_t clock;
-    if (pid <= 0 || clock_getcpuclockid(pid, &clock) != 0)
+    const clockid_t clock = process_cpu_clock(pid, CLOCK_EXACT);
+    if (pid <= 0 || clock_ns(clock) < 0)
         return NULL;
     if (ledger->limit == ACCOUNTS_MAX)
         forget_ended(ledger);

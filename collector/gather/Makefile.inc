@@ -34,6 +34,7 @@ libremote_la_SOURCES = \
 	collector/gather/perf/sampler.c collector/gather/perf/sampler.h \
 	collector/gather/perf/stack.c collector/gather/perf/stack.h \
 	collector/gather/remote/attach.c \
+	collector/gather/remote/children.c collector/gather/remote/children.h \
 	collector/gather/remote/descendants.c collector/gather/remote/descendants.h \
 	collector/gather/remote/doorbell_threads.c collector/gather/remote/doorbell_threads.h \
 	collector/gather/remote/joined.c \

@@ -162,7 +162,7 @@ static const struct saved_stack *stand_in(struct target *target, struct entry *e
                     "threads of process %d got no CPU in time, or block the profiler's "
                     "signal: they show their last CPU sample, or [unsampled]",
                     target->pid);
-        if (latest && latest->generation == *target->unwinder.generation)
+        if (latest && latest->generation == unwinder_generation(&target->unwinder))
             return latest;
     }
     entry->inspection.stack =

@@ -49,7 +49,7 @@ enum finding inspect_thread(struct target *target, const struct target_thread *t
     struct thread_details details;
     struct raw_stack stack = sleeper_from_wait(&inspection->wait);
     target->operations->refresh_code(target);
-    stack.generation = *target->unwinder.generation;
+    stack.generation = unwinder_generation(&target->unwinder);
     stack.time_ns = monotonic_ns();
     target_read_thread(target, thread, &details);
     copy_stack(target, &details, &stack);

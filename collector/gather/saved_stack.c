@@ -60,7 +60,7 @@ struct saved_stack *saved_stack_new(struct target *target, const struct sample *
 struct saved_stack *saved_stack_unsampled(struct target *target, uint64_t start_address,
                                           uint32_t labels)
 {
-    const uint32_t generation = *target->unwinder.generation;
+    const uint32_t generation = unwinder_generation(&target->unwinder);
     struct sample sample = {0};
     compose_marker(target, MARKER_UNSAMPLED, start_address, generation, &sample);
     return saved_stack_new(target, &sample, STATE_BLOCKED, labels, generation);
@@ -100,7 +100,7 @@ void saved_stack_emit(struct target *target, const struct saved_stack *stack, in
     if (stack && target->channel)
         channel_read_labels(target->channel, stack->labels, labels);
     task_state_label(state, labels + strlen(labels));
-    if (stack && stack->generation != *target->unwinder.generation &&
+    if (stack && stack->generation != unwinder_generation(&target->unwinder) &&
         !modules_exist(target->gatherer->modules, stack))
         stack = NULL;
     sample.pid = target->pid;

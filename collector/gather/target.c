@@ -152,7 +152,7 @@ static void schedule_routine(struct target *target, int64_t now_ns)
 static int64_t tend_runtimes(struct target *target, uint64_t undescribed_before, int64_t now_ns)
 {
     const struct address_space *const space = &target->unwinder.space;
-    const uint32_t generation = *target->unwinder.generation;
+    const uint32_t generation = unwinder_generation(&target->unwinder);
     /* A library that is being loaded is scanned just after this, and may be an interpreter. */
     const bool loading = target->channel && space->scanned_ns != 0 &&
                          space->generation != generation &&

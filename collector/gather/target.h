@@ -110,8 +110,8 @@ struct target {
 #define FOR_EACH_TARGET(each, list)                                                                \
     for (struct target *each = TAILQ_FIRST(list); each; each = TAILQ_NEXT(each, link))
 
-/* Enters it among the gatherer's targets. `generation` is the loader's. Its first routine is after
- * `delay_ns`. After target_stop, it can be opened again. */
+/* Enters it among the gatherer's targets. `generation` is the loader's, or null. Its first routine
+ * is after `delay_ns`. After target_stop, it can be opened again. */
 int target_open(struct target *target, const _Atomic uint32_t *generation, int64_t delay_ns);
 /* Takes it out, and forgets its threads and its code. Its runtimes' names and its heap's sites are
  * kept until target_free. */

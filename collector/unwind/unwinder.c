@@ -16,7 +16,7 @@ enum {
 
 void unwinder_refresh(struct unwinder *unwinder)
 {
-    const uint32_t generation = atomic_load_explicit(unwinder->generation, memory_order_acquire);
+    const uint32_t generation = unwinder_generation(unwinder);
     if (unwinder->space.scanned_ns == 0 || generation != unwinder->space.generation)
         address_space_scan(&unwinder->space, generation);
 }
@@ -31,7 +31,7 @@ static const struct placement *find_or_scan(struct unwinder *unwinder,
     const int64_t now_ns = monotonic_ns();
     if (unwinder->scans_paid_ns > now_ns + (int64_t)SCAN_BURST_NS * SCAN_TIME_DIVISOR)
         return NULL;
-    address_space_scan(space, atomic_load_explicit(unwinder->generation, memory_order_acquire));
+    address_space_scan(space, unwinder_generation(unwinder));
     unwinder->scans_paid_ns =
         MAXIMUM(unwinder->scans_paid_ns, now_ns) + space->scan_cost_ns * SCAN_TIME_DIVISOR;
     return address_space_find(space, address, stack->generation);

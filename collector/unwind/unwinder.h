@@ -36,7 +36,7 @@ struct image_page {
 struct unwinder {
     struct address_space space;
     const struct table_reader *reader;
-    const _Atomic uint32_t *generation; /* the loader's, now */
+    const _Atomic uint32_t *generation; /* the loader's, now; null if it keeps none */
     struct counters *counters;
     /* Called before generated code in a sample of that time is looked at. It may change the address
      * space's loose tables, but does not scan. May be null. */
@@ -47,6 +47,13 @@ struct unwinder {
     int64_t scans_paid_ns;         /* when the scans for unknown addresses will have been earned */
     struct image_page pages[IMAGE_PAGES];
 };
+
+/* Of the code that is mapped now. With no loader to tell, that is what the address space has. */
+static inline uint32_t unwinder_generation(const struct unwinder *unwinder)
+{
+    return unwinder->generation ? atomic_load_explicit(unwinder->generation, memory_order_acquire)
+                                : unwinder->space.generation;
+}
 
 /* Scans the address space if the loader has changed it, or if it never was. */
 void unwinder_refresh(struct unwinder *unwinder);

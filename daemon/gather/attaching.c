@@ -40,12 +40,10 @@ static int check_flags(const struct invocation *invocation, bool serves, struct 
 static void name_after_process(struct settings *settings, pid_t id)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
-    const char *const group = proc_read(AT_FDCWD, &text, "/proc/%d/status", id) == 0
-                                  ? proc_field(text.data, "Tgid")
-                                  : NULL;
-    const pid_t pid = group ? (pid_t)strtol(group, NULL, 10) : id;
+    CLEANUP(close_fd) const int proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    const pid_t group = proc_read_process_id(proc, &text, id), pid = group ? group : id;
     struct reason unused;
-    if (proc_read(AT_FDCWD, &text, "/proc/%d/comm", pid) < 0 ||
+    if (proc_read(proc, &text, "%d/comm", pid) < 0 ||
         settings_set(settings, "name", text.data, &unused) < 0)
         (void)snprintf(settings->name, sizeof settings->name, "%d", pid);
 }

@@ -17,10 +17,7 @@ struct lineage {
 static bool read_lineage(struct targets *targets, pid_t id, struct lineage *lineage)
 {
     struct buffer *const text = &targets->text;
-    const char *const group = proc_read(targets->proc, text, "%d/status", id) == 0
-                                  ? proc_field(text->data, "Tgid")
-                                  : NULL;
-    const pid_t pid = group ? (pid_t)strtol(group, NULL, 10) : 0;
+    const pid_t pid = proc_read_process_id(targets->proc, text, id);
     if (pid <= 0 || proc_read(targets->proc, text, "%d/stat", pid) < 0)
         return false;
     *lineage = (struct lineage){pid, (pid_t)proc_stat_field(text->data, STAT_PARENT),

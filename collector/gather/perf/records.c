@@ -83,10 +83,11 @@ static void take_sample(struct sampler *sampler, struct remote *remote,
     target->records++;
     if (has_stack && thread->stack_wanted) {
         thread->stack_wanted = false;
-        dump_take_answer(target, thread,
-                         &(struct stack_answer){&sample, .generation = remote->image.generation});
+        dump_take_answer(
+            target, thread,
+            &(struct stack_answer){&sample, .generation = unwinder_generation(&target->unwinder)});
     }
-    cpu_add(target, has_stack ? thread : NULL, &sample, 0, remote->image.generation);
+    cpu_add(target, has_stack ? thread : NULL, &sample, 0, unwinder_generation(&target->unwinder));
 }
 
 /* Most threads that are started in numbers end before /proc could be asked about them. */
@@ -116,8 +117,7 @@ static void take_start(struct sampler *sampler, const struct ring_record *record
         census_read_name(&remote->target, thread);
     if (!parent || parent == remote || remote->target.unwinder.space.scanned_ns != 0)
         return;
-    remote_inherit(remote, parent, parent->image.generation);
-    remote->image.generation = remote->target.unwinder.space.generation;
+    remote_inherit(remote, parent, unwinder_generation(&parent->target.unwinder));
     remote->image.needs_scan = parent->image.needs_scan;
     remote->image.entry = parent->image.entry;
 }
@@ -130,7 +130,6 @@ static void take_exec(struct remote *remote, int64_t time_ns)
         target_remove_thread(target, thread, time_ns);
     runtimes_pause(&target->runtimes);
     address_space_clear(&target->unwinder.space);
-    remote->image.generation = target->unwinder.space.generation;
     remote->image.needs_scan = false;
     remote->image.entry = target->main_root = 0;
     target->unwinder.space.pid = target->pid;
@@ -187,7 +186,6 @@ static void take_mapping(struct remote *remote, const struct ring_record *record
                                                .path = path,
                                                .readable = true,
                                                .executable = true});
-    remote->image.generation = space->generation;
 }
 
 static void take_end(struct remote *remote, const struct ring_record *record)

@@ -53,7 +53,7 @@ bool stack_compose(struct target *target, const struct ring_record *record, stru
     }
     struct unwinder *const unwinder = &target->unwinder;
     struct raw_stack stack = {.end = WALK_MISS,
-                              .generation = *unwinder->generation,
+                              .generation = unwinder_generation(unwinder),
                               .time_ns = record->time_ns,
                               .cursor.interrupted = true};
     registers_from_perf(&stack.cursor.registers, sample->registers);

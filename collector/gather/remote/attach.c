@@ -14,15 +14,12 @@ enum { FLAG_KERNEL_THREAD = 0x200000 };
 static pid_t find_process(struct gatherer *gatherer, pid_t id, struct reason *why)
 {
     struct buffer *const text = &gatherer->text;
-    const char *const group = proc_read(gatherer->proc, text, "%d/status", id) == 0
-                                  ? proc_field(text->data, "Tgid")
-                                  : NULL;
-    const pid_t pid = group ? (pid_t)strtol(group, NULL, 10) : id;
+    const pid_t group = proc_read_process_id(gatherer->proc, text, id), pid = group ? group : id;
     CLEANUP(close_fd) const int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     if (pidfd < 0)
         return errno == ESRCH ? explain(why, -ESRCH, "there is no process %d", id)
                               : explain_errno(why, -errno, "cannot watch process %d", id);
-    if (!group)
+    if (group == 0)
         return events_explain_refusal(pid, why);
     if (poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, 0) > 0)
         return explain(why, -ESRCH, "process %d has ended", id);
@@ -50,7 +47,7 @@ int remotes_attach(struct remotes *remotes, pid_t id, bool children, struct reas
         return pid;
     remotes->first_pid = pid;
     remotes->follows_children = children;
-    remotes->children_ns = -1;
+    remotes->children.used_ns = -1;
     struct remote *const remote = remotes_add(remotes, pid, NULL, true);
     int error = remote ? unjoined_scan(remote) : -ENOMEM;
     if (error == -EACCES || error == -EPERM)

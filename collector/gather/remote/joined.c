@@ -200,7 +200,7 @@ void joined_answer(struct remote *remote)
     const uint32_t calls = atomic_exchange(&channel->calls, 0);
     if (calls & CALL_FOREIGN_PROGRAM) {
         remote->image.leaving_ns = monotonic_ns();
-        remotes_expect_child(remote->remotes);
+        children_expect(remote->remotes);
     }
     target_visit(target);
     if (calls & CALL_SCAN)

@@ -15,9 +15,6 @@ enum {
     FIRST_ROUTINE_NS = 10 * MILLISECOND_NS,
 };
 
-/* How the kernel names the CPU clocks of a process. */
-enum process_clock { CLOCK_TICKS, CLOCK_USER_TICKS, CLOCK_EXACT, CLOCK_KIND_BITS };
-
 bool remote_is_reaped(const struct remote *remote)
 {
     return remote->pidfd < 0 ||
@@ -26,8 +23,7 @@ bool remote_is_reaped(const struct remote *remote)
 
 static int64_t read_clock(const struct remote *remote, enum process_clock kind)
 {
-    const clockid_t clock = (clockid_t)(~(unsigned)remote->target.pid << CLOCK_KIND_BITS | kind);
-    return remote->pidfd < 0 ? -1 : clock_ns(clock);
+    return remote->pidfd < 0 ? -1 : clock_ns(process_cpu_clock(remote->target.pid, kind));
 }
 
 int64_t remote_cpu_ns(const struct remote *remote)
@@ -149,8 +145,7 @@ int remote_begin_image(struct remote *remote, struct shared_channel *shared)
     (void)snprintf(space->directory, sizeof space->directory, "%d", target->pid);
     const int error =
         image->rules
-            ? target_open(target, shared ? &shared->channel.generation : &image->generation,
-                          FIRST_ROUTINE_NS)
+            ? target_open(target, shared ? &shared->channel.generation : NULL, FIRST_ROUTINE_NS)
             : -ENOMEM;
     if (error < 0)
         remote_free_image(remote);

@@ -38,9 +38,8 @@ struct remote_image {
     int64_t leaving_ns; /* when it last said that it was about to */
     struct tracer_proxies proxies;
 
-    _Atomic uint32_t generation; /* in place of a channel's */
-    uint32_t event_group;        /* see perf/events.h; 0 for none */
-    bool needs_scan;             /* perf's records have not told all that it has mapped */
+    uint32_t event_group; /* see perf/events.h; 0 for none */
+    bool needs_scan;      /* perf's records have not told all that it has mapped */
     struct reason refusal;
 };
 
@@ -96,7 +95,7 @@ void joined_answer(struct remote *remote);
 /* Reads all that an unjoined process has mapped. */
 int unjoined_scan(struct remote *remote);
 /* Shows the time that its samples have missed: any at all under MARKER_LOST, and otherwise what is
- * beyond chance. */
+ * beyond chance, after a drain. */
 void unjoined_check_balance(struct remote *remote, enum marker marker);
 /* Learns where its program and its main stack began, if it can. */
 void unjoined_read_start(struct remote *remote);

@@ -10,38 +10,19 @@
 
 enum {
     ROUTINE_NS = 500 * MILLISECOND_NS,
-    EXPECTING_INTERVAL_NS = 4 * MILLISECOND_NS,
-    EXPECT_FOR_NS = 20 * MILLISECOND_NS,
-    SEARCH_TIME_DIVISOR = 20,
     READY_MAX = 256,
     RECOUNTS_MAX = 4,
     DUMP_HZ_MIN = 100,
-    BUSY_CHILDREN_NS = 30 * MILLISECOND_NS, /* in one routine */
 };
 
 #define TURNED_AWAY_MEMORY_NS (60 * SECOND_NS)
-
-static bool is_followed(void *context, pid_t pid)
-{
-    return remotes_find(context, pid) != NULL;
-}
-
-static void add_descendant(void *context, pid_t pid)
-{
-    struct remotes *const remotes = context;
-    if (remotes->follows_children)
-        remotes_add(remotes, pid, NULL, remotes->search_ns == 0 && !remotes->takes_joins);
-}
 
 int remotes_open(struct remotes *remotes)
 {
     remotes->ring_fd = remotes->joins.listener = -1;
     remotes->cpu_count = (int)sysconf(_SC_NPROCESSORS_CONF);
     remotes->sampler.remotes = remotes;
-    remotes->descendants = (struct descendants){.proc = remotes->gatherer->proc,
-                                                .context = remotes,
-                                                .is_known = is_followed,
-                                                .found = add_descendant};
+    children_open(remotes);
     remotes->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     return remotes->epoll_fd < 0 ? -errno : 0;
 }
@@ -167,66 +148,6 @@ static void take_news(struct remotes *remotes)
         remotes_clear_up(remotes, false);
 }
 
-/* Only the first search reads about every process on the machine, so its cost foretells nothing. */
-static void search(struct remotes *remotes)
-{
-    const bool is_first = remotes->searched_ns == 0;
-    const int64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    remotes->searched_ns = monotonic_ns();
-    remotes->reaped_may_differ |= descendants_search(&remotes->descendants);
-    const int64_t cost_ns = is_first ? 0 : clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
-    remotes->search_ns =
-        monotonic_ns() + MAXIMUM(cost_ns * SEARCH_TIME_DIVISOR, EXPECTING_INTERVAL_NS);
-}
-
-static bool expects_child(const struct remotes *remotes)
-{
-    return remotes->searched_ns < remotes->expect_until_ns;
-}
-
-void remotes_expect_child(struct remotes *remotes)
-{
-    remotes->expect_until_ns = monotonic_ns() + EXPECT_FOR_NS;
-}
-
-/* A reaped child's time moves from its own clock to its parent's total. */
-static void explain_busy_children(struct remotes *remotes)
-{
-    const struct listed_process *const listed = remotes->descendants.listed.data;
-    int64_t total_ns = reaped_by(remotes, remotes->first_pid);
-    if (total_ns < 0)
-        return;
-    for (size_t i = 0; i < BUFFER_COUNT(&remotes->descendants.listed, struct listed_process); i++) {
-        clockid_t clock;
-        if (!listed[i].is_descendant || clock_getcpuclockid(listed[i].pid, &clock) != 0)
-            continue;
-        const int64_t own_ns = clock_ns(clock), reaped_ns = reaped_by(remotes, listed[i].pid);
-        total_ns += MAXIMUM(own_ns, 0) + MAXIMUM(reaped_ns, 0);
-    }
-    const bool were_busy =
-        remotes->children_ns >= 0 && total_ns - remotes->children_ns > BUSY_CHILDREN_NS;
-    remotes->children_ns = total_ns;
-    for (enum profile_kind kind = PROFILE_CPU; were_busy && kind <= PROFILE_WALL; kind++)
-        sink_note(
-            &remotes->gatherer->sink, kind,
-            "the children of process %d were busy, and are not in this profile: add --children",
-            remotes->first_pid);
-}
-
-static void account_for_children(struct remotes *remotes)
-{
-    if (!remotes->follows_children && remotes->sampler.hz == 0) {
-        remotes->children_ns = -1;
-        return;
-    }
-    search(remotes);
-    remotes_clear_up(remotes, false);
-    if (!remotes->follows_children)
-        explain_busy_children(remotes);
-    else if (remotes->reaped_may_differ || remotes->sampler.hz == 0 || !remotes->reaped.open)
-        remotes->reaped_may_differ = !reaped_check(remotes);
-}
-
 static int wanted_hz(const struct remotes *remotes)
 {
     const struct demand *const demand = &remotes->gatherer->demand;
@@ -249,17 +170,14 @@ int64_t remotes_tick(struct remotes *remotes)
     take_news(remotes);
     if (now_ns >= remotes->routine_ns) {
         remotes->routine_ns = now_ns - now_ns % ROUTINE_NS + ROUTINE_NS;
-        account_for_children(remotes);
+        children_account(remotes);
         sampler_close_unused(&remotes->sampler);
-    } else if (remotes->follows_children &&
-               (remotes->live_count == 0 ||
-                (remotes->search_ns <= now_ns && expects_child(remotes)))) {
-        search(remotes);
+    } else {
+        children_tick(remotes, now_ns);
     }
     int64_t next_ns = gatherer_tick(remotes->gatherer);
     next_ns = MINIMUM(next_ns, remotes->routine_ns);
-    if (expects_child(remotes))
-        next_ns = MINIMUM(next_ns, remotes->search_ns);
+    next_ns = MINIMUM(next_ns, children_due_ns(remotes));
     FOR_EACH_REMOTE (remote, &remotes->gatherer->targets)
         if (remote->life == REMOTE_ENDING)
             next_ns = now_ns;
@@ -287,12 +205,12 @@ void remotes_flush(struct remotes *remotes, const struct flush *flush)
     /* The stacks of the threads that are awake come from samples. */
     if (flush_wants(flush, PROFILE_THREADS))
         sampler_set_rate(&remotes->sampler, MAXIMUM(remotes->sampler.hz, (int)DUMP_HZ_MIN));
-    account_for_children(remotes);
+    children_account(remotes);
     /* A child that was reaped at that very moment has spoiled the count. */
     for (int i = 0; i < RECOUNTS_MAX && remotes->reaped_may_differ && remotes->reaped.open; i++) {
         take_news(remotes);
         remotes->gatherer->now_ns = flush->time_ns;
-        account_for_children(remotes);
+        children_account(remotes);
     }
     gatherer_flush(remotes->gatherer, flush);
     notice_main_module(remotes);

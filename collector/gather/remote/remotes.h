@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/gather/perf/sampler.h"
+#include "collector/gather/remote/children.h"
 #include "collector/gather/remote/descendants.h"
 #include "collector/gather/remote/joins.h"
 #include "collector/gather/remote/reaped.h"
@@ -31,15 +32,12 @@ struct remotes {
     struct remote *chains[REMOTE_CHAINS]; /* by pid; not those that have been reaped */
 
     int64_t routine_ns;
-    int64_t searched_ns; /* for descendants: when the last search was, and when the next may be */
-    int64_t search_ns;
-    int64_t expect_until_ns;
     int64_t turned_away_ns;
     bool reaped_may_differ;
-    int64_t children_ns;   /* without `follows_children`: what they had used at the last routine */
     int64_t waits_paid_ns; /* as in struct remote, for all of them together */
     struct allowance_pool pool;
     struct reaped reaped;
+    struct children children;
     struct descendants descendants;
     struct joins joins;
     struct sampler sampler;
@@ -72,8 +70,6 @@ struct remote *remotes_find(const struct remotes *remotes, pid_t pid);
  */
 struct remote *remotes_add(struct remotes *remotes, pid_t pid, struct shared_channel *shared,
                            bool elder);
-/* A program that will not join is about to start. */
-void remotes_expect_child(struct remotes *remotes);
 /* Keeps the first process's program as `main_module`. It does nothing for any other. */
 void remotes_notice_main_module(struct remotes *remotes, const struct remote *remote);
 

@@ -57,7 +57,6 @@ int unjoined_scan(struct remote *remote)
     remote_locate(remote);
     unjoined_open_memory(remote);
     const int error = address_space_scan(space, space->generation + 1);
-    remote->image.generation = space->generation;
     unjoined_read_start(remote);
     return error;
 }
@@ -97,10 +96,11 @@ void unjoined_check_balance(struct remote *remote, enum marker marker)
 {
     const int hz = remote->remotes->sampler.hz;
     struct cpu_times times;
-    if (!remote_read_times(&remote->target, &times))
-        return;
+    const bool has_times = remote_read_times(&remote->target, &times);
     if (marker != MARKER_LOST)
         drain(&remote->target);
+    if (!has_times)
+        return;
     const struct cpu_margin margin = {
         .period_ns = hz > 0 ? SECOND_NS / hz : 0,
         .certain = marker == MARKER_LOST || remote->image.mode == REMOTE_REFUSED ||
@@ -119,7 +119,6 @@ static void prune_code(struct remote *remote, int64_t now_ns)
         return;
     remote_locate(remote);
     address_space_prune(space);
-    remote->image.generation = space->generation;
 }
 
 /* Opening the first perf event can hold us up for long, and a program that joins meanwhile would
@@ -143,7 +142,7 @@ static int64_t tick(struct target *target, bool routine)
     if (image->mode == REMOTE_WAITING) {
         const int64_t waited_ns = now_ns - image->began_ns;
         /* Nothing else would tell of its children. */
-        remotes_expect_child(remote->remotes);
+        children_expect(remote->remotes);
         if (may_yet_join(remote, waited_ns))
             return now_ns + MAXIMUM(waited_ns / WAITING_SLOWDOWN, WAITING_INTERVAL_NS);
         sampler_follow(&remote->remotes->sampler, remote);
@@ -195,12 +194,14 @@ static void explain_gaps(struct remote *remote, enum profile_kind kind)
 static void flush_samples(struct target *target, const struct flush *flush)
 {
     struct remote *const remote = remote_of(target);
-    drain(target);
     /* A program that has joined, or yet may, accounts for its own time. */
+    if (remote->image.is_gone ||
+        (remote->image.mode == REMOTE_WAITING && remote->life == REMOTE_LIVE))
+        drain(target);
+    else
+        unjoined_check_balance(remote, MARKER_UNSAMPLED);
     if (remote->image.is_gone)
         return;
-    if (remote->image.mode != REMOTE_WAITING || remote->life != REMOTE_LIVE)
-        unjoined_check_balance(remote, MARKER_UNSAMPLED);
     for (enum profile_kind kind = PROFILE_CPU; kind <= PROFILE_THREADS; kind++)
         if (flush_wants(flush, kind))
             explain_gaps(remote, kind);
