@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import NOBODY, PPROFD, Profile, build, free_port, needs_root, run, servers
+from harness import NOBODY, PPROFD, Profile, build, free_port, needs_root, run, servers, wait_until
 from harness.paths import cache_directory
 
 PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
@@ -186,3 +186,22 @@ def test_supervisor_shows_system_time_that_it_cannot_sample(launch):
     used_ns = 1000 * host.order("kernel 600")
     profile = so_far(host)
     assert profile.total("[system time]") == pytest.approx(used_ns, rel=0.2), profile.describe()
+
+
+@pytest.mark.parametrize("how", ["clone", "aio"])
+def test_thread_that_no_wrapper_saw_is_sampled_while_the_others_sleep(launch, how):
+    host = launch.run(build("unwrapped.c"), how, flags=["--supervise"], user=NOBODY)
+    wait_until(lambda: host.profile(seconds=0.3).select("unwrapped_work"), "its first sample")
+    profile = host.profile(seconds=0.5)
+    assert profile.total("unwrapped_work") >= 0.9 * profile.total(), profile.describe()
+    host.send("")
+    assert host.wait() == 0, host.describe()
+
+
+def test_without_perf_events_such_a_thread_has_a_comment(launch):
+    address = f"127.0.0.1:{free_port()}"
+    host = launch.plain(build("refuse.c"), PPROFD, "run", "--supervise", "--listen", address, "--",
+                        build("unwrapped.c"), address=address)
+    host.wait_for_port()
+    wait_until(lambda: "that pthread_create did not start" in
+               str(host.profile(seconds=0.3).comments), "the comment")

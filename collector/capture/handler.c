@@ -101,6 +101,11 @@ static struct fast_event *fast_event_of(const struct registry *registry, const s
 
 static void on_fast_event(struct registry *registry, struct fast_event *event, ucontext_t *context)
 {
+    if (event->slot == NO_SLOT) {
+        if (!registry->any_confined)
+            errands_run_posted(registry);
+        return;
+    }
     struct thread *const thread = &registry->threads[event->slot % THREADS_MAX];
     /* A thread runs on for a moment after it has given up its slot. */
     if (thread_state(registry, thread) != THREAD_LIVE ||

@@ -85,7 +85,7 @@ struct fast_event {
     /* Stored with release after the next two. It is never cleared, so that a signal which arrives
      * after its event was closed is still known for ours. */
     _Atomic uint32_t used;
-    _Atomic uint32_t slot;
+    _Atomic uint32_t slot; /* or NO_SLOT, for an event whose thread is only to run the errands */
     _Atomic int64_t period_ns;
     _Atomic uint32_t taken; /* signals handled since the gatherer last looked */
     _Atomic uint32_t lost;  /* those of them that found no room */
@@ -190,11 +190,12 @@ struct channel {
      * `signalling` and then looks at `refuses_signals`; all sequentially consistent. */
     _Atomic uint32_t refuses_signals;
     _Atomic uint32_t signalling;
-    _Atomic uint32_t fast_running;     /* from the gatherer: a perf event may send the signal */
-    _Atomic uint32_t overflow_guarded; /* ERRAND_GUARD_OVERFLOW has been run */
-    _Atomic uint32_t stopped;          /* by pprofd_stop, or for a seccomp filter */
-    _Atomic pid_t helper_tid;          /* the thread that answers `tracer_call`, or 0 */
-    _Atomic uint32_t exports_posted;   /* set after any of `export_calls` has changed */
+    _Atomic uint32_t fast_running;      /* from the gatherer: a perf event may send the signal */
+    _Atomic uint32_t errand_event_open; /* the same, for an event that only has errands run */
+    _Atomic uint32_t overflow_guarded;  /* ERRAND_GUARD_OVERFLOW has been run */
+    _Atomic uint32_t stopped;           /* by pprofd_stop, or for a seccomp filter */
+    _Atomic pid_t helper_tid;           /* the thread that answers `tracer_call`, or 0 */
+    _Atomic uint32_t exports_posted;    /* set after any of `export_calls` has changed */
 
     _Atomic uint64_t entry;             /* the address at which the program began */
     _Atomic uint64_t python_symbols[3]; /* enum python_symbol: those that it was linked with */

@@ -37,6 +37,7 @@ libremote_la_SOURCES = \
 	collector/gather/remote/children.c collector/gather/remote/children.h \
 	collector/gather/remote/descendants.c collector/gather/remote/descendants.h \
 	collector/gather/remote/doorbell_threads.c collector/gather/remote/doorbell_threads.h \
+	collector/gather/remote/errand_event.c collector/gather/remote/errand_event.h \
 	collector/gather/remote/joined.c \
 	collector/gather/remote/joins.c collector/gather/remote/joins.h \
 	collector/gather/remote/reaped.c collector/gather/remote/reaped.h \

@@ -14,7 +14,8 @@ struct target_thread {
     char name[THREAD_NAME_MAX]; /* unless its slot has that */
     int64_t started_ns;         /* 0 if that is not known */
 
-    int64_t seen_cpu_ns; /* at the last sweep of the timers */
+    int64_t seen_cpu_ns;    /* at the last sweep of the timers */
+    int64_t untimed_cpu_ns; /* when errand_event.c last found it without a timer */
     int64_t named_ns;
     int64_t named_at_charge_ns;
 

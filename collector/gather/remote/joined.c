@@ -46,6 +46,8 @@ static int64_t tick(struct target *target, bool routine)
     if ((routine || leaving) && notice_exec(remote))
         return now_ns;
     const int64_t next_ns = cpu_timers_tick(target, routine);
+    if (routine)
+        errand_event_renew(&remote->image.errand_event, target);
     return leaving ? MINIMUM(next_ns, now_ns + LEAVING_INTERVAL_NS) : next_ns;
 }
 
@@ -56,6 +58,12 @@ static void flush_samples(struct target *target, const struct flush *flush)
     /* The threads' clocks now belong to the next program, which accounts for them. */
     if (remote->life != REMOTE_LIVE || !notice_exec(remote))
         cpu_timers_flush(target, flush);
+    if (remote->image.errand_event.is_refused && flush_wants(flush, PROFILE_CPU))
+        target_note(target, PROFILE_CPU,
+                    "threads of process %d that pthread_create did not start are [unsampled] while "
+                    "its others sleep: reaching them needs perf events, Linux 5.13 and `ulimit -i` "
+                    "above 4096",
+                    target->pid);
 }
 
 /* A thread that has yet to take the last signal, as in a stopped process, gets no more. */
@@ -185,6 +193,7 @@ static void take_goodbye(struct remote *remote)
 {
     struct target *const target = &remote->target;
     fast_pause(target);
+    errand_event_close(&remote->image.errand_event, target);
     refresh_code(target);
     target_flush(target,
                  &(struct flush){.kinds = ~(1U << PROFILE_THREADS), .time_ns = monotonic_ns()});

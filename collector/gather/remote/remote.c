@@ -161,6 +161,7 @@ void remote_end_image(struct remote *remote)
     FOR_EACH_TARGET_THREAD (thread, &target->threads)
         target_remove_thread(target, thread, now_ns);
     remotes_notice_main_module(remote->remotes, remote);
+    errand_event_close(&remote->image.errand_event, target);
     target_stop(target);
     close_fd(&space->maps);
     close_fd(&space->memory.fd);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "collector/gather/allowance.h"
+#include "collector/gather/remote/errand_event.h"
 #include "collector/gather/remote/tracer_proxy.h"
 #include "collector/gather/target.h"
 
@@ -37,6 +38,7 @@ struct remote_image {
     bool is_gone;       /* the process has executed another program since */
     int64_t leaving_ns; /* when it last said that it was about to */
     struct tracer_proxies proxies;
+    struct errand_event errand_event;
 
     uint32_t event_group; /* see perf/events.h; 0 for none */
     bool needs_scan;      /* perf's records have not told all that it has mapped */
