@@ -205,3 +205,23 @@ def test_without_perf_events_such_a_thread_has_a_comment(launch):
     host.wait_for_port()
     wait_until(lambda: "that pthread_create did not start" in
                str(host.profile(seconds=0.3).comments), "the comment")
+
+
+def assert_sampled_early(host, function):
+    """All of this is within the 100 ms of CPU time that a program is given to load its libraries.
+    Each request makes the gatherer look at the process again."""
+    for milliseconds in 0, 0, 15, 0:
+        host.order(f"work {milliseconds}")
+        host.profile(seconds=0.05)
+    host.order("work 50")
+    profile = so_far(host)
+    assert profile.total(function) >= 30e6, profile.describe()
+
+
+@pytest.mark.parametrize("reason", ["filter", pytest.param("network", marks=needs_root)])
+def test_program_that_has_the_library_and_cannot_join_is_sampled_early(launch, reason):
+    under = [build("refuse.c", "-static")] if reason == "filter" else ["unshare", "--net"]
+    if run(*under, "/bin/true", check=False).returncode != 0:
+        pytest.skip(f"{under[0]} does not work here")
+    host = launch.run(*under, dynamic(), flags=["--supervise", "--hz", 250], wait=False)
+    assert_sampled_early(host, "work")

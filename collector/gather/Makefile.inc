@@ -38,6 +38,7 @@ libremote_la_SOURCES = \
 	collector/gather/remote/descendants.c collector/gather/remote/descendants.h \
 	collector/gather/remote/doorbell_threads.c collector/gather/remote/doorbell_threads.h \
 	collector/gather/remote/errand_event.c collector/gather/remote/errand_event.h \
+	collector/gather/remote/join_forecast.c collector/gather/remote/join_forecast.h \
 	collector/gather/remote/joined.c \
 	collector/gather/remote/joins.c collector/gather/remote/joins.h \
 	collector/gather/remote/reaped.c collector/gather/remote/reaped.h \

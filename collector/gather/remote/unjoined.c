@@ -1,21 +1,16 @@
 /* A process with no channel: one that was attached to, or whose program cannot load the library.
  * Its CPU samples, and the news of its threads and code, come from perf/sampler.c. */
 #include "collector/base/access.h"
+#include "collector/gather/remote/join_forecast.h"
 #include "collector/gather/remote/remotes.h"
 
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <string.h>
 
 enum {
     UNJOINED_THREADS_MAX = 65000,
-    /* A program that is going to join has mapped the library within this much CPU time, and joined
-     * within the next. One that is idle is given the third on the wall clock. */
-    LOAD_CPU_NS = 5 * MILLISECOND_NS,
-    JOIN_CPU_NS = 100 * MILLISECOND_NS,
-    JOIN_WAIT_NS = 2 * SECOND_NS,
     WAITING_INTERVAL_NS = 4 * MILLISECOND_NS,
     WAITING_SLOWDOWN = 16, /* the interval is at least this part of the wait so far */
     UNRECORDED_SCAN_INTERVAL_NS = 250 * MILLISECOND_NS,
@@ -121,19 +116,6 @@ static void prune_code(struct remote *remote, int64_t now_ns)
     address_space_prune(space);
 }
 
-/* Opening the first perf event can hold us up for long, and a program that joins meanwhile would
- * call in vain. */
-static bool may_yet_join(struct remote *remote, int64_t waited_ns)
-{
-    if (!remote->remotes->takes_joins || waited_ns >= JOIN_WAIT_NS)
-        return false;
-    const int64_t used_ns = remote_cpu_ns(remote) - remote->image.began_cpu_ns;
-    if (used_ns < LOAD_CPU_NS || used_ns >= JOIN_CPU_NS)
-        return used_ns < LOAD_CPU_NS;
-    const char *const maps = target_read_file(&remote->target, "maps");
-    return !maps || !maps[0] || strstr(maps, "/libpprofd.so");
-}
-
 static int64_t tick(struct target *target, bool routine)
 {
     struct remote *const remote = remote_of(target);
@@ -143,7 +125,7 @@ static int64_t tick(struct target *target, bool routine)
         const int64_t waited_ns = now_ns - image->began_ns;
         /* Nothing else would tell of its children. */
         children_expect(remote->remotes);
-        if (may_yet_join(remote, waited_ns))
+        if (join_is_expected(remote, waited_ns))
             return now_ns + MAXIMUM(waited_ns / WAITING_SLOWDOWN, WAITING_INTERVAL_NS);
         sampler_follow(&remote->remotes->sampler, remote);
         return NO_DEADLINE;
