@@ -24,6 +24,7 @@ pprofd_serve_SOURCES = \
 	daemon/serve/catalog.c daemon/serve/catalog.h \
 	daemon/serve/claims.c daemon/serve/claims.h \
 	daemon/serve/front.c daemon/serve/front.h \
+	daemon/serve/gatherer.c daemon/serve/gatherer.h \
 	daemon/serve/listing.c daemon/serve/listing.h \
 	daemon/serve/main.c \
 	daemon/serve/proxy.c daemon/serve/proxy.h \

@@ -409,6 +409,7 @@ def test_behind_the_daemon(launch):
                  "late", target.pid)
     wait_until(lambda: "late" in host.targets(), "it to be listed")
     assert host.daemon.profile("threads", target="late").total("main", pid=target.pid) == 1
+    assert [row["PID"] for row in host.ps()] == [str(target.pid)]
 
 
 def test_output(launch, workdir):

@@ -83,9 +83,12 @@ def test_labels_are_stable_across_a_restart(host):
     assert len(list(host.directory.iterdir())) == 1
 
 
+@pytest.mark.both_placements
+@pytest.mark.always_both
 def test_service_that_daemonizes_keeps_its_target(host):
     parent = host.start("shop", "sh", "-c", 'read line; sleep 600 & read line')
     before = host.targets()
+    assert [row["PID"] for row in host.ps()] == [str(parent.pid)]
     parent.send("")
     (child,) = wait_until(lambda: set(parent.family()) - {parent.pid})
     wait_until(lambda: Path(f"/proc/{child}/comm").read_text() == "sleep\n")

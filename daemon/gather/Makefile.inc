@@ -8,6 +8,7 @@ pprofd_gather_SOURCES = \
 	daemon/gather/recording.c daemon/gather/recording.h \
 	daemon/gather/serving.c daemon/gather/serving.h \
 	daemon/gather/supervising.c daemon/gather/supervising.h \
+	daemon/gather/thread_name.h \
 	daemon/gather/wakeups.c daemon/gather/wakeups.h \
 	daemon/output/destination.c daemon/output/destination.h \
 	daemon/output/profile_file.c daemon/output/profile_file.h \

@@ -2,6 +2,7 @@
 
 #include "collector/base/explain.h"
 #include "daemon/command.h"
+#include "daemon/gather/thread_name.h"
 #include "web/web.h"
 
 #include <stdio.h>
@@ -20,6 +21,15 @@ static void *run_server(void *web)
 {
     pprofd_web_module.run(web);
     return NULL;
+}
+
+static void name_thread(void *context, pid_t leader)
+{
+    const struct serving *const serving = context;
+    char name[THREAD_NAME_MAX];
+    (void)snprintf(name, sizeof name, SERVING_NAME_PREFIX "%d", leader);
+    if (serving->web)
+        pthread_setname_np(serving->thread, name);
 }
 
 static void announce(const struct serving *serving, const char *what)
@@ -51,6 +61,7 @@ int serving_start(struct serving *serving, struct session *session,
         return explain_errno(why, error, "cannot start the web thread");
     }
     serving->web = web;
+    session_follow_leader(session, name_thread, serving);
     if (serving->listener >= 0)
         announce(serving, what);
     return 0;

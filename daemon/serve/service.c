@@ -3,6 +3,7 @@
 #include "daemon/serve/service.h"
 
 #include "collector/base/runtime_dir.h"
+#include "daemon/serve/gatherer.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -71,17 +72,18 @@ static void find_process(struct service *service, int connection_fd)
 {
     struct ucred peer = {.pid = -1};
     getsockopt(connection_fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
-    service->pid = has_ended(peer.pid) ? -1 : peer.pid;
+    service->listener = has_ended(peer.pid) ? -1 : peer.pid;
+    service->is_gatherer = service->listener > 0 && gatherer_is_local(service->listener);
     CLEANUP(free_pointer) char *unit = NULL;
-    if (service->pid > 0 && sd_pid_get_unit(service->pid, &unit) >= 0 && strrchr(unit, '.') &&
-        strcmp(strrchr(unit, '.'), ".service") == 0)
+    if (service->listener > 0 && sd_pid_get_unit(service->listener, &unit) >= 0 &&
+        strrchr(unit, '.') && strcmp(strrchr(unit, '.'), ".service") == 0)
         snprintf(service->unit, sizeof service->unit, "%s", unit);
 }
 
 int service_examine(int directory_fd, const char *entry, const struct service *known,
                     struct service *service)
 {
-    struct service found = {.pid = -1};
+    struct service found = {.listener = -1};
     if (runtime_dir_parse_entry(entry, found.name, sizeof found.name, &found.instance) < 0)
         return -EINVAL;
     CLEANUP(close_fd) const int pinned_fd = pin_socket(directory_fd, entry, &found.file);
@@ -93,13 +95,14 @@ int service_examine(int directory_fd, const char *entry, const struct service *k
 
     /* A datagram shows that a stream socket lives without filling a stopped service's queue. Only
      * a connection tells who listens, and that changes when a service daemonizes. */
-    const bool needs_process = has_ended(found.pid);
+    const bool needs_process = has_ended(found.listener);
     CLEANUP(close_fd)
     const int fd = connect_pinned(pinned_fd, needs_process ? SOCK_STREAM : SOCK_DGRAM);
     if (needs_process ? fd < 0 && fd != -EAGAIN : fd != -EPROTOTYPE)
         return fd < 0 ? fd : -EPROTOTYPE;
     if (needs_process)
         find_process(&found, fd);
+    found.pid = found.is_gatherer ? gatherer_find_program(found.listener) : found.listener;
     if (!is_known) {
         snprintf(found.entry, sizeof found.entry, "%s", entry);
         make_printable(found.name);

@@ -1,5 +1,5 @@
-/* One profiled service: a live socket in the runtime directory. Only `name` and `instance` are the
- * service's own word. The rest comes from the kernel. */
+/* One profiled service: a live socket in the runtime directory. Only `name`, `instance` and a
+ * gatherer's `pid` are the service's own word. The rest comes from the kernel. */
 #pragma once
 
 #include "collector/base/settings.h"
@@ -15,7 +15,9 @@ struct service {
     char name[SERVICE_NAME_MAX];
     int instance; /* tells apart a user's services of one name, from 1 */
     char user[USER_NAME_MAX];
-    pid_t pid;               /* 0 if in another namespace, -1 if not known yet */
+    pid_t listener; /* the process that holds it: 0 if in another namespace, -1 if not known yet */
+    bool is_gatherer;
+    pid_t pid;               /* of the program, likewise */
     char unit[NAME_MAX + 1]; /* its systemd service, or empty */
     bool holds_name;         /* see claims.h */
 };

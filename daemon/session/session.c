@@ -24,6 +24,11 @@ struct session {
     struct remotes remotes;
     struct requests requests;
     struct exports exports;
+    struct {
+        void (*changed)(void *context, pid_t pid);
+        void *context;
+        pid_t pid;
+    } leader;
 };
 
 static void add_own_time(void *context, struct counters *counters)
@@ -74,6 +79,23 @@ static enum session_state await(const struct session *session, int64_t deadline_
     return state;
 }
 
+static void notice_leader(struct session *session)
+{
+    const struct remote *const leader = session->remotes.leader;
+    if (!session->leader.changed || !leader || leader->target.pid == session->leader.pid)
+        return;
+    session->leader.pid = leader->target.pid;
+    session->leader.changed(session->leader.context, session->leader.pid);
+}
+
+void session_follow_leader(struct session *session, void (*changed)(void *context, pid_t pid),
+                           void *context)
+{
+    session->leader.changed = changed;
+    session->leader.context = context;
+    notice_leader(session);
+}
+
 enum session_state session_turn(struct session *session)
 {
     requests_give_way(&session->requests);
@@ -83,6 +105,7 @@ enum session_state session_turn(struct session *session)
     const bool is_wanted = session->lock.state == LOCK_CONTENDED;
     lock_release(&session->lock);
     exports_serve(&session->exports);
+    notice_leader(session);
     /* The lock is not fair, so a gatherer that is never idle would keep the web thread out. */
     if (is_wanted && !ended)
         usleep(HAND_OVER_NS / MICROSECOND_NS);

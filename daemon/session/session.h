@@ -35,6 +35,11 @@ const struct profile_service *session_service(struct session *session);
 pid_t session_pid(const struct session *session);
 const struct buffer *session_command_line(const struct session *session);
 
+/* Calls `changed` now, and from session_turn whenever another process takes the lead: the first
+ * has it, and then the oldest that is left. */
+void session_follow_leader(struct session *session, void (*changed)(void *context, pid_t pid),
+                           void *context);
+
 /* Makes session_turn return while `fd` is readable. The descriptor stays the caller's. */
 int session_watch(struct session *session, int fd);
 /* Does what is due, and waits for more. Once every process has ended, it returns SESSION_ENDED
