@@ -13,6 +13,7 @@ pprofd_SOURCES = \
 	daemon/supervise/forwarding.c daemon/supervise/forwarding.h \
 	daemon/supervise/handshake.h \
 	daemon/supervise/helper.c daemon/supervise/helper.h \
+	daemon/supervise/kernel_check.c daemon/supervise/kernel_check.h \
 	daemon/supervise/supervisor.c daemon/supervise/supervisor.h
 pprofd_CPPFLAGS = $(AM_CPPFLAGS) -DLIBDIR_FROM_BINDIR='"$(LIBDIR_FROM_BINDIR)"'
 pprofd_LDADD = libcommand.la libnamespace.la libbase.la

@@ -14,6 +14,15 @@ ROUTES = {"cpu": "profile?seconds=2", "wall": "wall?seconds=0.5",
           "signalled": "wall?seconds=0.5&signal=1", "heap": "heap", "threads": "threads"}
 
 
+def sandbox(directory):
+    """The words that run a command under gVisor."""
+    words = ["runsc", f"--root={directory}/state", "--network=none", "--ignore-cgroups",
+             "--overlay2=none", "do", "--force-overlay=false", f"--cwd={directory}"]
+    if (probe := run(*words, "true", check=False)).returncode != 0:
+        pytest.skip(f"gVisor does not run here: {probe.stderr}")
+    return words
+
+
 @pytest.fixture(scope="module", params=[[], ["--heap", "--locks"]], ids=["plain", "heap-locks"])
 def results(request):
     """The sandbox has a network of its own, so the client runs inside it too."""
@@ -27,11 +36,7 @@ def results(request):
             until [ "$(cat started | wc -l)" = 2 ]; do kill -0 $!; sleep 0.1; done
             {fetches}
             kill $(cat *.pid); wait $!"""
-        sandbox = ["runsc", f"--root={directory}/state", "--network=none", "--ignore-cgroups",
-                   "--overlay2=none", "do", "--force-overlay=false", f"--cwd={directory}"]
-        if (probe := run(*sandbox, "true", check=False)).returncode != 0:
-            pytest.skip(f"gVisor does not run here: {probe.stderr}")
-        messages = run(*sandbox, "sh", "-ec", script, timeout=300).stderr
+        messages = run(*sandbox(directory), "sh", "-ec", script, timeout=300).stderr
         assert messages.count("pprofd:") == 1, messages
         yield directory
 
@@ -57,3 +62,14 @@ def test_sleeping_threads_need_a_signal_and_the_profile_says_so(results):
 def test_other_profiles_are_served(results):
     assert read(results, "threads").total() == 3
     read(results, "heap")
+
+
+@pytest.mark.parametrize("arguments, missing", [
+    ("run --supervise -- touch ran", "pidfd_open and MADV_WIPEONFORK"),
+    ("run --output cpu.pb.gz -- touch ran", "pidfd_open and MADV_WIPEONFORK"),
+    ("attach 1", "pidfd_open")], ids=["supervise", "output", "attach"])
+def test_other_ways_in_name_what_is_missing(workdir, arguments, missing):
+    result = run(*sandbox(workdir), PPROFD, *arguments.split(), check=False, timeout=300)
+    assert result.returncode == 1
+    assert missing in result.stderr and "plain `pprofd run`" in result.stderr
+    assert {path.name for path in workdir.iterdir()} <= {"state"}

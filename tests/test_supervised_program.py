@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import EMBEDDED, NOBODY, PREFIX, SUPERVISED, Profile, build, resources, wait_until
+from harness import (EMBEDDED, NOBODY, PPROFD, PREFIX, SUPERVISED, Profile, build, resources, run,
+                     wait_until)
 from harness.linking import LINK_FLAGS
 from harness.runtimes import find_program
 from harness.supervised import await_state
@@ -193,3 +194,13 @@ def test_open_delta_is_answered_when_the_program_ends(launch):
     profile = request.profile()
     assert profile.total() == 3, profile.describe()
     assert profile.duration_seconds < 600 and "this profile ends after" in str(profile.comments)
+
+
+@pytest.mark.parametrize("call, error, missing", [("pidfd_open", "ENOSYS", "pidfd_open"),
+                                                  ("madvise", "EINVAL", "MADV_WIPEONFORK")])
+def test_what_the_kernel_lacks_is_named_before_the_program_starts(workdir, call, error, missing):
+    refuse = build("refuse.c", f"-DCALL=SYS_{call}", f"-DERROR={error}")
+    result = run(refuse, PPROFD, "run", "--output", workdir / "cpu", "--", "echo", "ran",
+                 check=False)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert f"need {missing}, which" in result.stderr

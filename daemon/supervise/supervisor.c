@@ -8,6 +8,7 @@
 #include "daemon/run.h"
 #include "daemon/supervise/forwarding.h"
 #include "daemon/supervise/handshake.h"
+#include "daemon/supervise/kernel_check.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -227,7 +228,7 @@ int supervise_program(const struct invocation *invocation, const char *path, boo
     struct supervisor supervisor = {.settings = &invocation->settings, .gatherer.socket = -1};
     struct reason why;
     descriptors_reserve_standard();
-    if (fork_program(&supervisor, invocation, path, &why) < 0)
+    if (kernel_check(&why) < 0 || fork_program(&supervisor, invocation, path, &why) < 0)
         return command_fail(EXIT_FAILURE, &why);
     if (forwarding_open(&supervisor.forwarding, supervisor.program, &why) < 0 ||
         start_gatherer(&supervisor, invocation, serves, &why) < 0) {

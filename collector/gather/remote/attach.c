@@ -16,6 +16,10 @@ static pid_t find_process(struct gatherer *gatherer, pid_t id, struct reason *wh
     struct buffer *const text = &gatherer->text;
     const pid_t group = proc_read_process_id(gatherer->proc, text, id), pid = group ? group : id;
     CLEANUP(close_fd) const int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    if (pidfd < 0 && errno == ENOSYS)
+        return explain(why, -ENOSYS,
+                       "attaching needs pidfd_open, which this kernel or sandbox lacks, as gVisor "
+                       "does: start the program with plain `pprofd run`");
     if (pidfd < 0)
         return errno == ESRCH ? explain(why, -ESRCH, "there is no process %d", id)
                               : explain_errno(why, -errno, "cannot watch process %d", id);
