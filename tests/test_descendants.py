@@ -26,6 +26,23 @@ func add(i int) { sum = sum*31 + i }
 func work() { for i := 0; i < 400_000_000; i++ { add(i) } }
 func main() { work() }
 """
+OBEYING_GO_SOURCE = """package main
+import ("strconv"; "syscall")
+func used() int64 { var u syscall.Rusage; syscall.Getrusage(0, &u)
+                    return u.Utime.Nano() + u.Stime.Nano() }
+//go:noinline
+func work(ms int) {
+    for end := used() + int64(ms)*1e6; used() < end; { for i := 0; i < 1e6; i++ {} }
+}
+func main() {
+    for line := make([]byte, 64); ; {
+        size, _ := syscall.Read(0, line)
+        ms, _ := strconv.Atoi(string(line[len("work "):size-1]))
+        work(ms)
+        syscall.Write(1, []byte("done " + strconv.Itoa(syscall.Getpid()) + " 0\\n"))
+    }
+}
+"""
 
 
 def dynamic():
@@ -191,9 +208,12 @@ def test_supervisor_shows_system_time_that_it_cannot_sample(launch):
 @pytest.mark.parametrize("how", ["clone", "aio"])
 def test_thread_that_no_wrapper_saw_is_sampled_while_the_others_sleep(launch, how):
     host = launch.run(build("unwrapped.c"), how, flags=["--supervise"], user=NOBODY)
-    wait_until(lambda: host.profile(seconds=0.3).select("unwrapped_work"), "its first sample")
-    profile = host.profile(seconds=0.5)
-    assert profile.total("unwrapped_work") >= 0.9 * profile.total(), profile.describe()
+
+    def is_sampled():
+        profile = host.profile(seconds=0.3)
+        return profile.total("unwrapped_work") == profile.total() > 0
+
+    wait_until(is_sampled, "a profile that is all that thread's work")
     host.send("")
     assert host.wait() == 0, host.describe()
 
@@ -225,3 +245,13 @@ def test_program_that_has_the_library_and_cannot_join_is_sampled_early(launch, r
         pytest.skip(f"{under[0]} does not work here")
     host = launch.run(*under, dynamic(), flags=["--supervise", "--hz", 250], wait=False)
     assert_sampled_early(host, "work")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("go"), reason="there is no Go")
+def test_go_program_that_loads_the_library_is_sampled_early(launch, workdir):
+    (workdir / "main.go").write_text(OBEYING_GO_SOURCE)
+    run("env", "CGO_ENABLED=0", f"GOCACHE={workdir}/cache", "go", "build", "-buildmode=pie", "-o",
+        "program", "main.go", cwd=workdir, timeout=240)
+    host = launch.run(workdir / "program", flags=["--supervise", "--hz", 250], wait=False)
+    assert_sampled_early(host, "main.work")
