@@ -251,7 +251,7 @@ def test_program_that_has_the_library_and_cannot_join_is_sampled_early(launch, r
 @pytest.mark.skipif(not shutil.which("go"), reason="there is no Go")
 def test_go_program_that_loads_the_library_is_sampled_early(launch, workdir):
     (workdir / "main.go").write_text(OBEYING_GO_SOURCE)
-    run("env", "CGO_ENABLED=0", f"GOCACHE={workdir}/cache", "go", "build", "-buildmode=pie", "-o",
-        "program", "main.go", cwd=workdir, timeout=240)
+    run("env", "CGO_ENABLED=0", f"GOCACHE={cache_directory()}/go", "go", "build", "-buildmode=pie",
+        "-o", "program", "main.go", cwd=workdir, timeout=240)
     host = launch.run(workdir / "program", flags=["--supervise", "--hz", 250], wait=False)
     assert_sampled_early(host, "main.work")

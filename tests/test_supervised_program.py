@@ -163,6 +163,22 @@ def test_profile_of_many_pieces_is_written_whole(launch, workdir):
     assert sorted(os.listdir(f"/proc/{host.pid}/fd")) == ["0", "1", "2"]
 
 
+def test_child_may_write_once_the_first_process_has_ended(launch, workdir):
+    os.mkfifo(workdir / "release")
+    program = build("labelled.c", *LINK_FLAGS)
+    host = launch.run("sh", "-c", f"exec 3<&0; {program} profile 0 <&3 & read line <release")
+    assert host.order("write 0") == -errno.ENOTSUP
+    heir = host.obeying_pid
+    (workdir / "release").write_text("\n")
+    assert host.wait() == 0
+    host.send("threads")
+    wait_until(lambda: host.profile(seconds=1.1).select("search", pid=heir), "it to work")
+    host.send("write 0")
+    wait_until(lambda: host.stdout.count("done") == 3, "it to write")
+    assert host.stdout.endswith(" 0\n")
+    assert Profile((workdir / "profile").read_bytes()).select("search")
+
+
 def test_writing_ends_when_the_gatherer_is_killed(launch):
     host = launch.run(build("labelled.c", *LINK_FLAGS), "profile", 3600_000, flags=["--history", 0])
     host.order("write_on_a_thread 0")
