@@ -20,7 +20,8 @@ void errand_event_close(struct errand_event *event, struct target *target)
     if (!event->is_open)
         return;
     close(event->fd);
-    event->is_open = target->channel->errand_event_open = false;
+    event->is_open = false;
+    target->channel->errand_event_open = false;
 }
 
 static bool takes_signal(struct target *target, const struct target_thread *thread, int number)
@@ -71,7 +72,8 @@ static int open_event(struct errand_event *event, struct channel *channel, pid_t
     /* See struct channel. Opening can take long, so it is done before the process has to wait. */
     channel->signalling = true;
     if (!channel->refuses_signals) {
-        event->is_open = channel->errand_event_open = true;
+        event->is_open = true;
+        channel->errand_event_open = true;
         event->fd = take_fd(&fd);
         ioctl(event->fd, PERF_EVENT_IOC_REFRESH, 1);
     }
