@@ -266,8 +266,10 @@ void heap_watch_peak(struct gatherer *gatherer)
     if (!gatherer->sink.begin_peak)
         return;
     int64_t total = 0;
-    FOR_EACH_TARGET (target, &gatherer->targets)
-        total += live_bytes(target);
+    FOR_EACH_TARGET (target, &gatherer->targets) {
+        target->heap.watched_bytes = live_bytes(target);
+        total += target->heap.watched_bytes;
+    }
     if (total > gatherer->peak_bytes + gatherer->peak_bytes / PEAK_STEP_DIVISOR) {
         gatherer->peak_bytes = total;
         gatherer->sink.begin_peak(gatherer->sink.context);
@@ -282,7 +284,7 @@ void heap_watch_peak(struct gatherer *gatherer)
     const int64_t room = gatherer->peak_bytes + gatherer->peak_bytes / PEAK_STEP_DIVISOR - total;
     FOR_EACH_TARGET (target, &gatherer->targets)
         if (target->channel)
-            target->channel->heap.peak_bytes = MAXIMUM(live_bytes(target) + room, 1);
+            target->channel->heap.peak_bytes = MAXIMUM(target->heap.watched_bytes + room, 1);
 }
 
 static void mark_sites(struct target *target)

@@ -16,6 +16,7 @@ struct heap {
     /* Counts the stores that have had this process's samples. One that has not heard of a block's
      * allocation is told when the block is counted, so that no more is live than was allocated. */
     uint32_t store;
+    int64_t watched_bytes; /* what was live when heap_watch_peak last added them all up */
 };
 
 bool heap_is_on(const struct target *target);

@@ -110,6 +110,23 @@ static void mirror_is_read_to_its_end_and_no_further(void **state)
     assert_int_equal(joined->totals[PROFILE_HEAP][3], 8);
 }
 
+static void double_the_heap(void *context)
+{
+    (void)context;
+    channel->heap.live_bytes = 2000000;
+}
+
+static void growth_while_a_peak_is_taken_counts_toward_the_next(void **state)
+{
+    struct joined *const joined = *state;
+    joined->gatherer.sink.begin_peak = double_the_heap;
+    channel->heap.reported = 1;
+    channel->heap.live_bytes = 1000000;
+    heap_watch_peak(&joined->gatherer);
+    assert_int_equal(channel->heap.live_bytes, 2000000);
+    assert_in_range(channel->heap.peak_bytes, 1000000, 1020000);
+}
+
 static void time_is_not_believed_once_in_each_stream(void **state)
 {
     struct joined *const joined = *state;
@@ -140,6 +157,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(labels_that_the_library_refuses_are_dropped, join, leave),
         cmocka_unit_test_setup_teardown(block_that_was_never_used_keeps_no_site, join, leave),
         cmocka_unit_test_setup_teardown(mirror_is_read_to_its_end_and_no_further, join, leave),
+        cmocka_unit_test_setup_teardown(growth_while_a_peak_is_taken_counts_toward_the_next, join,
+                                        leave),
         cmocka_unit_test_setup_teardown(time_is_not_believed_once_in_each_stream, join, leave),
         cmocka_unit_test_setup_teardown(invented_threads_are_not_followed, join, leave),
     };
