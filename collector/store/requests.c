@@ -161,6 +161,9 @@ bool requests_begin_flush(struct requests *requests, int64_t now_ns, struct flus
         request->round = requests->round = flush->round;
         flush->kinds |= 1U << request->query.kind;
         flush->signal |= request->query.signal;
+        /* Time that was accounted for while it waited may be dated to a later second. */
+        if (request->query.until_now)
+            request->end_ns = MAXIMUM(request->end_ns, now_ns);
         if (request->query.duration_ns > 0 || request->query.until_now)
             flush->time_ns = MINIMUM(flush->time_ns, request->end_ns - 1);
     }

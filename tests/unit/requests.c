@@ -214,11 +214,12 @@ static void window_until_now_has_the_latest_samples_however_late_it_is_served(vo
     now_ns += 10 * PERIOD_NS;
     struct profile_request *const request = begin(query);
     now_ns += SECOND_NS;
+    add(PROFILE_CPU, now_ns - PERIOD_NS, 10);
     struct flush flush;
     assert_true(requests_begin_flush(&requests, now_ns, &flush));
     add(PROFILE_CPU, flush.time_ns, 1);
     requests_end_flush(&requests);
-    assert_int_equal(finish(request).total, 2 * SECOND_NS + 20 * PERIOD_NS + 1);
+    assert_int_equal(finish(request).total, 2 * SECOND_NS + 20 * PERIOD_NS + 11);
 }
 
 static void assert_partly_held(struct answer answer, int64_t from, int64_t to)
