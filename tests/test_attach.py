@@ -238,6 +238,7 @@ def test_short_copy_is_truncated(launch, order, caller):
 def test_generated_code_of_another_user(launch):
     target = start(launch, user=NOBODY)
     profiler = attach(launch, target.pid, *FAST)
+    catch_up(profiler)  # the port opens before sampling begins
     perf_map = Path(f"/tmp/perf-{target.pid}.map")
     perf_map.unlink(missing_ok=True)  # of an earlier process with its id
     try:
@@ -252,6 +253,7 @@ def test_generated_code_of_another_user(launch):
 def test_short_threads_are_accounted_for(launch, user):
     target = start(launch, user=user)
     profiler = attach(launch, target.pid, *MODEST, user=user)  # a period is four threads long
+    catch_up(profiler)
     used = target.order("short 3000", timeout=120)
     profile = profiler.profile(**{"from": "-5m"})
     # Starting and ending the threads is system time, so only a privileged profile has that too.

@@ -51,14 +51,10 @@ def test_children_appear_with_their_pids(leader):
 
 @pytest.mark.parametrize("way", WAYS_TO_START)
 def test_child_that_lives_200_ms_appears(leader, way):
-    for seconds in (1.5, 10):
-        opened = time.monotonic()
-        request = leader.begin(seconds=seconds)
-        child = leader.order(f"{way} 200")
-        fitted = time.monotonic() < opened + seconds
-        profile = request.profile()
-        if fitted:
-            break
+    request = leader.begin(seconds=600)
+    child = leader.order(f"{way} 200")
+    leader.order("leave")  # which ends the window
+    profile = request.profile()
     used = float(re.search(rf"used {child} (.*)", leader.stdout)[1])
     assert profile.total("brief_work", pid=child) / 1e9 == pytest.approx(used, rel=0.25), (
         profile.describe())
