@@ -11,7 +11,7 @@ const PATIENCE_MS = 120_000;
 export function launchBrowser() {
   const executablePath =
     process.env.CHROMIUM ??
-    execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
+    execFileSync("sh", ["-c", "command -v chromium-headless-shell"], { encoding: "utf8" }).trim();
   return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
 }
 

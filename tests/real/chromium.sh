@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# needs: chromium
 # threads: Chromium's zygote insists on having one
 options=(--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
     --disable-component-update --disable-sync --user-data-dir=profile)
