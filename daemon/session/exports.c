@@ -139,9 +139,10 @@ static void finish_naming(struct exports *exports, struct shared_channel *shared
     pthread_join(exports->naming.thread, NULL);
     exports->naming.is_running = false;
     snapshot_free(&exports->naming.snapshot);
-    if (job->stage == EXPORT_NAMING && exports->naming.error < 0) {
+    const bool is_wanted = shared && job->stage == EXPORT_NAMING;
+    if (is_wanted && exports->naming.error < 0) {
         fail(exports, shared, index, exports->naming.error);
-    } else if (job->stage == EXPORT_NAMING) {
+    } else if (is_wanted) {
         drop_job(exports, job);
         job->stage = EXPORT_READY;
         job->bytes = exports->naming.bytes;
@@ -184,7 +185,7 @@ void exports_serve(struct exports *exports)
         finish_naming(exports, shared);
     /* They take turns. */
     for (size_t i = 1, last = exports->naming.index;
-         i <= EXPORTS_MAX && !exports->naming.is_running; i++) {
+         shared && i <= EXPORTS_MAX && !exports->naming.is_running; i++) {
         const size_t index = (last + i) % EXPORTS_MAX;
         const struct export_job *const job = &exports->jobs[index];
         if (job->stage == EXPORT_GATHERING && job->request->state == REQUEST_DONE)
