@@ -1,12 +1,11 @@
 """A member that misbehaves can neither hang nor mislead its leader."""
 
-import os
 import re
-import time
 
 import pytest
 
 from harness import ROOT, build, needs_root, run
+from harness.rogue import FAMILY_MARGIN
 
 LEAD_SECONDS = 0.16  # by which a process's samples may run ahead of its clock
 
@@ -49,12 +48,19 @@ def test_it_cannot_claim_its_time_twice_in_a_fast_profile(host):
 
 
 def test_its_children_share_one_pool_and_the_excess_is_reported(host):
-    request, began = host.begin(seconds=600), time.monotonic()
+    request = host.begin(seconds=600)
     used = host.order("forking 150") / 1e6
     claimed = host.profile(**{"from": "-1m"}).total("invented") / 1e9
-    assert 0 < claimed <= used + (time.monotonic() - began + 3) * os.cpu_count()
+    assert 0 < claimed <= used + FAMILY_MARGIN / 1e9 + 0.001
     host.popen.stdin.close()
     assert any("more CPU time than" in comment for comment in request.profile().comments)
+
+
+@pytest.mark.parametrize("way", ["reaping", "not_reaping"])
+def test_honest_children_keep_their_time_once_the_margin_is_spent(host, way):
+    host.order("forking 30")
+    used = host.order(f"{way} 300") / 1e6
+    assert host.profile(**{"from": "-1m"}).total("brief_work") / 1e9 > 0.7 * used
 
 
 @pytest.mark.parametrize("route, kind", [("allocs", 4), ("mutex", 5), ("block", 6)])

@@ -192,6 +192,7 @@ struct channel {
     _Atomic uint32_t signalling;
     _Atomic uint32_t fast_running;      /* from the gatherer: a perf event may send the signal */
     _Atomic uint32_t errand_event_open; /* the same, for an event that only has errands run */
+    _Atomic uint32_t wants_goodbye;     /* from the gatherer, which must read the process's clock */
     _Atomic uint32_t overflow_guarded;  /* ERRAND_GUARD_OVERFLOW has been run */
     _Atomic uint32_t stopped;           /* by pprofd_stop, or for a seccomp filter */
     _Atomic pid_t helper_tid;           /* the thread that answers `tracer_call`, or 0 */

@@ -12,6 +12,11 @@ enum { MODULES_ADDED_MAX = MODULES_MAX / 4 }; /* by one member */
 /* One sample that is this much over is no accident. */
 #define EXCESS_REFUSED_NS (3600 * SECOND_NS)
 
+static bool is_trusted(const struct intake *intake)
+{
+    return intake->sender.uid == geteuid() || intake->sender.uid == 0;
+}
+
 /* A file's identity is checked against its descriptor. With no descriptor, a member can refer to a
  * module that we have, but cannot alter it. */
 bool intake_module(struct intake *intake, const struct message *message, int *fd)
@@ -23,7 +28,7 @@ bool intake_module(struct intake *intake, const struct message *message, int *fd
     if (*fd >= 0 && identity.inode != 0 && memcmp(&real, &identity, sizeof real) != 0)
         identity = (struct file_identity){0};
     struct module_info info = message->module.info;
-    info.untrusted = intake->sender.uid != geteuid() && intake->sender.uid != 0;
+    info.untrusted = !is_trusted(intake);
     /* A copy of a module, which we cannot check, serves only processes of the user that sent it. */
     if (identity.inode == 0)
         identity.device = info.untrusted ? (uint64_t)intake->sender.uid + 1 : 0;
@@ -78,7 +83,9 @@ static bool limit_cpu_time(struct intake *intake, struct sample *sample)
     const int32_t wanted_hz = agent->gatherer.demand.hz[PROFILE_CPU];
     const int32_t hz = wanted_hz > 0 ? MINIMUM(wanted_hz, agent->settings.hz) : agent->settings.hz;
     const int64_t claimed_ns = sample->values[0];
-    ledger_limit(intake->ledger, intake->account, sample, SECOND_NS / hz);
+    /* Our own user's process outside our pid namespace is no less privileged than we are. */
+    if (intake->sender.pid != 0 || !is_trusted(intake))
+        ledger_limit(intake->ledger, intake->account, sample, SECOND_NS / hz);
     const int64_t granted_ns = sample->values[0];
     if (claimed_ns - granted_ns >= EXCESS_REFUSED_NS)
         return false;
@@ -120,5 +127,5 @@ void intake_close(struct intake *intake)
         modules_release(&intake->agent->modules, ((const uint16_t *)intake->modules.data)[i]);
     intake->agent->requests.store.has_garbage |= intake->modules.size > 0;
     buffer_free(&intake->modules);
-    ledger_release(intake->account);
+    ledger_release(intake->ledger, intake->account);
 }

@@ -1,17 +1,11 @@
 #include "collector/embedded/ledger.h"
 
-#include "collector/base/buffer.h"
-#include "collector/base/clock.h"
+#include "collector/base/proc.h"
 
 #include <errno.h>
 #include <sys/sysinfo.h>
 
-enum {
-    ACCOUNTS_MAX = 4096,
-    /* A leader that was stopped finds the time of its absence in the pool. It has this long to read
-     * what members sent meanwhile, before the next filling cuts the pool back. */
-    FILL_INTERVAL_NS = SECOND_NS,
-};
+enum { ACCOUNTS_MAX = 4096, ANCESTORS_MAX = 64 };
 
 struct ledger_account {
     pid_t pid; /* 0 once the process has been reaped, since the id may come to be another's */
@@ -21,20 +15,6 @@ struct ledger_account {
     struct allowance allowance;
 };
 
-int ledger_open(struct ledger *ledger)
-{
-    *ledger = (struct ledger){.accounts = pages_allocate(ACCOUNTS_MAX * sizeof *ledger->accounts),
-                              .cpu_count = get_nprocs_conf()};
-    allowance_pool_fill(&ledger->pool, ledger->cpu_count, monotonic_ns());
-    return ledger->accounts ? 0 : -ENOMEM;
-}
-
-void ledger_close(struct ledger *ledger)
-{
-    pages_free(ledger->accounts, ACCOUNTS_MAX * sizeof *ledger->accounts);
-    *ledger = (struct ledger){0};
-}
-
 /* -1 if the process has been reaped. A clock that has gone back is that of a new process. */
 static int64_t read_clock(const void *process)
 {
@@ -43,75 +23,160 @@ static int64_t read_clock(const void *process)
     return cpu_ns >= account->allowance.kernel_ns ? cpu_ns : -1;
 }
 
-static void notice_end(struct ledger_account *account)
-{
-    if (read_clock(account) < 0)
-        account->pid = 0;
-}
-
 static bool is_vacant(const struct ledger_account *account)
 {
     return account->pid == 0 && account->connections == 0;
+}
+
+void ledger_read_clock(struct ledger *ledger, struct ledger_account *account)
+{
+    if (!account || account->pid == 0)
+        return;
+    const int64_t cpu_ns = read_clock(account);
+    if (cpu_ns >= 0) {
+        account->allowance.kernel_ns = cpu_ns;
+        account->read_ns = monotonic_ns();
+        return;
+    }
+    account->pid = 0;
+    allowance_note_reaped(&account->allowance, &ledger->pool);
+    if (is_vacant(account))
+        allowance_close(&account->allowance, &ledger->pool);
+}
+
+static bool read_stat(struct ledger *ledger, pid_t pid)
+{
+    return proc_read(ledger->proc, &ledger->text, "%d/stat", pid) == 0;
+}
+
+static int64_t read_children_ns(struct ledger *ledger, pid_t pid)
+{
+    return pid != 0 && read_stat(ledger, pid)
+               ? proc_ticks_ns(proc_stat_field(ledger->text.data, STAT_CHILDREN_USER_TIME) +
+                               proc_stat_field(ledger->text.data, STAT_CHILDREN_SYSTEM_TIME))
+               : 0;
+}
+
+static void recount(void *context)
+{
+    struct ledger *const ledger = context;
+    for (uint32_t i = 0; i < ledger->limit; i++) {
+        struct ledger_account *const account = &ledger->accounts[i];
+        const int64_t children_ns = read_children_ns(ledger, account->pid);
+        if (children_ns > account->allowance.children_ns && read_clock(account) >= 0)
+            allowance_note_children(&account->allowance, &ledger->pool, children_ns);
+    }
+    for (uint32_t i = 0; i < ledger->limit; i++)
+        ledger_read_clock(ledger, &ledger->accounts[i]);
 }
 
 static void forget_ended(struct ledger *ledger)
 {
     for (uint32_t i = 0; i < ledger->limit; i++)
         if (ledger->accounts[i].connections == 0)
-            notice_end(&ledger->accounts[i]);
+            ledger_read_clock(ledger, &ledger->accounts[i]);
     while (ledger->limit > 0 && is_vacant(&ledger->accounts[ledger->limit - 1]))
         ledger->limit--;
 }
 
-static void fill_pool(struct ledger *ledger, int64_t now_ns)
+static struct ledger_account *find(struct ledger *ledger, pid_t pid)
 {
-    if (now_ns - ledger->pool.filled_ns >= FILL_INTERVAL_NS)
-        allowance_pool_fill(&ledger->pool, ledger->cpu_count, now_ns);
+    for (uint32_t i = 0; i < ledger->limit; i++) {
+        struct ledger_account *const account = &ledger->accounts[i];
+        if (account->pid == pid)
+            ledger_read_clock(ledger, account);
+        if (account->pid == pid)
+            return account;
+    }
+    return NULL;
 }
 
-void ledger_maintain(struct ledger *ledger, int64_t now_ns)
+static struct ledger_account *add(struct ledger *ledger, pid_t pid)
 {
-    fill_pool(ledger, now_ns);
+    const clockid_t clock = process_cpu_clock(pid, CLOCK_EXACT);
+    if (clock_ns(clock) < 0)
+        return NULL;
+    if (ledger->limit == ACCOUNTS_MAX)
+        forget_ended(ledger);
+    uint32_t vacant = 0;
+    while (vacant < ledger->limit && !is_vacant(&ledger->accounts[vacant]))
+        vacant++;
+    if (vacant == ACCOUNTS_MAX)
+        return NULL;
+    ledger->limit = MAXIMUM(ledger->limit, vacant + 1);
+    ledger->accounts[vacant] = (struct ledger_account){.pid = pid, .clock = clock};
+    return &ledger->accounts[vacant];
+}
+
+/* Processes without the library may stand between two that have it, and reap members. */
+static void add_ancestors(struct ledger *ledger, pid_t pid)
+{
+    pid_t unknown[ANCESTORS_MAX];
+    for (size_t count = 0; count < ANCESTORS_MAX && read_stat(ledger, pid); count++) {
+        pid = unknown[count] = (pid_t)proc_stat_field(ledger->text.data, STAT_PARENT);
+        if (pid == 0)
+            return;
+        if (!find(ledger, pid))
+            continue;
+        while (count > 0)
+            add(ledger, unknown[--count]);
+        return;
+    }
+}
+
+int ledger_open(struct ledger *ledger, int proc)
+{
+    *ledger = (struct ledger){.accounts = pages_allocate(ACCOUNTS_MAX * sizeof *ledger->accounts),
+                              .proc = proc,
+                              .cpu_count = get_nprocs_conf()};
+    if (!ledger->accounts)
+        return -ENOMEM;
+    allowance_pool_open(&ledger->pool, ledger->cpu_count, recount, ledger);
+    struct ledger_account *const own = add(ledger, getpid());
+    if (own)
+        own->allowance.children_ns = read_children_ns(ledger, own->pid);
+    return 0;
+}
+
+void ledger_close(struct ledger *ledger)
+{
+    pages_free(ledger->accounts, ACCOUNTS_MAX * sizeof *ledger->accounts);
+    buffer_free(&ledger->text);
+    *ledger = (struct ledger){0};
+}
+
+void ledger_maintain(struct ledger *ledger)
+{
     forget_ended(ledger);
+    allowance_pool_maintain(&ledger->pool);
 }
 
 struct ledger_account *ledger_acquire(struct ledger *ledger, pid_t pid)
 {
-    const clockid_t clock = process_cpu_clock(pid, CLOCK_EXACT);
-    if (pid <= 0 || clock_ns(clock) < 0)
+    struct ledger_account *account = pid > 0 ? find(ledger, pid) : NULL;
+    const bool is_new = !account && pid > 0;
+    if (is_new)
+        account = add(ledger, pid);
+    if (!account)
         return NULL;
-    if (ledger->limit == ACCOUNTS_MAX)
-        forget_ended(ledger);
-    uint32_t vacant = ledger->limit;
-    for (uint32_t i = 0; i < ledger->limit; i++) {
-        struct ledger_account *const account = &ledger->accounts[i];
-        if (account->pid == pid)
-            notice_end(account);
-        if (account->pid == pid) {
-            account->connections++;
-            return account;
-        }
-        if (is_vacant(account))
-            vacant = MINIMUM(vacant, i);
-    }
-    if (vacant == ACCOUNTS_MAX)
-        return NULL;
-    ledger->limit = MAXIMUM(ledger->limit, vacant + 1);
-    ledger->accounts[vacant] =
-        (struct ledger_account){.pid = pid, .clock = clock, .connections = 1};
-    return &ledger->accounts[vacant];
+    account->connections++;
+    if (is_new)
+        add_ancestors(ledger, pid);
+    return account;
 }
 
-void ledger_release(struct ledger_account *account)
+void ledger_release(struct ledger *ledger, struct ledger_account *account)
 {
-    if (account)
-        account->connections--;
+    if (!account)
+        return;
+    account->connections--;
+    if (is_vacant(account))
+        allowance_close(&account->allowance, &ledger->pool);
 }
 
 static int64_t grant(struct ledger *ledger, struct ledger_account *account, struct cpu_claim claim)
 {
     const int64_t now_ns = monotonic_ns(), before_ns = account->allowance.kernel_ns;
-    fill_pool(ledger, now_ns);
     /* Only the member itself tells us how many threads it has, so all get the longest lead. */
     claim.threads = UINT32_MAX;
     claim.unread_ns_max = account->read_ns ? (now_ns - account->read_ns) * ledger->cpu_count : 0;
@@ -121,7 +186,7 @@ static int64_t grant(struct ledger *ledger, struct ledger_account *account, stru
     if (account->allowance.kernel_ns > before_ns)
         account->read_ns = now_ns;
     if (account->allowance.granted_ns[ALLOWANCE_SLOW] > account->allowance.kernel_ns)
-        notice_end(account);
+        ledger_read_clock(ledger, account);
     return granted_ns;
 }
 

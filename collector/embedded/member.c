@@ -34,7 +34,7 @@ void member_reset(struct member *member, int64_t delay_ns, bool forked)
     member->sent_backlog = member->warned = member->leaving = member->report_is_due = false;
     member->next_attempt_ns = monotonic_ns() + delay_ns;
     member->retry_ns = FIRST_RETRY_NS;
-    member->agent->needs_last_call = false;
+    member->agent->needs_last_call = member->waits_at_end;
 }
 
 static void retry_later(struct member *member)
@@ -354,6 +354,8 @@ static void handle_message(struct member *member, int fds[MESSAGE_FDS_MAX])
         member->report_is_due = true;
     } else if (member->message.type == MESSAGE_TAKE_OVER) {
         take_over(member, fds);
+    } else if (member->message.type == MESSAGE_WAIT_AT_END) {
+        member->waits_at_end = member->message.waits_at_end != 0;
     } else if (member->message.type == MESSAGE_STOP) {
         member_reset(member, 0, false);
         agent_change_role(agent, STOPPED_PROFILING);
@@ -423,11 +425,11 @@ int64_t member_tick(struct member *member, bool routine)
 }
 
 /* The leader checks CPU time against our clock, which goes when we are reaped. After that it
- * believes only as much as could have been used just now; see allowance.h. */
+ * has only our parent's total to go by, if that; see allowance.h. */
 static void deliver_backlog(struct member *member)
 {
     const int64_t deadline_ns = monotonic_ns() + BACKLOG_WAIT_NS;
-    while (member->sent_backlog && !leader_has_read_all(member) && monotonic_ns() < deadline_ns) {
+    while ((member->sent_backlog || member->waits_at_end) && !leader_has_read_all(member) && monotonic_ns() < deadline_ns) {
         nanosleep(&(struct timespec){.tv_nsec = MILLISECOND_NS}, NULL);
         transmit(member);
     }
@@ -437,7 +439,7 @@ static void deliver_backlog(struct member *member)
 void member_leave(struct member *member)
 {
     struct reason why;
-    if (member->agent->role == ROLE_UNCONNECTED && member->outbox.size > 0)
+    if (member->agent->role == ROLE_UNCONNECTED && (member->outbox.size > 0 || member->waits_at_end))
         member_join_or_lead(member, false, &why);
     member->leaving = member->report_is_due = true;
     member->next_attempt_ns = monotonic_ns() + LAST_RETRY_NS;

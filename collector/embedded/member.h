@@ -25,6 +25,7 @@ struct member {
     bool report_is_due;
     bool leaving;
     bool sent_backlog; /* and the leader may not have read it yet */
+    bool waits_at_end; /* the leader has asked for that; forked children inherit it */
     struct message message;
 };
 

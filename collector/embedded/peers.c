@@ -41,7 +41,7 @@ int peers_open(struct peers *peers, int listener)
 {
     peers->listener = listener;
     peers->table = pages_allocate(MEMBERS_MAX * sizeof *peers->table);
-    if (!peers->table || ledger_open(&peers->ledger) < 0)
+    if (!peers->table || ledger_open(&peers->ledger, peers->agent->gatherer.proc) < 0)
         return -ENOMEM;
     /* A member may change its user after it has connected. */
     setsockopt(listener, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int));
@@ -114,6 +114,25 @@ static void send_demand(struct peers *peers, struct peer *peer)
     send_to(peers, peer, &peers->message);
 }
 
+static void send_waiting(struct peers *peers, const struct peer *peer)
+{
+    peers->message.type = MESSAGE_WAIT_AT_END;
+    peers->message.waits_at_end = peers->agent->member.waits_at_end;
+    wire_send(peer->fd, &peers->message, wire_size(MESSAGE_WAIT_AT_END), NULL, 0);
+}
+
+/* Our own forked children inherit the flag, as our members' do. */
+static void follow_pool(struct peers *peers)
+{
+    const bool is_low = allowance_pool_is_low(&peers->ledger.pool);
+    if (is_low == peers->agent->member.waits_at_end)
+        return;
+    peers->agent->member.waits_at_end = is_low;
+    FOR_EACH_PEER (peer, peers)
+        if (peer->authenticated)
+            send_waiting(peers, peer);
+}
+
 /* gVisor answers SO_PEERCRED with the asker's own pid, even for a socket that has no peer. */
 static bool peer_pids_are_unknown(void)
 {
@@ -138,6 +157,8 @@ static bool authenticate(struct peers *peers, struct peer *peer, const struct me
     peer->authenticated = true;
     peer->intake.account = ledger_acquire(&peers->ledger, peer->intake.sender.pid);
     agent->gatherer.counters.values[COUNTER_MEMBERS_JOINED]++;
+    if (agent->member.waits_at_end)
+        send_waiting(peers, peer);
     send_demand(peers, peer);
     return true;
 }
@@ -161,6 +182,8 @@ static void take_report(struct peers *peers, struct peer *peer, const struct mes
             peers->totals.values[i] += MINIMUM(value, TOTAL_MAX - peers->totals.values[i]);
     }
     peer->leaving = message->report.leaving;
+    if (peer->leaving)
+        ledger_read_clock(&peers->ledger, peer->intake.account);
     peer->flushed_round = message->report.round;
     if (peer->overdue && peer->flushed_round == peer->asked_round) {
         peer->overdue = false;
@@ -226,8 +249,16 @@ void peers_read(struct peers *peers, uint32_t index)
     }
 }
 
-/* When too many connections are unauthenticated, the oldest of them is dropped. */
-static struct peer *make_room(struct peers *peers)
+/* So that a flood of connections displaces only its own user's. */
+static bool is_dropped_before(const struct peer *peer, const struct peer *other, uid_t newcomer)
+{
+    if ((peer->connected_uid == newcomer) != (other->connected_uid == newcomer))
+        return peer->connected_uid == newcomer;
+    return peer->connected_ns < other->connected_ns;
+}
+
+/* When too many connections are unauthenticated, one of them is dropped. */
+static struct peer *make_room(struct peers *peers, uid_t newcomer)
 {
     struct peer *oldest = NULL, *vacant = NULL;
     uint32_t unauthenticated = 0;
@@ -237,7 +268,7 @@ static struct peer *make_room(struct peers *peers)
         if (!peer->connected || peer->authenticated)
             continue;
         unauthenticated++;
-        if (!oldest || peer->connected_ns < oldest->connected_ns)
+        if (!oldest || is_dropped_before(peer, oldest, newcomer))
             oldest = peer;
     }
     if (unauthenticated >= UNAUTHENTICATED_MAX) {
@@ -253,12 +284,13 @@ static void add_peer(struct peers *peers, int fd)
 {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
-    struct peer *const peer = (rlim_t)fd + SPARE_FDS < limit.rlim_cur ? make_room(peers) : NULL;
-    const uint32_t index = peer ? (uint32_t)(peer - peers->table) : 0;
     struct ucred sender;
-    socklen_t size = sizeof sender;
-    if (!peer || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &sender, &size) < 0 ||
-        setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) < 0 ||
+    const bool admissible =
+        (rlim_t)fd + SPARE_FDS < limit.rlim_cur &&
+        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &sender, &(socklen_t){sizeof sender}) == 0;
+    struct peer *const peer = admissible ? make_room(peers, sender.uid) : NULL;
+    const uint32_t index = peer ? (uint32_t)(peer - peers->table) : 0;
+    if (!peer || setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) < 0 ||
         agent_watch(peers->agent, fd, EPOLL_CTL_ADD, EPOLLIN, EVENT_PEER + index) < 0) {
         peers->agent->gatherer.counters.values[COUNTER_MEMBERS_REFUSED]++;
         peers->refused_ns = monotonic_ns();
@@ -282,14 +314,15 @@ void peers_accept(struct peers *peers)
     for (int i = 0; i < MEMBERS_MAX; i++) {
         const int fd = accept4(peers->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0)
-            return;
+            break;
         add_peer(peers, fd);
     }
+    follow_pool(peers);
 }
 
 void peers_maintain(struct peers *peers, int64_t now_ns)
 {
-    ledger_maintain(&peers->ledger, now_ns);
+    ledger_maintain(&peers->ledger);
     FOR_EACH_PEER (peer, peers)
         if (peer->connected && !peer->authenticated && now_ns - peer->connected_ns > HELLO_WAIT_NS)
             refuse(peers, peer);

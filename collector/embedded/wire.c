@@ -32,6 +32,7 @@ size_t wire_size(enum message_type type)
         [MESSAGE_NOTE] = SIZE_WITH(note),         [MESSAGE_REPORT] = SIZE_WITH(report),
         [MESSAGE_DEMAND] = SIZE_WITH(demand),     [MESSAGE_FLUSH] = SIZE_WITH(flush),
         [MESSAGE_TAKE_OVER] = SIZE_WITH(address), [MESSAGE_UNMAPPED] = SIZE_WITH(unmapped),
+[MESSAGE_WAIT_AT_END] = SIZE_WITH(waits_at_end),
     };
     return MAXIMUM(sizes[type], sizeof(uint64_t));
 }

@@ -8,7 +8,7 @@
 #include "collector/gather/sample.h"
 #include "collector/unwind/modules.h"
 
-enum { MESSAGE_BYTES_MAX = 72 << 10, MESSAGE_FDS_MAX = 2, WIRE_VERSION = 3 };
+enum { MESSAGE_BYTES_MAX = 72 << 10, MESSAGE_FDS_MAX = 2, WIRE_VERSION = 4 };
 
 /* The largest value that a sample may have. None may be negative. */
 #define WIRE_VALUE_MAX (INT64_C(1) << 52)
@@ -27,6 +27,7 @@ enum message_type {
     MESSAGE_TAKE_OVER, /* with the port and the family's socket */
     MESSAGE_STOP,
     MESSAGE_UNMAPPED, /* from a member: it no longer maps a module */
+    MESSAGE_WAIT_AT_END, /* from the leader: whether it must read members' clocks then */
     MESSAGE_TYPE_COUNT,
 };
 
@@ -53,6 +54,7 @@ struct message {
             struct counters counters; /* gauges as they are; counters by how much they have grown */
         } report;
         uint64_t unmapped; /* the module's number in the member */
+        uint64_t waits_at_end;
         struct demand demand;
         struct flush flush;
         struct listen_address address;

@@ -13,6 +13,7 @@ SOURCES = ["capture/supervised/join.c", "channel/doorbell.c", "channel/family_ke
            "base/buffer.c", "base/proc.c", "base/access.c"]
 SECOND = 10**9
 MARGIN = 16 * SECOND // 100
+FAMILY_MARGIN = max(SECOND, os.cpu_count() * SECOND // 4)
 
 
 def start(launch, **options):
@@ -22,7 +23,6 @@ def start(launch, **options):
 
 def check_misdeed(launch, misdeed, **options):
     """Holds the gatherer to "What is believed" in docs/supervise.md."""
-    began = time.monotonic_ns()
     host = start(launch, **options)
     gatherer = named(host, "pprofd-gather")
     sibling, parent = host.order("start_sibling"), host.obeying_pid
@@ -45,7 +45,7 @@ def check_misdeed(launch, misdeed, **options):
     assert while_alive <= kernel + MARGIN
     assert profile.total(pid=rogue) <= kernel + MARGIN + os.cpu_count() * (ended - last_read)
     others = profile.total(where=lambda sample: sample.labels.get("pid") not in (parent, sibling))
-    assert others <= kernel + os.cpu_count() * (ended - began + SECOND)
+    assert others <= kernel + FAMILY_MARGIN + MARGIN
     if misdeed in ("boast", "rejoin"):
         assert profile.select("invented", pid=rogue), profile.describe()
     if misdeed == "multiply":

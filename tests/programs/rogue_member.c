@@ -9,7 +9,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-enum { NOBODY = 65534, RENEWALS = 20 };
+enum { NOBODY = 65534, RENEWALS = 20, BRIEF_US = 6000 };
 
 static struct family_key key;
 static struct message message;
@@ -172,6 +172,31 @@ static long forking(long times)
     return children_time();
 }
 
+NOINLINE static void brief_work(void)
+{
+    burn(BRIEF_US / 1e6);
+}
+
+/* These two return the CPU time of the children's work, in microseconds. */
+static long reaping(long times)
+{
+    for (long i = 0; i < times; i++) {
+        if (fork() == 0) {
+            brief_work();
+            _exit(0);
+        }
+        wait(NULL);
+    }
+    return times * BRIEF_US;
+}
+
+/* The kernel then adds their time to no total. */
+static long not_reaping(long times)
+{
+    signal(SIGCHLD, SIG_IGN);
+    return reaping(times);
+}
+
 /* Claims its time once in each of the two streams that a fast request reads. */
 static long claim_twice(NO_ARGUMENT)
 {
@@ -256,6 +281,8 @@ int main(int argc, char **argv)
         {"reconnecting", reconnecting},
         {"executing", executing},
         {"forking", forking},
+        {"reaping", reaping},
+        {"not_reaping", not_reaping},
         {"doubling", doubling},
         {"overflow", overflow},
         {"as_same_user", as_same_user},

@@ -196,7 +196,7 @@ static void refuse_signals(struct channel *channel)
 static bool gatherer_needs_goodbye(const struct channel *channel)
 {
     return channel->pending || channel->gathering || channel->used > 1 || channel->fast_running ||
-           channel->errand_event_open || channel->heap.peak_bytes > 0 ||
+           channel->errand_event_open || channel->wants_goodbye || channel->heap.peak_bytes > 0 ||
            channel->threads[0].charged_ns > 0;
 }
 

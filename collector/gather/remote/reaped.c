@@ -20,12 +20,40 @@ int64_t reaped_by(struct remotes *remotes, pid_t pid)
 void reaped_meet_elder(struct remotes *remotes, struct remote *remote)
 {
     const int64_t reaped_ns = reaped_by(remotes, remote->target.pid);
-    remotes->reaped.accounted_ns += MAXIMUM(reaped_ns, 0);
+    remote->allowance.children_ns = MAXIMUM(reaped_ns, 0);
+    remotes->reaped.accounted_ns += remote->allowance.children_ns;
 }
 
-void reaped_add(struct remotes *remotes, const struct remote *remote)
+void reaped_add(struct remotes *remotes, struct remote *remote)
 {
-    remotes->reaped.accounted_ns += cpu_balance_accounted_ns(&remote->target.balance);
+    const int64_t accounted_ns = cpu_balance_accounted_ns(&remote->target.balance);
+    int64_t *const granted_ns = &remote->allowance.granted_ns[ALLOWANCE_SLOW];
+    remotes->reaped.accounted_ns += accounted_ns;
+    /* What perf events sampled is spent too. */
+    *granted_ns = MAXIMUM(*granted_ns, accounted_ns);
+    allowance_close(&remote->allowance, &remotes->pool);
+}
+
+static void recount_children(struct remotes *remotes, struct remote *remote)
+{
+    const int64_t children_ns =
+        remote->allowance.is_reaped ? 0 : reaped_by(remotes, remote->target.pid);
+    /* Its id may be another's by now. */
+    if (children_ns > remote->allowance.children_ns && !remote_is_reaped(remote))
+        allowance_note_children(&remote->allowance, &remotes->pool, children_ns);
+}
+
+void reaped_recount(void *context)
+{
+    struct remotes *const remotes = context;
+    struct target_list *const lists[] = {&remotes->gatherer->targets, &remotes->gatherer->ended};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        FOR_EACH_REMOTE (remote, lists[i])
+            recount_children(remotes, remote);
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        FOR_EACH_REMOTE (remote, lists[i])
+            if (remote_is_reaped(remote))
+                allowance_note_reaped(&remote->allowance, &remotes->pool);
 }
 
 /* Negative if a process was reaped meanwhile, and so may be in its parent's total but not in ours.

@@ -21,7 +21,9 @@ struct reaped {
 /* A process that is older than the profile has been found. */
 void reaped_meet_elder(struct remotes *remotes, struct remote *remote);
 /* A process has been reaped. */
-void reaped_add(struct remotes *remotes, const struct remote *remote);
+void reaped_add(struct remotes *remotes, struct remote *remote);
+/* For struct allowance_pool; `context` is the remotes. */
+void reaped_recount(void *context);
 /* False if it could not tell this time. */
 bool reaped_check(struct remotes *remotes);
 

@@ -21,6 +21,7 @@ int remotes_open(struct remotes *remotes)
 {
     remotes->ring_fd = remotes->joins.listener = -1;
     remotes->cpu_count = (int)sysconf(_SC_NPROCESSORS_CONF);
+    allowance_pool_open(&remotes->pool, remotes->cpu_count, reaped_recount, remotes);
     remotes->sampler.remotes = remotes;
     children_open(remotes);
     remotes->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
@@ -97,6 +98,7 @@ static void take_join(void *context, const struct join *join)
                : !(remote = remotes_add(remotes, join->pid, join->shared, false)))
         return;
     struct address_space *const space = &remote->target.unwinder.space;
+    remote->target.channel->wants_goodbye = allowance_pool_is_low(&remotes->pool);
     space->maps = take_fd(&maps);
     if (memory >= 0)
         space->memory = (struct process_memory){.fd = take_fd(&memory)};
@@ -165,13 +167,14 @@ int64_t remotes_tick(struct remotes *remotes)
 {
     const int64_t now_ns = remotes->gatherer->now_ns = monotonic_ns();
     remotes->gatherer->turn_began_ns = now_ns;
-    allowance_pool_fill(&remotes->pool, remotes->cpu_count, now_ns);
     sampler_set_rate(&remotes->sampler, wanted_hz(remotes));
     take_news(remotes);
     if (now_ns >= remotes->routine_ns) {
         remotes->routine_ns = now_ns - now_ns % ROUTINE_NS + ROUTINE_NS;
         children_account(remotes);
         sampler_close_unused(&remotes->sampler);
+        if (remotes->takes_joins)
+            allowance_pool_maintain(&remotes->pool);
     } else {
         children_tick(remotes, now_ns);
     }

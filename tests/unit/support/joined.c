@@ -107,7 +107,6 @@ struct joined *joined_open(pid_t pid, struct shared_channel *shared)
     const bool opened =
         gatherer_open(&joined->gatherer) == 0 && remotes_open(&joined->remotes) == 0;
     assert(opened);
-    allowance_pool_fill(&joined->remotes.pool, joined->remotes.cpu_count, monotonic_ns());
     joined->remote = remotes_add(&joined->remotes, pid, shared, false);
     assert(joined->remote);
     return joined;
