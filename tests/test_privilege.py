@@ -1,5 +1,6 @@
 """As root, the process that parses a program's files has none of root's powers."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -10,6 +11,7 @@ import pytest
 
 from harness import PPROFD, Profile, build, free_port, needs_root, run, wait_until
 from harness.supervised import named
+from test_rates import needs_perf
 
 pytestmark = needs_root
 
@@ -57,7 +59,8 @@ def test_gatherer_has_no_powers_and_misses_nothing(launch, workdir, way):
 def test_broker_reads_only_a_header(launch, workdir):
     program = private_program(workdir)
     address = f"127.0.0.1:{free_port()}"
-    host = launch.plain("strace", "-ff", "-y", "-o", "trace", "-e", "trace=prctl,read,pread64,mmap",
+    host = launch.plain("strace", "-ff", "-y", "-o", "trace", "-e",
+                        "trace=prctl,clone,clone3,read,pread64,preadv2,mmap",
                         PPROFD, "run", "--listen", address, "--output", "private/cpu", program,
                         address=address)
     host.order("work 200")
@@ -67,8 +70,33 @@ def test_broker_reads_only_a_header(launch, workdir):
     assert Profile((workdir / "private/cpu").read_bytes(), full=True).total("main", "work")
     (calls,) = [text for path in workdir.glob("trace.*")
                 if 'PR_SET_NAME, "pprofd-broker"' in (text := path.read_text())]
+    for thread in re.findall(r"^clone.* = (\d+)$", calls, re.M):
+        calls += (workdir / f"trace.{thread}").read_text()
     reads = [line for line in calls.splitlines() if str(program) in line]
-    assert reads and all(line.endswith(", 52, 0) = 52") for line in reads)
+    assert reads and all(re.search(r", 52, 0\) = 52$|iov_len=52}], 1, 0,", line) for line in reads)
+
+
+@needs_perf
+def test_gatherer_holds_no_event_that_signals_with_roots_authority(launch):
+    host = launch.run(build("attached.c"), flags=["--supervise"])
+    request = host.begin(seconds=600, hz=5000)
+
+    def signalling_events(name):
+        count = 0
+        for path in Path(f"/proc/{named(host, name)}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                info = (path.parent.parent / "fdinfo" / path.name).read_text()
+                flags = int(re.search(r"flags:\t(\d+)", info)[1], 8)
+                count += "perf_event" in os.readlink(path) and bool(flags & os.O_ASYNC)
+        return count
+
+    def work_until_there_is_one():
+        host.order("work 100")
+        assert signalling_events("pprofd-gather") == 0
+        return signalling_events("pprofd-broker")
+    wait_until(work_until_there_is_one, "an event")
+    host.send("quit 0")
+    assert request.profile().total("work")
 
 
 def test_child_is_found_where_proc_hides_other_users(workdir):

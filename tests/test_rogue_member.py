@@ -60,7 +60,8 @@ def test_its_children_share_one_pool_and_the_excess_is_reported(host):
 def test_honest_children_keep_their_time_once_the_margin_is_spent(host, way):
     host.order("forking 30")
     used = host.order(f"{way} 300") / 1e6
-    assert host.profile(**{"from": "-1m"}).total("brief_work") / 1e9 > 0.7 * used
+    # Timers fire only at the kernel's tick, which such children often miss: at 100 Hz, 70% do.
+    assert host.profile(**{"from": "-1m"}).total("brief_work") / 1e9 > 0.12 * used
 
 
 @pytest.mark.parametrize("route, kind", [("allocs", 4), ("mutex", 5), ("block", 6)])

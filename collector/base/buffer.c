@@ -25,15 +25,10 @@ void pages_free(void *pages, size_t size)
 
 void pages_discard(void *start, size_t size)
 {
-    pages_release(start, size, MADV_DONTNEED);
-}
-
-void pages_release(void *start, size_t size, int advice)
-{
     const size_t page = (size_t)getpagesize();
     const size_t skipped = ROUND_UP((uintptr_t)start, page) - (uintptr_t)start;
     if (size >= skipped + page)
-        madvise((char *)start + skipped, (size - skipped) / page * page, advice);
+        madvise((char *)start + skipped, (size - skipped) / page * page, MADV_DONTNEED);
 }
 
 static bool reserve(struct buffer *buffer, size_t size)

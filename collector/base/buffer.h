@@ -26,5 +26,3 @@ void *pages_allocate(size_t size);
 void pages_free(void *pages, size_t size);
 /* Returns to the kernel the whole pages within a range; they read as zero afterwards. */
 void pages_discard(void *start, size_t size);
-/* The same by other advice: MADV_REMOVE, for memory that is shared. */
-void pages_release(void *start, size_t size, int advice);

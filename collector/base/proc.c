@@ -11,24 +11,29 @@
 
 enum { READ_BYTES = 4096, FILE_BYTES_MAX = 64 << 20 };
 
-static bool checks_each_read(const char *path)
+typedef ssize_t reader(int fd, void *bytes, size_t size, off_t offset);
+
+static reader *choose_reader(const char *path)
 {
-    static const char *const names[] = {"stat", "syscall", "stack", "wchan", "io"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (strcmp(basename(path), names[i]) == 0)
-            return true;
-    return false;
+    static const char *const checking[] = {"stat", "syscall", "stack", "wchan", "io"};
+    static const char *const waiting[] = {"maps", "cmdline", "environ"};
+    for (size_t i = 0; i < COUNT_OF(checking); i++)
+        if (strcmp(basename(path), checking[i]) == 0)
+            return access_read;
+    for (size_t i = 0; i < COUNT_OF(waiting); i++)
+        if (strcmp(basename(path), waiting[i]) == 0)
+            return access_read_file;
+    return pread;
 }
 
-static int read_whole(int fd, bool checks_reader, struct buffer *text)
+static int read_whole(int fd, reader *read_part, struct buffer *text)
 {
     for (text->size = 0; text->size < FILE_BYTES_MAX;) {
         const off_t offset = (off_t)text->size;
         char *const room = buffer_extend(text, READ_BYTES);
         if (!room)
             return -ENOMEM;
-        const ssize_t got = checks_reader ? access_read(fd, room, READ_BYTES, offset)
-                                          : pread(fd, room, READ_BYTES, offset);
+        const ssize_t got = read_part(fd, room, READ_BYTES, offset);
         text->size -= READ_BYTES - (size_t)MAXIMUM(got, 0);
         if (got <= 0)
             return got < 0 ? -errno : 0;
@@ -45,12 +50,12 @@ int proc_read(int proc, struct buffer *text, const char *path_format, ...)
     va_end(arguments);
 
     CLEANUP(close_fd) const int fd = access_open(proc, path, O_RDONLY | O_CLOEXEC);
-    return fd < 0 ? -errno : read_whole(fd, checks_each_read(path), text);
+    return fd < 0 ? -errno : read_whole(fd, choose_reader(path), text);
 }
 
 int proc_read_again(int fd, struct buffer *text)
 {
-    return read_whole(fd, false, text);
+    return read_whole(fd, access_read_file, text);
 }
 
 pid_t proc_read_process_id(int proc, struct buffer *text, pid_t tid)
@@ -152,6 +157,6 @@ size_t process_read(struct process_memory memory, uint64_t address, void *bytes,
 {
     address += memory.shift;
     const ssize_t got = memory.tid != 0 ? access_read_memory(memory.tid, address, bytes, size)
-                                        : pread(memory.fd, bytes, size, (off_t)address);
+                                        : access_read_file(memory.fd, bytes, size, (off_t)address);
     return got > 0 ? (size_t)got : 0;
 }

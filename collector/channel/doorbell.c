@@ -17,10 +17,15 @@ void doorbell_ring(const uint32_t *doorbell)
 }
 
 /* Moving a waiter to the futex that it is on counts it without waking it. */
+bool doorbell_has_waiter(const uint32_t *doorbell, enum doorbell_word word)
+{
+    const uint32_t *const futex = doorbell + word;
+    return RAW_SYSCALL(SYS_futex, futex, FUTEX_CMP_REQUEUE, 0, 1, futex, *futex) > 0;
+}
+
 bool doorbell_is_attended(const uint32_t *doorbell)
 {
-    const uint32_t *const word = doorbell + DOORBELL_PRESENCE;
-    return RAW_SYSCALL(SYS_futex, word, FUTEX_CMP_REQUEUE, 0, 1, word, *word) > 0;
+    return doorbell_has_waiter(doorbell, DOORBELL_PRESENCE);
 }
 
 void doorbell_wait(const uint32_t *doorbell, enum doorbell_word word)

@@ -20,5 +20,6 @@ const uint32_t *doorbell_find(const void *page, const struct family_key *key);
 void doorbell_ring(const uint32_t *doorbell);
 bool doorbell_is_attended(const uint32_t *doorbell);
 
+bool doorbell_has_waiter(const uint32_t *doorbell, enum doorbell_word word);
 /* Returns when it is woken, or for no reason. */
 void doorbell_wait(const uint32_t *doorbell, enum doorbell_word word);

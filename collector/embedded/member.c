@@ -429,7 +429,8 @@ int64_t member_tick(struct member *member, bool routine)
 static void deliver_backlog(struct member *member)
 {
     const int64_t deadline_ns = monotonic_ns() + BACKLOG_WAIT_NS;
-    while ((member->sent_backlog || member->waits_at_end) && !leader_has_read_all(member) && monotonic_ns() < deadline_ns) {
+    while ((member->sent_backlog || member->waits_at_end) && !leader_has_read_all(member) &&
+           monotonic_ns() < deadline_ns) {
         nanosleep(&(struct timespec){.tv_nsec = MILLISECOND_NS}, NULL);
         transmit(member);
     }
@@ -439,7 +440,8 @@ static void deliver_backlog(struct member *member)
 void member_leave(struct member *member)
 {
     struct reason why;
-    if (member->agent->role == ROLE_UNCONNECTED && (member->outbox.size > 0 || member->waits_at_end))
+    if (member->agent->role == ROLE_UNCONNECTED &&
+        (member->outbox.size > 0 || member->waits_at_end))
         member_join_or_lead(member, false, &why);
     member->leaving = member->report_is_due = true;
     member->next_attempt_ns = monotonic_ns() + LAST_RETRY_NS;

@@ -28,11 +28,15 @@ _Static_assert(sizeof(struct wire_sample) + SAMPLE_FRAMES_MAX * sizeof(frame_t) 
 size_t wire_size(enum message_type type)
 {
     static const size_t sizes[MESSAGE_TYPE_COUNT] = {
-        [MESSAGE_HELLO] = SIZE_WITH(hello),       [MESSAGE_MODULE] = SIZE_WITH(module),
-        [MESSAGE_NOTE] = SIZE_WITH(note),         [MESSAGE_REPORT] = SIZE_WITH(report),
-        [MESSAGE_DEMAND] = SIZE_WITH(demand),     [MESSAGE_FLUSH] = SIZE_WITH(flush),
-        [MESSAGE_TAKE_OVER] = SIZE_WITH(address), [MESSAGE_UNMAPPED] = SIZE_WITH(unmapped),
-[MESSAGE_WAIT_AT_END] = SIZE_WITH(waits_at_end),
+        [MESSAGE_HELLO] = SIZE_WITH(hello),
+        [MESSAGE_MODULE] = SIZE_WITH(module),
+        [MESSAGE_NOTE] = SIZE_WITH(note),
+        [MESSAGE_REPORT] = SIZE_WITH(report),
+        [MESSAGE_DEMAND] = SIZE_WITH(demand),
+        [MESSAGE_FLUSH] = SIZE_WITH(flush),
+        [MESSAGE_TAKE_OVER] = SIZE_WITH(address),
+        [MESSAGE_UNMAPPED] = SIZE_WITH(unmapped),
+        [MESSAGE_WAIT_AT_END] = SIZE_WITH(waits_at_end),
     };
     return MAXIMUM(sizes[type], sizeof(uint64_t));
 }

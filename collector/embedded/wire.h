@@ -26,7 +26,7 @@ enum message_type {
     MESSAGE_FLUSH,
     MESSAGE_TAKE_OVER, /* with the port and the family's socket */
     MESSAGE_STOP,
-    MESSAGE_UNMAPPED, /* from a member: it no longer maps a module */
+    MESSAGE_UNMAPPED,    /* from a member: it no longer maps a module */
     MESSAGE_WAIT_AT_END, /* from the leader: whether it must read members' clocks then */
     MESSAGE_TYPE_COUNT,
 };

@@ -35,6 +35,7 @@ libremote_la_SOURCES = \
 	collector/gather/perf/stack.c collector/gather/perf/stack.h \
 	collector/gather/remote/attach.c \
 	collector/gather/remote/children.c collector/gather/remote/children.h \
+	collector/gather/remote/closer.c collector/gather/remote/closer.h \
 	collector/gather/remote/descendants.c collector/gather/remote/descendants.h \
 	collector/gather/remote/doorbell_threads.c collector/gather/remote/doorbell_threads.h \
 	collector/gather/remote/errand_event.c collector/gather/remote/errand_event.h \
@@ -45,6 +46,7 @@ libremote_la_SOURCES = \
 	collector/gather/remote/remote.c collector/gather/remote/remote.h \
 	collector/gather/remote/remote_table.c \
 	collector/gather/remote/remotes.c collector/gather/remote/remotes.h \
+	collector/gather/remote/side_thread.c collector/gather/remote/side_thread.h \
 	collector/gather/remote/tracer_proxy.c collector/gather/remote/tracer_proxy.h \
 	collector/gather/remote/unjoined.c
 

@@ -1,5 +1,6 @@
 #include "collector/gather/drain.h"
 
+#include "collector/base/access.h"
 #include "collector/base/time_budget.h"
 #include "collector/gather/census.h"
 #include "collector/gather/compose.h"
@@ -11,7 +12,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/mman.h>
 
 enum {
     SHARED_RING_KEPT_BYTES = 64 << 10, /* stays in memory between bursts */
@@ -162,6 +162,16 @@ static bool drain_ring(struct drain *drain, struct ring ring)
     return words > 0;
 }
 
+static void release_pages(const struct target *target, char *start, size_t size)
+{
+    const size_t page = (size_t)getpagesize();
+    const size_t skipped = ROUND_UP((uintptr_t)start, page) - (uintptr_t)start;
+    if (target->unwinder.space.is_own)
+        pages_discard(start, size);
+    else
+        access_remove_pages(start + skipped, (size - skipped) / page * page);
+}
+
 /* Starting again from the front keeps the memory in use to one interval's worth. */
 static void rewind_ring(struct target *target, size_t index)
 {
@@ -171,9 +181,8 @@ static void rewind_ring(struct target *target, size_t index)
         return;
     if (ring_is_empty(&ring)) {
         if (shared->positions.head > SHARED_RING_KEPT_BYTES / sizeof(uint64_t))
-            pages_release((char *)ring.words + SHARED_RING_KEPT_BYTES,
-                          SHARED_RING_BYTES - SHARED_RING_KEPT_BYTES,
-                          target->unwinder.space.is_own ? MADV_DONTNEED : MADV_REMOVE);
+            release_pages(target, (char *)ring.words + SHARED_RING_KEPT_BYTES,
+                          SHARED_RING_BYTES - SHARED_RING_KEPT_BYTES);
         ring_reset(&ring);
     }
     lock_release_tried(&shared->lock);

@@ -5,10 +5,8 @@
 #include "collector/gather/cpu_timers.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/resource.h>
 
 enum {
@@ -25,7 +23,7 @@ enum {
 };
 
 struct event {
-    int fd; /* or -1 once it is closed */
+    int fd; /* from access_open_signaller, or -1 once it is closed */
     pid_t tid;
     pid_t inner_tid;
     int64_t opened_ns;
@@ -46,7 +44,8 @@ static void close_event(struct fast *fast, struct event *event)
 {
     if (event->fd < 0)
         return;
-    close(take_fd(&event->fd));
+    access_close_signaller(&event->fd);
+    event->fd = -1;
     event->closed_ns = monotonic_ns();
     fast->open_count--;
 }
@@ -61,7 +60,7 @@ static void close_all(struct target *target)
 
 /* The gatherer's own process waits for it to close the events before exec. Another cannot be sure
  * of an answer, so its events must end by themselves, as they can from Linux 5.13. */
-static int open_counter(const struct target *target, pid_t tid)
+static int open_counter(const struct target *target, pid_t tid, int signal)
 {
     const struct perf_event_attr attributes = {.size = sizeof attributes,
                                                .type = PERF_TYPE_SOFTWARE,
@@ -72,7 +71,7 @@ static int open_counter(const struct target *target, pid_t tid)
                                                .exclude_kernel = 1,
                                                .exclude_hv = 1,
                                                .remove_on_exec = !target->unwinder.space.is_own};
-    const int fd = access_open_event(&attributes, tid, -1);
+    const int fd = access_open_signaller(&attributes, tid, signal);
     return fd < 0 ? -errno : fd;
 }
 
@@ -97,13 +96,11 @@ static void open_event(struct target *target, const struct target_thread *thread
     if (!channel->overflow_guarded || signal < SIGRTMIN || signal > SIGRTMAX ||
         target->operations->thread_cpu_ns(target, thread->tid) < 0)
         return;
-    CLEANUP(close_fd) int fd = open_counter(target, thread->tid);
+    CLEANUP(access_close_signaller) int fd = open_counter(target, thread->tid, signal);
     fast->refused = fd < 0 && fd != -ESRCH;
     const int64_t now_ns = monotonic_ns();
     const struct event event = {fd, thread->tid, thread->inner_tid, now_ns, .active_ns = now_ns};
-    /* The signal names the descriptor by which O_ASYNC was set, so a broker must not set it. */
-    if (fd < 0 || !has_room_for(fast, fd) || access_signal_on_event(fd, thread->tid, signal) < 0 ||
-        fcntl(fd, F_SETFL, O_ASYNC) < 0 || buffer_append(&fast->events, &event, sizeof event) < 0)
+    if (fd < 0 || !has_room_for(fast, fd) || buffer_append(&fast->events, &event, sizeof event) < 0)
         return;
     struct fast_event *const shared = shared_part(target, fd);
     shared->period_ns = fast->period_ns;
@@ -111,7 +108,7 @@ static void open_event(struct target *target, const struct target_thread *thread
     shared->slot = thread->slot;
     atomic_store_explicit(&shared->used, true, memory_order_release);
     fast->open_count++;
-    ioctl(take_fd(&fd), PERF_EVENT_IOC_REFRESH, CREDIT_NS / fast->period_ns);
+    access_refresh_signaller(take_fd(&fd), (int)(CREDIT_NS / fast->period_ns));
 }
 
 /* The latest. */
@@ -172,7 +169,7 @@ static void renew(struct target *target, struct event *event)
         report_lost(target, thread, MINIMUM(lost, credit));
     if (taken > 0) {
         event->active_ns = target->gatherer->now_ns;
-        ioctl(event->fd, PERF_EVENT_IOC_REFRESH, MINIMUM(taken, credit));
+        access_refresh_signaller(event->fd, (int)MINIMUM(taken, credit));
     }
     if (!thread || target->gatherer->now_ns - event->active_ns > IDLE_NS)
         close_event(&target->fast, event);

@@ -24,11 +24,11 @@ int debug_path_open(int proc, const char *path)
     if (pinned < 0)
         return failure(-ENOENT);
     struct stat status;
-    if (fstat(pinned, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size == 0)
+    if (access_stat_file(pinned, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size == 0)
         return -EACCES;
     char link[32];
     snprintf(link, sizeof link, "thread-self/fd/%d", pinned);
-    int fd = openat(proc, link, READ_FLAGS);
+    int fd = access_open(proc, link, READ_FLAGS);
     /* There is no /proc, or only that of another pid namespace, or only a broker may read it. */
     if (fd < 0 && (errno == EBADF || errno == ENOENT || errno == EACCES))
         fd = access_open(AT_FDCWD, path, READ_FLAGS);
@@ -46,7 +46,9 @@ uint64_t debug_path_stamp(const char *path)
 bool debug_path_beside(const char *path, const char *name, char result[DEBUG_PATH_MAX])
 {
     char real[PATH_MAX];
-    const char *const base = realpath(path, real) ? real : path, *const slash = strrchr(base, '/');
+    /* Nothing bounds realpath, so the file system must first be seen to answer. */
+    const bool is_resolved = debug_path_stamp(path) != 0 && realpath(path, real);
+    const char *const base = is_resolved ? real : path, *const slash = strrchr(base, '/');
     const int kept = name[0] != '/' && slash ? (int)(slash + 1 - base) : 0;
     return snprintf(result, DEBUG_PATH_MAX, "%.*s%s", kept, base, name) < DEBUG_PATH_MAX;
 }

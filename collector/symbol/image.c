@@ -1,5 +1,6 @@
 #include "collector/symbol/image.h"
 
+#include "collector/base/access.h"
 #include "collector/symbol/scanner.h"
 
 #include <errno.h>
@@ -32,8 +33,8 @@ int image_read(const struct image *image, uint64_t offset, void *bytes, size_t s
         return 0;
     }
     for (size_t done = 0; done < size;) {
-        const ssize_t count = pread(image->open ? image->fd : -1, (char *)bytes + done, size - done,
-                                    (off_t)(offset + done));
+        const ssize_t count = access_read_file(image->open ? image->fd : -1, (char *)bytes + done,
+                                               size - done, (off_t)(offset + done));
         if (count > 0)
             done += (size_t)count;
         else if (count == 0 || errno != EINTR)
@@ -154,7 +155,7 @@ int image_open(struct image *image, int fd, struct budget *budget)
     *image = (struct image){.open = true, .fd = fd, .headers.budget = budget};
     struct stat status;
     int result = -ENOEXEC;
-    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode)) {
+    if (access_stat_file(fd, &status) == 0 && S_ISREG(status.st_mode)) {
         image->size = (uint64_t)status.st_size;
         image->identity = file_identity(&status);
         image->stamp = file_stamp(&status);
@@ -189,13 +190,14 @@ int image_reopen(struct image *image, int fd)
 bool image_changed(const struct image *image)
 {
     struct stat status;
-    return image->open && (fstat(image->fd, &status) < 0 || file_stamp(&status) != image->stamp);
+    return image->open &&
+           (access_stat_file(image->fd, &status) < 0 || file_stamp(&status) != image->stamp);
 }
 
 void image_close(struct image *image)
 {
     if (image->open)
-        close(image->fd);
+        access_close(&image->fd);
     image->open = false;
 }
 

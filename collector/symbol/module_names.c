@@ -1,5 +1,6 @@
 #include "collector/symbol/module_names.h"
 
+#include "collector/base/access.h"
 #include "collector/base/clock.h"
 #include "collector/symbol/dynamic.h"
 #include "collector/symbol/function_ranges.h"
@@ -110,7 +111,7 @@ static void open_own_file(struct module_names *names, const struct module_info *
     if (result == -ENOEXEC)
         result = image_open(own, fd, &names->budget);
     else
-        close_fd(&fd);
+        access_close(&fd);
     if (!own->present || !is_the_loaded_file(own, module, names->history)) {
         image_free(own);
         sources->own_shortfall = shortfall_of(result, SHORTFALL_NO_FILE);
@@ -149,7 +150,7 @@ static void open_files(struct module_names *names, const struct module_info *mod
 static bool is_our_file(const struct image *image)
 {
     struct stat status;
-    return image->present && fstat(image->fd, &status) == 0 &&
+    return image->present && access_stat_file(image->fd, &status) == 0 &&
            (status.st_uid == 0 || status.st_uid == geteuid()) &&
            !(status.st_mode & (S_IWGRP | S_IWOTH));
 }

@@ -2,6 +2,8 @@
  * are checked as they are used, since any process can offer such a file as its module. */
 #include "collector/symbol/saved_names.h"
 
+#include "collector/base/access.h"
+
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -100,8 +102,8 @@ int saved_names_read(int fd, struct array *saved)
 {
     struct header header;
     struct stat status; /* the files in /proc whose reads can block claim to be empty */
-    if (fstat(fd, &status) < 0 || status.st_size == 0 ||
-        pread(fd, &header, sizeof header, 0) != sizeof header || header.magic != MAGIC)
+    if (access_stat_file(fd, &status) < 0 || status.st_size == 0 ||
+        access_read_file(fd, &header, sizeof header, 0) != sizeof header || header.magic != MAGIC)
         return -ENOEXEC;
     const uint64_t rest = header.address_count * sizeof(struct saved_address) +
                           header.line_count * sizeof(struct saved_line) + header.text_size;
@@ -110,7 +112,7 @@ int saved_names_read(int fd, struct array *saved)
     if (array_resize(saved, sizeof header + rest) < 0)
         return -ENOMEM;
     char *const body = mempcpy(saved->data, &header, sizeof header);
-    if (pread(fd, body, rest, sizeof header) == (ssize_t)rest && body[rest - 1] == '\0')
+    if (access_read_file(fd, body, rest, sizeof header) == (ssize_t)rest && body[rest - 1] == '\0')
         return 0;
     array_free(saved);
     return -ENOEXEC;

@@ -1,5 +1,6 @@
 #include "collector/unwind/address_space.h"
 
+#include "collector/base/access.h"
 #include "collector/base/clock.h"
 #include "collector/unwind/elf_file.h"
 
@@ -16,7 +17,7 @@ static const char vdso_name[] = "[vdso]";
 
 static int open_if_mapped(int directory, const char *path, const struct mapping *mapping)
 {
-    CLEANUP(close_fd) int fd = file_open(directory, path);
+    CLEANUP(access_close) int fd = file_open(directory, path);
     struct file_identity identity;
     return fd >= 0 && file_identity_read(fd, &identity) && identity.inode == mapping->inode
                ? take_fd(&fd)
@@ -49,7 +50,7 @@ static int open_mapped_file(const struct address_space *space, const struct mapp
 static int open_same_build(const struct address_space *space, const struct mapping *mapping,
                            const struct elf_layout *loaded)
 {
-    CLEANUP(close_fd) int fd = loaded->build_id_size > 0 ? open_by_path(space, mapping) : -1;
+    CLEANUP(access_close) int fd = loaded->build_id_size > 0 ? open_by_path(space, mapping) : -1;
     struct elf_layout layout;
     return fd >= 0 && elf_layout_read((struct elf_source){.fd = fd}, &layout) == 0 &&
                    layout.build_id_size == loaded->build_id_size &&
@@ -74,7 +75,7 @@ static int examine(const struct address_space *space, const struct mapping *mapp
     const bool has_file = mapping->path[0] == '/';
     if (!has_file && strcmp(mapping->path, vdso_name) != 0)
         return -1;
-    CLEANUP(close_fd) int fd = has_file ? open_mapped_file(space, mapping) : -1;
+    CLEANUP(access_close) int fd = has_file ? open_mapped_file(space, mapping) : -1;
     const struct elf_source source = {fd, memory_of(space, mapping->path, mapping->start),
                                       header_address};
     placement->is_elf =

@@ -1,5 +1,7 @@
 #include "collector/unwind/elf_file.h"
 
+#include "collector/base/access.h"
+
 #include <string.h>
 
 enum {
@@ -37,9 +39,10 @@ static bool holds(const struct elf_file *file, uint64_t offset, size_t size)
 bool elf_file_read(struct elf_file *file, uint64_t offset, void *bytes, size_t size)
 {
     if (file->fd >= 0 && size > sizeof file->window)
-        return pread(file->fd, bytes, size, (off_t)offset) == (ssize_t)size;
+        return access_read_file(file->fd, bytes, size, (off_t)offset) == (ssize_t)size;
     if (file->fd >= 0 && !holds(file, offset, size)) {
-        const ssize_t got = pread(file->fd, file->window, sizeof file->window, (off_t)offset);
+        const ssize_t got =
+            access_read_file(file->fd, file->window, sizeof file->window, (off_t)offset);
         file->size = (size_t)MAXIMUM(got, 0);
         file->window_offset = offset;
     }

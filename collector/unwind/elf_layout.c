@@ -1,5 +1,6 @@
 #include "collector/unwind/elf_layout.h"
 
+#include "collector/base/access.h"
 #include "collector/base/proc.h"
 
 #include <elf.h>
@@ -17,7 +18,7 @@ enum {
 static bool read_at(struct elf_source source, uint64_t offset, void *bytes, size_t size)
 {
     if (source.fd >= 0)
-        return pread(source.fd, bytes, size, (off_t)offset) == (ssize_t)size;
+        return access_read_file(source.fd, bytes, size, (off_t)offset) == (ssize_t)size;
     return process_read(source.memory, source.address + offset, bytes, size) == size;
 }
 

@@ -26,7 +26,7 @@ static struct file_identity identity_of(const struct stat *status)
 bool file_identity_read(int fd, struct file_identity *identity)
 {
     struct stat status;
-    if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
+    if (access_stat_file(fd, &status) < 0 || !S_ISREG(status.st_mode))
         return false;
     *identity = identity_of(&status);
     return true;
@@ -54,14 +54,14 @@ static bool may_reopen(const struct module *module)
 
 static int reopen(const struct module *module)
 {
-    CLEANUP(close_fd) int fd = may_reopen(module) ? file_open(AT_FDCWD, module->info.path) : -1;
+    CLEANUP(access_close) int fd = may_reopen(module) ? file_open(AT_FDCWD, module->info.path) : -1;
     return is_unchanged(module, fd) ? take_fd(&fd) : -1;
 }
 
 static void close_file(struct modules *modules, struct module *module)
 {
     modules->open_count -= module->fd >= 0;
-    close_fd(&module->fd);
+    access_close(&module->fd);
     module->fd = -1;
 }
 
@@ -106,7 +106,7 @@ static bool has_room_for(const struct modules *modules, int fd)
 
 void modules_give_file(struct modules *modules, struct module *module, int fd)
 {
-    CLEANUP(close_fd) int given = fd;
+    CLEANUP(access_close) int given = fd;
     module->last_use = ++modules->uses;
     if (given < 0 || module->fd >= 0)
         return;
@@ -164,7 +164,7 @@ uint32_t modules_acquire(struct modules *modules, const struct module_info *info
     }
     if (!modules->table || number == MODULES_MAX) {
         modules->limit = modules->table ? modules->limit : 0;
-        close_fd(&fd);
+        access_close(&fd);
         return 0;
     }
     struct module *const module = &modules->table[number];
@@ -218,7 +218,7 @@ static struct module *find_by_serial(const struct modules *modules, uint64_t ser
 static int open_file(const struct module *module)
 {
     errno = 0;
-    CLEANUP(close_fd)
+    CLEANUP(access_close)
     int fd = module->fd >= 0 ? fcntl(module->fd, F_DUPFD_CLOEXEC, 0) : reopen(module);
     if (fd < 0 && (errno == EMFILE || errno == ENFILE))
         return -EMFILE;
@@ -231,7 +231,7 @@ static int open_file(const struct module *module)
 
 static int open_saved_names(const struct module *module)
 {
-    CLEANUP(close_fd) int fd = memfd_create("pprofd-names", MFD_CLOEXEC);
+    CLEANUP(access_close) int fd = memfd_create("pprofd-names", MFD_CLOEXEC);
     const int error = fd < 0 ? -errno : buffer_write(&module->saved_names, fd);
     return error < 0 ? error : take_fd(&fd);
 }

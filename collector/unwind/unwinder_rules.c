@@ -1,6 +1,7 @@
 /* Finding the rule for an address: in the cache, in a module's tables, or from the code. */
 #include "collector/unwind/unwinder_rules.h"
 
+#include "collector/base/access.h"
 #include "collector/base/clock.h"
 #include "collector/unwind/file_rules.h"
 #include "collector/unwind/function_range.h"
@@ -36,8 +37,9 @@ static bool load_page(const struct address_space *space, const struct placement 
         const uint64_t start = MAXIMUM(page->address, segment->address);
         const uint64_t limit =
             MINIMUM(page->address + sizeof page->bytes, segment->address + segment->file_size);
-        if (start < limit && pread(fd, page->bytes + (start - page->address), limit - start,
-                                   (off_t)(segment->offset + start - segment->address)) <= 0)
+        if (start < limit &&
+            access_read_file(fd, page->bytes + (start - page->address), limit - start,
+                             (off_t)(segment->offset + start - segment->address)) <= 0)
             return false;
     }
     return true;

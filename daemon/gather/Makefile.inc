@@ -14,11 +14,13 @@ pprofd_gather_SOURCES = \
 	daemon/output/profile_file.c daemon/output/profile_file.h \
 	daemon/output/saved_page.c daemon/output/saved_page.h \
 	daemon/output/summary.c daemon/output/summary.h \
+	daemon/privilege/bounded.c daemon/privilege/bounded.h \
 	daemon/privilege/broker.c daemon/privilege/broker.h \
 	daemon/privilege/client.c daemon/privilege/client.h \
 	daemon/privilege/files.c daemon/privilege/files.h \
 	daemon/privilege/message.c daemon/privilege/message.h \
 	daemon/privilege/privilege.c daemon/privilege/privilege.h \
+	daemon/privilege/spare_threads.c daemon/privilege/spare_threads.h \
 	daemon/privilege/targets.c daemon/privilege/targets.h \
 	$(session_sources) $(web_la_SOURCES)
 pprofd_gather_CPPFLAGS = $(web_la_CPPFLAGS)

@@ -1,5 +1,6 @@
 #include "daemon/gather/supervising.h"
 
+#include "collector/base/access.h"
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
 #include "daemon/command.h"
@@ -107,6 +108,13 @@ static enum wakeup await_through_signals(const struct wakeups *wakeups)
     return wakeup;
 }
 
+/* It then exits without waiting for us. */
+static void release_supervisor(const struct run *run)
+{
+    descriptors_release_standard(STDERR_FILENO);
+    send(run->supervisor, "", 1, MSG_NOSIGNAL);
+}
+
 /* Returns why the gathering ended. */
 static const char *follow(struct profiler *profiler, struct run *run)
 {
@@ -122,8 +130,7 @@ static const char *follow(struct profiler *profiler, struct run *run)
     if (await_through_signals(wakeups) == WAKEUP_ALL_ENDED)
         return ALL_ENDED_REASON;
 
-    descriptors_release_standard(STDERR_FILENO);
-    send(run->supervisor, "", 1, MSG_NOSIGNAL);
+    release_supervisor(run);
     return wakeups_await(wakeups) == WAKEUP_ALL_ENDED ? ALL_ENDED_REASON : STOPPED_REASON;
 }
 
@@ -143,5 +150,8 @@ int gather_supervised(int socket)
     if (error == 0)
         error = let_program_start(&profiler, &run, &why);
     profiler_close(&profiler, error == 0 ? follow(&profiler, &run) : STOPPED_REASON);
+    /* A thread that hangs may keep us from ending. */
+    if (error == 0 && access_has_timed_out())
+        release_supervisor(&run);
     return error < 0 ? command_fail(EXIT_FAILURE, &why) : EXIT_SUCCESS;
 }

@@ -11,7 +11,6 @@
 #include <linux/perf_event.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -20,11 +19,14 @@
      PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD |               \
      PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
 
+enum { SIGNALLER_FD_LIMIT = 1 << 16 };
+
 struct broker {
     const struct privilege_config *config;
     struct targets targets;
     void *ring; /* of the last request, or null */
     size_t ring_size;
+    bool is_signaller[SIGNALLER_FD_LIMIT]; /* by descriptor */
     union {
         char bytes[MESSAGE_BYTES_MAX];
         struct stat status;
@@ -37,23 +39,35 @@ static int64_t or_errno(int64_t result)
     return result < 0 ? -errno : result;
 }
 
-static int64_t open_event(struct broker *broker, const struct message *request)
+/* Copies the request's attributes, if they are allowed for its thread. */
+static int check_event(struct broker *broker, const struct message *request,
+                       struct perf_event_attr *attributes)
 {
-    struct perf_event_attr attributes;
-    if (request->size != sizeof attributes)
+    if (request->size != sizeof *attributes)
         return -EINVAL;
-    memcpy(&attributes, request->bytes, sizeof attributes);
-    attributes.size = sizeof attributes;
+    memcpy(attributes, request->bytes, sizeof *attributes);
+    attributes->size = sizeof *attributes;
     const pid_t tid = (pid_t)request->header.arguments[0];
     /* On the broker itself, only an event that holds a ring and records nothing. */
-    const bool is_dummy = attributes.config == PERF_COUNT_SW_DUMMY;
+    const bool is_dummy =
+        attributes->config == PERF_COUNT_SW_DUMMY && request->header.code == OPERATION_OPEN_EVENT;
     const int error = tid == 0 && is_dummy ? 0 : targets_check(&broker->targets, tid);
     if (error < 0)
         return error;
-    if (attributes.type != PERF_TYPE_SOFTWARE ||
-        attributes.sample_type & ~(uint64_t)SAMPLE_FIELDS_ALLOWED)
-        return -EACCES;
-    return or_errno(access_open_event(&attributes, tid, (int)request->header.arguments[1]));
+    return attributes->type != PERF_TYPE_SOFTWARE || attributes->sigtrap ||
+                   attributes->sample_type & ~(uint64_t)SAMPLE_FIELDS_ALLOWED
+               ? -EACCES
+               : 0;
+}
+
+static int64_t open_event(struct broker *broker, const struct message *request)
+{
+    const int64_t *const arguments = request->header.arguments;
+    struct perf_event_attr attributes;
+    const int error = check_event(broker, request, &attributes);
+    return error < 0
+               ? error
+               : or_errno(access_open_event(&attributes, (pid_t)arguments[0], (int)arguments[1]));
 }
 
 /* The kernel counts a ring as locked memory of the process that maps it first, and credits the one
@@ -70,15 +84,31 @@ static int64_t map_event(struct broker *broker, int fd, size_t size)
     return 0;
 }
 
-static int64_t signal_on_event(struct broker *broker, int fd, const int64_t *arguments)
+static int64_t open_signaller(struct broker *broker, const struct message *request)
 {
-    const pid_t tid = (pid_t)arguments[0];
-    const int number = (int)arguments[1];
-    const int error = targets_check(&broker->targets, tid);
-    uint64_t id;
-    if (error < 0 || number < SIGRTMIN || ioctl(fd, PERF_EVENT_IOC_ID, &id) < 0)
-        return error == -ESRCH ? error : -EPERM;
-    return or_errno(access_signal_on_event(fd, tid, number));
+    const int number = (int)request->header.arguments[1];
+    struct perf_event_attr attributes;
+    const int error = number < SIGRTMIN ? -EPERM : check_event(broker, request, &attributes);
+    if (error < 0)
+        return error;
+    CLEANUP(close_fd)
+    int fd = access_open_signaller(&attributes, (pid_t)request->header.arguments[0], number);
+    if (fd < 0 || fd >= SIGNALLER_FD_LIMIT)
+        return fd < 0 ? -errno : -EMFILE;
+    broker->is_signaller[fd] = true;
+    return take_fd(&fd);
+}
+
+static int64_t use_signaller(struct broker *broker, int64_t operation, const int64_t *arguments)
+{
+    if (arguments[0] < 0 || arguments[0] >= SIGNALLER_FD_LIMIT ||
+        !broker->is_signaller[arguments[0]])
+        return -EBADF;
+    const int fd = (int)arguments[0];
+    if (operation == OPERATION_REFRESH_SIGNALLER)
+        return or_errno(access_refresh_signaller(fd, (int)arguments[1]));
+    broker->is_signaller[fd] = false;
+    return or_errno(close(fd));
 }
 
 static int64_t send_signal(struct broker *broker, const int64_t *arguments)
@@ -96,7 +126,8 @@ static int64_t read_file(struct broker *broker, int fd, const int64_t *arguments
 {
     const int error = files_check_proc(&broker->targets, fd);
     const size_t size = MINIMUM((size_t)arguments[0], sizeof broker->answer.bytes);
-    return error < 0 ? error : or_errno(pread(fd, broker->answer.bytes, size, arguments[1]));
+    return error < 0 ? error
+                     : or_errno(access_read_file(fd, broker->answer.bytes, size, arguments[1]));
 }
 
 static int64_t list_processes(struct broker *broker, int fd, size_t size)
@@ -139,8 +170,8 @@ static void carry_out(struct broker *broker, const struct message *request, stru
         reply->fd = (int)MAXIMUM(*result, -1);
         break;
     case OPERATION_STAT:
-        *result = or_errno(fstatat(directory, request->bytes, &broker->answer.status,
-                                   (int)arguments[0] & AT_SYMLINK_NOFOLLOW));
+        *result = or_errno(access_stat(directory, request->bytes, &broker->answer.status,
+                                       (int)arguments[0] & AT_SYMLINK_NOFOLLOW));
         reply->size = *result == 0 ? sizeof broker->answer.status : 0;
         break;
     case OPERATION_READ:
@@ -162,8 +193,12 @@ static void carry_out(struct broker *broker, const struct message *request, stru
     case OPERATION_MAP_EVENT:
         *result = map_event(broker, request->fd, (size_t)arguments[0]);
         break;
-    case OPERATION_SIGNAL_ON_EVENT:
-        *result = signal_on_event(broker, request->fd, arguments);
+    case OPERATION_OPEN_SIGNALLER:
+        *result = open_signaller(broker, request);
+        break;
+    case OPERATION_REFRESH_SIGNALLER:
+    case OPERATION_CLOSE_SIGNALLER:
+        *result = use_signaller(broker, request->header.code, arguments);
         break;
     case OPERATION_SIGNAL:
         *result = send_signal(broker, arguments);
@@ -192,8 +227,8 @@ static bool answer_one(struct broker *broker, int socket)
     if (reply.header.code == 0)
         carry_out(broker, &request, &reply);
     const int error = message_send(socket, &reply);
-    close_fd(&request.fd);
-    close_fd(&reply.fd);
+    access_close(&request.fd);
+    access_close(&reply.fd);
     return error == 0;
 }
 

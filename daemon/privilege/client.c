@@ -1,6 +1,6 @@
 #include "daemon/privilege/client.h"
 
-#include "collector/base/access.h"
+#include "daemon/privilege/bounded.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -60,7 +60,7 @@ static struct message path_request(enum operation operation, int directory, cons
 
 static int open_file(int directory, const char *path, int flags)
 {
-    const int fd = openat(directory, path, flags);
+    const int fd = bounded_open(directory, path, flags);
     if (fd >= 0 || !may_be_refusal())
         return fd;
     const struct message request = path_request(OPERATION_OPEN, directory, path, flags);
@@ -69,7 +69,7 @@ static int open_file(int directory, const char *path, int flags)
 
 static int stat_file(int directory, const char *path, struct stat *status, int flags)
 {
-    const int result = fstatat(directory, path, status, flags);
+    const int result = bounded_stat(directory, path, status, flags);
     if (result == 0 || !may_be_refusal())
         return result;
     const struct message request = path_request(OPERATION_STAT, directory, path, flags);
@@ -81,7 +81,7 @@ static ssize_t read_file(int fd, void *bytes, size_t size, off_t offset)
 {
     const struct message request = {{OPERATION_READ, {(int64_t)size, offset}}, .fd = fd};
     const int64_t got = client_call(&request, &(struct message){.bytes = bytes, .size = size});
-    return got < 0 ? pread(fd, bytes, size, offset) : got;
+    return got < 0 && got != -ETIMEDOUT ? bounded_read(fd, bytes, size, offset) : with_errno(got);
 }
 
 static ssize_t list_processes(int fd, void *entries, size_t size)
@@ -129,10 +129,23 @@ static void *map_event(int fd, size_t size)
     return ring;
 }
 
-static int signal_on_event(int fd, pid_t tid, int number)
+static int open_signaller(const struct perf_event_attr *attributes, pid_t tid, int number)
 {
-    const struct message request = {{OPERATION_SIGNAL_ON_EVENT, {tid, number}}, .fd = fd};
+    const struct message request = {
+        {OPERATION_OPEN_SIGNALLER, {tid, number}}, (void *)attributes, sizeof *attributes, -1};
     return (int)with_errno(client_call(&request, &(struct message){0}));
+}
+
+static int refresh_signaller(int signaller, int count)
+{
+    const struct message request = {{OPERATION_REFRESH_SIGNALLER, {signaller, count}}, .fd = -1};
+    return (int)with_errno(client_call(&request, &(struct message){0}));
+}
+
+static void close_signaller(int signaller)
+{
+    client_call(&(struct message){{OPERATION_CLOSE_SIGNALLER, {signaller}}, .fd = -1},
+                &(struct message){0});
 }
 
 static int send_signal(pid_t pid, pid_t tid, int number, union sigval value)
@@ -147,11 +160,16 @@ void client_open(int socket)
     static const struct access_calls calls = {.open = open_file,
                                               .stat = stat_file,
                                               .read = read_file,
+                                              .read_file = bounded_read,
+                                              .close = bounded_close,
+                                              .remove_pages = bounded_remove_pages,
                                               .list_processes = list_processes,
                                               .read_memory = read_memory,
                                               .open_event = open_event,
                                               .map_event = map_event,
-                                              .signal_on_event = signal_on_event,
+                                              .open_signaller = open_signaller,
+                                              .refresh_signaller = refresh_signaller,
+                                              .close_signaller = close_signaller,
                                               .signal = send_signal};
     broker_socket = socket;
     access_redirect(&calls);

@@ -1,5 +1,7 @@
 #include "daemon/privilege/files.h"
 
+#include "collector/base/access.h"
+
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -30,7 +32,8 @@ static void read_path(const struct targets *targets, int fd, char path[PATH_MAX]
 static bool is_in_proc(const struct targets *targets, int fd)
 {
     struct stat proc, file;
-    return fstat(targets->proc, &proc) == 0 && fstat(fd, &file) == 0 && proc.st_dev == file.st_dev;
+    return access_stat_file(targets->proc, &proc) == 0 && access_stat_file(fd, &file) == 0 &&
+           proc.st_dev == file.st_dev;
 }
 
 int files_check_proc(struct targets *targets, int fd)
@@ -48,7 +51,7 @@ int files_check_proc(struct targets *targets, int fd)
 static bool holds_code(int fd)
 {
     Elf32_Ehdr header;
-    return pread(fd, &header, sizeof header, 0) == sizeof header &&
+    return access_read_file(fd, &header, sizeof header, 0) == sizeof header &&
            memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
            (header.e_type == ET_EXEC || header.e_type == ET_DYN || header.e_type == ET_REL);
 }
@@ -63,8 +66,8 @@ static bool is_perf_map(const struct targets *targets, int fd)
 static int reopen(const struct targets *targets, int place, int flags)
 {
     char name[LINK_NAME_MAX];
-    const int fd = openat(targets->proc, link_name(place, name),
-                          O_RDONLY | O_CLOEXEC | O_NOCTTY | (flags & (O_PATH | O_NONBLOCK)));
+    const int fd = access_open(targets->proc, link_name(place, name),
+                               O_RDONLY | O_CLOEXEC | O_NOCTTY | (flags & (O_PATH | O_NONBLOCK)));
     return fd < 0 ? -errno : fd;
 }
 
@@ -75,22 +78,23 @@ static int open_root(struct targets *targets, int directory, const char *path)
     (void)snprintf(copy, sizeof copy, "%s", path);
     if (strcmp(slash ? slash + 1 : path, "root") != 0)
         return -EACCES;
-    CLEANUP(close_fd) const int process = openat(directory, dirname(copy), O_PATH | O_CLOEXEC);
+    CLEANUP(access_close)
+    const int process = access_open(directory, dirname(copy), O_PATH | O_CLOEXEC);
     const int error = process < 0 ? -errno : files_check_proc(targets, process);
     if (error < 0)
         return error;
-    const int root = openat(process, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    const int root = access_open(process, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
     return root < 0 ? -errno : root;
 }
 
 /* It is judged before it is opened, since merely opening a device can have effects. */
 int files_open(struct targets *targets, int directory, const char *path, int flags)
 {
-    CLEANUP(close_fd)
+    CLEANUP(access_close)
     const int place =
-        openat(directory, path, O_PATH | O_CLOEXEC | (flags & (O_NOFOLLOW | O_DIRECTORY)));
+        access_open(directory, path, O_PATH | O_CLOEXEC | (flags & (O_NOFOLLOW | O_DIRECTORY)));
     struct stat status;
-    if (place < 0 || fstat(place, &status) < 0)
+    if (place < 0 || access_stat_file(place, &status) < 0)
         return -errno;
     if ((flags & O_ACCMODE) != O_RDONLY || S_ISLNK(status.st_mode))
         return -EACCES;
@@ -102,6 +106,6 @@ int files_open(struct targets *targets, int directory, const char *path, int fla
         return open_root(targets, directory, path);
     if (!S_ISREG(status.st_mode))
         return -EACCES;
-    CLEANUP(close_fd) int fd = reopen(targets, place, O_NONBLOCK);
+    CLEANUP(access_close) int fd = reopen(targets, place, O_NONBLOCK);
     return fd < 0 || holds_code(fd) || is_perf_map(targets, fd) ? take_fd(&fd) : -EACCES;
 }

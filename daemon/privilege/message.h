@@ -7,16 +7,18 @@
 enum { MESSAGE_BYTES_MAX = 64 << 10 };
 
 enum operation {
-    OPERATION_OPEN,            /* a directory, or none; flags; a path > a descriptor */
-    OPERATION_STAT,            /* the same > a struct stat */
-    OPERATION_READ,            /* a descriptor; size, offset > bytes */
-    OPERATION_LIST_PROCESSES,  /* a descriptor of /proc; size > entries */
-    OPERATION_READ_MEMORY,     /* pid, size, address > bytes */
-    OPERATION_OPEN_EVENT,      /* tid, cpu; a struct perf_event_attr > a descriptor */
-    OPERATION_MAP_EVENT,       /* a descriptor; size. The mapping lasts until the next request. */
-    OPERATION_SIGNAL_ON_EVENT, /* a descriptor; tid, signal */
-    OPERATION_SIGNAL,          /* pid, tid, signal, value */
-    OPERATION_STEP,            /* its number > a struct reason, on failure */
+    OPERATION_OPEN,              /* a directory, or none; flags; a path > a descriptor */
+    OPERATION_STAT,              /* the same > a struct stat */
+    OPERATION_READ,              /* a descriptor; size, offset > bytes */
+    OPERATION_LIST_PROCESSES,    /* a descriptor of /proc; size > entries */
+    OPERATION_READ_MEMORY,       /* pid, size, address > bytes */
+    OPERATION_OPEN_EVENT,        /* tid, cpu; a struct perf_event_attr > a descriptor */
+    OPERATION_MAP_EVENT,         /* a descriptor; size. The mapping lasts until the next request. */
+    OPERATION_OPEN_SIGNALLER,    /* tid, signal; a struct perf_event_attr > its number */
+    OPERATION_REFRESH_SIGNALLER, /* that number, a count */
+    OPERATION_CLOSE_SIGNALLER,   /* that number */
+    OPERATION_SIGNAL,            /* pid, tid, signal, value */
+    OPERATION_STEP,              /* its number > a struct reason, on failure */
     OPERATION_NONE,
 };
 

@@ -2,6 +2,7 @@
 
 #include "collector/base/explain.h"
 #include "daemon/descriptors.h"
+#include "daemon/privilege/bounded.h"
 #include "daemon/privilege/broker.h"
 #include "daemon/privilege/client.h"
 
@@ -95,6 +96,7 @@ static int start_broker(const struct privilege_config *config)
 int privilege_drop(const struct privilege_config *config, struct reason *why)
 {
     the_config = *config;
+    access_redirect(&bounded_calls);
     if (!has_powers())
         return 0;
     int error = start_broker(config);
@@ -121,5 +123,6 @@ void privilege_close(void)
     if (broker_socket < 0)
         return;
     close(take_fd(&broker_socket));
-    waitpid(broker_pid, NULL, 0);
+    /* A thread that hangs may keep it from ending. */
+    waitpid(broker_pid, NULL, access_has_timed_out() ? WNOHANG : 0);
 }

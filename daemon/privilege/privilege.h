@@ -20,8 +20,8 @@ struct privilege_config {
     size_t kept_fd_count;
 };
 
-/* Starts no broker if there is nothing to give up. Call it once, before starting any thread. What
- * the configuration points to outlives the broker. */
+/* Also bounds those calls. Starts no broker if there is nothing to give up. Call it once, before
+ * starting any thread. What the configuration points to outlives the broker. */
 int privilege_drop(const struct privilege_config *config, struct reason *why);
 /* Has the broker carry out a step, or does so itself if there is none. */
 int privilege_run_step(size_t index, struct reason *why);

@@ -192,6 +192,8 @@ void session_close(struct session *session)
         return;
     lock_take(&session->lock);
     remotes_close(&session->remotes);
+    /* If the files were left for exit to close, nothing would bound the wait. */
+    modules_free(&session->modules);
     lock_release(&session->lock);
 }
 

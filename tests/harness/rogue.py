@@ -16,9 +16,12 @@ MARGIN = 16 * SECOND // 100
 FAMILY_MARGIN = max(SECOND, os.cpu_count() * SECOND // 4)
 
 
+def build_program():
+    return build("rogue_child.c", *(ROOT / "collector" / name for name in SOURCES))
+
+
 def start(launch, **options):
-    program = build("rogue_child.c", *(ROOT / "collector" / name for name in SOURCES))
-    return launch.run(program, flags=["--supervise"], **options)
+    return launch.run(build_program(), flags=["--supervise"], **options)
 
 
 def check_misdeed(launch, misdeed, **options):

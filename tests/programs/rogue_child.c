@@ -6,6 +6,9 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <linux/futex.h>
+#include <netinet/in.h>
+#include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -243,6 +246,67 @@ static long ready(NO_ARGUMENT)
     return 0;
 }
 
+/* Closing it waits for a peer that never reads. */
+static int lingering_socket(const struct sockaddr_in *address)
+{
+    static const char bytes[64 << 10];
+    const int fd = socket(AF_INET, SOCK_STREAM, 0);
+    setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){1}, sizeof(int));
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 3600}, sizeof(struct linger));
+    CHECK(connect(fd, (const struct sockaddr *)address, sizeof *address) == 0, "connect: %m");
+    while (send(fd, bytes, sizeof bytes, MSG_DONTWAIT) > 0)
+        continue;
+    return fd;
+}
+
+/* The gatherer must be stopped, so that its copies are the last. */
+static long send_lingering(long with_secret)
+{
+    struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    const int listener = socket(AF_INET, SOCK_STREAM, 0);
+    setsockopt(listener, SOL_SOCKET, SO_RCVBUF, &(int){1}, sizeof(int));
+    CHECK(bind(listener, (struct sockaddr *)&address, sizeof address) == 0 &&
+              listen(listener, 1024) == 0 &&
+              getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof address}) == 0,
+          "listen: %m");
+    const struct hello hello = {HELLO_VERSION, {key.secret[0] + !with_secret, key.secret[1]}};
+    for (int batch = 0; batch < 3; batch++) {
+        int fds[100];
+        for (int i = 0; i < COUNT(fds); i++)
+            fds[i] = lingering_socket(&address);
+        send_hello(hello, sizeof hello, fds, COUNT(fds));
+        for (int i = 0; i < COUNT(fds); i++)
+            close(fds[i]);
+    }
+    return 0;
+}
+
+/* Returns once it has moved the gatherer's thread to another futex, and that has come back. */
+static long divert_doorbell(long word)
+{
+    static uint32_t elsewhere;
+    while (RAW_SYSCALL(SYS_futex, doorbell + word, FUTEX_CMP_REQUEUE, 0, 1, &elsewhere,
+                       doorbell[word]) < 1)
+        nap();
+    while (!doorbell_has_waiter(doorbell, word))
+        nap();
+    return 1;
+}
+
+/* Maps code whose path leads into a file system that never answers. */
+static long map_from_dead_mount(NO_ARGUMENT)
+{
+    char options[96];
+    const int file = open("dead/code", O_RDONLY), device = open("/dev/fuse", O_RDWR);
+    snprintf(options, sizeof options, "fd=%d,rootmode=40000,user_id=0,group_id=0,allow_other",
+             device);
+    if (mount("dead", "dead", "fuse", 0, options) < 0)
+        return 0;
+    CHECK(mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0) != MAP_FAILED, "mmap: %m");
+    CHECK(dlopen("libm.so.6", RTLD_NOW), "%s", dlerror());
+    return 1;
+}
+
 int main(void)
 {
     static const struct command commands[] = {{"start_rogue", start_rogue},
@@ -250,6 +314,9 @@ int main(void)
                                               {"start_sibling", start_sibling},
                                               {"work", work},
                                               {"ready", ready},
+                                              {"send_lingering", send_lingering},
+                                              {"divert_doorbell", divert_doorbell},
+                                              {"map_from_dead_mount", map_from_dead_mount},
                                               {"outlive_gatherer", outlive_gatherer}};
     Dl_info library;
     CHECK(family_key_parse(getenv(SUPERVISOR_VARIABLE), NULL, &key) &&

@@ -217,6 +217,11 @@ static void test_requests(void **state)
     assert_int_equal(ask_for_event(socket, scene->first, tracepoint), -EACCES);
 
     assert_int_equal(ask(socket, OPERATION_OPEN_EVENT, scene->first, 0, 0), -EINVAL);
+    const struct perf_event_attr trap = {.type = PERF_TYPE_SOFTWARE, .sigtrap = true};
+    assert_int_equal(ask_for_event(socket, scene->first, trap), -EACCES);
+    assert_int_equal(ask(socket, OPERATION_OPEN_SIGNALLER, scene->first, SIGWINCH, 0), -EPERM);
+    assert_int_equal(ask(socket, OPERATION_CLOSE_SIGNALLER, ends[1], 0, 0), -EBADF);
+    assert_int_equal(ask(socket, OPERATION_REFRESH_SIGNALLER, -1, 1, 0), -EBADF);
     assert_int_equal(ask(socket, OPERATION_STEP, 0, 0, 0), -EINVAL);
     assert_int_equal(ask(socket, -1, 0, 0, 0), -ENOSYS);
 }

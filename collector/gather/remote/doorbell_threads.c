@@ -1,21 +1,22 @@
 #include "collector/gather/remote/doorbell_threads.h"
 
-#include "collector/base/buffer.h"
 #include "collector/channel/doorbell.h"
+#include "collector/gather/remote/side_thread.h"
 
 #include <errno.h>
-#include <pthread.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 
-enum { STACK_BYTES = 256 << 10, START_PAUSE_US = 100, START_PAUSES_MAX = 10000 };
+enum { START_PAUSE_US = 100, START_PAUSES_MAX = 10000 };
 
 struct waiter {
     const uint32_t *doorbell;
     enum doorbell_word word;
     int ring_fd;
+    pthread_t thread;
 };
+
+static struct waiter waiters[DOORBELL_WORDS];
 
 static void *wait_for_ever(void *context)
 {
@@ -28,21 +29,6 @@ static void *wait_for_ever(void *context)
     return NULL;
 }
 
-static int start_waiter(struct waiter *waiter)
-{
-    pthread_attr_t attributes;
-    pthread_t thread;
-    sigset_t all;
-    sigfillset(&all);
-    pthread_attr_init(&attributes);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    pthread_attr_setsigmask_np(&attributes, &all);
-    const int error = pthread_create(&thread, &attributes, wait_for_ever, waiter);
-    pthread_attr_destroy(&attributes);
-    return -error;
-}
-
 int doorbell_threads_start(int library, const struct family_key *key)
 {
     const void *const page = mmap(NULL, DOORBELL_BYTES, PROT_READ, MAP_PRIVATE, library, 0);
@@ -50,12 +36,9 @@ int doorbell_threads_start(int library, const struct family_key *key)
     if (ring_fd < 0)
         return -errno;
     const uint32_t *const doorbell = doorbell_find(page, key);
-    struct waiter *const waiters = pages_allocate(DOORBELL_WORDS * sizeof *waiters);
-    if (!waiters)
-        return -ENOMEM;
     for (enum doorbell_word word = 0; word < DOORBELL_WORDS; word++) {
-        waiters[word] = (struct waiter){doorbell, word, ring_fd};
-        const int error = start_waiter(&waiters[word]);
+        waiters[word] = (struct waiter){doorbell, word, .ring_fd = ring_fd};
+        const int error = side_thread_start(&waiters[word].thread, wait_for_ever, &waiters[word]);
         if (error < 0)
             return error;
     }
@@ -63,4 +46,12 @@ int doorbell_threads_start(int library, const struct family_key *key)
     for (int i = 0; i < START_PAUSES_MAX && !doorbell_is_attended(doorbell); i++)
         usleep(START_PAUSE_US);
     return ring_fd;
+}
+
+/* An interrupted wait starts again at the address that it was given. */
+void doorbell_threads_recall(void)
+{
+    for (enum doorbell_word word = 0; word < DOORBELL_WORDS; word++)
+        if (!doorbell_has_waiter(waiters[word].doorbell, word))
+            pthread_kill(waiters[word].thread, SIDE_THREAD_INTERRUPT);
 }

@@ -4,9 +4,7 @@
 #include "collector/gather/cpu_timers.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <linux/perf_event.h>
-#include <sys/ioctl.h>
 
 enum {
     DELAY_NS = 100 * MICROSECOND_NS,
@@ -19,7 +17,7 @@ void errand_event_close(struct errand_event *event, struct target *target)
 {
     if (!event->is_open)
         return;
-    close(event->fd);
+    access_close_signaller(&event->fd);
     event->is_open = false;
     target->channel->errand_event_open = false;
 }
@@ -63,8 +61,8 @@ static int open_event(struct errand_event *event, struct channel *channel, pid_t
                                                .exclude_kernel = 1,
                                                .exclude_hv = 1,
                                                .remove_on_exec = 1};
-    CLEANUP(close_fd) int fd = access_open_event(&attributes, tid, -1);
-    if (fd < 0 || access_signal_on_event(fd, tid, number) < 0 || fcntl(fd, F_SETFL, O_ASYNC) < 0)
+    CLEANUP(access_close_signaller) int fd = access_open_signaller(&attributes, tid, number);
+    if (fd < 0)
         return -errno;
     struct fast_event *const shared = &channel->fast_events[fd % FAST_EVENTS_MAX];
     shared->slot = NO_SLOT;
@@ -75,7 +73,7 @@ static int open_event(struct errand_event *event, struct channel *channel, pid_t
         event->is_open = true;
         channel->errand_event_open = true;
         event->fd = take_fd(&fd);
-        ioctl(event->fd, PERF_EVENT_IOC_REFRESH, 1);
+        access_refresh_signaller(event->fd, 1);
     }
     channel->signalling = false;
     return 0;

@@ -45,7 +45,7 @@ static bool takes_every_signal(const struct target *target)
     char path[48];
     struct program_file program;
     (void)snprintf(path, sizeof path, "%d/exe", target->pid);
-    CLEANUP(close_fd) const int fd = file_open(target->gatherer->proc, path);
+    CLEANUP(access_close) const int fd = file_open(target->gatherer->proc, path);
     return fd >= 0 && program_file_read(fd, &program) == 0 && program.is_go &&
            !program_file_has_symbol(fd, &program, "sigaction");
 }

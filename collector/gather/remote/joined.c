@@ -21,7 +21,7 @@ static bool notice_exec(struct remote *remote)
     const int maps = remote->target.unwinder.space.maps;
     char byte;
     if (maps >= 0 && !remote->image.is_gone)
-        remote->image.is_gone = pread(maps, &byte, 1, 0) == 0;
+        remote->image.is_gone = access_read_file(maps, &byte, 1, 0) == 0;
     return remote->image.is_gone;
 }
 

@@ -3,11 +3,11 @@
 #include "collector/base/access.h"
 #include "collector/base/clock.h"
 #include "collector/base/proc.h"
+#include "collector/gather/remote/closer.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -17,85 +17,43 @@
 
 enum {
     ACCEPTS_PER_TURN = JOINS_WAITING_MAX + 2, /* all that were waiting when it began */
-    CLOSING_MAX = 256, /* while so many descriptors are being closed, no more are taken in */
     CLOSING_WAIT_NS = 20 * MILLISECOND_NS,
     CLOSING_PAUSE_NS = 200 * MICROSECOND_NS,
-    CLOSER_STACK_BYTES = 256 << 10,
     RECEIVED_FDS_MAX = 253, /* the kernel's limit, so that it drops none on our thread */
 };
 
 #define SILENCE_NS_MAX (5 * SECOND_NS)
 
-struct closing {
-    size_t count;
-    int fds[];
-};
-
-static _Atomic size_t closing_count;
-
-static void *close_and_end(void *context)
-{
-    struct closing *const closing = context;
-    for (size_t i = 0; i < closing->count; i++, closing_count--)
-        close(closing->fds[i]);
-    free(closing);
-    return NULL;
-}
-
-/* Closing a stranger's descriptor can take for ever: it may be a lingering socket, or a file of
- * its own file system. So a thread is made for it, unless none can be had. */
-static void close_elsewhere(const int *fds, size_t count)
-{
-    struct closing *const closing =
-        count > 0 ? malloc(sizeof *closing + count * sizeof *fds) : NULL;
-    if (!closing) {
-        for (size_t i = 0; i < count; i++)
-            close(fds[i]);
-        return;
-    }
-    closing->count = count;
-    memcpy(closing->fds, fds, count * sizeof *fds);
-    closing_count += count;
-    pthread_attr_t attributes;
-    pthread_t thread;
-    pthread_attr_init(&attributes);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&attributes, CLOSER_STACK_BYTES);
-    if (pthread_create(&thread, &attributes, close_and_end, closing) != 0)
-        close_and_end(closing);
-    pthread_attr_destroy(&attributes);
-}
-
 static bool await_closing(int64_t deadline_ns)
 {
-    while (closing_count >= CLOSING_MAX && monotonic_ns() < deadline_ns)
+    while (closer_is_busy() && monotonic_ns() < deadline_ns)
         nanosleep(&(struct timespec){.tv_nsec = CLOSING_PAUSE_NS}, NULL);
-    return closing_count < CLOSING_MAX;
+    return !closer_is_busy();
 }
 
 /* Descriptors that are still queued on a connection are closed with it. */
-static void hang_up(const struct joins *joins, int connection)
+static void hang_up(const struct joins *joins, const struct caller *caller)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
-    shutdown(connection, SHUT_RDWR);
-    const char *const queued = proc_read(joins->proc, &text, "self/fdinfo/%d", connection) == 0
+    shutdown(caller->fd, SHUT_RDWR);
+    const char *const queued = proc_read(joins->proc, &text, "self/fdinfo/%d", caller->fd) == 0
                                    ? proc_field(text.data, "scm_fds")
                                    : NULL;
     if (queued && *queued == '0')
-        close(connection);
+        close(caller->fd);
     else
-        close_elsewhere(&connection, 1);
+        closer_close(caller->peer.uid, &caller->fd, 1);
 }
 
 /* Only memory files have seals, so nothing here waits for a file system. With these, no page of the
  * mapping can be taken away. */
-static struct shared_channel *map_channel(int fd)
+static struct shared_channel *map_channel(uid_t user, int fd)
 {
     const int seals = fcntl(fd, F_GET_SEALS);
     struct statfs system;
     struct stat status;
     if (seals < 0) {
-        close_elsewhere(&fd, 1);
+        closer_close(user, &fd, 1);
         return NULL;
     }
     void *const shared =
@@ -112,7 +70,8 @@ static struct shared_channel *map_channel(int fd)
 }
 
 /* Returns the descriptor if it is that very file in our own /proc, and otherwise -1. */
-static int check_proc_file(const struct joins *joins, int fd, pid_t pid, const char *name)
+static int check_proc_file(const struct joins *joins, uid_t user, int fd, pid_t pid,
+                           const char *name)
 {
     char path[48];
     struct statx given;
@@ -122,7 +81,7 @@ static int check_proc_file(const struct joins *joins, int fd, pid_t pid, const c
     if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO, &given) < 0 ||
         fstat(joins->proc, &proc) < 0 ||
         makedev(given.stx_dev_major, given.stx_dev_minor) != proc.st_dev) {
-        close_elsewhere(&fd, 1);
+        closer_close(user, &fd, 1);
         return -1;
     }
     (void)snprintf(path, sizeof path, "%d/%s", pid, name);
@@ -163,13 +122,13 @@ static ssize_t receive(int connection, struct received *received)
 
 /* 0 if it cannot be told. A connection can outlive the process that made it, whose id may then be
  * given to another. */
-static pid_t find_sender(const struct joins *joins, int connection, int64_t silent_ns,
+static pid_t find_sender(const struct joins *joins, const struct caller *caller,
                          const struct hello *hello)
 {
-    struct ucred peer = {0};
-    getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    const int64_t silent_ns =
+        caller->silent_since_ns ? monotonic_ns() - caller->silent_since_ns : 0;
     /* gVisor answers with the asker's own pid. */
-    const pid_t pid = peer.pid == getpid() ? hello->pid : peer.pid;
+    const pid_t pid = caller->peer.pid == getpid() ? hello->pid : caller->peer.pid;
     CLEANUP(buffer_free) struct buffer text = {0};
     if (silent_ns == 0 || proc_read(joins->proc, &text, "%d/stat", pid) < 0)
         return MAXIMUM(pid, 0);
@@ -177,22 +136,22 @@ static pid_t find_sender(const struct joins *joins, int connection, int64_t sile
     return clock_ns(CLOCK_BOOTTIME) - started_ns >= silent_ns ? pid : 0;
 }
 
-static bool admit(struct joins *joins, pid_t pid, struct received *received, ssize_t size,
-                  struct join *join)
+static bool admit(struct joins *joins, uid_t user, pid_t pid, struct received *received,
+                  ssize_t size, struct join *join)
 {
     const bool belongs = size > 0 && family_has_secret(&joins->key, received->hello.secret);
     joins->other_version |= belongs && received->hello.version != HELLO_VERSION;
     if (!belongs || size != sizeof received->hello || received->hello.version != HELLO_VERSION ||
         received->fd_count == 0 || received->fd_count > HELLO_FDS_MAX || pid == 0) {
-        close_elsewhere(received->fds, received->fd_count);
+        closer_close(user, received->fds, received->fd_count);
         return false;
     }
-    *join =
-        (struct join){.pid = pid,
-                      .hello = received->hello,
-                      .shared = map_channel(received->fds[HELLO_CHANNEL]),
-                      .maps = check_proc_file(joins, received->fds[HELLO_MAPS], pid, "maps"),
-                      .memory = check_proc_file(joins, received->fds[HELLO_MEMORY], pid, "mem")};
+    *join = (struct join){
+        .pid = pid,
+        .hello = received->hello,
+        .shared = map_channel(user, received->fds[HELLO_CHANNEL]),
+        .maps = check_proc_file(joins, user, received->fds[HELLO_MAPS], pid, "maps"),
+        .memory = check_proc_file(joins, user, received->fds[HELLO_MEMORY], pid, "mem")};
     if (join->shared)
         return true;
     close_fd(&join->maps);
@@ -200,27 +159,40 @@ static bool admit(struct joins *joins, pid_t pid, struct received *received, ssi
     return false;
 }
 
-/* Returns false if it has sent nothing yet. */
-static bool hear(struct joins *joins, int connection, int64_t silent_ns,
-                 void (*take)(void *context, const struct join *join), void *context)
+enum greeting { GREETING_NONE_YET, GREETING_REFUSED, GREETING_OF_FAMILY };
+
+/* Peeking takes in no descriptors, so a stranger's never become ours. */
+static enum greeting peek(const struct joins *joins, const struct caller *caller)
+{
+    struct hello hello = {0};
+    if (recv(caller->fd, &hello, sizeof hello, MSG_PEEK | MSG_DONTWAIT) < 0 && errno == EAGAIN)
+        return GREETING_NONE_YET;
+    return family_has_secret(&joins->key, hello.secret) && !closer_is_stuck_on(caller->peer.uid)
+               ? GREETING_OF_FAMILY
+               : GREETING_REFUSED;
+}
+
+struct taker {
+    void (*take)(void *context, const struct join *join);
+    void *context;
+};
+
+static bool take_hello(struct joins *joins, const struct caller *caller, struct taker taker)
 {
     struct received received = {.fds = {-1, -1, -1}};
     struct join join;
-    const ssize_t size = receive(connection, &received);
-    if (size == -EAGAIN)
+    const ssize_t size = receive(caller->fd, &received);
+    const pid_t pid = find_sender(joins, caller, &received.hello);
+    if (!admit(joins, caller->peer.uid, pid, &received, size, &join))
         return false;
-    const pid_t pid = find_sender(joins, connection, silent_ns, &received.hello);
-    if (admit(joins, pid, &received, size, &join))
-        take(context, &join);
-    else
-        joins->refused++;
+    taker.take(taker.context, &join);
     return true;
 }
 
 static void drop_silent(struct joins *joins, size_t index)
 {
     epoll_ctl(joins->epoll_fd, EPOLL_CTL_DEL, joins->silent[index].fd, NULL);
-    hang_up(joins, joins->silent[index].fd);
+    hang_up(joins, &joins->silent[index]);
     memmove(&joins->silent[index], &joins->silent[index + 1],
             (--joins->silent_count - index) * sizeof joins->silent[0]);
 }
@@ -232,45 +204,68 @@ static int watch(const struct joins *joins, int fd)
     return epoll_ctl(joins->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
 }
 
-static void keep_silent(struct joins *joins, int connection)
+/* The oldest of the newcomer's own user, if there is one, so that a flood displaces only itself. */
+static size_t choose_to_drop(const struct joins *joins, uid_t newcomer)
 {
-    if (joins->silent_count == JOINS_SILENT_MAX) {
-        drop_silent(joins, 0);
-        joins->refused++;
-    }
-    watch(joins, connection);
-    joins->silent[joins->silent_count].fd = connection;
-    joins->silent[joins->silent_count++].since_ns = monotonic_ns();
+    for (size_t i = 0; i < joins->silent_count; i++)
+        if (joins->silent[i].peer.uid == newcomer)
+            return i;
+    return 0;
 }
 
-static void hear_silent(struct joins *joins, void (*take)(void *context, const struct join *join),
-                        void *context)
+static void keep_silent(struct joins *joins, struct caller caller)
 {
-    for (size_t i = 0; i < joins->silent_count && closing_count < CLOSING_MAX;) {
-        const int64_t silent_ns = monotonic_ns() - joins->silent[i].since_ns;
-        if (hear(joins, joins->silent[i].fd, silent_ns, take, context) ||
-            silent_ns > SILENCE_NS_MAX)
-            drop_silent(joins, i);
-        else
-            i++;
+    if (joins->silent_count == JOINS_SILENT_MAX) {
+        drop_silent(joins, choose_to_drop(joins, caller.peer.uid));
+        joins->refused++;
     }
+    watch(joins, caller.fd);
+    caller.silent_since_ns = monotonic_ns();
+    joins->silent[joins->silent_count++] = caller;
+}
+
+static void hear_silent(struct joins *joins, struct taker taker)
+{
+    for (size_t i = 0; i < joins->silent_count && !closer_is_busy();) {
+        const struct caller *const caller = &joins->silent[i];
+        const enum greeting greeting = peek(joins, caller);
+        if (greeting == GREETING_NONE_YET &&
+            monotonic_ns() - caller->silent_since_ns <= SILENCE_NS_MAX) {
+            i++;
+            continue;
+        }
+        joins->refused += greeting != GREETING_OF_FAMILY || !take_hello(joins, caller, taker);
+        drop_silent(joins, i);
+    }
+}
+
+static void hear_new(struct joins *joins, struct caller caller, struct taker taker)
+{
+    getsockopt(caller.fd, SOL_SOCKET, SO_PEERCRED, &caller.peer, &(socklen_t){sizeof caller.peer});
+    const enum greeting greeting = peek(joins, &caller);
+    if (greeting == GREETING_NONE_YET) {
+        keep_silent(joins, caller);
+        return;
+    }
+    /* A process sends each hello before it connects again. */
+    if (greeting == GREETING_OF_FAMILY)
+        hear_silent(joins, taker);
+    joins->refused += greeting != GREETING_OF_FAMILY || !take_hello(joins, &caller, taker);
+    hang_up(joins, &caller);
 }
 
 void joins_take(struct joins *joins, void (*take)(void *context, const struct join *join),
                 void *context)
 {
+    const struct taker taker = {take, context};
     const int64_t deadline_ns = monotonic_ns() + CLOSING_WAIT_NS;
     for (int i = 0; i < ACCEPTS_PER_TURN && await_closing(deadline_ns); i++) {
         const int connection = accept4(joins->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        /* A process sends each hello before it connects again. */
-        hear_silent(joins, take, context);
         if (connection < 0)
-            return;
-        if (hear(joins, connection, 0, take, context))
-            hang_up(joins, connection);
-        else
-            keep_silent(joins, connection);
+            break;
+        hear_new(joins, (struct caller){.fd = connection}, taker);
     }
+    hear_silent(joins, taker);
 }
 
 int joins_open(struct joins *joins, int epoll_fd)
@@ -283,5 +278,7 @@ void joins_close(struct joins *joins)
 {
     while (joins->silent_count > 0)
         drop_silent(joins, 0);
-    close_fd(&joins->listener);
+    /* Connections that were never accepted may hold descriptors too. */
+    if (joins->listener >= 0)
+        closer_close(0, &joins->listener, 1);
 }

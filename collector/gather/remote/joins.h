@@ -16,6 +16,12 @@ struct join {
     int memory;
 };
 
+struct caller {
+    int fd;
+    struct ucred peer;
+    int64_t silent_since_ns; /* 0 if its hello was there when it was accepted */
+};
+
 /* Set the first three members. */
 struct joins {
     struct family_key key;
@@ -23,10 +29,8 @@ struct joins {
     int proc;
 
     int epoll_fd;
-    struct {
-        int fd;
-        int64_t since_ns;
-    } silent[JOINS_SILENT_MAX]; /* connections that have yet to send their hello, oldest first */
+    struct caller
+        silent[JOINS_SILENT_MAX]; /* connections that have yet to send their hello, oldest first */
     size_t silent_count;
     uint64_t refused;
     bool other_version; /* a process had the library of another release */

@@ -1,6 +1,7 @@
 /* What a gatherer in a pprofd process does at each turn. */
 #include "collector/gather/remote/remotes.h"
 
+#include "collector/base/access.h"
 #include "collector/base/explain.h"
 #include "collector/gather/remote/doorbell_threads.h"
 
@@ -163,6 +164,12 @@ static void notice_main_module(struct remotes *remotes)
         remotes_notice_main_module(remotes, first);
 }
 
+static void maintain_family(struct remotes *remotes)
+{
+    allowance_pool_maintain(&remotes->pool);
+    doorbell_threads_recall();
+}
+
 int64_t remotes_tick(struct remotes *remotes)
 {
     const int64_t now_ns = remotes->gatherer->now_ns = monotonic_ns();
@@ -174,7 +181,7 @@ int64_t remotes_tick(struct remotes *remotes)
         children_account(remotes);
         sampler_close_unused(&remotes->sampler);
         if (remotes->takes_joins)
-            allowance_pool_maintain(&remotes->pool);
+            maintain_family(remotes);
     } else {
         children_tick(remotes, now_ns);
     }
@@ -196,6 +203,10 @@ static void explain_absent(struct remotes *remotes, enum profile_kind kind)
                   "some processes are missing: pprofd follows at most %d, and needs three "
                   "descriptors for each (see `ulimit -n`)",
                   REMOTES_MAX);
+    if (access_has_timed_out())
+        sink_note(sink, kind,
+                  "some names or stacks may be missing: a file system or a process's memory did "
+                  "not answer in time");
     if (remotes->joins.other_version)
         sink_note(sink, kind,
                   "some processes loaded the library of another release, and are sampled by perf "

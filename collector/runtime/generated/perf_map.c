@@ -67,7 +67,7 @@ static uint64_t hash_tail(int fd, uint64_t offset)
 {
     char tail[PERF_MAP_TAIL_BYTES];
     const size_t size = MINIMUM(offset, sizeof tail);
-    const ssize_t got = pread(fd, tail, size, (off_t)(offset - size));
+    const ssize_t got = access_read_file(fd, tail, size, (off_t)(offset - size));
     return hash_bytes(tail, (size_t)MAXIMUM(got, 0));
 }
 
@@ -75,12 +75,12 @@ static uint64_t hash_tail(int fd, uint64_t offset)
  * the process changed its user is still its own. */
 static int open_trusted(struct perf_map *file, struct file_identity *identity)
 {
-    CLEANUP(close_fd)
+    CLEANUP(access_close)
     int fd = access_open(file->directory, file->path,
                          O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
     struct stat status;
-    file->refused = fd < 0 || fstat(fd, &status) < 0 || !file_identity_read(fd, identity) ||
-                    status.st_nlink > 1 ||
+    file->refused = fd < 0 || access_stat_file(fd, &status) < 0 ||
+                    !file_identity_read(fd, identity) || status.st_nlink > 1 ||
                     (status.st_uid != file->user &&
                      (status.st_uid != file->owner || identity->inode != file->seen.inode));
     if (file->refused)
@@ -114,7 +114,8 @@ static bool read_lines(struct perf_map *file, int fd, const struct file_identity
 
     for (int i = 0; i < CHUNKS_AT_ONCE; i++) {
         const uint64_t left = (uint64_t)identity->size - file->offset;
-        const ssize_t got = pread(fd, chunk, MINIMUM(left, sizeof chunk), (off_t)file->offset);
+        const ssize_t got =
+            access_read_file(fd, chunk, MINIMUM(left, sizeof chunk), (off_t)file->offset);
         if (got <= 0)
             return true;
         const bool last = (uint64_t)got == left;
@@ -142,7 +143,7 @@ void perf_map_follow(struct perf_map *file, struct code_map *map, int64_t since_
          timespec_ns(status.st_mtim) == file->seen.modified_ns && !file->behind))
         return;
     struct file_identity now;
-    CLEANUP(close_fd) const int fd = open_trusted(file, &now);
+    CLEANUP(access_close) const int fd = open_trusted(file, &now);
     if (fd < 0)
         return;
     const bool grown =
