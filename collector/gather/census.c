@@ -1,6 +1,7 @@
 #include "collector/gather/census.h"
 
 #include "collector/base/access.h"
+#include "collector/base/time_budget.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -11,6 +12,7 @@ enum {
     NAME_READS_MAX = 3,
     LINKS_WITHOUT_THREADS = 2,
     UNCHECKED_THREADS_MAX = 32,
+    STACK_SEARCHES_NS = 100 * MILLISECOND_NS, /* in one census, since each reads all the mappings */
 };
 
 /* The wrappers see most changes of name as they happen; this catches writes to /proc. A store here
@@ -165,8 +167,10 @@ static void clear_up(struct target *target, uint32_t number)
         target, (union errand){{.kind = ERRAND_CLEAR_UP, .slot = (uint16_t)number}});
 }
 
-static void look_after(struct target *target, struct target_thread *thread, int64_t now_ns)
+static void look_after(struct target *target, struct target_thread *thread,
+                       struct time_budget *budget)
 {
+    const int64_t now_ns = budget->began_ns;
     struct thread_slot *const slot = target_slot(target, thread);
     const int64_t charged_ns = atomic_load_explicit(&slot->charged_ns, memory_order_relaxed);
     if (charged_ns != thread->named_at_charge_ns && now_ns - thread->named_ns > NAME_INTERVAL_NS) {
@@ -179,7 +183,7 @@ static void look_after(struct target *target, struct target_thread *thread, int6
     const uint64_t handle = slot->handle;
     if (target->operations->thread_cpu_ns(target, thread->tid) < 0)
         clear_up(target, thread->slot);
-    else if (handle != 0 && slot->stack_high == 0)
+    else if (handle != 0 && slot->stack_high == 0 && time_budget_allows(budget))
         find_stack(target, slot, handle);
 }
 
@@ -193,7 +197,7 @@ struct headcount {
 static struct headcount tend_slots(struct target *target)
 {
     const struct channel *const channel = target->channel;
-    const int64_t now_ns = monotonic_ns();
+    struct time_budget budget = time_budget_begin(STACK_SEARCHES_NS);
     struct headcount count = {0};
     for (uint32_t number = 0, used = channel_used(channel); number < used; number++) {
         const struct thread_slot *const slot = &channel->threads[number];
@@ -202,7 +206,7 @@ static struct headcount tend_slots(struct target *target)
         if (slot_state(slot) == THREAD_ENDED || (slot_state(slot) == THREAD_LIVE && !thread))
             clear_up(target, number);
         else if (thread)
-            look_after(target, thread, now_ns);
+            look_after(target, thread, &budget);
         const uint32_t state = slot_state(slot);
         count.in_slots += state != THREAD_FREE;
         count.any_starting |= state == THREAD_STARTING;

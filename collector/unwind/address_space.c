@@ -1,7 +1,7 @@
 #include "collector/unwind/address_space.h"
 
 #include "collector/base/access.h"
-#include "collector/base/clock.h"
+#include "collector/base/time_budget.h"
 #include "collector/unwind/elf_file.h"
 
 #include <errno.h>
@@ -11,7 +11,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-enum { DEPARTED_MAX = 64, PLACEMENTS_MAX = 16384 };
+enum { DEPARTED_MAX = 64, PLACEMENTS_MAX = 16384, SCAN_NS_MAX = 2 * SECOND_NS };
 
 static const char vdso_name[] = "[vdso]";
 
@@ -253,6 +253,7 @@ static void merge(struct address_space *space, char *text, uint32_t generation)
 
     struct mapping mapping, header = {0};
     uint64_t vvar_limit = 0;
+    struct time_budget budget = time_budget_begin(SCAN_NS_MAX);
     while (proc_next_mapping(&text, &mapping)) {
         /* gVisor gives the vDSO no name, but puts it right after its data. */
         if (mapping.start == vvar_limit && mapping.path[0] == '\0')
@@ -266,10 +267,13 @@ static void merge(struct address_space *space, char *text, uint32_t generation)
         while (next < old_count && old[next].start <= mapping.start &&
                !is_still_there(space, &old[next], &mapping))
             depart(space, old[next++]);
+        const bool is_known = next < old_count && old[next].start == mapping.start;
+        /* A new one may cost a copy of megabytes. What is left waits for the next scan. */
+        if (!is_known && !space->is_own && !time_budget_allows(&budget))
+            continue;
         struct placement placement =
-            next < old_count && old[next].start == mapping.start
-                ? old[next++]
-                : place(space, &mapping, header.inode == mapping.inode ? header.start : 0);
+            is_known ? old[next++]
+                     : place(space, &mapping, header.inode == mapping.inode ? header.start : 0);
         placement.last_generation = generation;
         if (buffer_append(&space->placements, &placement, sizeof placement) < 0)
             depart(space, placement);

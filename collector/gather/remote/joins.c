@@ -148,6 +148,7 @@ static bool admit(struct joins *joins, uid_t user, pid_t pid, struct received *r
     }
     *join = (struct join){
         .pid = pid,
+        .user = user,
         .hello = received->hello,
         .shared = map_channel(user, received->fds[HELLO_CHANNEL]),
         .maps = check_proc_file(joins, user, received->fds[HELLO_MAPS], pid, "maps"),

@@ -10,6 +10,7 @@ enum { JOINS_SILENT_MAX = 256 };
 /* A process that has joined. Its receiver takes over the mapping and the descriptors. */
 struct join {
     pid_t pid;
+    uid_t user;
     struct hello hello;
     struct shared_channel *shared;
     int maps; /* this and the next may be -1 */

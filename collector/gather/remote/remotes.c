@@ -60,12 +60,16 @@ int remotes_supervise(struct remotes *remotes, pid_t pid, int listener,
     return error < 0 ? explain_errno(why, error, "cannot start") : 0;
 }
 
-static struct remote *find_image(struct remotes *remotes, uint64_t number)
+/* A child knows its parent's number, and could pose as the parent to pass its code to a sibling. So
+ * the parent must be root or of the same user. */
+static struct remote *find_parent(struct remotes *remotes, const struct join *join)
 {
+    const uint64_t number = join->hello.parent_image;
     struct target_list *const lists[] = {&remotes->gatherer->targets, &remotes->gatherer->ended};
     for (size_t i = 0; number != 0 && i < COUNT_OF(lists); i++)
         FOR_EACH_REMOTE (remote, lists[i])
-            if (remote->image.shared && remote->image.number == number)
+            if (remote->image.shared && remote->image.number == number &&
+                (remote->image.user == 0 || remote->image.user == join->user))
                 return remote;
     return NULL;
 }
@@ -103,7 +107,8 @@ static void take_join(void *context, const struct join *join)
     space->maps = take_fd(&maps);
     if (memory >= 0)
         space->memory = (struct process_memory){.fd = take_fd(&memory)};
-    struct remote *const parent = find_image(remotes, join->hello.parent_image);
+    struct remote *const parent = find_parent(remotes, join);
+    remote->image.user = join->user;
     remote->image.number = join->hello.image;
     remote->image.parent_number = join->hello.parent_image;
     if (parent && parent != remote)
