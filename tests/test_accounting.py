@@ -113,20 +113,25 @@ def test_resources_are_flat_after_many_scrapes_and_threads(launch):
                 request.profile()
 
     def holdings():
-        host.profile(seconds=0.5)  # meanwhile, ended threads and closed connections are cleared
         each = [(resources.private_bytes(pid), resources.mapping_count(pid),
                  len(resources.descriptors(pid)), resources.timer_count(pid))
                 for pid in {host.pid, host.gatherer_pid}]
         return list(map(sum, zip(*each)))
 
     churn(10)
+    host.profile(seconds=0.5)  # meanwhile, ended threads and closed connections are cleared
     memory, mappings, descriptors, timers = holdings()
     churn(100)
     # A leak of 24 bytes for each thread, or of one mapping in 20 scrapes, would show.
     limits = (memory + 2 * MIB, mappings + 40, descriptors + 3, timers)
-    names = ("memory", "mappings", "descriptors", "timers")
-    for name, held, limit in zip(names, holdings(), limits):
-        assert held <= limit, name
+
+    def is_within_limits():
+        """Debug information that the last profile needed is kept for a moment."""
+        held = holdings()
+        print("memory, mappings, descriptors, timers:", held, "limits:", limits)
+        return all(amount <= limit for amount, limit in zip(held, limits))
+
+    wait_until(is_within_limits, "what is idle to be given back")
 
 
 @pytest.mark.alone
