@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import build, wait_until
+from harness import build, needs_root, wait_until
 
 pytestmark = pytest.mark.both_placements
 
@@ -62,6 +62,13 @@ def test_file_is_let_go_and_its_names_stay(launch, workdir, prefix, orders, flag
     assert profile.total("busy", "inlined_work") > 0.4e9, profile.describe()
     assert not any("passing.so" in name for name in profile.functions()), profile.describe()
     assert not any("passing.so" in comment for comment in profile.comments)
+
+
+@needs_root
+def test_file_system_can_be_unmounted_as_soon_as_its_program_ends(launch):
+    """The file is held, as by a gatherer that is slow to name it, until umount has been refused."""
+    host = launch.run("unshare", "--mount", build("names/unmounter.c"), wait=False)
+    assert (host.wait(), host.stdout) == (0, "unmounted\n"), host.describe()
 
 
 def test_open_request_holds_no_file(launch, workdir):

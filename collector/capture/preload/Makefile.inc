@@ -28,6 +28,7 @@ libpprofd_la_SOURCES = $(capture_sources) \
 	collector/capture/preload/start.c \
 	collector/capture/preload/state.h \
 	collector/capture/preload/threads.c collector/capture/preload/threads.h \
+	collector/capture/preload/unmount.c \
 	collector/capture/preload/waits.c collector/capture/preload/waits.h
 if AARCH64
 libpprofd_la_SOURCES += collector/capture/preload/io_uring_aarch64.c

@@ -14,6 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <threads.h>
@@ -34,7 +35,7 @@
     X(pthread_create) X(pthread_setname_np) X(pthread_sigmask) X(setegid) X(seteuid) X(setgid) \
     X(setgroups) X(setns) X(setregid) X(setresgid) X(setresuid) X(setreuid) X(setuid) \
     X(sigaction) X(sigaltstack) X(siginterrupt) X(signal) X(sigtimedwait) X(syscall) \
-    X(sysv_signal) X(thrd_create) X(timer_create) X(unshare) \
+    X(sysv_signal) X(thrd_create) X(timer_create) X(umount2) X(unshare) \
     X(__sigaction) X(popen) X(system) X(wordexp) X(posix_spawn_file_actions_addchdir_np) \
     X(posix_spawn_file_actions_addfchdir_np) X(posix_spawn_file_actions_destroy) \
     X(_Fork) X(posix_spawn_file_actions_init) NEWER_FUNCTIONS(X)
