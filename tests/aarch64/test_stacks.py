@@ -39,7 +39,8 @@ def build_frames(*flags):
 
 
 def test_rules_agree_with_libdw():
-    archives = [BUILD / f".libs/lib{name}.a" for name in ("tables", "unwinder", "base")]
+    archives = [BUILD / f".libs/lib{name}.a"
+                for name in ("tables", "unwinder", "walker", "channel", "base")]
     program = build(ROOT / "tests/unit/rules.c", *archives, f"--sysroot={SYSROOT}", "-ldw", "-lelf",
                     "-lcmocka", "-lunwind-generic", "-lunwind", compiler=GCC)
     # Debian 12's libraries do not sign their return addresses, but this build does.

@@ -4,7 +4,9 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdarg.h>
+#include <stdint.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -16,7 +18,7 @@ static int (*real_sigaction)(int, const struct sigaction *, struct sigaction *);
 static signal_handler *realtime_handlers[NSIG];
 
 /* Only under this one name does QEMU show the program's mappings rather than its own. */
-int openat(int directory, const char *path, int flags, ...)
+static int open_at(int directory, const char *path, int flags, ...)
 {
     va_list arguments;
     va_start(arguments, flags);
@@ -25,6 +27,21 @@ int openat(int directory, const char *path, int flags, ...)
     if (strcmp(path, "thread-self/maps") == 0 || strcmp(path, "self/maps") == 0)
         path = "/proc/self/maps";
     return (int)syscall(SYS_openat, directory, path, flags, mode);
+}
+
+/* The profiler binds to the C library's own function, so that is made to jump here. */
+__attribute__((constructor)) static void replace_openat(void)
+{
+    const struct {
+        uint32_t load_x16, branch_to_x16;
+        void *address;
+    } jump = {0x58000050, 0xd61f0200, open_at};
+    char *const code = (char *)openat;
+    const size_t offset = (uintptr_t)code % (size_t)getpagesize();
+    mprotect(code - offset, offset + sizeof jump, PROT_READ | PROT_WRITE | PROT_EXEC);
+    memcpy(code, &jump, sizeof jump);
+    __builtin___clear_cache(code, code + sizeof jump);
+    mprotect(code - offset, offset + sizeof jump, PROT_READ | PROT_EXEC);
 }
 
 /* There is no vDSO. This is the kernel's stub, which has no unwind table either. */
@@ -50,14 +67,21 @@ int sigaction(int number, const struct sigaction *action, struct sigaction *old)
 {
     if (!real_sigaction)
         real_sigaction = dlsym(RTLD_NEXT, "sigaction");
-    if (!action || number >= NSIG)
+    if (number <= 0 || number >= NSIG)
         return real_sigaction(number, action, old);
-    struct sigaction changed = *action;
+    signal_handler *const before = realtime_handlers[number];
+    struct sigaction changed = action ? *action : (struct sigaction){0};
     changed.sa_flags |= HAS_RESTORER;
     changed.sa_restorer = signal_return;
-    if (number >= SIGRTMIN && action->sa_flags & SA_SIGINFO) {
-        realtime_handlers[number] = action->sa_sigaction;
+    if (number >= SIGRTMIN && changed.sa_flags & SA_SIGINFO) {
+        realtime_handlers[number] = changed.sa_sigaction;
         changed.sa_sigaction = offer_each_id;
     }
-    return real_sigaction(number, &changed, old);
+    const int result = real_sigaction(number, action ? &changed : NULL, old);
+    if (result == 0 && old && old->sa_sigaction == offer_each_id)
+        old->sa_sigaction = before;
+    return result;
 }
+
+int __sigaction(int number, const struct sigaction *action, struct sigaction *old) __THROW
+    __attribute__((alias("sigaction")));
