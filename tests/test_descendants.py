@@ -5,6 +5,7 @@ import os
 import re
 import resource
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -216,6 +217,12 @@ def test_thread_that_no_wrapper_saw_is_sampled_while_the_others_sleep(launch, ho
     wait_until(is_sampled, "a profile that is all that thread's work")
     host.send("")
     assert host.wait() == 0, host.describe()
+
+
+@pytest.mark.parametrize("mode, status", [("quota", 0), ("sigio", -signal.SIGIO)])
+def test_only_the_programs_own_sigio_kills_it(launch, mode, status):
+    host = launch.run(build("unwrapped.c"), mode, flags=["--supervise"], wait=False)
+    assert host.wait() == status, host.describe()
 
 
 def test_without_perf_events_such_a_thread_has_a_comment(launch):

@@ -120,6 +120,7 @@ void profiling_begin(struct registry *registry, struct channel *channel, int64_t
     }
     tracer_list_find_python(&registry->tracers);
     describe_process(registry, channel, period_ns);
+    channel->overflow_guarded = false; /* a stop takes the guard away */
     channel->generation++;
     heap_begin(registry);
     *self = thread_enrol(registry, *self, from_birth);

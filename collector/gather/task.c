@@ -122,10 +122,12 @@ int task_read_signals(struct task task, struct buffer *text, struct task_signals
     const char *const pending = proc_field(text->data, "SigPnd");
     const char *const blocked = proc_field(text->data, "SigBlk");
     const char *const caught = proc_field(text->data, "SigCgt");
+    const char *const ignored = proc_field(text->data, "SigIgn");
     if (!pending || !blocked || !caught)
         return -ENODATA;
     *signals = (struct task_signals){strtoull(pending, NULL, 16), strtoull(blocked, NULL, 16),
-                                     strtoull(caught, NULL, 16)};
+                                     strtoull(caught, NULL, 16),
+                                     ignored ? strtoull(ignored, NULL, 16) : 0};
     return 0;
 }
 

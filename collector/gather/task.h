@@ -33,6 +33,7 @@ struct task_signals {
     uint64_t pending;
     uint64_t blocked;
     uint64_t caught;
+    uint64_t ignored;
 };
 
 static inline bool task_signals_hold(uint64_t set, int number)

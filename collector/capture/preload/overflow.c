@@ -1,16 +1,25 @@
 /* When a perf event's signal cannot be queued, because the user's quota is used up, the kernel
- * sends SIGIO instead, which by default kills. So from the first event on, a handler stands in for
- * that default, and the host does not see it. */
+ * sends SIGIO instead, which by default kills. So wherever an event may be armed, a handler stands
+ * in for that default, and the host does not see it. */
 #include "collector/capture/preload/signals.h"
 
 #include <string.h>
 
 static _Atomic bool guarding;
 
+static bool has_had_event(void)
+{
+    const struct channel *const channel = registry_channel(&library.registry);
+    for (size_t i = 0; channel && i < FAST_EVENTS_MAX; i++)
+        if (channel->fast_events[i].used)
+            return true;
+    return false;
+}
+
 static void on_overflow(int number, siginfo_t *info, void *context)
 {
     (void)context;
-    if (info->si_code == SI_KERNEL)
+    if (info->si_code == SI_KERNEL && has_had_event())
         return;
     REAL_FOUND(sigaction)(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     (void)raise(number);
@@ -69,11 +78,28 @@ void overflow_unguard(void)
         replace(guard.sa_handler, &action);
 }
 
+bool overflow_stands_in(int number, sighandler_t handler)
+{
+    return number == SIGIO && handler == SIG_DFL && guarding && is_our_process();
+}
+
+int overflow_set_default(const struct sigaction *action, struct sigaction *old)
+{
+    if (REAL(sigaction)(SIGIO, &guard, old) < 0)
+        return -1;
+    if (old && old->sa_handler == guard.sa_handler)
+        *old = hidden_action();
+    hide(action);
+    return 0;
+}
+
 void overflow_after_change(int number, struct sigaction *old)
 {
     if (number != SIGIO || !guarding)
         return;
     if (old && old->sa_handler == guard.sa_handler)
         *old = hidden_action();
-    replace(SIG_DFL, &guard);
+    /* A handler with SA_RESETHAND may have gone. A child of vfork must not write to `hidden`. */
+    if (is_our_process())
+        replace(SIG_DFL, &guard);
 }

@@ -171,6 +171,20 @@ static bool must_flip(const struct sigaction *action)
     return must_block != (sigismember(&action->sa_mask, sampling_signal) == 1);
 }
 
+/* An action as the C library and the kernel would have stored it. */
+static struct sigaction as_stored(const struct sigaction *action)
+{
+    struct sigaction stored = *action, real;
+    sigdelset(&stored.sa_mask, SIGKILL);
+    sigdelset(&stored.sa_mask, SIGSTOP);
+    if (signals_change_directly(sampling_signal, NULL, &real) == 0 &&
+        real.sa_flags & RESTORER_FLAG && !(stored.sa_flags & RESTORER_FLAG)) {
+        stored.sa_flags |= RESTORER_FLAG;
+        stored.sa_restorer = real.sa_restorer;
+    }
+    return stored;
+}
+
 static int change_other(int number, const struct sigaction *action, struct sigaction *old)
 {
     struct sigaction changed;
@@ -179,7 +193,11 @@ static int change_other(int number, const struct sigaction *action, struct sigac
         changed = *action;
         flip(&changed.sa_mask, sampling_signal);
     }
-    if (REAL(sigaction)(number, flipping ? &changed : action, old) < 0)
+    const bool keeps_guard = action && overflow_stands_in(number, action->sa_handler);
+    if (keeps_guard)
+        changed = as_stored(action);
+    if ((keeps_guard ? overflow_set_default(&changed, old)
+                     : REAL(sigaction)(number, flipping ? &changed : action, old)) < 0)
         return -1;
     overflow_after_change(number, old);
     if (old && signals.mask_flipped[number])
@@ -229,20 +247,6 @@ bool signals_displaced(void)
         return !signals.installed;
     signals.installed = signal_held = false;
     return true;
-}
-
-/* An action as the C library and the kernel would have stored it. */
-static struct sigaction as_stored(const struct sigaction *action)
-{
-    struct sigaction stored = *action, real;
-    sigdelset(&stored.sa_mask, SIGKILL);
-    sigdelset(&stored.sa_mask, SIGSTOP);
-    if (signals_change_directly(sampling_signal, NULL, &real) == 0 &&
-        real.sa_flags & RESTORER_FLAG && !(stored.sa_flags & RESTORER_FLAG)) {
-        stored.sa_flags |= RESTORER_FLAG;
-        stored.sa_restorer = real.sa_restorer;
-    }
-    return stored;
 }
 
 EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old)
@@ -303,8 +307,13 @@ static bool is_ours(int number)
     return signals.installed && number == sampling_signal;
 }
 
+static bool needs_our_sigaction(int number, sighandler_t handler)
+{
+    return is_ours(number) || overflow_stands_in(number, handler);
+}
+
 /* The older calls reach the C library's own sigaction directly. */
-static sighandler_t set_ours(sighandler_t handler, int flags)
+static sighandler_t set_by_sigaction(int number, sighandler_t handler, int flags)
 {
     if (handler == SIG_ERR) {
         errno = EINVAL;
@@ -312,8 +321,8 @@ static sighandler_t set_ours(sighandler_t handler, int flags)
     }
     struct sigaction action = {.sa_handler = handler, .sa_flags = flags}, old;
     if (!(flags & SA_NODEFER))
-        sigaddset(&action.sa_mask, sampling_signal);
-    return sigaction(sampling_signal, &action, &old) == 0 ? old.sa_handler : SIG_ERR;
+        sigaddset(&action.sa_mask, number);
+    return sigaction(number, &action, &old) == 0 ? old.sa_handler : SIG_ERR;
 }
 
 static sighandler_t set_other(sighandler_t (*real)(int, sighandler_t), int number,
@@ -330,14 +339,16 @@ static sighandler_t set_other(sighandler_t (*real)(int, sighandler_t), int numbe
 
 EXPORT sighandler_t signal(int number, sighandler_t handler)
 {
-    return is_ours(number) ? set_ours(handler, signals.interrupts ? 0 : SA_RESTART)
-                           : set_other(REAL(signal), number, handler);
+    const int flags = is_ours(number) && signals.interrupts ? 0 : SA_RESTART;
+    return needs_our_sigaction(number, handler) ? set_by_sigaction(number, handler, flags)
+                                                : set_other(REAL(signal), number, handler);
 }
 
 EXPORT sighandler_t sysv_signal(int number, sighandler_t handler)
 {
-    return is_ours(number) ? set_ours(handler, (int)(SA_RESETHAND | SA_NODEFER))
-                           : set_other(REAL(sysv_signal), number, handler);
+    return needs_our_sigaction(number, handler)
+               ? set_by_sigaction(number, handler, (int)(SA_RESETHAND | SA_NODEFER))
+               : set_other(REAL(sysv_signal), number, handler);
 }
 
 /* The C library's would take SA_RESTART from the real handler. */

@@ -44,5 +44,9 @@ void signal_stacks_give_back(void);
 /* overflow.c: see struct agent_host. */
 void overflow_guard(void);
 void overflow_unguard(void);
+/* Where the first is true, the second takes the place of sigaction, so that the guard is never
+ * away. `action` is as the kernel would have stored it. */
+bool overflow_stands_in(int number, sighandler_t handler);
+int overflow_set_default(const struct sigaction *action, struct sigaction *old);
 /* After the host has read or set a signal's disposition. `old` may be null. */
 void overflow_after_change(int number, struct sigaction *old);

@@ -169,6 +169,8 @@ static int start(const struct settings *settings, const struct agent_host *host,
         tracer_thread_after_fork();
     channel->stopped = channel->refuses_signals = false;
     profiling_begin(supervisor.registry, channel, SECOND_NS / settings->hz, first, self);
+    /* The event that has errands run cannot wait for an errand. */
+    errand_run(supervisor.registry, (union errand){{.kind = ERRAND_GUARD_OVERFLOW}});
     if (first)
         supervisor.join_error = join(fd, 0);
     if (supervisor.join_error < 0) {

@@ -8,7 +8,7 @@
 
 enum {
     DELAY_NS = 100 * MICROSECOND_NS,
-    /* A signal that cannot be queued becomes a SIGIO, and no errand has guarded against that yet.
+    /* A signal that cannot be queued becomes a SIGIO, which a handler of the host's would get.
      * So the user's quota must have room for four times this many. */
     SPARE_TIMERS_MIN = 1024,
 };
@@ -22,12 +22,14 @@ void errand_event_close(struct errand_event *event, struct target *target)
     target->channel->errand_event_open = false;
 }
 
+/* And survives the SIGIO that may come in its place. */
 static bool takes_signal(struct target *target, const struct target_thread *thread, int number)
 {
     struct task_signals signals;
     return task_read_signals(target_task(target, thread->tid), &target->gatherer->text, &signals) ==
                0 &&
-           task_signals_hold(signals.caught & ~signals.blocked & ~signals.pending, number);
+           task_signals_hold(signals.caught & ~signals.blocked & ~signals.pending, number) &&
+           task_signals_hold(signals.caught | signals.ignored, SIGIO);
 }
 
 /* Of the threads without a timer, the one that has run most since this was last asked. */
