@@ -21,5 +21,5 @@ struct hello {
     uint64_t image;        /* a random number for this process, until it executes a program */
     uint64_t parent_image; /* that of the process which it is a copy of; 0 after exec */
     uint32_t generation;   /* its channel's, at first */
-    pid_t pid;             /* believed only where the kernel does not tell */
+    uint32_t unused;       /* so that no padding is sent */
 };

@@ -36,7 +36,7 @@ static struct channel *join_afresh(void)
     int fd;
     struct channel *const channel = join_make_channel(NULL, &fd);
     CHECK(channel, "no channel");
-    join_supervisor(&key, doorbell, fd, (struct hello){.image = 1, .pid = getpid()});
+    join_supervisor(&key, doorbell, fd, (struct hello){.image = 1});
     return channel;
 }
 
@@ -149,7 +149,7 @@ static int memory_file(off_t size, int seals)
 
 static void babble(void)
 {
-    const struct hello hello = {HELLO_VERSION, {key.secret[0], key.secret[1]}, .pid = getppid()};
+    const struct hello hello = {.version = HELLO_VERSION, .secret = {key.secret[0], key.secret[1]}};
     const off_t size = sizeof(struct shared_channel);
     int pipe_ends[2], many[FDS_MAX];
     CHECK(pipe(pipe_ends) == 0, "pipe: %m");

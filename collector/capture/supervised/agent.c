@@ -106,8 +106,7 @@ static int join(int channel_fd, uint64_t parent_image)
     return join_supervisor(&supervisor.key, supervisor.doorbell, channel_fd,
                            (struct hello){.image = supervisor.image,
                                           .parent_image = parent_image,
-                                          .generation = supervisor.registry->channel->generation,
-                                          .pid = supervisor.registry->pid});
+                                          .generation = supervisor.registry->channel->generation});
 }
 
 static int make_fork_flag(void)

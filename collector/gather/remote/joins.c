@@ -122,13 +122,11 @@ static ssize_t receive(int connection, struct received *received)
 
 /* 0 if it cannot be told. A connection can outlive the process that made it, whose id may then be
  * given to another. */
-static pid_t find_sender(const struct joins *joins, const struct caller *caller,
-                         const struct hello *hello)
+static pid_t find_sender(const struct joins *joins, const struct caller *caller)
 {
     const int64_t silent_ns =
         caller->silent_since_ns ? monotonic_ns() - caller->silent_since_ns : 0;
-    /* gVisor answers with the asker's own pid. */
-    const pid_t pid = caller->peer.pid == getpid() ? hello->pid : caller->peer.pid;
+    const pid_t pid = caller->peer.pid;
     CLEANUP(buffer_free) struct buffer text = {0};
     if (silent_ns == 0 || proc_read(joins->proc, &text, "%d/stat", pid) < 0)
         return MAXIMUM(pid, 0);
@@ -183,7 +181,7 @@ static bool take_hello(struct joins *joins, const struct caller *caller, struct 
     struct received received = {.fds = {-1, -1, -1}};
     struct join join;
     const ssize_t size = receive(caller->fd, &received);
-    const pid_t pid = find_sender(joins, caller, &received.hello);
+    const pid_t pid = find_sender(joins, caller);
     if (!admit(joins, caller->peer.uid, pid, &received, size, &join))
         return false;
     taker.take(taker.context, &join);
