@@ -14,6 +14,7 @@ from harness import (EMBEDDED, NOBODY, PPROFD, PREFIX, SUPERVISED, Profile, buil
 from harness.linking import LINK_FLAGS
 from harness.runtimes import find_program
 from harness.supervised import await_state
+from test_rates import needs_perf
 
 EVERYTHING = ["--hz", 5000, "--heap", "--heap-rate", 1, "--locks"]
 WINDOWED, SNAPSHOTS = ["profile", "wall"], ["threads", "threadcreate", "heap", "mutex", "block"]
@@ -185,6 +186,20 @@ def test_writing_ends_when_the_gatherer_is_killed(launch):
     wait_until(lambda: host.metrics()["pprofd_sampling_hz"] > 0, "the window to open")
     os.kill(host.gatherer_pid, signal.SIGKILL)
     assert host.order("stop_and_join") == -errno.ECANCELED
+
+
+@needs_perf
+def test_stop_keeps_the_handler_while_a_stopped_gatherer_has_events(launch):
+    host = launch.run(build("labelled.c", *LINK_FLAGS), user=NOBODY)
+    request = host.begin(seconds=600, hz=5000)
+    host.order("work 300")
+    gatherer = host.gatherer_pid
+    os.kill(gatherer, signal.SIGSTOP)
+    await_state(gatherer, "T")
+    assert host.order("stop") in (0, -errno.EBUSY)  # a starved gatherer may have had none
+    assert host.order("work 50") == 0
+    os.kill(gatherer, signal.SIGCONT)
+    request.connection.close()
 
 
 def test_rules_that_one_process_needed_serve_the_next(launch):

@@ -169,6 +169,17 @@ static long stop_and_join(NO_ARGUMENT)
     return (long)join(writer);
 }
 
+static long work(long milliseconds)
+{
+    burn((double)milliseconds / 1000);
+    return 0;
+}
+
+static long stop(NO_ARGUMENT)
+{
+    return pprofd_stop();
+}
+
 /* The arguments are the profiles that can be written: a name and milliseconds for each. */
 int main(int argc __attribute__((unused)), char **argv)
 {
@@ -183,6 +194,8 @@ int main(int argc __attribute__((unused)), char **argv)
                                               {"write_in_child", write_in_child},
                                               {"write_nowhere", write_nowhere},
                                               {"write_on_a_thread", write_on_a_thread},
+                                              {"work", work},
+                                              {"stop", stop},
                                               {"stop_and_join", stop_and_join}};
     names = argv + 1;
     return obey(commands, COUNT(commands));

@@ -182,15 +182,19 @@ static int start(const struct settings *settings, const struct agent_host *host,
     return 0;
 }
 
-/* A gatherer that is running may be slow to send its signal. One that is not is not waited for. */
-static void refuse_signals(struct channel *channel)
+/* A gatherer that is running may be slow to send its signal. One that is not is not waited for.
+ * Returns false if it may yet send one. */
+static bool refuse_signals(struct channel *channel)
 {
     const struct timespec pause = timespec_from_ns(SIGNAL_PAUSE_NS);
     const int64_t deadline_ns = monotonic_ns() + SIGNAL_WAIT_NS;
     channel->refuses_signals = true;
-    while (channel->signalling && doorbell_is_attended(supervisor.doorbell) &&
-           monotonic_ns() < deadline_ns)
+    while (channel->signalling) {
+        if (!doorbell_is_attended(supervisor.doorbell) || monotonic_ns() >= deadline_ns)
+            return false;
         RAW_SYSCALL(SYS_nanosleep, &pause);
+    }
+    return true;
 }
 
 /* What is in the rings outlives the process, but its mappings and its clocks do not. */
@@ -206,15 +210,17 @@ static bool depart(enum departure departure)
     struct channel *const channel = registry_channel(supervisor.registry);
     if (!channel)
         return true;
-    refuse_signals(channel);
-    if (gatherer_needs_goodbye(channel))
-        call(CALL_GOODBYE, GOODBYE_WAIT_NS);
+    /* The handler must stay for as long as a signal may come. Only the gatherer can close events.
+     */
+    bool is_quiet = refuse_signals(channel);
+    if (gatherer_needs_goodbye(channel) && !call(CALL_GOODBYE, GOODBYE_WAIT_NS))
+        is_quiet &= !channel->fast_running && !channel->errand_event_open;
     if (departure != DEPART_STOP && departure != DEPART_LAST_THREAD)
         return false;
     channel->stopped = true;
     export_cut_short(channel, supervisor.doorbell);
     profiling_end(supervisor.registry);
-    return tracer_thread_stop();
+    return tracer_thread_stop() && is_quiet;
 }
 
 static void exec_failed(void)
