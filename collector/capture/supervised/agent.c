@@ -210,8 +210,7 @@ static bool depart(enum departure departure)
     struct channel *const channel = registry_channel(supervisor.registry);
     if (!channel)
         return true;
-    /* The handler must stay for as long as a signal may come. Only the gatherer can close events.
-     */
+    /* The handler must stay while a signal may come, and only the gatherer can close events. */
     bool is_quiet = refuse_signals(channel);
     if (gatherer_needs_goodbye(channel) && !call(CALL_GOODBYE, GOODBYE_WAIT_NS))
         is_quiet &= !channel->fast_running && !channel->errand_event_open;
