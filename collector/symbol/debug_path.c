@@ -43,11 +43,23 @@ uint64_t debug_path_stamp(const char *path)
                : 0;
 }
 
-bool debug_path_beside(const char *path, const char *name, char result[DEBUG_PATH_MAX])
+/* As realpath, whose calls nothing would bound. Reading the link asks no file system. */
+static bool resolve(int proc, const char *path, char real[PATH_MAX])
+{
+    CLEANUP(close_fd) const int pinned = access_open(AT_FDCWD, path, O_PATH | O_CLOEXEC);
+    if (pinned < 0)
+        return false;
+    char link[48];
+    snprintf(link, sizeof link, "%sthread-self/fd/%d", proc < 0 ? "/proc/" : "", pinned);
+    const ssize_t size = readlinkat(proc, link, real, PATH_MAX - 1);
+    real[MAXIMUM(size, 0)] = '\0';
+    return real[0] == '/';
+}
+
+bool debug_path_beside(int proc, const char *path, const char *name, char result[DEBUG_PATH_MAX])
 {
     char real[PATH_MAX];
-    /* Nothing bounds realpath, so the file system must first be seen to answer. */
-    const bool is_resolved = debug_path_stamp(path) != 0 && realpath(path, real);
+    const bool is_resolved = resolve(proc, path, real);
     const char *const base = is_resolved ? real : path, *const slash = strrchr(base, '/');
     const int kept = name[0] != '/' && slash ? (int)(slash + 1 - base) : 0;
     return snprintf(result, DEBUG_PATH_MAX, "%.*s%s", kept, base, name) < DEBUG_PATH_MAX;

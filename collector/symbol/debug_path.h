@@ -12,6 +12,6 @@ enum { DEBUG_PATH_MAX = 1024 };
 int debug_path_open(int proc, const char *path);
 /* Changes when the file comes, goes or changes; 0 if there is none. */
 uint64_t debug_path_stamp(const char *path);
-/* The path of `name`, taken from the directory that really holds `path`. False if it is too long.
- */
-bool debug_path_beside(const char *path, const char *name, char result[DEBUG_PATH_MAX]);
+/* The path of `name`, taken from the directory that really holds `path`, as far as `proc` tells.
+ * False if it is too long. */
+bool debug_path_beside(int proc, const char *path, const char *name, char result[DEBUG_PATH_MAX]);

@@ -189,5 +189,6 @@ int debug_file_find_supplement(struct debug_file *file, const struct image *imag
     if (result != -ENOENT && result != -EACCES)
         return result;
     /* A relative name starts from the real file, not from a link to it under .build-id. */
-    return debug_path_beside(path, name, file->path) ? open_supplement(file, &id) : -ENOENT;
+    return debug_path_beside(file->proc, path, name, file->path) ? open_supplement(file, &id)
+                                                                 : -ENOENT;
 }
