@@ -1,20 +1,28 @@
 """A member that misbehaves can neither hang nor mislead its leader."""
 
+import os
 import re
+import signal
+import subprocess
+from pathlib import Path
 
 import pytest
 
-from harness import ROOT, build, needs_root, run
+from harness import NOBODY, ROOT, build, needs_root, run, wait_until
 from harness.rogue import FAMILY_MARGIN
 
 LEAD_SECONDS = 0.16  # by which a process's samples may run ahead of its clock
 
 
-@pytest.fixture
-def host(launch):
+def build_program():
     sources = ["channel/family_key.c", "embedded/wire.c", "base/buffer.c",
                "base/proc.c", "base/access.c"]
-    return launch.run(build("rogue_member.c", *(ROOT / "collector" / name for name in sources)))
+    return build("rogue_member.c", *(ROOT / "collector" / name for name in sources))
+
+
+@pytest.fixture
+def host(launch):
+    return launch.run(build_program())
 
 
 @pytest.mark.parametrize("misdeed", ["wrong_secret", "nonsense", "impossible_time", "crowd"])
@@ -22,6 +30,49 @@ def test_it_is_dropped_and_leaves_no_samples(host, misdeed):
     assert host.order(misdeed) == 1
     assert "invented" not in host.profile(**{"from": "-1m"}).functions()
     assert host.metrics()["pprofd_members_refused_total"] >= 1
+
+
+def read_threads(pid, name):
+    tasks = Path(f"/proc/{pid}/task")
+    return run("cat", *(task / name for task in tasks.iterdir()), check=False).stdout
+
+
+@needs_root
+@pytest.mark.parametrize("way", ["lingering_stranger", "lingering_member", "dead_file"])
+def test_descriptors_that_hang_hold_nothing_up(host, workdir, way):
+    (workdir / "dead").touch()
+    host.order("save_key")
+    command = [build_program(), way, *(workdir / "key").read_text().split("\n")]
+    os.kill(host.pid, signal.SIGSTOP)
+    wait_until(lambda: set(re.findall(r"\) (\w) ", read_threads(host.pid, "stat"))) == {"T"},
+               "the leader to stop")
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          cwd=workdir) as rogue:
+        sent = rogue.stdout.readline()
+        os.kill(host.pid, signal.SIGCONT)
+        if sent == b"0\n":
+            pytest.skip("FUSE cannot be mounted here")
+        wait_until(lambda: host.metrics()["pprofd_members_refused_total"] == 1, "the refusal")
+        host.order("reconnecting")
+        assert host.profile(**{"from": "-1m"}).total("invented") > 0
+        if way == "dead_file":
+            wait_until(lambda: "pprofd-close" in read_threads(host.pid, "comm"), "the thread")
+            rogue.stdin.close()
+        wait_until(lambda: "pprofd-close" not in read_threads(host.pid, "comm"), "the closing")
+
+
+@needs_root
+def test_honest_member_keeps_its_names_on_a_mount_that_the_leader_lacks(launch, workdir):
+    (workdir / "own").mkdir()
+    if run("unshare", "--mount", "mount", "-t", "ramfs", "own", workdir / "own",
+           check=False).returncode:
+        pytest.skip("nothing can be mounted here")
+    inner = ('mount -t ramfs -o mode=755 own own && cp "$0" own/family && '
+             f"exec setpriv --reuid {NOBODY} own/family")
+    host = launch.run("sh", "-c", 'unshare --mount sh -c "$0" "$1"; exit', inner, build("family.c"))
+    host.order("work")
+    wait_until(lambda: host.profile(**{"from": "-1m"}).select("steady_work"), "its names")
+    assert host.metrics()["pprofd_members_refused_total"] == 0
 
 
 def test_it_keeps_its_own_pid_and_its_silence_is_reported(host):

@@ -2,6 +2,7 @@ pkglib_LTLIBRARIES += agent.la
 agent_la_SOURCES = \
 	collector/embedded/agent.c collector/embedded/agent.h \
 	collector/embedded/collector.c collector/embedded/collector.h \
+	collector/embedded/disposal.c collector/embedded/disposal.h \
 	collector/embedded/exports.c collector/embedded/exports.h \
 	collector/embedded/host_symbol.c collector/embedded/host_symbol.h \
 	collector/embedded/intake.c collector/embedded/intake.h \
@@ -13,6 +14,7 @@ agent_la_SOURCES = \
 	collector/embedded/parking.c collector/embedded/parking.h \
 	collector/embedded/peers.c collector/embedded/peers.h \
 	collector/embedded/reader.c collector/embedded/reader.h \
+	collector/embedded/safe_file.c collector/embedded/safe_file.h \
 	collector/embedded/server.c collector/embedded/server.h \
 	collector/embedded/wire.c collector/embedded/wire.h
 agent_la_LIBADD = libnamespace.la librequests.la libstore.la libsnapshot.la $(gather_libraries) \

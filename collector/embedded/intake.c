@@ -12,9 +12,19 @@ enum { MODULES_ADDED_MAX = MODULES_MAX / 4 }; /* by one member */
 /* One sample that is this much over is no accident. */
 #define EXCESS_REFUSED_NS (3600 * SECOND_NS)
 
-static bool is_trusted(const struct intake *intake)
+bool intake_is_trusted(const struct intake *intake)
 {
     return intake->sender.uid == geteuid() || intake->sender.uid == 0;
+}
+
+static bool has_file(const struct modules *modules, const struct file_identity *identity)
+{
+    for (uint32_t number = FRAME_FIRST_MODULE; number < modules->limit; number++) {
+        const struct module *const module = modules_get(modules, number);
+        if (module && module->fd >= 0 && memcmp(&module->identity, identity, sizeof *identity) == 0)
+            return true;
+    }
+    return false;
 }
 
 /* A file's identity is checked against its descriptor. With no descriptor, a member can refer to a
@@ -25,10 +35,15 @@ bool intake_module(struct intake *intake, const struct message *message, int *fd
     struct file_identity identity = message->module.identity, real;
     if (*fd >= 0 && !file_identity_read(*fd, &real))
         return false;
-    if (*fd >= 0 && identity.inode != 0 && memcmp(&real, &identity, sizeof real) != 0)
-        identity = (struct file_identity){0};
+    if (*fd >= 0 && identity.inode != 0 && memcmp(&real, &identity, sizeof real) != 0) {
+        /* It is a copy, to which we prefer the file itself. */
+        if (!intake_is_trusted(intake) && has_file(&agent->modules, &identity))
+            close(take_fd(fd));
+        else
+            identity = (struct file_identity){0};
+    }
     struct module_info info = message->module.info;
-    info.untrusted = !is_trusted(intake);
+    info.untrusted = !intake_is_trusted(intake);
     /* A copy of a module, which we cannot check, serves only processes of the user that sent it. */
     if (identity.inode == 0)
         identity.device = info.untrusted ? (uint64_t)intake->sender.uid + 1 : 0;
@@ -84,7 +99,7 @@ static bool limit_cpu_time(struct intake *intake, struct sample *sample)
     const int32_t hz = wanted_hz > 0 ? MINIMUM(wanted_hz, agent->settings.hz) : agent->settings.hz;
     const int64_t claimed_ns = sample->values[0];
     /* Our own user's process outside our pid namespace is no less privileged than we are. */
-    if (intake->sender.pid != 0 || !is_trusted(intake))
+    if (intake->sender.pid != 0 || !intake_is_trusted(intake))
         ledger_limit(intake->ledger, intake->account, sample, SECOND_NS / hz);
     const int64_t granted_ns = sample->values[0];
     if (claimed_ns - granted_ns >= EXCESS_REFUSED_NS)

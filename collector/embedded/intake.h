@@ -20,6 +20,9 @@ struct intake {
     struct buffer modules; /* uint16_t: our number for each of its numbers */
 };
 
+/* Whether the sender is root or our own user. */
+bool intake_is_trusted(const struct intake *intake);
+
 /* These return false for what no honest member sends. The first may take over `*fd`. */
 bool intake_module(struct intake *intake, const struct message *message, int *fd);
 /* The member no longer maps the module that has this number there. */

@@ -4,10 +4,12 @@
 #include "collector/base/explain.h"
 #include "collector/embedded/agent.h"
 #include "collector/embedded/collector.h"
+#include "collector/embedded/safe_file.h"
 #include "collector/embedded/wire.h"
 
 #include <errno.h>
 #include <linux/sockios.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
@@ -186,6 +188,15 @@ static void open_module(struct member *member, uint32_t number, bool or_image)
             address_space_open(space, &placements[i], or_image);
 }
 
+static bool leader_would_take(const struct member *member, int fd)
+{
+    struct ucred leader = {.uid = (uid_t)-1};
+    getsockopt(member->link, SOL_SOCKET, SO_PEERCRED, &leader, &(socklen_t){sizeof leader});
+    char directory[16];
+    (void)snprintf(directory, sizeof directory, "%d", leader.pid);
+    return leader.uid == getuid() || file_is_safe(member->agent->gatherer.proc, directory, fd);
+}
+
 /* Tells the leader of a module, unless it knows. */
 static int announce(struct member *member, uint32_t number)
 {
@@ -204,7 +215,9 @@ static int announce(struct member *member, uint32_t number)
     member->message.module.identity = module->identity;
     member->message.module.info = module->info;
     const int fd = modules_file(&member->agent->modules, module);
-    int error = send_message(member, &fd);
+    const bool needs_copy = fd >= 0 && !leader_would_take(member, fd);
+    CLEANUP(close_fd) const int copy = needs_copy ? safe_file_copy(fd) : -1;
+    int error = send_message(member, needs_copy ? &copy : &fd);
     if (error == -ETOOMANYREFS)
         error = send_message(member, NULL);
     if (error == 0)

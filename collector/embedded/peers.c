@@ -2,6 +2,7 @@
 
 #include "collector/embedded/agent.h"
 #include "collector/embedded/intake.h"
+#include "collector/embedded/safe_file.h"
 
 #include <errno.h>
 #include <sys/epoll.h>
@@ -11,6 +12,8 @@ enum {
     UNAUTHENTICATED_MAX = 64, /* connections that have not yet sent the secret */
     MESSAGES_PER_TURN = 32,   /* so that no member crowds out the others */
     NOTES_PER_FLUSH = 4,
+    DISCARDED_MAX = 1024, /* messages that are read from a connection as it is closed */
+    ACCEPTS_PER_DISPOSAL = 32,
     SPARE_FDS = 24, /* left for scrapers and files */
 };
 
@@ -25,6 +28,7 @@ struct peer {
     bool offered;
     bool overdue; /* it missed a flush, and is not waited for until it answers */
     int fd;
+    int refused_file; /* or -1 */
     uid_t connected_uid;
     int64_t connected_ns;
     struct intake intake;
@@ -58,9 +62,75 @@ static void forget(struct peers *peers, struct peer *peer)
     *peer = (struct peer){0};
 }
 
+/* As wire_receive, but -EPERM for a message whose descriptors could keep us waiting. That one stays
+ * queued, since reading it would close them. */
+static ssize_t receive(struct peers *peers, struct peer *peer, int fds[MESSAGE_FDS_MAX])
+{
+    struct wire_preview next = {.sender = peer->connected_uid};
+    const int found = wire_peek(peer->fd, false, &next);
+    if (found <= 0)
+        return found;
+    /* A message has its sender's real user, and a connection the effective one. */
+    peer->intake.sender.uid =
+        next.sender == getuid() && peer->connected_uid == geteuid() ? geteuid() : next.sender;
+    if (!next.has_more || intake_is_trusted(&peer->intake)) {
+        const ssize_t size =
+            wire_receive(peer->fd, &peers->message, next.has_more ? fds : NULL, NULL);
+        return size == 0 ? -EBADMSG : size;
+    }
+    if (!peer->authenticated || peer->refused_file >= 0 ||
+        !disposal_has_room_for_file(&peers->disposal, next.sender) ||
+        wire_peek(peer->fd, true, &next) <= 0)
+        return -EPERM;
+    if (next.has_more || !file_is_safe(peers->agent->gatherer.proc, "thread-self", next.fd)) {
+        peer->refused_file = next.fd;
+        return -EPERM;
+    }
+    fds[0] = next.fd;
+    return wire_receive(peer->fd, &peers->message, NULL, NULL);
+}
+
+/* Closes a connection here only once nothing is queued on it. */
+static void hang_up(struct peers *peers, struct peer *peer)
+{
+    agent_watch(peers->agent, peer->fd, EPOLL_CTL_DEL, 0, 0);
+    shutdown(peer->fd, SHUT_RDWR);
+    ssize_t size = 1;
+    for (int i = 0; i < DISCARDED_MAX && (size > 0 || size == -EBADMSG); i++) {
+        int fds[MESSAGE_FDS_MAX] = {-1, -1};
+        size = receive(peers, peer, fds);
+        close_fd(&fds[0]);
+        close_fd(&fds[1]);
+    }
+    if (size == 0 || size == -EAGAIN)
+        close(peer->fd);
+    else
+        disposal_add(&peers->disposal, peer->fd, peer->refused_file, peer->intake.sender.uid);
+    if (peer->refused_file >= 0)
+        disposal_run(&peers->disposal);
+}
+
+static void turn_away(struct peers *peers, int fd)
+{
+    hang_up(peers, &(struct peer){.fd = fd, .refused_file = -1, .connected_uid = (uid_t)-1});
+}
+
+/* Connections that were never accepted may hold descriptors too. A successor takes those over. */
+static void close_listener(struct peers *peers)
+{
+    agent_watch(peers->agent, peers->listener, EPOLL_CTL_DEL, 0, 0);
+    if (!peers->successor && !peers->lead_taken) {
+        shutdown(peers->listener, SHUT_RDWR);
+        for (int fd;
+             (fd = accept4(peers->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0;)
+            turn_away(peers, fd);
+    }
+    close(peers->listener);
+}
+
 static void drop(struct peers *peers, struct peer *peer)
 {
-    close(peer->fd);
+    hang_up(peers, peer);
     forget(peers, peer);
     while (peers->limit > 0 && !peers->table[peers->limit - 1].connected)
         peers->limit--;
@@ -78,17 +148,19 @@ static void refuse(struct peers *peers, struct peer *peer)
 
 void peers_close(struct peers *peers, bool forked)
 {
+    if (peers->listener >= 0 && !forked)
+        close_listener(peers);
     FOR_EACH_PEER (peer, peers) {
         if (!peer->connected)
             continue;
         if (!forked)
-            close(peer->fd);
+            hang_up(peers, peer);
         forget(peers, peer);
     }
-    if (peers->listener >= 0 && !forked) {
-        agent_watch(peers->agent, peers->listener, EPOLL_CTL_DEL, 0, 0);
-        close(peers->listener);
-    }
+    if (forked)
+        disposal_forget(&peers->disposal);
+    else
+        disposal_run(&peers->disposal);
     pages_free(peers->table, MEMBERS_MAX * sizeof *peers->table);
     ledger_close(&peers->ledger);
     peers->table = NULL;
@@ -225,13 +297,7 @@ void peers_read(struct peers *peers, uint32_t index)
     struct peer *const peer = &peers->table[index];
     for (int i = 0; i < MESSAGES_PER_TURN && index < peers->limit && peer->connected; i++) {
         int fds[MESSAGE_FDS_MAX] = {-1, -1};
-        uid_t sender = peer->connected_uid;
-        const ssize_t size =
-            wire_receive(peer->fd, &peers->message, peer->authenticated ? fds : NULL, &sender);
-        /* A message has its sender's real user, and a connection the effective one. */
-        if (size > 0)
-            peer->intake.sender.uid =
-                sender == getuid() && peer->connected_uid == geteuid() ? geteuid() : sender;
+        const ssize_t size = receive(peers, peer, fds);
         const bool good =
             size > 0 && take_message(peers, peer, &peers->message, (size_t)size, &fds[0]);
         close_fd(&fds[0]);
@@ -294,11 +360,12 @@ static void add_peer(struct peers *peers, int fd)
         agent_watch(peers->agent, fd, EPOLL_CTL_ADD, EPOLLIN, EVENT_PEER + index) < 0) {
         peers->agent->gatherer.counters.values[COUNTER_MEMBERS_REFUSED]++;
         peers->refused_ns = monotonic_ns();
-        close(fd);
+        turn_away(peers, fd);
         return;
     }
     *peer = (struct peer){.connected = true,
                           .fd = fd,
+                          .refused_file = -1,
                           .connected_uid = sender.uid,
                           .connected_ns = monotonic_ns(),
                           .intake = {.agent = peers->agent,
@@ -311,12 +378,15 @@ static void add_peer(struct peers *peers, int fd)
 
 void peers_accept(struct peers *peers)
 {
-    for (int i = 0; i < MEMBERS_MAX; i++) {
+    for (int i = 0; i < MEMBERS_MAX && disposal_has_room(&peers->disposal); i++) {
         const int fd = accept4(peers->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0)
             break;
         add_peer(peers, fd);
+        if ((i + 1) % ACCEPTS_PER_DISPOSAL == 0)
+            disposal_run(&peers->disposal);
     }
+    disposal_run(&peers->disposal);
     follow_pool(peers);
 }
 

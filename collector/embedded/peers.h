@@ -2,6 +2,7 @@
  * them its own. A member is never waited for without a bound. */
 #pragma once
 
+#include "collector/embedded/disposal.h"
 #include "collector/embedded/ledger.h"
 #include "collector/embedded/wire.h"
 
@@ -17,6 +18,7 @@ struct peers {
     uint32_t limit;
     struct counters totals;
     struct ledger ledger;
+    struct disposal disposal;
     struct peer *successor;
     bool lead_taken;
     int64_t refused_ns;

@@ -128,6 +128,14 @@ static void take_control(const struct cmsghdr *control, int fds[MESSAGE_FDS_MAX]
             close(received[i]);
 }
 
+static ssize_t receive(int socket, struct msghdr *header, int flags)
+{
+    flags |= MSG_DONTWAIT | MSG_CMSG_CLOEXEC;
+    const ssize_t size = recvmsg(socket, header, flags);
+    /* If the peer closed with messages unread, this error comes once, before what it had sent. */
+    return size < 0 && errno == ECONNRESET ? recvmsg(socket, header, flags) : size;
+}
+
 ssize_t wire_receive(int socket, struct message *message, int fds[MESSAGE_FDS_MAX], uid_t *sender)
 {
     union control_space space;
@@ -138,10 +146,7 @@ ssize_t wire_receive(int socket, struct message *message, int fds[MESSAGE_FDS_MA
                             .msg_controllen = fds ? sizeof space : 0};
     for (size_t i = 0; fds && i < MESSAGE_FDS_MAX; i++)
         fds[i] = -1;
-    ssize_t size = recvmsg(socket, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-    /* If the peer closed with messages unread, this error comes once, before what it had sent. */
-    if (size < 0 && errno == ECONNRESET)
-        size = recvmsg(socket, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    const ssize_t size = receive(socket, &header, 0);
     if (size < 0)
         return errno == EAGAIN ? -EAGAIN : 0;
     for (struct cmsghdr *control = fds ? CMSG_FIRSTHDR(&header) : NULL; control;
@@ -150,6 +155,28 @@ ssize_t wire_receive(int socket, struct message *message, int fds[MESSAGE_FDS_MA
     if (size == 0 || (!(header.msg_flags & MSG_TRUNC) && wire_check(message, (size_t)size)))
         return size;
     return -EBADMSG;
+}
+
+int wire_peek(int socket, bool wants_fd, struct wire_preview *preview)
+{
+    union control_space space;
+    char first;
+    struct msghdr header = {.msg_iov = &(struct iovec){&first, sizeof first},
+                            .msg_iovlen = 1,
+                            .msg_control = &space,
+                            .msg_controllen = CMSG_SPACE(sizeof(struct ucred)) +
+                                              (wants_fd ? CMSG_LEN(sizeof(int)) : 0)};
+    const ssize_t size = receive(socket, &header, MSG_PEEK);
+    if (size < 0)
+        return errno == EAGAIN ? -EAGAIN : 0;
+    int fds[MESSAGE_FDS_MAX] = {-1, -1};
+    for (struct cmsghdr *control = CMSG_FIRSTHDR(&header); control;
+         control = CMSG_NXTHDR(&header, control))
+        take_control(control, fds, &preview->sender);
+    preview->fd = fds[0];
+    preview->has_more = header.msg_flags & MSG_CTRUNC;
+    /* An empty message differs from the end by its credentials. */
+    return size > 0 || header.msg_controllen > 0 || preview->has_more;
 }
 
 int wire_append_sample(struct buffer *buffer, const struct sample *sample)

@@ -76,6 +76,16 @@ int wire_send(int socket, const struct message *message, size_t size, const int 
  * with SO_PASSCRED, `*sender` becomes the real user of the process that sent it. */
 ssize_t wire_receive(int socket, struct message *message, int fds[MESSAGE_FDS_MAX], uid_t *sender);
 
+struct wire_preview {
+    uid_t sender;  /* its real user */
+    int fd;        /* a copy of its first descriptor, if that was asked for; or -1 */
+    bool has_more; /* descriptors */
+};
+
+/* Looks at the next message on a socket with SO_PASSCRED, and leaves it queued with all its
+ * descriptors. Returns 1, 0 at the end, or -EAGAIN. */
+int wire_peek(int socket, bool wants_fd, struct wire_preview *preview);
+
 int wire_append_sample(struct buffer *buffer, const struct sample *sample);
 /* Reads one sample, which then points into `bytes`; its pid is left 0. Returns the bytes that it
  * took, or 0 if they are not a sample. */

@@ -5,7 +5,10 @@
 #include "tests/programs/commands.h"
 
 #include <fcntl.h>
+#include <linux/fuse.h>
+#include <netinet/in.h>
 #include <poll.h>
+#include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -270,6 +273,98 @@ static long as_former_root(long offset)
     return in_child(join_and_change_user, offset);
 }
 
+static int lingering_socket(void)
+{
+    static const char bytes[64 << 10];
+    struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    const int listener = socket(AF_INET, SOCK_STREAM, 0), fd = socket(AF_INET, SOCK_STREAM, 0);
+    setsockopt(listener, SOL_SOCKET, SO_RCVBUF, &(int){1}, sizeof(int));
+    setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){1}, sizeof(int));
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 3600}, sizeof(struct linger));
+    CHECK(bind(listener, (struct sockaddr *)&address, sizeof address) == 0 &&
+              listen(listener, 1) == 0 &&
+              getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof address}) ==
+                  0 &&
+              connect(fd, (struct sockaddr *)&address, sizeof address) == 0,
+          "connect: %m");
+    while (send(fd, bytes, sizeof bytes, MSG_DONTWAIT) > 0)
+        continue;
+    return fd;
+}
+
+/* The leader must be stopped, so that its copies are the last. */
+static long send_lingering(long with_secret)
+{
+    const int link = with_secret ? say_hello(key.secret[0]) : connect_as_stranger();
+    message = (struct message){MESSAGE_UNMAPPED};
+    for (size_t size = 0; size <= wire_size(MESSAGE_UNMAPPED); size += sizeof message.type) {
+        const int fds[] = {lingering_socket(), lingering_socket()};
+        CHECK(wire_send(link, &message, size, fds, 2) == 0, "cannot send");
+        close(fds[0]);
+        close(fds[1]);
+    }
+    return link;
+}
+
+/* Opens a file on a FUSE mount at ./dead, and answers nothing that the leader asks about it. */
+static int open_dead_file(void)
+{
+    char options[96];
+    const int device = open("/dev/fuse", O_RDWR);
+    snprintf(options, sizeof options, "fd=%d,rootmode=100000,user_id=0,group_id=0,allow_other",
+             device);
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+        mount("dead", "dead", "fuse", 0, options) < 0)
+        return -1;
+    if (fork() != 0) {
+        close(device);
+        return open("dead", O_RDONLY);
+    }
+    for (struct fuse_in_header in = {0}; in.opcode != FUSE_OPEN;) {
+        CHECK(read(device, &message, sizeof message) > 0, "read: %m");
+        memcpy(&in, &message, sizeof in);
+        struct {
+            struct fuse_out_header header;
+            struct fuse_init_out init;
+        } out = {{sizeof out, 0, in.unique}, {FUSE_KERNEL_VERSION, FUSE_KERNEL_MINOR_VERSION}};
+        if (in.opcode != FUSE_INIT) {
+            out.header.len = sizeof out.header + sizeof(struct fuse_open_out);
+            out.init = (struct fuse_init_out){0};
+        }
+        CHECK(write(device, &out, out.header.len) > 0, "write: %m");
+    }
+    getchar();
+    _exit(0);
+}
+
+/* Prints whether it could do it, and stays until its input ends. */
+static int obstruct(const char *way)
+{
+    const bool by_file = strcmp(way, "dead_file") == 0;
+    const int file = by_file ? open_dead_file() : 0;
+    CHECK(setuid(NOBODY) == 0, "setuid: %m");
+    if (!by_file)
+        send_lingering(strcmp(way, "lingering_member") == 0);
+    if (by_file && file >= 0) {
+        const int link = say_hello(key.secret[0]);
+        message = (struct message){MESSAGE_MODULE, .module = {FRAME_FIRST_MODULE}};
+        message.module.info = (struct module_info){.kind = MODULE_ELF, .limit = 1 << 20};
+        send_message(link, wire_size(MESSAGE_MODULE), &file);
+    }
+    printf("%d\n", file >= 0);
+    fflush(stdout);
+    getchar();
+    return 0;
+}
+
+static long save_key(NO_ARGUMENT)
+{
+    FILE *const file = fopen("key", "w");
+    const char *const listen = getenv("PPROFD_LISTEN");
+    return file && fprintf(file, "%s\n%s", getenv(FAMILY_VARIABLE), listen ? listen : "") > 0 &&
+           fclose(file) == 0;
+}
+
 int main(int argc, char **argv)
 {
     static const struct command commands[] = {
@@ -278,6 +373,7 @@ int main(int argc, char **argv)
         {"impossible_time", impossible_time},
         {"impostor", impostor},
         {"crowd", crowd},
+        {"save_key", save_key},
         {"reconnecting", reconnecting},
         {"executing", executing},
         {"forking", forking},
@@ -289,6 +385,10 @@ int main(int argc, char **argv)
         {"as_other_user", as_other_user},
         {"as_former_root", as_former_root},
     };
+    if (argc > 3) {
+        CHECK(family_key_parse(argv[2], argv[3][0] ? argv[3] : NULL, &key), "no family");
+        return obstruct(argv[1]);
+    }
     CHECK(family_key_parse(getenv(FAMILY_VARIABLE), getenv("PPROFD_LISTEN"), &key), "no family");
     if (argc > 1)
         return !execute(atol(argv[1]));
