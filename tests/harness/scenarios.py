@@ -65,7 +65,7 @@ def outline(sample):
 
 def is_at_bottom(name, sample):
     """Whether the thread had reached the place where the scenario stays."""
-    if sample.labels["thread"] != "scenario":  # other code passes through stubs and the vDSO too
+    if sample.labels.get("thread") != "scenario":  # other code uses stubs and the vDSO too
         return False
     if name == "vdso":
         return "vdso" in _module(sample.frames[-1])
