@@ -1,6 +1,12 @@
 # From a snapshot to pprof or text. Users also link libsymbol.la, libsnapshot.la and libbase.la.
 noinst_LTLIBRARIES += libproto.la
 libproto_la_SOURCES = \
+	proto/chunk.c proto/chunk.h \
+	proto/chunk_bytes.c proto/chunk_bytes.h \
+	proto/chunk_from_news.c \
+	proto/chunk_names.h \
+	proto/chunk_shortfalls.h \
+	proto/chunk_to_snapshot.c \
 	proto/dump.c \
 	proto/fit.c proto/fit.h \
 	proto/folded.c \
@@ -14,14 +20,17 @@ libproto_la_SOURCES = \
 	proto/render.c proto/render.h \
 	proto/table.c proto/table.h \
 	proto/types.c proto/types.h
-nodist_libproto_la_SOURCES = proto/profile.pb-c.c proto/profile.pb-c.h
+nodist_libproto_la_SOURCES = proto/chunk.pb-c.c proto/chunk.pb-c.h proto/profile.pb-c.c proto/profile.pb-c.h
 libproto_la_CPPFLAGS = $(AM_CPPFLAGS) $(PROTOBUF_CFLAGS) $(ZLIB_CFLAGS)
 libproto_la_LIBADD = $(PROTOBUF_LIBS) $(ZLIB_LIBS)
 
 proto/profile.pb-c.c: proto/profile.proto
 	$(AM_V_GEN)$(PROTOC_C) --proto_path=$(srcdir) --c_out=. $(srcdir)/proto/profile.proto
 proto/profile.pb-c.h: proto/profile.pb-c.c
+proto/chunk.pb-c.c: proto/chunk.proto
+	$(AM_V_GEN)$(PROTOC_C) --proto_path=$(srcdir) --c_out=. $(srcdir)/proto/chunk.proto
+proto/chunk.pb-c.h: proto/chunk.pb-c.c
 
 BUILT_SOURCES += $(nodist_libproto_la_SOURCES)
 CLEANFILES += $(nodist_libproto_la_SOURCES)
-EXTRA_DIST += proto/profile.proto
+EXTRA_DIST += proto/chunk.proto proto/profile.proto

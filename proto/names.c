@@ -34,7 +34,8 @@ static const struct {
                                INCOMPLETE},
     [SHORTFALL_MALFORMED] = {"Debug information is damaged", INCOMPLETE},
     [SHORTFALL_CLOSED_EARLY] =
-        {"Time or memory ran out for naming code that has since been unloaded", SYMBOLS_ONLY},
+        {"Time or memory ran out for naming code that has since been unloaded or stored",
+         SYMBOLS_ONLY},
     [SHORTFALL_NO_FILE] = {"A file is gone, has changed or cannot be read",
                            "may show an offset in place of a name"},
     [SHORTFALL_NO_DESCRIPTOR] = {"No descriptor was free for reading names", INCOMPLETE},
@@ -236,7 +237,10 @@ bool names_resolve(struct names *names, struct symbolizer *symbolizer, int64_t d
         struct location *const location =
             (struct location *)names->locations.data + names->resolved++;
         const struct module_info *const module = module_of(names->snapshot, location->frame);
-        if (module)
+        if (module && names->known)
+            names->known->find(names->known, module, frame_offset(location->frame),
+                               &location->symbol);
+        else if (module)
             location->symbol =
                 symbolizer_find(symbolizer, module, frame_offset(location->frame), deadline_ns);
         else
@@ -245,7 +249,7 @@ bool names_resolve(struct names *names, struct symbolizer *symbolizer, int64_t d
         if (pause_ns != INT64_MAX && monotonic_ns() >= pause_ns)
             break;
     }
-    if (names->resolved == count)
+    if (names->resolved == count && !names->known)
         symbolizer_close_files(symbolizer);
     return names->resolved == count;
 }
@@ -286,6 +290,13 @@ int names_explain_shortfalls(const struct names *names, struct snapshot *snapsho
             return -ENOMEM;
     }
     return 0;
+}
+
+void names_build_id(const struct module_info *module, char text[BUILD_ID_TEXT_MAX])
+{
+    text[0] = '\0';
+    for (size_t i = 0; i < MINIMUM(module->build_id_size, BUILD_ID_MAX); i++)
+        (void)snprintf(text + 2 * i, 3, "%02x", module->build_id[i]);
 }
 
 void names_free(struct names *names)

@@ -29,9 +29,10 @@ struct location {
 /* Zero one to begin. It points into its snapshot, and into the symbolizer until that is trimmed. */
 struct names {
     const struct snapshot *snapshot;
-    struct buffer locations;      /* struct location, by module and offset */
-    struct buffer mappings;       /* struct mapping: the main executable, then those in use */
-    struct buffer node_locations; /* uint32_t for each node in use */
+    const struct snapshot_names *known; /* if it is set, no symbolizer is asked */
+    struct buffer locations;            /* struct location, by module and offset */
+    struct buffer mappings;             /* struct mapping: the main executable, then those in use */
+    struct buffer node_locations;       /* uint32_t for each node in use */
     struct buffer text;
     struct pool demangled;              /* the names of generated code */
     size_t resolved;                    /* locations that have their symbol */
@@ -47,6 +48,11 @@ bool names_resolve(struct names *names, struct symbolizer *symbolizer, int64_t d
 /* Adds a comment for each kind of shortfall that some location has. */
 int names_explain_shortfalls(const struct names *names, struct snapshot *snapshot);
 void names_free(struct names *names);
+
+enum { BUILD_ID_TEXT_MAX = 2 * BUILD_ID_MAX + 1 };
+
+/* In hexadecimal; empty if it has none. */
+void names_build_id(const struct module_info *module, char text[BUILD_ID_TEXT_MAX]);
 
 static inline uint32_t names_location_index(const struct names *names, int32_t node)
 {

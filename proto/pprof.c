@@ -235,9 +235,8 @@ static void write_location(struct encoder *encoder, size_t index, Pprofd__Mappin
 
 static int64_t intern_build_id(struct encoder *encoder, const struct module_info *module)
 {
-    char text[2 * BUILD_ID_MAX + 1] = "";
-    for (size_t i = 0; i < MINIMUM(module->build_id_size, BUILD_ID_MAX); i++)
-        (void)snprintf(text + 2 * i, 3, "%02x", module->build_id[i]);
+    char text[BUILD_ID_TEXT_MAX];
+    names_build_id(module, text);
     return intern_string(encoder, text);
 }
 

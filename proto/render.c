@@ -59,7 +59,7 @@ static int name_and_write(const struct render_job *job, struct snapshot *snapsho
                           struct rendering *rendering)
 {
     output_free(&rendering->output);
-    CLEANUP(names_free) struct names names = {0};
+    CLEANUP(names_free) struct names names = {.known = job->snapshot->names};
     if (names_collect(&names, snapshot) < 0)
         return -ENOMEM;
     names_resolve(&names, job->symbolizer, job->deadline_ns, INT64_MAX);

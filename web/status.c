@@ -98,16 +98,18 @@ void route_timeline(struct web *web, struct http_request *request)
 {
     const struct profile_service *const service = web->config.service;
     struct timeline timeline = {0};
-    const int error = service->read_timeline(service->context, &timeline);
+    const int error =
+        service->read_timeline(service->context, &(struct timeline_query){0}, &timeline);
     if (error < 0) {
         http_fail(request, MHD_HTTP_INTERNAL_SERVER_ERROR, "cannot read the history: %s",
                   strerror(-error));
     } else {
         json_t *const seconds = json_array();
-        for (size_t i = 0; i < BUFFER_COUNT(&timeline.cpu_ns, int64_t); i++)
-            json_array_append_new(seconds, json_integer(((int64_t *)timeline.cpu_ns.data)[i]));
+        for (size_t i = 0; i < BUFFER_COUNT(&timeline.points, struct timeline_point); i++)
+            json_array_append_new(
+                seconds, json_integer(((struct timeline_point *)timeline.points.data)[i].cpu_ns));
         answer_json(request, json_pack("{so so}", "start", seconds_json(timeline.start_unix_ns),
                                        "cpu_ns", seconds));
     }
-    buffer_free(&timeline.cpu_ns);
+    timeline_free(&timeline);
 }

@@ -1,7 +1,10 @@
 noinst_LTLIBRARIES += libsnapshot.la
 libsnapshot_la_SOURCES = \
 	collector/store/call_tree.c collector/store/call_tree.h \
-	collector/store/snapshot.c collector/store/snapshot.h
+	collector/store/news.h \
+	collector/store/series.h \
+	collector/store/snapshot.c collector/store/snapshot.h \
+	collector/store/timeline.h
 
 noinst_LTLIBRARIES += libstore.la
 libstore_la_SOURCES = \

@@ -156,13 +156,14 @@ int answers_timeline(const struct requests *requests, struct timeline *timeline)
     timeline->start_unix_ns = history_time_ns(history, first) + unix_offset_ns(history);
     if (history->length_ns == 0 || end <= first)
         return 0;
-    int64_t *const seconds = buffer_extend(&timeline->cpu_ns, (end - first) * sizeof *seconds);
+    struct timeline_point *const seconds =
+        buffer_extend(&timeline->points, (end - first) * sizeof *seconds);
     if (!seconds)
         return -ENOMEM;
     for (size_t i = 0; i < history_count(history); i++) {
         const struct history_entry *const entry = history_entry(history, i);
         if (entry->second >= first && entry->second < end)
-            seconds[entry->second - first] += entry->cpu_ns;
+            seconds[entry->second - first].cpu_ns += entry->cpu_ns;
     }
     return 0;
 }

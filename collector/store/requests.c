@@ -324,8 +324,10 @@ static void read_counters(void *context, struct counters *counters)
     store_read_counters(&requests->store, monotonic_ns(), counters);
 }
 
-static int read_timeline(void *context, struct timeline *timeline)
+static int read_timeline(void *context, const struct timeline_query *query,
+                         struct timeline *timeline)
 {
+    (void)query;
     CLEANUP(leave) struct requests *const requests = enter(context);
     return answers_timeline(requests, timeline);
 }

@@ -3,15 +3,17 @@
 
 #include "collector/base/settings.h"
 #include "collector/channel/counters.h"
-#include "collector/store/snapshot.h"
+#include "collector/store/news.h"
+#include "collector/store/timeline.h"
 
 enum { OPEN_REQUESTS_MAX = 64 };
 
 struct profile_query {
     enum profile_kind kind;
-    int64_t duration_ns;  /* of a window that starts now; 0 for the present state or the past */
-    int64_t delay_ns;     /* for the present state: how long from now it is to be taken */
-    int64_t from_unix_ns; /* with `to_unix_ns`, a window in the CPU history; both 0 otherwise */
+    int64_t duration_ns; /* of a window that starts now; 0 for the present state or the past */
+    int64_t delay_ns;    /* for the present state: how long from now it is to be taken */
+    /* A window in the history, or both 0. For the heap, `to_unix_ns` alone is a moment. */
+    int64_t from_unix_ns;
     int64_t to_unix_ns;
     bool until_now; /* `to_unix_ns` had not passed when it was asked for, however long ago */
     int hz;         /* 0 for the default */
@@ -20,19 +22,17 @@ struct profile_query {
     bool peak;      /* of the heap: what was live when most was, in place of what is live now */
 };
 
-/* CPU use in each whole second that the history holds, oldest first. */
-struct timeline {
-    int64_t start_unix_ns;
-    struct buffer cpu_ns; /* int64_t */
-};
-
 struct profile_request;
+struct follower;
 
 /* Where profiles come from. Any thread that shares the profiler's descriptors may call these;
  * none waits for the host. */
 struct profile_service {
     void *context;
-    uint32_t kinds;             /* bit (1 << kind) for each kind that `begin` takes */
+    uint32_t kinds; /* bit (1 << kind) for each kind that `begin` takes */
+    /* It has no present, as a store has not. A query with no `from` or `to` is for its last moment,
+     * or for its last `duration_ns`. */
+    bool is_past;
     _Atomic uint32_t kinds_off; /* those among them whose source is switched off */
     /* An eventfd that becomes readable when some request may have finished, or when
      * take_unmapped may have something. */
@@ -60,7 +60,19 @@ struct profile_service {
     /* For /symbol: the module at an address, as the leader or a profile has it. -ENOENT if none. */
     int (*find_module)(void *context, uint64_t address, struct module_info *module);
     void (*read_counters)(void *context, struct counters *counters);
-    int (*read_timeline)(void *context, struct timeline *timeline);
+    /* Fills an empty timeline, which the caller frees whatever the result. */
+    int (*read_timeline)(void *context, const struct timeline_query *query,
+                         struct timeline *timeline);
+
+    /* These three may be null. The first news has what the history holds from `since_unix_ns` on.
+     * Unless `wake_fd` is -1, that eventfd is written to about once a second, but not again after
+     * idle news until some thread has run. -EBUSY if there are too many followers, and -ERANGE if
+     * no history is kept. */
+    int (*follow)(void *context, int64_t since_unix_ns, int wake_fd, struct follower **follower);
+    /* Fills empty news, which the caller frees whatever the result. It has all that any request
+     * which has finished has. */
+    int (*take_news)(void *context, struct follower *follower, struct news *news);
+    void (*unfollow)(void *context, struct follower *follower);
 };
 
 /* What is pointed to outlives the server. */

@@ -52,5 +52,7 @@ void snapshot_free(struct snapshot *snapshot)
     buffer_free(&snapshot->modules);
     buffer_free(&snapshot->text);
     buffer_free(&snapshot->comments);
+    if (snapshot->names)
+        snapshot->names->destroy(snapshot->names);
     *snapshot = (struct snapshot){0};
 }

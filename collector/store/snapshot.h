@@ -23,16 +23,26 @@ struct snapshot_sample {
     int64_t values[SAMPLE_VALUES]; /* see enum profile_kind */
 };
 
+struct symbol;
+
+/* The names of a snapshot that was read from a store or a file, whose modules cannot be opened. */
+struct snapshot_names {
+    void (*find)(const struct snapshot_names *names, const struct module_info *module,
+                 uint64_t offset, struct symbol *symbol);
+    void (*destroy)(struct snapshot_names *names);
+};
+
 struct snapshot {
     enum profile_kind kind;
     int64_t time_unix_ns;
     int64_t duration_ns;
-    int64_t period;         /* nanoseconds for CPU and wall, bytes for the heap, else 1 */
-    struct buffer nodes;    /* struct snapshot_node */
-    struct buffer samples;  /* struct snapshot_sample */
-    struct buffer modules;  /* struct module_info; the first is the main executable */
-    struct buffer text;     /* strings from the host: any bytes but NUL */
-    struct buffer comments; /* strings, end to end */
+    int64_t period;               /* nanoseconds for CPU and wall, bytes for the heap, else 1 */
+    struct buffer nodes;          /* struct snapshot_node */
+    struct buffer samples;        /* struct snapshot_sample */
+    struct buffer modules;        /* struct module_info; the first is the main executable */
+    struct buffer text;           /* strings from the host: any bytes but NUL */
+    struct buffer comments;       /* strings, end to end */
+    struct snapshot_names *names; /* its own, or null */
 };
 
 /* Modules that no process maps any more, and whose files are held only for their frames' names. */

@@ -19,7 +19,7 @@
 /* Descendants often end with the first process, as when Ctrl-C reaches them all. */
 #define DESCENDANTS_GRACE_NS (200 * MILLISECOND_NS)
 
-struct run {
+struct supervised_run {
     int supervisor;
     struct supervision supervision;
     struct buffer command_line;
@@ -53,7 +53,7 @@ static int mount_own_proc(struct reason *why)
 }
 
 /* The family's socket is opened as the user who started pprofd, whom the library checks for. */
-static int prepare(struct run *run, struct reason *why)
+static int prepare(struct supervised_run *run, struct reason *why)
 {
     struct supervision *const supervision = &run->supervision;
     if (fcntl(run->supervisor, F_SETFD, FD_CLOEXEC) < 0 ||
@@ -79,7 +79,8 @@ static int prepare(struct run *run, struct reason *why)
                : 0;
 }
 
-static int let_program_start(struct profiler *profiler, struct run *run, struct reason *why)
+static int let_program_start(struct profiler *profiler, struct supervised_run *run,
+                             struct reason *why)
 {
     int error = wakeups_watch(&profiler->wakeups, run->first_process);
     if (error < 0)
@@ -109,14 +110,14 @@ static enum wakeup await_through_signals(const struct wakeups *wakeups)
 }
 
 /* It then exits without waiting for us. */
-static void release_supervisor(const struct run *run)
+static void release_supervisor(const struct supervised_run *run)
 {
     descriptors_release_standard(STDERR_FILENO);
     send(run->supervisor, "", 1, MSG_NOSIGNAL);
 }
 
 /* Returns why the gathering ended. */
-static const char *follow(struct profiler *profiler, struct run *run)
+static const char *follow(struct profiler *profiler, struct supervised_run *run)
 {
     const struct wakeups *const wakeups = &profiler->wakeups;
     bool all_ended = await_through_signals(wakeups) == WAKEUP_ALL_ENDED;
@@ -136,7 +137,7 @@ static const char *follow(struct profiler *profiler, struct run *run)
 
 int gather_supervised(int socket)
 {
-    struct run run = {.supervisor = socket};
+    struct supervised_run run = {.supervisor = socket};
     struct supervision *const supervision = &run.supervision;
     struct reason why;
     if (prepare(&run, &why) < 0)

@@ -264,12 +264,14 @@ static void timeline_has_every_whole_second_held(void **state)
     (void)state;
     run_for(70 * SECOND_NS + SECOND_NS / 2);
     struct timeline timeline = {0};
-    assert_int_equal(service->read_timeline(service->context, &timeline), 0);
+    assert_int_equal(
+        service->read_timeline(service->context, &(struct timeline_query){0}, &timeline), 0);
     assert_int_equal(timeline.start_unix_ns, START_UNIX_NS + 10 * SECOND_NS);
-    assert_int_equal(BUFFER_COUNT(&timeline.cpu_ns, int64_t), HISTORY_SECONDS);
+    assert_int_equal(BUFFER_COUNT(&timeline.points, struct timeline_point), HISTORY_SECONDS);
     for (size_t i = 0; i < HISTORY_SECONDS; i++)
-        assert_int_equal(((const int64_t *)timeline.cpu_ns.data)[i], SECOND_NS);
-    buffer_free(&timeline.cpu_ns);
+        assert_int_equal(((const struct timeline_point *)timeline.points.data)[i].cpu_ns,
+                         SECOND_NS);
+    timeline_free(&timeline);
 }
 
 static void wall_span_counts_only_within_the_window(void **state)

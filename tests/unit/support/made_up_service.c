@@ -183,12 +183,14 @@ static void read_counters(void *context, struct counters *counters)
     counters->values[COUNTER_SAMPLED_NS] = 1050 * MILLISECOND_NS;
 }
 
-static int read_timeline(void *context, struct timeline *timeline)
+static int read_timeline(void *context, const struct timeline_query *query,
+                         struct timeline *timeline)
 {
-    (void)context;
-    static const int64_t cpu_ns[] = {0, SECOND_NS, 5};
+    (void)context, (void)query;
+    static const struct timeline_point points[] = {
+        {.cpu_ns = 0}, {.cpu_ns = SECOND_NS}, {.cpu_ns = 5}};
     timeline->start_unix_ns = 1700000000 * SECOND_NS + 250 * MILLISECOND_NS;
-    return buffer_append(&timeline->cpu_ns, cpu_ns, sizeof cpu_ns);
+    return buffer_append(&timeline->points, points, sizeof points);
 }
 
 void made_up_service_open(struct made_up_service *made_up, const char *path)
