@@ -3,6 +3,7 @@
 #include "daemon/command.h"
 
 #include "collector/base/explain.h"
+#include "collector/base/parse.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -160,6 +161,20 @@ static int take_variables(struct invocation *invocation, struct reason *why)
     return error;
 }
 
+static int complete_settings(struct invocation *invocation, struct reason *why)
+{
+    struct settings *const settings = &invocation->settings;
+    const char *const history = getenv("PPROFD_HISTORY");
+    if (invocation_has_flag(invocation, "profile") && !settings->output[0])
+        return explain(why, -EINVAL, "--profile needs --output FILE");
+    if (invocation_has_flag(invocation, "store-size") && !settings->store[0])
+        return explain(why, -EINVAL, "--store-size needs --store DIR");
+    if (settings->store[0] && !invocation_has_flag(invocation, "history") &&
+        (!history || parse_is_word(history, "")))
+        settings_set(settings, "history", STORED_HISTORY, why);
+    return settings_check(settings, why);
+}
+
 static int parse_command(char **words, struct invocation *invocation, struct reason *why)
 {
     const struct command *command = invocation->command;
@@ -176,9 +191,7 @@ static int parse_command(char **words, struct invocation *invocation, struct rea
         return explain(why, -EINVAL, "unexpected argument \"%s\"; see `pprofd %s --help`",
                        words[command->operand_count], command->name);
     const int error = take_variables(invocation, why);
-    if (error == 0 && invocation_has_flag(invocation, "profile") && !invocation->settings.output[0])
-        return explain(why, -EINVAL, "--profile needs --output FILE");
-    return error;
+    return error < 0 ? error : complete_settings(invocation, why);
 }
 
 bool invocation_has_flag(const struct invocation *invocation, const char *name)

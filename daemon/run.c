@@ -178,10 +178,13 @@ static int run_supervised(const struct invocation *invocation, const char *path,
     if (export_preloads(&invocation->settings, can_preload, &why) < 0 ||
         export_settings(invocation, &why) < 0)
         return command_fail(EXIT_FAILURE, &why);
-    /* The port and the file are this run's, and not those of a pprofd that the program starts. */
+    /* The port and the files are this run's, and not those of a pprofd that the program starts. */
     unsetenv("PPROFD_LISTEN");
     unsetenv("PPROFD_OUTPUT");
     unsetenv("PPROFD_PROFILE");
+    unsetenv("PPROFD_STORE");
+    if (invocation->settings.store[0])
+        unsetenv("PPROFD_HISTORY");
     return supervise_program(invocation, path, serves);
 }
 
@@ -197,7 +200,7 @@ static int complete_settings(struct settings *settings, const char *program, str
         return explain(why, -EINVAL,
                        "no thread is left when a run ends; use --profile wall, or `pprofd attach "
                        "--profile threads`");
-    settings->supervise |= settings->output[0] != '\0';
+    settings->supervise |= settings->output[0] || settings->store[0];
     settings->heap |= is_profile(settings, "heap", "allocs");
     settings->locks |= is_profile(settings, "mutex", "block");
     if (settings->name[0] == '\0')

@@ -117,7 +117,7 @@ const void *chunk_row(const struct chunk *chunk, enum chunk_table table, uint64_
 const char *chunk_text(const struct chunk *chunk, uint64_t number);
 const struct chunk_state *chunk_state(const struct chunk *chunk);
 
-#define FOR_EACH_ENTRY(entry, chunk)                                                               \
+#define FOR_EACH_CHUNK_ENTRY(entry, chunk)                                                         \
     for (const struct chunk_entry *entry = (chunk)->rows[CHUNK_ENTRIES].data,                      \
                                   *end_ = entry ? entry + chunk_count(chunk, CHUNK_ENTRIES)        \
                                                 : NULL;                                            \

@@ -140,7 +140,7 @@ static int check_depth(const struct chunk *chunk, enum chunk_table table, size_t
 
 static bool times_are_sound(const struct chunk *chunk)
 {
-    FOR_EACH_ENTRY (entry, chunk)
+    FOR_EACH_CHUNK_ENTRY (entry, chunk)
         if (entry->site == 0 || entry->first_second < 0 || entry->seconds < 1 ||
             entry->seconds > CHUNK_SECOND_LIMIT - entry->first_second)
             return false;

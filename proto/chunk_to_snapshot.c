@@ -195,7 +195,7 @@ static void add_samples(struct conversion *conversion)
     CLEANUP(free_pointer)
     uint32_t *offsets = calloc(chunk_count(chunk, CHUNK_TEXTS) + 1, sizeof *offsets);
     conversion->failed |= !offsets;
-    FOR_EACH_ENTRY (entry, chunk) {
+    FOR_EACH_CHUNK_ENTRY (entry, chunk) {
         const struct chunk_site *const site = chunk_site_of(chunk, entry);
         if (conversion->failed)
             return;

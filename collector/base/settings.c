@@ -1,6 +1,7 @@
 /* The table of settings, and how each is read. */
 #include "collector/base/settings.h"
 
+#include "collector/base/clock.h"
 #include "collector/base/explain.h"
 #include "collector/base/parse.h"
 #include "collector/base/runtime_dir.h"
@@ -12,6 +13,9 @@
 #include <string.h>
 
 enum { HISTORY_MAX_HOURS = 24, HEAP_RATE_MAX_GIB = 1, TOKEN_FILE_MAX = 1024 };
+enum { STORED_HISTORY_MAX_DAYS = 90, STORE_SIZE_MIN_KIB = 256, MEMORY_BESIDE_STORE_MINUTES = 15 };
+
+#define HOUR_NS (3600 * SECOND_NS)
 
 static int set_listen(struct settings *settings, const char *value, struct reason *why)
 {
@@ -48,11 +52,13 @@ static int set_history(struct settings *settings, const char *value, struct reas
 {
     int64_t history_ns;
     int error = parse_duration(value, &history_ns);
-    if (!error && history_ns > HISTORY_MAX_HOURS * INT64_C(3600000000000))
+    if (!error && history_ns > STORED_HISTORY_MAX_DAYS * 24 * HOUR_NS)
         error = -ERANGE;
     if (error)
-        return explain(why, error, "\"%s\" is not a duration from 0 to %dh, such as 90s or 15m",
-                       value, HISTORY_MAX_HOURS);
+        return explain(
+            why, error,
+            "\"%s\" is not a duration from 0 to %dh, or to %dd with --store, such as 90s or 15m",
+            value, HISTORY_MAX_HOURS, STORED_HISTORY_MAX_DAYS);
     settings->history_ns = history_ns;
     return 0;
 }
@@ -104,6 +110,24 @@ static int set_runtime_dir(struct settings *settings, const char *value, struct 
     return set_path(settings->runtime_dir, value, why);
 }
 
+static int set_store(struct settings *settings, const char *value, struct reason *why)
+{
+    return set_path(settings->store, value, why);
+}
+
+static int set_store_size(struct settings *settings, const char *value, struct reason *why)
+{
+    int64_t bytes;
+    int error = parse_size(value, &bytes);
+    if (!error && bytes < (int64_t)STORE_SIZE_MIN_KIB << 10)
+        error = -ERANGE;
+    if (error)
+        return explain(why, error, "\"%s\" is not a size of at least %dKiB, such as 200MiB or 2GiB",
+                       value, STORE_SIZE_MIN_KIB);
+    settings->store_bytes = bytes;
+    return 0;
+}
+
 static int set_signal(struct settings *settings, const char *value, struct reason *why)
 {
     const int error = parse_realtime_signal(value, &settings->signal);
@@ -150,7 +174,7 @@ static int set_seconds(struct settings *settings, const char *value, struct reas
 {
     int64_t duration_ns;
     int error = parse_duration(value, &duration_ns);
-    if (!error && (duration_ns == 0 || duration_ns > HISTORY_MAX_HOURS * INT64_C(3600000000000)))
+    if (!error && (duration_ns == 0 || duration_ns > HISTORY_MAX_HOURS * HOUR_NS))
         error = -ERANGE;
     if (error)
         return explain(why, error,
@@ -169,8 +193,14 @@ const struct setting settings_table[] = {
     {"hz", "N", "PPROFD_HZ", "100", "samples per CPU-second of each thread",
      SCOPE_RUN | SCOPE_ATTACH, set_hz},
     {"history", "TIME", "PPROFD_HISTORY", "15m",
-     "how long CPU samples are kept; 0 samples only on request", SCOPE_RUN | SCOPE_ATTACH,
-     set_history},
+     "how long profiles are kept; 0 samples only on request",
+     SCOPE_RUN | SCOPE_SERVE | SCOPE_ATTACH, set_history},
+    {"store", "DIR", "PPROFD_STORE", NULL,
+     "keep the history on disk too, by default for " STORED_HISTORY,
+     SCOPE_RUN | SCOPE_SERVE | SCOPE_ATTACH | SCOPE_NOT_LIBRARY, set_store},
+    {"store-size", "SIZE", "PPROFD_STORE_SIZE", "1GiB",
+     "the most that the store may take; the oldest goes first",
+     SCOPE_RUN | SCOPE_SERVE | SCOPE_ATTACH | SCOPE_NOT_LIBRARY, set_store_size},
     {"heap", NULL, NULL, NULL, "add the heap and allocs profiles", SCOPE_RUN, set_heap},
     {"heap-rate", "SIZE", "PPROFD_HEAP_RATE", "512KiB", "mean bytes allocated between heap samples",
      SCOPE_RUN, set_heap_rate},
@@ -236,6 +266,23 @@ int settings_from_environment(struct settings *settings, struct reason *why)
         if (!(setting->scopes & SCOPE_NOT_LIBRARY))
             error = settings_from_variable(settings, setting, why);
     return error;
+}
+
+int settings_check(const struct settings *settings, struct reason *why)
+{
+    if (settings->store[0] && settings->history_ns == 0)
+        return explain(why, -EINVAL, "--store would keep nothing with --history 0");
+    if (!settings->store[0] && settings->history_ns > HISTORY_MAX_HOURS * HOUR_NS)
+        return explain(why, -ERANGE, "--history (PPROFD_HISTORY) is at most %dh without --store",
+                       HISTORY_MAX_HOURS);
+    return 0;
+}
+
+int64_t settings_memory_history_ns(const struct settings *settings)
+{
+    const int64_t beside_store_ns = MEMORY_BESIDE_STORE_MINUTES * 60 * SECOND_NS;
+    return settings->store[0] ? MINIMUM(settings->history_ns, beside_store_ns)
+                              : settings->history_ns;
 }
 
 /* A pipe is refused, because reading one could block the host, and works only once. */

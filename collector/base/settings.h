@@ -21,6 +21,8 @@ struct settings {
     char profile[PROFILE_NAME_MAX];    /* its kind, as a route's name */
     int64_t duration_ns;               /* and for `pprofd attach`, its length */
     int64_t history_ns;
+    char store[SETTING_PATH_MAX]; /* the absolute path of a store on disk, or empty */
+    int64_t store_bytes;
     int64_t heap_rate_bytes; /* the mean distance between heap samples */
     int hz;
     int signal;       /* a real-time signal's number, or 0 to pick a free one */
@@ -47,6 +49,9 @@ struct setting {
     int (*set)(struct settings *settings, const char *value, struct reason *why);
 };
 
+/* In place of the table's default, when there is a store. */
+#define STORED_HISTORY "7d"
+
 /* Ends with a null name. */
 extern const struct setting settings_table[];
 
@@ -56,6 +61,10 @@ int settings_set(struct settings *settings, const char *name, const char *value,
                  struct reason *why);
 /* Applies each of the library's variables that is set and not blank. A setuid program sees none. */
 int settings_from_environment(struct settings *settings, struct reason *why);
+/* Once all are set: whether they go together. */
+int settings_check(const struct settings *settings, struct reason *why);
+/* How much of the history is kept in memory. A store on disk has the rest. */
+int64_t settings_memory_history_ns(const struct settings *settings);
 /* Reads the token, without the space around it. It is empty when there is no token file. */
 int settings_read_token(const struct settings *settings, char token[TOKEN_MAX], struct reason *why);
 /* As listen_open, for any kind of address. `settings->listen` is then the address in use. It can

@@ -357,8 +357,8 @@ int requests_open(struct requests *requests)
     requests->store.modules = requests->modules = requests->gatherer->modules;
     requests->peak.kind = PROFILE_HEAP;
     store_attach(&requests->store, &requests->peak);
-    history_open(&requests->store.history, requests->settings->history_ns, monotonic_ns(),
-                 clock_ns(CLOCK_REALTIME));
+    history_open(&requests->store.history, settings_memory_history_ns(requests->settings),
+                 monotonic_ns(), clock_ns(CLOCK_REALTIME));
     for (enum profile_kind kind = 0; kind < PROFILE_KIND_COUNT; kind++) {
         requests->totals[kind].kind = kind;
         store_attach(&requests->store, &requests->totals[kind]);

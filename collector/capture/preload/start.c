@@ -211,6 +211,8 @@ static int start(const struct pprofd_options *options, bool tell_children)
     if (error == 0 && options)
         error = apply_options(&settings, options, &why);
     if (error == 0)
+        error = settings_check(&settings, &why);
+    if (error == 0)
         error = start_with(&settings, tell_children, &why);
     return report_start(error, &why);
 }
