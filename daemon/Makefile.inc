@@ -1,6 +1,8 @@
 noinst_LTLIBRARIES += libcommand.la
 libcommand_la_SOURCES = daemon/command.c daemon/command.h daemon/descriptors.c daemon/descriptors.h
 
+include daemon/disk/Makefile.inc
+
 LIBDIR_FROM_BINDIR = $(shell realpath -ms --relative-to='$(bindir)' '$(libdir)')
 
 bin_PROGRAMS += pprofd

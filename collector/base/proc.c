@@ -65,6 +65,14 @@ pid_t proc_read_process_id(int proc, struct buffer *text, pid_t tid)
     return field ? (pid_t)strtol(field, NULL, 10) : 0;
 }
 
+uint64_t proc_boot_number(void)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+    return proc_read(AT_FDCWD, &text, "/proc/sys/kernel/random/boot_id") == 0
+               ? hash_bytes(text.data, text.size)
+               : 0;
+}
+
 uint64_t proc_stat_field(const char *text, int number)
 {
     const char *at = strrchr(text, ')'); /* which ends the second field, the name */

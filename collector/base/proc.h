@@ -31,6 +31,9 @@ const char *proc_field(const char *text, const char *name);
 /* The process that a thread belongs to, or 0 if that cannot be read. `text` is working memory. */
 pid_t proc_read_process_id(int proc, struct buffer *text, pid_t tid);
 
+/* Differs from one boot to the next. 0 if it cannot be read. */
+uint64_t proc_boot_number(void);
+
 /* The fields of a stat file, numbered as in proc(5). The times are in clock ticks. */
 enum {
     STAT_PARENT = 4,
@@ -42,6 +45,8 @@ enum {
     STAT_START_TIME = 22,
     STAT_VIRTUAL_SIZE = 23,
     STAT_START_STACK = 28,
+    STAT_WAIT_CHANNEL = 35,
+    STAT_EXIT_STATUS = 52,
 };
 
 /* A numeric field, from the fourth on; 0 if it is missing. */

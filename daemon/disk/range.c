@@ -1,0 +1,116 @@
+#include "daemon/disk/range.h"
+
+#include "daemon/disk/parts.h"
+#include "proto/merge.h"
+
+enum { COMMENTS_MAX = 32, LEVEL_LIMIT = 16 };
+
+static enum series series_of(enum profile_kind kind)
+{
+    static const enum series all[PROFILE_KIND_COUNT] = {
+        [PROFILE_CPU] = SERIES_CPU,        [PROFILE_WALL] = SERIES_WALL,
+        [PROFILE_THREADS] = SERIES_WALL,   [PROFILE_THREADCREATE] = SERIES_THREADCREATE,
+        [PROFILE_HEAP] = SERIES_ALLOCATED, [PROFILE_MUTEX] = SERIES_MUTEX,
+        [PROFILE_BLOCK] = SERIES_BLOCK};
+    return all[kind];
+}
+
+static bool is_wanted(const struct range *range, const struct chunk_site *site, enum series series)
+{
+    return site->series == series && (range->pid == 0 || site->pid == (uint64_t)range->pid);
+}
+
+static void add_values(struct chunk_copier *copier, uint64_t site, const int64_t values[2])
+{
+    chunk_sum(copier->to, &(struct chunk_entry){
+                              chunk_copy(copier, CHUNK_SITES, site), 0, 1, {values[0], values[1]}});
+}
+
+static void take_state(struct range *range, struct chunk_copier *copier)
+{
+    if (chunk_state(copier->from)->until_ms >= range->state.until_ms)
+        range->state = chunk_copy_state(copier);
+}
+
+static void add_entries(struct range *range, const struct chunk *chunk, int64_t from, int64_t to)
+{
+    CLEANUP(chunk_copier_free) struct chunk_copier copier = {range->sum, .from = chunk};
+    FOR_EACH_CHUNK_ENTRY (entry, chunk) {
+        const struct chunk_site *const site = chunk_site_of(chunk, entry);
+        const bool is_comment = site->series == SERIES_COMMENT && site->key == range->kind &&
+                                range->comments < COMMENTS_MAX;
+        struct chunk_entry part;
+        if (!(is_comment || is_wanted(range, site, series_of(range->kind))) ||
+            !chunk_entry_cut(entry, from, to, &part))
+            continue;
+        const size_t sites = chunk_count(range->sum, CHUNK_SITES);
+        add_values(&copier, entry->site, part.values);
+        range->comments += is_comment && chunk_count(range->sum, CHUNK_SITES) > sites;
+    }
+    if (chunk_state(chunk)->since_ms / 1000 < to)
+        take_state(range, &copier);
+}
+
+static bool add_chunk(struct range *range, int64_t id, int64_t from, int64_t to)
+{
+    CLEANUP(chunk_free) struct chunk chunk = {0};
+    const bool loaded = parts_load(range->disk, id, &chunk);
+    if (loaded)
+        add_entries(range, &chunk, from, to);
+    return loaded;
+}
+
+/* A roll-up serves if the range takes in all of its own time, or none. Otherwise, and if it is
+ * damaged, its chunks do. */
+static void add_children(struct range *range, int64_t parent, int64_t parent_level, int64_t from,
+                         int64_t to)
+{
+    STATEMENT rows = QUERY(
+        range->disk,
+        "SELECT id, level, run, since_ms, until_ms FROM chunks WHERE service = ? AND"
+        " parent BETWEEN ? AND ? AND level BETWEEN 0 AND ? AND first_second < ? AND until_ms >= ?",
+        range->service, parent == NO_ROLL_UP ? AWAITS_ROLL_UP : parent, parent, parent_level - 1,
+        to, from * 1000);
+    while (range->sum->error == 0 && database_next(range->disk, rows)) {
+        const int64_t id = sqlite3_column_int64(rows, 0), level = sqlite3_column_int64(rows, 1);
+        const int64_t run = sqlite3_column_int64(rows, 2);
+        const int64_t start = column_milliseconds(rows, 3) / 1000,
+                      last = column_milliseconds(rows, 4) / 1000;
+        const bool has_only_wanted_run = range->run == 0 || run == range->run;
+        if (!has_only_wanted_run && run != 0)
+            continue;
+        const bool serves =
+            has_only_wanted_run && (level == 0 || to <= start || (from <= start && last < to));
+        if (serves && add_chunk(range, id, from, to))
+            continue;
+        if (level == 0)
+            range->damaged++;
+        else
+            add_children(range, id, level, from, to);
+    }
+}
+
+void range_add_amounts(struct range *range, int64_t from_second, int64_t to_second)
+{
+    add_children(range, NO_ROLL_UP, LEVEL_LIMIT, from_second, to_second);
+}
+
+void range_add_live(struct range *range, int64_t chunk_id, int64_t second, bool subtract)
+{
+    CLEANUP(chunk_free) struct chunk chunk = {0};
+    if (!parts_load(range->disk, chunk_id, &chunk)) {
+        range->damaged++;
+        return;
+    }
+    CLEANUP(chunk_copier_free) struct chunk_copier copier = {range->sum, .from = &chunk};
+    /* What was live at a chunk's start is dated to its first second. */
+    const int64_t end = MAXIMUM(second, chunk_state(&chunk)->since_ms / 1000 + 1);
+    FOR_EACH_CHUNK_ENTRY (entry, &chunk) {
+        const int64_t negated[] = {value_sum(~entry->values[0], 1),
+                                   value_sum(~entry->values[1], 1)};
+        if (entry->first_second < end &&
+            is_wanted(range, chunk_site_of(&chunk, entry), SERIES_LIVE))
+            add_values(&copier, entry->site, subtract ? negated : entry->values);
+    }
+    take_state(range, &copier);
+}
