@@ -33,7 +33,9 @@ int main(void)
             sample.pid++;
         }
         const int64_t now_ns = i * (SECOND_NS / HZ);
-        history_add(&store.history, store_intern(&store, &sample), now_ns, SECOND_NS / HZ);
+        history_add(&store.history, (struct history_entry){store_intern(&store, &sample),
+                                                           history_second(&store.history, now_ns),
+                                                           .values = {SECOND_NS / HZ}});
         if (i % HZ == 0)
             store_maintain(&store, now_ns);
         if (i % (HISTORY_SECONDS * HZ) == 0) {

@@ -88,6 +88,7 @@ static void work(struct agent *agent)
         unwinder_refresh(&target->unwinder);
     if (agent->role == ROLE_LEADER) {
         requests_update_kinds(&agent->requests);
+        requests_tick(&agent->requests, 0);
         requests_release_files(&agent->requests);
         if (exports_are_due(&agent->exports))
             server_serve_exports(&agent->server);

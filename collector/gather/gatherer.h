@@ -49,7 +49,8 @@ struct gatherer {
     struct target_list ended; /* those that are kept for their names, or for their children */
     uint32_t kinds_seen;      /* bit (1 << kind) for the heap and lock profiles that are on */
     int64_t peak_bytes;
-    struct buffer text; /* for reading /proc */
+    int64_t resident_bytes; /* of all its targets, while there is a history */
+    struct buffer text;     /* for reading /proc */
     struct stack_pool stacks;
     struct workspace *workspace;
 };

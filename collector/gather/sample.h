@@ -15,6 +15,12 @@ enum cpu_stream {
 
 /* The round of the heap's live values at a new peak, which no flush asked for. */
 #define PEAK_ROUND UINT32_MAX
+/* The round of changes in the heap's live values, for the history. Only these may be negative. */
+#define LIVE_CHANGE_ROUND (UINT32_MAX - 1)
+
+/* The index of a further value of PROFILE_MUTEX and PROFILE_BLOCK: for how long before the sample's
+ * time the waiting went on. It is less than their sum where several threads waited at once. */
+enum { WAIT_LENGTH = 2 };
 
 /* What it points to lasts only for the call that it is passed to. */
 struct sample {
@@ -43,6 +49,8 @@ struct sink {
     void (*note)(void *context, enum profile_kind kind, const char *text);
     /* The samples of PEAK_ROUND that follow replace those before. Null unless peaks are wanted. */
     void (*begin_peak)(void *context);
+    /* A program has ended, and its live blocks with it. May be null. */
+    void (*end_program)(void *context, pid_t pid);
 };
 
 static inline void sink_add(const struct sink *sink, const struct sample *sample)
@@ -54,12 +62,20 @@ static inline void sink_add(const struct sink *sink, const struct sample *sample
 PRINTF_LIKE(3, 4)
 void sink_note(const struct sink *sink, enum profile_kind kind, const char *format, ...);
 
+enum history_demand {
+    HISTORY_OFF,
+    HISTORY_KEPT,
+    HISTORY_FOLLOWED, /* its news is taken each second, so even idle threads are reported that often
+                       */
+};
+
 /* What the open requests want of every process. */
 struct demand {
     int32_t hz[PROFILE_KIND_COUNT]; /* 0 for a kind that nobody is watching */
-    int32_t fast_hz; /* the highest CPU rate that a request wants, if it is above the tick */
-    uint32_t signal; /* whether sleeping threads may be signalled */
-    uint32_t store;  /* tells this store from any earlier one; never 0 */
+    int32_t fast_hz;  /* the highest CPU rate that a request wants, if it is above the tick */
+    uint32_t signal;  /* whether sleeping threads may be signalled */
+    uint32_t history; /* enum history_demand */
+    uint32_t store;   /* tells this store from any earlier one; never 0 */
 };
 
 /* A request is about to be answered or, in round 0, a process is about to go. */

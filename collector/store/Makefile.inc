@@ -9,6 +9,8 @@ libsnapshot_la_SOURCES = \
 noinst_LTLIBRARIES += libstore.la
 libstore_la_SOURCES = \
 	collector/store/history.c collector/store/history.h \
+	collector/store/history_entry.c collector/store/history_entry.h \
+	collector/store/live_totals.c collector/store/live_totals.h \
 	collector/store/sites.c collector/store/sites.h \
 	collector/store/store.c collector/store/store.h \
 	collector/store/store_export.c \
@@ -20,6 +22,9 @@ noinst_LTLIBRARIES += librequests.la
 librequests_la_SOURCES = \
 	collector/store/answers.c \
 	collector/store/export_query.c collector/store/export_query.h \
+	collector/store/followers.c collector/store/followers.h \
 	collector/store/late_names.c collector/store/late_names.h \
+	collector/store/past.c \
+	collector/store/recorder.c collector/store/recorder.h \
 	collector/store/requests.c collector/store/requests.h collector/store/requests_private.h \
 	collector/store/service.h

@@ -2,10 +2,22 @@
 
 #include "collector/base/clock.h"
 
+#include <string.h>
+
 enum {
     RECENT_SLOTS = 4096,
     /* Expired entries are removed once they are this part of the history, to move memory seldom. */
     STALE_DIVISOR = 16,
+    COALESCED_BYTES_MIN = 16 << 10,
+    /* The two clocks are read one after the other; a smaller shift between them is noise. */
+    CLOCK_NOISE_NS = 20 * MILLISECOND_NS,
+};
+
+/* The start of a struct history_entry. */
+struct cpu_entry {
+    uint32_t node;
+    uint32_t second;
+    int64_t cpu_ns;
 };
 
 void history_open(struct history *history, int64_t length_ns, int64_t now_ns, int64_t now_unix_ns)
@@ -25,74 +37,206 @@ int64_t history_time_ns(const struct history *history, uint32_t second)
     return history->origin_ns + second * SECOND_NS;
 }
 
-int64_t history_start_ns(const struct history *history)
+int64_t history_start_ns(const struct history *history, enum series series)
 {
-    return MAXIMUM(history->opened_ns, history_time_ns(history, history->first_second));
+    return MAXIMUM(history->opened_ns,
+                   history_time_ns(history, history->tracks[series].first_second));
 }
 
-static bool remove_stale(struct history *history)
+int64_t history_unix_offset_ns(const struct history *history)
 {
-    struct history_entry *const entries = history->entries.data;
-    const size_t count = history_count(history);
+    const int64_t offset_ns = clock_ns(CLOCK_REALTIME) - monotonic_ns();
+    const int64_t whole_ns =
+        (history->origin_ns + offset_ns + SECOND_NS / 2) / SECOND_NS * SECOND_NS;
+    const int64_t aligned_ns = whole_ns - history->origin_ns;
+    return llabs(aligned_ns - offset_ns) < CLOCK_NOISE_NS ? aligned_ns : offset_ns;
+}
+
+static size_t entry_size(enum series series)
+{
+    return series == SERIES_CPU ? sizeof(struct cpu_entry) : sizeof(struct history_entry);
+}
+
+static size_t bytes_max(enum series series)
+{
+    return series == SERIES_CPU || series == SERIES_WALL ? HISTORY_TIME_BYTES_MAX
+                                                         : HISTORY_OTHER_BYTES_MAX;
+}
+
+size_t history_count(const struct history *history, enum series series)
+{
+    return history->tracks[series].entries.size / entry_size(series);
+}
+
+struct history_entry history_entry(const struct history *history, enum series series, size_t index)
+{
+    const void *const entries = history->tracks[series].entries.data;
+    if (series != SERIES_CPU)
+        return ((const struct history_entry *)entries)[index];
+    const struct cpu_entry *const entry = (const struct cpu_entry *)entries + index;
+    return (struct history_entry){entry->node, entry->second, .values = {entry->cpu_ns}};
+}
+
+size_t history_bytes(const struct history *history)
+{
+    size_t bytes = history->recent.size;
+    for (enum series series = 0; series < SERIES_COUNT; series++)
+        bytes += history->tracks[series].entries.size;
+    return bytes;
+}
+
+static bool remove_stale(struct history *history, enum series series)
+{
+    struct track *const track = &history->tracks[series];
+    char *const bytes = track->entries.data;
+    const size_t count = history_count(history, series), size = entry_size(series);
     size_t kept = 0;
-    for (size_t i = 0; i < count; i++)
-        if (entries[i].second >= history->first_second)
-            entries[kept++] = entries[i];
-    history->entries.size = kept * sizeof *entries;
+    for (size_t i = 0; i < count; i++) {
+        struct history_entry entry = history_entry(history, series, i);
+        if (entry_clip(&entry, track->first_second, UINT32_MAX))
+            memcpy(bytes + kept++ * size, &entry, size);
+    }
+    track->entries.size = kept * size;
+    track->coalesced_size = MINIMUM(track->coalesced_size, track->entries.size);
     if (kept < count)
-        pages_discard(entries + kept, history->entries.capacity - history->entries.size);
+        pages_discard(bytes + track->entries.size, track->entries.capacity - track->entries.size);
     return kept < count;
 }
 
-bool history_shed(struct history *history)
+static size_t count_reaching(const struct history *history, enum series series, uint32_t second)
 {
-    if (history_count(history) == 0)
-        return false;
-    const uint32_t middle = history_entry(history, history_count(history) / 2)->second;
-    const uint32_t oldest = history_entry(history, 0)->second;
-    history->first_second = MAXIMUM(history->first_second, MAXIMUM(middle, oldest + 1));
-    return remove_stale(history);
+    size_t reaching = 0;
+    for (size_t i = 0, count = history_count(history, series); i < count; i++) {
+        const struct history_entry entry = history_entry(history, series, i);
+        reaching += entry_end(&entry) > second;
+    }
+    return reaching;
+}
+
+bool history_shed(struct history *history, enum series series)
+{
+    struct track *const track = &history->tracks[series];
+    const size_t count = history_count(history, series);
+    uint32_t end = track->first_second;
+    for (size_t i = 0; i < count; i++) {
+        const struct history_entry entry = history_entry(history, series, i);
+        end = MAXIMUM(end, entry_end(&entry));
+    }
+    while (track->first_second < end) {
+        const uint32_t middle = track->first_second + (end - track->first_second) / 2;
+        if (count_reaching(history, series, middle) <= count / 2)
+            end = middle;
+        else
+            track->first_second = middle + 1;
+    }
+    return remove_stale(history, series);
 }
 
 bool history_expire(struct history *history, int64_t now_ns)
 {
-    history->first_second =
-        MAXIMUM(history->first_second, history_second(history, now_ns - history->length_ns));
-    const int64_t slack = history->length_ns / SECOND_NS / STALE_DIVISOR;
-    return history_count(history) > 0 &&
-           history_entry(history, 0)->second + slack < history->first_second &&
-           remove_stale(history);
+    const uint32_t oldest = history_second(history, now_ns - history->length_ns);
+    const bool cleans =
+        history->cleaned_second + history->length_ns / SECOND_NS / STALE_DIVISOR < oldest;
+    bool any = false;
+    for (enum series series = 0; series < SERIES_COUNT; series++) {
+        struct track *const track = &history->tracks[series];
+        track->first_second = MAXIMUM(track->first_second, oldest);
+        any |= cleans && remove_stale(history, series);
+    }
+    if (cleans)
+        history->cleaned_second = oldest;
+    return any;
 }
 
-void history_add(struct history *history, uint32_t node, int64_t time_ns, int64_t cpu_ns)
+/* Coalesces entries each time that they have doubled. Returns whether that left too little room. */
+static bool is_full(struct buffer *entries, size_t *coalesced_size, size_t size_max)
 {
-    const struct history_entry added = {node, history_second(history, time_ns), cpu_ns};
-    if (history->length_ns == 0 || added.second < history->first_second)
+    if (entries->size < MINIMUM(2 * *coalesced_size + COALESCED_BYTES_MIN, size_max))
+        return false;
+    entries_coalesce(entries);
+    *coalesced_size = entries->size;
+    return entries->size > size_max / 4 * 3;
+}
+
+static void add_to_journal(struct journal *journal, const struct history_entry *entry)
+{
+    if (!is_full(&journal->entries, &journal->coalesced_size, JOURNAL_BYTES_MAX) &&
+        buffer_append(&journal->entries, entry, sizeof *entry) == 0)
         return;
+    buffer_free(&journal->entries);
+    *journal = (struct journal){0};
+}
+
+/* False if it must be appended, for which there is then room. */
+static bool add_to_recent(struct history *history, const struct history_entry *added)
+{
+    const struct buffer *const entries = &history->tracks[SERIES_CPU].entries;
     if (history->recent.size == 0)
         buffer_extend(&history->recent, RECENT_SLOTS * sizeof(uint32_t));
     uint32_t unused = UINT32_MAX;
-    uint32_t *const index = history->recent.size
-                                ? (uint32_t *)history->recent.data +
-                                      hash_word((uint64_t)node << 32 | added.second) % RECENT_SLOTS
-                                : &unused;
-    if (*index < history_count(history)) {
-        struct history_entry *const entry = (struct history_entry *)history->entries.data + *index;
-        if (entry->node == node && entry->second == added.second) {
-            entry->cpu_ns += cpu_ns;
-            return;
+    uint32_t *const index =
+        history->recent.size
+            ? (uint32_t *)history->recent.data +
+                  hash_word((uint64_t)added->node << 32 | added->second) % RECENT_SLOTS
+            : &unused;
+    if (*index < history_count(history, SERIES_CPU)) {
+        struct cpu_entry *const entry = (struct cpu_entry *)entries->data + *index;
+        if (entry->node == added->node && entry->second == added->second) {
+            entry->cpu_ns = bounded_sum(entry->cpu_ns, added->values[0]);
+            return true;
         }
     }
-    if (history->entries.size + sizeof added > HISTORY_BYTES_MAX)
-        history_shed(history);
-    *index = (uint32_t)history_count(history);
+    if (entries->size >= bytes_max(SERIES_CPU))
+        history_shed(history, SERIES_CPU);
+    *index = (uint32_t)history_count(history, SERIES_CPU);
+    return false;
+}
+
+void history_add(struct history *history, struct history_entry entry)
+{
+    struct track *const track = &history->tracks[entry.series];
+    if (history->length_ns == 0 || (entry.values[0] == 0 && entry.values[1] == 0))
+        return;
+    for (size_t i = 0; i < JOURNALS_MAX; i++)
+        if (history->journals[i].is_on)
+            add_to_journal(&history->journals[i], &entry);
+    if (!entry_clip(&entry, track->first_second, UINT32_MAX) ||
+        (entry.series == SERIES_CPU && add_to_recent(history, &entry)))
+        return;
+    if (entry.series != SERIES_CPU &&
+        is_full(&track->entries, &track->coalesced_size, bytes_max(entry.series)))
+        history_shed(history, entry.series);
     /* A second that misses a sample is not held, and nor is anything before it. */
-    if (buffer_append(&history->entries, &added, sizeof added) < 0)
-        history->first_second = added.second + 1;
+    if (buffer_append(&track->entries, &entry, entry_size(entry.series)) < 0)
+        track->first_second = MAXIMUM(track->first_second, entry_end(&entry));
+}
+
+/* In at most three entries: the whole seconds, and a part of one at each end. */
+void history_spread(struct history *history, struct history_entry entry, size_t index,
+                    int64_t amount, int64_t length_ns, int64_t end_ns)
+{
+    length_ns = MAXIMUM(length_ns, 1);
+    const double rate = (double)amount / (double)length_ns;
+    int64_t at_ns = MAXIMUM(end_ns - length_ns, history->opened_ns);
+    int64_t left = amount - (int64_t)(rate * (double)(at_ns - (end_ns - length_ns)));
+    while (at_ns < end_ns) {
+        entry.second = history_second(history, at_ns);
+        const int64_t next_ns = MINIMUM(history_time_ns(history, entry.second + 1), end_ns);
+        const int64_t piece_ns = next_ns - at_ns;
+        const int64_t pieces = piece_ns == SECOND_NS ? (end_ns - at_ns) / SECOND_NS : 1;
+        at_ns += pieces * piece_ns;
+        entry.more_seconds = (uint32_t)pieces - 1;
+        entry.values[index] = at_ns == end_ns ? left / pieces : (int64_t)(rate * (double)piece_ns);
+        left -= entry.values[index] * pieces;
+        history_add(history, entry);
+    }
 }
 
 void history_free(struct history *history)
 {
-    buffer_free(&history->entries);
+    for (enum series series = 0; series < SERIES_COUNT; series++)
+        buffer_free(&history->tracks[series].entries);
+    for (size_t i = 0; i < JOURNALS_MAX; i++)
+        buffer_free(&history->journals[i].entries);
     buffer_free(&history->recent);
 }

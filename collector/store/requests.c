@@ -15,6 +15,8 @@ enum {
     GIVE_WAY_PAUSE_NS = 200 * MICROSECOND_NS,
 };
 
+#define COMMENTS_INTERVAL_NS (10 * SECOND_NS)
+
 #define FOR_EACH_REQUEST(request, requests)                                                        \
     for (__typeof__ (&(requests)->open[0])(request) = (requests)->open;                            \
          (request) < (requests)->open + OPEN_REQUESTS_MAX; (request)++)
@@ -50,10 +52,14 @@ static void add_to_window(struct profile_request *request, const struct sample *
 
 void requests_add(struct requests *requests, const struct sample *sample)
 {
+    requests_add_from(requests, sample, (uint32_t)sample->pid);
+}
+
+void requests_add_from(struct requests *requests, const struct sample *sample, uint32_t owner)
+{
     struct store *const store = &requests->store;
     const uint32_t node = store_intern(store, sample);
-    if (sample->kind == PROFILE_CPU && sample->stream != CPU_STREAM_FAST)
-        history_add(&store->history, node, sample->time_ns, sample->values[0]);
+    recorder_add(&requests->recorder, sample, node, owner);
     if (kind_accumulates(sample->kind) && (sample->values[0] != 0 || sample->values[1] != 0))
         totals_add(store, &requests->totals[sample->kind], sample, node);
     if (sample->kind == PROFILE_HEAP && sample->round == PEAK_ROUND)
@@ -77,6 +83,8 @@ static void add_note(struct profile_request *request, const char *text)
 
 void requests_note(struct requests *requests, enum profile_kind kind, const char *text)
 {
+    if (followers_exist(requests))
+        recorder_add_comment(&requests->recorder, kind, text);
     FOR_EACH_REQUEST (request, requests)
         if (is_gathering(request) && request->query.kind == kind)
             add_note(request, text);
@@ -87,6 +95,8 @@ void requests_note_from(struct requests *requests, enum profile_kind kind, pid_t
 {
     struct reason note;
     explain(&note, 0, "from process %d: %s", pid, text);
+    if (followers_exist(requests))
+        recorder_add_comment(&requests->recorder, kind, note.text);
     FOR_EACH_REQUEST (request, requests)
         if (is_gathering(request) && request->query.kind == kind &&
             request->notes.size < NOTES_BYTES_MAX / 2)
@@ -110,9 +120,15 @@ static void begin_peak(void *context)
     store_attach(&requests->store, &requests->peak);
 }
 
+static void end_program(void *context, pid_t pid)
+{
+    recorder_end_process(&((struct requests *)context)->recorder, (uint32_t)pid);
+}
+
 struct sink requests_sink(struct requests *requests, bool wants_peaks)
 {
-    return (struct sink){requests, sink_sample, sink_comment, wants_peaks ? begin_peak : NULL};
+    return (struct sink){requests, sink_sample, sink_comment, wants_peaks ? begin_peak : NULL,
+                         end_program};
 }
 
 void requests_update_kinds(struct requests *requests)
@@ -121,11 +137,29 @@ void requests_update_kinds(struct requests *requests)
     requests->service.kinds_off = optional & ~requests->gatherer->kinds_seen;
 }
 
+static void note_caveats(struct requests *requests)
+{
+    for (enum profile_kind kind = 0; kind < PROFILE_KIND_COUNT; kind++)
+        if (recorder_caveat(kind) &&
+            requests->service.kinds & ~requests->service.kinds_off & 1U << kind)
+            recorder_add_comment(&requests->recorder, kind, recorder_caveat(kind));
+}
+
+void requests_tick(struct requests *requests, int64_t others_resident_bytes)
+{
+    const struct gatherer *const gatherer = requests->gatherer;
+    recorder_tick(&requests->recorder, gatherer->resident_bytes + others_resident_bytes,
+                  !TAILQ_EMPTY(&gatherer->targets));
+    followers_tick(requests);
+}
+
 struct demand requests_demand(const struct requests *requests)
 {
     struct demand demand = {.store = (uint32_t)requests->store.history.opened_ns | 1};
-    if (requests->settings->history_ns > 0)
+    if (requests->settings->history_ns > 0) {
         demand.hz[PROFILE_CPU] = requests->settings->hz;
+        demand.history = followers_exist(requests) ? HISTORY_FOLLOWED : HISTORY_KEPT;
+    }
     FOR_EACH_REQUEST (request, requests) {
         const struct profile_query *const query = &request->query;
         if (!is_gathering(request) || query->duration_ns == 0)
@@ -167,16 +201,35 @@ bool requests_begin_flush(struct requests *requests, int64_t now_ns, struct flus
         if (request->query.duration_ns > 0 || request->query.until_now)
             flush->time_ns = MINIMUM(flush->time_ns, request->end_ns - 1);
     }
+    if (followers_exist(requests) && now_ns >= requests->comments_due_ns) {
+        requests->comments_due_ns = now_ns + COMMENTS_INTERVAL_NS;
+        requests->is_flushing_comments = true;
+        requests->round = flush->round;
+        flush->kinds |= requests->service.kinds & ~(1U << PROFILE_THREADS);
+        recorder_begin_comments(&requests->recorder, requests->recorder.comments_since_ns);
+    }
     return flush->kinds != 0;
 }
 
 void requests_end_flush(struct requests *requests)
 {
     requests_update_kinds(requests);
-    FOR_EACH_REQUEST (request, requests)
-        if (request->state == REQUEST_FLUSHING)
-            request->state = REQUEST_DONE;
-    eventfd_write(requests->service.ready_fd, 1);
+    if (requests->is_flushing_comments) {
+        note_caveats(requests);
+        recorder_begin_comments(&requests->recorder, monotonic_ns());
+    }
+    requests->is_flushing_comments = false;
+    FOR_EACH_REQUEST (request, requests) {
+        if (request->state != REQUEST_FLUSHING)
+            continue;
+        request->state = REQUEST_DONE;
+        if (request->query.kind == PROFILE_HEAP && query_is_past(&request->query) &&
+            !TAILQ_EMPTY(&requests->gatherer->targets))
+            live_totals_record_departures(
+                &requests->store.live, &requests->store.history,
+                history_second(&requests->store.history, request->end_ns - 1) + 1);
+        eventfd_write(requests->service.ready_fd, 1);
+    }
 }
 
 void requests_release_files(struct requests *requests)
@@ -223,7 +276,7 @@ static int begin_locked(struct requests *requests, const struct profile_query *q
                                      .tally = {.kind = query->kind}};
     opened.fast = query->kind == PROFILE_CPU && requests->rate_hz_max > 0 &&
                   query_hz(query, requests->settings) > requests->rate_hz_max;
-    const int error = query_is_past(query) ? answers_place_in_history(requests, &opened, why) : 0;
+    const int error = query_is_past(query) ? past_place(requests, &opened, why) : 0;
     if (error < 0)
         return error;
     *request = opened;
@@ -327,9 +380,34 @@ static void read_counters(void *context, struct counters *counters)
 static int read_timeline(void *context, const struct timeline_query *query,
                          struct timeline *timeline)
 {
-    (void)query;
     CLEANUP(leave) struct requests *const requests = enter(context);
-    return answers_timeline(requests, timeline);
+    return past_timeline(requests, query, timeline);
+}
+
+static int follow(void *context, int64_t since_unix_ns, int wake_fd, struct follower **follower)
+{
+    CLEANUP(leave) struct requests *const requests = enter(context);
+    const bool is_first = !followers_exist(requests);
+    const int error = followers_add(requests, since_unix_ns, wake_fd, follower);
+    if (error == 0 && is_first) {
+        /* Not at once, since a process that has only just begun has nothing to say. */
+        requests->comments_due_ns = monotonic_ns() + SECOND_NS;
+        recorder_begin_comments(&requests->recorder, (*follower)->since_ns);
+        eventfd_write(requests->wake_fd, 1);
+    }
+    return error;
+}
+
+static int take_news(void *context, struct follower *follower, struct news *news)
+{
+    CLEANUP(leave) struct requests *const requests = enter(context);
+    return followers_take_news(requests, follower, news);
+}
+
+static void unfollow(void *context, struct follower *follower)
+{
+    CLEANUP(leave) struct requests *const requests = enter(context);
+    followers_remove(requests, follower);
 }
 
 int requests_open(struct requests *requests)
@@ -351,7 +429,11 @@ int requests_open(struct requests *requests)
                                                  .save_names = save_names,
                                                  .find_module = find_module,
                                                  .read_counters = read_counters,
-                                                 .read_timeline = read_timeline};
+                                                 .read_timeline = read_timeline,
+                                                 .follow = follow,
+                                                 .take_news = take_news,
+                                                 .unfollow = unfollow};
+    requests->recorder.store = &requests->store;
     requests_update_kinds(requests);
     requests->settings = requests->gatherer->settings;
     requests->store.modules = requests->modules = requests->gatherer->modules;

@@ -6,6 +6,8 @@
 
 #include "collector/base/lock.h"
 #include "collector/gather/gatherer.h"
+#include "collector/store/followers.h"
+#include "collector/store/recorder.h"
 #include "collector/store/service.h"
 #include "collector/store/store.h"
 
@@ -41,6 +43,10 @@ struct requests {
     _Atomic int waiting; /* threads that want the lock; a hint, which orders nothing */
     uint32_t round;
     struct store store;
+    struct recorder recorder;
+    struct follower followers[JOURNALS_MAX];
+    int64_t comments_due_ns; /* of the next flush that asks for the followers' comments */
+    bool is_flushing_comments;
     struct tally totals[PROFILE_KIND_COUNT]; /* of the kinds that accumulate from the start */
     struct tally peak;                       /* the heap's live values, when most was live */
     struct profile_request open[OPEN_REQUESTS_MAX];
@@ -59,15 +65,23 @@ struct sink requests_sink(struct requests *requests, bool wants_peaks);
 /* Marks the heap and lock profiles as on, once the gatherer has seen a process that gives them. */
 void requests_update_kinds(struct requests *requests);
 void requests_add(struct requests *requests, const struct sample *sample);
+/* For a process whose id may not tell it from others. `owner` does, for recorder_end_process; it is
+ * no process's id. */
+void requests_add_from(struct requests *requests, const struct sample *sample, uint32_t owner);
 void requests_note(struct requests *requests, enum profile_kind kind, const char *text);
 /* A note that another process sent. These never crowd out the others. */
 void requests_note_from(struct requests *requests, enum profile_kind kind, pid_t pid,
                         const char *text);
 
+/* Keeps the history's seconds, and wakes its followers. Call it after each turn of the gatherer,
+ * with the resident memory of the processes that are not its targets. */
+void requests_tick(struct requests *requests, int64_t others_resident_bytes);
+
 struct demand requests_demand(const struct requests *requests);
 /* When requests_begin_flush will next have something to do, or NO_DEADLINE. */
 int64_t requests_next_due_ns(const struct requests *requests);
-/* If any requests are due, says what must be flushed for them. One flush at a time. */
+/* If any requests, or the comments for followers, are due, says what must be flushed for them. One
+ * flush at a time. */
 bool requests_begin_flush(struct requests *requests, int64_t now_ns, struct flush *flush);
 void requests_end_flush(struct requests *requests);
 /* Closes the files that no process maps, or has the server name their frames first. Call it after

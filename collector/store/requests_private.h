@@ -1,4 +1,4 @@
-/* Between requests.c and answers.c. */
+/* Between requests.c, answers.c and past.c. */
 #pragma once
 
 #include "collector/store/requests.h"
@@ -23,8 +23,12 @@ static inline int query_hz(const struct profile_query *query, const struct setti
 }
 
 /* Sets the window of a request for the past, or says why there is none. */
-int answers_place_in_history(const struct requests *requests, struct profile_request *request,
-                             struct reason *why);
+int past_place(const struct requests *requests, struct profile_request *request,
+               struct reason *why);
+int past_export(struct requests *requests, const struct profile_request *request,
+                struct snapshot *snapshot);
+int past_timeline(const struct requests *requests, const struct timeline_query *query,
+                  struct timeline *timeline);
+
 int answers_snapshot(struct requests *requests, const struct profile_request *request,
                      struct snapshot *snapshot);
-int answers_timeline(const struct requests *requests, struct timeline *timeline);

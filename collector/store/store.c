@@ -72,6 +72,32 @@ uint32_t store_intern(struct store *store, const struct sample *sample)
     return node;
 }
 
+const char *store_node_labels(const struct store *store, uint32_t node)
+{
+    if (node == CALL_TREE_ROOT)
+        return "";
+    const uint64_t context = frame_offset(store->tree.nodes[node].frame);
+    const char *const end_of_name =
+        strchr(text_table_get(&store->texts, context & ((1U << CONTEXT_TEXT_BITS) - 1)), '\n');
+    return end_of_name ? end_of_name + 1 : "";
+}
+
+uint64_t store_node_key(const struct store *store, uint32_t node)
+{
+    const struct call_node *const nodes = store->tree.nodes;
+    const frame_t frame = node == CALL_TREE_ROOT ? 0 : nodes[nodes[node].caller].frame;
+    return frame_module(frame) == FRAME_KEY ? frame_offset(frame) : 0;
+}
+
+/* The state is the last label. */
+bool store_node_is_running(const struct store *store, uint32_t node)
+{
+    static const char running[] = "state=running\n";
+    const char *const labels = store_node_labels(store, node);
+    const size_t length = strlen(labels);
+    return length >= strlen(running) && strcmp(labels + length - strlen(running), running) == 0;
+}
+
 void store_attach(struct store *store, struct tally *tally)
 {
     for (size_t i = 0; i < STORE_TALLIES_MAX; i++)
@@ -101,10 +127,25 @@ static void keep_frame(void *context, frame_t frame)
         text_table_mark(&store->texts, frame_offset(frame) & ((1U << CONTEXT_TEXT_BITS) - 1));
 }
 
+static void mark_history(struct store *store)
+{
+    const struct history *const history = &store->history;
+    for (enum series series = 0; series < SERIES_COUNT; series++)
+        for (size_t i = 0, count = history_count(history, series); i < count; i++)
+            call_tree_mark(&store->tree, history_entry(history, series, i).node);
+    for (size_t i = 0; i < JOURNALS_MAX; i++) {
+        const struct buffer *const entries = &history->journals[i].entries;
+        for (size_t j = 0; j < BUFFER_COUNT(entries, struct history_entry); j++)
+            call_tree_mark(&store->tree, ((const struct history_entry *)entries->data)[j].node);
+    }
+    struct history_entry live;
+    for (size_t cursor = 0; live_totals_next(&store->live, &cursor, &live);)
+        call_tree_mark(&store->tree, live.node);
+}
+
 static void collect(struct store *store)
 {
-    for (size_t i = 0; i < history_count(&store->history); i++)
-        call_tree_mark(&store->tree, history_entry(&store->history, i)->node);
+    mark_history(store);
     for (size_t i = 0; i < STORE_TALLIES_MAX; i++)
         for (const struct tally_entry *entry = NULL;
              store->tallies[i] && (entry = tally_next(store->tallies[i], entry));)
@@ -122,15 +163,24 @@ static size_t percent_full(const struct store *store)
     return MAXIMUM(MAXIMUM(nodes, modules), text_table_percent_full(&store->texts));
 }
 
-/* What crowds the store may be held by something else, and then the history would go for nothing.
- */
+/* CPU time goes last. What crowds the store may be held by something else, and then the history
+ * would go for nothing. */
 static void shed_history(struct store *store)
 {
     const size_t percent = percent_full(store);
-    if (percent < ROOMY_PERCENT || percent <= store->stuck_percent ||
-        !history_shed(&store->history))
+    if (percent < ROOMY_PERCENT || percent <= store->stuck_percent)
         return;
-    collect(store);
+    bool any = false;
+    for (enum series series = 0; series < SERIES_COUNT; series++)
+        any |= series != SERIES_CPU && series != SERIES_RESIDENT &&
+               history_shed(&store->history, series);
+    if (any)
+        collect(store);
+    if ((!any || percent_full(store) >= CROWDED_PERCENT) &&
+        history_shed(&store->history, SERIES_CPU))
+        collect(store);
+    else if (!any)
+        return;
     store->stuck_percent = percent_full(store) < percent ? 0 : percent;
 }
 
@@ -144,7 +194,7 @@ void store_maintain(struct store *store, int64_t now_ns)
                 : !store->has_garbage || waited_ns < COLLECT_INTERVAL_NS)
         return;
     store->collected_ns = now_ns;
-    if (store->has_garbage || !crowded || history_count(&store->history) == 0)
+    if (store->has_garbage || !crowded || history_count(&store->history, SERIES_CPU) == 0)
         collect(store);
     if (crowded)
         shed_history(store);
@@ -183,17 +233,17 @@ int store_take_unmapped(struct store *store, struct unmapped_modules *unmapped)
 void store_read_counters(const struct store *store, int64_t now_ns, struct counters *counters)
 {
     const struct history *const history = &store->history;
-    const size_t history_bytes = history->entries.size + history->recent.size;
+    const size_t past_bytes = history_bytes(history) + live_totals_bytes(&store->live);
     uint64_t *const values = counters->values;
     values[COUNTER_STORE_OVERFLOWS] = store->overflows;
     values[GAUGE_MODULES] = store->modules->count;
     values[GAUGE_STORE_NODES] = store->tree.count;
     values[GAUGE_STORE_BYTES] = call_tree_bytes(&store->tree) + text_table_bytes(&store->texts) +
-                                store->tally_bytes + history_bytes;
+                                store->tally_bytes + past_bytes;
     values[GAUGE_STORE_LIMIT_BYTES] = STORE_BYTES_MAX;
-    values[GAUGE_HISTORY_BYTES] = history_bytes;
-    values[GAUGE_HISTORY_NS] =
-        (uint64_t)MINIMUM(MAXIMUM(now_ns - history_start_ns(history), 0), history->length_ns);
+    values[GAUGE_HISTORY_BYTES] = past_bytes;
+    values[GAUGE_HISTORY_NS] = (uint64_t)MINIMUM(
+        MAXIMUM(now_ns - history_start_ns(history, SERIES_CPU), 0), history->length_ns);
 }
 
 void store_free(struct store *store)
@@ -204,5 +254,6 @@ void store_free(struct store *store)
     call_tree_free(&store->tree);
     text_table_free(&store->texts);
     history_free(&store->history);
+    live_totals_free(&store->live);
     *store = (struct store){.modules = store->modules};
 }

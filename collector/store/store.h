@@ -9,7 +9,8 @@
 #include "collector/gather/sample.h"
 #include "collector/store/call_tree.h"
 #include "collector/store/history.h"
-#include "collector/store/snapshot.h"
+#include "collector/store/live_totals.h"
+#include "collector/store/news.h"
 #include "collector/store/tally.h"
 #include "collector/store/text_table.h"
 #include "collector/unwind/modules.h"
@@ -23,7 +24,8 @@ enum {
 };
 
 #define STORE_BYTES_MAX                                                                            \
-    (CALL_TREE_BYTES_MAX + TEXT_TABLE_BYTES_MAX + TALLIES_BYTES_MAX + HISTORY_BYTES_MAX)
+    (CALL_TREE_BYTES_MAX + TEXT_TABLE_BYTES_MAX + TALLIES_BYTES_MAX + HISTORY_BYTES_MAX +          \
+     LIVE_TOTALS_BYTES_MAX)
 
 /* Zero it, and set `modules`. */
 struct store {
@@ -31,6 +33,7 @@ struct store {
     struct call_tree tree;
     struct text_table texts;
     struct history history;
+    struct live_totals live;
     struct tally *tallies[STORE_TALLIES_MAX];
     size_t tally_bytes;
     uint64_t overflows;
@@ -59,6 +62,16 @@ static inline pid_t store_node_pid(const struct store *store, uint32_t node)
     return node ? (pid_t)(frame_offset(store->tree.nodes[node].frame) >> CONTEXT_TEXT_BITS) : 0;
 }
 
+/* The labels of a sample's node. Valid until the store changes. */
+const char *store_node_labels(const struct store *store, uint32_t node);
+uint64_t store_node_key(const struct store *store, uint32_t node);
+/* For a node of the wall profile: whether its thread was on a CPU. */
+bool store_node_is_running(const struct store *store, uint32_t node);
+
+/* Fills the snapshot and spans of empty news from a buffer of struct history_entry. The history's
+ * second 0 is `origin_second` in Unix time. */
+int store_export_news(const struct store *store, const struct buffer *entries, uint32_t main_module,
+                      int64_t origin_second, struct news *news);
 /* Adds a tally's samples to an empty snapshot: those of one process, or with `pid` 0 of all. */
 int store_export(const struct store *store, const struct tally *tally, pid_t pid,
                  uint32_t main_module, struct snapshot *snapshot);

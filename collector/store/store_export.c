@@ -1,4 +1,4 @@
-/* Copies the part of the store that one tally refers to into a snapshot. */
+/* Copies the part of the store that a tally, or some news, refers to into a snapshot. */
 #include "collector/store/store.h"
 
 #include <errno.h>
@@ -109,23 +109,31 @@ static const int64_t *values_in(const struct tally *tally, uint32_t node)
     return entry ? entry->values : nothing;
 }
 
-static void export_sample(struct export_state *state, uint32_t node, const struct tally *first,
-                          const struct tally *second)
+/* All but its values. */
+static void export_node(struct export_state *state, uint32_t node, bool with_stack,
+                        struct snapshot_sample *sample)
 {
     const struct call_node *const nodes = state->store->tree.nodes;
-    struct snapshot_sample sample = {.pid = store_node_pid(state->store, node)};
-    if (state->failed || (state->pid != 0 && sample.pid != state->pid) ||
-        !add_values(&sample, values_in(first, node), values_in(second, node), first->kind))
-        return;
     export_context(state, frame_offset(nodes[node].frame) & ((1U << CONTEXT_TEXT_BITS) - 1),
-                   &sample);
+                   sample);
+    sample->pid = store_node_pid(state->store, node);
     uint32_t leaf = nodes[node].caller;
     if (frame_module(nodes[leaf].frame) == FRAME_KEY) {
-        sample.key = frame_offset(nodes[leaf].frame);
+        sample->key = frame_offset(nodes[leaf].frame);
         leaf = nodes[leaf].caller;
     }
     state->overflowed |= nodes[leaf].frame == frame_marker(MARKER_LOST);
-    sample.node = export_stack(state, leaf);
+    sample->node = with_stack ? export_stack(state, leaf) : SNAPSHOT_NO_NODE;
+}
+
+static void export_sample(struct export_state *state, uint32_t node, const struct tally *first,
+                          const struct tally *second)
+{
+    struct snapshot_sample sample = {0};
+    if (state->failed || (state->pid != 0 && store_node_pid(state->store, node) != state->pid) ||
+        !add_values(&sample, values_in(first, node), values_in(second, node), first->kind))
+        return;
+    export_node(state, node, true, &sample);
     checked(state, snapshot_add_sample(state->snapshot, &sample));
 }
 
@@ -163,6 +171,42 @@ static void export_overflow(struct export_state *state, const struct tally *firs
     sample.node = checked(
         state, snapshot_add_node(state->snapshot, frame_marker(MARKER_LOST), SNAPSHOT_NO_NODE));
     checked(state, snapshot_add_sample(state->snapshot, &sample));
+}
+
+static void export_entry(struct export_state *state, const struct history_entry *entry)
+{
+    const bool with_stack = entry->series != SERIES_RESIDENT && entry->series != SERIES_COMMENT;
+    struct snapshot_sample sample = {SNAPSHOT_NO_NODE,
+                                     .values = {entry_total(entry, 0), entry_total(entry, 1)}};
+    if (entry->node != CALL_TREE_ROOT)
+        export_node(state, entry->node, with_stack, &sample);
+    else if (with_stack)
+        sample.node = checked(
+            state, snapshot_add_node(state->snapshot, frame_marker(MARKER_LOST), SNAPSHOT_NO_NODE));
+    checked(state, snapshot_add_sample(state->snapshot, &sample));
+}
+
+int store_export_news(const struct store *store, const struct buffer *entries, uint32_t main_module,
+                      int64_t origin_second, struct news *news)
+{
+    struct export_state state = {store, &news->snapshot,
+                                 .places = pages_allocate(sizeof *state.places)};
+    if (!state.places)
+        return -ENOMEM;
+    checked(&state, snapshot_add_text(&news->snapshot, ""));
+    if (modules_get(store->modules, main_module))
+        export_module(&state, main_module);
+    for (size_t i = 0; i < BUFFER_COUNT(entries, struct history_entry) && !state.failed; i++) {
+        const struct history_entry *const entry = (const struct history_entry *)entries->data + i;
+        const struct news_span span = {entry->series, entry->more_seconds + 1,
+                                       origin_second + entry->second};
+        if (entry->values[0] == 0 && entry->values[1] == 0)
+            continue;
+        export_entry(&state, entry);
+        checked(&state, buffer_append(&news->spans, &span, sizeof span));
+    }
+    pages_free(state.places, sizeof *state.places);
+    return state.failed ? -ENOMEM : 0;
 }
 
 int store_export(const struct store *store, const struct tally *tally, pid_t pid,

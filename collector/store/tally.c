@@ -92,6 +92,14 @@ void tally_add(struct tally *tally, uint32_t node, const int64_t values[SAMPLE_V
     }
 }
 
+void tally_change_live(struct tally *tally, uint32_t node, int64_t objects, int64_t bytes,
+                       size_t *bytes_held)
+{
+    int64_t *const totals = values_of(tally, node, bytes_held);
+    totals[2] = (int64_t)((uint64_t)totals[2] + (uint64_t)objects);
+    totals[3] = (int64_t)((uint64_t)totals[3] + (uint64_t)bytes);
+}
+
 struct tally_entry *tally_next(const struct tally *tally, const struct tally_entry *entry)
 {
     const size_t size = entry_size(tally);

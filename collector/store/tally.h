@@ -32,6 +32,9 @@ size_t tally_value_count(enum profile_kind kind);
  * adds up or subtracts profiles can wrap. Near that limit, only small entries still grow. */
 void tally_add(struct tally *tally, uint32_t node, const int64_t values[SAMPLE_VALUES],
                size_t *bytes_held);
+/* For the heap: adds to its live objects and bytes, which may be negative, without any limit. */
+void tally_change_live(struct tally *tally, uint32_t node, int64_t objects, int64_t bytes,
+                       size_t *bytes_held);
 /* Null if the node has no entry. */
 const struct tally_entry *tally_find(const struct tally *tally, uint32_t node);
 /* The entry after `entry`, or the first if that is null; null at the end. */

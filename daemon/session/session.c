@@ -52,10 +52,11 @@ static int64_t work(struct session *session)
     int64_t next_ns = remotes_tick(&session->remotes);
     if (requests_begin_flush(requests, monotonic_ns(), &flush)) {
         remotes_flush(&session->remotes, &flush);
-        requests->main_module = session->remotes.main_module;
         requests_end_flush(requests);
         next_ns = 0;
     }
+    requests->main_module = session->remotes.main_module;
+    requests_tick(requests, 0);
     const int64_t now_ns = monotonic_ns();
     if (now_ns >= session->maintain_ns) {
         session->maintain_ns = now_ns + MAINTAIN_INTERVAL_NS;

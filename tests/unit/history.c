@@ -13,7 +13,7 @@
 #define UNIX_FRACTION_NS (250 * MILLISECOND_NS)
 #define ORIGIN_NS (OPENED_NS - UNIX_FRACTION_NS)
 
-enum { SECONDS = 200 };
+enum { SECONDS = 200, CPU_ENTRIES = 1 << 20 };
 
 /* For each second: its CPU time, and that weighted by node. */
 struct sums {
@@ -32,7 +32,9 @@ static struct history opened(int64_t length_seconds)
 static void add(struct history *history, struct sums *sums, uint32_t node, int64_t since_origin_ns,
                 int64_t cpu_ns)
 {
-    history_add(history, node, ORIGIN_NS + since_origin_ns, cpu_ns);
+    history_add(history,
+                (struct history_entry){node, history_second(history, ORIGIN_NS + since_origin_ns),
+                                       .values = {cpu_ns}});
     sums->cpu_ns[since_origin_ns / SECOND_NS] += cpu_ns;
     sums->by_node[since_origin_ns / SECOND_NS] += cpu_ns * node;
 }
@@ -40,12 +42,12 @@ static void add(struct history *history, struct sums *sums, uint32_t node, int64
 static void assert_held_exactly(const struct history *history, const struct sums *expected)
 {
     struct sums held = {0};
-    for (size_t i = 0; i < history_count(history); i++) {
-        const struct history_entry *const entry = history_entry(history, i);
-        held.cpu_ns[entry->second] += entry->cpu_ns;
-        held.by_node[entry->second] += entry->cpu_ns * entry->node;
+    for (size_t i = 0; i < history_count(history, SERIES_CPU); i++) {
+        const struct history_entry entry = history_entry(history, SERIES_CPU, i);
+        held.cpu_ns[entry.second] += entry.values[0];
+        held.by_node[entry.second] += entry.values[0] * entry.node;
     }
-    for (uint32_t second = history->first_second; second < SECONDS; second++) {
+    for (uint32_t second = history->tracks[SERIES_CPU].first_second; second < SECONDS; second++) {
         assert_int_equal(held.cpu_ns[second], expected->cpu_ns[second]);
         assert_int_equal(held.by_node[second], expected->by_node[second]);
     }
@@ -55,7 +57,7 @@ static void buckets_begin_where_unix_seconds_do(void **state)
 {
     (void)state;
     const struct history history = opened(60);
-    assert_int_equal(history_start_ns(&history), OPENED_NS);
+    assert_int_equal(history_start_ns(&history, SERIES_CPU), OPENED_NS);
     assert_int_equal(history_second(&history, 0), 0);
     assert_int_equal(history_second(&history, ORIGIN_NS + SECOND_NS - 1), 0);
     assert_int_equal(history_second(&history, ORIGIN_NS + SECOND_NS), 1);
@@ -74,28 +76,29 @@ static void late_samples_land_in_their_second_while_old_ones_expire(void **state
             add(&history, &sums, draw(&seed, NODES),
                 second * SECOND_NS - draw(&seed, LATE_MS) * MILLISECOND_NS, 1 + draw(&seed, 1000));
         history_expire(&history, ORIGIN_NS + second * SECOND_NS);
-        assert_int_equal(history.first_second, MAXIMUM(second - LENGTH, 0));
+        assert_int_equal(history.tracks[SERIES_CPU].first_second, MAXIMUM(second - LENGTH, 0));
         assert_held_exactly(&history, &sums);
-        assert_true(history_count(&history) < (size_t)2 * LENGTH * NODES);
+        assert_true(history_count(&history, SERIES_CPU) < (size_t)2 * LENGTH * NODES);
     }
     assert_true(history_expire(&history, ORIGIN_NS + 2 * SECOND_NS * SECONDS));
-    assert_int_equal(history_count(&history), 0);
+    assert_int_equal(history_count(&history, SERIES_CPU), 0);
     history_free(&history);
 }
 
 static void cap_gives_up_the_oldest_seconds_whole(void **state)
 {
     (void)state;
-    const uint32_t per_second = HISTORY_BYTES_MAX / sizeof(struct history_entry) / (SECONDS - 20);
+    const uint32_t per_second = CPU_ENTRIES / (SECONDS - 20);
     struct history history = opened(SECONDS);
     struct sums sums = {0};
     for (int64_t second = 0; second < SECONDS; second++) {
         for (uint32_t node = 1; node <= per_second; node++)
             add(&history, &sums, node, second * SECOND_NS, 1000);
-        assert_true(history.entries.size <= HISTORY_BYTES_MAX);
+        assert_true(history.tracks[SERIES_CPU].entries.size <= HISTORY_TIME_BYTES_MAX);
     }
-    assert_in_range(history.first_second, 1, SECONDS / 2);
-    assert_int_equal(history_start_ns(&history), ORIGIN_NS + history.first_second * SECOND_NS);
+    assert_in_range(history.tracks[SERIES_CPU].first_second, 1, SECONDS / 2);
+    assert_int_equal(history_start_ns(&history, SERIES_CPU),
+                     ORIGIN_NS + history.tracks[SERIES_CPU].first_second * SECOND_NS);
     assert_held_exactly(&history, &sums);
     history_free(&history);
 }
@@ -104,12 +107,12 @@ static void shed_second_takes_no_more_samples(void **state)
 {
     (void)state;
     struct history history = opened(60);
-    assert_false(history_shed(&history));
-    history_add(&history, 1, OPENED_NS, 10);
-    assert_true(history_shed(&history));
-    history_add(&history, 1, OPENED_NS, 10);
-    assert_int_equal(history_count(&history), 0);
-    assert_int_equal(history_start_ns(&history), ORIGIN_NS + SECOND_NS);
+    assert_false(history_shed(&history, SERIES_CPU));
+    history_add(&history, (struct history_entry){1, .values = {10}});
+    assert_true(history_shed(&history, SERIES_CPU));
+    history_add(&history, (struct history_entry){1, .values = {10}});
+    assert_int_equal(history_count(&history, SERIES_CPU), 0);
+    assert_int_equal(history_start_ns(&history, SERIES_CPU), ORIGIN_NS + SECOND_NS);
     history_free(&history);
 }
 
@@ -117,8 +120,8 @@ static void no_length_keeps_nothing(void **state)
 {
     (void)state;
     struct history history = opened(0);
-    history_add(&history, 1, OPENED_NS, 10);
-    assert_int_equal(history.entries.capacity + history.recent.capacity, 0);
+    history_add(&history, (struct history_entry){1, .values = {10}});
+    assert_int_equal(history.tracks[SERIES_CPU].entries.capacity + history.recent.capacity, 0);
 }
 
 int main(void)

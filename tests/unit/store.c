@@ -198,7 +198,8 @@ static void history_keeps_its_stacks_until_they_expire(void **state)
     history_open(&store.history, 90 * SECOND_NS, now_ns, 0);
     struct story story;
     tell(&story, 1);
-    history_add(&store.history, store_intern(&store, &story.sample), now_ns, 1);
+    history_add(&store.history,
+                (struct history_entry){store_intern(&store, &story.sample), .values = {1}});
     const uint32_t node_count = store.tree.count;
     store.has_garbage = true;
     maintain_later();

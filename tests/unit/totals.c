@@ -96,14 +96,14 @@ static void history_is_not_shed_for_what_a_request_holds(void **state)
     history_open(&store.history, 3600 * SECOND_NS, 0, 0);
     const uint32_t node = store_intern(&store, &sample);
     for (int64_t second = 0; second < SECONDS; second++)
-        history_add(&store.history, node, second * SECOND_NS, 1);
+        history_add(&store.history, (struct history_entry){node, (uint32_t)second, .values = {1}});
     for (int i = 0; text_table_percent_full(&store.texts) < 90; i++) {
         (void)snprintf(sample.thread, sizeof sample.thread, "%d", i);
         tally_add(&totals, store_intern(&store, &sample), sample.values, &store.tally_bytes);
     }
     for (int64_t second = SECONDS; second < 2 * (int64_t)SECONDS; second++)
         store_maintain(&store, second * SECOND_NS);
-    assert_int_equal(history_count(&store.history), SECONDS / 2);
+    assert_int_equal(history_count(&store.history, SERIES_CPU), SECONDS / 2);
 }
 
 static void site_survives_a_sweep_with_all_that_it_names(void **state)

@@ -164,9 +164,14 @@ static int wanted_hz(const struct remotes *remotes)
 
 static void notice_main_module(struct remotes *remotes)
 {
-    const struct remote *const first = remotes_find(remotes, remotes->first_pid);
-    if (first && first->life <= REMOTE_ENDING)
-        remotes_notice_main_module(remotes, first);
+    struct remote *const first = remotes_find(remotes, remotes->first_pid);
+    if (!first || first->life > REMOTE_ENDING)
+        return;
+    /* A follower's news names the program, even if it has given no sample. */
+    if (remotes->gatherer->demand.history == HISTORY_FOLLOWED &&
+        first->image.mode == REMOTE_JOINED && first->target.unwinder.space.scanned_ns == 0)
+        first->target.operations->refresh_code(&first->target);
+    remotes_notice_main_module(remotes, first);
 }
 
 static void maintain_family(struct remotes *remotes)
@@ -191,6 +196,7 @@ int64_t remotes_tick(struct remotes *remotes)
         children_tick(remotes, now_ns);
     }
     int64_t next_ns = gatherer_tick(remotes->gatherer);
+    notice_main_module(remotes);
     next_ns = MINIMUM(next_ns, remotes->routine_ns);
     next_ns = MINIMUM(next_ns, children_due_ns(remotes));
     FOR_EACH_REMOTE (remote, &remotes->gatherer->targets)

@@ -1,0 +1,155 @@
+#include "collector/store/recorder.h"
+
+#include "collector/base/clock.h"
+
+#include <string.h>
+
+/* A parent often ends just after its child, and the last moment should still show the child. */
+enum { DEPARTURE_DELAY_SECONDS = 2 };
+
+enum series series_of(enum profile_kind kind)
+{
+    static const enum series series[PROFILE_KIND_COUNT] = {
+        [PROFILE_CPU] = SERIES_CPU,        [PROFILE_WALL] = SERIES_WALL,
+        [PROFILE_THREADS] = SERIES_COUNT,  [PROFILE_THREADCREATE] = SERIES_THREADCREATE,
+        [PROFILE_HEAP] = SERIES_ALLOCATED, [PROFILE_MUTEX] = SERIES_MUTEX,
+        [PROFILE_BLOCK] = SERIES_BLOCK};
+    return series[kind];
+}
+
+/* A wait counts once, in its last second, but its time is spread over all of them. */
+static void add_wait(struct history *history, struct history_entry entry,
+                     const struct sample *sample)
+{
+    const int64_t length_ns = sample->values[WAIT_LENGTH];
+    if (history_second(history, sample->time_ns - length_ns) < entry.second) {
+        history_spread(history, (struct history_entry){entry.node, .series = entry.series}, 1,
+                       sample->values[1], length_ns, sample->time_ns);
+        entry.values[1] = 0;
+    }
+    history_add(history, entry);
+}
+
+void recorder_add(struct recorder *recorder, const struct sample *sample, uint32_t node,
+                  uint32_t owner)
+{
+    struct history *const history = &recorder->store->history;
+    const bool has_pair = tally_value_count(sample->kind) > 1;
+    struct history_entry entry = {node,
+                                  history_second(history, sample->time_ns),
+                                  {sample->values[0], has_pair ? sample->values[1] : 0},
+                                  .series = series_of(sample->kind)};
+    bool has_run = entry.values[0] != 0 || entry.values[1] != 0;
+    if (history->length_ns == 0 || sample->kind == PROFILE_THREADS ||
+        (sample->kind == PROFILE_CPU && sample->stream == CPU_STREAM_FAST))
+        return;
+    if (sample->kind == PROFILE_HEAP && sample->round == LIVE_CHANGE_ROUND) {
+        entry.series = SERIES_LIVE;
+        memcpy(entry.values, &sample->values[2], sizeof entry.values);
+        live_totals_change(&recorder->store->live, history, owner, entry);
+        has_run = true;
+    } else if (sample->kind == PROFILE_WALL) {
+        history_spread(history, entry, 0, sample->values[0], sample->values[0], sample->time_ns);
+        has_run = store_node_is_running(recorder->store, node);
+    } else if (sample->kind == PROFILE_MUTEX || sample->kind == PROFILE_BLOCK) {
+        add_wait(history, entry, sample);
+    } else {
+        history_add(history, entry);
+    }
+    if (has_run)
+        recorder->active_ns = MAXIMUM(recorder->active_ns, sample->time_ns);
+}
+
+void recorder_end_process(struct recorder *recorder, uint32_t owner)
+{
+    struct store *const store = recorder->store;
+    recorder->active_ns = monotonic_ns();
+    live_totals_depart(&store->live, &store->history, owner,
+                       history_second(&store->history, recorder->active_ns));
+}
+
+/* Each second gets one entry, once it is over. */
+static void record_resident(struct recorder *recorder, uint32_t end)
+{
+    struct history *const history = &recorder->store->history;
+    struct history_entry entry = {.second = recorder->resident_second,
+                                  .values = {recorder->resident_bytes_max},
+                                  .series = SERIES_RESIDENT};
+    if (end <= entry.second)
+        return;
+    history_add(history, entry);
+    if (++entry.second < end) {
+        entry.more_seconds = end - entry.second - 1;
+        entry.values[0] = recorder->resident_bytes;
+        history_add(history, entry);
+    }
+    recorder->resident_second = end;
+    recorder->resident_bytes_max = 0;
+}
+
+void recorder_tick(struct recorder *recorder, int64_t resident_bytes, bool any_process)
+{
+    struct store *const store = recorder->store;
+    const uint32_t second = history_second(&store->history, monotonic_ns());
+    record_resident(recorder, second);
+    if (!any_process) {
+        recorder->resident_bytes_max =
+            MAXIMUM(recorder->resident_bytes_max, recorder->resident_bytes);
+        record_resident(recorder, second + 1);
+        recorder->resident_bytes = recorder->resident_bytes_max = 0;
+        return;
+    }
+    recorder->resident_bytes = resident_bytes;
+    recorder->resident_bytes_max = MAXIMUM(recorder->resident_bytes_max, resident_bytes);
+    if (second > DEPARTURE_DELAY_SECONDS)
+        live_totals_record_departures(&store->live, &store->history,
+                                      second - DEPARTURE_DELAY_SECONDS);
+}
+
+struct history_entry recorder_make_comment(struct store *store, enum profile_kind kind,
+                                           const char *text)
+{
+    const frame_t frame = frame_marker(MARKER_UNSAMPLED);
+    const struct sample sample = {.labels = text, .key = kind, .frames = &frame, .frame_count = 1};
+    return (struct history_entry){store_intern(store, &sample), .values = {1},
+                                  .series = SERIES_COMMENT};
+}
+
+void recorder_add_comment(struct recorder *recorder, enum profile_kind kind, const char *text)
+{
+    struct history *const history = &recorder->store->history;
+    const uint64_t hash = hash_bytes(text, strlen(text)) + kind;
+    if (kind == PROFILE_THREADS || recorder->comment_count == RECORDED_COMMENTS_MAX)
+        return;
+    for (uint32_t i = 0; i < recorder->comment_count; i++)
+        if (recorder->comments[i] == hash)
+            return;
+    recorder->comments[recorder->comment_count++] = hash;
+    const bool is_last = recorder->comment_count == RECORDED_COMMENTS_MAX;
+    for (enum profile_kind each = 0; each < PROFILE_KIND_COUNT; each++) {
+        if (is_last ? each == PROFILE_THREADS : each != kind)
+            continue;
+        struct history_entry entry = recorder_make_comment(
+            recorder->store, each, is_last ? "there were more comments than could be kept" : text);
+        entry.second = history_second(history, recorder->comments_since_ns);
+        entry.more_seconds = history_second(history, monotonic_ns()) - entry.second;
+        if (entry.node != CALL_TREE_ROOT)
+            history_add(history, entry);
+    }
+}
+
+void recorder_begin_comments(struct recorder *recorder, int64_t since_ns)
+{
+    recorder->comments_since_ns = since_ns;
+    recorder->comment_count = 0;
+}
+
+const char *recorder_caveat(enum profile_kind kind)
+{
+    if (kind == PROFILE_WALL)
+        return "the history looks at threads about once a second, so shorter waits are shared out "
+               "only roughly, and threads that lived for less may be missing";
+    if (kind == PROFILE_BLOCK || kind == PROFILE_MUTEX)
+        return "a wait is counted only once it has ended; wall shows those that have not";
+    return NULL;
+}
