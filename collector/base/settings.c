@@ -186,8 +186,8 @@ static int set_seconds(struct settings *settings, const char *value, struct reas
 
 const struct setting settings_table[] = {
     {"listen", "ADDR", "PPROFD_LISTEN", "127.0.0.1:6060",
-     "PORT, HOST:PORT, [IPV6]:PORT or unix:PATH", SCOPE_RUN | SCOPE_SERVE | SCOPE_ATTACH,
-     set_listen},
+     "PORT, HOST:PORT, [IPV6]:PORT or unix:PATH",
+     SCOPE_RUN | SCOPE_SERVE | SCOPE_ATTACH | SCOPE_OPEN, set_listen},
     {"name", "NAME", "PPROFD_NAME", NULL, "service name, if not the program's",
      SCOPE_RUN | SCOPE_ATTACH, set_name},
     {"hz", "N", "PPROFD_HZ", "100", "samples per CPU-second of each thread",
@@ -207,7 +207,7 @@ const struct setting settings_table[] = {
     {"locks", NULL, NULL, NULL, "add the mutex and block profiles", SCOPE_RUN, set_locks},
     {"token-file", "PATH", "PPROFD_TOKEN_FILE", NULL,
      "require this token, as a bearer token or Basic password",
-     SCOPE_RUN | SCOPE_SERVE | SCOPE_ATTACH, set_token_file},
+     SCOPE_RUN | SCOPE_SERVE | SCOPE_ATTACH | SCOPE_OPEN, set_token_file},
     {"runtime-dir", "DIR", "PPROFD_RUNTIME_DIR", "/run/pprofd",
      "where the sockets of --listen daemon live", SCOPE_RUN | SCOPE_SERVE | SCOPE_PS | SCOPE_ATTACH,
      set_runtime_dir},

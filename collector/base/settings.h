@@ -37,6 +37,7 @@ enum setting_scope {
     SCOPE_PS = 4,
     SCOPE_ATTACH = 8,
     SCOPE_NOT_LIBRARY = 16, /* the library passes over its variable */
+    SCOPE_OPEN = 32,
 };
 
 struct setting {

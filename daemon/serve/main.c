@@ -1,7 +1,10 @@
-/* The private program behind `pprofd serve` and `pprofd ps`. */
+/* The private program behind `pprofd serve`, `pprofd open` and `pprofd ps`. */
+#include "collector/base/explain.h"
 #include "daemon/command.h"
 #include "daemon/serve/listing.h"
 #include "daemon/serve/serve.h"
+
+#include <errno.h>
 
 /* It reads the runtime directory, and needs no daemon. */
 static int list_services(const struct settings *settings)
@@ -15,6 +18,12 @@ static int list_services(const struct settings *settings)
     return catalog_describe_gaps(catalog, &why) ? command_fail(status, &why) : status;
 }
 
+static int open_operand(struct settings *settings, const char *path, struct reason *why)
+{
+    (void)settings;
+    return explain(why, -ENOTSUP, "cannot open %s", path);
+}
+
 int main(int count, char **arguments)
 {
     (void)count;
@@ -23,7 +32,10 @@ int main(int count, char **arguments)
     if (invocation.command->scope == SCOPE_PS)
         return list_services(&invocation.settings);
     struct reason why = {"use the pprofd command"};
-    if (invocation.command->scope != SCOPE_SERVE || serve(&invocation.settings, &why) < 0)
-        return command_fail(EXIT_FAILURE, &why);
-    return EXIT_SUCCESS;
+    int error = -EINVAL;
+    if (invocation.command->scope == SCOPE_SERVE)
+        error = serve(&invocation.settings, &why);
+    else if (invocation.command->scope == SCOPE_OPEN)
+        error = open_operand(&invocation.settings, invocation.operands[0], &why);
+    return error < 0 ? command_fail(EXIT_FAILURE, &why) : EXIT_SUCCESS;
 }
