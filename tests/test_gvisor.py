@@ -64,6 +64,14 @@ def test_other_profiles_are_served(results):
     read(results, "heap")
 
 
+def test_no_timers_signal_outlives_exec(workdir):
+    """Each `env` is a chance for a timer to fire while the next program is being loaded."""
+    script = f"{'env ' * 150} echo survived"
+    result = run(*sandbox(workdir), PPROFD, "run", "--hz", "1000", "--", "sh", "-c", script,
+                 timeout=300)
+    assert result.stdout == "survived\n"
+
+
 @pytest.mark.parametrize("arguments, missing", [
     ("run --supervise -- touch ran", "pidfd_open and MADV_WIPEONFORK"),
     ("run --output cpu.pb.gz -- touch ran", "pidfd_open and MADV_WIPEONFORK"),

@@ -17,7 +17,7 @@ HANDLER_SOURCES = sorted(
 ALLOWED = {
     "pprofd_private_heap",  # data
     "lock_release", "live_table_grow",  # bare system calls, which do not wait
-    "lock_take_within",  # only in timers_stop_all, which no handler calls
+    "lock_take_within",  # only at exec and at a stop, not in a handler
     "clock_gettime",  # async-signal-safe; the coarse clock is read in the vDSO
     "pthread_self",  # async-signal-safe; it reads a register
     "arch_restarted_wait",  # only compares registers; the rest of its file is the collector's

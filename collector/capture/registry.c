@@ -69,7 +69,7 @@ static struct thread *take_unused(struct registry *registry)
 static void reset(struct thread *thread)
 {
     struct thread_slot *const slot = thread->slot;
-    thread->capturing = thread->confined = false;
+    thread->capturing = thread->confined = thread->executing = false;
     thread->unanswered = thread->freeze = 0;
     slot->tid = 0;
     slot->timer = NO_TIMER;

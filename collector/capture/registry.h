@@ -25,6 +25,7 @@ struct thread {
     uint16_t number;             /* or NO_SLOT */
     _Atomic bool capturing;      /* its ring and capture space are in use */
     _Atomic bool confined;       /* under a seccomp filter, where any system call may be fatal */
+    _Atomic bool executing;      /* see timer_before_exec */
     _Atomic uint32_t unanswered; /* signals sent by thread_signal.h since it last took one */
     _Atomic uint32_t freeze;     /* see freeze.c */
     _Atomic uint32_t next_free;

@@ -15,7 +15,7 @@ int thread_signal_send(struct thread *thread, pid_t tid, enum signal_purpose pur
 {
     if (thread->registry->channel->signal_lost)
         return -ENOTSUP;
-    if (thread->unanswered >= UNANSWERED_MAX)
+    if (thread->unanswered >= UNANSWERED_MAX || thread->executing)
         return -ETIMEDOUT;
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
                              .sigev_signo = thread->registry->signal,

@@ -12,11 +12,16 @@ enum {
     STOP_WAIT_NS = SECOND_NS,
 };
 
-static uint64_t signal_limit(void)
+static uint64_t reported_signal_limit(void)
 {
     struct rlimit limit = {0};
     RAW_SYSCALL(SYS_prlimit64, 0, RLIMIT_SIGPENDING, NULL, &limit);
-    return timer_limit(limit.rlim_cur);
+    return limit.rlim_cur;
+}
+
+static uint64_t signal_limit(void)
+{
+    return timer_limit(reported_signal_limit());
 }
 
 void timers_reset(struct registry *registry, int64_t period_ns)
@@ -50,7 +55,8 @@ static void create(struct thread *thread)
 {
     const struct registry *const registry = thread->registry;
     struct channel *const channel = registry->channel;
-    if (registry->timers.stopped || channel->signal_lost || channel->timers.limit != signal_limit())
+    if (registry->timers.stopped || thread->executing || channel->signal_lost ||
+        channel->timers.limit != signal_limit())
         return;
     struct sigevent event;
     event.sigev_notify = SIGEV_THREAD_ID;
@@ -104,6 +110,18 @@ void timer_start(struct thread *thread, int64_t origin_ns, int64_t now_ns, bool 
     slot->expired_ns += passed_ns;
     slot->unsampled_ns += slot_charge(slot, slot->expired_ns);
     arm(slot, period_ns, slot->first_expiry_ns + passed_ns);
+}
+
+bool timer_before_exec(struct thread *thread)
+{
+    if (thread->registry->channel->timers.limit != UINT64_MAX || reported_signal_limit() != 0)
+        return false;
+    thread->executing = true;
+    const bool locked = lock_take_within(&thread->slot->lock, STOP_WAIT_NS);
+    timer_remove(thread);
+    if (locked)
+        lock_release(&thread->slot->lock);
+    return true;
 }
 
 void timers_stop_all(struct registry *registry)

@@ -1,4 +1,4 @@
-/* Each thread's CPU timer. thread_slot.h has the arithmetic. All but the first and the last of
+/* Each thread's CPU timer. thread_slot.h has the arithmetic. All but the first and the last two of
  * these are safe in a signal handler. */
 #pragma once
 
@@ -19,4 +19,8 @@ int64_t thread_cpu_ns(pid_t tid);
 void timer_start(struct thread *thread, int64_t origin_ns, int64_t now_ns, bool may_signal);
 void timer_remove(struct thread *thread);
 
+/* Linux drops a timer's pending signal at exec. gVisor, which is known by its limit of 0 queued
+ * signals, leaves it to kill the new program. So there the calling thread gives up its timer, and
+ * gets no signal until `executing` is cleared. Returns whether that was done. */
+bool timer_before_exec(struct thread *thread);
 void timers_stop_all(struct registry *registry);

@@ -1,9 +1,11 @@
 /* Ending, and becoming another program. Samples are handed over first, and the new program inherits
  * the signal as the host believes it to be. */
 #include "collector/base/clock.h"
+#include "collector/capture/errands.h"
 #include "collector/capture/preload/children.h"
 #include "collector/capture/preload/signals.h"
 #include "collector/capture/thread_life.h"
+#include "collector/capture/timers.h"
 
 #include <fcntl.h>
 #include <stdarg.h>
@@ -40,10 +42,18 @@ EXPORT void _Exit(int status)
 
 struct inheritance {
     bool departed;
+    bool gave_up_timer;
     bool blocked;
     bool ignored;
     struct sigaction ours;
 };
+
+static void take_timer_back(struct thread *thread)
+{
+    thread->executing = false;
+    errand_run(thread->registry,
+               (union errand){{ERRAND_START_TIMER, .may_signal = true, .slot = thread->number}});
+}
 
 static void take_back(const struct inheritance *inheritance)
 {
@@ -52,6 +62,8 @@ static void take_back(const struct inheritance *inheritance)
         signals_change_directly(sampling_signal, &inheritance->ours, NULL);
     if (inheritance->blocked)
         masks_adopt();
+    if (inheritance->gave_up_timer)
+        take_timer_back(this_thread.slot);
     if (inheritance->departed && profiled())
         library.agent->exec_failed();
     errno = saved_errno;
@@ -64,6 +76,8 @@ static struct inheritance before_exec(void)
         return inheritance;
     depart(DEPART_EXEC);
     inheritance.departed = true;
+    inheritance.gave_up_timer =
+        this_thread.slot && profiled() && timer_before_exec(this_thread.slot);
     inheritance.blocked = masks_make_real();
     inheritance.ignored =
         signals_host_ignores() &&
