@@ -76,6 +76,9 @@ static void collect_soon(struct web *web)
         loop_timer_set(&web->loop, &web->collect_timer, monotonic_ns());
 }
 
+static void job_finish(struct job *job, bool is_held, struct snapshot *snapshot,
+                       int64_t deadline_ns);
+
 static void job_begin(struct job *job)
 {
     struct web *const web = job->web;
@@ -83,11 +86,16 @@ static void job_begin(struct job *job)
     struct reason why = {""};
     const int64_t now_ns = monotonic_ns();
     const int error = service->begin(service->context, &job->query.profile, &job->request, &why);
+    job->due_ns = now_ns + job->query.profile.delay_ns + job->query.profile.duration_ns;
+    if (error == -ERANGE && web->config.store) {
+        CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+        job_finish(job, false, &snapshot, INT64_MAX);
+        return;
+    }
     if (error < 0) {
         job_fail(job, error, why.text);
         return;
     }
-    job->due_ns = now_ns + job->query.profile.delay_ns + job->query.profile.duration_ns;
     if (job->query.profile.duration_ns > FIRST_LOOK_AHEAD_NS)
         loop_timer_set(&web->loop, &job->timer, now_ns + FIRST_LOOK_AHEAD_NS);
     collect_soon(web);
@@ -154,6 +162,19 @@ static void job_answer(struct job *job, struct snapshot *snapshot, int64_t deadl
     job_free(job);
 }
 
+static void job_finish(struct job *job, bool is_held, struct snapshot *snapshot,
+                       int64_t deadline_ns)
+{
+    const struct web_store *const store = job->web->config.store;
+    struct reason why = {""};
+    const int error =
+        store ? store->complete(store->context, &job->query.profile, is_held, snapshot, &why) : 0;
+    if (error < 0)
+        job_fail(job, error, why.text);
+    else
+        job_answer(job, snapshot, deadline_ns);
+}
+
 static size_t snapshot_bytes(const struct snapshot *snapshot)
 {
     return snapshot->nodes.size + snapshot->samples.size + snapshot->modules.size +
@@ -192,7 +213,7 @@ static bool job_collect(struct job *job, int64_t deadline_ns)
     else if (job->query.delta_ns > 0 && job->baseline_ns == 0)
         job_keep_baseline(job, &snapshot);
     else
-        job_answer(job, &snapshot, deadline_ns);
+        job_finish(job, true, &snapshot, deadline_ns);
     return true;
 }
 

@@ -98,8 +98,10 @@ void route_timeline(struct web *web, struct http_request *request)
 {
     const struct profile_service *const service = web->config.service;
     struct timeline timeline = {0};
-    const int error =
-        service->read_timeline(service->context, &(struct timeline_query){0}, &timeline);
+    const struct web_store *const store = web->config.store;
+    const struct timeline_query query = {0};
+    const int error = store ? store->read_timeline(store->context, &query, &timeline)
+                            : service->read_timeline(service->context, &query, &timeline);
     if (error < 0) {
         http_fail(request, MHD_HTTP_INTERNAL_SERVER_ERROR, "cannot read the history: %s",
                   strerror(-error));

@@ -75,9 +75,22 @@ struct profile_service {
     void (*unfollow)(void *context, struct follower *follower);
 };
 
+/* A store on disk that the service's history is being written to. */
+struct web_store {
+    void *context;
+    /* Before each answer, so that the store has all that it has. If the query reaches back beyond
+     * the snapshot, this replaces it. Without `is_held`, the service had nothing of that time. */
+    int (*complete)(void *context, const struct profile_query *query, bool is_held,
+                    struct snapshot *snapshot, struct reason *why);
+    /* In place of the service's. */
+    int (*read_timeline)(void *context, const struct timeline_query *query,
+                         struct timeline *timeline);
+};
+
 /* What is pointed to outlives the server. */
 struct web_config {
     const struct profile_service *service;
+    const struct web_store *store;   /* or null */
     const struct settings *settings; /* with the name filled in */
     const char *token;               /* empty for none */
     const char *command_line;        /* as at start: each argument ends with NUL */

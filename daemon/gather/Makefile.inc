@@ -22,7 +22,10 @@ pprofd_gather_SOURCES = \
 	daemon/privilege/privilege.c daemon/privilege/privilege.h \
 	daemon/privilege/spare_threads.c daemon/privilege/spare_threads.h \
 	daemon/privilege/targets.c daemon/privilege/targets.h \
+	daemon/record/link.c daemon/record/link.h \
+	daemon/record/recorder.c daemon/record/recorder.h \
+	daemon/record/store_process.c daemon/record/store_process.h \
 	$(session_sources) $(web_la_SOURCES)
 pprofd_gather_CPPFLAGS = $(web_la_CPPFLAGS)
-pprofd_gather_LDADD = libcommand.la $(session_libraries) $(web_la_LIBADD)
+pprofd_gather_LDADD = libcommand.la libdisk.la $(session_libraries) $(web_la_LIBADD)
 pprofd_gather_LDFLAGS = -Wl,--gc-sections

@@ -75,10 +75,13 @@ int profiler_open(struct profiler *profiler, struct settings *settings, bool ser
         error = serving_open(&profiler->serving, settings, why);
     if (error < 0)
         return error;
-    if (!serves)
+    if (!serves && !settings->store[0])
         settings->history_ns = 0;
     prepare_process();
-    error = drop_privileges(profiler, pid, with_descendants, why);
+    if (settings->store[0])
+        error = recorder_open(&profiler->recorder, settings, pid, why);
+    if (error == 0)
+        error = drop_privileges(profiler, pid, with_descendants, why);
     if (error < 0)
         return error;
     profiler->session = session_open(settings, &pprofd_web_module, why);
@@ -92,9 +95,13 @@ int profiler_start(struct profiler *profiler, int64_t duration_ns,
     if (profiler->settings->output[0])
         error = recording_begin(&profiler->recording, profiler->session, profiler->settings,
                                 duration_ns, why);
+    if (error == 0)
+        error = recorder_start(&profiler->recorder, session_service(profiler->session),
+                               session_pid(profiler->session), command_line, why);
     /* Even with no port, it is the server's thread that lets go of the files of ended programs. */
     if (error == 0)
-        error = serving_start(&profiler->serving, profiler->session, command_line, what, why);
+        error = serving_start(&profiler->serving, profiler->session,
+                              recorder_for_web(&profiler->recorder), command_line, what, why);
     return error;
 }
 
@@ -122,6 +129,9 @@ void profiler_close(struct profiler *profiler, const char *reason)
     struct reason unused;
     if (had_port)
         privilege_run_step(STEP_REMOVE_SOCKET, &unused);
+    if (recorder_for_web(&profiler->recorder))
+        session_flush(profiler->session);
+    recorder_close(&profiler->recorder);
     session_close(profiler->session);
     privilege_close();
 }

@@ -1,11 +1,12 @@
-/* What attaching and supervising share: a session, and the server and the file that its profiles go
- * to. Whatever needs root is done before anything of the profiled process is read. */
+/* What attaching and supervising share: a session, and the server, the file and the store that its
+ * profiles go to. Whatever needs root is done before anything of the profiled process is read. */
 #pragma once
 
 #include "daemon/gather/recording.h"
 #include "daemon/gather/serving.h"
 #include "daemon/gather/wakeups.h"
 #include "daemon/output/destination.h"
+#include "daemon/record/recorder.h"
 
 /* How the comment on a profile that was cut short begins. */
 #define ALL_ENDED_REASON "the process ended"
@@ -15,13 +16,14 @@ struct profiler {
     struct settings *settings;
     struct destination destination; /* with settings->output */
     struct recording recording;
+    struct recorder recorder; /* with settings->store */
     struct serving serving;
     struct session *session;
     struct wakeups wakeups;
 };
 
-/* Opens the output and, with `serves`, the port; gives up root's powers over all but `pid`; and
- * opens the session. Call profiler_close whatever the result. */
+/* Opens the output, the store and, with `serves`, the port; gives up root's powers over all but
+ * `pid`; and opens the session. Call profiler_close whatever the result. */
 int profiler_open(struct profiler *profiler, struct settings *settings, bool serves, pid_t pid,
                   bool with_descendants, struct reason *why);
 /* Once the session has its process: begins the recording, as recording_begin, and starts the

@@ -41,10 +41,11 @@ static void announce(const struct serving *serving, const char *what)
                     stderr);
 }
 
-int serving_start(struct serving *serving, struct session *session,
+int serving_start(struct serving *serving, struct session *session, const struct web_store *store,
                   const struct buffer *command_line, const char *what, struct reason *why)
 {
     const struct web_config config = {.service = session_service(session),
+                                      .store = store,
                                       .settings = serving->settings,
                                       .token = serving->token,
                                       .command_line = command_line->data ? command_line->data : "",

@@ -15,8 +15,9 @@ struct serving {
 
 /* Reads the token and opens the port, which may both need root. The settings have their name. */
 int serving_open(struct serving *serving, struct settings *settings, struct reason *why);
-/* Starts to answer, and tells stderr where, as "`what` at URL". The command line outlives it. */
-int serving_start(struct serving *serving, struct session *session,
+/* Starts to answer, and tells stderr where, as "`what` at URL". The store may be null. It and the
+ * command line outlive the server. */
+int serving_start(struct serving *serving, struct session *session, const struct web_store *store,
                   const struct buffer *command_line, const char *what, struct reason *why);
 /* Answers the open requests with what they have and a comment that starts with `reason`, and
  * closes the port. A Unix socket's file is left for listen_remove. */

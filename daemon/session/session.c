@@ -124,6 +124,16 @@ void session_finish(struct session *session, struct profile_request *request)
     lock_release(&session->lock);
 }
 
+void session_flush(struct session *session)
+{
+    lock_take(&session->lock);
+    work(session);
+    remotes_flush(&session->remotes,
+                  &(struct flush){.kinds = ~(1U << PROFILE_THREADS), .time_ns = monotonic_ns()});
+    work(session);
+    lock_release(&session->lock);
+}
+
 void session_cut_short(struct session *session, const char *reason)
 {
     lock_take(&session->lock);

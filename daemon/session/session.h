@@ -48,5 +48,8 @@ enum session_state session_turn(struct session *session);
 /* Ends one request's window now, if it is still open, with no comment. On return the request can be
  * taken, and holds every sample so far. */
 void session_finish(struct session *session, struct profile_request *request);
-/* The same for every open request. Those that end early get a comment that starts with `reason`. */
+/* Brings the history up to date, as a request for every kind would. */
+void session_flush(struct session *session);
+/* As session_finish, for every open request. Those that end early get a comment that starts with
+ * `reason`. */
 void session_cut_short(struct session *session, const char *reason);
