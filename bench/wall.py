@@ -1,20 +1,23 @@
 #!/usr/bin/python3
-"""What a wall profile costs at its default rate, and what a change of label costs.
+"""What a wall profile costs at its default rate, what its history costs, and what a change of label costs.
 
 Besides 2,000 threads of which 1% wake 20 times a second, it measures a tenth of that, and a case
 with too many waking for every round to fit its budget.
 """
 
 import sys
+import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from common import BENCH, Launcher, heading, own_seconds, row  # noqa: E402
-from harness import build  # noqa: E402
+from common import BENCH, Launcher, heading, own_seconds, own_wakeups, row  # noqa: E402
+from harness import EMBEDDED, SUPERVISED, build  # noqa: E402
 from harness.linking import LINK_FLAGS  # noqa: E402
 
 SECONDS = 10
+HISTORY_SECONDS = 20
+HISTORY_CASES = [(200, 0), (200, 2), (200, 200)]
 CASES = [(200, 2), (2000, 20), (2000, 200)]
 
 
@@ -31,6 +34,29 @@ def wall_cost(threads, waking):
         return f"{share:.2%}", f"{covered:.1%}", "yes" if "busy" in str(profile.comments) else "no"
 
 
+def history_cost(placement, threads, waking):
+    """All that the profiler's threads take while nobody asks, of which the wall history is part."""
+    with Launcher(placement) as launch:
+        host = launch.run(build(BENCH / "wall.c"), threads, waking)
+        host.wait_for_output("ready", 120)
+        time.sleep(5)
+        pid = host.gatherer_pid
+        seconds, wakeups = own_seconds(pid), own_wakeups(pid)
+        time.sleep(HISTORY_SECONDS)
+        seconds, wakeups = own_seconds(pid) - seconds, own_wakeups(pid) - wakeups
+        past = host.profile("wall", **{"from": f"-{HISTORY_SECONDS}s", "seconds": SECONDS})
+        return (f"{seconds / HISTORY_SECONDS:.3%}", f"{wakeups / HISTORY_SECONDS:.1f}",
+                f"{past.total('descend') / (threads * SECONDS * 1e9):.1%}")
+
+
+def history_costs():
+    heading("Placement", "Threads", "Waking", "Profiler's share of a core", "Wake-ups a second",
+            "Time with a stack")
+    for placement in EMBEDDED, SUPERVISED:
+        for case in HISTORY_CASES:
+            row(placement, *case, *history_cost(placement, *case))
+
+
 def label_costs():
     with Launcher() as launch:
         host = launch.preload(build(BENCH / "labels.c", *LINK_FLAGS), wait=False)
@@ -42,6 +68,8 @@ def main():
     heading("Threads", "Waking", "Profiler's share of a core", "Time with a stack", "Slowed")
     for threads, waking in CASES:
         row(threads, waking, *wall_cost(threads, waking))
+    print()
+    history_costs()
     print()
     heading("Label change, ns", "Save and restore, ns")
     row(*label_costs())

@@ -124,7 +124,12 @@ def test_status_timeline_metrics_and_command_line(serve):
         "made<up>", server.pid, 100, 900)
     assert status["command_line"] == ["made-up", "--<b>", "\ufffd"]
     assert json.loads(server.get("timeline").body) == {
-        "start": 1700000000.25, "cpu_ns": [0, 10**9, 5]}
+        "start": 1700000000.25, "step": 1, "oldest": 1, "cpu_ns": [0, 10**9, 5],
+        "waiting_ns": [0, 0, 7], "memory_bytes": [0, 0, 9], "runs": [
+            {"pid": 7, "command": "old", "build_id": "ab", "start": 1, "end": 2,
+             "ending": "signalled", "signal": 11},
+            {"pid": server.pid, "command": "made-up --<b> \ufffd", "build_id": "", "start": 3, "end": 4,
+             "ending": "running"}]}
     metrics = server.metrics()
     assert metrics.keys() == status["counters"].keys()
     sampled = 'pprofd_cpu_seconds_total{state="sampled"}'

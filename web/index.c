@@ -15,6 +15,7 @@ static const struct example examples[] = {
     {PROFILE_CPU, .route = "profile?seconds=10"},
     {PROFILE_CPU, .needs_history = true, .route = "profile?from=-5m"},
     {PROFILE_WALL, .route = "wall?seconds=10"},
+    {PROFILE_WALL, .needs_history = true, .route = "wall?from=-5m"},
     {PROFILE_HEAP, .route = "heap"},
     {PROFILE_MUTEX, .route = "mutex"},
     {PROFILE_CPU, .for_curl = true, .route = "profile?seconds=10&format=folded"},

@@ -86,7 +86,8 @@ static void job_begin(struct job *job)
     struct reason why = {""};
     const int64_t now_ns = monotonic_ns();
     const int error = service->begin(service->context, &job->query.profile, &job->request, &why);
-    job->due_ns = now_ns + job->query.profile.delay_ns + job->query.profile.duration_ns;
+    const int64_t window_ns = service->is_past ? 0 : job->query.profile.duration_ns;
+    job->due_ns = now_ns + job->query.profile.delay_ns + window_ns;
     if (error == -ERANGE && web->config.store) {
         CLEANUP(snapshot_free) struct snapshot snapshot = {0};
         job_finish(job, false, &snapshot, INT64_MAX);
@@ -96,7 +97,7 @@ static void job_begin(struct job *job)
         job_fail(job, error, why.text);
         return;
     }
-    if (job->query.profile.duration_ns > FIRST_LOOK_AHEAD_NS)
+    if (window_ns > FIRST_LOOK_AHEAD_NS)
         loop_timer_set(&web->loop, &job->timer, now_ns + FIRST_LOOK_AHEAD_NS);
     collect_soon(web);
 }
@@ -138,7 +139,8 @@ static void answer_profile(struct http_request *http, const struct query *query,
 /* Only the answers that scrapers subtract from one another follow the kind's plan. */
 static struct fit_plan *plan_for(struct web *web, const struct query *query)
 {
-    const bool scraped = query->options.type->cumulative && query->delta_ns == 0 &&
+    const bool is_past = web->config.service->is_past || query->profile.to_unix_ns != 0;
+    const bool scraped = query->options.type->cumulative && !is_past && query->delta_ns == 0 &&
                          query->profile.pid == 0 && query->options.format == FORMAT_PPROF;
     return scraped ? &web->plans[query->profile.kind] : NULL;
 }
@@ -288,6 +290,10 @@ void route_profile(struct web *web, struct http_request *request, const struct p
     if (query_parse(type, parameters, clock_ns(CLOCK_REALTIME), &query, &why) < 0) {
         http_fail(request, MHD_HTTP_BAD_REQUEST, "%s", why.text);
         return;
+    }
+    if (web->config.service->is_past && query.delta_ns > 0) {
+        query.profile.duration_ns = query.delta_ns;
+        query.delta_ns = 0;
     }
     /* Nobody should wait to be told that a source is switched off. */
     if (!web_is_on(web, type))

@@ -9,7 +9,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { INSTANT_TEXT_MAX = 64 };
+enum { INSTANT_TEXT_MAX = 64, PAST_SECONDS_MAX = 366 * 24 * 3600 };
 
 struct reader {
     struct parameters parameters;
@@ -53,15 +53,16 @@ static int read_boolean(const struct reader *reader, const char *name, bool *val
     return text && parse_boolean(text, value) < 0 ? refuse(reader, name, "1 or 0") : 0;
 }
 
-static int read_seconds(const struct reader *reader, int64_t *duration_ns)
+static int read_duration(const struct reader *reader, const char *name, int seconds_max,
+                         int64_t *duration_ns)
 {
-    const char *const text = find(reader, "seconds");
+    const char *const text = find(reader, name);
     const int error = text ? parse_duration(text, duration_ns) : 0;
     if (error == -EINVAL)
-        return refuse(reader, "seconds", "a duration, such as 30, 0.5, 30s or 2m");
-    if (error < 0 || *duration_ns > QUERY_SECONDS_MAX * SECOND_NS)
-        return explain(reader->why, -EINVAL, "seconds=%.80s is over the limit of %d seconds", text,
-                       QUERY_SECONDS_MAX);
+        return refuse(reader, name, "a duration, such as 30, 0.5, 30s or 2m");
+    if (error < 0 || *duration_ns > seconds_max * SECOND_NS)
+        return explain(reader->why, -EINVAL, "%s=%.80s is over the limit of %d seconds", name, text,
+                       seconds_max);
     return 0;
 }
 
@@ -88,32 +89,38 @@ static int read_instant(const struct reader *reader, const char *name, int64_t *
     return refuse(reader, name, "an instant, such as -90s, -5m, now, Unix seconds or RFC 3339");
 }
 
-/* Any two of from, to and seconds give a past window; `from` alone runs until now. */
+/* Any two of from, to and seconds give a past window; `from` alone runs until now. For the heap,
+ * `to` alone is a moment. */
 static int read_past_window(struct reader *reader, int64_t duration_ns)
 {
     const bool has_from = find(reader, "from");
     const bool has_to = find(reader, "to");
     int64_t from_ns = 0;
     int64_t to_ns = reader->now_unix_ns;
-    if (reader->type->kind != PROFILE_CPU)
-        return explain(reader->why, -EINVAL,
-                       "from and to work only on profile: no history is kept of %s",
-                       reader->type->name);
+    if (reader->type->kind == PROFILE_THREADS)
+        return explain(
+            reader->why, -EINVAL,
+            "no history is kept of %s: from and to work on wall, which shows where they were",
+            reader->type->name);
     if (read_instant(reader, "from", &from_ns) < 0 || read_instant(reader, "to", &to_ns) < 0)
         return -EINVAL;
     if (has_from && has_to && duration_ns > 0)
         return explain(reader->why, -EINVAL, "give two of from, to and seconds, not all three");
-    if (!has_from && duration_ns == 0)
+    const bool is_moment = !has_from && duration_ns == 0;
+    if (is_moment && reader->type != profile_type_named("heap"))
         return explain(reader->why, -EINVAL, "to needs from, or seconds");
     if (find(reader, "hz"))
         return explain(reader->why, -EINVAL, "hz cannot go with from or to: the past is sampled");
-    if (!has_from)
+    if (!has_from && !is_moment)
         from_ns = to_ns - duration_ns;
     if (from_ns >= reader->now_unix_ns)
         return explain(reader->why, -EINVAL, "from must be in the past, such as from=-5m");
     if (!has_to && duration_ns > 0)
         to_ns = from_ns + duration_ns;
-    if (from_ns >= to_ns || to_ns == 0)
+    /* 0 is the service's word for no `from`. */
+    if (!is_moment)
+        from_ns = MAXIMUM(from_ns, 1);
+    if (from_ns >= to_ns)
         return explain(reader->why, -EINVAL, "from must be earlier than to");
     reader->query.profile.from_unix_ns = from_ns;
     reader->query.profile.to_unix_ns = to_ns;
@@ -124,9 +131,11 @@ static int read_past_window(struct reader *reader, int64_t duration_ns)
 static int read_window(struct reader *reader)
 {
     int64_t duration_ns = 0;
-    if (read_seconds(reader, &duration_ns) < 0)
+    const bool is_past = find(reader, "from") || find(reader, "to");
+    if (read_duration(reader, "seconds", is_past ? PAST_SECONDS_MAX : QUERY_SECONDS_MAX,
+                      &duration_ns) < 0)
         return -EINVAL;
-    if (find(reader, "from") || find(reader, "to"))
+    if (is_past)
         return read_past_window(reader, duration_ns);
     if (reader->type->windowed) {
         reader->query.profile.duration_ns =
@@ -182,6 +191,23 @@ static int read_format(struct reader *reader)
     if (folded)
         reader->query.options.format = FORMAT_FOLDED;
     return folded ? read_sample_index(reader) : 0;
+}
+
+int query_parse_timeline(struct parameters parameters, int64_t now_unix_ns,
+                         struct timeline_query *query, struct reason *why)
+{
+    const struct reader reader = {parameters, .now_unix_ns = now_unix_ns, .why = why};
+    struct timeline_query read = {0};
+    if (read_instant(&reader, "from", &read.from_unix_ns) < 0 ||
+        read_instant(&reader, "to", &read.to_unix_ns) < 0 ||
+        read_duration(&reader, "step", PAST_SECONDS_MAX, &read.step_ns) < 0)
+        return -EINVAL;
+    if (find(&reader, "step") && (read.step_ns == 0 || read.step_ns % SECOND_NS != 0))
+        return refuse(&reader, "step", "whole seconds, such as 1, 30s or 5m");
+    if (find(&reader, "to") && read.from_unix_ns >= read.to_unix_ns)
+        return explain(why, -EINVAL, "from must be earlier than to");
+    *query = read;
+    return 0;
 }
 
 int query_parse(const struct profile_type *type, struct parameters parameters, int64_t now_unix_ns,

@@ -18,6 +18,9 @@ struct parameters {
     const void *context;
 };
 
+/* For the timeline's route. Fails as query_parse does. */
+int query_parse_timeline(struct parameters parameters, int64_t now_unix_ns,
+                         struct timeline_query *query, struct reason *why);
 /* -EINVAL, with a reason that names the parameter. */
 int query_parse(const struct profile_type *type, struct parameters parameters, int64_t now_unix_ns,
                 struct query *query, struct reason *why);

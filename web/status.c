@@ -1,5 +1,6 @@
 /* The two JSON routes from which the pages are drawn: status and timeline. */
 #include "web/metrics.h"
+#include "web/query.h"
 
 #include <errno.h>
 #include <jansson.h>
@@ -94,24 +95,89 @@ void route_status(struct web *web, struct http_request *request)
     answer_json(request, status);
 }
 
+/* To the millisecond, which REAL_DIGITS holds exactly. */
+static json_t *instant_json(int64_t unix_ns)
+{
+    return seconds_json(unix_ns - unix_ns % MILLISECOND_NS);
+}
+
+static json_t *run_json(const struct run *run)
+{
+    static const char *const endings[RUN_ENDING_COUNT] = {[RUN_GOING_ON] = "running",
+                                                          [RUN_ENDED] = "ended",
+                                                          [RUN_EXITED] = "exited",
+                                                          [RUN_SIGNALLED] = "signalled",
+                                                          [RUN_OUT_OF_MEMORY] = "oom-killed",
+                                                          [RUN_LEFT] = "left"};
+    json_t *const object =
+        json_pack("{si so so so so ss}", "pid", run->pid, "command",
+                  text_json(run->command, strnlen(run->command, sizeof run->command)), "build_id",
+                  text_json(run->build_id, strnlen(run->build_id, sizeof run->build_id)), "start",
+                  instant_json(run->start_unix_ns), "end", instant_json(run->end_unix_ns), "ending",
+                  endings[run->ending < RUN_ENDING_COUNT ? run->ending : RUN_ENDED]);
+    if (run->ending == RUN_EXITED || run->ending == RUN_SIGNALLED)
+        json_object_set_new(object, run->ending == RUN_EXITED ? "status" : "signal",
+                            json_integer(run->code));
+    return object;
+}
+
+static json_t *present_run_json(const struct web_config *config, struct run run)
+{
+    run.pid = config->pid ? config->pid : getpid();
+    const size_t size = MINIMUM(config->command_line_size, sizeof run.command);
+    for (size_t i = 0; i + 1 < size; i++)
+        run.command[i] = (char)(config->command_line[i] ? config->command_line[i] : ' ');
+    return run_json(&run);
+}
+
+static json_t *runs_json(const struct web_config *config, const struct timeline *timeline)
+{
+    json_t *const list = json_array();
+    const struct run *const runs = timeline->runs.data;
+    for (size_t i = 0; i < BUFFER_COUNT(&timeline->runs, struct run); i++)
+        json_array_append_new(list, runs[i].pid == 0 && runs[i].ending == RUN_GOING_ON
+                                        ? present_run_json(config, runs[i])
+                                        : run_json(&runs[i]));
+    return list;
+}
+
+static json_t *timeline_json(const struct web_config *config, const struct timeline *timeline)
+{
+    json_t *const cpu = json_array(), *const waiting = json_array(), *const memory = json_array();
+    const struct timeline_point *const points = timeline->points.data;
+    for (size_t i = 0; i < BUFFER_COUNT(&timeline->points, struct timeline_point); i++) {
+        json_array_append_new(cpu, json_integer(points[i].cpu_ns));
+        json_array_append_new(waiting, json_integer(points[i].waiting_ns));
+        json_array_append_new(memory, json_integer(points[i].memory_bytes));
+    }
+    return json_pack("{so so so so so so so}", "start", seconds_json(timeline->start_unix_ns),
+                     "step", seconds_json(timeline->step_ns), "oldest",
+                     seconds_json(timeline->oldest_unix_ns), "cpu_ns", cpu, "waiting_ns", waiting,
+                     "memory_bytes", memory, "runs", runs_json(config, timeline));
+}
+
+static const char *find_parameter(const void *request, const char *name)
+{
+    return http_parameter(request, name);
+}
+
 void route_timeline(struct web *web, struct http_request *request)
 {
     const struct profile_service *const service = web->config.service;
-    struct timeline timeline = {0};
     const struct web_store *const store = web->config.store;
-    const struct timeline_query query = {0};
+    struct timeline_query query;
+    struct reason why;
+    if (query_parse_timeline((struct parameters){find_parameter, request}, clock_ns(CLOCK_REALTIME),
+                             &query, &why) < 0) {
+        http_fail(request, MHD_HTTP_BAD_REQUEST, "%s", why.text);
+        return;
+    }
+    CLEANUP(timeline_free) struct timeline timeline = {0};
     const int error = store ? store->read_timeline(store->context, &query, &timeline)
                             : service->read_timeline(service->context, &query, &timeline);
-    if (error < 0) {
+    if (error < 0)
         http_fail(request, MHD_HTTP_INTERNAL_SERVER_ERROR, "cannot read the history: %s",
                   strerror(-error));
-    } else {
-        json_t *const seconds = json_array();
-        for (size_t i = 0; i < BUFFER_COUNT(&timeline.points, struct timeline_point); i++)
-            json_array_append_new(
-                seconds, json_integer(((struct timeline_point *)timeline.points.data)[i].cpu_ns));
-        answer_json(request, json_pack("{so so}", "start", seconds_json(timeline.start_unix_ns),
-                                       "cpu_ns", seconds));
-    }
-    timeline_free(&timeline);
+    else
+        answer_json(request, timeline_json(&web->config, &timeline));
 }

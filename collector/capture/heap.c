@@ -27,8 +27,9 @@ static void mirror(struct channel *channel, uint32_t slot)
         const bool was_live = live;
         live = live_table_read(&pprofd_private_heap.blocks, slot, &again);
         if (live == was_live && (!live || again.uses == block.uses))
-            return;
+            break;
     }
+    channel->heap.changes++;
 }
 
 /* The heap is about to shrink, so this is the last moment at which its peak can be seen. */

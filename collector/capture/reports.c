@@ -79,10 +79,10 @@ bool reports_capture(const struct reporter *reporter, const struct report *repor
 }
 
 void reports_wait(const struct registry *registry, const struct reporter *reporter,
-                  enum profile_kind kind, struct weight weight)
+                  enum profile_kind kind, struct weight weight, uint32_t waiters)
 {
     struct channel *const channel = registry_channel(registry);
-    const struct report report = {kind, {weight.count, weight.amount}, 0};
+    const struct report report = {kind, {weight.count, weight.amount}, waiters};
     if (channel && (!reporter || !reports_capture(reporter, &report)))
         shared_weight_add(&channel->lost[kind], weight);
 }

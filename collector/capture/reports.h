@@ -29,9 +29,9 @@ static inline bool reporter_may_call_kernel(const struct reporter *reporter)
  * no room. */
 bool reports_capture(const struct reporter *reporter, const struct report *report);
 
-/* With no reporter, it is counted as [lost]. */
+/* With no reporter, it is counted as [lost]. `waiters` is how many waited at once, or 0. */
 void reports_wait(const struct registry *registry, const struct reporter *reporter,
-                  enum profile_kind kind, struct weight weight);
+                  enum profile_kind kind, struct weight weight, uint32_t waiters);
 /* On a thread that has just started another from `caller`. `self` is null if it has no slot. */
 void reports_thread_created(const struct registry *registry, struct thread *self,
                             const void *caller);

@@ -104,6 +104,7 @@ struct channel_heap {
     _Atomic int64_t untracked_bytes; /* allocated when the live table had no room */
     /* The rest is for a gatherer in another process. */
     _Atomic uint32_t mirrored;  /* how many of the mirror's entries may be in use */
+    _Atomic uint32_t changes;   /* grows after each to the mirror */
     _Atomic int64_t live_bytes; /* not counting what was inherited */
     /* From the gatherer: above this, it wants a call before any block is freed. 0 for never. */
     _Atomic int64_t peak_bytes;

@@ -53,6 +53,8 @@ static void notify(struct live_table *table, live_ticket ticket, const struct li
                    int64_t change_bytes)
 {
     void (*const observer)(uint32_t, uint32_t, int64_t) = table->observer;
+    if (change_bytes != 0)
+        atomic_fetch_add_explicit(&table->changes, 1, memory_order_release);
     if (observer)
         observer(live_ticket_slot(ticket), slot->epoch, change_bytes);
 }

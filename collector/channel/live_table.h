@@ -70,7 +70,8 @@ struct live_table {
      * count can pass the few dozen slots that one prefix leads to. */
     _Atomic uint8_t filter[1 << LIVE_FILTER_BITS];
     struct live_bucket *_Atomic later_levels[LIVE_LEVELS - 1];
-    _Atomic uint32_t epoch; /* given to each new block */
+    _Atomic uint32_t epoch;   /* given to each new block */
+    _Atomic uint32_t changes; /* grows after each, with release */
     /* If set, hears of each block after it is added or enlarged, with the bytes that it gained, and
      * both before and after it is removed: first with 0, and then with the bytes that went. */
     void (*_Atomic observer)(uint32_t slot, uint32_t epoch, int64_t change_bytes);

@@ -42,6 +42,7 @@ static void add_note(void *context, enum profile_kind kind, const char *text)
 
 void collector_flush(struct agent *agent, const struct flush *flush)
 {
+    agent->gatherer.sink_is_behind = false;
     gatherer_flush(&agent->gatherer, flush);
     if (agent->children_missed > 0)
         sink_note(&agent->gatherer.sink, PROFILE_CPU,
@@ -82,13 +83,14 @@ static void work(struct agent *agent)
     /* The leader comes first, since it sets the demand. */
     agent->next_work_ns =
         agent->role == ROLE_LEADER ? leader_tick(&agent->leader, routine) : NO_DEADLINE;
+    agent->gatherer.sink_is_behind = member_is_behind(&agent->member);
     const int64_t gatherer_ns = gatherer_tick(&agent->gatherer);
     agent->next_work_ns = MINIMUM(agent->next_work_ns, gatherer_ns);
     if (routine)
         unwinder_refresh(&target->unwinder);
     if (agent->role == ROLE_LEADER) {
         requests_update_kinds(&agent->requests);
-        requests_tick(&agent->requests, 0);
+        requests_tick(&agent->requests, agent->peers.resident_bytes);
         requests_release_files(&agent->requests);
         if (exports_are_due(&agent->exports))
             server_serve_exports(&agent->server);

@@ -131,7 +131,7 @@ bool intake_samples(struct intake *intake, const struct message *message, size_t
         sample.frames = frames;
         sample.pid = intake->sender.pid;
         sample.time_ns = MINIMUM(sample.time_ns, now_ns);
-        requests_add(&intake->agent->requests, &sample);
+        requests_add_from(&intake->agent->requests, &sample, intake->owner);
     }
     return true;
 }

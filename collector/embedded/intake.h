@@ -12,6 +12,7 @@ struct agent;
 struct intake {
     struct agent *agent;
     struct ucred sender; /* the pid at the connection, and the user of the latest message */
+    uint32_t owner;      /* see requests_add_from */
     struct ledger *ledger;
     struct counters *totals; /* where the CPU time that is believed is counted */
     struct ledger_account *account;

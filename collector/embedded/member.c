@@ -30,6 +30,7 @@ void member_reset(struct member *member, int64_t delay_ns, bool forked)
         close_fd(&member->link);
     member->link = -1;
     member->outbox.size = member->announced.size = 0;
+    heap_report_afresh(&member->agent->local.target.heap);
     member->store = 0;
     memset(member->lost, 0, sizeof member->lost);
     member->reported = (struct counters){0};
@@ -79,6 +80,7 @@ static void disconnect(struct member *member)
     agent_change_role(member->agent, LOST_LEADER);
     if (member->queued_live)
         drop_live_values(member);
+    heap_report_afresh(&member->agent->local.target.heap);
     if (monotonic_ns() - member->joined_ns > LAST_RETRY_NS)
         member->retry_ns = FIRST_RETRY_NS;
     retry_later(member);
@@ -261,12 +263,14 @@ static int send_report(struct member *member)
     member->message.type = MESSAGE_REPORT;
     member->message.report.round = member->flushed_round;
     member->message.report.leaving = member->leaving;
+    member->message.report.resident_bytes = (uint64_t)member->agent->gatherer.resident_bytes;
     for (size_t i = 0; i < COUNTER_COUNT; i++)
         member->message.report.counters.values[i] =
             now->values[i] - (counter_descriptions[i].gauge ? 0 : member->reported.values[i]);
     const int error = send_message(member, NULL);
     if (error == 0) {
         member->reported = *now;
+        member->reported_resident_bytes = member->agent->gatherer.resident_bytes;
         member->report_is_due = false;
     }
     return error;
@@ -317,11 +321,12 @@ void member_queue(struct member *member, const struct sample *sample)
     if (member->outbox.size < OUTBOX_BYTES_MAX && wire_append_sample(&member->outbox, sample) == 0)
         return;
     member->agent->gatherer.counters.values[COUNTER_SAMPLES_LOST]++;
-    /* The slow stream has a fast sample's time as well. */
+    /* Another stream has the time of those samples as well. */
     if (sample->kind == PROFILE_THREADS ||
+        (sample->kind == PROFILE_WALL && sample->stream == WALL_STREAM_REQUESTS) ||
         (sample->kind == PROFILE_CPU && sample->stream == CPU_STREAM_FAST))
         return;
-    for (size_t i = 0; i < SAMPLE_VALUES; i++)
+    for (size_t i = 0; i < tally_value_count(sample->kind); i++)
         member->lost[sample->kind][i] +=
             MINIMUM(sample->values[i], WIRE_VALUE_MAX - member->lost[sample->kind][i]);
 }
@@ -334,6 +339,11 @@ void member_note(struct member *member, enum profile_kind kind, const char *text
     member->message.note.text.text[sizeof member->message.note.text - 1] = '\0';
     if (member->link >= 0)
         send_message(member, NULL);
+}
+
+bool member_is_behind(const struct member *member)
+{
+    return member->outbox.size > OUTBOX_BYTES_MAX / 4;
 }
 
 static void take_over(struct member *member, int fds[MESSAGE_FDS_MAX])
@@ -427,7 +437,8 @@ int64_t member_tick(struct member *member, bool routine)
         member->report_is_due = true;
     }
     member->report_is_due |=
-        member->reported.values[GAUGE_THREADS] != agent->gatherer.counters.values[GAUGE_THREADS];
+        member->reported.values[GAUGE_THREADS] != agent->gatherer.counters.values[GAUGE_THREADS] ||
+        member->reported_resident_bytes != agent->gatherer.resident_bytes;
     member->sent_backlog = member->sent_backlog && !leader_has_read_all(member);
     transmit(member);
     if (member->outbox.size == 0)

@@ -20,6 +20,7 @@ struct member {
     struct buffer announced; /* uint64_t: for each number, the serial that the leader knows it by */
     int64_t lost[PROFILE_KIND_COUNT][SAMPLE_VALUES]; /* what found the outbox full */
     struct counters reported;
+    int64_t reported_resident_bytes;
     uint32_t flushed_round;
     uint32_t refused_round; /* the last whose live values did not all fit */
     bool report_is_due;
@@ -38,6 +39,8 @@ int member_join_or_lead(struct member *member, bool may_lead, struct reason *why
 /* The heap's live values are dropped if the leader that asked for them is lost. */
 void member_queue(struct member *member, const struct sample *sample);
 void member_note(struct member *member, enum profile_kind kind, const char *text);
+/* Much is queued that the leader has yet to take. */
+bool member_is_behind(const struct member *member);
 void member_read(struct member *member);
 /* Sends what it can, and returns when it must be called next. */
 int64_t member_tick(struct member *member, bool routine);

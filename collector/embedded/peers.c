@@ -18,6 +18,7 @@ enum {
 };
 
 #define TOTAL_MAX (UINT64_C(1) << 62) /* where a sum of counters stops, so that it never wraps */
+#define RESIDENT_BYTES_MAX (UINT64_C(1) << 48)
 #define HELLO_WAIT_NS (5 * SECOND_NS)
 #define REFUSAL_NOTED_NS (60 * SECOND_NS)
 
@@ -36,6 +37,7 @@ struct peer {
     uint32_t asked_round;
     uint32_t flushed_round;
     struct counters gauges;
+    int64_t resident_bytes;
 };
 
 #define FOR_EACH_PEER(each, peers)                                                                 \
@@ -54,8 +56,16 @@ int peers_open(struct peers *peers, int listener)
     return agent_watch(peers->agent, listener, EPOLL_CTL_ADD, EPOLLIN | EPOLLET, EVENT_FAMILY);
 }
 
+static void set_resident(struct peers *peers, struct peer *peer, uint64_t bytes)
+{
+    peers->resident_bytes -= peer->resident_bytes;
+    peer->resident_bytes = (int64_t)MINIMUM(bytes, RESIDENT_BYTES_MAX);
+    peers->resident_bytes += peer->resident_bytes;
+}
+
 static void forget(struct peers *peers, struct peer *peer)
 {
+    set_resident(peers, peer, 0);
     intake_close(&peer->intake);
     if (peers->successor == peer)
         peers->successor = NULL;
@@ -131,6 +141,8 @@ static void close_listener(struct peers *peers)
 static void drop(struct peers *peers, struct peer *peer)
 {
     hang_up(peers, peer);
+    if (peer->authenticated)
+        recorder_end_process(&peers->agent->requests.recorder, peer->intake.owner);
     forget(peers, peer);
     while (peers->limit > 0 && !peers->table[peers->limit - 1].connected)
         peers->limit--;
@@ -253,6 +265,7 @@ static void take_report(struct peers *peers, struct peer *peer, const struct mes
         else
             peers->totals.values[i] += MINIMUM(value, TOTAL_MAX - peers->totals.values[i]);
     }
+    set_resident(peers, peer, message->report.resident_bytes);
     peer->leaving = message->report.leaving;
     if (peer->leaving)
         ledger_read_clock(&peers->ledger, peer->intake.account);
@@ -370,6 +383,7 @@ static void add_peer(struct peers *peers, int fd)
                           .connected_ns = monotonic_ns(),
                           .intake = {.agent = peers->agent,
                                      .sender = sender,
+                                     .owner = UINT32_MAX - index,
                                      .ledger = &peers->ledger,
                                      .totals = &peers->totals}};
     peers->limit = MAXIMUM(peers->limit, index + 1);

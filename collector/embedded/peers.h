@@ -17,6 +17,7 @@ struct peers {
     struct peer *table;
     uint32_t limit;
     struct counters totals;
+    int64_t resident_bytes; /* of all of them */
     struct ledger ledger;
     struct disposal disposal;
     struct peer *successor;

@@ -67,7 +67,7 @@ static bool check_demand(const struct demand *demand)
     for (size_t i = 0; i < PROFILE_KIND_COUNT; i++)
         if (demand->hz[i] < 0 || demand->hz[i] > HZ_MAX)
             return false;
-    return demand->fast_hz >= 0 && demand->fast_hz <= HZ_MAX;
+    return demand->history <= HISTORY_FOLLOWED && demand->fast_hz >= 0 && demand->fast_hz <= HZ_MAX;
 }
 
 bool wire_check(const struct message *message, size_t size)
@@ -219,8 +219,10 @@ static bool check_frames(const struct sample *sample)
 
 static bool check_values(const struct wire_sample *wire)
 {
+    const bool is_change = wire->kind == PROFILE_HEAP && wire->round == LIVE_CHANGE_ROUND;
     for (size_t i = 0; i < SAMPLE_VALUES; i++)
-        if (wire->values[i] > WIRE_VALUE_MAX || wire->values[i] < 0)
+        if (wire->values[i] > WIRE_VALUE_MAX ||
+            wire->values[i] < (is_change && i >= 2 ? -WIRE_VALUE_MAX : 0))
             return false;
     const uint64_t round_max = wire->kind == PROFILE_CPU ? CPU_STREAM_FAST : PEAK_ROUND - 1;
     return wire->round <= round_max && wire->time_ns >= 0 && wire->key >> FRAME_OFFSET_BITS == 0;

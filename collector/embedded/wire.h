@@ -8,9 +8,9 @@
 #include "collector/gather/sample.h"
 #include "collector/unwind/modules.h"
 
-enum { MESSAGE_BYTES_MAX = 72 << 10, MESSAGE_FDS_MAX = 2, WIRE_VERSION = 4 };
+enum { MESSAGE_BYTES_MAX = 72 << 10, MESSAGE_FDS_MAX = 2, WIRE_VERSION = 5 };
 
-/* The largest value that a sample may have. None may be negative. */
+/* The largest value that a sample may have. Only a change in the live heap may be negative. */
 #define WIRE_VALUE_MAX (INT64_C(1) << 52)
 
 enum message_type {
@@ -51,6 +51,7 @@ struct message {
         struct {
             uint32_t round; /* the last flush that it has finished */
             uint32_t leaving;
+            uint64_t resident_bytes;
             struct counters counters; /* gauges as they are; counters by how much they have grown */
         } report;
         uint64_t unmapped; /* the module's number in the member */

@@ -130,7 +130,7 @@ static void emit(struct target *target, struct account *account, const struct sa
     struct sample sample = {
         .kind = PROFILE_WALL, .time_ns = account->start_ns, .values = {length_ns}};
     memcpy(sample.thread, account->name, sizeof sample.thread);
-    saved_stack_emit(target, stack, state, sample);
+    wall_emit(target, stack, state, sample);
 }
 
 static void pay(struct target *target, struct account *account, struct share *share,

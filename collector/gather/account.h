@@ -21,6 +21,7 @@ struct account {
     int64_t inspected_ns;
     int64_t cpu_ns;       /* its clock then */
     int64_t slept_cpu_ns; /* and when it was last found asleep; 0 if it never was */
+    int64_t ran_ns;       /* the last of the history's rounds that found that it had run */
     int64_t stalled_ns;   /* for how long the inspections have found it waiting for a CPU */
 
     int64_t start_ns; /* the time before this is settled */

@@ -135,7 +135,10 @@ static void take_record(const struct drain *drain, const struct checked_record *
     } else if (sample.kind != PROFILE_WALL) {
         target->gatherer->counters.values[COUNTER_LOCK_SAMPLES] +=
             sample.kind != PROFILE_THREADCREATE;
-        sample.values[WAIT_LENGTH] = sample.values[1] / MAXIMUM(sample.values[0], 1);
+        /* A wait's record has the number of its waiters for a key. */
+        sample.values[WAIT_LENGTH] =
+            (int64_t)((uint64_t)(sample.values[1] / MAXIMUM(sample.values[0], 1)) /
+                      MAXIMUM(record->key, 1));
         sink_add(&target->gatherer->sink, &sample);
     }
 }

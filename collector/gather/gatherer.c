@@ -39,9 +39,11 @@ static void update_gauges(struct gatherer *gatherer)
 {
     uint64_t *const values = gatherer->counters.values;
     values[GAUGE_PROCESSES] = values[GAUGE_THREADS] = values[GAUGE_THREADS_UNSAMPLED] = 0;
+    gatherer->resident_bytes = 0;
     values[GAUGE_HZ] = (uint64_t)gatherer->demand.hz[PROFILE_CPU];
     FOR_EACH_TARGET (target, &gatherer->targets) {
         values[GAUGE_PROCESSES]++;
+        gatherer->resident_bytes += target->resident_bytes;
         values[GAUGE_THREADS] += target->threads.count;
         values[GAUGE_THREADS_UNSAMPLED] += target->unsampled_threads;
     }

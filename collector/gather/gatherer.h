@@ -40,6 +40,7 @@ struct gatherer {
     int proc; /* /proc */
 
     struct demand demand;
+    bool sink_is_behind; /* so what can wait, should */
     struct counters counters;
     int64_t now_ns; /* the time given to what the gatherer itself finds */
     /* For the drains of other processes; see drain.c. */

@@ -11,6 +11,9 @@ enum {
     UNSEEN_MIB_MIN = 128,
     PEAK_STEP_DIVISOR = 50, /* a new peak is this part above the last */
     SITE_LOST = 0,
+    /* Just under the interval of idle routines, but longer for a table that is costly to count. */
+    REPORT_INTERVAL_NS = 650 * MILLISECOND_NS,
+    REPORT_TIME_DIVISOR = 200,
 };
 
 /* Where the block in a slot came from. It holds only for that use of the slot. */
@@ -26,7 +29,14 @@ struct site_count {
     struct weight unheard; /* those whose allocation the store has yet to hear of */
 };
 
+struct reported_site {
+    uint32_t site;
+    struct weight live;
+};
+
 struct count {
+    bool is_for_request; /* which tells the store of the allocations that it has not heard of */
+    uint32_t changes;
     bool parent_lives;
     bool any_inherited;
     bool any_unsampled;
@@ -93,6 +103,7 @@ void heap_take(struct target *target, struct sample *sample, live_ticket ticket)
     const uint32_t slot = live_ticket_slot(ticket);
     struct live_block block;
     target->channel->heap.queued--;
+    target->heap.is_reported = false;
     target->gatherer->counters.values[COUNTER_HEAP_SAMPLES]++;
     sample->values[0] = heap_record_count(packed);
     sample->key = heap_record_size(packed);
@@ -148,36 +159,124 @@ static void count_block(struct target *target, struct count *count, uint32_t slo
     if (!site)
         return;
     add_weight(&site->live, block->weight);
-    if (origin->store != target->heap.store)
+    if (count->is_for_request && origin->store != target->heap.store) {
         add_weight(&site->unheard, block->weight);
-    origin->store = target->heap.store;
+        origin->store = target->heap.store;
+    }
     count->any_unsampled |= origin->site == count->unsampled_site;
 }
 
-static struct count send_live(struct target *target, uint32_t round)
+static void count_free(struct count *count)
 {
-    const struct gatherer *const gatherer = target->gatherer;
-    struct count count = {.parent_lives = target->operations->parent_lives(target),
-                          .unsampled_site = intern_unsampled(gatherer)};
+    buffer_free(&count->sites);
+}
+
+static struct count count_blocks(struct target *target, bool is_for_request, bool parent_lives)
+{
+    struct count count = {.is_for_request = is_for_request,
+                          .changes = target->operations->block_changes(target),
+                          .parent_lives = parent_lives,
+                          .unsampled_site = intern_unsampled(target->gatherer)};
     struct live_block block;
     for (uint32_t slot = 0, limit = target->operations->block_limit(target); slot < limit; slot++)
         if (read_block(target, slot, &block))
             count_block(target, &count, slot, &block);
-    const struct site_count *const sites = count.sites.data;
-    for (uint32_t site = 0; site < BUFFER_COUNT(&count.sites, struct site_count); site++) {
-        struct sample sample = {.kind = PROFILE_HEAP,
-                                .pid = target->pid,
-                                .time_ns = gatherer->now_ns,
+    return count;
+}
+
+static void send_site(const struct target *target, uint32_t site, struct sample sample)
+{
+    const struct gatherer *const gatherer = target->gatherer;
+    sample.kind = PROFILE_HEAP;
+    sample.pid = target->pid;
+    gatherer->sites.describe(gatherer->sites.context, site, &sample);
+    sink_add(&gatherer->sink, &sample);
+}
+
+static void send_live(const struct target *target, const struct count *count, uint32_t round)
+{
+    const struct site_count *const sites = count->sites.data;
+    for (uint32_t site = 0; site < BUFFER_COUNT(&count->sites, struct site_count); site++)
+        if (sites[site].live.amount != 0)
+            send_site(
+                target, site,
+                (struct sample){.time_ns = target->gatherer->now_ns,
                                 .round = round,
                                 .values = {sites[site].unheard.count, sites[site].unheard.amount,
-                                           sites[site].live.count, sites[site].live.amount}};
-        if (sites[site].live.amount == 0)
-            continue;
-        gatherer->sites.describe(gatherer->sites.context, site, &sample);
-        sink_add(&gatherer->sink, &sample);
+                                           sites[site].live.count, sites[site].live.amount}});
+}
+
+static void send_change(const struct target *target, uint32_t site, struct weight before,
+                        struct weight after)
+{
+    if (before.count != after.count || before.amount != after.amount)
+        send_site(target, site,
+                  (struct sample){
+                      .time_ns = target->heap.reported_ns,
+                      .round = LIVE_CHANGE_ROUND,
+                      .values = {0, 0, after.count - before.count, after.amount - before.amount}});
+}
+
+static int list_sites(const struct count *count, struct buffer *list)
+{
+    const struct site_count *const sites = count->sites.data;
+    int error = count->out_of_memory ? -ENOMEM : 0;
+    for (uint32_t site = 0; error == 0 && site < BUFFER_COUNT(&count->sites, struct site_count);
+         site++)
+        if (sites[site].live.amount != 0)
+            error = buffer_append(list, &(struct reported_site){site, sites[site].live},
+                                  sizeof(struct reported_site));
+    return error;
+}
+
+static void report_changes(struct target *target, const struct count *count)
+{
+    struct heap *const heap = &target->heap;
+    CLEANUP(buffer_free) struct buffer list = {0};
+    if (list_sites(count, &list) < 0)
+        return;
+    /* A flush may be dated earlier than the last report, but no block goes before it has come. */
+    heap->reported_ns = MAXIMUM(heap->reported_ns, target->gatherer->now_ns);
+    const struct reported_site *const old = heap->reported.data, *const new = list.data;
+    const size_t old_count = BUFFER_COUNT(&heap->reported, struct reported_site);
+    const size_t new_count = BUFFER_COUNT(&list, struct reported_site);
+    for (size_t i = 0, j = 0; i < old_count || j < new_count;) {
+        const uint32_t old_site = i < old_count ? old[i].site : UINT32_MAX;
+        const uint32_t new_site = j < new_count ? new[j].site : UINT32_MAX;
+        const struct weight before = old_site <= new_site ? old[i++].live : (struct weight){0, 0};
+        const struct weight after = new_site <= old_site ? new[j++].live : (struct weight){0, 0};
+        send_change(target, MINIMUM(old_site, new_site), before, after);
     }
-    buffer_free(&count.sites);
-    return count;
+    const struct buffer replaced = heap->reported;
+    heap->reported = list;
+    list = replaced;
+    heap->is_reported = true;
+    heap->changes = count->changes;
+    heap->has_inherited = count->any_inherited;
+    heap->is_orphan = count->any_inherited && !count->parent_lives;
+}
+
+/* What is not reported now is in the next report. */
+static bool may_report(const struct gatherer *gatherer)
+{
+    return gatherer->demand.history != HISTORY_OFF && !gatherer->sink_is_behind;
+}
+
+void heap_tick(struct target *target)
+{
+    struct heap *const heap = &target->heap;
+    const int64_t now_ns = target->gatherer->now_ns;
+    if (!heap_is_on(target) || !may_report(target->gatherer) || now_ns < heap->report_due_ns)
+        return;
+    if (heap->is_reported && heap->changes == target->operations->block_changes(target) &&
+        (!heap->has_inherited || heap->is_orphan || target->operations->parent_lives(target)))
+        return;
+    const int64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    CLEANUP(count_free)
+    struct count count = count_blocks(target, false, target->operations->parent_lives(target));
+    report_changes(target, &count);
+    const int64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
+    heap->report_due_ns = now_ns + MAXIMUM(cost_ns * REPORT_TIME_DIVISOR, REPORT_INTERVAL_NS);
 }
 
 static int64_t anonymous_mib(struct target *target)
@@ -230,11 +329,26 @@ static void add_comments(struct target *target, const struct count *count)
 
 void heap_flush(struct target *target, const struct flush *flush)
 {
-    /* Round 0 is a goodbye, after which nothing is live. */
-    if (!heap_is_on(target) || !flush_wants(flush, PROFILE_HEAP) || flush->round == 0)
+    /* Round 0 is a goodbye, whose count is for the history alone. It may come after the process
+     * was reaped, when /proc no longer tells its parent. */
+    const bool is_goodbye = flush->round == 0, reports = may_report(target->gatherer);
+    if (!heap_is_on(target) || !flush_wants(flush, PROFILE_HEAP) || (is_goodbye && !reports))
         return;
-    const struct count count = send_live(target, flush->round);
-    add_comments(target, &count);
+    CLEANUP(count_free)
+    struct count count = count_blocks(target, !is_goodbye,
+                                      is_goodbye ? !target->heap.is_orphan
+                                                 : target->operations->parent_lives(target));
+    if (reports)
+        report_changes(target, &count);
+    if (!is_goodbye)
+        send_live(target, &count, flush->round);
+    if (!is_goodbye || target->gatherer->demand.history == HISTORY_FOLLOWED)
+        add_comments(target, &count);
+    if (target->heap.report_due_ns > monotonic_ns() + 2 * SECOND_NS)
+        target_note(target, PROFILE_HEAP,
+                    "process %d has so many live blocks that the history counts them only every "
+                    "few seconds, to bound the cost",
+                    target->pid);
 }
 
 void heap_change_store(struct target *target)
@@ -250,8 +364,15 @@ void heap_inherit(struct target *target, const struct target *parent)
         buffer_append(&target->heap.origins, parent->heap.origins.data, parent->heap.origins.size);
 }
 
+void heap_report_afresh(struct heap *heap)
+{
+    buffer_free(&heap->reported);
+    heap->is_reported = heap->is_orphan = false;
+}
+
 void heap_free(struct heap *heap)
 {
+    heap_report_afresh(heap);
     buffer_free(&heap->origins);
 }
 
@@ -277,7 +398,10 @@ void heap_watch_peak(struct gatherer *gatherer)
             if (!heap_is_on(target))
                 continue;
             drain_thoroughly(target);
-            send_live(target, PEAK_ROUND);
+            CLEANUP(count_free)
+            struct count count =
+                count_blocks(target, true, target->operations->parent_lives(target));
+            send_live(target, &count, PEAK_ROUND);
         }
     }
     /* Each process is to call before it frees a block, once it alone has made up the difference. */
@@ -301,6 +425,9 @@ static void mark_sites(struct target *target)
         else
             origins[slot] = (struct origin){0};
     }
+    const struct reported_site *const reported = target->heap.reported.data;
+    for (size_t i = 0; i < BUFFER_COUNT(&target->heap.reported, struct reported_site); i++)
+        sites->mark(sites->context, reported[i].site);
 }
 
 void heap_sweep_sites(struct gatherer *gatherer)

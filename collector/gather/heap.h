@@ -1,6 +1,7 @@
 /* The heap profile. Allocations go to the sink as they come, and add up there. What is live is
  * counted afresh from the process's table for each request, so a free is never a message that could
- * be lost. The gatherer remembers only where each of that table's blocks was allocated. */
+ * be lost. The gatherer remembers only where each of that table's blocks was allocated.
+ * For the history it is counted about once a second, and the sink is told what has changed. */
 #pragma once
 
 #include "collector/base/buffer.h"
@@ -17,11 +18,24 @@ struct heap {
      * allocation is told when the block is counted, so that no more is live than was allocated. */
     uint32_t store;
     int64_t watched_bytes; /* what was live when heap_watch_peak last added them all up */
+
+    /* For the history. */
+    struct buffer reported; /* what the changes that were sent add up to, in the order of sites */
+    bool is_reported;       /* that is all that was live at `changes` */
+    bool has_inherited;     /* blocks, at the last count */
+    bool is_orphan;         /* so those count as its own */
+    uint32_t changes;
+    int64_t reported_ns;
+    int64_t report_due_ns;
 };
 
 bool heap_is_on(const struct target *target);
 /* Takes an allocation from a ring. `ticket` is its block's, or 0. */
 void heap_take(struct target *target, struct sample *sample, live_ticket ticket);
+/* At each routine, while there is a history. */
+void heap_tick(struct target *target);
+/* The store has dropped the changes that it was sent, so the next are counted from nothing. */
+void heap_report_afresh(struct heap *heap);
 void heap_flush(struct target *target, const struct flush *flush);
 
 /* What goes to the sink from now on reaches a store that knows nothing of this process. */

@@ -24,9 +24,10 @@ static int64_t thread_cpu_ns(struct target *target, pid_t tid)
     return clock_ns(thread_cpu_clock(tid));
 }
 
+/* The gatherer's thread comes last. */
 static void count_own_time(struct local_target *local)
 {
-    for (size_t i = 0; i < OWN_THREADS_MAX; i++) {
+    for (size_t i = OWN_THREADS_MAX; i-- > 0;) {
         const pid_t tid = local->target.own_threads[i];
         const int64_t now_ns = tid ? clock_ns(thread_cpu_clock(tid)) : -1;
         if (now_ns < 0)
@@ -41,8 +42,9 @@ static void count_own_time(struct local_target *local)
 
 static bool read_times(struct target *target, struct cpu_times *times)
 {
-    const int64_t process_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    /* In this order, the time that the kernel takes to add up many threads is in neither. */
     count_own_time(local_of(target));
+    const int64_t process_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     *times = (struct cpu_times){.exact_ns = process_ns - local_of(target)->own_total_ns};
     return true;
 }
@@ -94,6 +96,11 @@ static bool read_block(struct target *target, uint32_t slot, struct live_block *
     return live_table_read(local_of(target)->capture->blocks, slot, block);
 }
 
+static uint32_t block_changes(struct target *target)
+{
+    return local_of(target)->capture->blocks->changes;
+}
+
 static bool parent_lives(struct target *target)
 {
     return local_of(target)->parent != 0 && getppid() == local_of(target)->parent;
@@ -114,6 +121,7 @@ static const struct target_operations operations = {
     .tracer = tracer,
     .block_limit = block_limit,
     .read_block = read_block,
+    .block_changes = block_changes,
     .parent_lives = parent_lives,
 };
 

@@ -13,6 +13,10 @@ enum cpu_stream {
     CPU_STREAM_FAST,
 };
 
+/* Who a wall sample is for. A request takes nothing from the history's slow rounds, so the time
+ * just before its own first round is in two streams. */
+enum wall_stream { WALL_STREAM_ALL, WALL_STREAM_HISTORY, WALL_STREAM_REQUESTS };
+
 /* The round of the heap's live values at a new peak, which no flush asked for. */
 #define PEAK_ROUND UINT32_MAX
 /* The round of changes in the heap's live values, for the history. Only these may be negative. */
@@ -30,7 +34,7 @@ struct sample {
     union {
         /* For PROFILE_THREADS, and for the live values of PROFILE_HEAP: the flush that asked. */
         uint32_t round;
-        uint32_t stream; /* for PROFILE_CPU: an enum cpu_stream */
+        uint32_t stream; /* an enum cpu_stream or an enum wall_stream */
     };
     char thread[THREAD_NAME_MAX];
     const char *labels; /* "key=value\n" for each, in under LABELS_TEXT_MAX bytes; or null */

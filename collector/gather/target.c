@@ -85,6 +85,7 @@ void target_after_fork(struct target *target)
     fast_after_fork(target);
     forget_sampling(target);
     heap_change_store(target);
+    heap_report_afresh(&target->heap);
     target->balance = (struct cpu_balance){0};
     target->runtimes.process.pid = target->runtimes.process.inner_pid = target->pid;
     target->thread_changes = target->channel->thread_changes - 1;
@@ -137,6 +138,19 @@ static void tend_reports(struct target *target, bool routine)
         add_stackless(target);
 }
 
+/* A process that is ending shows none, and keeps what it last had. */
+static void read_resident(struct target *target)
+{
+    const struct address_space *const space = &target->unwinder.space;
+    struct buffer *const text = &target->gatherer->text;
+    const char *const second_field = proc_read(space->proc, text, "%s/statm", space->directory) == 0
+                                         ? strchr(text->data, ' ')
+                                         : NULL;
+    const int64_t pages = second_field ? strtoll(second_field, NULL, 10) : 0;
+    if (pages > 0)
+        target->resident_bytes = pages * getpagesize();
+}
+
 /* A new process is visited sooner, since its rule cache is cold and it may not last. */
 static void schedule_routine(struct target *target, int64_t now_ns)
 {
@@ -179,9 +193,13 @@ void target_visit(struct target *target)
     }
     if (target->channel)
         tend_reports(target, routine);
+    if (routine && target->gatherer->demand.history != HISTORY_OFF) {
+        read_resident(target);
+        heap_tick(target);
+    }
     const int64_t times_ns[] = {
         target->operations->tick(target, routine),
-        wall_tick(target),
+        wall_tick(target, routine),
         tend_runtimes(target, undescribed, now_ns),
         flooded ? now_ns + FLOOD_INTERVAL_NS : NO_DEADLINE,
     };
@@ -227,19 +245,22 @@ static void explain_gaps(struct target *target, const struct flush *flush)
 void target_flush(struct target *target, const struct flush *flush)
 {
     target->gatherer->now_ns = flush->time_ns;
+    if (flush->round == 0 && target->wall.is_for_history)
+        target->wall.ending_ns = flush->time_ns;
     set_gathering(target, true);
     census_take(target);
     if (target->channel)
         drain_thoroughly(target);
     target->operations->flush(target, flush);
     if (flush_wants(flush, PROFILE_WALL))
-        wall_flush(target);
+        wall_flush(target, flush);
     if (target->channel) {
         heap_flush(target, flush);
         tend_reports(target, true);
     }
     runtimes_refresh(&target->runtimes);
     explain_gaps(target, flush);
+    target->wall.ending_ns = 0;
     set_gathering(target, false);
 }
 

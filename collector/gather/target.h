@@ -53,6 +53,8 @@ struct target_operations {
     /* The sampled blocks that are live, by their slots in the live table. */
     uint32_t (*block_limit)(struct target *target);
     bool (*read_block)(struct target *target, uint32_t slot, struct live_block *block);
+    /* While this stands still, so do they. */
+    uint32_t (*block_changes)(struct target *target);
     /* Whether the process that it was forked from is still being profiled. */
     bool (*parent_lives)(struct target *target);
 };
@@ -99,7 +101,8 @@ struct target {
     int hidden_error;   /* why /proc last would not show a sleeping thread */
     struct buffer dump; /* while a thread dump is being taken */
     struct heap heap;
-    uint64_t undescribed; /* frames that their tracer could not name */
+    int64_t resident_bytes; /* at the last routine, while there is a history */
+    uint64_t undescribed;   /* frames that their tracer could not name */
     int64_t hurry_until_ns;
     uint32_t loading_generation;
     struct runtimes runtimes;

@@ -14,7 +14,19 @@ enum {
     BURST_NS = 40 * MILLISECOND_NS,
     ROUND_GAP_NS_MAX = SECOND_NS,
     LEAD_IN_NS_MAX = SECOND_NS,
+
+    /* The history's rounds have no wake-ups of their own. Each is at the last routine before this.
+     */
+    HISTORY_GAP_NS = 1050 * MILLISECOND_NS,
+    HISTORY_AGE_NS_MIN = 500 * MILLISECOND_NS, /* so that short-lived processes cost nothing */
+    HISTORY_TIME_DIVISOR = 1000,               /* they may take this part of the time */
+    CLOCK_NOISE_NS = 2 * MICROSECOND_NS,       /* less than it takes to wake and sleep again */
 };
+
+#define HISTORY_GAP_NS_MAX (3 * SECOND_NS) /* whatever that costs */
+#define HISTORY_LEAD_IN_NS_MAX (2 * SECOND_NS)
+#define RECENTLY_RAN_NS (3 * SECOND_NS)
+#define UNFOLLOWED_SETTLE_NS (10 * SECOND_NS) /* for the threads that stand still */
 
 /* An idle thread that has run keeps its slow pace until a settlement or a CPU sample. Otherwise its
  * short waits would be found at the slow pace and weighed at the quick one. */
@@ -23,6 +35,31 @@ enum pace { PACE_EVERY_ROUND, PACE_IDLE, PACE_IDLE_BUT_RAN };
 static uint8_t *pace_of(struct target *target, const struct target_thread *thread)
 {
     return &target->threads.paces[thread - target->threads.entries];
+}
+
+void wall_emit(struct target *target, const struct saved_stack *stack, int state,
+               struct sample sample)
+{
+    const struct wall *const wall = &target->wall;
+    const int64_t start_ns = sample.time_ns - sample.values[0];
+    if (!wall->is_for_history && start_ns < wall->history_until_ns) {
+        struct sample early = sample;
+        early.stream = WALL_STREAM_REQUESTS;
+        early.time_ns = MINIMUM(sample.time_ns, wall->history_until_ns);
+        early.values[0] = early.time_ns - start_ns;
+        sample.values[0] -= early.values[0];
+        saved_stack_emit(target, stack, state, early);
+    }
+    sample.stream = wall->is_for_history ? WALL_STREAM_HISTORY : WALL_STREAM_ALL;
+    if (sample.values[0] > 0)
+        saved_stack_emit(target, stack, state, sample);
+}
+
+/* The history's rounds pass over the threads that stand still, whose accounts fall behind. */
+static void catch_up(const struct target *target, struct account *account)
+{
+    if (account->open && !account->active)
+        account_advance(account, target->wall.still_ns);
 }
 
 /* A thread that was awake at the first round had no stack yet, so it gets the first one since. */
@@ -38,8 +75,8 @@ static void pay_lead_in(struct target *target, const struct account *account)
                             .time_ns = account->start_ns,
                             .values = {account->start_ns - target->wall.lead_in_ns}};
     memcpy(sample.thread, account->name, sizeof sample.thread);
-    saved_stack_emit(target, seen ? seen : unsampled,
-                     seen && seen->state != STATE_RUNNING ? seen->state : awake_state, sample);
+    wall_emit(target, seen ? seen : unsampled,
+              seen && seen->state != STATE_RUNNING ? seen->state : awake_state, sample);
     saved_stack_free(target, unsampled);
 }
 
@@ -62,16 +99,31 @@ static void settle(struct target *target, struct target_thread *thread)
     account_settle(target, account);
 }
 
+static int64_t sampled_cpu_ns(const struct account *account)
+{
+    int64_t total_ns = 0;
+    for (const struct saved_stack *stack = account->first; stack; stack = stack->next)
+        total_ns += stack->state == STATE_RUNNING ? stack->weight_ns : 0;
+    return total_ns;
+}
+
 void wall_thread_ended(struct target *target, struct target_thread *thread, int64_t time_ns)
 {
     struct account *const account = &thread->account;
+    time_ns = time_ns ? time_ns : target->wall.ending_ns;
+    catch_up(target, account);
     if (account->open) {
         const int64_t end_ns = time_ns ? time_ns : (account->inspected_ns + monotonic_ns()) / 2;
         account->cpu_ns += account->asleep ? 0 : MAXIMUM(end_ns - account->inspected_ns, 0);
+        /* Much can happen between two of the history's rounds. */
+        if (target->wall.is_for_history && account->asleep)
+            account->cpu_ns =
+                MAXIMUM(account->cpu_ns, account->start_cpu_ns + sampled_cpu_ns(account));
         account_advance(account, end_ns);
         settle(target, thread);
     }
     account_free(target, account);
+    *pace_of(target, thread) = PACE_EVERY_ROUND; /* for the next thread in its place */
 }
 
 void wall_take_cpu(struct target *target, struct target_thread *thread, struct saved_stack *stack,
@@ -79,6 +131,7 @@ void wall_take_cpu(struct target *target, struct target_thread *thread, struct s
 {
     struct account *const account = &thread->account;
     if (account->open) {
+        catch_up(target, account);
         account_wake(target, account);
         *pace_of(target, thread) = PACE_EVERY_ROUND;
     }
@@ -99,7 +152,7 @@ void wall_take_answer(struct target *target, struct target_thread *thread,
 
 static bool may_signal(const struct target *target)
 {
-    return target->gatherer->demand.signal && target->channel;
+    return target->gatherer->demand.signal && target->channel && !target->wall.is_for_history;
 }
 
 /* Returns false if the thread has ended. */
@@ -252,42 +305,176 @@ static void do_round(struct target *target, int64_t now_ns)
         now_ns + gap_ns * 3 / 4 + (int64_t)(hash_word((uint64_t)now_ns) % (uint64_t)(gap_ns / 2));
 }
 
-/* A window opens before the gatherer hears of it, on a busy machine long before. So what the first
- * round finds is drawn back over a lead-in, of which each request keeps its own part. A process
- * that was never unwatched was born within the window. */
-static void begin(struct target *target, int64_t period_ns, int64_t now_ns)
+static void begin(struct target *target, int64_t lead_in_ns, int64_t now_ns)
 {
-    const int64_t unwatched_ns = target->wall.unwatched_ns;
-    target->wall = (struct wall){
-        .lead_in_ns = unwatched_ns != 0 ? MAXIMUM(unwatched_ns, now_ns - LEAD_IN_NS_MAX)
-                                        : MINIMUM(target->opened_ns, now_ns),
-        .round_ns = now_ns - period_ns,
-        .next_round_ns = now_ns,
-        .next_settle_ns = now_ns, /* which tells the idle from the rest */
-    };
+    target->wall = (struct wall){.lead_in_ns = lead_in_ns, .round_ns = now_ns};
     if (!target->channel)
         census_take(target);
     memset(target->threads.paces, PACE_EVERY_ROUND, target->threads.limit);
 }
 
-int64_t wall_tick(struct target *target)
+static void close_accounts(struct target *target)
+{
+    FOR_EACH_TARGET_THREAD (thread, &target->threads)
+        account_close(target, &thread->account);
+    target->wall.is_for_history = false;
+}
+
+/* Returns by how much its clock has moved. */
+static int64_t visit_for_history(struct target *target, struct target_thread *thread,
+                                 int64_t now_ns)
+{
+    struct account *const account = &thread->account;
+    const int64_t before_ns = account->cpu_ns;
+    const bool was_open = account->open;
+    catch_up(target, account);
+    update_account(target, thread, now_ns);
+    if (account->active) {
+        account->ran_ns = now_ns;
+        settle(target, thread);
+    }
+    *pace_of(target, thread) =
+        account->open && now_ns - account->ran_ns > RECENTLY_RAN_NS ? PACE_IDLE : PACE_EVERY_ROUND;
+    return was_open && account->open ? account->cpu_ns - before_ns : 0;
+}
+
+/* Threads that have run lately are visited first. If their clocks account for the process's, none
+ * of the others has run. */
+static void do_history_round(struct target *target)
+{
+    struct wall *const wall = &target->wall;
+    struct thread_table *const table = &target->threads;
+    struct cpu_times times;
+    census_match_slots(target);
+    const bool has_clock = target->operations->read_times(target, &times);
+    const int64_t now_ns = monotonic_ns();
+    for (uint32_t index = 0; index < table->limit; index++)
+        if (table->paces[index] != PACE_IDLE && table->entries[index].tid != 0)
+            wall->explained_ns += visit_for_history(target, &table->entries[index], now_ns);
+    if (!has_clock || llabs(times.exact_ns - wall->explained_ns) > CLOCK_NOISE_NS) {
+        wall->explained_ns = has_clock ? times.exact_ns : 0;
+        FOR_EACH_TARGET_THREAD (thread, table)
+            if (*pace_of(target, thread) == PACE_IDLE && thread->account.inspected_ns < now_ns)
+                visit_for_history(target, thread, now_ns);
+    } else if (target->unwinder.space.is_own) {
+        /* The noise of taking the profiler's own time out would add up. */
+        wall->explained_ns = times.exact_ns;
+    }
+    wall->round_ns = wall->still_ns = now_ns;
+    wall->rounds++;
+}
+
+void wall_settle_idle(struct target *target)
+{
+    struct wall *const wall = &target->wall;
+    if (!wall->is_for_history || wall->idle_settled_ns == wall->still_ns)
+        return;
+    wall->idle_settled_ns = wall->still_ns;
+    FOR_EACH_TARGET_THREAD (thread, &target->threads) {
+        catch_up(target, &thread->account);
+        if (thread->account.open && !thread->account.active)
+            settle(target, thread);
+    }
+}
+
+static void begin_history(struct target *target, int64_t now_ns)
+{
+    const int64_t unwatched_ns = target->wall.unwatched_ns;
+    begin(target, MAXIMUM(target->opened_ns, now_ns - HISTORY_LEAD_IN_NS_MAX), now_ns);
+    target->wall.unwatched_ns = unwatched_ns;
+    target->wall.is_for_history = true;
+    do_history_round(target);
+    wall_settle_idle(target);
+}
+
+static void tick_history(struct target *target, int64_t now_ns)
+{
+    struct wall *const wall = &target->wall;
+    const int64_t paid_ns = (now_ns - wall->round_ns) / HISTORY_TIME_DIVISOR;
+    const bool is_in_debt = wall->debt_ns - paid_ns > BURST_NS;
+    if (target->routine_ns <= wall->round_ns + (is_in_debt ? HISTORY_GAP_NS_MAX : HISTORY_GAP_NS))
+        return;
+    wall->has_lagged |= is_in_debt;
+    const int64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    do_history_round(target);
+    const int64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
+    wall->debt_ns = MINIMUM(MAXIMUM(wall->debt_ns + cost_ns - paid_ns, 0), 2 * (int64_t)BURST_NS);
+    if (target->gatherer->demand.history == HISTORY_FOLLOWED ||
+        now_ns - wall->idle_settled_ns >= UNFOLLOWED_SETTLE_NS)
+        wall_settle_idle(target);
+}
+
+/* The history carries on with the request's accounts. */
+static void pass_to_history(struct target *target)
+{
+    struct wall *const wall = &target->wall;
+    FOR_EACH_TARGET_THREAD (thread, &target->threads) {
+        struct account *const account = &thread->account;
+        if (!account->open)
+            continue;
+        target_end_request(target, account->slot, &account->request, false);
+        settle(target, thread);
+    }
+    memset(target->threads.paces, PACE_EVERY_ROUND, target->threads.limit);
+    wall->is_for_history = true;
+    wall->debt_ns = 0;
+}
+
+static void tick_unwatched(struct target *target, bool routine)
+{
+    struct wall *const wall = &target->wall;
+    const int64_t now_ns = target->gatherer->now_ns;
+    const bool has_history = target->gatherer->demand.history != HISTORY_OFF;
+    if (wall->period_ns > 0 && has_history)
+        pass_to_history(target);
+    else if (wall->period_ns > 0 || (wall->is_for_history && !has_history))
+        close_accounts(target);
+    /* The first visit may be late, as when the process was stopped before it. */
+    if (wall->unwatched_ns == 0)
+        wall->unwatched_ns = wall->period_ns > 0 ? now_ns : target->opened_ns;
+    wall->period_ns = 0;
+    if (routine && wall->is_for_history)
+        tick_history(target, now_ns);
+    else if (routine && has_history && now_ns - target->opened_ns >= HISTORY_AGE_NS_MIN)
+        begin_history(target, now_ns);
+}
+
+/* A window opens before the gatherer hears of it, on a busy machine long before. So what the first
+ * round finds is drawn back over a lead-in, of which each request keeps its own part. A process
+ * that was never unwatched was born within the window. */
+static void begin_watching(struct target *target, int64_t period_ns)
+{
+    struct wall *const wall = &target->wall;
+    int64_t history_until_ns = 0;
+    if (wall->is_for_history) {
+        do_history_round(target);
+        wall_settle_idle(target);
+        close_accounts(target);
+        history_until_ns = wall->round_ns;
+    }
+    const int64_t now_ns = monotonic_ns();
+    begin(target,
+          wall->unwatched_ns != 0 ? MAXIMUM(wall->unwatched_ns, now_ns - LEAD_IN_NS_MAX)
+                                  : MINIMUM(target->opened_ns, now_ns),
+          now_ns - period_ns);
+    wall->history_until_ns = history_until_ns;
+    wall->next_round_ns = now_ns;
+    wall->next_settle_ns = now_ns; /* which tells the idle from the rest */
+}
+
+int64_t wall_tick(struct target *target, bool routine)
 {
     struct wall *const wall = &target->wall;
     const int hz = target->gatherer->demand.hz[PROFILE_WALL];
     if (hz <= 0) {
-        if (wall->period_ns > 0)
-            FOR_EACH_TARGET_THREAD (thread, &target->threads)
-                account_close(target, &thread->account);
-        /* The first visit may be late, as when the process was stopped before it. */
-        if (wall->unwatched_ns == 0)
-            wall->unwatched_ns = wall->period_ns > 0 ? target->gatherer->now_ns : target->opened_ns;
-        wall->period_ns = 0;
+        tick_unwatched(target, routine);
         return NO_DEADLINE;
     }
-    const int64_t now_ns = monotonic_ns(), period_ns = SECOND_NS / hz;
+    const int64_t period_ns = SECOND_NS / hz;
     if (wall->period_ns == 0)
-        begin(target, period_ns, now_ns);
-    else if (period_ns < wall->period_ns)
+        begin_watching(target, period_ns);
+    const int64_t now_ns = monotonic_ns();
+    if (period_ns < wall->period_ns)
         wall->next_round_ns = now_ns;
     wall->period_ns = period_ns;
     if (now_ns >= wall->next_round_ns)
@@ -295,11 +482,60 @@ int64_t wall_tick(struct target *target)
     return wall->next_round_ns;
 }
 
-void wall_flush(struct target *target)
+/* Reads only clocks, since the stacks may be another program's by now. */
+static void settle_at_goodbye(struct target *target)
+{
+    FOR_EACH_TARGET_THREAD (thread, &target->threads) {
+        struct account *const account = &thread->account;
+        if (!account->open)
+            continue;
+        const int64_t cpu_ns = target->operations->thread_cpu_ns(target, thread->tid);
+        if (cpu_ns < 0) {
+            wall_thread_ended(target, thread, 0);
+            continue;
+        }
+        catch_up(target, account);
+        const bool has_run = cpu_ns != account->cpu_ns;
+        if (has_run)
+            account_wake(target, account);
+        account->cpu_ns = cpu_ns;
+        account_advance(account, target->wall.ending_ns);
+        /* If the process goes on after all, the next round inspects it. */
+        account->asleep &= !has_run;
+        *pace_of(target, thread) = PACE_EVERY_ROUND;
+        settle(target, thread);
+    }
+}
+
+static void flush_history(struct target *target, const struct flush *flush)
 {
     struct wall *const wall = &target->wall;
-    if (wall->period_ns == 0)
+    if (flush->round == 0) {
+        if (wall->is_for_history)
+            settle_at_goodbye(target);
+    } else if (target->gatherer->demand.history != HISTORY_OFF) {
+        if (!wall->is_for_history)
+            begin_history(target, monotonic_ns());
+        do_history_round(target);
+        wall_settle_idle(target);
+    }
+    if (wall->is_for_history && wall->any_hidden)
+        inspect_explain_hidden(target, PROFILE_WALL, false);
+    if (wall->has_lagged)
+        target_note(target, PROFILE_WALL,
+                    "process %d has so many busy threads that the history has looked at them only "
+                    "every %d s, to bound the cost",
+                    target->pid, (int)(HISTORY_GAP_NS_MAX / SECOND_NS));
+    wall->has_lagged &= wall->debt_ns > BURST_NS;
+}
+
+void wall_flush(struct target *target, const struct flush *flush)
+{
+    struct wall *const wall = &target->wall;
+    if (wall->period_ns == 0) {
+        flush_history(target, flush);
         return;
+    }
     visit_all(target, true, true);
     if (wall->any_hidden)
         inspect_explain_hidden(target, PROFILE_WALL, target->gatherer->demand.signal);

@@ -1,5 +1,5 @@
-/* The wall profile: while a request is open, every thread is inspected in rounds, and what is found
- * goes into its account. */
+/* The wall profile: every thread is inspected in rounds, and what is found goes into its account.
+ * Rounds are many a second while a request is open, and otherwise about one, for the history. */
 #pragma once
 
 #include "collector/gather/saved_stack.h"
@@ -9,9 +9,9 @@ struct target_thread;
 
 /* One target's. Zeroed, nobody is watching. */
 struct wall {
-    int64_t period_ns; /* 0 while nobody is watching */
+    int64_t period_ns; /* 0 while no request is watching */
     bool any_hidden;
-    int64_t unwatched_ns; /* since when there has been no demand; 0 while there is one */
+    int64_t unwatched_ns; /* since when no request has been watching; 0 while one is */
     int64_t lead_in_ns;   /* see begin() */
     int64_t round_ns;
     int64_t next_round_ns;
@@ -22,12 +22,26 @@ struct wall {
     uint32_t rounds;
     uint32_t settlements;
     uint32_t idle_count;
+
+    bool is_for_history; /* the accounts are open, for that alone */
+    bool has_lagged;     /* its rounds were spaced out, since the last flush */
+    int64_t
+        history_until_ns; /* while a request is watching: the history has the time before this */
+    int64_t still_ns;     /* the threads that are not active had not run by then */
+    int64_t idle_settled_ns;
+    int64_t explained_ns; /* the process's clock, if only the threads that are visited have run */
+    int64_t ending_ns;    /* during a goodbye */
 };
 
 /* Returns when it must be called next, or NO_DEADLINE. */
-int64_t wall_tick(struct target *target);
+int64_t wall_tick(struct target *target, bool routine);
 /* Hands the sink all the time until now. */
-void wall_flush(struct target *target);
+void wall_flush(struct target *target, const struct flush *flush);
+/* Hands the sink the time of the threads that have stood still, as far as that is known already. */
+void wall_settle_idle(struct target *target);
+/* As saved_stack_emit, in the right streams. */
+void wall_emit(struct target *target, const struct saved_stack *stack, int state,
+               struct sample sample);
 
 /* CPU samples are the stacks of the threads that are awake. This takes over the stack, which may be
  * null, and keeps the latest even while nobody is watching. */

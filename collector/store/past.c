@@ -5,6 +5,7 @@
 #include "collector/base/explain.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 enum {
@@ -201,6 +202,19 @@ static uint32_t second_near(const struct history *history, int64_t unix_ns, stru
     return MINIMUM(MAXIMUM(second, held.first), held.end);
 }
 
+static int add_present_run(const struct requests *requests, struct timeline *timeline)
+{
+    const struct history *const history = &requests->store.history;
+    const int64_t offset_ns = history_unix_offset_ns(history);
+    const struct module *const main = modules_get(requests->modules, requests->main_module);
+    struct run run = {.start_unix_ns = history->opened_ns + offset_ns,
+                      .end_unix_ns = monotonic_ns() + offset_ns};
+    for (size_t i = 0; main && i < main->info.build_id_size; i++)
+        (void)snprintf(run.build_id + 2 * i, sizeof run.build_id - 2 * i, "%02x",
+                       main->info.build_id[i]);
+    return buffer_append(&timeline->runs, &run, sizeof run);
+}
+
 int past_timeline(const struct requests *requests, const struct timeline_query *query,
                   struct timeline *timeline)
 {
@@ -218,8 +232,9 @@ int past_timeline(const struct requests *requests, const struct timeline_query *
     timeline->start_unix_ns = history_time_ns(history, window.first) + offset_ns;
     timeline->oldest_unix_ns = history_time_ns(history, oldest) + offset_ns;
     timeline->step_ns = step * SECOND_NS;
-    if (history->length_ns == 0 || seconds == 0)
-        return 0;
+    const int error = add_present_run(requests, timeline);
+    if (error < 0 || history->length_ns == 0 || seconds == 0)
+        return error;
     struct timeline_point *const points =
         buffer_extend(&timeline->points, ((seconds - 1) / step + 1) * sizeof *points);
     if (!points)

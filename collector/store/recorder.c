@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* A parent often ends just after its child, and the last moment should still show the child. */
-enum { DEPARTURE_DELAY_SECONDS = 2 };
+enum { DEPARTURE_DELAY_SECONDS = 1 };
 
 enum series series_of(enum profile_kind kind)
 {
@@ -41,7 +41,8 @@ void recorder_add(struct recorder *recorder, const struct sample *sample, uint32
                                   .series = series_of(sample->kind)};
     bool has_run = entry.values[0] != 0 || entry.values[1] != 0;
     if (history->length_ns == 0 || sample->kind == PROFILE_THREADS ||
-        (sample->kind == PROFILE_CPU && sample->stream == CPU_STREAM_FAST))
+        (sample->kind == PROFILE_CPU && sample->stream == CPU_STREAM_FAST) ||
+        (sample->kind == PROFILE_WALL && sample->stream == WALL_STREAM_REQUESTS))
         return;
     if (sample->kind == PROFILE_HEAP && sample->round == LIVE_CHANGE_ROUND) {
         entry.series = SERIES_LIVE;
@@ -60,12 +61,13 @@ void recorder_add(struct recorder *recorder, const struct sample *sample, uint32
         recorder->active_ns = MAXIMUM(recorder->active_ns, sample->time_ns);
 }
 
+/* Its blocks leave in the next second, so that its last count can be seen. */
 void recorder_end_process(struct recorder *recorder, uint32_t owner)
 {
     struct store *const store = recorder->store;
     recorder->active_ns = monotonic_ns();
     live_totals_depart(&store->live, &store->history, owner,
-                       history_second(&store->history, recorder->active_ns));
+                       history_second(&store->history, recorder->active_ns) + 1);
 }
 
 /* Each second gets one entry, once it is over. */

@@ -2,6 +2,7 @@
 
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
+#include "collector/gather/target.h"
 #include "collector/store/totals.h"
 
 #include <errno.h>
@@ -37,7 +38,7 @@ static void add_to_window(struct profile_request *request, const struct sample *
         const int64_t overlap[SAMPLE_VALUES] = {
             MINIMUM(sample->time_ns, request->end_ns) -
             MAXIMUM(sample->time_ns - sample->values[0], request->start_ns)};
-        if (overlap[0] > 0)
+        if (overlap[0] > 0 && sample->stream != WALL_STREAM_HISTORY)
             tally_add(&request->tally, node, overlap, bytes_held);
     } else if (sample->kind == PROFILE_HEAP && sample->round != 0) {
         const int64_t live[SAMPLE_VALUES] = {0, 0, sample->values[2], sample->values[3]};
@@ -381,6 +382,8 @@ static int read_timeline(void *context, const struct timeline_query *query,
                          struct timeline *timeline)
 {
     CLEANUP(leave) struct requests *const requests = enter(context);
+    FOR_EACH_TARGET (target, &requests->gatherer->targets)
+        wall_settle_idle(target);
     return past_timeline(requests, query, timeline);
 }
 

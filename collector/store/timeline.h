@@ -31,7 +31,7 @@ enum run_ending {
 };
 
 struct run {
-    pid_t pid;
+    pid_t pid; /* 0 for the present run, whose id and command the server knows */
     enum run_ending ending;
     int code;
     int64_t start_unix_ns;

@@ -23,8 +23,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         const bool past = asked->from_unix_ns != 0 || asked->to_unix_ns != 0;
         assert((uint64_t)asked->duration_ns <= QUERY_SECONDS_MAX * SECOND_NS);
         assert((uint64_t)query.delta_ns <= QUERY_SECONDS_MAX * SECOND_NS);
-        assert(!past || (type->kind == PROFILE_CPU && asked->from_unix_ns < asked->to_unix_ns));
-        assert(type->windowed == (past != (asked->duration_ns > 0)));
+        assert(!past || (type->kind != PROFILE_THREADS && asked->from_unix_ns < asked->to_unix_ns));
+        assert((type->windowed && !past) == (asked->duration_ns > 0));
         assert(asked->hz >= 0 && asked->hz <= HZ_MAX && asked->pid >= 0);
         assert(query.options.value_index >= 0 && query.options.value_index < type->value_count);
     }

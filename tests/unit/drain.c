@@ -53,7 +53,7 @@ __attribute__((noinline)) static void report(const struct writer *writer, bool k
                                       .thread = writer->thread,
                                       .return_address = __builtin_return_address(0)};
     const uintptr_t block = atomic_fetch_add(&next_block, BLOCK_BYTES);
-    reports_wait(&registry, &reporter, PROFILE_MUTEX, (struct weight){1, writer->number});
+    reports_wait(&registry, &reporter, PROFILE_MUTEX, (struct weight){1, writer->number}, 0);
     heap_add(&reporter, block, BLOCK_BYTES, (struct weight){1, BLOCK_BYTES});
     if (!keeps_block)
         live_table_remove(&pprofd_private_heap.blocks, block);

@@ -64,6 +64,11 @@ static void test_any_two_of_from_to_and_seconds(void **state)
     assert_true(accepted("profile", "from=-1s").profile.until_now);
     assert_true(accepted("profile", "from=-1s&to=now").profile.until_now);
     assert_false(accepted("profile", "from=-2s&to=-1s").profile.until_now);
+    assert_int_equal(accepted("heap", "to=-1m").profile.from_unix_ns, 0);
+    assert_int_not_equal(accepted("heap", "from=0&to=-1m").profile.from_unix_ns, 0);
+    assert_int_equal(accepted("mutex", "from=-3h&seconds=2h").profile.to_unix_ns,
+                     NOW_NS - 3600 * SECOND_NS);
+    assert_int_equal(accepted("mutex", "from=-3h&seconds=2h").delta_ns, 0);
 }
 
 static void test_deltas_and_formats(void **state)
@@ -99,7 +104,8 @@ static void test_refusals_name_their_cause(void **state)
         {"profile", "to=-1m", "needs from"},
         {"profile", "from=-2m&to=-1m&seconds=5", "not all three"},
         {"profile", "from=-2m&hz=10", "hz"},
-        {"wall", "from=-2m", "only on profile"},
+        {"threads", "from=-2m", "no history"},
+        {"allocs", "to=-1m", "needs from"},
         {"heap", "seconds=0", "above 0"},
         {"heap", "seconds=1&debug=1", "debug"},
         {"heap", "format=folded&debug=1", "not both"},

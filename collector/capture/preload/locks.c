@@ -128,15 +128,17 @@ __attribute__((constructor)) static void on_load(void)
 struct delay {
     int64_t ns;
     int64_t end_ns;
+    uint32_t waiters; /* that it is the sum of, if there are several */
 };
 
 #define REPORT(kind, delay)                                                                        \
-    ((delay).ns > 0 ? pprofd_private_waited(kind, (delay).ns, (delay).end_ns) : (void)0)
+    ((delay).ns > 0 ? pprofd_private_waited(kind, (delay).ns, (delay).end_ns, (delay).waiters)     \
+                    : (void)0)
 
 static struct delay delay_since(int64_t since_ns)
 {
     const int64_t now_ns = since_ns > 0 ? pprofd_private_wait_clock() : 0;
-    return (struct delay){now_ns - since_ns, now_ns};
+    return (struct delay){now_ns - since_ns, now_ns, 0};
 }
 
 struct wait {
@@ -164,7 +166,7 @@ __attribute__((noinline)) static struct delay wait_end(struct wait wait, bool ac
                                                        bool timed_out)
 {
     const struct delay delay =
-        acquired || timed_out ? delay_since(wait.since_ns) : (struct delay){0, 0};
+        acquired || timed_out ? delay_since(wait.since_ns) : (struct delay){0};
     if (wait.debt)
         debt_leave(wait.debt, wait.since_ns, delay.end_ns, acquired);
     else if (delay.ns > 0)
@@ -183,9 +185,10 @@ static void calm_down(const void *lock)
 
 __attribute__((noinline)) static struct delay pay(const void *lock)
 {
-    const int64_t now_ns =
-        debt_has_tag(debt_load(debt_of(lock)), tag_of(lock)) ? pprofd_private_wait_clock() : 0;
-    return (struct delay){now_ns > 0 ? debt_pay(debt_of(lock), tag_of(lock), now_ns) : 0, now_ns};
+    const uint64_t word = debt_load(debt_of(lock));
+    const int64_t now_ns = debt_has_tag(word, tag_of(lock)) ? pprofd_private_wait_clock() : 0;
+    return (struct delay){now_ns > 0 ? debt_pay(debt_of(lock), tag_of(lock), now_ns) : 0, now_ns,
+                          (uint32_t)debt_waiters(word)};
 }
 
 /* The C library refuses other deadlines, sometimes even when the lock is free. It takes a null one
@@ -262,7 +265,7 @@ static inline bool is_valid(clockid_t clock, const struct timespec *deadline)
         if (quiet_unlocks == QUIET_UNLOCKS && all_found)                                           \
             calm_down(lock);                                                                       \
         quiet_unlocks = 0;                                                                         \
-        const struct delay owed = (still_held) ? (struct delay){0, 0} : pay(lock);                 \
+        const struct delay owed = (still_held) ? (struct delay){0} : pay(lock);                    \
         const int result = NEXT(name)(lock);                                                       \
         REPORT(PROFILE_MUTEX, owed);                                                               \
         return result;                                                                             \

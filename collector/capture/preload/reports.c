@@ -104,20 +104,21 @@ int64_t pprofd_private_wait_clock(void)
     return clock_ns(reporter_may_call_kernel(&reporter) ? CLOCK_MONOTONIC : CLOCK_MONOTONIC_COARSE);
 }
 
-void pprofd_private_waited(enum profile_kind kind, int64_t delay_ns, int64_t now_ns)
+void pprofd_private_waited(enum profile_kind kind, int64_t delay_ns, int64_t now_ns,
+                           uint32_t waiters)
 {
     if (wait_sampler.random == 0)
         wait_sampler.random = new_seed();
     const struct weight weight = wait_weight(&wait_sampler, delay_ns, now_ns);
     const struct reporter reporter = reporter_at(__builtin_return_address(0));
     if (library.running && weight.count > 0)
-        reports_wait(&library.registry, &reporter, kind, weight);
+        reports_wait(&library.registry, &reporter, kind, weight, waiters);
 }
 
 void pprofd_private_wait_lost(int64_t delay_ns)
 {
     if (library.running)
-        reports_wait(&library.registry, NULL, PROFILE_MUTEX, (struct weight){1, delay_ns});
+        reports_wait(&library.registry, NULL, PROFILE_MUTEX, (struct weight){1, delay_ns}, 0);
 }
 
 /* By trial, since a program's own malloc and its stub for another's look alike from here. */

@@ -52,6 +52,7 @@ static inline bool heap_may_hold(uintptr_t address)
 /* The time, or 0 if this thread's waits are not being measured. */
 EXPORT int64_t pprofd_private_wait_clock(void);
 /* A wait of PROFILE_BLOCK, or a debt of PROFILE_MUTEX. The stack begins in the caller. */
-EXPORT void pprofd_private_waited(enum profile_kind kind, int64_t delay_ns, int64_t now_ns);
+EXPORT void pprofd_private_waited(enum profile_kind kind, int64_t delay_ns, int64_t now_ns,
+                                  uint32_t waiters);
 /* A wait that no holder will be charged for. */
 EXPORT void pprofd_private_wait_lost(int64_t delay_ns);

@@ -127,6 +127,11 @@ static bool read_block(struct target *target, uint32_t slot, struct live_block *
     return channel_read_block(&remote_of(target)->image.shared->blocks[slot], block);
 }
 
+static uint32_t block_changes(struct target *target)
+{
+    return target->channel->heap.changes;
+}
+
 static bool parent_lives(struct target *target)
 {
     const pid_t pid = (pid_t)task_read_stat(target_task(target, target->pid),
@@ -186,6 +191,7 @@ const struct target_operations joined_operations = {
     .tracer = tracer_proxy_find,
     .block_limit = block_limit,
     .read_block = read_block,
+    .block_changes = block_changes,
     .parent_lives = parent_lives,
 };
 

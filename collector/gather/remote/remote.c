@@ -160,6 +160,8 @@ void remote_end_image(struct remote *remote)
     target_flush(target, &(struct flush){.kinds = ~(1U << PROFILE_THREADS), .time_ns = now_ns});
     FOR_EACH_TARGET_THREAD (thread, &target->threads)
         target_remove_thread(target, thread, now_ns);
+    if (target->gatherer->sink.end_program)
+        target->gatherer->sink.end_program(target->gatherer->sink.context, target->pid);
     remotes_notice_main_module(remote->remotes, remote);
     errand_event_close(&remote->image.errand_event, target);
     target_stop(target);

@@ -186,11 +186,16 @@ static void read_counters(void *context, struct counters *counters)
 static int read_timeline(void *context, const struct timeline_query *query,
                          struct timeline *timeline)
 {
-    (void)context, (void)query;
-    static const struct timeline_point points[] = {
-        {.cpu_ns = 0}, {.cpu_ns = SECOND_NS}, {.cpu_ns = 5}};
+    (void)context;
+    static const struct timeline_point points[] = {{.cpu_ns = 0}, {.cpu_ns = SECOND_NS}, {5, 7, 9}};
+    static const struct run runs[] = {
+        {7, RUN_SIGNALLED, 11, SECOND_NS, 2 * SECOND_NS, "ab", "old"},
+        {.start_unix_ns = 3 * SECOND_NS, .end_unix_ns = 4 * SECOND_NS}};
     timeline->start_unix_ns = 1700000000 * SECOND_NS + 250 * MILLISECOND_NS;
-    return buffer_append(&timeline->points, points, sizeof points);
+    timeline->step_ns = query->step_ns ? query->step_ns : SECOND_NS;
+    timeline->oldest_unix_ns = SECOND_NS;
+    const int error = buffer_append(&timeline->runs, runs, sizeof runs);
+    return error < 0 ? error : buffer_append(&timeline->points, points, sizeof points);
 }
 
 void made_up_service_open(struct made_up_service *made_up, const char *path)

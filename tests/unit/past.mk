@@ -1,0 +1,1 @@
+sanitized/%/unit/past: TEST_LDFLAGS = -Wl,--wrap=clock_gettime
