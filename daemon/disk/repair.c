@@ -26,8 +26,8 @@ static const struct {
 /* New rows must not get the numbers by which these refer to rows that were lost. */
 static const char *const orphan_removals[] = {
     "DELETE FROM runs WHERE service NOT IN (SELECT id FROM services)",
-    "DELETE FROM chunks WHERE service NOT IN (SELECT id FROM services)"
-    " OR (level = 0 AND run NOT IN (SELECT id FROM runs))",
+    ("DELETE FROM chunks WHERE service NOT IN (SELECT id FROM services)"
+     " OR (level = 0 AND run NOT IN (SELECT id FROM runs))"),
     "UPDATE chunks SET parent = 0 WHERE parent > 0 AND parent NOT IN (SELECT id FROM chunks)",
     "DELETE FROM parts WHERE chunk NOT IN (SELECT id FROM chunks)",
     "DELETE FROM minutes WHERE run NOT IN (SELECT id FROM runs)",
