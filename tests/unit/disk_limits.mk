@@ -1,0 +1,1 @@
+sanitized/%/unit/disk_limits: TEST_LDFLAGS = -Wl,--wrap=clock_gettime
