@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .process import Process, stat_fields, wait_until
 
-PROFILER_NAMES = {"pprofd", "pprofd-gather", "pprofd-broker", "group-watch"}
+PROFILER_NAMES = {"pprofd", "pprofd-gather", "pprofd-broker", "pprofd-store", "group-watch"}
 
 
 def _read(path):
