@@ -23,6 +23,7 @@ PARTS = {
     "growth": growth.growth,
     "large": growth.large_programs,
     "history": growth.history,
+    "store": script(sys.executable, "store.py"),
     "waits": script(sys.executable, "wall.py"),
     "heap": script(sys.executable, "heap_and_locks.py"),
     "runtimes": script(sys.executable, "runtimes.py"),
