@@ -24,6 +24,16 @@ nodist_libproto_la_SOURCES = proto/chunk.pb-c.c proto/chunk.pb-c.h proto/profile
 libproto_la_CPPFLAGS = $(AM_CPPFLAGS) $(PROTOBUF_CFLAGS) $(ZLIB_CFLAGS)
 libproto_la_LIBADD = $(PROTOBUF_LIBS) $(ZLIB_LIBS)
 
+# The reader of pprof files, which no host needs. Users also link libproto.la.
+noinst_LTLIBRARIES += libpprof_file.la
+libpprof_file_la_SOURCES = \
+	proto/pprof_file.c proto/pprof_file.h \
+	proto/pprof_kind.c \
+	proto/pprof_message.h \
+	proto/pprof_to_snapshot.c \
+	proto/pprof_unpack.c
+libpprof_file_la_CPPFLAGS = $(libproto_la_CPPFLAGS)
+
 proto/profile.pb-c.c: proto/profile.proto
 	$(AM_V_GEN)$(PROTOC_C) --proto_path=$(srcdir) --c_out=. $(srcdir)/proto/profile.proto
 proto/profile.pb-c.h: proto/profile.pb-c.c

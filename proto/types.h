@@ -17,6 +17,8 @@ struct profile_type {
      * and as itself. */
     bool windowed;
     bool cumulative; /* counts from the start of the process */
+    /* Its values are as a pprof file has them, and its samples are not single threads. */
+    bool is_from_file;
     int value_count;
     int default_value;
     struct value_type values[SAMPLE_VALUES];

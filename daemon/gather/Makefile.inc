@@ -11,6 +11,7 @@ pprofd_gather_SOURCES = \
 	daemon/gather/thread_name.h \
 	daemon/gather/wakeups.c daemon/gather/wakeups.h \
 	daemon/output/destination.c daemon/output/destination.h \
+	daemon/output/functions.c daemon/output/functions.h \
 	daemon/output/profile_file.c daemon/output/profile_file.h \
 	daemon/output/saved_page.c daemon/output/saved_page.h \
 	daemon/output/summary.c daemon/output/summary.h \

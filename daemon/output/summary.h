@@ -9,3 +9,8 @@
  * of the profile's comments. The names are of a merged snapshot, and resolved. */
 void summary_write(const struct names *names, const struct profile_type *type,
                    struct output *output);
+
+enum { AMOUNT_MAX = 32 };
+
+/* Such as "1.20 s" or "3.5 MiB". In a unit other than those of time and size, the bare number. */
+const char *amount_format(int64_t value, const char *unit, char text[AMOUNT_MAX]);
