@@ -43,6 +43,7 @@ group_watch_SOURCES = daemon/supervise/group/main.c daemon/supervise/group/proto
 group_watch_LDADD = libcommand.la libbase.la
 
 include daemon/gather/Makefile.inc
+include daemon/top/Makefile.inc
 
 completiondir = $(datadir)/bash-completion/completions
 dist_completion_DATA = daemon/completions/pprofd

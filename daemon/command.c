@@ -62,6 +62,20 @@ static const struct command commands[] = {
         .program = "pprofd/pprofd-serve",
     },
     {
+        .name = "top",
+        .operands = " SOURCE",
+        .operand_count = 1,
+        .summary = "Print a profile's hottest functions, or what changed",
+        .details = "SOURCE is an address, a URL, a store or a pprof file. With no window, a store\n"
+                   "gives its last recorded minute, and a running program its next 30 seconds.\n"
+                   "\n"
+                   "  pprofd top --seconds 5 localhost:6060\n"
+                   "  pprofd top --profile heap /var/lib/app-profiles\n"
+                   "  pprofd top --base before.pb.gz --fail-above 5% after.pb.gz\n",
+        .scope = SCOPE_TOP,
+        .program = "pprofd/pprofd-top",
+    },
+    {
         .name = "ps",
         .operands = "",
         .summary = "List the services that serve would",
@@ -88,15 +102,15 @@ static void print_option(const struct command *command, const struct setting *se
     char flag[32];
     snprintf(flag, sizeof flag, "--%s %s", setting->name,
              setting->argument ? setting->argument : "");
-    printf("  %-19s%s\n", flag, setting->help);
+    printf("  %-22s%s\n", flag, setting->help);
     if (!setting->variable) {
         if (setting->initial)
-            printf("%21s[default %s]\n", "", setting->initial);
+            printf("%24s[default %s]\n", "", setting->initial);
         return;
     }
     const bool own_default = command->listen && strcmp(setting->name, "listen") == 0;
     const char *initial = own_default ? command->listen : setting->initial;
-    printf("%21s[%s%s%s]\n", "", setting->variable, initial ? ", default " : "",
+    printf("%24s[%s%s%s]\n", "", setting->variable, initial ? ", default " : "",
            initial ? initial : "");
 }
 
@@ -178,7 +192,8 @@ static int complete_settings(struct invocation *invocation, struct reason *why)
 {
     struct settings *const settings = &invocation->settings;
     const char *const history = getenv("PPROFD_HISTORY");
-    if (invocation_has_flag(invocation, "profile") && !settings->output[0])
+    if (invocation_has_flag(invocation, "profile") && !settings->output[0] &&
+        invocation->command->scope != SCOPE_TOP)
         return explain(why, -EINVAL, "--profile needs --output FILE");
     if (invocation_has_flag(invocation, "store-size") && !settings->store[0])
         return explain(why, -EINVAL, "--store-size needs --store DIR");
@@ -207,12 +222,17 @@ static int parse_command(char **words, struct invocation *invocation, struct rea
     return error < 0 ? error : complete_settings(invocation, why);
 }
 
-bool invocation_has_flag(const struct invocation *invocation, const char *name)
+const char *invocation_flag(const struct invocation *invocation, const char *name)
 {
     for (size_t row = 0; row < SETTINGS_MAX && settings_table[row].name; row++)
         if (strcmp(settings_table[row].name, name) == 0)
             return invocation->flag_values[row];
-    return false;
+    return NULL;
+}
+
+bool invocation_has_flag(const struct invocation *invocation, const char *name)
+{
+    return invocation_flag(invocation, name) != NULL;
 }
 
 const struct command *command_find(const char *name)

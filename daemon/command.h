@@ -39,6 +39,8 @@ void invocation_parse_or_exit(char **arguments, struct invocation *invocation);
 
 /* Whether the command line gave a flag, named without its dashes. */
 bool invocation_has_flag(const struct invocation *invocation, const char *name);
+/* Its value as it was typed, or null. */
+const char *invocation_flag(const struct invocation *invocation, const char *name);
 
 /* Prints the reason on stderr and returns `status`. */
 int command_fail(int status, const struct reason *why);

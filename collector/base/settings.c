@@ -184,6 +184,13 @@ static int set_seconds(struct settings *settings, const char *value, struct reas
     return 0;
 }
 
+/* For a flag that is no setting of a profiler. Its command reads it with invocation_flag. */
+static int set_nothing(struct settings *settings, const char *value, struct reason *why)
+{
+    (void)settings, (void)value, (void)why;
+    return 0;
+}
+
 const struct setting settings_table[] = {
     {"listen", "ADDR", "PPROFD_LISTEN", "127.0.0.1:6060",
      "PORT, HOST:PORT, [IPV6]:PORT or unix:PATH",
@@ -206,8 +213,8 @@ const struct setting settings_table[] = {
      SCOPE_RUN, set_heap_rate},
     {"locks", NULL, NULL, NULL, "add the mutex and block profiles", SCOPE_RUN, set_locks},
     {"token-file", "PATH", "PPROFD_TOKEN_FILE", NULL,
-     "require this token, as a bearer token or Basic password",
-     SCOPE_RUN | SCOPE_SERVE | SCOPE_ATTACH | SCOPE_OPEN, set_token_file},
+     "the token that requests need, as a bearer token or password",
+     SCOPE_RUN | SCOPE_SERVE | SCOPE_ATTACH | SCOPE_OPEN | SCOPE_TOP, set_token_file},
     {"runtime-dir", "DIR", "PPROFD_RUNTIME_DIR", "/run/pprofd",
      "where the sockets of --listen daemon live", SCOPE_RUN | SCOPE_SERVE | SCOPE_PS | SCOPE_ATTACH,
      set_runtime_dir},
@@ -223,8 +230,15 @@ const struct setting settings_table[] = {
      SCOPE_RUN | SCOPE_ATTACH | SCOPE_NOT_LIBRARY, set_output},
     {"profile", "NAME", "PPROFD_PROFILE", "profile",
      "its kind, such as wall or heap; profile is CPU time",
-     SCOPE_RUN | SCOPE_ATTACH | SCOPE_NOT_LIBRARY, set_profile},
-    {"seconds", "TIME", NULL, "30", "the length of that profile", SCOPE_ATTACH, set_seconds},
+     SCOPE_RUN | SCOPE_ATTACH | SCOPE_TOP | SCOPE_NOT_LIBRARY, set_profile},
+    {"seconds", "TIME", NULL, "30", "the length of that profile", SCOPE_ATTACH | SCOPE_TOP, set_seconds},
+    {"from", "TIME", NULL, NULL, "the start of a past window: -5m, Unix seconds or RFC 3339", SCOPE_TOP, set_nothing},
+    {"to", "TIME", NULL, NULL, "its end; alone, a moment of the heap, or else a minute's end", SCOPE_TOP, set_nothing},
+    {"target", "NAME", NULL, NULL, "one of several services: NAME or USER/NAME", SCOPE_TOP, set_nothing},
+    {"base", "SOURCE", NULL, NULL, "show what changed since this profile", SCOPE_TOP, set_nothing},
+    {"base-from", "TIME", NULL, NULL, "the base's own window, by default in the same source", SCOPE_TOP, set_nothing},
+    {"base-to", "TIME", NULL, NULL, "the end of that window", SCOPE_TOP, set_nothing},
+    {"fail-above", "PERCENT", NULL, NULL, "exit with 3 if a function's share grew by more", SCOPE_TOP, set_nothing},
     {0},
 };
 

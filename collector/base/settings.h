@@ -38,6 +38,7 @@ enum setting_scope {
     SCOPE_ATTACH = 8,
     SCOPE_NOT_LIBRARY = 16, /* the library passes over its variable */
     SCOPE_OPEN = 32,
+    SCOPE_TOP = 64,
 };
 
 struct setting {
