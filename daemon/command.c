@@ -53,10 +53,11 @@ static const struct command commands[] = {
         .operands = " STORE|FILE",
         .operand_count = 1,
         .summary = "Serve the profiles in a store on disk, or a pprof file",
-        .details = "It has the routes and the page of a live program, and changes nothing. A store\n"
-                   "may still be being written. With several services, add target=NAME.\n"
-                   "\n"
-                   "  pprofd open /var/lib/app-profiles\n",
+        .details =
+            "It has the routes and the page of a live program, and changes nothing. A store\n"
+            "may still be being written. With several services, add target=NAME.\n"
+            "\n"
+            "  pprofd open /var/lib/app-profiles\n",
         .scope = SCOPE_OPEN,
         .listen = "127.0.0.1:6062",
         .program = "pprofd/pprofd-serve",

@@ -28,7 +28,8 @@ static size_t default_column(const Pprofd__Profile *message)
 {
     const char *const name = message->string_table[message->default_sample_type];
     for (size_t i = 0; *name && i < message->n_sample_type; i++)
-        if (strncmp(message->string_table[message->sample_type[i]->type], name, VALUE_NAME_MAX) == 0)
+        if (strncmp(message->string_table[message->sample_type[i]->type], name, VALUE_NAME_MAX) ==
+            0)
             return i;
     return message->n_sample_type - 1;
 }

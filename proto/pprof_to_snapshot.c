@@ -79,9 +79,9 @@ static void add_id(struct reader *reader, struct table *ids, uint64_t id, const 
     const size_t count = table_count(ids);
     check(reader, table_intern(ids, &id, sizeof id));
     if (reader->error == 0 && (id == 0 || table_count(ids) == count))
-        reader->error = explain(reader->why, -EBADMSG,
-                                "is damaged: a %s has the id %" PRIu64 ", which is %s", what, id,
-                                id == 0 ? "reserved" : "repeated");
+        reader->error =
+            explain(reader->why, -EBADMSG, "is damaged: a %s has the id %" PRIu64 ", which is %s",
+                    what, id, id == 0 ? "reserved" : "repeated");
 }
 
 /* Its place in the message, or a negative number after a failure. */
@@ -128,12 +128,13 @@ static void add_function(struct reader *reader, const Pprofd__Function *function
 
 static uint64_t intern_mapping(struct reader *reader, const Pprofd__Mapping *mapping)
 {
-    return chunk_intern(&reader->chunk, CHUNK_MAPPINGS,
-                        &(struct chunk_mapping){.path = intern_string(reader, mapping->filename),
-                                                .build_id = intern_string(reader, mapping->build_id),
-                                                .start = mapping->memory_start,
-                                                .limit = mapping->memory_limit,
-                                                .file_offset = mapping->file_offset});
+    return chunk_intern(
+        &reader->chunk, CHUNK_MAPPINGS,
+        &(struct chunk_mapping){.path = intern_string(reader, mapping->filename),
+                                .build_id = intern_string(reader, mapping->build_id),
+                                .start = mapping->memory_start,
+                                .limit = mapping->memory_limit,
+                                .file_offset = mapping->file_offset});
 }
 
 /* "libfoo.so+0x1a40", as for code outside every symbol. */
@@ -189,9 +190,9 @@ static bool claim_address(struct reader *reader, uint64_t mapping, uint64_t addr
 static void add_location(struct reader *reader, const Pprofd__Location *location)
 {
     add_id(reader, &reader->location_ids, location->id, "location");
-    const int32_t index = location->mapping_id != 0
-                              ? find_id(reader, &reader->mapping_ids, location->mapping_id, "mapping")
-                              : -1;
+    const int32_t index = location->mapping_id != 0 ? find_id(reader, &reader->mapping_ids,
+                                                              location->mapping_id, "mapping")
+                                                    : -1;
     const Pprofd__Mapping *const mapping = index >= 0 ? reader->message->mapping[index] : NULL;
     struct chunk_location row = {
         .mapping = mapping && index < MAPPINGS_MAX ? intern_mapping(reader, mapping) : 0,
@@ -301,7 +302,8 @@ static void add_comments(struct reader *reader, struct snapshot *snapshot)
     const Pprofd__Profile *const message = reader->message;
     for (size_t i = 0; i < MINIMUM(message->n_comment, COMMENTS_MAX); i++) {
         const char *const comment = message->string_table[message->comment[i]];
-        check(reader, buffer_append(&snapshot->comments, comment, strnlen(comment, TEXT_BYTES_MAX)));
+        check(reader,
+              buffer_append(&snapshot->comments, comment, strnlen(comment, TEXT_BYTES_MAX)));
         check(reader, buffer_append(&snapshot->comments, "", 1));
     }
     if (message->n_comment > COMMENTS_MAX)
@@ -321,9 +323,9 @@ static void add_comments(struct reader *reader, struct snapshot *snapshot)
         check(reader, snapshot_add_comment(snapshot, "labels are cut to %d a sample, of %d bytes",
                                            LABELS_MAX, LABEL_BYTES_MAX));
     if (*message->string_table[message->drop_frames])
-        check(reader, snapshot_add_comment(snapshot,
-                                           "frames are shown that the file asks to hide: %.200s",
-                                           message->string_table[message->drop_frames]));
+        check(reader,
+              snapshot_add_comment(snapshot, "frames are shown that the file asks to hide: %.200s",
+                                   message->string_table[message->drop_frames]));
 }
 
 int pprof_message_convert(const Pprofd__Profile *message, struct pprof_file *file,

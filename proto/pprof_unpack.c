@@ -154,8 +154,8 @@ int pprof_message_unpack(const void *bytes, size_t size, Pprofd__Profile **messa
         return explain(why, -EBADMSG, "is empty");
     size_t used = 0;
     CLEANUP(pprof_message_free)
-    Pprofd__Profile *unpacked =
-        pprofd__profile__unpack(&(ProtobufCAllocator){allocate_counted, release, &used}, size, bytes);
+    Pprofd__Profile *unpacked = pprofd__profile__unpack(
+        &(ProtobufCAllocator){allocate_counted, release, &used}, size, bytes);
     if (used > UNPACKED_BYTES_MAX)
         return explain(why, -EFBIG, "is over the limit of %zu MiB of memory for reading a profile",
                        UNPACKED_BYTES_MAX / MIB);

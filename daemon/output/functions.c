@@ -10,9 +10,10 @@ struct adder {
     const struct names *names;
     struct functions *functions;
     struct table seen;
-    struct buffer last_samples; /* size_t for each function: the last sample that had it, plus one */
-    struct buffer first_lines;  /* size_t for each location: where it begins in `lines` */
-    struct buffer lines;        /* int32_t: the functions of each location, innermost first */
+    struct buffer
+        last_samples;          /* size_t for each function: the last sample that had it, plus one */
+    struct buffer first_lines; /* size_t for each location: where it begins in `lines` */
+    struct buffer lines;       /* int32_t: the functions of each location, innermost first */
 };
 
 static void adder_free(struct adder *adder)

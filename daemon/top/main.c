@@ -13,7 +13,7 @@ enum { EXIT_GREW = 3, TERMINAL_ROWS = 30 };
 struct top {
     struct top_request request;
     struct top_request base; /* its source is null without one */
-    double growth_limit; /* a fraction; negative without --fail-above */
+    double growth_limit;     /* a fraction; negative without --fail-above */
     size_t rows_max;
     char token[TOKEN_MAX];
     char target[2 * SERVICE_NAME_MAX + 16];
@@ -59,10 +59,11 @@ static int read_values(const struct invocation *invocation, struct top *top, str
         const char *const text = invocation_flag(invocation, instants[i]);
         int64_t unix_ns;
         if (text && (parse_instant(text, clock_ns(CLOCK_REALTIME), &unix_ns) < 0 || unix_ns < 0))
-            return explain(why, -EINVAL,
-                           "--%s: \"%s\" is not an instant, such as -90s, -5m, now, Unix seconds or "
-                           "RFC 3339",
-                           instants[i], text);
+            return explain(
+                why, -EINVAL,
+                "--%s: \"%s\" is not an instant, such as -90s, -5m, now, Unix seconds or "
+                "RFC 3339",
+                instants[i], text);
     }
     const char *const target = invocation_flag(invocation, "target");
     if (target && (parse_text(target, top->target, sizeof top->target) < 0 || !top->target[0]))
@@ -87,7 +88,8 @@ static void make_requests(const struct invocation *invocation, struct top *top)
         .token = top->token[0] ? top->token : NULL};
     top->base = top->request;
     top->base.source = invocation_flag(invocation, "base");
-    if (invocation_has_flag(invocation, "base-from") || invocation_has_flag(invocation, "base-to")) {
+    if (invocation_has_flag(invocation, "base-from") ||
+        invocation_has_flag(invocation, "base-to")) {
         top->base.source = top->base.source ? top->base.source : top->request.source;
         top->base.from = invocation_flag(invocation, "base-from");
         top->base.to = invocation_flag(invocation, "base-to");
@@ -156,7 +158,8 @@ static int read_both(const struct top *top, struct source *base, struct source *
 static int judge(const struct top *top, const struct source *base, const struct source *source,
                  const struct buffer *changes)
 {
-    const bool may_be_empty = source->type.kind == PROFILE_MUTEX || source->type.kind == PROFILE_BLOCK;
+    const bool may_be_empty =
+        source->type.kind == PROFILE_MUTEX || source->type.kind == PROFILE_BLOCK;
     if (!may_be_empty && (base->functions.magnitude == 0 || source->functions.magnitude == 0)) {
         struct reason why;
         explain(&why, 0, "--fail-above has nothing to compare: the %s has no samples",
@@ -177,12 +180,14 @@ static int show_changes(const struct top *top)
     struct reason why;
     if (read_both(top, &base, &source, &why) < 0)
         return fail(EXIT_FAILURE, &why);
-    CLEANUP(output_free) struct output output = {.error = compare_sources(&base, &source, &changes)};
+    CLEANUP(output_free)
+    struct output output = {.error = compare_sources(&base, &source, &changes)};
     report_heading(&base, "base: ", &output);
     report_heading(&source, "now:  ", &output);
     report_changes(&source, &changes, top->rows_max, &output);
     const int status = print(&output);
-    return status == EXIT_SUCCESS && top->growth_limit >= 0 ? judge(top, &base, &source, &changes) : status;
+    return status == EXIT_SUCCESS && top->growth_limit >= 0 ? judge(top, &base, &source, &changes)
+                                                            : status;
 }
 
 int main(int count, char **arguments)

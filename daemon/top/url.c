@@ -121,7 +121,8 @@ static bool add_window(const struct top_request *request, const struct profile_t
                        CURLU *url)
 {
     char seconds[PARAMETER_MAX];
-    if (has_past_window(url) || (find_parameter(url, "seconds", seconds) && !request->from && !request->to))
+    if (has_past_window(url) ||
+        (find_parameter(url, "seconds", seconds) && !request->from && !request->to))
         return true;
     int64_t duration_ns = request->duration_ns;
     if (duration_ns == 0 && request->to && !request->from && type &&
