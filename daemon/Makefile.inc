@@ -24,19 +24,25 @@ privateexecdir = $(pkglibdir)
 privateexec_PROGRAMS = pprofd-serve
 pprofd_serve_SOURCES = \
 	daemon/serve/answer.c daemon/serve/answer.h \
+	daemon/serve/archive.c daemon/serve/archive.h \
 	daemon/serve/catalog.c daemon/serve/catalog.h \
 	daemon/serve/claims.c daemon/serve/claims.h \
+	daemon/serve/feed.c daemon/serve/feed.h \
 	daemon/serve/front.c daemon/serve/front.h \
 	daemon/serve/gatherer.c daemon/serve/gatherer.h \
+	daemon/serve/idle.c daemon/serve/idle.h \
+	daemon/serve/intake.c daemon/serve/intake.h \
+	daemon/serve/intakes.c daemon/serve/intakes.h \
 	daemon/serve/listing.c daemon/serve/listing.h \
 	daemon/serve/main.c \
 	daemon/serve/proxy.c daemon/serve/proxy.h \
 	daemon/serve/relay.c daemon/serve/relay.h \
 	daemon/serve/serve.c daemon/serve/serve.h \
-	daemon/serve/service.c daemon/serve/service.h
-pprofd_serve_CPPFLAGS = $(AM_CPPFLAGS) $(MHD_CFLAGS) $(JANSSON_CFLAGS) $(SYSTEMD_CFLAGS)
-pprofd_serve_LDADD = libcommand.la libhttp.la libproto.la libterms.la libbase.la \
-	$(JANSSON_LIBS) $(SYSTEMD_LIBS)
+	daemon/serve/service.c daemon/serve/service.h \
+	daemon/serve/share.h \
+	$(web_la_SOURCES)
+pprofd_serve_CPPFLAGS = $(web_la_CPPFLAGS) $(SYSTEMD_CFLAGS)
+pprofd_serve_LDADD = libcommand.la libdisk.la $(web_la_LIBADD) $(SYSTEMD_LIBS)
 
 privateexec_PROGRAMS += group-watch
 group_watch_SOURCES = daemon/supervise/group/main.c daemon/supervise/group/protocol.h

@@ -134,6 +134,14 @@ void chunk_sum_comment(struct chunk *chunk, uint64_t kind, const char *text, int
                          chunk_intern(chunk, CHUNK_SITES, &site), first_second, seconds, {0}});
 }
 
+size_t chunk_memory_bytes(const struct chunk *chunk)
+{
+    size_t bytes = chunk->text.size;
+    for (enum chunk_table table = 0; table < CHUNK_TABLE_COUNT; table++)
+        bytes += chunk->rows[table].size;
+    return 2 * bytes;
+}
+
 void chunk_free(struct chunk *chunk)
 {
     for (enum chunk_table table = 0; table < CHUNK_TABLE_COUNT; table++) {

@@ -140,6 +140,8 @@ void chunk_append(struct chunk *chunk, enum chunk_table table, const void *row);
 /* An entry of SERIES_COMMENT, by chunk_sum. */
 void chunk_sum_comment(struct chunk *chunk, uint64_t kind, const char *text, int64_t first_second,
                        int64_t seconds);
+/* Roughly, with its indexes. */
+size_t chunk_memory_bytes(const struct chunk *chunk);
 void chunk_free(struct chunk *chunk);
 
 /* The part of an entry that lies within [from, to). False if there is none. However an entry is

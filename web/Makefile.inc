@@ -23,6 +23,7 @@ web_la_SOURCES = \
 	web/query.c web/query.h \
 	web/routes.c \
 	web/status.c \
+	web/stream.c web/stream_format.h \
 	web/symbol.c web/symbol.h \
 	web/web.h
 web_la_CPPFLAGS = $(AM_CPPFLAGS) $(DW_CFLAGS) $(MHD_CFLAGS) $(JANSSON_CFLAGS)

@@ -65,6 +65,7 @@ static void web_drain(struct web *web, int64_t timeout_ns)
 {
     const int64_t start_ns = monotonic_ns();
     profiles_drain(web, start_ns + timeout_ns / 2);
+    streams_drain(web, start_ns + timeout_ns);
     http_server_flush(web->server, start_ns + timeout_ns);
 }
 

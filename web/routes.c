@@ -1,6 +1,7 @@
 /* Sends each request to its route. */
 #include "web/assets.h"
 #include "web/page.h"
+#include "web/stream_format.h"
 #include "web/web.h"
 
 #include <errno.h>
@@ -53,6 +54,7 @@ static const struct route routes[] = {
     {ROUTE_PREFIX "symbol", .handle = route_symbol, .takes_post = true},
     {ROUTE_PREFIX "status", .handle = route_status},
     {ROUTE_PREFIX "timeline", .handle = route_timeline},
+    {STREAM_PATH, .handle = route_stream},
     {"/metrics", .handle = route_metrics},
     {"/", .redirect = "debug/pprof/"},
     {"/debug/pprof", .redirect = "pprof/"},

@@ -16,6 +16,7 @@ struct web {
     struct http_server *server;
     struct namer namer;
     TAILQ_HEAD(, job) jobs; /* open profile requests, oldest first */
+    LIST_HEAD(, stream) streams;
     struct loop_watch ready_watch;
     struct loop_timer collect_timer;
     struct fit_plan plans[PROFILE_KIND_COUNT];
@@ -46,6 +47,11 @@ int profiles_open(struct web *web);
 void route_profile(struct web *web, struct http_request *request, const struct profile_type *type);
 /* Answers every request that can be taken now. */
 void profiles_drain(struct web *web, int64_t deadline_ns);
+
+/* stream.c */
+void route_stream(struct web *web, struct http_request *request);
+/* Sends the last news. */
+void streams_drain(struct web *web, int64_t deadline_ns);
 
 /* symbol.c, metrics.c, status.c and index.c */
 void route_symbol(struct web *web, struct http_request *request);

@@ -34,6 +34,7 @@ struct stored_service {
     int64_t id; /* until the store is next written */
     uid_t user;
     char name[STORED_NAME_MAX];
+    int64_t first_unix_ns; /* when the oldest of its runs began */
     struct run last_run;
     uint32_t kinds; /* bit (1 << kind) for each profile that was on in that run */
     int hz;
@@ -71,5 +72,6 @@ int64_t disk_writer_stored_until_ns(struct disk_writer *writer);
  * is on disk if the result is 0. After a failure, which the user is told of, the last minutes are
  * kept for the next call to write. A chunk with no rows only tries that. */
 int disk_writer_add(struct disk_writer *writer, const struct chunk *news);
+size_t disk_writer_memory_bytes(const struct disk_writer *writer);
 /* Records how the run ended, and frees the writer. Accepts null. */
 void disk_writer_close(struct disk_writer *writer, enum run_ending ending, int code);

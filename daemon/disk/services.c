@@ -11,7 +11,8 @@ enum { SERVICES_MAX = 1 << 16, HISTORY_SECONDS_MAX = INT32_MAX };
 
 /* The last run is the one that was written last, whatever the clock said. */
 #define SERVICES_AND_LAST_RUNS                                                                     \
-    "SELECT " RUN_COLUMNS ", services.id, user, name, kinds, hz, history_seconds FROM services"    \
+    "SELECT " RUN_COLUMNS ", services.id, user, name, kinds, hz, history_seconds,"                 \
+    " (SELECT min(since_ms) FROM runs WHERE service = services.id) FROM services"                  \
     " JOIN runs ON runs.id = (SELECT max(id) FROM runs WHERE service = services.id)"
 
 struct run run_from_row(const struct disk *disk, const struct stored_service *service,
@@ -36,6 +37,7 @@ static struct stored_service service_from_row(const struct disk *disk, sqlite3_s
     struct stored_service service = {
         .id = sqlite3_column_int64(row, RUN_COLUMN_COUNT),
         .user = (uid_t)sqlite3_column_int64(row, RUN_COLUMN_COUNT + 1),
+        .first_unix_ns = column_milliseconds(row, RUN_COLUMN_COUNT + 6) * MILLISECOND_NS,
         .kinds = (uint32_t)sqlite3_column_int(row, RUN_COLUMN_COUNT + 3),
         .hz = sqlite3_column_int(row, RUN_COLUMN_COUNT + 4),
         .history_ns = MINIMUM(MAXIMUM(history_seconds, 1), HISTORY_SECONDS_MAX) * SECOND_NS};

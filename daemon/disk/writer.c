@@ -300,6 +300,11 @@ int disk_writer_add(struct disk_writer *writer, const struct chunk *news)
     return save(writer);
 }
 
+size_t disk_writer_memory_bytes(const struct disk_writer *writer)
+{
+    return chunk_memory_bytes(&writer->open.chunk);
+}
+
 void disk_writer_close(struct disk_writer *writer, enum run_ending ending, int code)
 {
     if (!writer)

@@ -15,11 +15,12 @@ struct scan {
     size_t count, capacity, forbidden_count, excess_count, twin_count;
 };
 
-struct catalog *catalog_new(const char *path)
+struct catalog *catalog_new(const char *path, struct disk *disk)
 {
     struct catalog *catalog = calloc(1, sizeof *catalog);
     if (catalog) {
         catalog->path = path;
+        catalog->disk = disk;
         catalog->directory_fd = -1;
     }
     return catalog;
@@ -30,6 +31,7 @@ void catalog_free(struct catalog **catalog)
     if (!*catalog)
         return;
     close_fd(&(*catalog)->directory_fd);
+    buffer_free(&(*catalog)->stored);
     free((*catalog)->services);
     free(*catalog);
     *catalog = NULL;
@@ -38,7 +40,7 @@ void catalog_free(struct catalog **catalog)
 static const struct service *find_entry(const struct catalog *catalog, const char *entry)
 {
     for (size_t i = 0; i < catalog->count; i++)
-        if (strcmp(catalog->services[i].entry, entry) == 0)
+        if (!catalog->services[i].is_past && strcmp(catalog->services[i].entry, entry) == 0)
             return &catalog->services[i];
     return NULL;
 }
@@ -88,11 +90,26 @@ static int scan_directory(const struct catalog *catalog, DIR *directory, struct 
     return 0;
 }
 
+/* After the live ones, so that it adds only those that are not running. */
+static int scan_store(struct catalog *catalog, struct scan *scan)
+{
+    buffer_free(&catalog->stored);
+    catalog->store_trouble.text[0] = '\0';
+    const int error = disk_list_services(catalog->disk, &catalog->stored, &catalog->store_trouble);
+    const struct stored_service *const stored = catalog->stored.data;
+    for (size_t i = 0; i < BUFFER_COUNT(&catalog->stored, struct stored_service); i++) {
+        struct service service;
+        service_from_store(&stored[i], &service);
+        scan->excess_count += add_service(scan, &service) == -E2BIG;
+    }
+    return error;
+}
+
 int catalog_scan(struct catalog *catalog, struct reason *why)
 {
     struct scan scan = {0};
-    DIR *directory = opendir(catalog->path);
-    int error = directory || errno == ENOENT ? 0 : -errno;
+    DIR *directory = catalog->path ? opendir(catalog->path) : NULL;
+    int error = directory || !catalog->path || errno == ENOENT ? 0 : -errno;
     if (directory) {
         error = scan_directory(catalog, directory, &scan);
         close_fd(&catalog->directory_fd);
@@ -102,6 +119,12 @@ int catalog_scan(struct catalog *catalog, struct reason *why)
     if (error) {
         free(scan.services);
         return explain_errno(why, error, "cannot list the runtime directory %s", catalog->path);
+    }
+    error = catalog->disk ? scan_store(catalog, &scan) : 0;
+    if (error && !catalog->path) {
+        free(scan.services);
+        *why = catalog->store_trouble;
+        return error;
     }
     free(catalog->services);
     catalog->services = scan.services;
@@ -116,6 +139,8 @@ int catalog_scan(struct catalog *catalog, struct reason *why)
 
 const struct service *catalog_find(const struct catalog *catalog, const char *target)
 {
+    if (!target[0] && !catalog->path && catalog->count == 1)
+        return catalog->services;
     for (size_t i = 0; i < catalog->count; i++)
         if (service_answers_to(&catalog->services[i], target))
             return &catalog->services[i];
@@ -124,7 +149,9 @@ const struct service *catalog_find(const struct catalog *catalog, const char *ta
 
 bool catalog_describe_gaps(const struct catalog *catalog, struct reason *note)
 {
-    if (catalog->forbidden_count > 0)
+    if (catalog->store_trouble.text[0])
+        *note = catalog->store_trouble;
+    else if (catalog->forbidden_count > 0)
         explain(
             note, 0,
             "not listed: %zu of other users' sockets, which only root and the group of a setgid "
@@ -136,6 +163,8 @@ bool catalog_describe_gaps(const struct catalog *catalog, struct reason *note)
     else if (catalog->twin_count > 0)
         explain(note, 0, "not listed: %zu with a name that reads the same as another's; set --name",
                 catalog->twin_count);
+    else if (catalog->count == 0 && !catalog->path)
+        explain(note, 0, "the store has no service yet");
     else if (catalog->count == 0)
         explain(note, 0, "no service listens in %s; start one with `pprofd run --listen daemon`",
                 catalog->path);

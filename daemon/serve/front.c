@@ -5,6 +5,7 @@
 #include "daemon/serve/listing.h"
 #include "daemon/serve/proxy.h"
 #include "web/assets.h"
+#include "web/stream_format.h"
 
 #include <microhttpd.h>
 #include <string.h>
@@ -52,11 +53,18 @@ static void answer_list(struct catalog *catalog, struct http_request *request,
     answer_text(request, page_base ? "text/html; charset=utf-8" : "application/json", &output);
 }
 
+static bool has_target(struct catalog *catalog, const struct http_request *request)
+{
+    struct reason unused; /* the list reports it */
+    return http_parameter(request, "target") ||
+           (!catalog->path && catalog_scan(catalog, &unused) == 0 && catalog_find(catalog, ""));
+}
+
 /* `name` follows the prefix. False if the request is a service's to answer. */
 static bool answer_page(struct proxy *proxy, struct http_request *request, const char *name)
 {
     const bool is_index = name[0] == '\0', is_page = is_index || strcmp(name, "ui") == 0;
-    if (is_page && !http_parameter(request, "target"))
+    if (is_page && !has_target(proxy->catalog, request))
         answer_list(proxy->catalog, request, "./");
     else if (is_index && !assets_wanted(request))
         return false;
@@ -76,12 +84,14 @@ static bool answer_own(struct proxy *proxy, struct http_request *request)
     const char *path = request->path;
     if (strcmp(path, "/targets") == 0)
         answer_list(proxy->catalog, request, NULL);
-    else if (strcmp(path, "/") == 0 && http_parameter(request, "target"))
+    else if (strcmp(path, "/") == 0 && has_target(proxy->catalog, request))
         http_redirect(request, PREFIX + 1);
     else if (strcmp(path, "/") == 0)
         answer_list(proxy->catalog, request, PREFIX + 1);
     else if (strcmp(path, "/debug/pprof") == 0)
         http_redirect(request, "pprof/");
+    else if (strcmp(path, STREAM_PATH) == 0)
+        http_fail(request, MHD_HTTP_NOT_FOUND, "this route is only for the daemon's own use");
     else
         return strncmp(path, PREFIX, strlen(PREFIX)) == 0 &&
                answer_page(proxy, request, path + strlen(PREFIX));

@@ -35,8 +35,9 @@ void listing_write_targets(struct output *output, const struct catalog *catalog,
     json_auto_t *list = json_array();
     bool is_whole = true;
     for (size_t i = 0; i < catalog->count; i++)
-        is_whole &=
-            json_array_append_new(list, describe_target(&catalog->services[i], address)) == 0;
+        if (!catalog->services[i].is_past || !catalog->path)
+            is_whole &=
+                json_array_append_new(list, describe_target(&catalog->services[i], address)) == 0;
     CLEANUP(free_pointer) char *text = is_whole ? json_dumps(list, JSON_COMPACT) : NULL;
     if (text)
         output_string(output, text);
@@ -54,7 +55,8 @@ static void put_link(struct output *page, const char *base, const char *route, c
     output_string(page, "</a>");
 }
 
-static void put_row(struct output *page, const struct service *service, const char *base)
+static void put_row(struct output *page, const struct service *service, bool with_state,
+                    const char *base)
 {
     char target[TARGET_MAX];
     service_target(service, target);
@@ -67,6 +69,10 @@ static void put_row(struct output *page, const struct service *service, const ch
     escape_html(page, service->user);
     output_string(page, "<td>");
     escape_html(page, service->unit);
+    if (with_state) {
+        output_string(page, "<td>");
+        escape_html(page, service->state[0] ? service->state : "Running");
+    }
     output_string(page, "<td>");
     put_link(page, base, "ui", target, "Flame graph");
     output_string(page, "\n");
@@ -86,9 +92,10 @@ void listing_write_page(struct output *page, const struct catalog *catalog, cons
         "</header>\n<main>\n<h1>Services</h1>\n",
         base);
     if (catalog->count > 0) {
-        output_string(page, "<table class=\"card\">\n<tr><th>Target<th>PID<th>User<th>Unit<th>\n");
+        output_format(page, "<table class=\"card\">\n<tr><th>Target<th>PID<th>User<th>Unit%s<th>\n",
+                      catalog->disk ? "<th>State" : "");
         for (size_t i = 0; i < catalog->count; i++)
-            put_row(page, &catalog->services[i], base);
+            put_row(page, &catalog->services[i], catalog->disk, base);
         output_string(page, "</table>\n");
     }
     struct reason note;

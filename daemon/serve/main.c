@@ -10,7 +10,7 @@
 static int list_services(const struct settings *settings)
 {
     struct reason why = {"out of memory"};
-    CLEANUP(catalog_free) struct catalog *catalog = catalog_new(settings->runtime_dir);
+    CLEANUP(catalog_free) struct catalog *catalog = catalog_new(settings->runtime_dir, NULL);
     if (!catalog || catalog_scan(catalog, &why) < 0)
         return command_fail(EXIT_FAILURE, &why);
     listing_write_table(stdout, catalog);
@@ -20,7 +20,11 @@ static int list_services(const struct settings *settings)
 
 static int open_operand(struct settings *settings, const char *path, struct reason *why)
 {
-    (void)settings;
+    struct stat file;
+    if (stat(path, &file) < 0)
+        return explain_errno(why, -errno, "cannot open %s", path);
+    if (S_ISDIR(file.st_mode))
+        return serve(settings, path, why);
     return explain(why, -ENOTSUP, "cannot open %s", path);
 }
 
@@ -34,7 +38,7 @@ int main(int count, char **arguments)
     struct reason why = {"use the pprofd command"};
     int error = -EINVAL;
     if (invocation.command->scope == SCOPE_SERVE)
-        error = serve(&invocation.settings, &why);
+        error = serve(&invocation.settings, NULL, &why);
     else if (invocation.command->scope == SCOPE_OPEN)
         error = open_operand(&invocation.settings, invocation.operands[0], &why);
     return error < 0 ? command_fail(EXIT_FAILURE, &why) : EXIT_SUCCESS;

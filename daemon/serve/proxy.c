@@ -5,6 +5,7 @@
 #include "collector/base/clock.h"
 #include "collector/base/parse.h"
 #include "web/escape.h"
+#include "web/query.h"
 
 #include <errno.h>
 #include <microhttpd.h>
@@ -52,11 +53,12 @@ static void refuse_target(const struct catalog *catalog, struct http_request *re
     output_string(&list, catalog->count > EXAMPLES_MAX ? ", and more in /targets" : "");
     output_bytes(&list, "", 1);
     const char *running = catalog->count > 0 && !list.error ? list.bytes.data : "none";
+    const char *const listed = catalog->disk ? "known" : "running";
     if (target[0])
-        http_fail(request, MHD_HTTP_NOT_FOUND, "target \"%.100s\" is not running; running: %s",
-                  target, running);
+        http_fail(request, MHD_HTTP_NOT_FOUND, "target \"%.100s\" is not %s; %s: %s", target,
+                  listed, listed, running);
     else
-        http_fail(request, MHD_HTTP_BAD_REQUEST, "add target=NAME to the query; running: %s",
+        http_fail(request, MHD_HTTP_BAD_REQUEST, "add target=NAME to the query; %s: %s", listed,
                   running);
 }
 
@@ -86,7 +88,64 @@ const struct service *proxy_find_target(struct proxy *proxy, struct http_request
     return find_target(proxy->catalog, request, false);
 }
 
-/* A recent list saves a scan, unless it turns out that the service has restarted since. */
+static const char *find_parameter(const void *request, const char *name)
+{
+    return http_parameter(request, name);
+}
+
+/* The earliest time that a request is about, or INT64_MAX if that is the present or is malformed.
+ */
+static int64_t window_start_ns(const struct http_request *request)
+{
+    struct timeline_query range;
+    struct reason unused; /* the service reports it */
+    if (query_parse_timeline((struct parameters){find_parameter, request}, clock_ns(CLOCK_REALTIME),
+                             &range, &unused) < 0)
+        return INT64_MAX;
+    if (range.from_unix_ns != 0)
+        return range.from_unix_ns;
+    const char *const seconds = http_parameter(request, "seconds");
+    int64_t length_ns = 0;
+    if (seconds)
+        parse_duration(seconds, &length_ns);
+    return range.to_unix_ns != 0 ? range.to_unix_ns - length_ns : INT64_MAX;
+}
+
+/* A live service answers for itself, unless the store has more of what is asked for. */
+static bool answer_from_store(const struct proxy *proxy, struct http_request *request,
+                              const struct service *service)
+{
+    int64_t held_since_ns = INT64_MAX;
+    if (!service->is_past) {
+        if (!proxy->intakes)
+            return false;
+        bool is_current;
+        held_since_ns = intakes_held_since_ns(proxy->intakes, service, &is_current);
+        const int64_t start_ns = window_start_ns(request);
+        const bool is_timeline = strcmp(request->path, ROUTE_PREFIX "timeline") == 0;
+        if (start_ns == INT64_MAX ? !(is_timeline && is_current) : start_ns >= held_since_ns)
+            return false;
+    }
+    char name[TARGET_MAX];
+    service_stored_name(service, name);
+    struct stored_service stored;
+    struct reason why;
+    const int error =
+        disk_find_service(proxy->catalog->disk, service->file.st_uid, name, &stored, &why);
+    if (!service->is_past && (error < 0 || stored.first_unix_ns >= held_since_ns - SECOND_NS))
+        return false;
+    if (error < 0)
+        http_fail(request, error == -ESRCH ? MHD_HTTP_NOT_FOUND : MHD_HTTP_SERVICE_UNAVAILABLE,
+                  "%s", why.text);
+    else if (proxy->intakes && strcmp(request->path, "/metrics") == 0)
+        http_fail(request, MHD_HTTP_NOT_FOUND, "target \"%s\" is not running", name);
+    else
+        archive_answer(proxy->archive, &stored, request);
+    return true;
+}
+
+/* Fails once it has answered the request. A recent list saves a scan, unless it turns out that the
+ * service has restarted since. */
 static int connect_target(const struct proxy *proxy, struct http_request *request,
                           const struct service **found)
 {
@@ -96,6 +155,10 @@ static int connect_target(const struct proxy *proxy, struct http_request *reques
         const struct service *service = find_target(catalog, request, trust_list);
         if (!service)
             return -ENOENT;
+        if (service->is_past && trust_list)
+            continue;
+        if (answer_from_store(proxy, request, service))
+            return -EALREADY;
         struct reason why;
         if (relay_admit(proxy->relay, service, &why) < 0) {
             http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "%s", why.text);

@@ -1,17 +1,20 @@
 /* Passes requests on to services, and their answers back. */
 #pragma once
 
-#include "daemon/serve/catalog.h"
+#include "daemon/serve/archive.h"
+#include "daemon/serve/intakes.h"
 #include "daemon/serve/relay.h"
 #include "web/http.h"
 
 struct proxy {
     struct catalog *catalog;
-    struct relay *relay; /* made with proxy_on_answer */
+    struct relay *relay;     /* made with proxy_on_answer */
+    struct archive *archive; /* used only if the catalog has a store */
+    struct intakes *intakes; /* null unless services are being stored */
     bool has_token;
 };
 
-/* Answers the request, now or later, from the service that its target= names. */
+/* Answers the request, now or later, from the service that its target= names, or from the store. */
 void proxy_forward(struct proxy *proxy, struct http_request *request);
 /* The service that the request's target= names. If there is none, the request is answered. */
 const struct service *proxy_find_target(struct proxy *proxy, struct http_request *request);

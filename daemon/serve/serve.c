@@ -24,9 +24,10 @@ enum {
 };
 
 struct daemon {
-    struct loop loop;
+    struct archive archive;
+    struct loop *loop; /* the archive's */
+    struct disk *disk;
     struct proxy proxy;
-    struct http_server *server;
     int listener, signal_fd;
     struct loop_watch relay_watch, signal_watch;
     struct loop_timer tick;
@@ -51,11 +52,12 @@ static void on_tick(void *context)
     relay_run(daemon->proxy.relay);
     const int64_t now_ns = monotonic_ns();
     struct reason unused; /* the next request reports it */
-    if (now_ns - daemon->proxy.catalog->scanned_ns > SCAN_SECONDS * SECOND_NS)
+    if (daemon->proxy.catalog->path &&
+        now_ns - daemon->proxy.catalog->scanned_ns > SCAN_SECONDS * SECOND_NS)
         catalog_scan(daemon->proxy.catalog, &unused);
     if (daemon->has_watchdog)
         sd_notify(0, "WATCHDOG=1");
-    loop_timer_set(&daemon->loop, &daemon->tick, now_ns + daemon->tick_ns);
+    loop_timer_set(daemon->loop, &daemon->tick, now_ns + daemon->tick_ns);
 }
 
 /* Sets `settings->listen` to the address in use. */
@@ -85,14 +87,14 @@ static int start_loop(struct daemon *daemon)
     sigprocmask(SIG_BLOCK, &endings, NULL);
     signal(SIGPIPE, SIG_IGN);
     daemon->signal_fd = signalfd(-1, &endings, SFD_NONBLOCK | SFD_CLOEXEC);
-    daemon->signal_watch = (struct loop_watch){on_signal, &daemon->loop};
+    daemon->signal_watch = (struct loop_watch){on_signal, daemon->loop};
     daemon->relay_watch = (struct loop_watch){on_relay, daemon->proxy.relay};
-    int error = daemon->signal_fd < 0 ? -errno : loop_open(&daemon->loop);
+    int error = daemon->signal_fd < 0 ? -errno : loop_open(daemon->loop);
     if (!error)
-        error = loop_watch(&daemon->loop, daemon->signal_fd, EPOLLIN, &daemon->signal_watch);
+        error = loop_watch(daemon->loop, daemon->signal_fd, EPOLLIN, &daemon->signal_watch);
     if (!error)
         error =
-            loop_watch(&daemon->loop, relay_fd(daemon->proxy.relay), EPOLLIN, &daemon->relay_watch);
+            loop_watch(daemon->loop, relay_fd(daemon->proxy.relay), EPOLLIN, &daemon->relay_watch);
     if (error)
         return error;
 
@@ -102,7 +104,7 @@ static int start_loop(struct daemon *daemon)
     if (daemon->has_watchdog && watchdog_us / 3 < SECOND_NS / MICROSECOND_NS)
         daemon->tick_ns = (int64_t)watchdog_us / 3 * MICROSECOND_NS;
     daemon->tick = (struct loop_timer){.fire = on_tick, .context = daemon};
-    loop_timer_set(&daemon->loop, &daemon->tick, monotonic_ns());
+    loop_timer_set(daemon->loop, &daemon->tick, monotonic_ns());
     return 0;
 }
 
@@ -114,22 +116,57 @@ static void raise_descriptor_limit(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
-static int daemon_start(struct daemon *daemon, struct settings *settings, struct reason *why)
+static void say(void *context, const char *text)
 {
-    raise_descriptor_limit();
-    int error = settings_read_token(settings, daemon->token, why);
-    if (error)
-        return error;
+    (void)context;
+    fprintf(stderr, "pprofd: %s\n", text);
+}
+
+static int open_sources(struct daemon *daemon, const struct settings *settings, const char *store,
+                        struct reason *why)
+{
+    if (store)
+        return disk_open(store, &daemon->disk, why);
     /* Whoever may create the directory can do so later. Until then the list is empty. */
     struct reason unused;
     runtime_dir_create(settings->runtime_dir, &unused);
+    if (!settings->store[0])
+        return 0;
+    signal(SIGXFSZ, SIG_IGN);
+    daemon->disk = disk_new(&(struct disk_config){settings->store, settings->store_bytes,
+                                                  settings->history_ns, .say = say});
+    return daemon->disk ? 0 : explain(why, -ENOMEM, "out of memory");
+}
+
+static int start_store(struct daemon *daemon, const struct settings *settings)
+{
+    struct proxy *const proxy = &daemon->proxy;
+    const int error = archive_open(&daemon->archive, daemon->disk, settings, daemon->token);
+    if (error || !proxy->catalog->path)
+        return error;
+    proxy->intakes = intakes_new(daemon->loop, proxy->catalog);
+    return proxy->intakes ? 0 : -errno;
+}
+
+static int daemon_start(struct daemon *daemon, struct settings *settings, const char *store,
+                        struct reason *why)
+{
+    raise_descriptor_limit();
+    int error = settings_read_token(settings, daemon->token, why);
+    if (!error)
+        error = open_sources(daemon, settings, store, why);
+    if (error)
+        return error;
     daemon->listener = open_listener(settings, why);
     if (daemon->listener < 0)
         return daemon->listener;
 
-    daemon->proxy = (struct proxy){catalog_new(settings->runtime_dir), relay_new(proxy_on_answer),
+    daemon->proxy = (struct proxy){catalog_new(store ? NULL : settings->runtime_dir, daemon->disk),
+                                   relay_new(proxy_on_answer), &daemon->archive,
                                    .has_token = daemon->token[0] != '\0'};
     error = daemon->proxy.catalog && daemon->proxy.relay ? start_loop(daemon) : -ENOMEM;
+    if (!error && daemon->disk)
+        error = start_store(daemon, settings);
     if (error)
         return explain_errno(why, error, "cannot start the event loop");
     error = catalog_scan(daemon->proxy.catalog, why);
@@ -143,32 +180,39 @@ static int daemon_start(struct daemon *daemon, struct settings *settings, struct
         .handle = front_handle,
         .context = &daemon->proxy,
     };
-    return http_server_new(&daemon->loop, &config, &daemon->server, why);
+    return http_server_new(daemon->loop, &config, &daemon->archive.web.server, why);
 }
 
 static void daemon_free(struct daemon *daemon)
 {
-    http_server_free(daemon->server);
+    http_server_free(daemon->archive.web.server);
+    archive_close(&daemon->archive);
+    intakes_free(daemon->proxy.intakes);
     relay_free(&daemon->proxy.relay);
     catalog_free(&daemon->proxy.catalog);
-    loop_close(&daemon->loop);
+    disk_close(daemon->disk);
+    loop_close(daemon->loop);
     close_fd(&daemon->signal_fd);
     close_fd(&daemon->listener);
 }
 
-int serve(struct settings *settings, struct reason *why)
+int serve(struct settings *settings, const char *store, struct reason *why)
 {
-    struct daemon daemon = {
-        .loop = {.epoll_fd = -1, .interrupt_fd = -1}, .listener = -1, .signal_fd = -1};
-    const int error = daemon_start(&daemon, settings, why);
+    struct daemon daemon = {.archive.web.loop = {.epoll_fd = -1, .interrupt_fd = -1},
+                            .loop = &daemon.archive.web.loop,
+                            .listener = -1,
+                            .signal_fd = -1};
+    const int error = daemon_start(&daemon, settings, store, why);
     if (!error) {
-        command_announce("services", &settings->listen, "/");
+        command_announce(store ? "stored profiles" : "services", &settings->listen, "/");
+        if (daemon.proxy.catalog->store_trouble.text[0])
+            say(NULL, daemon.proxy.catalog->store_trouble.text);
         if (!listen_address_is_local(&settings->listen) && !daemon.proxy.has_token)
             fputs("pprofd: warning: listening beyond loopback with no token, so anyone who can "
                   "connect can profile every service; set --token-file\n",
                   stderr);
         sd_notify(0, "READY=1");
-        loop_run(&daemon.loop);
+        loop_run(daemon.loop);
         sd_notify(0, "STOPPING=1");
     }
     daemon_free(&daemon);

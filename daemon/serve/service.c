@@ -2,6 +2,7 @@
  * an entry is pinned with O_PATH, never followed, and used only through that descriptor. */
 #include "daemon/serve/service.h"
 
+#include "collector/base/parse.h"
 #include "collector/base/runtime_dir.h"
 #include "daemon/serve/gatherer.h"
 
@@ -112,6 +113,39 @@ int service_examine(int directory_fd, const char *entry, const struct service *k
     return 0;
 }
 
+/* Among users of one rank, a live service has the older claim to a name. */
+void service_from_store(const struct stored_service *stored, struct service *service)
+{
+    *service = (struct service){.file = {.st_uid = stored->user, .st_ctim.tv_sec = INT32_MAX},
+                                .instance = 1,
+                                .pid = stored->last_run.pid,
+                                .is_past = true};
+    snprintf(service->entry, sizeof service->entry, "%s", stored->name);
+    const char *mark = strrchr(stored->name, INSTANCE_MARK);
+    int64_t instance;
+    if (mark && parse_integer(mark + 1, 2, INT32_MAX, &instance) == 0)
+        service->instance = (int)instance;
+    else
+        mark = strchr(stored->name, '\0');
+    snprintf(service->name, sizeof service->name, "%.*s", (int)(mark - stored->name), stored->name);
+    make_printable(service->name);
+    for (char *slash; (slash = strchr(service->name, '/'));)
+        *slash = '_';
+    find_user(service);
+    struct reason ending;
+    run_describe(&stored->last_run, &ending);
+    snprintf(service->state, sizeof service->state, "%s%.140s",
+             stored->last_run.ending == RUN_GOING_ON || stored->last_run.ending == RUN_LEFT
+                 ? "Stored: "
+                 : "Ended: ",
+             ending.text);
+}
+
+bool service_has_socket(const struct service *service, const struct stat *file)
+{
+    return is_same_file(&service->file, file);
+}
+
 int service_connect(int directory_fd, const struct service *service)
 {
     struct stat file = {0};
@@ -128,6 +162,14 @@ static void format(const struct service *service, bool with_user, int instance,
                                 with_user ? "/" : "", service->name);
     if (instance > 1)
         snprintf(text + length, TARGET_MAX - (size_t)length, "%c%d", INSTANCE_MARK, instance);
+}
+
+void service_stored_name(const struct service *service, char name[TARGET_MAX])
+{
+    if (service->is_past)
+        snprintf(name, TARGET_MAX, "%.*s", STORED_NAME_MAX, service->entry);
+    else
+        format(service, false, service->instance, name);
 }
 
 void service_label(const struct service *service, char label[TARGET_MAX])

@@ -1,0 +1,145 @@
+/* A struct profile_service over a store. Its requests have finished as soon as they begin. */
+#include "daemon/serve/archive.h"
+
+#include "collector/base/explain.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+static int begin(void *context, const struct profile_query *query, struct profile_request **request,
+                 struct reason *why)
+{
+    struct archive *const archive = context;
+    if (archive->open_count == OPEN_REQUESTS_MAX)
+        return explain(why, -EBUSY, "the limit of %d open requests was reached", OPEN_REQUESTS_MAX);
+    CLEANUP(chunk_free) struct chunk chunk = {0};
+    int error = disk_read_profile(archive->disk, &archive->stored, query, &chunk, why);
+    struct snapshot *const snapshot = error < 0 ? NULL : calloc(1, sizeof *snapshot);
+    if (!snapshot)
+        return error < 0 ? error : -ENOMEM;
+    error = stored_snapshot(&chunk, query->kind, snapshot);
+    if (error < 0) {
+        snapshot_free(snapshot);
+        free(snapshot);
+        return error;
+    }
+    archive->open_count++;
+    *request = (struct profile_request *)snapshot;
+    return 0;
+}
+
+static int take(void *context, struct profile_request *request, struct snapshot *snapshot)
+{
+    (void)context;
+    struct snapshot *const held = (struct snapshot *)request;
+    *snapshot = *held;
+    *held = (struct snapshot){0};
+    return 0;
+}
+
+static void end(void *context, struct profile_request *request)
+{
+    struct archive *const archive = context;
+    archive->open_count--;
+    snapshot_free((struct snapshot *)request);
+    free(request);
+}
+
+/* A store has its names, so there is nothing to look up ahead of time, and no file to read. */
+static int peek(void *context, struct profile_request *request, struct snapshot *snapshot)
+{
+    (void)context, (void)request, (void)snapshot;
+    return -ENODATA;
+}
+
+static int open_module(void *context, uint64_t serial)
+{
+    (void)context, (void)serial;
+    return -ENOENT;
+}
+
+static int find_module(void *context, uint64_t address, struct module_info *module)
+{
+    (void)context, (void)address, (void)module;
+    return -ENOENT;
+}
+
+static void read_counters(void *context, struct counters *counters)
+{
+    (void)context;
+    *counters = (struct counters){0};
+}
+
+static int read_timeline(void *context, const struct timeline_query *query,
+                         struct timeline *timeline)
+{
+    struct archive *const archive = context;
+    struct reason unused;
+    return disk_read_timeline(archive->disk, &archive->stored, query, timeline, &unused);
+}
+
+int archive_open(struct archive *archive, struct disk *disk, const struct settings *settings,
+                 const char *token)
+{
+    archive->disk = disk;
+    archive->settings = *settings;
+    archive->service = (struct profile_service){.context = archive,
+                                                .kinds = (1U << PROFILE_KIND_COUNT) - 1,
+                                                .is_past = true,
+                                                .ready_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                                                .begin = begin,
+                                                .take = take,
+                                                .peek = peek,
+                                                .end = end,
+                                                .open_module = open_module,
+                                                .find_module = find_module,
+                                                .read_counters = read_counters,
+                                                .read_timeline = read_timeline};
+    struct web *const web = &archive->web;
+    web->config = (struct web_config){&archive->service, &archive->settings, token,
+                                      archive->command_line, .listener = -1};
+    const int error = archive->service.ready_fd < 0
+                          ? -errno
+                          : namer_open(&web->namer, &web->loop, &archive->service);
+    return error < 0 ? error : profiles_open(web);
+}
+
+static void forget_plans(struct web *web)
+{
+    for (size_t i = 0; i < PROFILE_KIND_COUNT; i++) {
+        fit_plan_free(&web->plans[i]);
+        web->plans[i] = (struct fit_plan){0};
+    }
+}
+
+void archive_close(struct archive *archive)
+{
+    if (!archive->disk)
+        return;
+    namer_close(&archive->web.namer);
+    forget_plans(&archive->web);
+    close_fd(&archive->service.ready_fd);
+}
+
+void archive_answer(struct archive *archive, const struct stored_service *stored,
+                    struct http_request *request)
+{
+    if (stored->id != archive->stored.id)
+        forget_plans(&archive->web);
+    archive->stored = *stored;
+    archive->service.kinds_off = archive->service.kinds & ~stored->kinds;
+    (void)snprintf(archive->settings.name, sizeof archive->settings.name, "%.*s",
+                   SERVICE_NAME_MAX - 1, stored->name);
+    archive->settings.hz = stored->hz;
+    archive->settings.history_ns = stored->history_ns;
+    /* A store has spaces between the arguments. */
+    const size_t size = strlen(stored->last_run.command) + 1;
+    memcpy(archive->command_line, stored->last_run.command, size);
+    for (char *rest = archive->command_line; rest;)
+        strsep(&rest, " ");
+    archive->web.config.command_line_size = size;
+    archive->web.config.pid = stored->last_run.pid ? stored->last_run.pid : -1;
+    routes_handle(&archive->web, request);
+}

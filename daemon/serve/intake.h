@@ -1,0 +1,69 @@
+/* Stores the history of one service: a user and a name, through one run after another. */
+#pragma once
+
+#include "daemon/disk/disk.h"
+#include "daemon/disk/ending.h"
+#include "daemon/serve/feed.h"
+#include "daemon/serve/idle.h"
+#include "daemon/serve/service.h"
+#include "daemon/serve/share.h"
+#include "web/loop.h"
+
+/* What a user's services have in common. It outlives them, so that a restart pays no debt. */
+struct account {
+    uid_t user;
+    struct share work;
+    struct share connections;
+    size_t held_bytes;
+    unsigned intake_count;
+    LIST_ENTRY(account) link;
+};
+
+/* What all intakes have in common. */
+struct intake_context {
+    struct loop *loop;
+    struct disk *disk;
+    struct loop_watch on_hang_up; /* called when a connection has ended */
+};
+
+struct intake {
+    const struct intake_context *context;
+    struct account *account;
+    char name[STORED_NAME_MAX];
+    struct share work;
+    size_t held_bytes;
+    int64_t listed_ns; /* the last scan that found it running */
+    LIST_ENTRY(intake) link;
+
+    /* The connection. */
+    struct feed feed;
+    struct loop_watch feed_watch;
+    struct stat socket;
+    bool is_paused;
+    int64_t checked_ns;    /* when it was last known to be open */
+    int64_t retry_ns;      /* when that socket may be tried again */
+    int64_t since_unix_ns; /* of its first chunk, or 0 */
+    struct reason refusal; /* why the service is not stored, or empty */
+    struct idle idle;
+
+    /* The run, which may go on over several connections. */
+    struct disk_writer *writer;
+    int64_t identity;
+    bool is_saved;
+    pid_t pid; /* that `process` watches, or 0 */
+    struct ending_watch process;
+    struct loop_watch process_watch;
+    enum run_ending ending;
+    int code;
+};
+
+struct intake *intake_new(const struct intake_context *context, struct account *account,
+                          const char *name);
+void intake_free(struct intake *intake);
+/* Connects to the service, unless it is connected or must wait. Returns whether it should be
+ * called again soon. */
+bool intake_follow(struct intake *intake, int directory_fd, const struct service *service);
+/* Once a second. */
+void intake_tick(struct intake *intake);
+/* Says why the service is not stored, once. */
+void intake_refuse(struct intake *intake, const struct reason *why);
