@@ -98,20 +98,15 @@ int archive_open(struct archive *archive, struct disk *disk, const struct settin
                                                 .read_counters = read_counters,
                                                 .read_timeline = read_timeline};
     struct web *const web = &archive->web;
-    web->config = (struct web_config){&archive->service, &archive->settings, token,
-                                      archive->command_line, .listener = -1};
+    web->config = (struct web_config){.service = &archive->service,
+                                      .settings = &archive->settings,
+                                      .token = token,
+                                      .command_line = archive->command_line,
+                                      .listener = -1};
     const int error = archive->service.ready_fd < 0
                           ? -errno
                           : namer_open(&web->namer, &web->loop, &archive->service);
     return error < 0 ? error : profiles_open(web);
-}
-
-static void forget_plans(struct web *web)
-{
-    for (size_t i = 0; i < PROFILE_KIND_COUNT; i++) {
-        fit_plan_free(&web->plans[i]);
-        web->plans[i] = (struct fit_plan){0};
-    }
 }
 
 void archive_close(struct archive *archive)
@@ -119,15 +114,12 @@ void archive_close(struct archive *archive)
     if (!archive->disk)
         return;
     namer_close(&archive->web.namer);
-    forget_plans(&archive->web);
     close_fd(&archive->service.ready_fd);
 }
 
 void archive_answer(struct archive *archive, const struct stored_service *stored,
                     struct http_request *request)
 {
-    if (stored->id != archive->stored.id)
-        forget_plans(&archive->web);
     archive->stored = *stored;
     archive->service.kinds_off = archive->service.kinds & ~stored->kinds;
     (void)snprintf(archive->settings.name, sizeof archive->settings.name, "%.*s",

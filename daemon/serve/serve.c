@@ -19,7 +19,7 @@
 /* No one user's services can take all the open requests. */
 enum {
     WAITING_MAX = 2 * RELAY_PER_USER_MAX,
-    CONNECTIONS_MAX = 3 * RELAY_PER_USER_MAX,
+    CLIENTS_MAX = 3 * RELAY_PER_USER_MAX,
     SCAN_SECONDS = 10, /* so that names stay claimed while nobody asks */
 };
 
@@ -176,7 +176,7 @@ static int daemon_start(struct daemon *daemon, struct settings *settings, const 
         .listener = daemon->listener,
         .token = daemon->token,
         .waiting_max = WAITING_MAX,
-        .connections_max = CONNECTIONS_MAX,
+        .connections_max = CLIENTS_MAX,
         .handle = front_handle,
         .context = &daemon->proxy,
     };

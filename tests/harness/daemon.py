@@ -75,3 +75,11 @@ class Host:
                 thread.join()
                 for _, connection in received:
                     connection.close()
+
+
+def open_store(launch, path, *flags):
+    """Starts `pprofd open`, and returns its Process."""
+    address = f"127.0.0.1:{free_port()}"
+    viewer = launch.plain(PPROFD, "open", "--listen", address, *flags, path, address=address)
+    viewer.wait_for_port()
+    return viewer
