@@ -56,7 +56,7 @@ def test_service_that_is_being_written_appears(launch, store):
     wait_until(lambda: targets() == ["<till>", "shop"])
     wait_until(lambda: viewer.profile(target="<till>", **{"from": "-1h"}).total("main", "work"))
     page = viewer.get("/").text
-    assert "&lt;till&gt;" in page and "is running" in page and "Ended: process" in page
+    assert "&#60;till&#62;" in page and "is running" in page and "Ended: process" in page
     assert [viewer.get("profile", **query).status for query in ({}, {"target": "shoe"})] == \
         [400, 404]
 

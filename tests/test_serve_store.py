@@ -134,7 +134,7 @@ def test_idle_service_is_left_alone_and_its_waits_are_stored(host):
     (b"HTTP/1.0 404 Not Found\r\n\r\nno", "older release"),
     (b"HTTP/1.0 401 Unauthorized\r\n\r\n", "token"),
     (b"hello\r\n\r\n", "does not answer as a profiler"),
-    (HEAD + struct.pack("<I", 0xffffffff), "over 16 MiB"),
+    (HEAD + struct.pack("<I", 0xffffffff), "over 64 MiB"),
     (HEAD + struct.pack("<I", 3) + b"\xff\xff\xff", "cannot be read"),
     (HEAD + struct.pack("<I", 0), "cannot be read"),
 ], ids=["older", "token", "no-http", "huge", "garbage", "empty"])

@@ -6,5 +6,3 @@
 #define STREAM_PATH "/debug/pprof/chunks"
 /* How many seconds of history the service keeps in memory. */
 #define STREAM_HISTORY_HEADER "X-Pprofd-History"
-
-enum { STREAM_CHUNK_BYTES_MAX = 16 << 20 };

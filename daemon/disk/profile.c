@@ -225,7 +225,8 @@ static void read_profile(struct range *range, const struct stored_service *servi
         count_threads(range->sum, (coverage.until_ms - coverage.since_ms) * MILLISECOND_NS);
     explain_coverage(range, window, &coverage);
     explain_contents(range);
-    range->state.since_ms = window.is_moment ? coverage.until_ms : coverage.since_ms;
+    const bool is_snapshot = window.is_moment || range->kind == PROFILE_THREADS;
+    range->state.since_ms = is_snapshot ? coverage.until_ms : coverage.since_ms;
     range->state.until_ms = coverage.until_ms;
     chunk_append(range->sum, CHUNK_STATES, &range->state);
     if (range->sum->error)

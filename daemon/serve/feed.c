@@ -73,9 +73,8 @@ static uint64_t whole_size(const struct feed *feed)
 static int take_chunk(struct feed *feed, struct chunk *chunk, struct reason *why)
 {
     const size_t skipped = sizeof(uint32_t);
-    if (whole_size(feed) - skipped > STREAM_CHUNK_BYTES_MAX)
-        return explain(why, -EPROTO, "it sent a chunk of over %d MiB",
-                       STREAM_CHUNK_BYTES_MAX >> 20);
+    if (whole_size(feed) - skipped > CHUNK_BYTES_MAX)
+        return explain(why, -EPROTO, "it sent a chunk of over %zu MiB", CHUNK_BYTES_MAX / MIB);
     if (feed->bytes.size < whole_size(feed))
         return 0;
     const int error =

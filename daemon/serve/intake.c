@@ -96,9 +96,13 @@ static void repeat_until(struct intake *intake, int64_t until_ns)
 
 void intake_refuse(struct intake *intake, const struct reason *why)
 {
-    if (strcmp(why->text, intake->refusal.text) != 0)
+    /* A line counts as a connection, so that no user can flood the log. */
+    struct share *const share = &intake->account->connections;
+    if (strcmp(why->text, intake->refusal.text) != 0 && !share_is_spent(share)) {
+        share_owe(share, CONNECTION_COST_NS);
         fprintf(stderr, "pprofd: the service \"%s\" of user %u is not stored: %s\n", intake->name,
                 intake->account->user, why->text);
+    }
     intake->refusal = *why;
 }
 
@@ -112,17 +116,15 @@ static void hang_up(struct intake *intake, int error, const struct reason *why)
         intake_refuse(intake, why);
         end_run(intake);
     }
-    const bool was_fruitful = error == -EPIPE && intake->since_unix_ns != 0;
-    const bool was_brief = error == -EPIPE && !was_fruitful;
+    if (error == -EPIPE)
+        intake->retry_ns = now_ns + (intake->since_unix_ns != 0 ? RETRY_NS : SECOND_NS);
+    else
+        intake->retry_ns = error == -ENOTSUP ? INT64_MAX : now_ns + RETRY_AFTER_FAULT_NS;
     loop_unwatch(intake->context->loop, intake->feed.fd);
     feed_close(&intake->feed);
     intake->is_paused = false;
     intake->since_unix_ns = 0;
     intake->checked_ns = now_ns;
-    intake->retry_ns = error == -ENOTSUP ? INT64_MAX
-                       : was_fruitful    ? now_ns + RETRY_NS
-                       : was_brief       ? now_ns + SECOND_NS
-                                         : now_ns + RETRY_AFTER_FAULT_NS;
     if (intake->ending != RUN_GOING_ON)
         end_run(intake);
     intake->context->on_hang_up.ready(intake->context->on_hang_up.context);
