@@ -108,6 +108,32 @@ def test_redis_under_its_own_unit(machine):
 
 
 @needs_root
+def test_one_line_makes_the_daemon_store(machine):
+    install_in_usr_local(machine)
+
+    def starts_at_boot():
+        return "pprofd.service" in machine.shell(
+            "systemctl daemon-reload && systemctl show -P Wants multi-user.target").stdout
+    assert not starts_at_boot()
+    machine.shell("""
+        echo PPROFD_STORE=/var/lib/pprofd >>/etc/default/pprofd && systemctl restart pprofd
+        mkdir -p /etc/systemd/system/redis-server.service.d
+        ln -s /usr/local/share/pprofd/pprofd.conf /etc/systemd/system/redis-server.service.d/""")
+    assert starts_at_boot()
+    machine.shell("systemctl restart redis-server")
+    machine.shell("redis-benchmark -q -n 100000 -P 16 -r 100000 zadd set __rand_int__ __rand_int__")
+    wait_until(lambda: machine.shell("grep -qa processCommand /var/lib/pprofd/profiles.db*",
+                                     check=False).returncode == 0, "names in the store")
+    machine.shell("systemctl stop redis-server")
+    wait_until(lambda: b"Ended: process" in machine.fetch(DAEMON.url("/")), "its ending")
+    machine.shell("systemctl restart pprofd")
+    assert Profile(machine.fetch(redis_url("profile", seconds=600))).total("main", "processCommand")
+    assert machine.shell("stat -c %a.%U /var/lib/pprofd").stdout == "700.pprofd\n"
+    log = machine.run("journalctl", "-u", "pprofd").stdout
+    assert not re.search("not stored|not recording|cannot", log), log
+
+
+@needs_root
 def test_supervised_service_notifies_and_stops(machine):
     install_in_usr_local(machine)
     machine.shell("cat >/etc/systemd/system/cache.service", input="""[Service]
