@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""What a wall profile costs at its default rate, what its history costs, and what a change of label costs.
+"""The costs of a wall profile at its default rate, of its history, and of a change of label.
 
 Besides 2,000 threads of which 1% wake 20 times a second, it measures a tenth of that, and a case
 with too many waking for every round to fit its budget.
@@ -40,18 +40,18 @@ def history_cost(placement, threads, waking):
         host = launch.run(build(BENCH / "wall.c"), threads, waking)
         host.wait_for_output("ready", 120)
         time.sleep(5)
-        pid = host.gatherer_pid
-        seconds, wakeups = own_seconds(pid), own_wakeups(pid)
+        seconds, wakeups = sum(map(own_seconds, host.all_pids())), own_wakeups(host.pid)
         time.sleep(HISTORY_SECONDS)
-        seconds, wakeups = own_seconds(pid) - seconds, own_wakeups(pid) - wakeups
+        seconds = sum(map(own_seconds, host.all_pids())) - seconds
+        wakeups = own_wakeups(host.pid) - wakeups
         past = host.profile("wall", **{"from": f"-{HISTORY_SECONDS}s", "seconds": SECONDS})
         return (f"{seconds / HISTORY_SECONDS:.3%}", f"{wakeups / HISTORY_SECONDS:.1f}",
                 f"{past.total('descend') / (threads * SECONDS * 1e9):.1%}")
 
 
 def history_costs():
-    heading("Placement", "Threads", "Waking", "Profiler's share of a core", "Wake-ups a second",
-            "Time with a stack")
+    heading("Placement", "Threads", "Waking", "Profiler's share of a core",
+            "Wake-ups a second in the host", "Time with a stack")
     for placement in EMBEDDED, SUPERVISED:
         for case in HISTORY_CASES:
             row(placement, *case, *history_cost(placement, *case))

@@ -128,8 +128,8 @@ def test_status_timeline_metrics_and_command_line(serve):
         "waiting_ns": [0, 0, 7], "memory_bytes": [0, 0, 9], "runs": [
             {"pid": 7, "command": "old", "build_id": "ab", "start": 1, "end": 2,
              "ending": "signalled", "signal": 11},
-            {"pid": server.pid, "command": "made-up --<b> \ufffd", "build_id": "", "start": 3, "end": 4,
-             "ending": "running"}]}
+            {"pid": server.pid, "command": "made-up --<b> \ufffd", "build_id": "",
+             "start": 3, "end": 4, "ending": "running"}]}
     metrics = server.metrics()
     assert metrics.keys() == status["counters"].keys()
     sampled = 'pprofd_cpu_seconds_total{state="sampled"}'

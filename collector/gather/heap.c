@@ -241,11 +241,11 @@ static void report_changes(struct target *target, const struct count *count)
     const size_t old_count = BUFFER_COUNT(&heap->reported, struct reported_site);
     const size_t new_count = BUFFER_COUNT(&list, struct reported_site);
     for (size_t i = 0, j = 0; i < old_count || j < new_count;) {
-        const uint32_t old_site = i < old_count ? old[i].site : UINT32_MAX;
-        const uint32_t new_site = j < new_count ? new[j].site : UINT32_MAX;
-        const struct weight before = old_site <= new_site ? old[i++].live : (struct weight){0, 0};
-        const struct weight after = new_site <= old_site ? new[j++].live : (struct weight){0, 0};
-        send_change(target, MINIMUM(old_site, new_site), before, after);
+        const bool was = i < old_count && (j == new_count || old[i].site <= new[j].site);
+        const bool is = j < new_count && (i == old_count || new[j].site <= old[i].site);
+        const struct reported_site before = was ? old[i++] : (struct reported_site){0};
+        const struct reported_site after = is ? new[j++] : (struct reported_site){0};
+        send_change(target, was ? before.site : after.site, before.live, after.live);
     }
     const struct buffer replaced = heap->reported;
     heap->reported = list;

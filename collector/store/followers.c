@@ -85,17 +85,18 @@ static bool append(struct buffer *entries, struct history_entry entry)
 /* What was live before the changes that follow. */
 static bool restate_live(const struct store *store, uint32_t first, struct buffer *entries)
 {
+    const uint32_t dated = MINIMUM(first, history_second(&store->history, monotonic_ns()));
     bool kept = true;
     struct history_entry entry;
     for (size_t cursor = 0; live_totals_next(&store->live, &cursor, &entry);) {
-        entry.second = first;
+        entry.second = dated;
         kept &= append(entries, entry);
     }
     for (size_t i = 0; i < history_count(&store->history, SERIES_LIVE); i++) {
         entry = history_entry(&store->history, SERIES_LIVE, i);
         if (entry.second >= first)
             kept &= append(entries, (struct history_entry){entry.node,
-                                                           first,
+                                                           dated,
                                                            {-entry.values[0], -entry.values[1]},
                                                            .series = SERIES_LIVE});
     }

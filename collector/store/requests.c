@@ -255,6 +255,8 @@ void request_cut_short(struct profile_request *request, const char *reason, int6
 void requests_cut_short(struct requests *requests, const char *reason)
 {
     const int64_t now_ns = monotonic_ns();
+    if (!requests->is_flushing_comments)
+        requests->comments_due_ns = now_ns;
     FOR_EACH_REQUEST (request, requests)
         request_cut_short(request, reason, now_ns);
 }

@@ -87,7 +87,7 @@ void requests_end_flush(struct requests *requests);
 /* Closes the files that no process maps, or has the server name their frames first. Call it after
  * each batch of samples, and when a process has gone. */
 void requests_release_files(struct requests *requests);
-/* Makes every open request due now, with a comment that says why. */
+/* Makes every open request due now, with a comment that says why. So is a flush for followers. */
 void requests_cut_short(struct requests *requests, const char *reason);
 /* The same for one. */
 void request_cut_short(struct profile_request *request, const char *reason, int64_t now_ns);
