@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import pty
 import re
@@ -9,6 +10,7 @@ import resource
 import shutil
 import signal
 import socket
+import time
 from pathlib import Path
 
 import pytest
@@ -281,6 +283,16 @@ def test_root_sees_system_time(launch):
     profile, (used,) = profile_of(attach(launch, target.pid, *FAST), target, "kernel 300")
     assert_near(profile, profile.total("main", "in_kernel"), used)
     assert not any("system time" in comment for comment in profile.comments)
+
+
+def test_past_of_an_attached_process_has_its_waits(launch):
+    target = start(launch)
+    profiler = attach(launch, target.pid)
+    profiler.profile("wall", **{"from": "-1s"})
+    began = math.ceil(time.time())
+    wait_until(lambda: time.time() > began + 1.05, "a whole second")
+    past = profiler.profile("wall", **{"from": began, "seconds": 1})
+    assert past.total("main", state="blocked in read") == pytest.approx(1e9), past.describe()
 
 
 @user_mode_only

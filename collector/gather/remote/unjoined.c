@@ -213,9 +213,13 @@ static void weigh_system_time(struct target *target, struct target_thread *threa
         return;
     const int64_t system_ns = proc_ticks_ns(task_read_stat(
         target_task(target, thread->tid), &target->gatherer->text, STAT_SYSTEM_TIME));
-    if (thread->account.open && system_ns > thread->system_ns)
-        account_set_running(target, &thread->account, saved_stack_unsampled(target, 0, 0),
-                            system_ns - thread->system_ns);
+    struct saved_stack *const stack = thread->account.open && system_ns > thread->system_ns
+                                          ? saved_stack_unsampled(target, 0, 0)
+                                          : NULL;
+    if (stack) {
+        stack->state = STATE_RUNNING; /* so that it shares the running time with the samples */
+        account_set_running(target, &thread->account, stack, system_ns - thread->system_ns);
+    }
     thread->system_ns = system_ns;
 }
 
