@@ -122,8 +122,8 @@ def test_one_line_makes_the_daemon_store(machine):
     assert starts_at_boot()
     machine.shell("systemctl restart redis-server")
     machine.shell("redis-benchmark -q -n 100000 -P 16 -r 100000 zadd set __rand_int__ __rand_int__")
-    wait_until(lambda: machine.shell("grep -qa processCommand /var/lib/pprofd/profiles.db*",
-                                     check=False).returncode == 0, "names in the store")
+    wait_until(lambda: "zsl" in machine.shell("/usr/local/bin/pprofd top /var/lib/pprofd",
+                                              check=False).stdout, "the work to be stored")
     machine.shell("systemctl stop redis-server")
     wait_until(lambda: b"Ended: process" in machine.fetch(DAEMON.url("/")), "its ending")
     machine.shell("systemctl restart pprofd")
