@@ -23,6 +23,8 @@ pprofd_LDADD = libcommand.la libnamespace.la libbase.la
 privateexecdir = $(pkglibdir)
 privateexec_PROGRAMS = pprofd-serve
 pprofd_serve_SOURCES = \
+	daemon/open/file_service.c daemon/open/file_service.h \
+	daemon/open/open_file.c daemon/open/open_file.h \
 	daemon/serve/answer.c daemon/serve/answer.h \
 	daemon/serve/archive.c daemon/serve/archive.h \
 	daemon/serve/catalog.c daemon/serve/catalog.h \
@@ -42,7 +44,7 @@ pprofd_serve_SOURCES = \
 	daemon/serve/share.h \
 	$(web_la_SOURCES)
 pprofd_serve_CPPFLAGS = $(web_la_CPPFLAGS) $(SYSTEMD_CFLAGS)
-pprofd_serve_LDADD = libcommand.la libdisk.la $(web_la_LIBADD) $(SYSTEMD_LIBS)
+pprofd_serve_LDADD = libcommand.la libdisk.la libpprof_file.la $(web_la_LIBADD) $(SYSTEMD_LIBS)
 
 privateexec_PROGRAMS += group-watch
 group_watch_SOURCES = daemon/supervise/group/main.c daemon/supervise/group/protocol.h

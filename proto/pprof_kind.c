@@ -48,14 +48,19 @@ static bool is_about_locks(const struct profile_type *type)
     return type->kind == PROFILE_MUTEX || type->kind == PROFILE_BLOCK;
 }
 
+static bool ends_with(const char *name, const char *ending)
+{
+    const size_t size = strnlen(name, VALUE_NAME_MAX);
+    return size >= strlen(ending) && strcmp(name + size - strlen(ending), ending) == 0;
+}
+
 /* The two have the same sample types, but the stacks of a mutex profile end where a lock is
- * released: in sync.(*Mutex).Unlock, say, or pthread_mutex_unlock. */
+ * released: in Go's sync.(*Mutex).Unlock, say, or our pthread_mutex_unlock_contended. */
 static const struct profile_type *mutex_or_block(const Pprofd__Profile *message)
 {
     for (size_t i = 0; i < message->n_function; i++) {
         const char *const name = message->string_table[message->function[i]->name];
-        const size_t size = strnlen(name, VALUE_NAME_MAX), ending = strlen("unlock");
-        if (size >= ending && strcasecmp(name + size - ending, "unlock") == 0)
+        if (ends_with(name, "Unlock") || ends_with(name, "unlock_contended"))
             return profile_type_of_kind(PROFILE_MUTEX);
     }
     return profile_type_of_kind(PROFILE_BLOCK);

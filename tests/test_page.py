@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from harness import PPROFD, ROOT, Profile, build, run, wait_until
+from harness.pprof_files import go_profile, made_up, open_file, save
 
 AS_BROWSER = {"Accept": "text/html"}
 TOKEN = "open-sesame"
@@ -74,6 +75,15 @@ def test_with_a_live_program(launch, workdir, in_browser):
 
     expected = host.profile(headers=headers, **{"from": spike[0], "to": spike[1]})
     assert Profile(download.read_bytes(), full=True).total("spike") == expected.total("spike") > 0
+
+
+def test_over_a_pprof_file(launch, workdir, in_browser):
+    unmapped = save(workdir / "cpu", made_up({"main;hot": 9, "main": 1}))
+    other = save(workdir / "other", made_up({"main;miss": [3]}, [("misses", "count")]))
+    hottest = {unmapped: "hot", other: "miss", go_profile("heap"): "main.keep"}
+    in_browser("file.test.js", files=[
+        {"url": open_file(launch, path).url("ui"), "name": path.name, "hottest": function}
+        for path, function in hottest.items()])
 
 
 def test_saved_as_one_file(workdir, in_browser):

@@ -215,6 +215,8 @@ def test_help_manual_and_docs_name_every_flag():
 @pytest.mark.parametrize("words, offered", [
     ("s", "serve"),
     ("run --hi", "--history"),
+    ("top --fa", "--fail-above"),
+    ("top --profile threads", "threads"),
     ("attach --o", "--output"),
     ("attach --c", "--children"),
     ("run --profile h", "heap"),

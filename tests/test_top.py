@@ -203,7 +203,7 @@ def test_unsampled_time_is_no_function(file):
 
 def test_the_heap_is_judged_by_its_samples_and_not_its_blocks(file):
     def heap(a, b, rate):
-        return file({name: [0, 0, size * MIB // 16, size * MIB] for name, size in zip("ab", (a, b))},
+        return file({"a": [0, 0, a * MIB // 16, a * MIB], "b": [0, 0, b * MIB // 16, b * MIB]},
                     HEAP, period=("space", "bytes", rate))
     assert gate(heap(1, 3, MIB // 2), heap(2, 2, MIB // 2)).returncode == 0
     assert gate(heap(1, 3, 1024), heap(2, 2, 1024)).returncode == GREW

@@ -26,7 +26,7 @@ static void write_routes(const struct web *web, struct output *output)
 {
     output_string(output, "Routes, under " ROUTE_PREFIX ":\n");
     for (size_t i = 0; i < PROFILE_TYPE_COUNT; i++) {
-        const struct profile_type *const type = &profile_types[i];
+        const struct profile_type *const type = &web_types(web)[i];
         if (!web_serves(web, type))
             continue;
         output_format(output, "  %-14s%s", type->name, type->description);
@@ -84,7 +84,10 @@ void route_text_index(struct web *web, struct http_request *request)
     output_string(&output, "\n\n");
     write_routes(web, &output);
     output_string(&output, "\nCommands to copy:\n");
-    for (size_t i = 0; i < COUNT_OF(examples); i++) {
+    const struct profile_type *const own = web->config.service->types;
+    if (own)
+        write_command(web, request, &(struct example){.route = own->name}, &output);
+    for (size_t i = 0; !own && i < COUNT_OF(examples); i++) {
         const struct profile_type *const type = profile_type_of_kind(examples[i].kind);
         if (web_serves(web, type) && web_is_on(web, type) &&
             (!examples[i].needs_history || web->config.settings->history_ns > 0))

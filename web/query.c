@@ -156,7 +156,7 @@ static int read_sample_index(struct reader *reader)
     const struct profile_type *const type = reader->type;
     const char *const text = find(reader, "sample_index");
     /* Tools that read folded stacks expect counts of samples. */
-    int64_t index = type->windowed ? 0 : type->default_value;
+    int64_t index = strcmp(type->values[0].type, "samples") == 0 ? 0 : type->default_value;
     bool known = !text || parse_integer(text, 0, type->value_count - 1, &index) == 0;
     struct reason names = {"one of"};
     for (int i = 0; i < type->value_count && !known; i++) {
@@ -185,7 +185,8 @@ static int read_format(struct reader *reader)
         return explain(reader->why, -EINVAL,
                        "debug cannot go with seconds: format=folded gives a delta as text");
     if (debug > 0 && !reader->type->windowed) {
-        const bool dump = debug == 2 && reader->type->kind == PROFILE_THREADS;
+        const bool dump =
+            debug == 2 && reader->type->kind == PROFILE_THREADS && !reader->type->is_from_file;
         reader->query.options.format = dump ? FORMAT_THREAD_DUMP : FORMAT_GROUPED;
     }
     if (folded)

@@ -73,10 +73,12 @@ static bool find_route(const struct web *web, const char *path, struct route *ro
     if (strncmp(path, ROUTE_PREFIX, strlen(ROUTE_PREFIX)) != 0)
         return false;
     const char *const name = path + strlen(ROUTE_PREFIX);
-    *route = (struct route){.type = profile_type_named(name)};
-    if (route->type)
-        return web_serves(web, route->type);
-    route->asset = name;
+    for (size_t i = 0; i < PROFILE_TYPE_COUNT; i++) {
+        *route = (struct route){.type = &web_types(web)[i]};
+        if (web_serves(web, route->type) && strcmp(name, route->type->name) == 0)
+            return true;
+    }
+    *route = (struct route){.asset = name};
     struct page_asset asset;
     return page_find(name, &asset);
 }

@@ -56,7 +56,7 @@ static json_t *profiles_json(const struct web *web)
 {
     json_t *const profiles = json_array();
     for (size_t i = 0; i < PROFILE_TYPE_COUNT; i++) {
-        const struct profile_type *const type = &profile_types[i];
+        const struct profile_type *const type = &web_types(web)[i];
         if (web_serves(web, type))
             json_array_append_new(profiles,
                                   json_pack("{ss ss sb sb ss? sb}", "route", type->name,

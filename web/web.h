@@ -26,9 +26,15 @@ struct web {
 
 extern EXPORT const struct web_module pprofd_web_module;
 
+/* There are PROFILE_TYPE_COUNT. Look at none that fails web_serves. */
+static inline const struct profile_type *web_types(const struct web *web)
+{
+    return web->config.service->types ? web->config.service->types : profile_types;
+}
+
 static inline bool web_serves(const struct web *web, const struct profile_type *type)
 {
-    return web->config.service->kinds & 1U << type->kind;
+    return type->name && web->config.service->kinds & 1U << type->kind;
 }
 
 static inline bool web_is_on(const struct web *web, const struct profile_type *type)

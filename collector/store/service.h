@@ -23,6 +23,7 @@ struct profile_query {
 };
 
 struct profile_request;
+struct profile_type;
 struct follower;
 
 /* Where profiles come from. Any thread that shares the profiler's descriptors may call these;
@@ -30,6 +31,9 @@ struct follower;
 struct profile_service {
     void *context;
     uint32_t kinds; /* bit (1 << kind) for each kind that `begin` takes */
+    /* Null, or a file's own in place of `profile_types`. There are as many, and the unused ones
+     * have no name. */
+    const struct profile_type *types;
     /* It has no present, as a store has not. A query with no `from` or `to` is for its last moment,
      * or for its last `duration_ns`. */
     bool is_past;

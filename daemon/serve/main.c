@@ -1,6 +1,7 @@
 /* The private program behind `pprofd serve`, `pprofd open` and `pprofd ps`. */
 #include "collector/base/explain.h"
 #include "daemon/command.h"
+#include "daemon/open/open_file.h"
 #include "daemon/serve/listing.h"
 #include "daemon/serve/serve.h"
 
@@ -25,7 +26,7 @@ static int open_operand(struct settings *settings, const char *path, struct reas
         return explain_errno(why, -errno, "cannot open %s", path);
     if (S_ISDIR(file.st_mode))
         return serve(settings, path, why);
-    return explain(why, -ENOTSUP, "cannot open %s", path);
+    return open_file(settings, path, why);
 }
 
 int main(int count, char **arguments)

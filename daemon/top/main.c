@@ -99,7 +99,7 @@ static void make_requests(const struct invocation *invocation, struct top *top)
 
 static bool is_existing_file(const char *source)
 {
-    return source_kind_of(source) == SOURCE_FILE && access(source, F_OK) == 0;
+    return source && source_kind_of(source) == SOURCE_FILE && access(source, F_OK) == 0;
 }
 
 static int check_flags(const struct top *top, struct reason *why)
@@ -131,13 +131,16 @@ static int show_one(const struct top *top)
     return print(&output);
 }
 
-/* Where no kind is asked for, a file's or a URL's own is asked of the other source. */
+/* A file or a URL may have a kind of its own. It is read first, and the other is asked for that. */
 static int read_both(const struct top *top, struct source *base, struct source *source,
                      struct reason *why)
 {
     struct top_request requests[] = {top->base, top->request};
     struct source *const sources[] = {base, source};
-    const size_t first = source_kind_of(top->request.source) == SOURCE_FILE, second = !first;
+    const enum source_kind kind = source_kind_of(top->request.source);
+    const size_t first = kind == SOURCE_FILE || (kind == SOURCE_SERVER &&
+                                                 source_kind_of(top->base.source) == SOURCE_STORE);
+    const size_t second = !first;
     int error = source_read(&requests[first], sources[first], why);
     if (error < 0)
         return error;

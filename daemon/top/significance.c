@@ -22,7 +22,7 @@ double sample_count_of(const struct source *source)
     const struct functions *const functions = &source->functions;
     const char *const unit = type->values[type->default_value].unit;
     const double period = (double)source->merged.period;
-    const double stacks = (double)BUFFER_COUNT(&source->merged.samples, struct snapshot_sample);
+    const size_t stacks = BUFFER_COUNT(&source->merged.samples, struct snapshot_sample);
     for (int i = 0; i < type->value_count; i++)
         if (strcmp(type->values[i].type, "samples") == 0)
             return fabs((double)functions->sums[i]);
@@ -31,7 +31,7 @@ double sample_count_of(const struct source *source)
     const int count = find_count(type);
     /* Blocks are sampled by their bytes, so their number says little of the samples'. */
     if (count < 0 || strcmp(type->period.unit, "bytes") == 0 || type->kind == PROFILE_HEAP)
-        return stacks;
+        return (double)stacks;
     const double events = fabs((double)functions->sums[count]) / MAXIMUM(period, 1);
     /* A sample of a short wait stands for many, which together last about this long. */
     return strcmp(unit, "nanoseconds") == 0

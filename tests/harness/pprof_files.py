@@ -97,7 +97,7 @@ def go_rows(source, *flags):
 
 def exact_unit(kind):
     """The flag that keeps Go from rounding."""
-    return {"heap": "-unit=B", "allocs": "-unit=B", "goroutine": "-unit=count"}.get(kind, "-unit=ns")
+    return "-unit=" + {"heap": "B", "allocs": "B", "goroutine": "count"}.get(kind, "ns")
 
 
 def open_file(launch, path, *flags):
