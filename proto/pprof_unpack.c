@@ -10,7 +10,7 @@
 #include <zlib.h>
 
 /* Two bytes of a file can unpack to over a hundred, so its size alone bounds too little. */
-#define UNPACKED_BYTES_MAX (1024 * MIB)
+#define UNPACKED_BYTES_MAX (512 * MIB)
 enum { MALLOC_OVERHEAD = 16, INFLATE_BYTES = 64 << 10, SNIFFED_BYTES = 64 };
 
 static bool starts_with(const void *bytes, size_t size, const char *prefix)

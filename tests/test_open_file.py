@@ -31,6 +31,7 @@ def test_go_sees_the_same_as_in_the_file(launch, kind):
     assert routes(server)[0] == {"goroutine": "threads"}.get(kind, kind)
     expected = go_rows(go_profile(kind), exact_unit(kind))
     assert expected and go_rows(server.url(kind), exact_unit(kind)) == expected
+    assert f"/debug/pprof/{routes(server)[0]}'" in server.get("").text
     assert server.get("wall").status == 404
 
 

@@ -135,7 +135,7 @@ def test_damaged_message(tmp_path, damage, cause):
     (lambda: gzip.compress(made_up({"a": 1}).SerializeToString())[:-12], "is truncated"),
     (lambda: gzip.compress(b"abc")[:-8] + bytes(8), "gzip data is not valid"),
     (lambda: gzip.compress(bytes(MIB)) * 10_000, "128 MiB for a profile once decompressed"),
-    pytest.param(lambda: gzip.compress(b"\x12\0" * MIB) * 60, "1024 MiB of memory",
+    pytest.param(lambda: gzip.compress(b"\x12\0" * MIB) * 60, "512 MiB of memory",
                  marks=pytest.mark.slow),
 ])
 def test_no_profile(tmp_path, make, cause):

@@ -79,7 +79,8 @@ static void write_command(const struct web *web, const struct http_request *requ
 void route_text_index(struct web *web, struct http_request *request)
 {
     struct output output = {0};
-    output_string(&output, "pprofd " PACKAGE_VERSION " is profiling ");
+    output_format(&output, "pprofd " PACKAGE_VERSION " is %s ",
+                  web->config.service->types ? "serving the file" : "profiling");
     output_name(&output, web->config.settings->name, TEXT_LINE);
     output_string(&output, "\n\n");
     write_routes(web, &output);

@@ -74,7 +74,8 @@ int open_file(struct settings *settings, const char *path, struct reason *why)
                                                      .token = token,
                                                      .command_line = path,
                                                      .command_line_size = strlen(path) + 1,
-                                                     .listener = listener},
+                                                     .listener = listener,
+                                                     .pid = -1},
                                 why);
     close(listener);
     listen_remove(&settings->listen);

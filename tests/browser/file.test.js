@@ -14,6 +14,7 @@ for (const { url, name, hottest } of files)
     const page = await open(t, browser, url);
     await waitForGraph(page);
     assert.equal(await textOf(page, "#program"), name);
+    assert.equal(await textOf(page, "#pid"), "");
     assert.ok((await tableOf(page))[0].some((cell) => cell.includes(hottest)));
     assert.equal(await page.locator("#record-controls").isVisible(), false);
   });

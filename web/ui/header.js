@@ -14,5 +14,5 @@ export function startHeader() {
 export function showProgram({ name, pid }) {
   document.title = `${name} · pprofd`;
   find("program", HTMLElement).textContent = name;
-  find("pid", HTMLElement).textContent = `pid ${pid}`;
+  find("pid", HTMLElement).textContent = pid > 0 ? `pid ${pid}` : "";
 }
