@@ -33,8 +33,6 @@ pprofd_serve_SOURCES = \
 	daemon/serve/front.c daemon/serve/front.h \
 	daemon/serve/gatherer.c daemon/serve/gatherer.h \
 	daemon/serve/idle.c daemon/serve/idle.h \
-	daemon/serve/intake.c daemon/serve/intake.h \
-	daemon/serve/intakes.c daemon/serve/intakes.h \
 	daemon/serve/listing.c daemon/serve/listing.h \
 	daemon/serve/main.c \
 	daemon/serve/proxy.c daemon/serve/proxy.h \
@@ -42,6 +40,8 @@ pprofd_serve_SOURCES = \
 	daemon/serve/serve.c daemon/serve/serve.h \
 	daemon/serve/service.c daemon/serve/service.h \
 	daemon/serve/share.h \
+	daemon/serve/subscription.c daemon/serve/subscription.h \
+	daemon/serve/subscriptions.c daemon/serve/subscriptions.h \
 	$(web_la_SOURCES)
 pprofd_serve_CPPFLAGS = $(web_la_CPPFLAGS) $(SYSTEMD_CFLAGS)
 pprofd_serve_LDADD = libcommand.la libdisk.la libpprof_file.la $(web_la_LIBADD) $(SYSTEMD_LIBS)

@@ -26,6 +26,7 @@ def test_one_service_needs_no_target(launch, store):
     viewer = open_store(launch, store)
     status = json.loads(viewer.get("status").body)
     assert (status["name"], status["command_line"][1:]) == ("shop", ["an", "argument"])
+    assert status["past"]
     assert viewer.get("cmdline").body.endswith(b"\0an\0argument")
     profile = viewer.profile()
     assert profile.total("main", "work") > 0.15e9

@@ -90,6 +90,7 @@ void route_status(struct web *web, struct http_request *request)
     json_object_set_new(status, "version", json_string(PACKAGE_VERSION));
     json_object_set_new(status, "hz", json_integer(settings->hz));
     json_object_set_new(status, "history_seconds", seconds_json(settings->history_ns));
+    json_object_set_new(status, "past", json_boolean(web->config.service->is_past));
     json_object_set_new(status, "profiles", profiles_json(web));
     json_object_set_new(status, "counters", counters);
     answer_json(request, status);

@@ -117,10 +117,10 @@ static bool answer_from_store(const struct proxy *proxy, struct http_request *re
 {
     int64_t held_since_ns = INT64_MAX;
     if (!service->is_past) {
-        if (!proxy->intakes)
+        if (!proxy->subscriptions)
             return false;
         bool is_current;
-        held_since_ns = intakes_held_since_ns(proxy->intakes, service, &is_current);
+        held_since_ns = subscriptions_held_since_ns(proxy->subscriptions, service, &is_current);
         const int64_t start_ns = window_start_ns(request);
         const bool is_timeline = strcmp(request->path, ROUTE_PREFIX "timeline") == 0;
         if (start_ns == INT64_MAX ? !(is_timeline && is_current) : start_ns >= held_since_ns)
@@ -137,7 +137,7 @@ static bool answer_from_store(const struct proxy *proxy, struct http_request *re
     if (error < 0)
         http_fail(request, error == -ESRCH ? MHD_HTTP_NOT_FOUND : MHD_HTTP_SERVICE_UNAVAILABLE,
                   "%s", why.text);
-    else if (proxy->intakes && strcmp(request->path, "/metrics") == 0)
+    else if (proxy->subscriptions && strcmp(request->path, "/metrics") == 0)
         http_fail(request, MHD_HTTP_NOT_FOUND, "target \"%s\" is not running", name);
     else
         archive_answer(proxy->archive, &stored, request);

@@ -2,15 +2,15 @@
 #pragma once
 
 #include "daemon/serve/archive.h"
-#include "daemon/serve/intakes.h"
 #include "daemon/serve/relay.h"
+#include "daemon/serve/subscriptions.h"
 #include "web/http.h"
 
 struct proxy {
     struct catalog *catalog;
-    struct relay *relay;     /* made with proxy_on_answer */
-    struct archive *archive; /* used only if the catalog has a store */
-    struct intakes *intakes; /* null unless services are being stored */
+    struct relay *relay;                 /* made with proxy_on_answer */
+    struct archive *archive;             /* used only if the catalog has a store */
+    struct subscriptions *subscriptions; /* null unless services are being stored */
     bool has_token;
 };
 

@@ -144,8 +144,8 @@ static int start_store(struct daemon *daemon, const struct settings *settings)
     const int error = archive_open(&daemon->archive, daemon->disk, settings, daemon->token);
     if (error || !proxy->catalog->path)
         return error;
-    proxy->intakes = intakes_new(daemon->loop, proxy->catalog);
-    return proxy->intakes ? 0 : -errno;
+    proxy->subscriptions = subscriptions_new(daemon->loop, proxy->catalog);
+    return proxy->subscriptions ? 0 : -errno;
 }
 
 static int daemon_start(struct daemon *daemon, struct settings *settings, const char *store,
@@ -187,7 +187,7 @@ static void daemon_free(struct daemon *daemon)
 {
     http_server_free(daemon->archive.web.server);
     archive_close(&daemon->archive);
-    intakes_free(daemon->proxy.intakes);
+    subscriptions_free(daemon->proxy.subscriptions);
     relay_free(&daemon->proxy.relay);
     catalog_free(&daemon->proxy.catalog);
     disk_close(daemon->disk);

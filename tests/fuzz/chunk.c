@@ -1,4 +1,6 @@
 /* Any bytes as a chunk, such as a service could send: into a store, and out again as profiles. */
+#include "collector/base/clock.h"
+#include "daemon/serve/idle.h"
 #include "proto/chunk_bytes.h"
 #include "tests/unit/support/made_up_news.h"
 #include "tests/unit/support/stored_profiles.h"
@@ -34,6 +36,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     /* Enough for a roll-up. Whatever it says, it must not stop the recording of others. */
     for (int i = 0; i < 7; i++)
         disk_writer_add(writer, &chunk);
+    CLEANUP(idle_free) struct idle idle = {0};
+    for (int64_t now_ns = 0; now_ns < 20 * SECOND_NS; now_ns += 10 * SECOND_NS) {
+        CLEANUP(chunk_free) struct chunk repeated = {0};
+        idle_take_news(&idle, &chunk, now_ns);
+        disk_writer_add(writer, &chunk);
+        if (idle_repeat(&idle, now_ns + 5 * SECOND_NS, &repeated))
+            disk_writer_add(writer, &repeated);
+    }
     disk_writer_close(writer, RUN_ENDED, 0);
     if (store.said[0])
         abort();

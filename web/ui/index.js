@@ -55,6 +55,7 @@ function showOverview(status) {
   find("version", HTMLElement).textContent = `pprofd ${status.version}`;
   find("profiles", HTMLElement).replaceChildren(...distinctKinds(status).map(kindRow));
   find("commands", HTMLElement).replaceChildren(...commandRows(status));
+  find("health", HTMLElement).hidden = Boolean(status.past);
   find("overview", HTMLElement).hidden = false;
 }
 

@@ -17,6 +17,7 @@
  * @property {string} version
  * @property {number} hz
  * @property {number} history_seconds
+ * @property {boolean} [past] whether a store or a file answers, and no live program
  * @property {Kind[]} profiles
  * @property {Record<string, number>} counters by `metric{labels}`
  *

@@ -15,25 +15,25 @@ struct account {
     struct share work;
     struct share connections;
     size_t held_bytes;
-    unsigned intake_count;
+    unsigned subscription_count;
     LIST_ENTRY(account) link;
 };
 
-/* What all intakes have in common. */
-struct intake_context {
+/* What all subscriptions have in common. */
+struct subscription_context {
     struct loop *loop;
     struct disk *disk;
     struct loop_watch on_hang_up; /* called when a connection has ended */
 };
 
-struct intake {
-    const struct intake_context *context;
+struct subscription {
+    const struct subscription_context *context;
     struct account *account;
     char name[STORED_NAME_MAX];
     struct share work;
     size_t held_bytes;
     int64_t listed_ns; /* the last scan that found it running */
-    LIST_ENTRY(intake) link;
+    LIST_ENTRY(subscription) link;
 
     /* The connection. */
     struct feed feed;
@@ -57,13 +57,14 @@ struct intake {
     int code;
 };
 
-struct intake *intake_new(const struct intake_context *context, struct account *account,
-                          const char *name);
-void intake_free(struct intake *intake);
+struct subscription *subscription_new(const struct subscription_context *context,
+                                      struct account *account, const char *name);
+void subscription_free(struct subscription *subscription);
 /* Connects to the service, unless it is connected or must wait. Returns whether it should be
  * called again soon. */
-bool intake_follow(struct intake *intake, int directory_fd, const struct service *service);
+bool subscription_follow(struct subscription *subscription, int directory_fd,
+                         const struct service *service);
 /* Once a second. */
-void intake_tick(struct intake *intake);
+void subscription_tick(struct subscription *subscription);
 /* Says why the service is not stored, once. */
-void intake_refuse(struct intake *intake, const struct reason *why);
+void subscription_refuse(struct subscription *subscription, const struct reason *why);

@@ -1,0 +1,294 @@
+#include "daemon/serve/subscription.h"
+
+#include "collector/base/explain.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { USER_HELD_MIB_MAX = 512, READS_PER_TURN = 16 };
+static const struct share_rates service_rates = {10, 1 << 20}, user_rates = {3, 4 << 20};
+/* Four a second, after the first 240. Each may be a new run. */
+#define CONNECTION_COST_NS (250 * MILLISECOND_NS)
+#define RETRY_NS (100 * MILLISECOND_NS)
+#define RETRY_AFTER_FAULT_NS (30 * SECOND_NS)
+/* A large process takes a while to end after its descriptors have closed. */
+#define ENDING_WAIT_NS (10 * SECOND_NS)
+/* A service that wakes takes up to this long to say so. */
+#define WAKING_NS SECOND_NS
+#define CHECK_GAP_NS_MAX (3 * SECOND_NS)
+
+static void count_held(struct subscription *subscription)
+{
+    const size_t held = subscription->feed.bytes.size +
+                        chunk_memory_bytes(&subscription->idle.recent) +
+                        (subscription->writer ? disk_writer_memory_bytes(subscription->writer) : 0);
+    subscription->account->held_bytes += held - subscription->held_bytes;
+    subscription->held_bytes = held;
+}
+
+static void charge(struct subscription *subscription, int64_t start_cpu_ns, size_t bytes)
+{
+    const int64_t spent_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns;
+    share_charge(&subscription->work, &service_rates, spent_ns, bytes);
+    share_charge(&subscription->account->work, &user_rates, spent_ns, bytes);
+    count_held(subscription);
+}
+
+static bool is_over_share(const struct subscription *subscription)
+{
+    return share_is_spent(&subscription->work) || share_is_spent(&subscription->account->work);
+}
+
+static void forget_process(struct subscription *subscription)
+{
+    if (subscription->pid == 0)
+        return;
+    loop_unwatch(subscription->context->loop, subscription->process.pidfd);
+    ending_watch_close(&subscription->process);
+    subscription->pid = 0;
+}
+
+static void end_run(struct subscription *subscription)
+{
+    if (subscription->pid != 0 && subscription->ending == RUN_GOING_ON)
+        subscription->ending = ending_watch_read(&subscription->process, &subscription->code);
+    if (subscription->ending == RUN_GOING_ON)
+        subscription->ending =
+            subscription->pid != 0 || subscription->feed.fd >= 0 ? RUN_LEFT : RUN_ENDED;
+    disk_writer_close(subscription->writer, subscription->ending, subscription->code);
+    subscription->writer = NULL;
+    subscription->ending = RUN_GOING_ON;
+    subscription->code = 0;
+    forget_process(subscription);
+    idle_free(&subscription->idle);
+}
+
+/* At once, since the status may be gone when its parent has waited for it. */
+static void on_process_end(void *context)
+{
+    struct subscription *const subscription = context;
+    subscription->ending = ending_watch_read(&subscription->process, &subscription->code);
+    loop_unwatch(subscription->context->loop, subscription->process.pidfd);
+    if (subscription->feed.fd >= 0)
+        return;
+    const int64_t start_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    end_run(subscription);
+    charge(subscription, start_cpu_ns, 0);
+}
+
+/* A gatherer's program changes when it daemonizes. */
+static void watch_process(struct subscription *subscription, pid_t pid)
+{
+    if (pid <= 0 || pid == subscription->pid)
+        return;
+    forget_process(subscription);
+    subscription->pid = pid;
+    subscription->ending = RUN_GOING_ON;
+    ending_watch_open(&subscription->process, pid);
+    loop_watch(subscription->context->loop, subscription->process.pidfd, EPOLLIN,
+               &subscription->process_watch);
+}
+
+static void repeat_until(struct subscription *subscription, int64_t until_ns)
+{
+    CLEANUP(chunk_free) struct chunk chunk = {0};
+    if (idle_repeat(&subscription->idle, until_ns, &chunk))
+        subscription->is_saved = disk_writer_add(subscription->writer, &chunk) == 0;
+}
+
+void subscription_refuse(struct subscription *subscription, const struct reason *why)
+{
+    /* A line counts as a connection, so that no user can flood the log. */
+    struct share *const share = &subscription->account->connections;
+    if (strcmp(why->text, subscription->refusal.text) != 0 && !share_is_spent(share)) {
+        share_owe(share, CONNECTION_COST_NS);
+        fprintf(stderr, "pprofd: the service \"%s\" of user %u is not stored: %s\n",
+                subscription->name, subscription->account->user, why->text);
+    }
+    subscription->refusal = *why;
+}
+
+static void hang_up(struct subscription *subscription, int error, const struct reason *why)
+{
+    const int64_t now_ns = monotonic_ns();
+    /* If the daemon was held up, nobody knows how long ago the service ended. */
+    if (error == -EPIPE && now_ns - subscription->checked_ns < CHECK_GAP_NS_MAX)
+        repeat_until(subscription, now_ns);
+    if (error != -EPIPE) {
+        subscription_refuse(subscription, why);
+        end_run(subscription);
+    }
+    if (error == -EPIPE)
+        subscription->retry_ns = now_ns + (subscription->since_unix_ns != 0 ? RETRY_NS : SECOND_NS);
+    else
+        subscription->retry_ns = error == -ENOTSUP ? INT64_MAX : now_ns + RETRY_AFTER_FAULT_NS;
+    loop_unwatch(subscription->context->loop, subscription->feed.fd);
+    feed_close(&subscription->feed);
+    subscription->is_paused = false;
+    subscription->since_unix_ns = 0;
+    subscription->checked_ns = now_ns;
+    if (subscription->ending != RUN_GOING_ON)
+        end_run(subscription);
+    subscription->context->on_hang_up.ready(subscription->context->on_hang_up.context);
+}
+
+static void store_news(struct subscription *subscription, struct chunk *news)
+{
+    if (subscription->since_unix_ns == 0)
+        subscription->since_unix_ns = chunk_state(news)->since_ms * MILLISECOND_NS;
+    subscription->refusal.text[0] = '\0';
+    idle_take_news(&subscription->idle, news, monotonic_ns());
+    subscription->is_saved = disk_writer_add(subscription->writer, news) == 0;
+}
+
+/* Takes one chunk at most. Returns whether the connection is open and has nothing more. */
+static bool receive(struct subscription *subscription)
+{
+    const int64_t start_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    CLEANUP(chunk_free) struct chunk news = {0};
+    struct reason why;
+    size_t bytes = 0;
+    int result = 0;
+    for (int i = 0; i < READS_PER_TURN && result == 0; i++)
+        result = feed_read(&subscription->feed, &news, &bytes, &why);
+    if (result > 0)
+        store_news(subscription, &news);
+    count_held(subscription);
+    if (bytes > 0 && subscription->account->held_bytes > USER_HELD_MIB_MAX * MIB)
+        result =
+            explain(&why, -ENOBUFS, "its user's services take over the limit of %d MiB of memory",
+                    USER_HELD_MIB_MAX);
+    if (result < 0 && result != -EAGAIN)
+        hang_up(subscription, result, &why);
+    charge(subscription, start_cpu_ns, bytes);
+    return result == -EAGAIN;
+}
+
+/* What is not read stays in the service's history, to be sent later. */
+static void on_readable(void *context)
+{
+    struct subscription *const subscription = context;
+    subscription->is_paused = is_over_share(subscription);
+    if (subscription->is_paused)
+        loop_unwatch(subscription->context->loop, subscription->feed.fd);
+    else
+        receive(subscription);
+}
+
+struct subscription *subscription_new(const struct subscription_context *context,
+                                      struct account *account, const char *name)
+{
+    struct subscription *const subscription = malloc(sizeof *subscription);
+    if (!subscription)
+        return NULL;
+    *subscription = (struct subscription){.context = context,
+                                          .account = account,
+                                          .feed.fd = -1,
+                                          .feed_watch = {on_readable, subscription},
+                                          .process_watch = {on_process_end, subscription}};
+    (void)snprintf(subscription->name, sizeof subscription->name, "%s", name);
+    account->subscription_count++;
+    return subscription;
+}
+
+void subscription_free(struct subscription *subscription)
+{
+    end_run(subscription);
+    loop_unwatch(subscription->context->loop, subscription->feed.fd);
+    feed_close(&subscription->feed);
+    count_held(subscription);
+    subscription->account->subscription_count--;
+    free(subscription);
+}
+
+/* A run lasts as long as the process that holds its history. One in another PID namespace is known
+ * only by its socket. */
+static int64_t identify(pid_t listener, const struct stat *socket)
+{
+    if (listener <= 0)
+        return (int64_t)hash_word(hash_word(socket->st_ino + (uint64_t)socket->st_ctim.tv_sec) +
+                                  (uint64_t)socket->st_ctim.tv_nsec);
+    struct ending_watch watch;
+    ending_watch_open(&watch, listener);
+    ending_watch_close(&watch);
+    return watch.identity;
+}
+
+static int connect_feed(struct subscription *subscription, int directory_fd,
+                        const struct service *service)
+{
+    CLEANUP(close_fd) int fd = service_connect(directory_fd, service);
+    if (fd < 0)
+        return fd;
+    struct ucred peer = {0};
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    const int64_t identity = identify(peer.pid, &service->file);
+    if (identity != subscription->identity)
+        end_run(subscription);
+    subscription->identity = identity;
+    if (!subscription->writer)
+        subscription->writer = disk_writer_new(
+            subscription->context->disk, subscription->account->user, subscription->name, identity);
+    if (!subscription->writer)
+        return -ENOMEM;
+    const int64_t since_unix_ns = subscription->idle.until_ms != 0
+                                      ? subscription->idle.until_ms * MILLISECOND_NS
+                                      : disk_writer_stored_until_ns(subscription->writer);
+    idle_free(&subscription->idle);
+    watch_process(subscription, service->is_gatherer ? service->pid : peer.pid);
+    int error = feed_open(&subscription->feed, take_fd(&fd), since_unix_ns);
+    if (error == 0)
+        error = loop_watch(subscription->context->loop, subscription->feed.fd, EPOLLIN,
+                           &subscription->feed_watch);
+    if (error < 0)
+        feed_close(&subscription->feed);
+    return error;
+}
+
+bool subscription_follow(struct subscription *subscription, int directory_fd,
+                         const struct service *service)
+{
+    const bool is_same_socket = service_has_socket(service, &subscription->socket);
+    if (subscription->feed.fd >= 0) {
+        if (is_same_socket && service->is_gatherer)
+            watch_process(subscription, service->pid);
+        return is_same_socket && service->is_gatherer && subscription->pid == 0 &&
+               subscription->since_unix_ns == 0;
+    }
+    if (is_same_socket && monotonic_ns() < subscription->retry_ns)
+        return subscription->retry_ns != INT64_MAX;
+    if (share_is_spent(&subscription->account->connections) || is_over_share(subscription))
+        return true;
+    const int64_t start_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    share_owe(&subscription->account->connections, CONNECTION_COST_NS);
+    subscription->socket = service->file;
+    const int error = connect_feed(subscription, directory_fd, service);
+    subscription->checked_ns = monotonic_ns();
+    subscription->retry_ns = subscription->checked_ns + SECOND_NS;
+    charge(subscription, start_cpu_ns, 0);
+    return error < 0 || service->pid < 0;
+}
+
+void subscription_tick(struct subscription *subscription)
+{
+    const int64_t now_ns = monotonic_ns();
+    const bool is_open = subscription->feed.fd >= 0;
+    if (is_open && is_over_share(subscription))
+        return;
+    if (subscription->is_paused)
+        subscription->is_paused = loop_watch(subscription->context->loop, subscription->feed.fd,
+                                             EPOLLIN, &subscription->feed_watch) < 0;
+    const bool is_silent = is_open && receive(subscription) && subscription->feed.bytes.size == 0;
+    const int64_t start_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    if (is_silent) {
+        subscription->checked_ns = now_ns;
+        repeat_until(subscription, now_ns - WAKING_NS);
+    }
+    if (!is_open && subscription->writer &&
+        (subscription->pid == 0 || now_ns - subscription->checked_ns > ENDING_WAIT_NS))
+        end_run(subscription);
+    if (subscription->pid != 0 && subscription->ending == RUN_GOING_ON)
+        ending_watch_refresh(&subscription->process);
+    charge(subscription, start_cpu_ns, 0);
+}
