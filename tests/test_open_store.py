@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from harness import PPROFD, build, run, wait_until
-from harness.daemon import open_store
+from harness.daemon import open_store, stored_profile
 
 
 def record(launch, store, name, *flags):
@@ -28,12 +28,12 @@ def test_one_service_needs_no_target(launch, store):
     assert (status["name"], status["command_line"][1:]) == ("shop", ["an", "argument"])
     assert status["past"]
     assert viewer.get("cmdline").body.endswith(b"\0an\0argument")
-    profile = viewer.profile()
+    profile = stored_profile(viewer)
     assert profile.total("main", "work") > 0.15e9
     assert any("exited with status 0" in comment for comment in profile.comments)
-    assert viewer.profile(target="shop", **{"from": "-1h"}).total() == profile.total()
+    assert stored_profile(viewer, target="shop", **{"from": "-1h"}).total() == profile.total()
     for kind in status["profiles"]:
-        viewer.profile(kind["route"])
+        stored_profile(viewer, kind["route"])
         viewer.profile(kind["route"], seconds=3600)
     on = {kind["route"] for kind in status["profiles"] if kind["on"]}
     assert "heap" in on and "mutex" not in on
@@ -53,9 +53,10 @@ def test_service_that_is_being_written_appears(launch, store):
     launch.run(build("spike.c"), flags=["--store", copy, "--name", "<till>"]).order("work 300")
 
     def targets():
-        return [entry["labels"]["service_name"] for entry in json.loads(viewer.get("/targets").body)]
+        listed = json.loads(viewer.get("/targets").body)
+        return [entry["labels"]["service_name"] for entry in listed]
     wait_until(lambda: targets() == ["<till>", "shop"])
-    wait_until(lambda: viewer.profile(target="<till>", **{"from": "-1h"}).total("main", "work"))
+    wait_until(lambda: stored_profile(viewer, target="<till>", seconds=3600).total("main", "work"))
     page = viewer.get("/").text
     assert "&#60;till&#62;" in page and "is running" in page and "Ended: process" in page
     assert [viewer.get("profile", **query).status for query in ({}, {"target": "shoe"})] == \

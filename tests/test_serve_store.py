@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import NOBODY, build, needs_root, wait_until
-from harness.daemon import Host, open_store
+from harness.daemon import Host, open_store, stored_profile
 
 HEAD = b"HTTP/1.0 200 OK\r\n\r\n"
 
@@ -40,7 +40,7 @@ class StoringHost(Host):
 
     def stored_work(self, target):
         """Seconds of CPU."""
-        return self.viewer.profile(target=target, **{"from": "-1h"}).total() / 1e9
+        return stored_profile(self.viewer, target=target, **{"from": "-1h"}).total() / 1e9
 
 
 @pytest.fixture
@@ -76,12 +76,13 @@ def test_killed_service_is_served_and_its_restart_continues(host):
     second = host.start("shop", build("idle.c"))
     host.await_stored("shop", int(host.ps()[0]["PID"]))
     assert list(host.targets()) == ["shop"] and "Ended" not in host.daemon.get("/").text
-    assert host.daemon.profile(target="shop", **{"from": "-10m"}).total("main", "work") == \
-        profile.total("main", "work")
+    past = stored_profile(host.daemon, target="shop", **{"from": "-10m"})
+    assert past.total("main", "work") == profile.total("main", "work")
     assert len(json.loads(host.daemon.get("timeline", target="shop").body)["runs"]) == 2
     assert host.daemon.get("cmdline", target="shop").text == second.command[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.both_placements
 def test_service_that_exits_sends_its_last_moments(host):
     service = host.start("shop", build("spike.c"))
@@ -143,6 +144,15 @@ def test_service_that_cannot_be_stored_is_still_listed(host, answer, cause):
         wait_until(lambda: cause in host.daemon.get("/").text, "the page to say why")
         assert list(host.targets()) == ["shop"]
     assert host.daemon.stderr.count("is not stored") == 1 and host.runs("shop") == []
+
+
+def test_service_that_floods_is_slowed_down(host):
+    with host.pretend("flood") as received:
+        _, connection = wait_until(lambda: received)[0]
+        start = time.monotonic()
+        connection.sendall(HEAD + struct.pack("<I", 64 << 20) + bytes(63 << 20))
+        assert time.monotonic() - start > 1, "past 60 MiB, it is read at 1 MiB a second"
+        assert list(host.targets()) == ["flood"]
 
 
 def test_stream_is_not_passed_on_and_has_a_limit(host):

@@ -77,6 +77,11 @@ class Host:
                     connection.close()
 
 
+def stored_profile(endpoint, route="profile", **query):
+    """Asks once, since names that were stored in a hurry never improve."""
+    return endpoint.request(route, **query).profile()
+
+
 def open_store(launch, path, *flags):
     """Starts `pprofd open`, and returns its Process."""
     address = f"127.0.0.1:{free_port()}"
