@@ -95,13 +95,14 @@ struct joined *joined_open(pid_t pid, struct shared_channel *shared)
     assert(joined);
     joined->pid = pid;
     joined->settings.hz = JOINED_HZ;
-    joined->gatherer = (struct gatherer){.settings = &joined->settings,
-                                         .sink = {joined, take_sample, take_note, begin_peak},
-                                         .sites = sites_open(&joined->sites, &joined->modules),
-                                         .modules = &joined->modules,
-                                         .reader = table_reader_get(),
-                                         .proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC),
-                                         .demand.hz[PROFILE_CPU] = JOINED_HZ};
+    joined->gatherer =
+        (struct gatherer){.settings = &joined->settings,
+                          .sink = {joined, take_sample, take_note, .begin_peak = begin_peak},
+                          .sites = sites_open(&joined->sites, &joined->modules),
+                          .modules = &joined->modules,
+                          .reader = table_reader_get(),
+                          .proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC),
+                          .demand.hz[PROFILE_CPU] = JOINED_HZ};
     joined->gatherer.sites.needs_sweep = needs_sweep;
     joined->remotes.gatherer = &joined->gatherer;
     const bool opened =
