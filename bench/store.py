@@ -19,10 +19,10 @@ LIBRARIES = ["-lsqlite3", "-lzstd", "-lprotobuf-c", "-lz", "-llzma", "-liberty"]
 
 
 def writing_seconds(host):
-    """Of the thread that names the news, and of the process that stores it."""
-    (thread,) = [task for task in Path(f"/proc/{named(host, 'pprofd-gather')}/task").iterdir()
-                 if (task / "comm").read_text() == "pprofd-record\n"]
-    naming = int((thread / "schedstat").read_text().split()[0]) / 1e9
+    """Of the threads that name the news, and of the process that stores it."""
+    threads = [task for task in Path(f"/proc/{named(host, 'pprofd-gather')}/task").iterdir()
+               if (task / "comm").read_text() == "pprofd-record\n"]
+    naming = sum(int((task / "schedstat").read_text().split()[0]) for task in threads) / 1e9
     return naming + cpu_seconds(named(host, "pprofd-store"))
 
 
