@@ -99,6 +99,7 @@ static void make_news(int64_t since, const struct chunk_entry *entries, const si
                       struct chunk *news)
 {
     CLEANUP(chunk_copier_free) struct chunk_copier copier = {news, .from = &recorded};
+    check(starts != NULL, "the recording is too short");
     for (int64_t second = since; second < since + PIECE_SECONDS; second++) {
         const size_t *const start = starts + draw(second_count);
         for (size_t i = start[0]; i < start[1]; i++) {

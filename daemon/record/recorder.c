@@ -177,7 +177,7 @@ static int read_timeline(void *context, const struct timeline_query *query,
     int error = record(recorder, NAMING_NS, ANSWER_WAIT_NS);
     if (error == 0)
         error = call(recorder, LINK_TIMELINE, &body, READ_WAIT_NS, &answer, &why);
-    if (error < 0)
+    if (error != 0 || answer.size < sizeof *timeline)
         return recorder->service->read_timeline(recorder->service->context, query, timeline);
     const struct timeline *const sent = answer.data;
     const char *const points = (const char *)(sent + 1);

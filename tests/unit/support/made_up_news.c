@@ -48,8 +48,8 @@ static uint64_t node(struct chunk *chunk, const char *function, const char *inli
         &(struct chunk_node){chunk_intern(chunk, CHUNK_LOCATIONS, &location), caller});
 }
 
-void made_up_entry(struct chunk *chunk, enum series series, const char *function, int64_t second,
-                   int64_t seconds, int64_t first, int64_t second_value)
+void made_up_entry(struct chunk *chunk, enum series series, const char *function, int64_t since,
+                   int64_t seconds, int64_t value, int64_t other_value)
 {
     struct chunk_site site = {.series = series};
     if (function) {
@@ -62,7 +62,7 @@ void made_up_entry(struct chunk *chunk, enum series series, const char *function
     chunk_append(
         chunk, CHUNK_ENTRIES,
         &(struct chunk_entry){
-            chunk_intern(chunk, CHUNK_SITES, &site), second, seconds, {first, second_value}});
+            chunk_intern(chunk, CHUNK_SITES, &site), since, seconds, {value, other_value}});
 }
 
 int64_t made_up_total(const struct chunk *chunk, enum series series, const char *function,

@@ -11,8 +11,8 @@ void made_up_state(struct chunk *chunk, int64_t since, int64_t until, int64_t cl
 /* Its stack is main, and then `function` with `inlined` inlined in it. With no function it has
  * none.
  */
-void made_up_entry(struct chunk *chunk, enum series series, const char *function, int64_t second,
-                   int64_t seconds, int64_t first, int64_t second_value);
+void made_up_entry(struct chunk *chunk, enum series series, const char *function, int64_t since,
+                   int64_t seconds, int64_t value, int64_t other_value);
 /* One value of the entries of a series whose stack is in that function. */
 int64_t made_up_total(const struct chunk *chunk, enum series series, const char *function,
                       int value);
