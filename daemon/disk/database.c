@@ -2,6 +2,7 @@
 
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
+#include "daemon/disk/locks.h"
 #include "daemon/disk/parts.h"
 #include "daemon/disk/schema.h"
 
@@ -203,6 +204,9 @@ static void connect_now(struct disk *disk)
     const int result = disk->error ? SQLITE_OK : open_file(disk);
     if (result != SQLITE_OK)
         fail_for_result(disk, result);
+    /* Rows that were added now would take the numbers of those that are being copied. */
+    if (disk->writes && !disk->is_repairing && repair_is_locked(disk))
+        database_fail(disk, -EBUSY, "another pprofd is repairing the store %s", disk->directory);
     if (disk->error == 0)
         configure(disk);
     if (disk->error)

@@ -12,6 +12,8 @@ enum { DISK_FORMAT_VERSION = 1 };
 /* A chunk's `parent`, unless it is in a roll-up. */
 enum { AWAITS_ROLL_UP = -1, NO_ROLL_UP = 0 };
 
+#define MORE_COMMENTS "there were more comments than could be kept"
+
 /* Whether the user has been told that recording has stopped. */
 struct trouble {
     bool is_told;
@@ -30,8 +32,8 @@ struct disk {
     int error;
     struct reason why;
     struct trouble trouble;
-    int64_t step_told_ns; /* this and the next: when that was last done, or 0 */
-    int64_t repaired_ns;
+    int64_t step_told_ns; /* when a step of the clock was last told of, or 0 */
+    bool is_repairing;
     int64_t age_offset; /* see retention.c */
     int64_t expired_ns;
 };

@@ -66,12 +66,15 @@ void run_describe(const struct run *run, struct reason *text);
  * can go on with it. Null if there is no memory. */
 struct disk_writer *disk_writer_new(struct disk *disk, uid_t user, const char *name,
                                     int64_t identity);
-/* Until when an earlier writer stored that run, or 0. */
+/* Until when an earlier writer stored that run, or 0. If the store cannot be read it is the
+ * present, since a gap is told of and seconds that are stored twice are not. */
 int64_t disk_writer_stored_until_ns(struct disk_writer *writer);
 /* Takes a chunk from chunk_from_news or chunk_decode, whose times follow on from the last one's. It
  * is on disk if the result is 0. After a failure, which the user is told of, the last minutes are
  * kept for the next call to write. A chunk with no rows only tries that. */
 int disk_writer_add(struct disk_writer *writer, const struct chunk *news);
 size_t disk_writer_memory_bytes(const struct disk_writer *writer);
+/* When the run ended, in case the last news does not come. */
+void disk_writer_note_end(struct disk_writer *writer, int64_t unix_ns);
 /* Records how the run ended, and frees the writer. Accepts null. */
 void disk_writer_close(struct disk_writer *writer, enum run_ending ending, int code);

@@ -43,9 +43,18 @@ int lock_for_repair(const struct disk *disk)
     return take(disk, byte_at(REPAIR_BYTE));
 }
 
-bool service_is_locked(const struct disk *disk, uid_t user, const char *name)
+static bool is_taken(const struct disk *disk, struct flock byte)
 {
     CLEANUP(close_fd) const int fd = open_locks(disk, O_RDONLY);
-    struct flock byte = byte_of(user, name);
     return fd >= 0 && fcntl(fd, F_OFD_GETLK, &byte) == 0 && byte.l_type != F_UNLCK;
+}
+
+bool service_is_locked(const struct disk *disk, uid_t user, const char *name)
+{
+    return is_taken(disk, byte_of(user, name));
+}
+
+bool repair_is_locked(const struct disk *disk)
+{
+    return is_taken(disk, byte_at(REPAIR_BYTE));
 }

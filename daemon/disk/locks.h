@@ -9,3 +9,4 @@ int lock_service(const struct disk *disk, uid_t user, const char *name);
 int lock_for_repair(const struct disk *disk);
 
 bool service_is_locked(const struct disk *disk, uid_t user, const char *name);
+bool repair_is_locked(const struct disk *disk);

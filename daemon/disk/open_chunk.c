@@ -30,8 +30,9 @@ bool open_chunk_is_full(const struct open_chunk *open, int64_t history_ns)
     const struct chunk_state *const state = chunk_state(chunk);
     const int64_t length_ms = history_ns / MILLISECOND_NS / CHUNKS_IN_A_HISTORY_MIN;
     return state->until_ms - state->since_ms >= MINIMUM(length_ms, LENGTH_MS_MAX) ||
-           chunk_count(chunk, CHUNK_ENTRIES) >= ENTRIES_MAX ||
-           chunk_count(chunk, CHUNK_NODES) >= NODES_MAX || chunk->text.size >= TEXT_BYTES_MAX ||
+           chunk_count(chunk, CHUNK_ENTRIES) - open->beginning.rows[CHUNK_ENTRIES] >= ENTRIES_MAX ||
+           chunk_count(chunk, CHUNK_NODES) - open->beginning.rows[CHUNK_NODES] >= NODES_MAX ||
+           chunk->text.size - open->beginning_text_bytes >= TEXT_BYTES_MAX ||
            chunk_count(chunk, CHUNK_STATES) >= STATES_MAX || chunk->error != 0;
 }
 
@@ -64,6 +65,10 @@ void open_chunk_add(struct open_chunk *open, const struct chunk *news)
         copy.site = chunk_copy(&copier, CHUNK_SITES, entry->site);
         chunk_append(&open->chunk, CHUNK_ENTRIES, &copy);
         open->first_second = MINIMUM(open->first_second, copy.first_second);
+    }
+    if (open_chunk_is_empty(open)) {
+        open->beginning = chunk_mark(&open->chunk);
+        open->beginning_text_bytes = open->chunk.text.size;
     }
     chunk_append(&open->chunk, CHUNK_STATES, &state);
 }

@@ -7,6 +7,9 @@
 struct open_chunk {
     struct chunk chunk;
     int64_t first_second; /* the earliest of any entry's, and of its own time */
+    /* Its size after its first news, with all that is live. Only what it grows by fills it. */
+    struct chunk_mark beginning;
+    size_t beginning_text_bytes;
 };
 
 static inline bool open_chunk_is_empty(const struct open_chunk *open)

@@ -53,12 +53,17 @@ bool parts_load(struct disk *disk, int64_t chunk_id, struct chunk *chunk)
         return false;
     ZSTD_DCtx *const context = ZSTD_createDCtx();
     int error = 0;
+    int64_t stored_bytes = 0;
     while (error == 0 && database_next(disk, parts)) {
         const void *const part = sqlite3_column_blob(parts, 0);
         error =
             part ? expand(context, part, (size_t)sqlite3_column_bytes(parts, 0), &bytes) : -EBADMSG;
+        stored_bytes += sqlite3_column_bytes(parts, 0);
     }
     ZSTD_freeDCtx(context);
+    /* A chunk that has lost its last parts would decode. */
+    if (error == 0 && stored_bytes != RUN(disk, "SELECT bytes FROM chunks WHERE id = ?", chunk_id))
+        error = -EBADMSG;
     if (disk->error == -EBADMSG)
         error = database_take_error(disk);
     if (error == 0 && disk->error == 0)

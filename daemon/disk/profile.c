@@ -72,11 +72,35 @@ static int64_t last_chunk(const struct range *range)
                range->service);
 }
 
+static int64_t read_milliseconds(const struct range *range, const char *sql, int64_t value)
+{
+    STATEMENT row = QUERY(range->disk, sql, value);
+    return database_next(range->disk, row) ? column_milliseconds(row, 0) : 0;
+}
+
+/* All of the last run, even what is dated after its end because the clock was set back. */
+static struct window whole_last_run(struct range *range)
+{
+    const int64_t chunk_id = last_chunk(range);
+    const int64_t until_ms = read_milliseconds(range,
+                                               "SELECT max(until_ms) FROM chunks WHERE level = 0 "
+                                               "AND run = (SELECT run FROM chunks WHERE id = ?)",
+                                               chunk_id);
+    return whole_run_until(range, chunk_id, until_ms / 1000 + 1);
+}
+
 static struct window last_window(struct range *range, const struct run *run, int64_t duration_ns)
 {
-    const int64_t last = run->end_unix_ns / SECOND_NS;
-    struct reason ending;
-    run_describe(run, &ending);
+    const int64_t held_until_ms =
+        read_milliseconds(range, "SELECT until_ms FROM chunks WHERE id = ?", last_chunk(range));
+    const int64_t last = held_until_ms / 1000,
+                  lost_ms = run->end_unix_ns / MILLISECOND_NS - held_until_ms;
+    struct reason ending, described;
+    run_describe(run, &described);
+    ending = described;
+    if (lost_ms > SLACK_MS)
+        explain(&ending, 0, "%s, but its last %lld s were not stored", described.text,
+                (long long)(lost_ms + 500) / 1000);
     if (range->kind == PROFILE_THREADS) {
         const int64_t first = run->start_unix_ns / SECOND_NS;
         const int64_t second = MAXIMUM(
@@ -90,12 +114,13 @@ static struct window last_window(struct range *range, const struct run *run, int
         return (struct window){second, second + 1, false};
     }
     if (duration_ns == 0) {
-        comment(range, "%s; this is its last moment", ending.text);
-        return whole_run_until(range, last_chunk(range), last + 1);
+        comment(range, "%s; this is %s", ending.text,
+                lost_ms > SLACK_MS ? "the last moment that was" : "its last moment");
+        return whole_last_run(range);
     }
     comment(range, "%s; this is the last %g s of the store", ending.text,
             (double)duration_ns / SECOND_NS);
-    const int64_t from = nearest_second(run->end_unix_ns - duration_ns);
+    const int64_t from = nearest_second(held_until_ms * MILLISECOND_NS - duration_ns);
     return (struct window){MINIMUM(from, MAXIMUM(last - 1, 0)), last + 1, false};
 }
 
@@ -141,6 +166,16 @@ static void refuse_window(const struct range *range)
                   time_format(all.until_ms * MILLISECOND_NS, last));
 }
 
+static bool clock_was_set_back(const struct range *range, struct window window)
+{
+    return RUN(
+        range->disk,
+        "SELECT 1 FROM (SELECT lag(until_ms) OVER (PARTITION BY run ORDER BY id) - since_ms AS step"
+        " FROM chunks WHERE service = ?1 AND level = 0 AND until_ms >= ?2 AND since_ms < ?3 AND"
+        " ?4 IN (0, run)) WHERE step > ?5 LIMIT 1",
+        range->service, window.from * 1000, window.to * 1000, range->run, SLACK_MS);
+}
+
 static void explain_coverage(const struct range *range, struct window window,
                              const struct coverage *coverage)
 {
@@ -150,16 +185,20 @@ static void explain_coverage(const struct range *range, struct window window,
     const int64_t span_ms = coverage->until_ms - coverage->since_ms;
     const int64_t short_ms =
         MAXIMUM(coverage->since_ms - window.from * 1000, window.to * 1000 - coverage->until_ms);
-    if (coverage->held_ms > span_ms + SLACK_MS)
+    const bool went_back = clock_was_set_back(range, window);
+    if (went_back)
         comment(
             range,
             "the system clock was set back, so the store has %lld s that are dated from %s to %s",
             (long long)coverage->held_ms / 1000, first, last);
-    else if (window.is_moment && window.to * 1000 - coverage->until_ms > SLACK_MS)
+    else if (coverage->held_ms > span_ms + SLACK_MS)
+        comment(range, "runs overlap in time, so the store has %lld s that are dated from %s to %s",
+                (long long)coverage->held_ms / 1000, first, last);
+    if (window.is_moment && window.to * 1000 - coverage->until_ms > SLACK_MS)
         comment(range,
                 "nothing was being recorded at that time; this is the last moment before it, %s",
                 last);
-    else if (short_ms > SLACK_MS || coverage->held_ms < span_ms - SLACK_MS)
+    else if (short_ms > SLACK_MS || (!went_back && coverage->held_ms < span_ms - SLACK_MS))
         comment(range, "only part of the window is held in the store: %lld s, between %s and %s",
                 (long long)(coverage->held_ms + 500) / 1000, first, last);
     if (window.is_moment && RUN(range->disk, "SELECT since_ms FROM runs WHERE id = ?", range->run) <
@@ -200,9 +239,23 @@ static void count_threads(struct chunk *sum, int64_t window_ns)
     }
 }
 
+/* The chunk that has what was live when a window began, or 0 if no run was going on. If that time
+ * is not held, the change is counted from the first that is. */
+static int64_t baseline_chunk(const struct range *range, struct window window)
+{
+    const int64_t covering = chunk_at(range, window.from, true);
+    return covering ? covering
+                    : RUN(range->disk,
+                          "SELECT chunks.id FROM chunks JOIN runs ON runs.id = run WHERE "
+                          "chunks.service = ?1 AND level = 0"
+                          " AND runs.since_ms < ?2 AND chunks.since_ms >= ?2 AND chunks.since_ms < "
+                          "?3 ORDER BY chunks.id LIMIT 1",
+                          range->service, window.from * 1000, window.to * 1000);
+}
+
 static void add_live(struct range *range, struct window window, bool is_last)
 {
-    const int64_t before = window.is_moment ? 0 : chunk_at(range, window.from, true);
+    const int64_t before = window.is_moment ? 0 : baseline_chunk(range, window);
     range_add_live(range, is_last ? last_chunk(range) : chunk_at(range, window.to, false),
                    window.to, false);
     if (before != 0)

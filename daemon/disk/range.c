@@ -37,12 +37,15 @@ static void add_entries(struct range *range, const struct chunk *chunk, int64_t 
     CLEANUP(chunk_copier_free) struct chunk_copier copier = {range->sum, .from = chunk};
     FOR_EACH_CHUNK_ENTRY (entry, chunk) {
         const struct chunk_site *const site = chunk_site_of(chunk, entry);
-        const bool is_comment = site->series == SERIES_COMMENT && site->key == range->kind &&
-                                range->comments < COMMENTS_MAX;
+        const bool is_comment = site->series == SERIES_COMMENT && site->key == range->kind;
         struct chunk_entry part;
         if (!(is_comment || is_wanted(range, site, series_of(range->kind))) ||
             !chunk_entry_cut(entry, from, to, &part))
             continue;
+        if (is_comment && range->comments == COMMENTS_MAX) {
+            chunk_sum_comment(range->sum, range->kind, MORE_COMMENTS, 0, 1);
+            continue;
+        }
         const size_t sites = chunk_count(range->sum, CHUNK_SITES);
         add_values(&copier, entry->site, part.values);
         range->comments += is_comment && chunk_count(range->sum, CHUNK_SITES) > sites;

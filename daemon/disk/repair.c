@@ -4,12 +4,17 @@
 #include "collector/base/explain.h"
 #include "daemon/disk/locks.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
 
 /* If the damage goes on, as on a failing disk, its copies must not fill the folder. */
-#define REPAIR_INTERVAL_NS (3600 * SECOND_NS)
+enum { REPAIR_INTERVAL_MS = 3600 * 1000 };
+
+#define ASIDE_NAME "profiles.db.damaged-"
 
 static const struct {
     const char *name;
@@ -23,15 +28,29 @@ static const struct {
     {"clock", "?, ?, ?, ?, ?"},
 };
 
-/* New rows must not get the numbers by which these refer to rows that were lost. */
-static const char *const orphan_removals[] = {
-    "DELETE FROM runs WHERE service NOT IN (SELECT id FROM services)",
-    ("DELETE FROM chunks WHERE service NOT IN (SELECT id FROM services)"
-     " OR (level = 0 AND run NOT IN (SELECT id FROM runs))"),
-    "UPDATE chunks SET parent = 0 WHERE parent > 0 AND parent NOT IN (SELECT id FROM chunks)",
-    "DELETE FROM parts WHERE chunk NOT IN (SELECT id FROM chunks)",
-    "DELETE FROM minutes WHERE run NOT IN (SELECT id FROM runs)",
-};
+#define LOST_PARENT "parent > 0 AND parent NOT IN (SELECT id FROM chunks)"
+
+/* Chunks whose service or run was lost get a stand-in for it. New rows must not get the numbers by
+ * which others refer to rows that were lost. */
+static void mend_references(struct disk *disk)
+{
+    RUN(disk,
+        "INSERT OR IGNORE INTO runs SELECT run, service, -run, 0, '', '', -1, 100, 0, "
+        "min(since_ms),"
+        " max(until_ms), ?, 0 FROM chunks WHERE level = 0 GROUP BY run",
+        RUN_ENDED);
+    RUN(disk,
+        "INSERT OR IGNORE INTO services SELECT DISTINCT service, ?, 'salvaged-' || service, ?"
+        " FROM runs",
+        geteuid(), disk->config.history_ns / SECOND_NS);
+    /* Which of the higher roll-ups included a lost one cannot be told. */
+    database_run(disk,
+                 "DELETE FROM chunks WHERE level > 0 AND (service NOT IN (SELECT id FROM"
+                 " services) OR service IN (SELECT service FROM chunks WHERE " LOST_PARENT "))");
+    database_run(disk, "UPDATE chunks SET parent = 0 WHERE " LOST_PARENT);
+    database_run(disk, "DELETE FROM parts WHERE chunk NOT IN (SELECT id FROM chunks)");
+    database_run(disk, "DELETE FROM minutes WHERE run NOT IN (SELECT id FROM runs)");
+}
 
 /* Past a row that cannot be read, it tries again ever further on. */
 static void salvage_table(struct disk *disk, sqlite3 *damaged, size_t table)
@@ -76,8 +95,7 @@ static int64_t salvage(struct disk *disk, const char *path)
             salvage_table(disk, damaged, i);
     }
     sqlite3_close(damaged);
-    for (size_t i = 0; i < COUNT_OF(orphan_removals); i++)
-        database_run(disk, orphan_removals[i]);
+    mend_references(disk);
     const int64_t seconds =
         database_run(disk, "SELECT total(until_ms - since_ms) / 1000 FROM chunks WHERE level = 0");
     return database_end(disk, NULL) == 0 ? seconds : 0;
@@ -91,16 +109,38 @@ static int rename_with(const char *from, const char *to, const char *suffix)
     return renameat2(AT_FDCWD, old_path, AT_FDCWD, new_path, RENAME_NOREPLACE);
 }
 
+static bool was_repaired_lately(const struct disk *disk, int64_t now_ms)
+{
+    DIR *const folder = opendir(disk->directory);
+    bool found = false;
+    if (!folder)
+        return false;
+    for (const struct dirent *file; !found && (file = readdir(folder));)
+        found = strncmp(file->d_name, ASIDE_NAME, strlen(ASIDE_NAME)) == 0 &&
+                llabs(now_ms - MAXIMUM(strtoll(file->d_name + strlen(ASIDE_NAME), NULL, 10), 0)) <
+                    REPAIR_INTERVAL_MS;
+    closedir(folder);
+    return found;
+}
+
+/* The copy is made in the write-ahead log, and from there in the database. */
+static bool has_room_for_copy(const struct disk *disk)
+{
+    struct stat file;
+    struct statvfs medium;
+    return stat(disk->path, &file) == 0 && statvfs(disk->path, &medium) == 0 &&
+           (uint64_t)medium.f_bavail * medium.f_frsize / 2 > (uint64_t)file.st_size;
+}
+
 bool repair_database(struct disk *disk)
 {
     const struct reason cause = disk->why;
-    const int64_t now_ns = monotonic_ns();
-    if (disk->repaired_ns != 0 && now_ns - disk->repaired_ns < REPAIR_INTERVAL_NS)
+    const int64_t now_ms = clock_ns(CLOCK_REALTIME) / MILLISECOND_NS;
+    if (was_repaired_lately(disk, now_ms) || !has_room_for_copy(disk))
         return false;
     CLEANUP(close_fd) const int lock = lock_for_repair(disk);
     char aside[sizeof disk->path + 32];
-    (void)snprintf(aside, sizeof aside, "%s.damaged-%lld", disk->path,
-                   (long long)clock_ns(CLOCK_REALTIME) / MILLISECOND_NS);
+    (void)snprintf(aside, sizeof aside, "%s.damaged-%lld", disk->path, (long long)now_ms);
     /* If it has moved, another writer has been quicker. */
     if (lock < 0 || database_has_moved(disk))
         return false;
@@ -110,8 +150,9 @@ bool repair_database(struct disk *disk)
     if (rename_with(disk->path, aside, "") < 0)
         return false;
     database_disconnect(disk);
-    disk->repaired_ns = now_ns;
+    disk->is_repairing = true;
     const int64_t seconds = salvage(disk, aside);
+    disk->is_repairing = false;
     struct reason text;
     explain(&text, 0,
             "%s; it is kept as %s, and recording goes on in a new one, with the %lld s that could "

@@ -8,6 +8,9 @@
 
 enum { LEVELS_MAX = 16, CHECKS_IN_A_HISTORY = 16, OTHER_FILES_BYTES = 48 << 10 };
 #define CHECK_INTERVAL_NS_MAX (60 * SECOND_NS)
+/* Each write does a bounded share, so that recording goes on while a large store shrinks. */
+#define REMOVING_NS_MAX (200 * MILLISECOND_NS)
+#define VACUUM_A_SHARE "PRAGMA incremental_vacuum(16384)"
 
 static int64_t seconds_on(clockid_t clock)
 {
@@ -68,7 +71,8 @@ static void remove_chunk(struct disk *disk, int64_t id)
         service);
 }
 
-static void expire(struct disk *disk, int64_t open_chunk)
+/* False if it has not finished. */
+static bool expire(struct disk *disk, int64_t open_chunk, int64_t deadline_ns)
 {
     const int64_t now = retention_now(disk);
     RUN(disk, "INSERT OR REPLACE INTO clock VALUES (1, ?, ?, ?, ?)", (int64_t)proc_boot_number(),
@@ -78,8 +82,12 @@ static void expire(struct disk *disk, int64_t open_chunk)
                    "SELECT chunks.id FROM chunks CROSS JOIN services ON services.id = service WHERE"
                    " chunks.id > ? AND level = 0 AND age + history_seconds < ? AND chunks.id != ?"
                    " ORDER BY chunks.id LIMIT 1",
-                   id, now, open_chunk)) != 0;)
+                   id, now, open_chunk)) != 0;) {
         remove_chunk(disk, id);
+        if (monotonic_ns() > deadline_ns)
+            return false;
+    }
+    return disk->error == 0;
 }
 
 /* From the user who holds the most, so that no user's services can push out another's. A chunk's
@@ -103,16 +111,19 @@ static int64_t bytes_in_use(struct disk *disk)
 }
 
 /* The write-ahead log holds a few chunks' worth between checkpoints. */
-static void fit(struct disk *disk, int64_t open_chunk)
+static void fit(struct disk *disk, int64_t open_chunk, int64_t deadline_ns)
 {
     const int64_t room =
         disk->config.bytes_max - 4 * disk_chunk_bytes_max(disk) - OTHER_FILES_BYTES;
-    for (int64_t id; bytes_in_use(disk) > room && (id = choose_oldest(disk, open_chunk)) != 0;)
+    for (int64_t id; bytes_in_use(disk) > room && (id = choose_oldest(disk, open_chunk)) != 0;) {
         remove_chunk(disk, id);
+        if (monotonic_ns() > deadline_ns)
+            break;
+    }
     const int64_t page_bytes = database_run(disk, "PRAGMA page_size");
     if (database_run(disk, "PRAGMA page_count") * page_bytes > room ||
         database_run(disk, "PRAGMA freelist_count") * page_bytes > disk_chunk_bytes_max(disk))
-        database_run(disk, "PRAGMA incremental_vacuum");
+        database_run(disk, VACUUM_A_SHARE);
 }
 
 void retention_enforce(struct disk *disk, int64_t open_chunk)
@@ -120,9 +131,8 @@ void retention_enforce(struct disk *disk, int64_t open_chunk)
     const int64_t now_ns = monotonic_ns();
     const int64_t interval_ns =
         MINIMUM(disk->config.history_ns / CHECKS_IN_A_HISTORY, CHECK_INTERVAL_NS_MAX);
-    if (disk->expired_ns == 0 || now_ns - disk->expired_ns >= interval_ns) {
-        expire(disk, open_chunk);
-        disk->expired_ns = disk->error ? disk->expired_ns : now_ns;
-    }
-    fit(disk, open_chunk);
+    if ((disk->expired_ns == 0 || now_ns - disk->expired_ns >= interval_ns) &&
+        expire(disk, open_chunk, now_ns + REMOVING_NS_MAX))
+        disk->expired_ns = now_ns;
+    fit(disk, open_chunk, now_ns + REMOVING_NS_MAX);
 }

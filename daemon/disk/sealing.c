@@ -53,9 +53,13 @@ static void add_to_roll_up(struct roll_up *roll_up, const struct chunk *from)
     CLEANUP(chunk_copier_free) struct chunk_copier copier = {&roll_up->chunk, .from = from};
     FOR_EACH_CHUNK_ENTRY (entry, from) {
         const uint64_t series = chunk_site_of(from, entry)->series;
-        if (series == SERIES_LIVE || series == SERIES_RESIDENT ||
-            (series == SERIES_COMMENT && roll_up->comments == COMMENTS_MAX))
+        if (series == SERIES_LIVE || series == SERIES_RESIDENT)
             continue;
+        if (series == SERIES_COMMENT && roll_up->comments == COMMENTS_MAX) {
+            chunk_sum_comment(&roll_up->chunk, chunk_site_of(from, entry)->key, MORE_COMMENTS,
+                              roll_up->start_second, roll_up->end_second - roll_up->start_second);
+            continue;
+        }
         const size_t sites = chunk_count(&roll_up->chunk, CHUNK_SITES);
         struct chunk_entry copy = *entry, part;
         copy.site = chunk_copy(&copier, CHUNK_SITES, entry->site);

@@ -1,6 +1,5 @@
-/* A short range is read from its chunks, to the second. A longer one comes from the minutes'
- * totals.
- */
+/* A short range is read from its chunks, to the second. A longer one, or one with a damaged
+ * chunk, comes from the minutes' totals. */
 #include "collector/base/clock.h"
 #include "daemon/disk/parts.h"
 #include "daemon/disk/points.h"
@@ -16,7 +15,8 @@ static int64_t to_second(int64_t unix_ns)
     return MINIMUM(MAXIMUM(unix_ns, 0) / SECOND_NS, CHUNK_SECOND_LIMIT);
 }
 
-static void add_chunks(struct disk *disk, int64_t service, const struct points *points, int64_t to)
+/* False if one is damaged. */
+static bool add_chunks(struct disk *disk, int64_t service, const struct points *points, int64_t to)
 {
     STATEMENT rows = QUERY(
         disk,
@@ -24,9 +24,11 @@ static void add_chunks(struct disk *disk, int64_t service, const struct points *
         service, (to + POINTS_LATENESS_SECONDS) * 1000, points->first_second * 1000);
     while (database_next(disk, rows)) {
         CLEANUP(chunk_free) struct chunk chunk = {0};
-        if (parts_load(disk, sqlite3_column_int64(rows, 0), &chunk))
-            points_add(points, &chunk, 0);
+        if (!parts_load(disk, sqlite3_column_int64(rows, 0), &chunk))
+            return false;
+        points_add(points, &chunk, 0);
     }
+    return true;
 }
 
 static void add_minutes(struct disk *disk, int64_t service, const struct points *points, int64_t to)
@@ -64,21 +66,23 @@ static void add_runs(struct disk *disk, const struct stored_service *service, in
     }
 }
 
-static int64_t choose_step(int64_t seconds, int64_t wanted)
+static int64_t choose_step(int64_t seconds, int64_t wanted, bool is_fine)
 {
     const int64_t points_max = wanted > 0 ? TIMELINE_POINTS_MAX - 1 : DEFAULT_POINTS_MAX;
     const int64_t step = MAXIMUM(MAXIMUM(wanted, 1), ROUND_UP(seconds, points_max) / points_max);
-    return seconds > FINE_SECONDS_MAX ? ROUND_UP(step, 60) : step;
+    return is_fine ? step : ROUND_UP(step, 60);
 }
 
-static void read_timeline(struct disk *disk, const struct stored_service *service,
-                          const struct timeline_query *query, struct timeline *timeline)
+/* False if it is to be read again, by minutes. */
+static bool read_timeline(struct disk *disk, const struct stored_service *service,
+                          const struct timeline_query *query, bool by_minutes,
+                          struct timeline *timeline)
 {
     STATEMENT held = QUERY(
         disk, "SELECT min(since_ms), max(until_ms) FROM chunks WHERE service = ? AND level = 0",
         service->id);
     if (!database_next(disk, held))
-        return;
+        return true;
     const struct run *const run = &service->last_run;
     /* A second that is still going on would look like a dip. */
     const int64_t is_over = run->ending != RUN_GOING_ON;
@@ -92,8 +96,8 @@ static void read_timeline(struct disk *disk, const struct stored_service *servic
         query->from_unix_ns != 0 ? to_second(query->from_unix_ns) : asked_to - DEFAULT_SECONDS;
     from = MAXIMUM(from, oldest);
     const int64_t to = MAXIMUM(MINIMUM(asked_to, newest), from);
-    const bool is_fine = to - from <= FINE_SECONDS_MAX;
-    const int64_t step = choose_step(to - from, to_second(query->step_ns));
+    const bool is_fine = !by_minutes && to - from <= FINE_SECONDS_MAX;
+    const int64_t step = choose_step(to - from, to_second(query->step_ns), is_fine);
     from -= is_fine ? 0 : from % 60;
 
     const size_t count = (size_t)(ROUND_UP(to - from, step) / step);
@@ -104,11 +108,12 @@ static void read_timeline(struct disk *disk, const struct stored_service *servic
     timeline->oldest_unix_ns = oldest * SECOND_NS;
     if (!points.each)
         database_fail(disk, -ENOMEM, "there is too little memory for the timeline");
-    else if (is_fine)
-        add_chunks(disk, service->id, &points, to);
-    else
+    else if (!is_fine)
         add_minutes(disk, service->id, &points, to);
+    else if (!add_chunks(disk, service->id, &points, to))
+        return false;
     add_runs(disk, service, from, to, &timeline->runs);
+    return true;
 }
 
 int disk_read_timeline(struct disk *disk, const struct stored_service *service,
@@ -116,6 +121,9 @@ int disk_read_timeline(struct disk *disk, const struct stored_service *service,
                        struct reason *why)
 {
     database_begin(disk, false);
-    read_timeline(disk, service, query, timeline);
+    if (!read_timeline(disk, service, query, false, timeline)) {
+        timeline_free(timeline);
+        read_timeline(disk, service, query, true, timeline);
+    }
     return database_end(disk, why);
 }

@@ -36,8 +36,10 @@ struct disk_writer {
     int lock;
     uint32_t generation; /* the disk's, when the lock was taken */
     bool has_waited;     /* for the lock */
+    bool has_twin;       /* the lock's holder is storing this same run */
     struct trouble trouble;
     int64_t since_ms; /* of the run */
+    int64_t ended_ms; /* or 0 */
     struct open_chunk open;
     struct progress saved;
 };
@@ -117,16 +119,27 @@ static int64_t find_service(const struct disk_writer *writer)
         QUERY(writer->disk, "SELECT id FROM services WHERE user = ? AND name = ?", writer->user));
 }
 
+static int64_t stored_until_ms(const struct disk_writer *writer)
+{
+    return RUN(writer->disk, "SELECT until_ms FROM runs WHERE service = ? AND identity = ?",
+               find_service(writer), writer->identity);
+}
+
+/* Negative if the store cannot be read. */
+static int64_t read_stored_until_ms(const struct disk_writer *writer)
+{
+    database_begin(writer->disk, false);
+    const int64_t until_ms = stored_until_ms(writer);
+    const int error = database_end(writer->disk, NULL);
+    return error < 0 ? error : MINIMUM(MAXIMUM(until_ms, 0), CHUNK_SECOND_LIMIT * 1000 - 1);
+}
+
 int64_t disk_writer_stored_until_ns(struct disk_writer *writer)
 {
-    struct disk *const disk = writer->disk;
-    database_begin(disk, false);
-    const int64_t until_ms =
-        RUN(disk, "SELECT until_ms FROM runs WHERE service = ? AND identity = ?",
-            find_service(writer), writer->identity);
-    return database_end(disk, NULL) == 0 && until_ms > 0 && until_ms / 1000 < CHUNK_SECOND_LIMIT
-               ? until_ms * MILLISECOND_NS
-               : 0;
+    int64_t until_ms = read_stored_until_ms(writer);
+    if (until_ms == -EBADMSG && repair_database(writer->disk))
+        until_ms = read_stored_until_ms(writer);
+    return until_ms < 0 ? clock_ns(CLOCK_REALTIME) : until_ms * MILLISECOND_NS;
 }
 
 /* Any of the rows may be there already, or may have been evicted or lost. */
@@ -250,6 +263,7 @@ static int save(struct disk_writer *writer)
     int error = try_to_save(writer);
     if (error == -EBADMSG && repair_database(disk))
         error = try_to_save(writer);
+    writer->has_twin = error == -EALREADY && read_stored_until_ms(writer) > 0;
     const bool is_own = error == -EALREADY || error == -EFBIG;
     if (is_own || error == 0)
         note_trouble(disk, &writer->trouble, is_own);
@@ -280,11 +294,12 @@ static void begin_chunk_if_due(struct disk_writer *writer, const struct chunk_st
     const int64_t step_ms = open_chunk_clock_step_ms(open, news);
     if (step_ms != 0)
         tell_of_clock_step(writer, step_ms);
-    if (!open_chunk_is_empty(open) && open_chunk_is_continued_by(open, news) &&
+    if (!writer->has_twin && !open_chunk_is_empty(open) && open_chunk_is_continued_by(open, news) &&
         !open_chunk_is_full(open, writer->disk->config.history_ns) &&
         writer->saved.added_bytes < disk_chunk_bytes_max(writer->disk))
         return;
-    save(writer);
+    if (!writer->has_twin)
+        save(writer);
     open_chunk_restart(open, news);
     writer->saved = (struct progress){0};
 }
@@ -305,6 +320,11 @@ size_t disk_writer_memory_bytes(const struct disk_writer *writer)
     return chunk_memory_bytes(&writer->open.chunk);
 }
 
+void disk_writer_note_end(struct disk_writer *writer, int64_t unix_ns)
+{
+    writer->ended_ms = unix_ns / MILLISECOND_NS;
+}
+
 void disk_writer_close(struct disk_writer *writer, enum run_ending ending, int code)
 {
     if (!writer)
@@ -314,8 +334,13 @@ void disk_writer_close(struct disk_writer *writer, enum run_ending ending, int c
     if (writer->lock >= 0) {
         database_begin(disk, true);
         const int64_t service = find_service(writer);
-        RUN(disk, "UPDATE runs SET ending = ?, code = ? WHERE service = ? AND identity = ?", ending,
-            code, service, writer->identity);
+        /* Its last news may not have been saved. */
+        const int64_t end_ms =
+            MAXIMUM(chunk_state(&writer->open.chunk)->until_ms, writer->ended_ms);
+        RUN(disk,
+            "UPDATE runs SET ending = ?, code = ?, until_ms = max(until_ms, ?) WHERE service = ? "
+            "AND identity = ?",
+            ending, code, ending == RUN_LEFT ? 0 : end_ms, service, writer->identity);
         database_end(disk, NULL);
         /* Apart, since it takes room that a full disk may not have. */
         database_begin(disk, true);

@@ -5,12 +5,23 @@
 #include <errno.h>
 #include <sys/socket.h>
 
+static int send_all(int socket, const char *bytes, size_t size)
+{
+    while (size > 0) {
+        const ssize_t sent = send(socket, bytes, size, MSG_NOSIGNAL);
+        if (sent < 0 && errno != EINTR)
+            return -EPIPE;
+        bytes += MAXIMUM(sent, 0);
+        size -= (size_t)MAXIMUM(sent, 0);
+    }
+    return 0;
+}
+
 int link_send(int socket, struct link_header *header, const struct buffer *body)
 {
     header->size = (uint32_t)body->size;
-    const int error =
-        buffer_write(&(struct buffer){.data = header, .size = sizeof *header}, socket);
-    return error < 0 ? error : buffer_write(body, socket);
+    const int error = send_all(socket, (const char *)header, sizeof *header);
+    return error < 0 ? error : send_all(socket, body->data, body->size);
 }
 
 static int receive_all(int socket, char *bytes, size_t size)

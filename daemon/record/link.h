@@ -22,5 +22,6 @@ struct link_header {
 
 /* Sets the header's size. */
 int link_send(int socket, struct link_header *header, const struct buffer *body);
-/* Fills an empty buffer. -EPIPE once the other end has closed. */
+/* Fills an empty buffer. Both give -EPIPE once the other end has closed, or after the socket's
+ * time limit. */
 int link_receive(int socket, struct link_header *header, struct buffer *body);

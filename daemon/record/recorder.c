@@ -32,7 +32,7 @@ enum { INTERVAL_MS = 1000 };
 static int lose_store_process(struct recorder *recorder)
 {
     close(take_fd(&recorder->socket));
-    (void)fputs("pprofd: no longer recording, since pprofd-store has ended\n", stderr);
+    (void)fputs("pprofd: no longer recording, since pprofd-store has ended or is stuck\n", stderr);
     return -EPIPE;
 }
 
@@ -94,6 +94,22 @@ static int encode_news(struct recorder *recorder, int64_t naming_ns, struct buff
     return error < 0 ? error : chunk_encode(&chunk, &(struct chunk_mark){0}, bytes);
 }
 
+/* News tells how the live heap changed, so once some is lost, all that is live must be told again.
+ */
+static void follow_afresh(struct recorder *recorder)
+{
+    const struct profile_service *const service = recorder->service;
+    struct follower *fresh;
+    if (!recorder->has_lost_news)
+        (void)fprintf(stderr, "pprofd: the store %s lacks a second that was too large for memory\n",
+                      recorder->settings->store);
+    recorder->has_lost_news = true;
+    if (service->follow(service->context, clock_ns(CLOCK_REALTIME), -1, &fresh) < 0)
+        return;
+    service->unfollow(service->context, recorder->follower);
+    recorder->follower = fresh;
+}
+
 /* With the lock. While the disk is slow, the news waits in the history's journal. */
 static int record(struct recorder *recorder, int64_t naming_ns, int64_t wait_ns)
 {
@@ -104,7 +120,11 @@ static int record(struct recorder *recorder, int64_t naming_ns, int64_t wait_ns)
         await_readiness(recorder, recorder->awaits_reply && wait_ns < CLOSE_WAIT_NS ? 0 : wait_ns);
     if (error == 0)
         error = encode_news(recorder, naming_ns, &bytes);
-    return error < 0 ? error : call(recorder, LINK_ADD, &bytes, wait_ns, &answer, &why);
+    if (error == 0)
+        error = call(recorder, LINK_ADD, &bytes, wait_ns, &answer, &why);
+    if (error == -ENOMEM || error == -EFBIG)
+        follow_afresh(recorder);
+    return error;
 }
 
 static void *record_each_second(void *context)
@@ -209,6 +229,9 @@ int recorder_open(struct recorder *recorder, const struct settings *settings, pi
         return explain_errno(why, -errno, "cannot start pprofd-store");
     CLEANUP(close_fd) int ours = ends[0];
     CLEANUP(close_fd) const int theirs = ends[1];
+    const struct timeval limit = {.tv_sec = CLOSE_WAIT_NS / SECOND_NS};
+    setsockopt(ours, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+    setsockopt(ours, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
     const pid_t child = fork();
     if (child == 0)
         become_store_process(theirs, settings, pid);
@@ -240,14 +263,14 @@ int recorder_start(struct recorder *recorder, const struct profile_service *serv
     if (error == 0 &&
         (error = -pthread_create(&recorder->thread, NULL, record_each_second, recorder)) < 0) {
         service->unfollow(service->context, recorder->follower);
-        recorder->follower = NULL;
     }
+    recorder->has_started = error == 0;
     return error < 0 ? explain_errno(why, error, "cannot start recording") : 0;
 }
 
 const struct web_store *recorder_for_web(const struct recorder *recorder)
 {
-    return recorder->follower ? &recorder->for_web : NULL;
+    return recorder->has_started ? &recorder->for_web : NULL;
 }
 
 void recorder_close(struct recorder *recorder)
@@ -256,7 +279,7 @@ void recorder_close(struct recorder *recorder)
     struct reason why;
     if (!recorder->settings)
         return;
-    if (recorder->follower) {
+    if (recorder->has_started) {
         eventfd_write(recorder->stop_fd, 1);
         pthread_join(recorder->thread, NULL);
         record(recorder, LAST_NAMING_NS, CLOSE_WAIT_NS);

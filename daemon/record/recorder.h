@@ -15,12 +15,14 @@ struct recorder {
     struct web_store for_web;
     pthread_t thread;
     int stop_fd; /* an eventfd */
+    bool has_started;
 
     pthread_mutex_t lock; /* over the rest */
     int socket;           /* -1 once pprofd-store has gone */
     bool awaits_reply;    /* to a request that was given up on */
     const struct profile_service *service;
-    struct follower *follower; /* null unless it has started */
+    struct follower *follower;
+    bool has_lost_news;
     struct chunk_origin origin;
     struct symbolizer *symbolizer;
     int64_t trimmed_ns;

@@ -17,11 +17,11 @@ enum {
     /* A program is often moved to a cgroup of its own as it starts. */
     EARLY_REFRESH_MS = 25,
     REFRESH_MS = 1000,
+    /* A first process that exits well, this long before the last, has made way for a daemon. */
+    DAEMON_AFTER_SECONDS = 2,
 };
 
 #define EARLY_NS (2 * SECOND_NS)
-/* A first process that exits well, long before the last, has made way for a daemon. */
-#define DAEMON_AFTER_NS (2 * SECOND_NS)
 
 struct store_process {
     const struct settings *settings;
@@ -30,7 +30,8 @@ struct store_process {
     struct ending_watch watch;
     enum run_ending ending;
     int code;
-    int64_t ended_ns;
+    int64_t ended_unix_ns;
+    int64_t last_alive_second; /* in which some thread ran or waited */
     struct link_header reply;
 };
 
@@ -46,16 +47,18 @@ static void watch_first_process(struct store_process *process)
     if (process->ending != RUN_GOING_ON)
         return;
     process->ending = ending_watch_read(&process->watch, &process->code);
-    process->ended_ns = monotonic_ns();
+    process->ended_unix_ns = clock_ns(CLOCK_REALTIME);
     ending_watch_refresh(&process->watch);
 }
 
 static void close_run(struct store_process *process)
 {
     watch_first_process(process);
-    const bool made_way = process->ending == RUN_EXITED && process->code == 0 &&
-                          monotonic_ns() - process->ended_ns > DAEMON_AFTER_NS;
+    const bool made_way =
+        process->ending == RUN_EXITED && process->code == 0 &&
+        process->last_alive_second >= process->ended_unix_ns / SECOND_NS + DAEMON_AFTER_SECONDS;
     const enum run_ending ending = process->ending == RUN_GOING_ON ? RUN_LEFT : process->ending;
+    disk_writer_note_end(process->writer, process->ended_unix_ns);
     disk_writer_close(process->writer, made_way ? RUN_ENDED : ending, process->code);
     disk_close(process->disk);
 }
@@ -64,7 +67,15 @@ static int add(struct store_process *process, const struct buffer *body)
 {
     CLEANUP(chunk_free) struct chunk chunk = {0};
     const int error = chunk_decode(body->data, body->size, &chunk);
-    return error < 0 ? error : disk_writer_add(process->writer, &chunk);
+    if (error < 0)
+        return -ENOMEM;
+    FOR_EACH_CHUNK_ENTRY (entry, &chunk) {
+        const uint64_t series = chunk_site_of(&chunk, entry)->series;
+        if (series == SERIES_CPU || series == SERIES_WALL)
+            process->last_alive_second =
+                MAXIMUM(process->last_alive_second, entry->first_second + entry->seconds - 1);
+    }
+    return disk_writer_add(process->writer, &chunk);
 }
 
 static int find_service(struct store_process *process, struct stored_service *service)

@@ -1,6 +1,7 @@
 /* A store's caps, and what a clock step, damage or a second writer does to it. */
 #include "collector/base/clock.h"
-#include "daemon/disk/database.h"
+#include "daemon/disk/locks.h"
+#include "daemon/disk/repair.h"
 #include "tests/unit/support/made_up_news.h"
 
 #include <errno.h>
@@ -14,7 +15,8 @@
 
 enum { START = 1700000000, DAY = 86400, LARGE = 1 << 30, SMALL = 256 << 10 };
 
-static int64_t elapsed, clock_step; /* seconds */
+static int64_t elapsed, clock_step;  /* seconds */
+static int64_t work_ns, ns_per_look; /* of the monotonic clock, to make work seem slow */
 static struct made_up_store store;
 
 int __wrap_clock_gettime(clockid_t clock, struct timespec *time);
@@ -22,13 +24,18 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
 {
     *time =
         (struct timespec){.tv_sec = elapsed + (clock == CLOCK_REALTIME ? START + clock_step : 100)};
+    if (clock == CLOCK_MONOTONIC) {
+        work_ns += ns_per_look;
+        time->tv_sec += work_ns / SECOND_NS;
+        time->tv_nsec = work_ns % SECOND_NS;
+    }
     return 0;
 }
 
 static int begin(void **state)
 {
     (void)state;
-    elapsed = clock_step = 0;
+    elapsed = clock_step = work_ns = ns_per_look = 0;
     made_up_store_open(&store, LARGE, DAY);
     return 0;
 }
@@ -118,6 +125,16 @@ static void smaller_cap_shrinks_the_files(void **state)
     assert_in_range(made_up_store_bytes(&store), 1, SMALL);
 }
 
+static void recording_goes_on_while_a_large_store_shrinks(void **state)
+{
+    (void)state;
+    record_run(0, 130, 600, 200);
+    made_up_store_reopen(&store, SMALL, DAY);
+    ns_per_look = 20 * MILLISECOND_NS;
+    record_run(0, 150, 1, 0);
+    assert_in_range(made_up_store_bytes(&store), 1, SMALL);
+}
+
 static void no_user_pushes_out_another(void **state)
 {
     (void)state;
@@ -172,6 +189,102 @@ static void clock_step_loses_nothing(void **state)
     assert_int_equal(held(0, 1, NULL), 4000);
 }
 
+static void read_profile(const struct profile_query *query, struct chunk *chunk)
+{
+    struct stored_service service;
+    struct reason why;
+    assert_int_equal(disk_find_service(store.disk, 0, "example", &service, &why), 0);
+    assert_int_equal(disk_read_profile(store.disk, &service, query, chunk, &why), 0);
+}
+
+static void totals_of_a_run_span_a_step_back(void **state)
+{
+    (void)state;
+    CLEANUP(chunk_free) struct chunk chunk = {0};
+    struct disk_writer *const writer = disk_writer_new(store.disk, 0, "example", 0);
+    record(writer, 1800, 0);
+    clock_step = -5400;
+    record(writer, 600, 0);
+    disk_writer_close(writer, RUN_EXITED, 0);
+    read_profile(&(struct profile_query){.kind = PROFILE_CPU}, &chunk);
+    assert_int_equal(made_up_total(&chunk, SERIES_CPU, "steady", 0), 2400);
+    assert_true(made_up_has_comment(&chunk, "set back"));
+    assert_false(made_up_has_comment(&chunk, "only part"));
+}
+
+static void lost_end_is_not_shown_as_the_last_moment(void **state)
+{
+    (void)state;
+    CLEANUP(chunk_free) struct chunk chunk = {0};
+    struct disk_writer *const writer = disk_writer_new(store.disk, 0, "example", 0);
+    record(writer, 100, 0);
+    disk_writer_note_end(writer, (START + 400) * SECOND_NS);
+    disk_writer_close(writer, RUN_OUT_OF_MEMORY, 0);
+    read_profile(&(struct profile_query){PROFILE_CPU, .duration_ns = 30 * SECOND_NS}, &chunk);
+    assert_int_equal(made_up_total(&chunk, SERIES_CPU, "steady", 0), 30);
+    assert_true(
+        made_up_has_comment(&chunk, "at 2023-11-14T22:20:00Z, but its last 300 s were not"));
+}
+
+static void heap_that_was_there_before_the_store_begins_is_no_growth(void **state)
+{
+    (void)state;
+    CLEANUP(chunk_free) struct chunk news = {0};
+    CLEANUP(chunk_free) struct chunk chunk = {0};
+    made_up_store_reopen(&store, LARGE, 800);
+    struct disk_writer *const writer = disk_writer_new(store.disk, 0, "example", 0);
+    made_up_state(&news, START, START + ++elapsed, 0, true);
+    made_up_entry(&news, SERIES_LIVE, "cache", START, 1, 7, 7000);
+    disk_writer_add(writer, &news);
+    for (int i = 0; i < 30; i++)
+        record(writer, 100, 0);
+    disk_writer_close(writer, RUN_EXITED, 0);
+    read_profile(&(struct profile_query){PROFILE_HEAP, .from_unix_ns = (START + 50) * SECOND_NS,
+                                         .to_unix_ns = (START + elapsed) * SECOND_NS},
+                 &chunk);
+    assert_int_equal(made_up_total(&chunk, SERIES_LIVE, "cache", 0), 0);
+    assert_true(made_up_has_comment(&chunk, "only part"));
+}
+
+static void comments_that_do_not_fit_are_told_of(void **state)
+{
+    (void)state;
+    CLEANUP(chunk_free) struct chunk news = {0};
+    struct disk_writer *const writer = disk_writer_new(store.disk, 0, "example", 0);
+    made_up_state(&news, START, START + ++elapsed, 0, true);
+    for (int i = 0; i < 300; i++) {
+        char text[32];
+        (void)snprintf(text, sizeof text, "remark %d", i);
+        chunk_sum_comment(&news, i < 299 ? PROFILE_WALL : PROFILE_CPU, text, START, 1);
+    }
+    disk_writer_add(writer, &news);
+    for (int i = 0; i < 7; i++)
+        record(writer, 600, 0);
+    disk_writer_close(writer, RUN_EXITED, 0);
+    held(0, 1, MORE_COMMENTS);
+    CLEANUP(chunk_free) struct chunk chunk = {0};
+    read_profile(&(struct profile_query){PROFILE_WALL, .from_unix_ns = START * SECOND_NS,
+                                         .to_unix_ns = (START + 5) * SECOND_NS},
+                 &chunk);
+    assert_true(made_up_has_comment(&chunk, MORE_COMMENTS));
+}
+
+static void two_writers_of_one_run_store_it_once(void **state)
+{
+    (void)state;
+    struct disk_writer *const first = disk_writer_new(store.disk, 0, "example", 1);
+    struct disk_writer *const second = disk_writer_new(store.disk, 0, "example", 1);
+    for (int i = 0; i < 3; i++) {
+        assert_int_equal(record(first, 10, 0), 0);
+        elapsed -= 10;
+        assert_int_equal(record(second, 10, 0), -EALREADY);
+    }
+    disk_writer_close(first, RUN_LEFT, 0);
+    assert_int_equal(record(second, 10, 0), 0);
+    disk_writer_close(second, RUN_EXITED, 0);
+    assert_int_equal(held(0, 1, NULL), 40);
+}
+
 static void second_writer_waits_its_turn(void **state)
 {
     (void)state;
@@ -197,6 +310,67 @@ static void damaged_chunk_is_told_of(void **state)
     run_sql("UPDATE parts SET data = CAST(substr(data, 1, 20) || 'x' || substr(data, 22) AS BLOB) "
             "WHERE chunk = 2");
     assert_int_equal(held(0, 1, "damaged"), 1200);
+
+    struct stored_service service;
+    struct reason why;
+    CLEANUP(timeline_free) struct timeline timeline = {0};
+    const struct timeline_query all = {.from_unix_ns = 1};
+    assert_int_equal(disk_find_service(store.disk, 0, "example", &service, &why), 0);
+    assert_int_equal(disk_read_timeline(store.disk, &service, &all, &timeline, &why), 0);
+    int64_t total = 0;
+    for (size_t i = 0; i < BUFFER_COUNT(&timeline.points, struct timeline_point); i++)
+        total += ((const struct timeline_point *)timeline.points.data)[i].cpu_ns;
+    assert_int_equal(total, 1800);
+}
+
+static void chunk_that_lacks_its_end_is_damaged(void **state)
+{
+    (void)state;
+    struct disk_writer *const writer = disk_writer_new(store.disk, 0, "example", 0);
+    record(writer, 600, 0);
+    record(writer, 10, 0);
+    record(writer, 10, 0);
+    run_sql("DELETE FROM parts WHERE id = (SELECT max(id) FROM parts)");
+    assert_int_equal(held(0, 1, "damaged"), 600);
+    disk_writer_close(writer, RUN_EXITED, 0);
+}
+
+static void repair_counts_nothing_twice(void **state)
+{
+    (void)state;
+    record_run(0, 38, 600, 0);
+    run_sql("DELETE FROM chunks WHERE id = (SELECT min(id) FROM chunks WHERE level = 1)");
+    assert_true(repair_database(store.disk));
+    assert_int_equal(held(0, 1, NULL), 38 * 600);
+    made_up_store_reopen(&store, LARGE, DAY);
+    elapsed += 3000;
+    assert_false(repair_database(store.disk));
+}
+
+static void repair_keeps_chunks_whose_service_is_lost(void **state)
+{
+    (void)state;
+    record_run(0, 2, 600, 0);
+    run_sql("DELETE FROM services");
+    run_sql("DELETE FROM runs");
+    assert_true(repair_database(store.disk));
+    run_sql("UPDATE services SET user = 0, name = 'example' WHERE name = 'salvaged-1'");
+    assert_int_equal(held(0, 1, NULL), 1200);
+}
+
+static void no_writer_starts_during_a_repair(void **state)
+{
+    (void)state;
+    record_run(0, 1, 10, 0);
+    made_up_store_reopen(&store, LARGE, DAY);
+    int lock = lock_for_repair(store.disk);
+    struct disk_writer *const writer = disk_writer_new(store.disk, 0, "example", 1);
+    assert_int_equal(disk_writer_stored_until_ns(writer), (START + elapsed) * SECOND_NS);
+    assert_int_equal(record(writer, 10, 0), -EBUSY);
+    close_fd(&lock);
+    assert_int_equal(record(writer, 10, 0), 0);
+    disk_writer_close(writer, RUN_EXITED, 0);
+    assert_int_equal(held(0, 1, NULL), 30);
 }
 
 static void damaged_roll_up_loses_nothing(void **state)
@@ -279,12 +453,22 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(size_is_capped_and_the_oldest_goes),
         TEST(smaller_cap_shrinks_the_files),
+        TEST(recording_goes_on_while_a_large_store_shrinks),
         TEST(no_user_pushes_out_another),
         TEST(age_is_capped),
         TEST(time_while_the_machine_is_down_counts),
         TEST(clock_step_loses_nothing),
+        TEST(totals_of_a_run_span_a_step_back),
+        TEST(lost_end_is_not_shown_as_the_last_moment),
+        TEST(heap_that_was_there_before_the_store_begins_is_no_growth),
+        TEST(comments_that_do_not_fit_are_told_of),
+        TEST(two_writers_of_one_run_store_it_once),
         TEST(second_writer_waits_its_turn),
         TEST(damaged_chunk_is_told_of),
+        TEST(chunk_that_lacks_its_end_is_damaged),
+        TEST(repair_counts_nothing_twice),
+        TEST(repair_keeps_chunks_whose_service_is_lost),
+        TEST(no_writer_starts_during_a_repair),
         TEST(damaged_roll_up_loses_nothing),
         TEST(damaged_database_is_set_aside_and_salvaged),
         TEST(file_that_is_no_database_is_set_aside),
