@@ -232,7 +232,7 @@ def test_mistakes(file):
 
 
 @contextlib.contextmanager
-def server(status, body, release=None):
+def server(status, body, release=None, like_go=False):
     """Gives one answer to all, after `release` is set. Yields its address and the paths asked."""
     asked = []
 
@@ -242,6 +242,8 @@ def server(status, body, release=None):
             if release:
                 release.wait(60)
             self.send_response(status)
+            if not like_go:
+                self.send_header("Cache-Control", "no-store")
             self.end_headers()
             self.wfile.write(body)
 
@@ -251,6 +253,13 @@ def server(status, body, release=None):
             yield f"127.0.0.1:{listener.server_port}", asked
         finally:
             listener.shutdown()
+
+
+def test_server_that_keeps_no_past_is_not_believed():
+    with server(200, made_up({"a": 1}).SerializeToString(), like_go=True) as (address, _):
+        assert list(rows(top(address))) == ["a"]
+        refusal = run(PPROFD, "top", "--from", "-5m", address, check=False)
+    assert refusal.returncode == FAILED and "keeps no past" in refusal.stderr
 
 
 @pytest.mark.parametrize("source, flags, path", [

@@ -19,6 +19,7 @@ enum { HTTP_OK = 200, HTTP_UNAUTHORIZED = 401 };
 struct transfer {
     const struct profile_url *url;
     struct output body;
+    bool may_keep_past;
     int64_t start_ns;
     int64_t seconds_shown; /* 0 while no progress is on the screen */
     char error[CURL_ERROR_SIZE];
@@ -29,6 +30,16 @@ static size_t take_bytes(char *bytes, size_t size, size_t count, void *context)
     struct transfer *const transfer = context;
     output_bytes(&transfer->body, bytes, size * count);
     return transfer->body.error == 0 ? size * count : 0;
+}
+
+/* Go's servers answer with the present whatever `from` and `to` say. Unlike pprofd's, their
+ * profiles come without this header. */
+static size_t take_header(char *line, size_t size, size_t count, void *context)
+{
+    static const char name[] = "Cache-Control:";
+    ((struct transfer *)context)->may_keep_past |=
+        size * count >= strlen(name) && strncasecmp(line, name, strlen(name)) == 0;
+    return size * count;
 }
 
 static int show_progress(void *context, curl_off_t expected, curl_off_t received,
@@ -64,6 +75,8 @@ static CURLcode perform(CURL *curl, const char *token, struct transfer *transfer
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer->error);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_bytes);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
+    curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, take_header);
+    curl_easy_setopt(curl, CURLOPT_HEADERDATA, transfer);
     curl_easy_setopt(curl, CURLOPT_MAXFILESIZE, (long)PPROF_FILE_BYTES_MAX);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, show_progress);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, transfer);
@@ -144,6 +157,10 @@ int read_from_server(const struct top_request *request, struct pprof_file *file,
         error = explain_failure(curl, result, &transfer, why);
     else if (status != HTTP_OK)
         error = explain_refusal(curl, status, &transfer, why);
+    else if ((request->from || request->to) && !transfer.may_keep_past)
+        error = explain(why, -ERANGE,
+                        "%s keeps no past, since it is not pprofd: leave out --from and --to",
+                        url.server);
     else
         error = pprof_file_parse(transfer.body.bytes.data, transfer.body.bytes.size, name.text,
                                  file, why);

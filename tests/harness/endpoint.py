@@ -57,7 +57,8 @@ class Request:
         if response.body.startswith(b"\x1f\x8b") and "Content-Encoding" not in response.headers:
             _check_profile_headers(response.headers)
             full = bool(re.search("[?&]full=", self.target))
-            response.profile = Profile(response.body, full)
+            start = re.search(r"[?&]from=(\d{10})(&|$)", self.target)
+            response.profile = Profile(response.body, full, start and int(start[1]))
         return response
 
     def profile(self):

@@ -32,10 +32,10 @@ class Sample:
 class Profile:
     """Gzipped pprof bytes. Making one asserts that every client would accept them."""
 
-    def __init__(self, data, full=False):
+    def __init__(self, data, full=False, asked_from=None):
         self.data = data
         self.message, self.size = wire.decode(data)
-        text = self.strings = rules.check(self.message, self.size, full)
+        text = self.strings = rules.check(self.message, self.size, full, asked_from)
         self.types = [(text(entry.type), text(entry.unit)) for entry in self.message.sample_type]
         self.default_type = text(self.message.default_sample_type) or self.types[-1][0]
         self.comments = [text(comment) for comment in self.message.comment]

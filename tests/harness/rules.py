@@ -26,8 +26,11 @@ class Strings(list):
         return self[index]
 
 
-def check(message, size, full):
-    """Returns the string table. `full` waives the size limits, as `full=1` does."""
+def check(message, size, full, asked_from=None):
+    """Returns the string table. `full` waives the size limits, as `full=1` does.
+
+    A profile is of the last hour, or of no earlier than the Unix second that was asked for.
+    """
     text = Strings(entry.decode("utf-8") for entry in message.string_table)
     assert text and text[0] == "", "string 0 must be empty"
     assert all(len(entry) <= STRING_BYTES_MAX for entry in message.string_table), "long string"
@@ -37,7 +40,7 @@ def check(message, size, full):
     if not full:
         assert len(message.sample) <= SAMPLES_MAX, f"{len(message.sample)} samples"
         assert size <= BYTES_MAX, f"{size} bytes uncompressed"
-    _check_header(message, text)
+    _check_header(message, text, asked_from)
     for mapping in message.mapping:
         _check_mapping(mapping, text)
     for function in message.function:
@@ -49,7 +52,7 @@ def check(message, size, full):
     return text
 
 
-def _check_header(message, text):
+def _check_header(message, text, asked_from):
     types = [(text(entry.type), text(entry.unit)) for entry in message.sample_type]
     names = [name for name, _ in types]
     assert 1 <= len(types) <= SAMPLE_TYPES_MAX, f"sample types: {types}"
@@ -65,7 +68,8 @@ def _check_header(message, text):
     if {"goroutine", "threads"} & set(names):
         assert message.duration_nanos == 0, "a snapshot has no duration"
     age = time.time() - message.time_nanos / 1e9
-    assert -AHEAD_SECONDS_MAX <= age <= AGE_SECONDS_MAX, f"time_nanos is {age:.0f} s old"
+    age_max = max(AGE_SECONDS_MAX, time.time() - asked_from if asked_from else 0)
+    assert -AHEAD_SECONDS_MAX <= age <= age_max, f"time_nanos is {age:.0f} s old"
     assert re.fullmatch(r"|https?://\S+", text(message.doc_url)), "doc_url is not absolute"
     for pattern in (message.drop_frames, message.keep_frames):
         re.compile(text(pattern))
