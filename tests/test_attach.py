@@ -18,12 +18,10 @@ import pytest
 from harness import (NOBODY, PPROFD, Profile, build, free_port, go_pprof, needs_root, resources,
                      run, servers, wait_until)
 from harness.daemon import Host
-from harness.process import stat_fields
+from harness.process import PARANOID, needs_perf_events, stat_fields
 from harness.scenarios import EXPECTED, build_scenarios, check_stack, is_at_bottom, outline
 
-PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
-pytestmark = pytest.mark.skipif(os.getuid() != 0 and PARANOID > 2,
-                                reason="kernel.perf_event_paranoid forbids perf events")
+pytestmark = needs_perf_events
 user_mode_only = pytest.mark.skipif(PARANOID != 2, reason="kernel.perf_event_paranoid is not 2")
 
 FAST = ["--hz", 1000]

@@ -6,16 +6,14 @@ import re
 import resource
 import shutil
 import signal
-from pathlib import Path
 
 import pytest
 
 from harness import NOBODY, PPROFD, Profile, build, free_port, needs_root, run, servers, wait_until
 from harness.paths import cache_directory
+from harness.process import PARANOID, needs_perf_events
 
-PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
-pytestmark = pytest.mark.skipif(os.getuid() != 0 and PARANOID > 2,
-                                reason="kernel.perf_event_paranoid forbids perf events")
+pytestmark = needs_perf_events
 
 WORK_NS = 300_000_000
 ENDED = "[ended child processes]"

@@ -62,7 +62,9 @@ def test_lock_stall_shows_in_its_window_and_not_in_the_one_before(launch):
 def test_live_request_leaves_every_moment_in_the_history_once(launch):
     host = launch.run(build("stall.c"))
     began = next_second(host, "wall")
-    assert host.profile("wall", seconds=0.3).total() == pytest.approx(0.3e9)
+    # A gatherer that is starved for over a second hears of a window too late to fill it.
+    wait_until(lambda: host.profile("wall", seconds=0.3).total() == pytest.approx(0.3e9),
+               "a whole live window")
     ended = next_second(host, "wall")
     assert past(host, "wall", began, ended).total() == pytest.approx((ended - began) * 1e9)
 

@@ -106,6 +106,19 @@ def test_restarted_daemon_goes_on_with_the_run(launch, host):
     assert 0.5 < again.stored_work("shop") < 0.8
 
 
+@pytest.mark.slow
+def test_service_that_was_frozen_before_its_end_says_what_is_missing(host):
+    service = worker(host)
+    service.send("work 60000")
+    host.await_stored("shop", service.pid, 1)
+    os.kill(service.pid, signal.SIGSTOP)
+    time.sleep(6)
+    os.kill(service.pid, signal.SIGKILL)
+    host.await_ending("shop")
+    comments = stored_profile(host.viewer, target="shop").comments
+    assert any("were not stored" in comment for comment in comments), comments
+
+
 def web_thread_switches(pid):
     (task,) = (task for task in Path(f"/proc/{pid}/task").iterdir()
                if (task / "comm").read_text() == "pprofd-web\n")

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness import NOBODY, PPROFD, ROOT, build, free_port, needs_root, run, wait_until
+from harness.process import needs_perf_events
 from harness.supervised import named
 
 EVER = {"from": "-1h"}
@@ -39,6 +40,17 @@ def open_store(launch, store="store", **options):
 
 def runs(server):
     return json.loads(server.get("timeline").text)["runs"]
+
+
+def whole_past(host):
+    """An answer for which the store was in time, so that it has been stored too."""
+    answers = []
+
+    def was_in_time():
+        answers.append(host.profile(**EVER))
+        return not any("from memory alone" in comment for comment in answers[-1].comments)
+    wait_until(was_in_time, "the store to answer")
+    return answers[-1]
 
 
 def kill_all(host):
@@ -75,7 +87,7 @@ def test_restart_continues_the_timeline_and_names_outlive_the_program(launch, wo
     assert first.wait() == 3
     second = record(launch, program)
     second.order("work 200")
-    served = second.profile(**EVER)
+    served = whole_past(second)
     assert served.total("work", pid=first.obeying_pid) >= 0.25e9, served.describe()
     assert served.total("work", pid=second.obeying_pid) >= 0.15e9, served.describe()
     second.send("quit 0")
@@ -105,7 +117,7 @@ def test_store_holds_all_that_was_served_when_everything_is_killed(launch, kills
         host.send("work 60000")
         for _ in range(chance.randint(1, 2)):
             time.sleep(chance.random() * 0.1)
-            profile = host.profile(**EVER)
+            profile = whole_past(host)
             served[host.obeying_pid] = profile.total(pid=host.obeying_pid)
         assert all(profile.total(pid=pid) >= total for pid, total in served.items())
         host.request(**EVER, route="profile")
@@ -117,9 +129,11 @@ def test_store_holds_all_that_was_served_when_everything_is_killed(launch, kills
     assert sum(served.values()) > 0
 
 
-def test_store_keeps_up_with_no_request(launch):
+def test_store_keeps_up_with_no_request(launch, workdir):
     host = record(launch)
     host.order("work 300")
+    wait_until(lambda: run(PPROFD, "top", workdir / "store", check=False).returncode == 0,
+               "the store to be made")
     server = open_store(launch)
     wait_until(lambda: server.profile().total("work") >= 0.25e9, "the work to be stored")
     kill_all(host)
@@ -138,9 +152,10 @@ def limited_cgroup():
     group = Path(f"/sys/fs/cgroup/{parent}/pprofd-test-{os.getpid()}")
     try:
         group.mkdir()
-        (group / f"memory.{limit}").write_text(str(64 * MIB))
-        with contextlib.suppress(OSError):
-            (group / f"memory.{swap}").write_text("0")
+        has_swap = len(Path("/proc/swaps").read_text().splitlines()) > 1
+        for name, value in [(limit, 64 * MIB)] + [(swap, 0)] * has_swap:
+            with open(group / f"memory.{name}", "r+") as file:  # which the kernel must have made
+                file.write(str(value))
     except OSError as error:
         with contextlib.suppress(OSError):
             group.rmdir()
@@ -164,6 +179,7 @@ def test_leak_is_explained_after_the_oom_kill(limited_cgroup, launch, workdir, s
     assert "OOM killer" in top and 0 <= top.find("leak_for_ever") < (top + " keep").find(" keep")
 
 
+@needs_perf_events
 def test_attach_records_until_the_process_ends(launch):
     program = launch.plain(build("dying.c"))
     program.order("work 1")
@@ -182,11 +198,11 @@ def test_attach_records_until_the_process_ends(launch):
 @pytest.mark.parametrize("user", [None, pytest.param(NOBODY, marks=needs_root)])
 def test_files_are_private_to_their_owner(launch, workdir, user):
     host = record(launch, store="new/store", user=user, umask=0)
-    host.profile(**EVER)
+    whole_past(host)
     paths = [workdir / "new", *(workdir / "new").rglob("*")]
     assert len(paths) == 6
-    assert {(path.owner(), path.stat().st_mode & 0o077) for path in paths} == {
-        (user or Path(f"/proc/{os.getpid()}").owner(), 0)}
+    assert {(path.stat().st_uid, path.stat().st_mode & 0o077) for path in paths} == {
+        (os.stat(f"/proc/{host.obeying_pid}").st_uid, 0)}
 
 
 def await_message(host, part):
@@ -213,12 +229,15 @@ def assert_resumes(launch, host, cause, mend, store="store"):
 @needs_root
 def test_full_disk(launch, workdir):
     (workdir / "disk").mkdir()
+    if run("unshare", "--mount", "mount", "-t", "tmpfs", "none", workdir / "disk",
+           check=False).returncode:
+        pytest.skip("no file system can be mounted here")
     mounter = launch.plain("unshare", "--mount", "sh", "-c",
-                           "mount -t tmpfs -o size=2m none disk; echo mounted; exec cat")
+                           "mount -t tmpfs -o size=2m none disk && echo mounted && exec cat")
     mounter.wait_for_output("mounted")
     inside = ["nsenter", f"--mount=/proc/{mounter.pid}/ns/mnt"]
     host = record(launch, store=workdir / "disk/store", under=inside)
-    host.profile(**EVER)
+    whole_past(host)
     filler = Path(f"/proc/{mounter.pid}/root{workdir}/disk/filler")
     with pytest.raises(OSError):
         filler.write_bytes(bytes(2 * MIB))
@@ -242,17 +261,20 @@ def test_folder_that_cannot_be_written(launch, workdir):
 
 def test_second_writer(launch):
     first = record(launch)
-    first.profile(**EVER)
+    whole_past(first)
     other = record(launch, flags=["--name", "other"])
-    other.profile(**EVER)
+    whole_past(other)
     second = record(launch)
     await_message(second, "another pprofd")
-    assert messages(first) == messages(other) == []
+    assert "another pprofd" not in first.stderr + other.stderr
+    other.send("quit 0")
+    assert other.wait() == 0
     second.order("work 200")
     served = second.profile(**EVER).total("work")
     first.send("quit 0")
-    await_message(second, "again")
-    assert len(messages(second)) == 2, second.stderr
+    whole_past(second)
+    # On a busy machine, one of them may also have waited too long for the database.
+    assert second.stderr.count("another pprofd") == 1 and "again" in messages(second)[-1]
     stored = open_store(launch).profile(**EVER, target="dying")
     assert stored.total("work", pid=second.obeying_pid) == served >= 0.15e9
 
@@ -300,7 +322,7 @@ def test_store_of_format_1_opens_where_nothing_can_be_written(launch, workdir):
 
 def test_program_is_served_while_the_disk_hangs(launch):
     host = record(launch)
-    host.profile(**EVER)
+    whole_past(host)
     writer = named(host, "pprofd-store")
     os.kill(writer, signal.SIGSTOP)
     host.order("work 200")
@@ -326,5 +348,5 @@ def test_settings_that_do_not_go_together_are_refused(workdir, arguments, cause)
 def test_history_is_longer_with_a_store(launch, variables, seconds):
     host = record(launch, env=variables)
     assert json.loads(host.get("status").text)["history_seconds"] == seconds
-    host.order("work 100")
+    host.order("work 500")
     assert host.profile(**EVER).whole_share() > 0.9

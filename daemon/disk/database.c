@@ -238,6 +238,9 @@ void database_begin(struct disk *disk, bool writing)
     if (!disk->database)
         connect_now(disk);
     database_run(disk, writing ? "BEGIN IMMEDIATE" : "BEGIN");
+    /* Behind a writer that is stuck, each of a daemon's services would wait in its turn. */
+    if (writing && disk->database)
+        sqlite3_busy_timeout(disk->database, disk->error == -EBUSY ? 0 : LOCK_WAIT_MS);
 }
 
 int database_end(struct disk *disk, struct reason *why)

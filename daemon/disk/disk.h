@@ -74,7 +74,7 @@ int64_t disk_writer_stored_until_ns(struct disk_writer *writer);
  * kept for the next call to write. A chunk with no rows only tries that. */
 int disk_writer_add(struct disk_writer *writer, const struct chunk *news);
 size_t disk_writer_memory_bytes(const struct disk_writer *writer);
-/* When the run ended, in case the last news does not come. */
+/* A time until which the run lasted, in case the last news does not come. */
 void disk_writer_note_end(struct disk_writer *writer, int64_t unix_ns);
 /* Records how the run ended, and frees the writer. Accepts null. */
 void disk_writer_close(struct disk_writer *writer, enum run_ending ending, int code);

@@ -75,9 +75,9 @@ void ending_watch_refresh(struct ending_watch *watch)
 static int64_t read_identity(const struct ending_watch *watch, pid_t pid)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
-    const uint64_t start = proc_read(watch->directory, &text, "stat") == 0
-                               ? proc_stat_field(text.data, STAT_START_TIME)
-                               : (uint64_t)clock_ns(CLOCK_REALTIME);
+    if (proc_read(watch->directory, &text, "stat") < 0)
+        return 0;
+    const uint64_t start = proc_stat_field(text.data, STAT_START_TIME);
     return (int64_t)hash_word(hash_word(start + proc_boot_number()) + (uint64_t)pid);
 }
 

@@ -8,7 +8,7 @@
 struct ending_watch {
     int pidfd;              /* readable once the process has ended; or -1 */
     int directory;          /* its folder in /proc, which never comes to mean another process */
-    int64_t identity;       /* for disk_writer_new */
+    int64_t identity;       /* for disk_writer_new, or 0 if /proc does not show the process */
     char counter[PATH_MAX]; /* the file that counts the OOM killer's victims in its cgroup */
     /* That count when it was last read and the time before, since a victim may be slow to die. */
     int64_t oom_kills[2];

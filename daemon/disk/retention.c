@@ -90,13 +90,16 @@ static bool expire(struct disk *disk, int64_t open_chunk, int64_t deadline_ns)
     return disk->error == 0;
 }
 
-/* From the user who holds the most, so that no user's services can push out another's. A chunk's
- * row and its run's take room too. */
+/* From the user who holds the most, so that no user's services can push out another's. The rows of
+ * chunks, runs and minutes take room too. */
 static int64_t choose_oldest(struct disk *disk, int64_t open_chunk)
 {
-    const int64_t user =
-        database_run(disk, "SELECT user FROM chunks JOIN services ON services.id = service"
-                           " GROUP BY user ORDER BY total(bytes + 1024) DESC LIMIT 1");
+    const int64_t user = database_run(
+        disk,
+        "SELECT user FROM services GROUP BY user ORDER BY total("
+        " (SELECT total(bytes + 1024) FROM chunks WHERE service = services.id) +"
+        " (SELECT total(length(command) + 48 * (SELECT count(*) FROM minutes WHERE run = runs.id))"
+        " FROM runs WHERE service = services.id)) DESC LIMIT 1");
     return RUN(disk,
                "SELECT chunks.id FROM chunks JOIN services ON services.id = service WHERE user = ?"
                " AND level = 0 AND chunks.id != ? ORDER BY age, chunks.id LIMIT 1",

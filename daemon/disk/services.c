@@ -26,7 +26,10 @@ struct run run_from_row(const struct disk *disk, const struct stored_service *se
                       .end_unix_ns = column_milliseconds(row, 4) * MILLISECOND_NS};
     column_text(row, 5, run.build_id, sizeof run.build_id);
     column_text(row, 6, run.command, sizeof run.command);
-    if (run.ending == RUN_GOING_ON && !service_is_locked(disk, service->user, service->name))
+    const bool was_seen_going_on = service->last_run.ending == RUN_GOING_ON &&
+                                   service->last_run.start_unix_ns == run.start_unix_ns;
+    if (run.ending == RUN_GOING_ON && !was_seen_going_on &&
+        !service_is_locked(disk, service->user, service->name))
         run.ending = RUN_LEFT;
     return run;
 }
@@ -77,9 +80,15 @@ static void find(struct disk *disk, uid_t user, const char *name, struct stored_
 int disk_find_service(struct disk *disk, uid_t user, const char *name,
                       struct stored_service *service, struct reason *why)
 {
-    database_begin(disk, false);
-    find(disk, user, name, service);
-    return database_end(disk, why);
+    int error = 0;
+    /* A writer may have stored its ending, and let go of its lock, since the first look began. */
+    for (int look = 0;
+         look == 0 || (look == 1 && error == 0 && service->last_run.ending == RUN_LEFT); look++) {
+        database_begin(disk, false);
+        find(disk, user, name, service);
+        error = database_end(disk, why);
+    }
+    return error;
 }
 
 const char *time_format(int64_t unix_ns, char text[TIME_TEXT_MAX])

@@ -148,8 +148,10 @@ void store_process_run(int socket, const struct settings *settings, pid_t pid)
     ending_watch_open(&process.watch, process_of(pid));
     process.disk = disk_new(&(struct disk_config){settings->store, settings->store_bytes,
                                                   settings->history_ns, add_notice, &process});
-    if (!process.disk || !(process.writer = disk_writer_new(process.disk, geteuid(), settings->name,
-                                                            process.watch.identity)))
+    const int64_t identity =
+        process.watch.identity ? process.watch.identity : clock_ns(CLOCK_REALTIME);
+    if (!process.disk ||
+        !(process.writer = disk_writer_new(process.disk, geteuid(), settings->name, identity)))
         return;
     const int64_t start_ns = monotonic_ns();
     for (bool goes_on = true; goes_on;) {

@@ -94,14 +94,16 @@ static const char *find_parameter(const void *request, const char *name)
 }
 
 /* The earliest time that a request is about, or INT64_MAX if that is the present or is malformed.
- */
-static int64_t window_start_ns(const struct http_request *request)
+ * `end_ns` is left as it is unless the request has `to`. */
+static int64_t window_start_ns(const struct http_request *request, int64_t *end_ns)
 {
     struct timeline_query range;
     struct reason unused; /* the service reports it */
     if (query_parse_timeline((struct parameters){find_parameter, request}, clock_ns(CLOCK_REALTIME),
                              &range, &unused) < 0)
         return INT64_MAX;
+    if (range.to_unix_ns != 0)
+        *end_ns = range.to_unix_ns;
     if (range.from_unix_ns != 0)
         return range.from_unix_ns;
     const char *const seconds = http_parameter(request, "seconds");
@@ -121,9 +123,13 @@ static bool answer_from_store(const struct proxy *proxy, struct http_request *re
             return false;
         bool is_current;
         held_since_ns = subscriptions_held_since_ns(proxy->subscriptions, service, &is_current);
-        const int64_t start_ns = window_start_ns(request);
+        int64_t end_ns = INT64_MAX;
+        const int64_t start_ns = window_start_ns(request, &end_ns);
         const bool is_timeline = strcmp(request->path, ROUTE_PREFIX "timeline") == 0;
         if (start_ns == INT64_MAX ? !(is_timeline && is_current) : start_ns >= held_since_ns)
+            return false;
+        /* The store lacks the present run. */
+        if (!is_current && end_ns > held_since_ns)
             return false;
     }
     char name[TARGET_MAX];

@@ -3,6 +3,7 @@
 #include "collector/base/explain.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -202,17 +203,18 @@ void subscription_free(struct subscription *subscription)
     free(subscription);
 }
 
-/* A run lasts as long as the process that holds its history. One in another PID namespace is known
+/* A run lasts as long as the process that holds its history. One that /proc does not show is known
  * only by its socket. */
 static int64_t identify(pid_t listener, const struct stat *socket)
 {
-    if (listener <= 0)
-        return (int64_t)hash_word(hash_word(socket->st_ino + (uint64_t)socket->st_ctim.tv_sec) +
-                                  (uint64_t)socket->st_ctim.tv_nsec);
-    struct ending_watch watch;
-    ending_watch_open(&watch, listener);
-    ending_watch_close(&watch);
-    return watch.identity;
+    struct ending_watch watch = {.identity = 0};
+    if (listener > 0) {
+        ending_watch_open(&watch, listener);
+        ending_watch_close(&watch);
+    }
+    const uint64_t file = hash_word(socket->st_ino + (uint64_t)socket->st_ctim.tv_sec);
+    return watch.identity ? watch.identity
+                          : (int64_t)hash_word(file + (uint64_t)socket->st_ctim.tv_nsec);
 }
 
 static int connect_feed(struct subscription *subscription, int directory_fd,
@@ -236,6 +238,7 @@ static int connect_feed(struct subscription *subscription, int directory_fd,
                                       ? subscription->idle.until_ms * MILLISECOND_NS
                                       : disk_writer_stored_until_ns(subscription->writer);
     idle_free(&subscription->idle);
+    subscription->idle.until_ms = since_unix_ns / MILLISECOND_NS;
     watch_process(subscription, service->is_gatherer ? service->pid : peer.pid);
     int error = feed_open(&subscription->feed, take_fd(&fd), since_unix_ns);
     if (error == 0)
@@ -270,10 +273,19 @@ bool subscription_follow(struct subscription *subscription, int directory_fd,
     return error < 0 || service->pid < 0;
 }
 
+/* A service that is frozen sends nothing, but its run goes on. */
+static void note_if_alive(const struct subscription *subscription)
+{
+    if (subscription->writer && subscription->pid != 0 && subscription->process.pidfd >= 0 &&
+        poll(&(struct pollfd){subscription->process.pidfd, POLLIN, 0}, 1, 0) == 0)
+        disk_writer_note_end(subscription->writer, clock_ns(CLOCK_REALTIME));
+}
+
 void subscription_tick(struct subscription *subscription)
 {
     const int64_t now_ns = monotonic_ns();
     const bool is_open = subscription->feed.fd >= 0;
+    note_if_alive(subscription);
     if (is_open && is_over_share(subscription))
         return;
     if (subscription->is_paused)

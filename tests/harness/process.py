@@ -20,6 +20,9 @@ from .endpoint import Endpoint
 # The user for `user=`: an ordinary one when the tests run as root, otherwise whoever runs them.
 NOBODY = "nobody" if os.getuid() == 0 else None
 needs_root = pytest.mark.skipif(os.getuid() != 0, reason="changing user needs root")
+PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+needs_perf_events = pytest.mark.skipif(os.getuid() != 0 and PARANOID > 2,
+                                       reason="kernel.perf_event_paranoid forbids perf events")
 
 # Linux no longer enforces this limit, yet it survives fork, exec, setsid, setuid and an
 # overwritten environment. A unique value therefore marks all that descends from one program.

@@ -145,6 +145,15 @@ static void no_user_pushes_out_another(void **state)
     assert_true(held(1001, 1, NULL) < 2000);
 }
 
+static void no_user_pushes_out_another_with_minutes(void **state)
+{
+    (void)state;
+    made_up_store_reopen(&store, SMALL, 90 * DAY);
+    record_run(1000, 20, 10, 100);
+    record_run(1001, 20, DAY / 2, 0);
+    assert_int_equal(held(1000, 1, NULL), 200);
+}
+
 static void age_is_capped(void **state)
 {
     (void)state;
@@ -455,6 +464,7 @@ int main(void)
         TEST(smaller_cap_shrinks_the_files),
         TEST(recording_goes_on_while_a_large_store_shrinks),
         TEST(no_user_pushes_out_another),
+        TEST(no_user_pushes_out_another_with_minutes),
         TEST(age_is_capped),
         TEST(time_while_the_machine_is_down_counts),
         TEST(clock_step_loses_nothing),
