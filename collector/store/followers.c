@@ -8,7 +8,7 @@
 #include <sys/eventfd.h>
 
 /* Long enough that the history has a whole second in which nothing ran. */
-#define IDLE_AFTER_NS (4 * SECOND_NS)
+#define IDLE_AFTER_NS (5 * SECOND_NS)
 #define JOURNAL_KEPT_BYTES (64 * KIB)
 
 static struct journal *journal_of(struct requests *requests, const struct follower *follower)

@@ -2,9 +2,9 @@
 
 #include "collector/base/clock.h"
 
-/* A service is idle after four seconds of stillness, and its wall time is up to two seconds late.
+/* A service is idle after five seconds of stillness, and its wall time is up to three seconds late.
  * So the second that began this long before the news's last one is both still and whole. */
-enum { MODEL_AGE_SECONDS = 3 };
+enum { MODEL_AGE_SECONDS = 4 };
 
 static bool is_repeated(uint64_t series)
 {

@@ -62,6 +62,22 @@ static void each_second_is_filled_once(void **state)
     assert_int_equal(chunk_state(&second)->since_ms, chunk_state(&first)->until_ms);
 }
 
+static void second_that_is_told_in_part_is_no_model(void **state)
+{
+    (void)state;
+    CLEANUP(idle_free) struct idle idle = {0};
+    CLEANUP(chunk_free) struct chunk news = {0}, repeated = {0};
+    made_up_entry(&news, SERIES_WALL, "wait", START, 7, 7 * SECOND_NS, 0);
+    made_up_entry(&news, SERIES_WALL, "wait", START + 7, 1, SECOND_NS / 4, 0);
+    made_up_state(&news, START, START + 10, 0, true);
+    ((struct chunk_state *)news.rows[CHUNK_STATES].data)->is_idle = true;
+    idle_take_news(&idle, &news, 0);
+    assert_true(idle_repeat(&idle, 90 * SECOND_NS, &repeated));
+    assert_int_equal(made_up_total(&news, SERIES_WALL, "wait", 0) +
+                         made_up_total(&repeated, SERIES_WALL, "wait", 0),
+                     100 * SECOND_NS);
+}
+
 static void later_news_is_cut_whatever_the_clock_did(void **state)
 {
     (void)state;
@@ -88,6 +104,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(busy_service_is_not_spoken_for),
         cmocka_unit_test(each_second_is_filled_once),
+        cmocka_unit_test(second_that_is_told_in_part_is_no_model),
         cmocka_unit_test(later_news_is_cut_whatever_the_clock_did),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
