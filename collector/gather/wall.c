@@ -2,6 +2,7 @@
  * clock. The time between two of them goes half to what each found. */
 #include "collector/gather/wall.h"
 
+#include "collector/base/time_budget.h"
 #include "collector/gather/census.h"
 #include "collector/gather/inspect.h"
 
@@ -21,6 +22,9 @@ enum {
     HISTORY_AGE_NS_MIN = 500 * MILLISECOND_NS, /* so that short-lived processes cost nothing */
     HISTORY_TIME_DIVISOR = 1000,               /* they may take this part of the time */
     CLOCK_NOISE_NS = 2 * MICROSECOND_NS,       /* less than it takes to wake and sleep again */
+    /* The gatherer holds a lock that the host's fork needs, so a long round is done in slices. */
+    SLICE_NS = 5 * MILLISECOND_NS,
+    SLICE_GAP_NS = 2 * MILLISECOND_NS,
 };
 
 #define HISTORY_GAP_NS_MAX (3 * SECOND_NS) /* whatever that costs */
@@ -318,6 +322,7 @@ static void close_accounts(struct target *target)
     FOR_EACH_TARGET_THREAD (thread, &target->threads)
         account_close(target, &thread->account);
     target->wall.is_for_history = false;
+    target->wall.pass = PASS_NONE;
 }
 
 /* Returns by how much its clock has moved. */
@@ -338,30 +343,82 @@ static int64_t visit_for_history(struct target *target, struct target_thread *th
     return was_open && account->open ? account->cpu_ns - before_ns : 0;
 }
 
-/* Threads that have run lately are visited first. If their clocks account for the process's, none
- * of the others has run. */
-static void do_history_round(struct target *target)
+static void begin_pass(struct wall *wall, enum history_pass pass)
+{
+    wall->pass = pass;
+    wall->cursor = 0;
+}
+
+/* It may replace a round that is under way. */
+static void begin_history_round(struct target *target)
 {
     struct wall *const wall = &target->wall;
-    struct thread_table *const table = &target->threads;
     struct cpu_times times;
     census_match_slots(target);
-    const bool has_clock = target->operations->read_times(target, &times);
-    const int64_t now_ns = monotonic_ns();
-    for (uint32_t index = 0; index < table->limit; index++)
-        if (table->paces[index] != PACE_IDLE && table->entries[index].tid != 0)
-            wall->explained_ns += visit_for_history(target, &table->entries[index], now_ns);
-    if (!has_clock || llabs(times.exact_ns - wall->explained_ns) > CLOCK_NOISE_NS) {
-        wall->explained_ns = has_clock ? times.exact_ns : 0;
-        FOR_EACH_TARGET_THREAD (thread, table)
-            if (*pace_of(target, thread) == PACE_IDLE && thread->account.inspected_ns < now_ns)
-                visit_for_history(target, thread, now_ns);
-    } else if (target->unwinder.space.is_own) {
-        /* The noise of taking the profiler's own time out would add up. */
-        wall->explained_ns = times.exact_ns;
+    wall->process_cpu_ns = target->operations->read_times(target, &times) ? times.exact_ns : -1;
+    wall->began_ns = monotonic_ns();
+    begin_pass(wall, PASS_RECENT);
+}
+
+static void settle_if_idle(struct target *target, struct target_thread *thread)
+{
+    catch_up(target, &thread->account);
+    if (thread->account.open && !thread->account.active)
+        settle(target, thread);
+}
+
+static bool is_in_pass(struct target *target, uint32_t index)
+{
+    const struct wall *const wall = &target->wall;
+    const struct target_thread *const thread = &target->threads.entries[index];
+    const bool is_idle = target->threads.paces[index] == PACE_IDLE;
+    if (wall->pass == PASS_RECENT)
+        return !is_idle && thread->tid != 0;
+    return thread->tid != 0 && (wall->pass == PASS_SETTLE ||
+                                (is_idle && thread->account.inspected_ns < wall->began_ns));
+}
+
+/* Returns whether it reached the end. A null budget is no limit. */
+static bool continue_pass(struct target *target, int64_t now_ns, struct time_budget *budget)
+{
+    struct wall *const wall = &target->wall;
+    for (; wall->cursor < target->threads.limit; wall->cursor++) {
+        struct target_thread *const thread = &target->threads.entries[wall->cursor];
+        if (!is_in_pass(target, wall->cursor))
+            continue;
+        if (budget && !time_budget_allows(budget))
+            return false;
+        if (wall->pass == PASS_SETTLE)
+            settle_if_idle(target, thread);
+        else if (wall->pass == PASS_RECENT)
+            wall->explained_ns += visit_for_history(target, thread, now_ns);
+        else
+            visit_for_history(target, thread, now_ns);
     }
-    wall->round_ns = wall->still_ns = now_ns;
+    return true;
+}
+
+/* Threads that have run lately are visited first. If their clocks account for the process's, none
+ * of the others has run. Returns whether the visits are over. */
+static bool continue_visits(struct target *target, int64_t now_ns, struct time_budget *budget)
+{
+    struct wall *const wall = &target->wall;
+    if (wall->pass == PASS_RECENT) {
+        if (!continue_pass(target, now_ns, budget))
+            return false;
+        if (wall->process_cpu_ns < 0 ||
+            llabs(wall->process_cpu_ns - wall->explained_ns) > CLOCK_NOISE_NS)
+            begin_pass(wall, PASS_IDLE);
+    }
+    if (wall->pass == PASS_IDLE && !continue_pass(target, now_ns, budget))
+        return false;
+    /* The noise of taking the profiler's own time out would add up. */
+    if (wall->pass == PASS_IDLE || target->unwinder.space.is_own)
+        wall->explained_ns = MAXIMUM(wall->process_cpu_ns, 0);
+    wall->round_ns = wall->still_ns = wall->began_ns;
     wall->rounds++;
+    wall->pass = PASS_NONE;
+    return true;
 }
 
 void wall_settle_idle(struct target *target)
@@ -370,11 +427,16 @@ void wall_settle_idle(struct target *target)
     if (!wall->is_for_history || wall->idle_settled_ns == wall->still_ns)
         return;
     wall->idle_settled_ns = wall->still_ns;
-    FOR_EACH_TARGET_THREAD (thread, &target->threads) {
-        catch_up(target, &thread->account);
-        if (thread->account.open && !thread->account.active)
-            settle(target, thread);
-    }
+    FOR_EACH_TARGET_THREAD (thread, &target->threads)
+        settle_if_idle(target, thread);
+}
+
+/* For a request, which needs every thread's time up to now. */
+static void do_whole_history_round(struct target *target)
+{
+    begin_history_round(target);
+    continue_visits(target, target->wall.began_ns, NULL);
+    wall_settle_idle(target);
 }
 
 static void begin_history(struct target *target, int64_t now_ns)
@@ -383,8 +445,36 @@ static void begin_history(struct target *target, int64_t now_ns)
     begin(target, MAXIMUM(target->opened_ns, now_ns - HISTORY_LEAD_IN_NS_MAX), now_ns);
     target->wall.unwatched_ns = unwatched_ns;
     target->wall.is_for_history = true;
-    do_history_round(target);
-    wall_settle_idle(target);
+}
+
+static bool idle_are_due(const struct target *target)
+{
+    const struct wall *const wall = &target->wall;
+    return target->gatherer->demand.history == HISTORY_FOLLOWED || wall->rounds == 1 ||
+           wall->still_ns - wall->idle_settled_ns >= UNFOLLOWED_SETTLE_NS;
+}
+
+static void do_slice(struct target *target, int64_t now_ns)
+{
+    struct wall *const wall = &target->wall;
+    struct time_budget budget = time_budget_begin(SLICE_NS);
+    if (wall->pass != PASS_SETTLE) {
+        /* The first round reads every stack, however idle the threads are. */
+        const bool is_charged = wall->rounds > 0;
+        const int64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+        const bool is_over = continue_visits(target, now_ns, &budget);
+        wall->debt_ns += is_charged ? clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns : 0;
+        if (!is_over)
+            return;
+        wall->debt_ns = MINIMUM(MAXIMUM(wall->debt_ns, 0), 2 * (int64_t)BURST_NS);
+        if (!idle_are_due(target))
+            return;
+        begin_pass(wall, PASS_SETTLE);
+    }
+    if (continue_pass(target, now_ns, &budget)) {
+        wall->idle_settled_ns = wall->still_ns;
+        wall->pass = PASS_NONE;
+    }
 }
 
 static void tick_history(struct target *target, int64_t now_ns)
@@ -392,16 +482,13 @@ static void tick_history(struct target *target, int64_t now_ns)
     struct wall *const wall = &target->wall;
     const int64_t paid_ns = (now_ns - wall->round_ns) / HISTORY_TIME_DIVISOR;
     const bool is_in_debt = wall->debt_ns - paid_ns > BURST_NS;
-    if (target->routine_ns <= wall->round_ns + (is_in_debt ? HISTORY_GAP_NS_MAX : HISTORY_GAP_NS))
+    if (wall->rounds > 0 &&
+        target->routine_ns <= wall->round_ns + (is_in_debt ? HISTORY_GAP_NS_MAX : HISTORY_GAP_NS))
         return;
     wall->has_lagged |= is_in_debt;
-    const int64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    do_history_round(target);
-    const int64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
-    wall->debt_ns = MINIMUM(MAXIMUM(wall->debt_ns + cost_ns - paid_ns, 0), 2 * (int64_t)BURST_NS);
-    if (target->gatherer->demand.history == HISTORY_FOLLOWED ||
-        now_ns - wall->idle_settled_ns >= UNFOLLOWED_SETTLE_NS)
-        wall_settle_idle(target);
+    wall->debt_ns -= paid_ns;
+    begin_history_round(target);
+    do_slice(target, wall->began_ns);
 }
 
 /* The history carries on with the request's accounts. */
@@ -433,10 +520,15 @@ static void tick_unwatched(struct target *target, bool routine)
     if (wall->unwatched_ns == 0)
         wall->unwatched_ns = wall->period_ns > 0 ? now_ns : target->opened_ns;
     wall->period_ns = 0;
-    if (routine && wall->is_for_history)
-        tick_history(target, now_ns);
-    else if (routine && has_history && now_ns - target->opened_ns >= HISTORY_AGE_NS_MIN)
+    if (routine && has_history && !wall->is_for_history &&
+        now_ns - target->opened_ns >= HISTORY_AGE_NS_MIN)
         begin_history(target, now_ns);
+    if (wall->pass != PASS_NONE) {
+        census_match_slots(target);
+        do_slice(target, monotonic_ns());
+    } else if (routine && wall->is_for_history) {
+        tick_history(target, now_ns);
+    }
 }
 
 /* A window opens before the gatherer hears of it, on a busy machine long before. So what the first
@@ -447,8 +539,7 @@ static void begin_watching(struct target *target, int64_t period_ns)
     struct wall *const wall = &target->wall;
     int64_t history_until_ns = 0;
     if (wall->is_for_history) {
-        do_history_round(target);
-        wall_settle_idle(target);
+        do_whole_history_round(target);
         close_accounts(target);
         history_until_ns = wall->round_ns;
     }
@@ -468,7 +559,7 @@ int64_t wall_tick(struct target *target, bool routine)
     const int hz = target->gatherer->demand.hz[PROFILE_WALL];
     if (hz <= 0) {
         tick_unwatched(target, routine);
-        return NO_DEADLINE;
+        return wall->pass == PASS_NONE ? NO_DEADLINE : monotonic_ns() + SLICE_GAP_NS;
     }
     const int64_t period_ns = SECOND_NS / hz;
     if (wall->period_ns == 0)
@@ -516,8 +607,9 @@ static void flush_history(struct target *target, const struct flush *flush)
     } else if (target->gatherer->demand.history != HISTORY_OFF) {
         if (!wall->is_for_history)
             begin_history(target, monotonic_ns());
-        do_history_round(target);
-        wall_settle_idle(target);
+        if (wall->rounds == 0)
+            do_whole_history_round(target);
+        do_whole_history_round(target);
     }
     if (wall->is_for_history && wall->any_hidden)
         inspect_explain_hidden(target, PROFILE_WALL, false);

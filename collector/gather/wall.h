@@ -7,6 +7,9 @@
 struct stack_answer;
 struct target_thread;
 
+/* A round of the history goes through the threads up to three times. */
+enum history_pass { PASS_NONE, PASS_RECENT, PASS_IDLE, PASS_SETTLE };
+
 /* One target's. Zeroed, nobody is watching. */
 struct wall {
     int64_t period_ns; /* 0 while no request is watching */
@@ -31,6 +34,12 @@ struct wall {
     int64_t idle_settled_ns;
     int64_t explained_ns; /* the process's clock, if only the threads that are visited have run */
     int64_t ending_ns;    /* during a goodbye */
+
+    /* The history's round that is under way. */
+    enum history_pass pass;
+    uint32_t cursor; /* the index of the pass's next thread */
+    int64_t began_ns;
+    int64_t process_cpu_ns; /* the process's clock then, or -1 */
 };
 
 /* Returns when it must be called next, or NO_DEADLINE. */

@@ -1,0 +1,1 @@
+sanitized/%/unit/wall: TEST_LDFLAGS = -Wl,--wrap=clock_gettime
