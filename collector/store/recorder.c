@@ -44,6 +44,9 @@ void recorder_add(struct recorder *recorder, const struct sample *sample, uint32
         (sample->kind == PROFILE_CPU && sample->stream == CPU_STREAM_FAST) ||
         (sample->kind == PROFILE_WALL && sample->stream == WALL_STREAM_REQUESTS))
         return;
+    /* A count of live blocks may tell of allocations, but not of when they were made. */
+    if (sample->kind == PROFILE_HEAP && sample->round != 0 && sample->round != LIVE_CHANGE_ROUND)
+        return;
     if (sample->kind == PROFILE_HEAP && sample->round == LIVE_CHANGE_ROUND) {
         entry.series = SERIES_LIVE;
         memcpy(entry.values, &sample->values[2], sizeof entry.values);

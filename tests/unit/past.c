@@ -266,6 +266,17 @@ static void comments_are_kept_once_and_within_a_cap(void **state)
                     RECORDED_COMMENTS_MAX + PROFILE_KIND_COUNT);
 }
 
+static void old_blocks_are_not_allocated_when_they_are_counted(void **state)
+{
+    (void)state;
+    wait_until(10, 0);
+    add((struct sample){PROFILE_HEAP, .values = {1, 7}});
+    add((struct sample){PROFILE_HEAP, .round = 1, .values = {1, 1000, 1, 1000}});
+    add((struct sample){PROFILE_HEAP, .round = PEAK_ROUND, .values = {1, 500, 1, 500}});
+    wait_until(20, 0);
+    assert_int_equal(total(PROFILE_HEAP, 0, 20, 0, 1), 7);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -277,6 +288,7 @@ int main(void)
         TEST(last_moment_keeps_what_the_last_processes_held),
         TEST(follower_that_falls_behind_is_told_afresh),
         TEST(comments_are_kept_once_and_within_a_cap),
+        TEST(old_blocks_are_not_allocated_when_they_are_counted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
