@@ -22,6 +22,7 @@ enum {
 struct lock_debt {
     _Atomic uint64_t word;
     _Atomic int64_t released_ns;
+    _Atomic int64_t began_ns; /* when the first of the present waiters, or departed ones, came */
 };
 
 static inline uint64_t debt_load(const struct lock_debt *debt)
@@ -71,6 +72,8 @@ static inline bool debt_join(struct lock_debt *debt, uint8_t tag, int64_t now_ns
             return false;
         const uint64_t base = ours ? word : (uint64_t)tag << DEBT_WAITER_BITS;
         if (debt_replace(debt, word, base + 1 + debt_time(now_ns))) {
+            if (!ours)
+                atomic_store_explicit(&debt->began_ns, now_ns, memory_order_relaxed);
             *unpaid_ns = ours ? 0 : debt_owed_ns(word, now_ns);
             return true;
         }
@@ -91,6 +94,18 @@ static inline void debt_leave(struct lock_debt *debt, int64_t since_ns, int64_t 
         if (debt_waiters(word) <= 1 && (acquired || debt_owed_ns(next, now_ns) == 0))
             next = 0;
     } while (debt_waiters(word) > 0 && !debt_replace(debt, word, next));
+}
+
+/* How many threads the debt is the sum of, so that its share for each fits in the time over which
+ * it arose. Those that gave up are no longer counted in the word, and may each have tried often. */
+static inline uint32_t debt_sharers(const struct lock_debt *debt, int64_t now_ns)
+{
+    const uint64_t word = debt_load(debt);
+    const int64_t began_ns = atomic_load_explicit(&debt->began_ns, memory_order_relaxed);
+    const int64_t released_ns = atomic_load_explicit(&debt->released_ns, memory_order_relaxed);
+    const int64_t span_ns = MAXIMUM(now_ns - MAXIMUM(began_ns, released_ns), 0) + DEBT_TICK_NS;
+    const uint64_t fewest = (uint64_t)((debt_owed_ns(word, now_ns) + span_ns - 1) / span_ns);
+    return (uint32_t)MINIMUM(MAXIMUM(debt_waiters(word), fewest), DEBT_WAITERS_MAX);
 }
 
 /* For the holder, just before it releases the lock. Returns what it owed. */

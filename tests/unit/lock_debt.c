@@ -74,6 +74,30 @@ static void crowd_can_wait_for_minutes(void **state)
     assert_int_equal(pay(&debt, TAG, 1 << 30), (int64_t)DEBT_WAITERS_MAX << 30);
 }
 
+static void debt_to_those_that_gave_up_fits_in_the_hold(void **state)
+{
+    (void)state;
+    struct lock_debt debt = {0};
+    for (int i = 0; i < 50; i++)
+        join(&debt, TAG, 0);
+    assert_int_equal(debt_sharers(&debt, at(2000)), 50);
+    for (int i = 0; i < 50; i++)
+        debt_leave(&debt, at(0), at(3000), false);
+    assert_int_equal(debt_sharers(&debt, at(4000)), 38);
+    assert_int_equal(pay(&debt, TAG, 4000), 50 * 3000);
+}
+
+static void waiter_that_keeps_trying_is_one_waiter(void **state)
+{
+    (void)state;
+    struct lock_debt debt = {0};
+    for (int64_t ticks = 0; ticks < 4000; ticks += 10) {
+        join(&debt, TAG, ticks);
+        debt_leave(&debt, at(ticks), at(ticks + 10), false);
+    }
+    assert_int_equal(debt_sharers(&debt, at(4000)), 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -81,6 +105,8 @@ int main(void)
         cmocka_unit_test(waiter_that_gives_up_is_still_paid_for),
         cmocka_unit_test(locks_that_share_a_word_are_kept_apart),
         cmocka_unit_test(crowd_can_wait_for_minutes),
+        cmocka_unit_test(debt_to_those_that_gave_up_fits_in_the_hold),
+        cmocka_unit_test(waiter_that_keeps_trying_is_one_waiter),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

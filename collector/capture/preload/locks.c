@@ -187,8 +187,10 @@ __attribute__((noinline)) static struct delay pay(const void *lock)
 {
     const uint64_t word = debt_load(debt_of(lock));
     const int64_t now_ns = debt_has_tag(word, tag_of(lock)) ? pprofd_private_wait_clock() : 0;
-    return (struct delay){now_ns > 0 ? debt_pay(debt_of(lock), tag_of(lock), now_ns) : 0, now_ns,
-                          (uint32_t)debt_waiters(word)};
+    if (now_ns <= 0)
+        return (struct delay){0};
+    const uint32_t waiters = debt_sharers(debt_of(lock), now_ns);
+    return (struct delay){debt_pay(debt_of(lock), tag_of(lock), now_ns), now_ns, waiters};
 }
 
 /* The C library refuses other deadlines, sometimes even when the lock is free. It takes a null one
