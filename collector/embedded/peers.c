@@ -1,5 +1,6 @@
 #include "collector/embedded/peers.h"
 
+#include "collector/base/explain.h"
 #include "collector/embedded/agent.h"
 #include "collector/embedded/intake.h"
 #include "collector/embedded/safe_file.h"
@@ -20,6 +21,7 @@ enum {
 #define TOTAL_MAX (UINT64_C(1) << 62) /* where a sum of counters stops, so that it never wraps */
 #define RESIDENT_BYTES_MAX (UINT64_C(1) << 48)
 #define HELLO_WAIT_NS (5 * SECOND_NS)
+#define NOTES_PERIOD_NS (10 * SECOND_NS)
 #define REFUSAL_NOTED_NS (60 * SECOND_NS)
 
 struct peer {
@@ -33,7 +35,8 @@ struct peer {
     uid_t connected_uid;
     int64_t connected_ns;
     struct intake intake;
-    uint32_t notes;
+    uint32_t notes; /* since the last flush, or for NOTES_PERIOD_NS if that is less */
+    int64_t notes_until_ns;
     uint32_t asked_round;
     uint32_t flushed_round;
     struct counters gauges;
@@ -290,6 +293,10 @@ static bool take_message(struct peers *peers, struct peer *peer, const struct me
     case MESSAGE_SAMPLES:
         return intake_samples(&peer->intake, message, size);
     case MESSAGE_NOTE:
+        if (monotonic_ns() >= peer->notes_until_ns) {
+            peer->notes_until_ns = monotonic_ns() + NOTES_PERIOD_NS;
+            peer->notes = 0;
+        }
         if (peer->notes++ < NOTES_PER_FLUSH * PROFILE_KIND_COUNT)
             requests_note_from(&peers->agent->requests, (enum profile_kind)message->note.kind,
                                peer->intake.sender.pid, message->note.text.text);
@@ -305,6 +312,14 @@ static bool take_message(struct peers *peers, struct peer *peer, const struct me
     }
 }
 
+static void note_abrupt_end(struct peers *peers, const struct peer *peer)
+{
+    struct reason note;
+    explain(&note, 0, "process %d ended abruptly; its last second may be missing",
+            peer->intake.sender.pid);
+    requests_note_event(&peers->agent->requests, PROFILE_CPU, note.text);
+}
+
 void peers_read(struct peers *peers, uint32_t index)
 {
     struct peer *const peer = &peers->table[index];
@@ -318,9 +333,7 @@ void peers_read(struct peers *peers, uint32_t index)
         if (size == -EAGAIN)
             return;
         if (size == 0 && peer->authenticated && !peer->leaving)
-            sink_note(&peers->agent->gatherer.sink, PROFILE_CPU,
-                      "process %d ended abruptly; its last second may be missing",
-                      peer->intake.sender.pid);
+            note_abrupt_end(peers, peer);
         if (size == 0)
             drop(peers, peer);
         else if (!good)

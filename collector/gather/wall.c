@@ -29,6 +29,7 @@ enum {
 
 #define HISTORY_GAP_NS_MAX (3 * SECOND_NS) /* whatever that costs */
 #define HISTORY_LEAD_IN_NS_MAX (2 * SECOND_NS)
+#define LAG_NOTE_GAP_NS (6 * SECOND_NS) /* the history holds a note for the 10 s before it */
 #define RECENTLY_RAN_NS (3 * SECOND_NS)
 #define UNFOLLOWED_SETTLE_NS (10 * SECOND_NS) /* for the threads that stand still */
 
@@ -477,6 +478,14 @@ static void do_slice(struct target *target, int64_t now_ns)
     }
 }
 
+static void explain_lag(struct target *target)
+{
+    target_note(target, PROFILE_WALL,
+                "process %d has so many busy threads that the history has looked at them only "
+                "every %d s, to bound the cost",
+                target->pid, (int)(HISTORY_GAP_NS_MAX / SECOND_NS));
+}
+
 static void tick_history(struct target *target, int64_t now_ns)
 {
     struct wall *const wall = &target->wall;
@@ -486,6 +495,10 @@ static void tick_history(struct target *target, int64_t now_ns)
         target->routine_ns <= wall->round_ns + (is_in_debt ? HISTORY_GAP_NS_MAX : HISTORY_GAP_NS))
         return;
     wall->has_lagged |= is_in_debt;
+    if (is_in_debt && now_ns - wall->lag_noted_ns >= LAG_NOTE_GAP_NS) {
+        wall->lag_noted_ns = now_ns;
+        explain_lag(target);
+    }
     wall->debt_ns -= paid_ns;
     begin_history_round(target);
     do_slice(target, wall->began_ns);
@@ -614,10 +627,7 @@ static void flush_history(struct target *target, const struct flush *flush)
     if (wall->is_for_history && wall->any_hidden)
         inspect_explain_hidden(target, PROFILE_WALL, false);
     if (wall->has_lagged)
-        target_note(target, PROFILE_WALL,
-                    "process %d has so many busy threads that the history has looked at them only "
-                    "every %d s, to bound the cost",
-                    target->pid, (int)(HISTORY_GAP_NS_MAX / SECOND_NS));
+        explain_lag(target);
     wall->has_lagged &= wall->debt_ns > BURST_NS;
 }
 

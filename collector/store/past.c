@@ -106,7 +106,7 @@ static void tally_moment(const struct store *store, uint32_t end, struct tally *
     tally_changes(&store->history, (struct window){end, UINT32_MAX}, -1, tally, bytes_held);
 }
 
-/* Those that were recorded for a follower, unless the request has them anyway. */
+/* Those that were recorded at the time, unless the request has them anyway. */
 static void add_recorded_comments(const struct store *store, const struct profile_request *request,
                                   struct window window, struct snapshot *snapshot)
 {

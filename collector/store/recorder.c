@@ -123,7 +123,8 @@ struct history_entry recorder_make_comment(struct store *store, enum profile_kin
 void recorder_add_comment(struct recorder *recorder, enum profile_kind kind, const char *text)
 {
     struct history *const history = &recorder->store->history;
-    const uint64_t hash = hash_bytes(text, strlen(text)) + kind;
+    const uint64_t hash = hash_bytes(text, strlen(text)) + kind +
+                          hash_word(history_second(history, recorder->comments_since_ns));
     if (kind == PROFILE_THREADS || recorder->comment_count == RECORDED_COMMENTS_MAX)
         return;
     for (uint32_t i = 0; i < recorder->comment_count; i++)
@@ -147,6 +148,20 @@ void recorder_begin_comments(struct recorder *recorder, int64_t since_ns)
 {
     recorder->comments_since_ns = since_ns;
     recorder->comment_count = 0;
+}
+
+void recorder_add_recent_comment(struct recorder *recorder, enum profile_kind kind,
+                                 const char *text, int64_t length_ns)
+{
+    const int64_t now_ns = monotonic_ns();
+    if (recorder->store->history.length_ns == 0)
+        return;
+    if (now_ns >= recorder->period_end_ns) {
+        recorder->period_end_ns = now_ns + length_ns;
+        recorder->comment_count = 0;
+    }
+    recorder->comments_since_ns = now_ns - length_ns;
+    recorder_add_comment(recorder, kind, text);
 }
 
 const char *recorder_caveat(enum profile_kind kind)

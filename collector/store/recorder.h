@@ -13,6 +13,7 @@ struct recorder {
     int64_t resident_bytes;     /* as last told */
     int64_t resident_bytes_max; /* in that second */
     int64_t comments_since_ns;
+    int64_t period_end_ns; /* for recorder_add_recent_comment */
     uint32_t comment_count;
     uint64_t comments[RECORDED_COMMENTS_MAX]; /* the hashes of this period's */
 };
@@ -32,6 +33,10 @@ void recorder_tick(struct recorder *recorder, int64_t resident_bytes, bool any_p
 /* A comment holds for the time since its period began. */
 void recorder_add_comment(struct recorder *recorder, enum profile_kind kind, const char *text);
 void recorder_begin_comments(struct recorder *recorder, int64_t since_ns);
+/* For when nobody begins periods. The comment holds for the last `length_ns`, which is also the
+ * length of a period. */
+void recorder_add_recent_comment(struct recorder *recorder, enum profile_kind kind,
+                                 const char *text, int64_t length_ns);
 /* An entry of SERIES_COMMENT, with no time yet. Its node is 0 if there was no room. */
 struct history_entry recorder_make_comment(struct store *store, enum profile_kind kind,
                                            const char *text);

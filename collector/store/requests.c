@@ -82,10 +82,29 @@ static void add_note(struct profile_request *request, const char *text)
         buffer_append(&request->notes, text, size);
 }
 
+/* What a process says in answer to a flush, it says again for any request about the past. */
+static void record_note(struct requests *requests, enum profile_kind kind, const char *text)
+{
+    if (followers_exist(requests)) {
+        recorder_add_comment(&requests->recorder, kind, text);
+        return;
+    }
+    FOR_EACH_REQUEST (request, requests)
+        if (request->state == REQUEST_FLUSHING && request->query.kind == kind)
+            return;
+    recorder_add_recent_comment(&requests->recorder, kind, text, COMMENTS_INTERVAL_NS);
+}
+
+void requests_note_event(struct requests *requests, enum profile_kind kind, const char *text)
+{
+    if (!followers_exist(requests))
+        recorder_add_recent_comment(&requests->recorder, kind, text, COMMENTS_INTERVAL_NS);
+    requests_note(requests, kind, text);
+}
+
 void requests_note(struct requests *requests, enum profile_kind kind, const char *text)
 {
-    if (followers_exist(requests))
-        recorder_add_comment(&requests->recorder, kind, text);
+    record_note(requests, kind, text);
     FOR_EACH_REQUEST (request, requests)
         if (is_gathering(request) && request->query.kind == kind)
             add_note(request, text);
@@ -96,8 +115,7 @@ void requests_note_from(struct requests *requests, enum profile_kind kind, pid_t
 {
     struct reason note;
     explain(&note, 0, "from process %d: %s", pid, text);
-    if (followers_exist(requests))
-        recorder_add_comment(&requests->recorder, kind, note.text);
+    record_note(requests, kind, note.text);
     FOR_EACH_REQUEST (request, requests)
         if (is_gathering(request) && request->query.kind == kind &&
             request->notes.size < NOTES_BYTES_MAX / 2)

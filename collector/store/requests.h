@@ -69,6 +69,8 @@ void requests_add(struct requests *requests, const struct sample *sample);
  * no process's id. */
 void requests_add_from(struct requests *requests, const struct sample *sample, uint32_t owner);
 void requests_note(struct requests *requests, enum profile_kind kind, const char *text);
+/* A note that will not be given again, so the history keeps it even during a flush. */
+void requests_note_event(struct requests *requests, enum profile_kind kind, const char *text);
 /* A note that another process sent. These never crowd out the others. */
 void requests_note_from(struct requests *requests, enum profile_kind kind, pid_t pid,
                         const char *text);

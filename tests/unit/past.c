@@ -252,7 +252,6 @@ static void comments_are_kept_once_and_within_a_cap(void **state)
 {
     (void)state;
     const struct sink sink = requests_sink(&requests, false);
-    sink_note(&sink, PROFILE_CPU, "nobody follows");
     struct follower *const follower = follow(0, -1);
     wait_until(3, 0);
     sink_note(&sink, PROFILE_WALL, "twice");
@@ -277,6 +276,23 @@ static void old_blocks_are_not_allocated_when_they_are_counted(void **state)
     assert_int_equal(total(PROFILE_HEAP, 0, 20, 0, 1), 7);
 }
 
+static void comments_are_kept_while_nobody_follows(void **state)
+{
+    (void)state;
+    const struct sink sink = requests_sink(&requests, false);
+    const struct history *const history = &requests.store.history;
+    for (int i = 0; i < 2 * RECORDED_COMMENTS_MAX; i++) {
+        wait_until(100 + i, 0);
+        sink_note(&sink, PROFILE_WALL, "again");
+        sink_note(&sink, PROFILE_WALL, "again");
+        assert_int_equal(history_count(history, SERIES_COMMENT), i + 1);
+        const struct history_entry entry = history_entry(history, SERIES_COMMENT, (size_t)i);
+        assert_string_equal(store_node_labels(&requests.store, entry.node), "again");
+        assert_int_equal(entry.second, 90 + i);
+        assert_int_equal(entry_end(&entry), 101 + i);
+    }
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -289,6 +305,7 @@ int main(void)
         TEST(follower_that_falls_behind_is_told_afresh),
         TEST(comments_are_kept_once_and_within_a_cap),
         TEST(old_blocks_are_not_allocated_when_they_are_counted),
+        TEST(comments_are_kept_while_nobody_follows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
