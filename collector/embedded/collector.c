@@ -84,6 +84,7 @@ static void work(struct agent *agent)
     agent->next_work_ns =
         agent->role == ROLE_LEADER ? leader_tick(&agent->leader, routine) : NO_DEADLINE;
     agent->gatherer.sink_is_behind = member_is_behind(&agent->member);
+    agent->gatherer.sink_outlives_targets = agent->role == ROLE_MEMBER;
     const int64_t gatherer_ns = gatherer_tick(&agent->gatherer);
     agent->next_work_ns = MINIMUM(agent->next_work_ns, gatherer_ns);
     if (routine)

@@ -318,6 +318,11 @@ static void note_abrupt_end(struct peers *peers, const struct peer *peer)
     explain(&note, 0, "process %d ended abruptly; its last second may be missing",
             peer->intake.sender.pid);
     requests_note_event(&peers->agent->requests, PROFILE_CPU, note.text);
+    explain(&note, 0,
+            "process %d ended abruptly; its last second may be missing, or its last 10 if it "
+            "was idle",
+            peer->intake.sender.pid);
+    requests_note_event(&peers->agent->requests, PROFILE_WALL, note.text);
 }
 
 void peers_read(struct peers *peers, uint32_t index)

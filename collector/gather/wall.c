@@ -336,7 +336,7 @@ static int64_t visit_for_history(struct target *target, struct target_thread *th
     catch_up(target, account);
     update_account(target, thread, now_ns);
     if (account->active) {
-        account->ran_ns = now_ns;
+        account->ran_ns = target->wall.ran_ns = now_ns;
         settle(target, thread);
     }
     *pace_of(target, thread) =
@@ -451,6 +451,10 @@ static void begin_history(struct target *target, int64_t now_ns)
 static bool idle_are_due(const struct target *target)
 {
     const struct wall *const wall = &target->wall;
+    /* A process that is killed takes along what it has not sent. An idle one must wake nobody. */
+    if (target->gatherer->sink_outlives_targets &&
+        wall->still_ns - wall->ran_ns < UNFOLLOWED_SETTLE_NS)
+        return true;
     return target->gatherer->demand.history == HISTORY_FOLLOWED || wall->rounds == 1 ||
            wall->still_ns - wall->idle_settled_ns >= UNFOLLOWED_SETTLE_NS;
 }

@@ -33,6 +33,7 @@ struct wall {
     int64_t still_ns;     /* the threads that are not active had not run by then */
     int64_t idle_settled_ns;
     int64_t lag_noted_ns;
+    int64_t ran_ns;       /* the last of its rounds that found that some thread had run */
     int64_t explained_ns; /* the process's clock, if only the threads that are visited have run */
     int64_t ending_ns;    /* during a goodbye */
 

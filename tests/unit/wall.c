@@ -152,6 +152,24 @@ static void request_during_a_round_gets_every_thread(void **state)
     assert_int_equal(tick(false), NO_DEADLINE);
 }
 
+static void busy_member_holds_no_waits_back(void **state)
+{
+    (void)state;
+    gatherer.sink_outlives_targets = true;
+    for (int i = 0; i < 20; i++) {
+        do_routines(1, 1);
+        assert_all_told_until(target.wall.round_ns);
+    }
+    do_routines(20, 0);
+    int reports = 0;
+    for (int i = 0; i < 30; i++) {
+        const int64_t before_ns = told_ns[THREADS];
+        do_routines(1, 0);
+        reports += told_ns[THREADS] != before_ns;
+    }
+    assert_int_equal(reports, 2);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -159,6 +177,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(long_rounds_are_sliced_and_lose_no_time),
         TEST(request_during_a_round_gets_every_thread),
+        TEST(busy_member_holds_no_waits_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
