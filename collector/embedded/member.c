@@ -33,6 +33,7 @@ void member_reset(struct member *member, int64_t delay_ns, bool forked)
     heap_report_afresh(&member->agent->local.target.heap);
     member->store = 0;
     memset(member->lost, 0, sizeof member->lost);
+    memset(member->lost_wall, 0, sizeof member->lost_wall);
     member->reported = (struct counters){0};
     member->sent_backlog = member->warned = member->leaving = member->report_is_due = false;
     member->next_attempt_ns = monotonic_ns() + delay_ns;
@@ -127,6 +128,19 @@ static void queue_lost(struct member *member)
         if (memcmp(sample.values, none, sizeof none) != 0 &&
             wire_append_sample(&member->outbox, &sample) == 0)
             memset(member->lost[kind], 0, sizeof member->lost[kind]);
+    }
+    for (uint32_t stream = 0; stream < WALL_STREAM_COUNT; stream++) {
+        struct lost_wall *const lost = &member->lost_wall[stream];
+        const struct sample sample = {
+            .kind = PROFILE_WALL,
+            .time_ns = lost->end_ns,
+            .stream = stream,
+            .values = {lost->total_ns, [WAIT_LENGTH] =
+                                           MINIMUM(lost->end_ns - lost->start_ns, WIRE_VALUE_MAX)},
+            .frames = &frame,
+            .frame_count = 1};
+        if (lost->total_ns > 0 && wire_append_sample(&member->outbox, &sample) == 0)
+            *lost = (struct lost_wall){0};
     }
 }
 
@@ -309,6 +323,14 @@ static void queue_live(struct member *member, const struct sample *sample)
     member_note(member, PROFILE_HEAP, "there was no room to send all of the live blocks");
 }
 
+static void lose_wall(struct lost_wall *lost, const struct sample *sample)
+{
+    const int64_t start_ns = sample->time_ns - sample->values[0];
+    lost->start_ns = lost->total_ns > 0 ? MINIMUM(lost->start_ns, start_ns) : start_ns;
+    lost->end_ns = MAXIMUM(lost->end_ns, sample->time_ns);
+    lost->total_ns += MINIMUM(sample->values[0], WIRE_VALUE_MAX - lost->total_ns);
+}
+
 void member_queue(struct member *member, const struct sample *sample)
 {
     member->agent->needs_last_call = true;
@@ -321,9 +343,12 @@ void member_queue(struct member *member, const struct sample *sample)
     if (member->outbox.size < OUTBOX_BYTES_MAX && wire_append_sample(&member->outbox, sample) == 0)
         return;
     member->agent->gatherer.counters.values[COUNTER_SAMPLES_LOST]++;
+    if (sample->kind == PROFILE_WALL) {
+        lose_wall(&member->lost_wall[sample->stream], sample);
+        return;
+    }
     /* Another stream has the time of those samples as well. */
     if (sample->kind == PROFILE_THREADS ||
-        (sample->kind == PROFILE_WALL && sample->stream == WALL_STREAM_REQUESTS) ||
         (sample->kind == PROFILE_CPU && sample->stream == CPU_STREAM_FAST))
         return;
     for (size_t i = 0; i < tally_value_count(sample->kind); i++)

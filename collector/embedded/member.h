@@ -6,6 +6,13 @@
 
 struct agent;
 
+/* Several threads' wall time, and the span that holds it all. */
+struct lost_wall {
+    int64_t total_ns;
+    int64_t start_ns;
+    int64_t end_ns;
+};
+
 struct member {
     struct agent *agent;
     int link;
@@ -19,6 +26,7 @@ struct member {
     struct buffer outbox;    /* samples as on the wire, with our own module numbers */
     struct buffer announced; /* uint64_t: for each number, the serial that the leader knows it by */
     int64_t lost[PROFILE_KIND_COUNT][SAMPLE_VALUES]; /* what found the outbox full */
+    struct lost_wall lost_wall[WALL_STREAM_COUNT];
     struct counters reported;
     int64_t reported_resident_bytes;
     uint32_t flushed_round;

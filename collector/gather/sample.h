@@ -15,7 +15,7 @@ enum cpu_stream {
 
 /* Who a wall sample is for. A request takes nothing from the history's slow rounds, so the time
  * just before its own first round is in two streams. */
-enum wall_stream { WALL_STREAM_ALL, WALL_STREAM_HISTORY, WALL_STREAM_REQUESTS };
+enum wall_stream { WALL_STREAM_ALL, WALL_STREAM_HISTORY, WALL_STREAM_REQUESTS, WALL_STREAM_COUNT };
 
 /* The round of the heap's live values at a new peak, which no flush asked for. */
 #define PEAK_ROUND UINT32_MAX
@@ -23,7 +23,8 @@ enum wall_stream { WALL_STREAM_ALL, WALL_STREAM_HISTORY, WALL_STREAM_REQUESTS };
 #define LIVE_CHANGE_ROUND (UINT32_MAX - 1)
 
 /* The index of a further value of PROFILE_MUTEX and PROFILE_BLOCK: for how long before the sample's
- * time the waiting went on. It is less than their sum where several threads waited at once. */
+ * time the waiting went on. It is less than their sum where several threads waited at once.
+ * PROFILE_WALL has it only for such a sum; see sample_span_ns. */
 enum { WAIT_LENGTH = 2 };
 
 /* What it points to lasts only for the call that it is passed to. */
@@ -45,6 +46,12 @@ struct sample {
     const char *text;      /* the strings of FRAME_TEXT frames, each ended by NUL */
     uint32_t text_size;    /* at most SAMPLE_TEXT_MAX */
 };
+
+/* For how long before its time a wall sample went on. */
+static inline int64_t sample_span_ns(const struct sample *sample)
+{
+    return sample->values[WAIT_LENGTH] > 0 ? sample->values[WAIT_LENGTH] : sample->values[0];
+}
 
 /* Where the gatherer's findings go. */
 struct sink {

@@ -53,7 +53,8 @@ void recorder_add(struct recorder *recorder, const struct sample *sample, uint32
         live_totals_change(&recorder->store->live, history, owner, entry);
         has_run = true;
     } else if (sample->kind == PROFILE_WALL) {
-        history_spread(history, entry, 0, sample->values[0], sample->values[0], sample->time_ns);
+        history_spread(history, entry, 0, sample->values[0], sample_span_ns(sample),
+                       sample->time_ns);
         has_run = store_node_is_running(recorder->store, node);
     } else if (sample->kind == PROFILE_MUTEX || sample->kind == PROFILE_BLOCK) {
         add_wait(history, entry, sample);

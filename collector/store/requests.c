@@ -35,11 +35,15 @@ static void add_to_window(struct profile_request *request, const struct sample *
         return;
     request->has_fast_samples |= sample->kind == PROFILE_CPU && sample->stream == CPU_STREAM_FAST;
     if (sample->kind == PROFILE_WALL) {
-        const int64_t overlap[SAMPLE_VALUES] = {
-            MINIMUM(sample->time_ns, request->end_ns) -
-            MAXIMUM(sample->time_ns - sample->values[0], request->start_ns)};
-        if (overlap[0] > 0 && sample->stream != WALL_STREAM_HISTORY)
-            tally_add(&request->tally, node, overlap, bytes_held);
+        const int64_t span_ns = sample_span_ns(sample);
+        int64_t overlap[SAMPLE_VALUES] = {MINIMUM(sample->time_ns, request->end_ns) -
+                                          MAXIMUM(sample->time_ns - span_ns, request->start_ns)};
+        if (overlap[0] <= 0 || sample->stream == WALL_STREAM_HISTORY)
+            return;
+        if (span_ns != sample->values[0])
+            overlap[0] =
+                (int64_t)((double)overlap[0] / (double)span_ns * (double)sample->values[0]);
+        tally_add(&request->tally, node, overlap, bytes_held);
     } else if (sample->kind == PROFILE_HEAP && sample->round != 0) {
         const int64_t live[SAMPLE_VALUES] = {0, 0, sample->values[2], sample->values[3]};
         if (request->state == REQUEST_FLUSHING && sample->round == request->round)

@@ -293,6 +293,17 @@ static void comments_are_kept_while_nobody_follows(void **state)
     }
 }
 
+static void sum_of_several_threads_stays_in_its_span(void **state)
+{
+    (void)state;
+    wait_until(100, 0);
+    add((struct sample){PROFILE_WALL, .stream = WALL_STREAM_HISTORY, .key = STALL_KEY,
+                        .values = {80 * SECOND_NS, [WAIT_LENGTH] = 4 * SECOND_NS}});
+    wait_until(110, 0);
+    assert_int_equal(total(PROFILE_WALL, 0, 96, STALL_KEY, 0), 0);
+    assert_int_equal(total(PROFILE_WALL, 96, 98, STALL_KEY, 0), 40 * SECOND_NS);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -306,6 +317,7 @@ int main(void)
         TEST(comments_are_kept_once_and_within_a_cap),
         TEST(old_blocks_are_not_allocated_when_they_are_counted),
         TEST(comments_are_kept_while_nobody_follows),
+        TEST(sum_of_several_threads_stays_in_its_span),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
