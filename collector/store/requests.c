@@ -63,8 +63,12 @@ void requests_add(struct requests *requests, const struct sample *sample)
 void requests_add_from(struct requests *requests, const struct sample *sample, uint32_t owner)
 {
     struct store *const store = &requests->store;
+    const uint64_t overflows = store->overflows;
     const uint32_t node = store_intern(store, sample);
-    recorder_add(&requests->recorder, sample, node, owner);
+    /* The change that undoes this one may find room for its whole stack, and so another node. */
+    const bool is_cut_change = sample->kind == PROFILE_HEAP && sample->round == LIVE_CHANGE_ROUND &&
+                               store->overflows != overflows;
+    recorder_add(&requests->recorder, sample, is_cut_change ? CALL_TREE_ROOT : node, owner);
     if (kind_accumulates(sample->kind) && (sample->values[0] != 0 || sample->values[1] != 0))
         totals_add(store, &requests->totals[sample->kind], sample, node);
     if (sample->kind == PROFILE_HEAP && sample->round == PEAK_ROUND)

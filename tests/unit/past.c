@@ -304,6 +304,21 @@ static void sum_of_several_threads_stays_in_its_span(void **state)
     assert_int_equal(total(PROFILE_WALL, 96, 98, STALL_KEY, 0), 40 * SECOND_NS);
 }
 
+static void block_that_came_while_the_store_was_full_can_leave(void **state)
+{
+    (void)state;
+    struct call_tree *const tree = &requests.store.tree;
+    for (uint32_t node = CALL_TREE_ROOT; tree->count < CALL_TREE_NODES_MAX / 8 * 7;)
+        node = call_tree_intern(tree, node, frame_marker(MARKER_UNKNOWN_CODE), CALL_TREE_NODES_MAX);
+    change_live(PID, 1000);
+    assert_int_equal(requests.store.overflows, 1);
+    wait_until(10, 0);
+    change_live(PID, -1000);
+    wait_until(20, 0);
+    assert_int_equal(live_at(10), 1000);
+    assert_int_equal(live_at(20), 0);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -318,6 +333,7 @@ int main(void)
         TEST(old_blocks_are_not_allocated_when_they_are_counted),
         TEST(comments_are_kept_while_nobody_follows),
         TEST(sum_of_several_threads_stays_in_its_span),
+        TEST(block_that_came_while_the_store_was_full_can_leave),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
