@@ -61,10 +61,15 @@ void wall_emit(struct target *target, const struct saved_stack *stack, int state
 }
 
 /* The history's rounds pass over the threads that stand still, whose accounts fall behind. */
-static void catch_up(const struct target *target, struct account *account)
+static void catch_up(struct target *target, struct account *account)
 {
     if (account->open && !account->active)
         account_advance(account, target->wall.still_ns);
+    /* An account may be open for days, and a sample says nothing of what runs much later. But a
+     * thread that is waiting for a CPU is still where it was. */
+    if (target->wall.is_for_history && account->running && account->stalled_ns == 0 &&
+        account->inspected_ns - account->running->time_ns > RECENTLY_RAN_NS)
+        account_set_running(target, account, NULL, 0);
 }
 
 /* A thread that was awake at the first round had no stack yet, so it gets the first one since. */

@@ -21,6 +21,7 @@ enum {
 static int64_t now_ns, longest_tick_ns;
 static int64_t cpu_ns[THREADS + 1]; /* by thread id; the process's is first */
 static int64_t told_ns[THREADS + 1];
+static frame_t last_running; /* the leaf of the last sample of running time */
 static struct modules modules;
 static struct gatherer gatherer;
 static struct target target;
@@ -56,6 +57,8 @@ static void add(void *context, const struct sample *sample)
     int64_t *const until_ns = &told_ns[strtol(sample->thread, NULL, 10)];
     assert_int_equal(sample->time_ns - sample->values[0], *until_ns);
     *until_ns = sample->time_ns;
+    if (strstr(sample->labels, "state=running"))
+        last_running = sample->frames[0];
 }
 
 static void note(void *context, enum profile_kind kind, const char *text)
@@ -170,6 +173,26 @@ static void busy_member_holds_no_waits_back(void **state)
     assert_int_equal(reports, 2);
 }
 
+static struct saved_stack *save(frame_t frame)
+{
+    return saved_stack_new(&target,
+                           &(struct sample){.time_ns = now_ns, .frames = &frame, .frame_count = 1},
+                           STATE_RUNNING, 0, 0);
+}
+
+static void running_time_goes_to_no_old_stack(void **state)
+{
+    (void)state;
+    const frame_t frame = frame_marker(MARKER_UNKNOWN_CODE);
+    do_routines(2, 0);
+    wall_take_cpu(&target, thread_table_find(&target.threads, 1), save(frame), MILLISECOND_NS);
+    do_routines(2, 1);
+    assert_int_equal(last_running, frame);
+    do_routines(20, 0);
+    do_routines(1, 1);
+    assert_int_equal(last_running, frame_marker(MARKER_UNSAMPLED));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -178,6 +201,7 @@ int main(void)
         TEST(long_rounds_are_sliced_and_lose_no_time),
         TEST(request_during_a_round_gets_every_thread),
         TEST(busy_member_holds_no_waits_back),
+        TEST(running_time_goes_to_no_old_stack),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
