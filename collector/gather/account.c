@@ -40,6 +40,7 @@ static void replace(struct target *target, struct saved_stack **latest, struct s
     if (saved_stack_equal(*latest, stack)) {
         (*latest)->time_ns = stack->time_ns;
         (*latest)->generation = stack->generation;
+        (*latest)->last_serial = stack->last_serial;
         saved_stack_free(target, stack);
         return;
     }

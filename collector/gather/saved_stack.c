@@ -45,6 +45,7 @@ struct saved_stack *saved_stack_new(struct target *target, const struct sample *
     if (!stack)
         return NULL;
     *stack = (struct saved_stack){.time_ns = sample->time_ns,
+                                  .last_serial = target->gatherer->modules->last_serial,
                                   .state = state,
                                   .labels = labels,
                                   .generation = generation,
@@ -82,13 +83,16 @@ void saved_stack_free(struct target *target, struct saved_stack *stack)
     pool->unused[stack->size_class] = stack;
 }
 
-/* A saved stack does not keep its modules, and one that was unloaded may have been swept. */
+/* A saved stack does not keep its modules, and one that was unloaded may have been swept.
+ * Its number may then be that of a later module. */
 static bool modules_exist(const struct modules *modules, const struct saved_stack *stack)
 {
-    for (uint32_t i = 0; i < stack->frame_count; i++)
-        if (frame_module(stack->frames[i]) >= FRAME_FIRST_MODULE &&
-            !modules_get(modules, frame_module(stack->frames[i])))
+    for (uint32_t i = 0; i < stack->frame_count; i++) {
+        const uint32_t number = frame_module(stack->frames[i]);
+        const struct module *const module = modules_get(modules, number);
+        if (number >= FRAME_FIRST_MODULE && (!module || module->info.serial > stack->last_serial))
             return false;
+    }
     return true;
 }
 
@@ -100,7 +104,9 @@ void saved_stack_emit(struct target *target, const struct saved_stack *stack, in
     if (stack && target->channel)
         channel_read_labels(target->channel, stack->labels, labels);
     task_state_label(state, labels + strlen(labels));
-    if (stack && stack->generation != unwinder_generation(&target->unwinder) &&
+    if (stack &&
+        (stack->generation != unwinder_generation(&target->unwinder) ||
+         stack->last_serial != target->gatherer->modules->last_serial) &&
         !modules_exist(target->gatherer->modules, stack))
         stack = NULL;
     sample.pid = target->pid;

@@ -12,8 +12,9 @@ struct saved_stack {
     struct saved_stack *next; /* for its owner's list */
     int64_t weight_ns;
     int64_t time_ns;
-    int state;       /* see task_wait.h */
-    uint32_t labels; /* a set */
+    uint64_t last_serial; /* of the modules, when it was saved */
+    int state;            /* see task_wait.h */
+    uint32_t labels;      /* a set */
     uint32_t generation;
     uint32_t frame_count;
     uint32_t text_size;

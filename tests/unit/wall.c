@@ -193,6 +193,25 @@ static void running_time_goes_to_no_old_stack(void **state)
     assert_int_equal(last_running, frame_marker(MARKER_UNSAMPLED));
 }
 
+static void saved_stack_never_names_a_later_library(void **state)
+{
+    (void)state;
+    const struct module_info info = {.kind = MODULE_ELF};
+    const uint32_t number =
+        modules_acquire(&modules, &info, &(struct file_identity){.inode = 1}, -1);
+    const struct saved_stack *const stack = save(frame_make(number, 16));
+    const struct sample sample = {.kind = PROFILE_WALL, .time_ns = START_NS, .thread = "1"};
+    saved_stack_emit(&target, stack, STATE_RUNNING, sample);
+    assert_int_equal(last_running, frame_make(number, 16));
+    modules_release(&modules, number);
+    modules_sweep(&modules);
+    assert_int_equal(modules_acquire(&modules, &info, &(struct file_identity){.inode = 2}, -1),
+                     number);
+    saved_stack_emit(&target, stack, STATE_RUNNING, sample);
+    assert_int_equal(last_running, frame_marker(MARKER_LOST));
+    modules_free(&modules);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -202,6 +221,7 @@ int main(void)
         TEST(request_during_a_round_gets_every_thread),
         TEST(busy_member_holds_no_waits_back),
         TEST(running_time_goes_to_no_old_stack),
+        TEST(saved_stack_never_names_a_later_library),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
