@@ -174,6 +174,8 @@ void live_table_lose(struct live_table *table, live_ticket ticket)
     uint64_t queued = with_low_half(ticket, BLOCK_QUEUED);
     atomic_compare_exchange_strong(&locate(table, live_ticket_slot(ticket)).slot->state, &queued,
                                    with_low_half(ticket, BLOCK_LOST));
+    /* A count that found it queued has left it out. */
+    atomic_fetch_add_explicit(&table->changes, 1, memory_order_release);
 }
 
 uint32_t live_table_limit(struct live_table *table)
