@@ -262,23 +262,6 @@ static bool may_report(const struct gatherer *gatherer)
     return gatherer->demand.history != HISTORY_OFF && !gatherer->sink_is_behind;
 }
 
-void heap_tick(struct target *target)
-{
-    struct heap *const heap = &target->heap;
-    const int64_t now_ns = target->gatherer->now_ns;
-    if (!heap_is_on(target) || !may_report(target->gatherer) || now_ns < heap->report_due_ns)
-        return;
-    if (heap->is_reported && heap->changes == target->operations->block_changes(target) &&
-        (!heap->has_inherited || heap->is_orphan || target->operations->parent_lives(target)))
-        return;
-    const int64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    CLEANUP(count_free)
-    struct count count = count_blocks(target, false, target->operations->parent_lives(target));
-    report_changes(target, &count);
-    const int64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
-    heap->report_due_ns = now_ns + MAXIMUM(cost_ns * REPORT_TIME_DIVISOR, REPORT_INTERVAL_NS);
-}
-
 static int64_t anonymous_mib(struct target *target)
 {
     const struct address_space *const space = &target->unwinder.space;
@@ -327,6 +310,39 @@ static void add_comments(struct target *target, const struct count *count)
             target->pid, (long long)heap->untracked_bytes);
 }
 
+static void explain_slow_counts(struct target *target)
+{
+    if (target->heap.report_due_ns > monotonic_ns() + 2 * SECOND_NS)
+        target_note(target, PROFILE_HEAP,
+                    "process %d has so many live blocks that the history counts them only every "
+                    "few seconds, to bound the cost",
+                    target->pid);
+}
+
+void heap_tick(struct target *target)
+{
+    struct heap *const heap = &target->heap;
+    const int64_t now_ns = target->gatherer->now_ns;
+    if (!heap_is_on(target) || !may_report(target->gatherer) || now_ns < heap->report_due_ns)
+        return;
+    if (heap->is_reported && !heap->owes_comments &&
+        heap->changes == target->operations->block_changes(target) &&
+        (!heap->has_inherited || heap->is_orphan || target->operations->parent_lives(target)))
+        return;
+    const int64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    CLEANUP(count_free)
+    struct count count = count_blocks(target, false, target->operations->parent_lives(target));
+    report_changes(target, &count);
+    const int64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
+    heap->report_due_ns = now_ns + MAXIMUM(cost_ns * REPORT_TIME_DIVISOR, REPORT_INTERVAL_NS);
+    heap->is_costly = cost_ns * REPORT_TIME_DIVISOR > REPORT_INTERVAL_NS;
+    if (heap->owes_comments) {
+        add_comments(target, &count);
+        explain_slow_counts(target);
+    }
+    heap->owes_comments = false;
+}
+
 void heap_flush(struct target *target, const struct flush *flush)
 {
     /* Round 0 is a goodbye, whose count is for the history alone. It may come after the process
@@ -334,6 +350,10 @@ void heap_flush(struct target *target, const struct flush *flush)
     const bool is_goodbye = flush->round == 0, reports = may_report(target->gatherer);
     if (!heap_is_on(target) || !flush_wants(flush, PROFILE_HEAP) || (is_goodbye && !reports))
         return;
+    if (flush_is_unhurried(flush, PROFILE_HEAP) && target->heap.is_costly) {
+        target->heap.owes_comments = true;
+        return;
+    }
     CLEANUP(count_free)
     struct count count = count_blocks(target, !is_goodbye,
                                       is_goodbye ? !target->heap.is_orphan
@@ -344,11 +364,7 @@ void heap_flush(struct target *target, const struct flush *flush)
         send_live(target, &count, flush->round);
     if (!is_goodbye || target->gatherer->demand.history == HISTORY_FOLLOWED)
         add_comments(target, &count);
-    if (target->heap.report_due_ns > monotonic_ns() + 2 * SECOND_NS)
-        target_note(target, PROFILE_HEAP,
-                    "process %d has so many live blocks that the history counts them only every "
-                    "few seconds, to bound the cost",
-                    target->pid);
+    explain_slow_counts(target);
 }
 
 void heap_change_store(struct target *target)

@@ -24,6 +24,8 @@ struct heap {
     bool is_reported;       /* that is all that was live at `changes` */
     bool has_inherited;     /* blocks, at the last count */
     bool is_orphan;         /* so those count as its own */
+    bool is_costly;         /* to count, so that counts are spaced out */
+    bool owes_comments;     /* which the next count gives */
     uint32_t changes;
     int64_t reported_ns;
     int64_t report_due_ns;

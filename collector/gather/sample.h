@@ -95,7 +95,13 @@ struct flush {
     uint32_t kinds;  /* bit (1 << kind) */
     int64_t time_ns; /* a time within their windows, for what is found only now */
     uint32_t signal;
+    uint32_t unhurried; /* those of the kinds for which nobody waits: only comments are wanted */
 };
+
+static inline bool flush_is_unhurried(const struct flush *flush, enum profile_kind kind)
+{
+    return flush->unhurried & 1U << kind;
+}
 
 static inline bool flush_wants(const struct flush *flush, enum profile_kind kind)
 {

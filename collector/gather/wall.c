@@ -626,7 +626,8 @@ static void flush_history(struct target *target, const struct flush *flush)
     if (flush->round == 0) {
         if (wall->is_for_history)
             settle_at_goodbye(target);
-    } else if (target->gatherer->demand.history != HISTORY_OFF) {
+    } else if (target->gatherer->demand.history != HISTORY_OFF &&
+               !flush_is_unhurried(flush, PROFILE_WALL)) {
         if (!wall->is_for_history)
             begin_history(target, monotonic_ns());
         if (wall->rounds == 0)

@@ -229,7 +229,9 @@ bool requests_begin_flush(struct requests *requests, int64_t now_ns, struct flus
             flush->time_ns = MINIMUM(flush->time_ns, request->end_ns - 1);
     }
     if (followers_exist(requests) && now_ns >= requests->comments_due_ns) {
-        requests->comments_due_ns = now_ns + COMMENTS_INTERVAL_NS;
+        if (requests->routine_due_ns != 0 && requests->comments_due_ns == requests->routine_due_ns)
+            flush->unhurried = ~flush->kinds;
+        requests->comments_due_ns = requests->routine_due_ns = now_ns + COMMENTS_INTERVAL_NS;
         requests->is_flushing_comments = true;
         requests->round = flush->round;
         flush->kinds |= requests->service.kinds & ~(1U << PROFILE_THREADS);

@@ -46,6 +46,7 @@ struct requests {
     struct recorder recorder;
     struct follower followers[JOURNALS_MAX];
     int64_t comments_due_ns; /* of the next flush that asks for the followers' comments */
+    int64_t routine_due_ns;  /* the same, unless a follower or an ending has brought that forward */
     bool is_flushing_comments;
     struct tally totals[PROFILE_KIND_COUNT]; /* of the kinds that accumulate from the start */
     struct tally peak;                       /* the heap's live values, when most was live */

@@ -319,6 +319,22 @@ static void block_that_came_while_the_store_was_full_can_leave(void **state)
     assert_int_equal(live_at(20), 0);
 }
 
+static void only_the_routine_flush_for_comments_is_unhurried(void **state)
+{
+    (void)state;
+    struct flush flush;
+    follow(0, -1);
+    for (int i = 0; i < 3; i++) {
+        if (i == 2)
+            requests_cut_short(&requests, "the program ended");
+        else
+            wait_until(1 + 10 * i, 0);
+        assert_true(requests_begin_flush(&requests, now_ns, &flush));
+        requests_end_flush(&requests);
+        assert_int_equal(flush_is_unhurried(&flush, PROFILE_WALL), i == 1);
+    }
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -334,6 +350,7 @@ int main(void)
         TEST(comments_are_kept_while_nobody_follows),
         TEST(sum_of_several_threads_stays_in_its_span),
         TEST(block_that_came_while_the_store_was_full_can_leave),
+        TEST(only_the_routine_flush_for_comments_is_unhurried),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -148,7 +148,8 @@ void joined_visit(struct joined *joined, bool routine)
 
 void joined_flush(struct joined *joined, uint32_t kinds)
 {
-    gatherer_flush(&joined->gatherer, &(struct flush){++joined->round, kinds, monotonic_ns(), 0});
+    gatherer_flush(&joined->gatherer,
+                   &(struct flush){++joined->round, kinds, .time_ns = monotonic_ns()});
 }
 
 pid_t joined_start_sleeper(void)
