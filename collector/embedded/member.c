@@ -315,9 +315,11 @@ static void transmit(struct member *member)
 static void queue_live(struct member *member, const struct sample *sample)
 {
     member->queued_live = true;
-    if ((member->outbox.size < LIVE_OUTBOX_BYTES_MAX &&
-         wire_append_sample(&member->outbox, sample) == 0) ||
-        member->refused_round == sample->round)
+    if (member->outbox.size < LIVE_OUTBOX_BYTES_MAX &&
+        wire_append_sample(&member->outbox, sample) == 0)
+        return;
+    member->agent->gatherer.sink_refusals++;
+    if (member->refused_round == sample->round)
         return;
     member->refused_round = sample->round;
     member_note(member, PROFILE_HEAP, "there was no room to send all of the live blocks");

@@ -40,7 +40,8 @@ struct gatherer {
     int proc; /* /proc */
 
     struct demand demand;
-    bool sink_is_behind;        /* so what can wait, should */
+    bool sink_is_behind;    /* so what can wait, should */
+    uint32_t sink_refusals; /* grows with each of the heap's live values that it had no room for */
     bool sink_outlives_targets; /* and the gatherer does not, so what it holds back may be lost */
     struct counters counters;
     int64_t now_ns; /* the time given to what the gatherer itself finds */

@@ -206,15 +206,18 @@ static void send_live(const struct target *target, const struct count *count, ui
                                            sites[site].live.count, sites[site].live.amount}});
 }
 
-static void send_change(const struct target *target, uint32_t site, struct weight before,
+/* False if the sink had no room for it. */
+static bool send_change(const struct target *target, uint32_t site, struct weight before,
                         struct weight after)
 {
+    const uint32_t refusals = target->gatherer->sink_refusals;
     if (before.count != after.count || before.amount != after.amount)
         send_site(target, site,
                   (struct sample){
                       .time_ns = target->heap.reported_ns,
                       .round = LIVE_CHANGE_ROUND,
                       .values = {0, 0, after.count - before.count, after.amount - before.amount}});
+    return target->gatherer->sink_refusals == refusals;
 }
 
 static int list_sites(const struct count *count, struct buffer *list)
@@ -232,7 +235,7 @@ static int list_sites(const struct count *count, struct buffer *list)
 static void report_changes(struct target *target, const struct count *count)
 {
     struct heap *const heap = &target->heap;
-    CLEANUP(buffer_free) struct buffer list = {0};
+    CLEANUP(buffer_free) struct buffer list = {0}, sent = {0};
     if (list_sites(count, &list) < 0)
         return;
     /* A flush may be dated earlier than the last report, but no block goes before it has come. */
@@ -240,17 +243,26 @@ static void report_changes(struct target *target, const struct count *count)
     const struct reported_site *const old = heap->reported.data, *const new = list.data;
     const size_t old_count = BUFFER_COUNT(&heap->reported, struct reported_site);
     const size_t new_count = BUFFER_COUNT(&list, struct reported_site);
+    struct reported_site *const kept = buffer_extend(&sent, heap->reported.size + list.size);
+    if (!kept && old_count + new_count > 0)
+        return;
+    size_t kept_count = 0;
+    heap->is_reported = true;
     for (size_t i = 0, j = 0; i < old_count || j < new_count;) {
         const bool was = i < old_count && (j == new_count || old[i].site <= new[j].site);
         const bool is = j < new_count && (i == old_count || new[j].site <= old[i].site);
         const struct reported_site before = was ? old[i++] : (struct reported_site){0};
         const struct reported_site after = is ? new[j++] : (struct reported_site){0};
-        send_change(target, was ? before.site : after.site, before.live, after.live);
+        const bool is_sent =
+            send_change(target, was ? before.site : after.site, before.live, after.live);
+        heap->is_reported &= is_sent;
+        if (is_sent ? is : was)
+            kept[kept_count++] = is_sent ? after : before;
     }
+    sent.size = kept_count * sizeof *kept;
     const struct buffer replaced = heap->reported;
-    heap->reported = list;
-    list = replaced;
-    heap->is_reported = true;
+    heap->reported = sent;
+    sent = replaced;
     heap->changes = count->changes;
     heap->has_inherited = count->any_inherited;
     heap->is_orphan = count->any_inherited && !count->parent_lives;
