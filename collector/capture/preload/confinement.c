@@ -237,7 +237,8 @@ __attribute__((noinline)) static long watched_syscall(long number, long a0, long
     return call(number, a);
 }
 
-EXPORT long syscall(long number, ...)
+/* Like libc's, it reads the last argument from the caller's stack whether or not one was passed. */
+__attribute__((no_sanitize("address"))) EXPORT long syscall(long number, ...)
 {
     long a[SYSCALL_ARGUMENTS];
     va_list rest;
