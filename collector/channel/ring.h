@@ -39,11 +39,11 @@ static inline uint32_t ring_room(const struct ring *ring)
 /* Room for a record of at least one word, or null. */
 static inline uint64_t *ring_reserve(const struct ring *ring, uint32_t words)
 {
-    /* Or a static analyzer explains a null result by a ring at address 0. */
-    if (!ring->words)
-        __builtin_unreachable();
     if (words > ring_room(ring))
         return NULL;
+    /* A ring with room has words, which a static analyzer cannot tell. */
+    if (!ring->words)
+        __builtin_unreachable();
     const uint32_t head = atomic_load_explicit(&ring->positions->head, memory_order_relaxed);
     const uint32_t position = head & (ring->capacity - 1);
     if (words < ring->capacity - position)
