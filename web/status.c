@@ -148,7 +148,8 @@ static json_t *timeline_json(const struct web_config *config, const struct timel
     const struct timeline_point *const points = timeline->points.data;
     for (size_t i = 0; i < BUFFER_COUNT(&timeline->points, struct timeline_point); i++) {
         json_array_append_new(cpu, json_integer(points[i].cpu_ns));
-        json_array_append_new(waiting, json_integer(points[i].waiting_ns));
+        json_array_append_new(
+            waiting, points[i].waiting_ns < 0 ? json_null() : json_integer(points[i].waiting_ns));
         json_array_append_new(memory, json_integer(points[i].memory_bytes));
     }
     return json_pack("{so so so so so so so}", "start", seconds_json(timeline->start_unix_ns),

@@ -219,7 +219,7 @@ static bool check_frames(const struct sample *sample)
 
 static bool check_values(const struct wire_sample *wire)
 {
-    const bool is_change = wire->kind == PROFILE_HEAP && wire->round == LIVE_CHANGE_ROUND;
+    const bool is_change = wire->kind == PROFILE_HEAP && round_is_live_change(wire->round);
     for (size_t i = 0; i < SAMPLE_VALUES; i++)
         if (wire->values[i] > WIRE_VALUE_MAX ||
             wire->values[i] < (is_change && i >= 2 ? -WIRE_VALUE_MAX : 0))

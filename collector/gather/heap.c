@@ -207,15 +207,15 @@ static void send_live(const struct target *target, const struct count *count, ui
 }
 
 /* False if the sink had no room for it. */
-static bool send_change(const struct target *target, uint32_t site, struct weight before,
-                        struct weight after)
+static bool send_change(const struct target *target, uint32_t round, uint32_t site,
+                        struct weight before, struct weight after)
 {
     const uint32_t refusals = target->gatherer->sink_refusals;
     if (before.count != after.count || before.amount != after.amount)
         send_site(target, site,
                   (struct sample){
                       .time_ns = target->heap.reported_ns,
-                      .round = LIVE_CHANGE_ROUND,
+                      .round = round,
                       .values = {0, 0, after.count - before.count, after.amount - before.amount}});
     return target->gatherer->sink_refusals == refusals;
 }
@@ -246,6 +246,8 @@ static void report_changes(struct target *target, const struct count *count)
     struct reported_site *const kept = buffer_extend(&sent, heap->reported.size + list.size);
     if (!kept && old_count + new_count > 0)
         return;
+    const bool is_orphan = count->any_inherited && !count->parent_lives;
+    const uint32_t round = is_orphan && !heap->is_orphan ? ADOPTION_ROUND : LIVE_CHANGE_ROUND;
     size_t kept_count = 0;
     heap->is_reported = true;
     for (size_t i = 0, j = 0; i < old_count || j < new_count;) {
@@ -254,7 +256,7 @@ static void report_changes(struct target *target, const struct count *count)
         const struct reported_site before = was ? old[i++] : (struct reported_site){0};
         const struct reported_site after = is ? new[j++] : (struct reported_site){0};
         const bool is_sent =
-            send_change(target, was ? before.site : after.site, before.live, after.live);
+            send_change(target, round, was ? before.site : after.site, before.live, after.live);
         heap->is_reported &= is_sent;
         if (is_sent ? is : was)
             kept[kept_count++] = is_sent ? after : before;
@@ -265,7 +267,7 @@ static void report_changes(struct target *target, const struct count *count)
     sent = replaced;
     heap->changes = count->changes;
     heap->has_inherited = count->any_inherited;
-    heap->is_orphan = count->any_inherited && !count->parent_lives;
+    heap->is_orphan = is_orphan;
 }
 
 /* What is not reported now is in the next report. */

@@ -21,6 +21,13 @@ enum wall_stream { WALL_STREAM_ALL, WALL_STREAM_HISTORY, WALL_STREAM_REQUESTS, W
 #define PEAK_ROUND UINT32_MAX
 /* The round of changes in the heap's live values, for the history. Only these may be negative. */
 #define LIVE_CHANGE_ROUND (UINT32_MAX - 1)
+/* The same, when they include the blocks that a child takes over from its ended parent. */
+#define ADOPTION_ROUND (UINT32_MAX - 2)
+
+static inline bool round_is_live_change(uint32_t round)
+{
+    return round == LIVE_CHANGE_ROUND || round == ADOPTION_ROUND;
+}
 
 /* The index of a further value of PROFILE_MUTEX and PROFILE_BLOCK: for how long before the sample's
  * time the waiting went on. It is less than their sum where several threads waited at once.

@@ -111,6 +111,15 @@ void live_totals_record_departures(struct live_totals *totals, struct history *h
         buffer_free(&totals->departed);
 }
 
+void live_totals_hasten_departures(struct live_totals *totals, struct history *history,
+                                   uint32_t second)
+{
+    struct history_entry *const changes = totals->departed.data;
+    for (size_t i = 0; i < BUFFER_COUNT(&totals->departed, struct history_entry); i++)
+        changes[i].second = MINIMUM(changes[i].second, second);
+    live_totals_record_departures(totals, history, UINT32_MAX);
+}
+
 bool live_totals_next(const struct live_totals *totals, size_t *cursor, struct history_entry *entry)
 {
     while (*cursor < totals->slot_count) {

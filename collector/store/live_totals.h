@@ -37,6 +37,9 @@ void live_totals_depart(struct live_totals *totals, struct history *history, uin
 /* Adds to the history the departures from before second `end`. */
 void live_totals_record_departures(struct live_totals *totals, struct history *history,
                                    uint32_t end);
+/* Adds them all, none later than `second`, in which their blocks come back as a child's. */
+void live_totals_hasten_departures(struct live_totals *totals, struct history *history,
+                                   uint32_t second);
 
 /* Steps through what is live, from a `*cursor` of 0, as entries with no time. */
 bool live_totals_next(const struct live_totals *totals, size_t *cursor,

@@ -242,5 +242,9 @@ int past_timeline(const struct requests *requests, const struct timeline_query *
     plot_series(&requests->store, SERIES_CPU, window, step, points);
     plot_series(&requests->store, SERIES_WALL, window, step, points);
     plot_series(&requests->store, SERIES_RESIDENT, window, step, points);
+    /* Wall time may have been shed, to keep within its memory. */
+    const uint32_t wall_first = MINIMUM(history->tracks[SERIES_WALL].first_second, window.end);
+    for (uint64_t second = window.first; second < wall_first; second += step)
+        points[(second - window.first) / step].waiting_ns = -1;
     return 0;
 }

@@ -45,11 +45,13 @@ void recorder_add(struct recorder *recorder, const struct sample *sample, uint32
         (sample->kind == PROFILE_WALL && sample->stream == WALL_STREAM_REQUESTS))
         return;
     /* A count of live blocks may tell of allocations, but not of when they were made. */
-    if (sample->kind == PROFILE_HEAP && sample->round != 0 && sample->round != LIVE_CHANGE_ROUND)
+    if (sample->kind == PROFILE_HEAP && sample->round != 0 && !round_is_live_change(sample->round))
         return;
-    if (sample->kind == PROFILE_HEAP && sample->round == LIVE_CHANGE_ROUND) {
+    if (sample->kind == PROFILE_HEAP && round_is_live_change(sample->round)) {
         entry.series = SERIES_LIVE;
         memcpy(entry.values, &sample->values[2], sizeof entry.values);
+        if (sample->round == ADOPTION_ROUND)
+            live_totals_hasten_departures(&recorder->store->live, history, entry.second);
         live_totals_change(&recorder->store->live, history, owner, entry);
         has_run = true;
     } else if (sample->kind == PROFILE_WALL) {

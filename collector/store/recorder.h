@@ -21,7 +21,7 @@ struct recorder {
 /* The series that holds a kind's amounts. Threads have none. */
 enum series series_of(enum profile_kind kind);
 
-/* `node` is the sample's, from store_intern. For LIVE_CHANGE_ROUND, `owner` stands for its process.
+/* `node` is the sample's, from store_intern. For a live change, `owner` stands for its process.
  */
 void recorder_add(struct recorder *recorder, const struct sample *sample, uint32_t node,
                   uint32_t owner);

@@ -66,8 +66,8 @@ void requests_add_from(struct requests *requests, const struct sample *sample, u
     const uint64_t overflows = store->overflows;
     const uint32_t node = store_intern(store, sample);
     /* The change that undoes this one may find room for its whole stack, and so another node. */
-    const bool is_cut_change = sample->kind == PROFILE_HEAP && sample->round == LIVE_CHANGE_ROUND &&
-                               store->overflows != overflows;
+    const bool is_cut_change = sample->kind == PROFILE_HEAP &&
+                               round_is_live_change(sample->round) && store->overflows != overflows;
     recorder_add(&requests->recorder, sample, is_cut_change ? CALL_TREE_ROOT : node, owner);
     if (kind_accumulates(sample->kind) && (sample->values[0] != 0 || sample->values[1] != 0))
         totals_add(store, &requests->totals[sample->kind], sample, node);

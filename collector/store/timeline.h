@@ -15,7 +15,7 @@ struct timeline_query {
 
 struct timeline_point {
     int64_t cpu_ns;
-    int64_t waiting_ns;   /* the wall time of the threads that were not running */
+    int64_t waiting_ns; /* the wall time of the threads that were not running, or -1 if not held */
     int64_t memory_bytes; /* the most that was resident */
 };
 

@@ -224,6 +224,34 @@ static void last_moment_keeps_what_the_last_processes_held(void **state)
     assert_int_equal(take_news(follower).samples[SERIES_LIVE], 0);
 }
 
+static void blocks_that_pass_to_a_child_count_once(void **state)
+{
+    (void)state;
+    wait_until(5, 0);
+    change_live(PID, 1000);
+    wait_until(10, 0);
+    recorder_end_process(&requests.recorder, PID);
+    add((struct sample){PROFILE_HEAP, OTHER_PID, .round = ADOPTION_ROUND,
+                        .values = {0, 0, 0, 1000}});
+    wait_until(20, 0);
+    for (int64_t second = 9; second < 16; second++)
+        assert_int_equal(live_at(second), 1000);
+}
+
+static void timeline_marks_the_waits_that_were_shed(void **state)
+{
+    (void)state;
+    CLEANUP(timeline_free) struct timeline timeline = {0};
+    for (int64_t second = 1; second <= 20; second++)
+        wait_until(second, (uint64_t)second);
+    history_shed(&requests.store.history, SERIES_WALL);
+    assert_int_equal(service->read_timeline(&requests, &(struct timeline_query){0}, &timeline), 0);
+    const struct timeline_point *const points = timeline.points.data;
+    assert_int_equal(BUFFER_COUNT(&timeline.points, struct timeline_point), 20);
+    assert_int_equal(points[0].waiting_ns, -1);
+    assert_int_equal(points[18].waiting_ns, SECOND_NS);
+}
+
 static void follower_that_falls_behind_is_told_afresh(void **state)
 {
     (void)state;
@@ -344,6 +372,8 @@ int main(void)
         TEST(idle_hour_is_one_sample_and_wakes_nobody),
         TEST(live_heap_outlasts_the_history_and_leaves_with_its_process),
         TEST(last_moment_keeps_what_the_last_processes_held),
+        TEST(blocks_that_pass_to_a_child_count_once),
+        TEST(timeline_marks_the_waits_that_were_shed),
         TEST(follower_that_falls_behind_is_told_afresh),
         TEST(comments_are_kept_once_and_within_a_cap),
         TEST(old_blocks_are_not_allocated_when_they_are_counted),
