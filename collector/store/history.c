@@ -215,6 +215,8 @@ void history_add(struct history *history, struct history_entry entry)
 void history_spread(struct history *history, struct history_entry entry, size_t index,
                     int64_t amount, int64_t length_ns, int64_t end_ns)
 {
+    if (end_ns <= history->opened_ns)
+        return;
     length_ns = MAXIMUM(length_ns, 1);
     const double rate = (double)amount / (double)length_ns;
     int64_t at_ns = MAXIMUM(end_ns - length_ns, history->opened_ns);

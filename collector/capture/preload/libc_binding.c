@@ -152,6 +152,8 @@ static void bind_table(const struct link_map *libc_map, ElfW(Sxword) tag, ElfW(S
     const struct loaded own = loaded_at((uintptr_t)&__ehdr_start, _DYNAMIC);
     const struct loaded libc = loaded_at(libc_map->l_addr, libc_map->l_ld);
     const ElfW(Rela) *const relocations = dynamic_table(&own, tag);
+    if (!own.symbols || !relocations)
+        return;
     for (size_t i = 0; i < dynamic_value(&own, size_tag) / sizeof *relocations; i++) {
         const size_t symbol = ELF64_R_SYM(relocations[i].r_info);
         uintptr_t *const place = (uintptr_t *)(own.base + relocations[i].r_offset);
