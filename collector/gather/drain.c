@@ -79,6 +79,9 @@ static void take_cpu(struct target *target, const struct record *record, struct 
     if (has_stack)
         target->gatherer->counters
             .values[record->end == WALK_MISS ? COUNTER_SAMPLES_COLD : COUNTER_SAMPLES_WARM]++;
+    /* A foreign thread may be sampled before its slot has been given its name. */
+    if (thread && sample->thread[0] == '\0')
+        memcpy(sample->thread, thread->name, sizeof sample->thread);
     fast_classify(target, thread, record, sample);
     cpu_add(target, has_stack ? thread : NULL, sample, record->labels, record->generation);
 }
