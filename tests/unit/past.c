@@ -252,6 +252,17 @@ static void timeline_marks_the_waits_that_were_shed(void **state)
     assert_int_equal(points[18].waiting_ns, SECOND_NS);
 }
 
+static void span_from_before_the_history_is_left_out(void **state)
+{
+    (void)state;
+    const frame_t frame = frame_marker(MARKER_UNSAMPLED);
+    requests_add(&requests, &(struct sample){PROFILE_WALL, PID, .time_ns = 1,
+                                             .values = {INT64_C(1) << 52, 0, 1}, .frames = &frame,
+                                             .frame_count = 1});
+    wait_until(5, 0);
+    assert_int_equal(total(PROFILE_WALL, 0, 5, 0, 0), 5 * SECOND_NS);
+}
+
 static void follower_that_falls_behind_is_told_afresh(void **state)
 {
     (void)state;
@@ -374,6 +385,7 @@ int main(void)
         TEST(last_moment_keeps_what_the_last_processes_held),
         TEST(blocks_that_pass_to_a_child_count_once),
         TEST(timeline_marks_the_waits_that_were_shed),
+        TEST(span_from_before_the_history_is_left_out),
         TEST(follower_that_falls_behind_is_told_afresh),
         TEST(comments_are_kept_once_and_within_a_cap),
         TEST(old_blocks_are_not_allocated_when_they_are_counted),
