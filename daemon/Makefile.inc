@@ -27,6 +27,7 @@ pprofd_serve_SOURCES = \
 	daemon/open/open_file.c daemon/open/open_file.h \
 	daemon/serve/answer.c daemon/serve/answer.h \
 	daemon/serve/archive.c daemon/serve/archive.h \
+	daemon/serve/past_service.c daemon/serve/past_service.h \
 	daemon/serve/catalog.c daemon/serve/catalog.h \
 	daemon/serve/claims.c daemon/serve/claims.h \
 	daemon/serve/feed.c daemon/serve/feed.h \

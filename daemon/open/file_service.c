@@ -2,10 +2,10 @@
 
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
+#include "daemon/serve/past_service.h"
 
 #include <errno.h>
 #include <string.h>
-#include <sys/eventfd.h>
 
 /* Each has finished as soon as it has begun. */
 struct file_request {
@@ -68,25 +68,6 @@ static void end(void *context, struct profile_request *request)
     free(request);
 }
 
-/* The paths in a file are only text: they may be another machine's. */
-static int open_module(void *context, uint64_t serial)
-{
-    (void)context, (void)serial;
-    return -ENOENT;
-}
-
-static int find_module(void *context, uint64_t address, struct module_info *module)
-{
-    (void)context, (void)address, (void)module;
-    return -ENOENT;
-}
-
-static void read_counters(void *context, struct counters *counters)
-{
-    (void)context;
-    *counters = (struct counters){0};
-}
-
 static int read_timeline(void *context, const struct timeline_query *query,
                          struct timeline *timeline)
 {
@@ -133,20 +114,16 @@ int file_service_open(struct file_service *service, const char *path, struct rea
 {
     *service = (struct file_service){.service = {.context = service,
                                                  .types = service->types,
-                                                 .is_past = true,
-                                                 .ready_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                                                  .begin = begin,
                                                  .take = take,
                                                  .peek = peek,
                                                  .end = end,
-                                                 .open_module = open_module,
-                                                 .find_module = find_module,
-                                                 .read_counters = read_counters,
                                                  .read_timeline = read_timeline},
                                      .lent_names = {find_name, keep_names}};
-    if (service->service.ready_fd < 0)
-        return explain_errno(why, -errno, "cannot make an eventfd");
-    const int error = pprof_file_read(path, &service->file, why);
+    int error = past_service_open(&service->service);
+    if (error < 0)
+        return explain_errno(why, error, "cannot make an eventfd");
+    error = pprof_file_read(path, &service->file, why);
     if (error == 0)
         list_types(service);
     return error;

@@ -2,11 +2,11 @@
 #include "daemon/serve/archive.h"
 
 #include "collector/base/explain.h"
+#include "daemon/serve/past_service.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/eventfd.h>
 
 static int begin(void *context, const struct profile_query *query, struct profile_request **request,
                  struct reason *why)
@@ -47,29 +47,11 @@ static void end(void *context, struct profile_request *request)
     free(request);
 }
 
-/* A store has its names, so there is nothing to look up ahead of time, and no file to read. */
+/* A store has its names, so there is nothing to look up ahead of time. */
 static int peek(void *context, struct profile_request *request, struct snapshot *snapshot)
 {
     (void)context, (void)request, (void)snapshot;
     return -ENODATA;
-}
-
-static int open_module(void *context, uint64_t serial)
-{
-    (void)context, (void)serial;
-    return -ENOENT;
-}
-
-static int find_module(void *context, uint64_t address, struct module_info *module)
-{
-    (void)context, (void)address, (void)module;
-    return -ENOENT;
-}
-
-static void read_counters(void *context, struct counters *counters)
-{
-    (void)context;
-    *counters = (struct counters){0};
 }
 
 static int read_timeline(void *context, const struct timeline_query *query,
@@ -87,15 +69,10 @@ int archive_open(struct archive *archive, struct disk *disk, const struct settin
     archive->settings = *settings;
     archive->service = (struct profile_service){.context = archive,
                                                 .kinds = (1U << PROFILE_KIND_COUNT) - 1,
-                                                .is_past = true,
-                                                .ready_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                                                 .begin = begin,
                                                 .take = take,
                                                 .peek = peek,
                                                 .end = end,
-                                                .open_module = open_module,
-                                                .find_module = find_module,
-                                                .read_counters = read_counters,
                                                 .read_timeline = read_timeline};
     struct web *const web = &archive->web;
     web->config = (struct web_config){.service = &archive->service,
@@ -103,9 +80,9 @@ int archive_open(struct archive *archive, struct disk *disk, const struct settin
                                       .token = token,
                                       .command_line = archive->command_line,
                                       .listener = -1};
-    const int error = archive->service.ready_fd < 0
-                          ? -errno
-                          : namer_open(&web->namer, &web->loop, &archive->service);
+    int error = past_service_open(&archive->service);
+    if (error == 0)
+        error = namer_open(&web->namer, &web->loop, &archive->service);
     return error < 0 ? error : profiles_open(web);
 }
 
