@@ -80,15 +80,15 @@ static void find(struct disk *disk, uid_t user, const char *name, struct stored_
 int disk_find_service(struct disk *disk, uid_t user, const char *name,
                       struct stored_service *service, struct reason *why)
 {
-    int error = 0;
-    /* A writer may have stored its ending, and let go of its lock, since the first look began. */
-    for (int look = 0;
-         look == 0 || (look == 1 && error == 0 && service->last_run.ending == RUN_LEFT); look++) {
-        database_begin(disk, false);
-        find(disk, user, name, service);
-        error = database_end(disk, why);
-    }
-    return error;
+    database_begin(disk, false);
+    find(disk, user, name, service);
+    const int error = database_end(disk, why);
+    if (error < 0 || service->last_run.ending != RUN_LEFT)
+        return error;
+    /* A writer may have stored its ending, and let go of its lock, since that look began. */
+    database_begin(disk, false);
+    find(disk, user, name, service);
+    return database_end(disk, why);
 }
 
 const char *time_format(int64_t unix_ns, char text[TIME_TEXT_MAX])

@@ -15,8 +15,7 @@ enum { FULL_NAME_MAX = STORED_NAME_MAX + 64 };
 
 static void close_disk(struct disk **disk)
 {
-    if (*disk)
-        disk_close(*disk);
+    disk_close(*disk);
 }
 
 /* USER/NAME, with the user's number if it has no name here or `numeric` is set. */
