@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import NOBODY, ROOT, build, needs_root, run, wait_until
+from harness.process import skip_unless_mountable
 from harness.rogue import FAMILY_MARGIN
 
 LEAD_SECONDS = 0.16  # by which a process's samples may run ahead of its clock
@@ -64,9 +65,7 @@ def test_descriptors_that_hang_hold_nothing_up(host, workdir, way):
 @needs_root
 def test_honest_member_keeps_its_names_on_a_mount_that_the_leader_lacks(launch, workdir):
     (workdir / "own").mkdir()
-    if run("unshare", "--mount", "mount", "-t", "ramfs", "own", workdir / "own",
-           check=False).returncode:
-        pytest.skip("nothing can be mounted here")
+    skip_unless_mountable("ramfs", workdir / "own")
     inner = ('mount -t ramfs -o mode=755 own own && cp "$0" own/family && '
              f"exec setpriv --reuid {NOBODY} own/family")
     host = launch.run("sh", "-c", 'unshare --mount sh -c "$0" "$1"; exit', inner, build("family.c"))

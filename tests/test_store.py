@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness import NOBODY, PPROFD, ROOT, build, free_port, needs_root, run, wait_until
-from harness.process import needs_perf_events
+from harness.process import needs_perf_events, skip_unless_mountable
 from harness.supervised import named
 
 EVER = {"from": "-1h"}
@@ -229,9 +229,7 @@ def assert_resumes(launch, host, cause, mend, store="store"):
 @needs_root
 def test_full_disk(launch, workdir):
     (workdir / "disk").mkdir()
-    if run("unshare", "--mount", "mount", "-t", "tmpfs", "none", workdir / "disk",
-           check=False).returncode:
-        pytest.skip("no file system can be mounted here")
+    skip_unless_mountable("tmpfs", workdir / "disk")
     mounter = launch.plain("unshare", "--mount", "sh", "-c",
                            "mount -t tmpfs -o size=2m none disk && echo mounted && exec cat")
     mounter.wait_for_output("mounted")

@@ -51,6 +51,12 @@ def run(*command, env=None, check=True, timeout=120, text=True, **options):
     return result
 
 
+def skip_unless_mountable(file_system, folder):
+    if run("unshare", "--mount", "mount", "-t", file_system, "none", folder,
+           check=False).returncode:
+        pytest.skip("nothing can be mounted here")
+
+
 def wait_until(condition, what="the condition", timeout=30):
     """Polls until `condition()` is true, and returns its value."""
     deadline = time.monotonic() + timeout
