@@ -6,6 +6,8 @@
 #include <limits.h>
 #include <linux/futex.h>
 
+enum { GIVE_WAY_NS_MAX = 100 * MILLISECOND_NS, GIVE_WAY_PAUSE_NS = 200 * MICROSECOND_NS };
+
 static int64_t deadline_after(int64_t timeout_ns)
 {
     return timeout_ns == NO_DEADLINE ? NO_DEADLINE : monotonic_ns() + timeout_ns;
@@ -27,15 +29,27 @@ bool lock_take_within(struct lock *lock, int64_t timeout_ns)
     if (lock_try(lock))
         return true;
     const int64_t deadline_ns = deadline_after(timeout_ns);
-    while (atomic_exchange_explicit(&lock->state, LOCK_CONTENDED, memory_order_acquire))
-        if (!sleep_while(&lock->state, LOCK_CONTENDED, deadline_ns))
-            return false;
-    return true;
+    bool is_in_time = true;
+    lock->waiting++;
+    while (is_in_time &&
+           atomic_exchange_explicit(&lock->state, LOCK_CONTENDED, memory_order_acquire))
+        is_in_time = sleep_while(&lock->state, LOCK_CONTENDED, deadline_ns);
+    lock->waiting--;
+    return is_in_time;
 }
 
 void lock_take(struct lock *lock)
 {
     lock_take_within(lock, NO_DEADLINE);
+}
+
+void lock_take_last(struct lock *lock)
+{
+    const struct timespec pause = timespec_from_ns(GIVE_WAY_PAUSE_NS);
+    const int64_t deadline_ns = lock->waiting > 0 ? deadline_after(GIVE_WAY_NS_MAX) : 0;
+    while (lock->waiting > 0 && monotonic_ns() < deadline_ns)
+        RAW_SYSCALL(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &pause, NULL);
+    lock_take(lock);
 }
 
 void lock_release(struct lock *lock)

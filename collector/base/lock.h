@@ -12,6 +12,7 @@
 /* Zero is unlocked. Taking it acquires, and releasing it releases. */
 struct lock {
     _Atomic uint32_t state;
+    _Atomic uint32_t waiting; /* threads that want it; a hint, which orders nothing */
 };
 
 enum { LOCK_FREE, LOCK_HELD, LOCK_CONTENDED };
@@ -33,6 +34,9 @@ static inline void lock_release_tried(struct lock *lock)
 void lock_take(struct lock *lock);
 bool lock_take_within(struct lock *lock, int64_t timeout_ns);
 void lock_release(struct lock *lock);
+/* The lock is not fair, so a thread that always has more to do would keep the others out. It takes
+ * the lock with this, which lets those that are waiting go first, for a bounded time. */
+void lock_take_last(struct lock *lock);
 
 /* Waits until a counter, which may wrap, has reached `value`. */
 bool counter_await(_Atomic uint32_t *counter, uint32_t value, int64_t timeout_ns);

@@ -116,7 +116,7 @@ static int wait_for_events(struct agent *agent, struct epoll_event *events, int6
     int count;
     lock_release(&agent->lock);
     WITH_REPORTS(count = epoll_pwait(agent->epoll, events, EVENTS_PER_TURN, wait_ms, &mask));
-    lock_take(&agent->lock);
+    lock_take_last(&agent->lock);
     return count;
 }
 
@@ -169,7 +169,7 @@ static bool answer_calls(struct agent *agent)
         calls = CALL_GOODBYE | CALL_HAND_OVER | CALL_END_THREAD;
     if (calls == 0 && ticket == agent->answered_ticket)
         return true;
-    drain_in_passing(&agent->local.target);
+    drain_thoroughly(&agent->local.target);
     if (calls & CALL_SCAN)
         unwinder_refresh(&agent->local.target.unwinder);
     if (calls & CALL_OPEN_FILES)
@@ -219,6 +219,7 @@ static int open_descriptors(struct agent *agent, struct reason *why)
 static int begin(struct agent *agent, struct reason *why)
 {
     agent->gatherer.sink = (struct sink){.context = agent, .add = add_sample, .note = add_note};
+    agent->gatherer.lock = &agent->lock;
     const int error = open_descriptors(agent, why);
     local_take_over(&agent->local);
     if (error < 0 || !agent->must_lead)

@@ -28,8 +28,18 @@ enum {
 struct drain {
     struct target *target;
     struct time_budget budget;
+    const struct lock *yields_to; /* or null */
     size_t bytes;
 };
+
+/* Ask before each step. Once it is false, it stays so. */
+static bool may_go_on(struct drain *drain)
+{
+    if (drain->yields_to && drain->yields_to->waiting > 0 &&
+        monotonic_ns() - drain->budget.began_ns > DRAIN_IN_PASSING)
+        drain->budget.is_spent = true;
+    return time_budget_allows(&drain->budget);
+}
 
 /* A process in a time namespace has a clock of its own, and any other may lie. */
 static int64_t believable_time(const struct drain *drain, int64_t time_ns)
@@ -153,7 +163,7 @@ static bool drain_ring(struct drain *drain, struct ring ring)
     size_t words = 0;
     while (ring.capacity > 0 && !ring_is_empty(&ring)) {
         struct checked_record record;
-        if (words >= ring.capacity || !time_budget_allows(&drain->budget)) {
+        if (words >= ring.capacity || !may_go_on(drain)) {
             target->channel->pending = true;
             break;
         }
@@ -200,8 +210,7 @@ static void add_stackless_time(struct drain *drain, const struct thread_slot *sl
                                enum marker leaf, _Atomic int64_t *total_ns)
 {
     struct target *const target = drain->target;
-    const int64_t weight_ns =
-        *total_ns != 0 && time_budget_allows(&drain->budget) ? channel_take_ns(total_ns) : 0;
+    const int64_t weight_ns = *total_ns != 0 && may_go_on(drain) ? channel_take_ns(total_ns) : 0;
     if (weight_ns == 0)
         return;
     struct thread_details details;
@@ -243,10 +252,10 @@ static void walk_backtrace(struct target *target)
 }
 
 /* Returns whether it finished in time. */
-static bool drain_within(struct target *target, int64_t budget_ns)
+static bool drain_within(struct target *target, int64_t budget_ns, const struct lock *yields_to)
 {
     struct channel *const channel = target->channel;
-    struct drain drain = {target, .budget = time_budget_begin(budget_ns)};
+    struct drain drain = {target, time_budget_begin(budget_ns), .yields_to = yields_to};
     target->unwinder.space.trusted_generation = channel->trusted_generation;
     const uint32_t was_gathering = atomic_exchange(&channel->gathering, true);
     const bool pending = atomic_exchange(&channel->pending, false);
@@ -284,23 +293,25 @@ static bool drain_in_overtime(struct target *target)
     const int64_t passing_ns = passing_budget_ns(gatherer);
     const int64_t from_ns = MAXIMUM(gatherer->overtime_paid_ns, now_ns);
     const int64_t left_ns = OVERTIME_NS_MAX - (from_ns - now_ns) / OVERTIME_DIVISOR;
-    const bool finished = drain_within(target, MAXIMUM(left_ns / 2, passing_ns));
+    const bool finished = drain_within(target, MAXIMUM(left_ns / 2, passing_ns), NULL);
     const int64_t over_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_cpu_ns - passing_ns;
     gatherer->overtime_paid_ns = from_ns + MAXIMUM(over_ns, 0) * OVERTIME_DIVISOR;
     return finished;
 }
 
-/* The gatherer's own process has nobody else to wait for it. */
+/* The gatherer's own process has no other to wait for it. */
 void drain_thoroughly(struct target *target)
 {
-    target->is_behind = target->unwinder.space.is_own ? !drain_within(target, DRAIN_THOROUGHLY)
-                                                      : !drain_in_overtime(target);
+    target->is_behind = target->unwinder.space.is_own
+                            ? !drain_within(target, DRAIN_THOROUGHLY, NULL)
+                            : !drain_in_overtime(target);
 }
 
 void drain_in_passing(struct target *target)
 {
+    const struct gatherer *const gatherer = target->gatherer;
     if (target->unwinder.space.is_own)
-        drain_thoroughly(target);
+        drain_within(target, DRAIN_THOROUGHLY, gatherer->is_flushing ? NULL : gatherer->lock);
     else
-        drain_within(target, passing_budget_ns(target->gatherer));
+        drain_within(target, passing_budget_ns(gatherer), NULL);
 }

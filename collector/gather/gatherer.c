@@ -68,6 +68,7 @@ void gatherer_flush(struct gatherer *gatherer, const struct flush *flush)
 {
     gatherer->turn_began_ns = monotonic_ns();
     gatherer->overtime_paid_ns = 0;
+    gatherer->is_flushing = true;
     FOR_EACH_TARGET (target, &gatherer->targets)
         target_flush(target, flush);
     gatherer->now_ns = flush->time_ns;
@@ -75,5 +76,6 @@ void gatherer_flush(struct gatherer *gatherer, const struct flush *flush)
         dump_threads(gatherer, flush);
     heap_watch_peak(gatherer);
     update_gauges(gatherer);
+    gatherer->is_flushing = false;
     gatherer->now_ns = monotonic_ns();
 }

@@ -4,6 +4,7 @@
  * One thread at a time uses it. Its memory comes from mmap, so it never enters a host's malloc. */
 #pragma once
 
+#include "collector/base/lock.h"
 #include "collector/base/settings.h"
 #include "collector/channel/counters.h"
 #include "collector/gather/saved_stack.h"
@@ -39,6 +40,9 @@ struct gatherer {
     const struct table_reader *reader;
     int proc; /* /proc */
 
+    /* May be null. Its thread holds this; work that can wait stops when another wants it. */
+    const struct lock *lock;
+    bool is_flushing; /* which cannot wait */
     struct demand demand;
     bool sink_is_behind;    /* so what can wait, should */
     uint32_t sink_refusals; /* grows with each of the heap's live values that it had no room for */

@@ -10,11 +10,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
-enum {
-    NOTES_BYTES_MAX = 4096,
-    GIVE_WAY_NS_MAX = 100 * MILLISECOND_NS,
-    GIVE_WAY_PAUSE_NS = 200 * MICROSECOND_NS,
-};
+enum { NOTES_BYTES_MAX = 4096 };
 
 #define COMMENTS_INTERVAL_NS (10 * SECOND_NS)
 
@@ -320,17 +316,8 @@ static int begin_locked(struct requests *requests, const struct profile_query *q
 static struct requests *enter(void *context)
 {
     struct requests *const requests = context;
-    requests->waiting++;
     lock_take(requests->lock);
-    requests->waiting--;
     return requests;
-}
-
-void requests_give_way(const struct requests *requests)
-{
-    const int64_t deadline_ns = monotonic_ns() + GIVE_WAY_NS_MAX;
-    while (requests->waiting > 0 && monotonic_ns() < deadline_ns)
-        nanosleep(&(struct timespec){.tv_nsec = GIVE_WAY_PAUSE_NS}, NULL);
 }
 
 static void leave(struct requests *const *requests)

@@ -38,9 +38,8 @@ struct requests {
     struct modules *modules;
     struct profile_service service;
     uint32_t main_module;
-    int rate_hz_max;     /* of CPU_STREAM_ALL, if it has a limit */
-    int wake_fd;         /* an eventfd that becomes readable when a request begins or ends */
-    _Atomic int waiting; /* threads that want the lock; a hint, which orders nothing */
+    int rate_hz_max; /* of CPU_STREAM_ALL, if it has a limit */
+    int wake_fd;     /* an eventfd that becomes readable when a request begins or ends */
     uint32_t round;
     struct store store;
     struct recorder recorder;
@@ -56,10 +55,6 @@ struct requests {
 int requests_open(struct requests *requests);
 /* A forked child has none of the descriptors. */
 void requests_close(struct requests *requests, bool forked);
-
-/* Without the lock, which is not fair: lets the threads that are waiting for it go first. A
- * gatherer that always has more to do would keep them out. */
-void requests_give_way(const struct requests *requests);
 
 /* For a gatherer whose findings all go here. */
 struct sink requests_sink(struct requests *requests, bool wants_peaks);

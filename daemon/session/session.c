@@ -11,7 +11,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 
-enum { MAINTAIN_INTERVAL_NS = 500 * MILLISECOND_NS, HAND_OVER_NS = MILLISECOND_NS, READY_MAX = 16 };
+enum { MAINTAIN_INTERVAL_NS = 500 * MILLISECOND_NS, READY_MAX = 16 };
 
 struct session {
     struct lock lock; /* over all the rest, which the web thread reaches through `requests` */
@@ -99,17 +99,12 @@ void session_follow_leader(struct session *session, void (*changed)(void *contex
 
 enum session_state session_turn(struct session *session)
 {
-    requests_give_way(&session->requests);
-    lock_take(&session->lock);
+    lock_take_last(&session->lock);
     const int64_t next_ns = work(session);
     const bool ended = remotes_have_ended(&session->remotes);
-    const bool is_wanted = session->lock.state == LOCK_CONTENDED;
     lock_release(&session->lock);
     exports_serve(&session->exports);
     notice_leader(session);
-    /* The lock is not fair, so a gatherer that is never idle would keep the web thread out. */
-    if (is_wanted && !ended)
-        usleep(HAND_OVER_NS / MICROSECOND_NS);
     return ended ? SESSION_ENDED : await(session, next_ns);
 }
 
