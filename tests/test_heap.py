@@ -191,6 +191,25 @@ def test_daemon_keeps_the_heap_that_it_inherits(launch):
     assert host.profile("heap").total("keep_small") == 0
 
 
+@pytest.mark.parametrize("succeeds", [0, 1], ids=["fails", "succeeds"])
+def test_inherited_blocks_count_once_after_the_parents_exec(launch, succeeds):
+    host = start(launch)
+    truth = host.order("keep_small 100")
+    wait_until(lambda: host.profile("heap").total("keep_small") == truth, "the blocks")
+    child = host.order(f"fork_and_execute {succeeds}")
+    await_processes(host, 2)
+    if succeeds:
+        host.send("go")
+        host.wait_for(lambda: Path(f"/proc/{host.pid}/comm").read_text() == "sleep\n", "the exec")
+        host.wait_for(host.is_serving, "the new program to serve")
+        await_processes(host, 2)
+    else:
+        assert host.order("go") == -1
+    profile = family_profile(host, "heap")
+    owner = child if succeeds else host.pid
+    assert profile.total("keep_small") == profile.total("keep_small", pid=owner) == truth
+
+
 def test_leader_that_executes_hears_again_of_live_blocks(launch, workdir):
     os.mkfifo(workdir / "go")
     host = launch.run("sh", "-c", 'exec 3<&0; "$0" <&3 & read line <go; exec sleep 600',

@@ -202,6 +202,7 @@ int lifecycle_start(struct agent *agent, const struct settings *settings,
 bool lifecycle_depart(struct agent *agent, enum departure departure)
 {
     const struct channel *const channel = agent->local.target.channel;
+    local_set_left(&agent->local, true);
     if (departure == DEPART_STOP || departure == DEPART_LAST_THREAD) {
         const bool ended = end_collector(
             agent, CALL_GOODBYE | CALL_END_THREAD |
@@ -225,11 +226,18 @@ bool lifecycle_depart(struct agent *agent, enum departure departure)
     return false;
 }
 
+void lifecycle_exec_failed(struct agent *agent)
+{
+    local_set_left(&agent->local, false);
+}
+
 /* Holding the lock across the fork gives the child a whole rule cache and module table. */
 bool lifecycle_before_fork(struct agent *agent, bool confined)
 {
     const bool prepared = !confined && lock_take_within(&agent->lock, FORK_WAIT_NS);
-    if (!prepared)
+    if (prepared)
+        local_before_fork(&agent->local);
+    else
         agent->children_missed++;
     return prepared;
 }
@@ -243,7 +251,7 @@ void lifecycle_after_fork_in_parent(struct agent *agent)
 void lifecycle_after_fork_in_child(struct agent *agent, struct thread **self)
 {
     const bool stopped = agent->role == ROLE_STOPPED;
-    lock_release_tried(&agent->lock);
+    agent->lock = (struct lock){0};
     forget_process_state(agent, true);
     local_after_fork(&agent->local);
     agent->must_lead = false;

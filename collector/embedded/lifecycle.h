@@ -10,6 +10,7 @@ int lifecycle_start(struct agent *agent, const struct settings *settings,
                     const struct agent_host *host, struct thread **self, struct reason *why);
 bool lifecycle_depart(struct agent *agent, enum departure departure);
 
+void lifecycle_exec_failed(struct agent *agent);
 bool lifecycle_before_fork(struct agent *agent, bool confined);
 void lifecycle_after_fork_in_parent(struct agent *agent);
 void lifecycle_after_fork_in_child(struct agent *agent, struct thread **self);

@@ -36,6 +36,11 @@ static bool depart(enum departure departure)
     return lifecycle_depart(&agent, departure);
 }
 
+static void exec_failed(void)
+{
+    lifecycle_exec_failed(&agent);
+}
+
 static bool call(uint32_t calls, int64_t timeout_ns)
 {
     return lifecycle_call(&agent, calls, timeout_ns);
@@ -100,7 +105,7 @@ EXPORT const struct agent_module pprofd_agent_module = {
     .version = PACKAGE_VERSION,
     .start = start,
     .depart = depart,
-    .exec_failed = nothing,
+    .exec_failed = exec_failed,
     .call = call,
     .own_thread_signalled = own_thread_signalled,
     .tracer_added = nothing,

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 
 enum {
     WALL_ROUND_NS = 300 * MICROSECOND_NS,
@@ -103,7 +104,9 @@ static uint32_t block_changes(struct target *target)
 
 static bool parent_lives(struct target *target)
 {
-    return local_of(target)->parent != 0 && getppid() == local_of(target)->parent;
+    const struct local_target *const local = local_of(target);
+    return local->parent != 0 && getppid() == local->parent &&
+           !(local->parent_has_left && *local->parent_has_left);
 }
 
 static const struct target_operations operations = {
@@ -132,6 +135,7 @@ int local_open(struct local_target *local, struct gatherer *gatherer,
     struct address_space *const space = &target->unwinder.space;
     if (!target->channel && !(target->channel = pages_allocate(sizeof *target->channel)))
         return -ENOMEM;
+    local_set_left(local, false);
     local->capture = capture;
     local->registry = registry;
     target->operations = &operations;
@@ -176,8 +180,26 @@ void local_stop(struct local_target *local)
     forget_own_threads(local);
 }
 
+void local_set_left(struct local_target *local, bool has_left)
+{
+    if (local->has_left)
+        *local->has_left = has_left;
+}
+
+void local_before_fork(struct local_target *local)
+{
+    if (local->has_left || !heap_is_on(&local->target))
+        return;
+    void *const flag = mmap(NULL, sizeof *local->has_left, PROT_READ | PROT_WRITE,
+                            MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    local->has_left = flag == MAP_FAILED ? NULL : flag;
+}
+
 void local_after_fork(struct local_target *local)
 {
+    if (local->parent_has_left)
+        munmap((void *)local->parent_has_left, sizeof *local->parent_has_left);
+    local->parent_has_left = atomic_exchange(&local->has_left, NULL);
     local->parent = local->target.pid;
     local->target.pid = local->target.inner_pid = getpid();
     forget_own_threads(local);

@@ -10,6 +10,10 @@ struct local_target {
     const struct capture_calls *capture;
     struct registry *registry;
     pid_t parent; /* that it was forked from, or 0 */
+    /* While the heap is followed, a process shares a flag with those that it forks, so that they
+     * know when it has executed another program or stopped its profiler. Either may be null. */
+    _Atomic bool *_Atomic has_left;
+    _Atomic bool *parent_has_left;
     int open_requests;
     /* The CPU time of the profiler's own threads. */
     pid_t own_tids[OWN_THREADS_MAX];
@@ -24,4 +28,7 @@ int local_open(struct local_target *local, struct gatherer *gatherer,
 void local_take_over(struct local_target *local);
 /* Forgets all but its runtimes' names. */
 void local_stop(struct local_target *local);
+/* For any thread, without the lock. */
+void local_set_left(struct local_target *local, bool has_left);
+void local_before_fork(struct local_target *local);
 void local_after_fork(struct local_target *local);

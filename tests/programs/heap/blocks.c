@@ -244,6 +244,18 @@ static long keep_and_daemonize(long count)
     return bytes;
 }
 
+/* The child stays, and this process becomes `sleep`, or fails to. */
+static long fork_and_execute(long succeeds)
+{
+    const pid_t child = fork();
+    if (child == 0)
+        for (;;)
+            pause();
+    report_done(child);
+    read_line((char[8]){0}, 8);
+    return execl(succeeds ? "/bin/sleep" : "/", "sleep", "600", NULL);
+}
+
 int main(void)
 {
     const struct command commands[] = {
@@ -261,6 +273,7 @@ int main(void)
         {"plugin", from_plugin},
         {"unload", unload},
         {"fork_alike", fork_alike},
+        {"fork_and_execute", fork_and_execute},
         {"many_stacks", many_stacks},
         {"fork", hand_to_child},
         {"leave", leave},
