@@ -1,6 +1,8 @@
 """Rates above the kernel's tick, and requests at different rates at once."""
 
+import signal
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -63,3 +65,13 @@ def test_a_full_signal_queue_does_not_kill_the_host(launch):
     host = launch.run(build("rates.c"), "flood", user=NOBODY)
     spin(host, {"hz": 5000})
     assert host.wait() == 0, host.describe()
+
+
+@needs_perf
+@pytest.mark.always_both
+@pytest.mark.parametrize("mode, status", [("async", -signal.SIGIO), ("exec", 0), ("traced", 0)])
+def test_host_with_a_perf_event_ends_as_it_would_without(launch, mode, status):
+    host = launch.run(build("rates.c"), mode)
+    with closing(host.begin(seconds=600, hz=5000).connection):
+        host.send("go")
+        assert host.wait() == status, host.describe()

@@ -43,7 +43,8 @@ enum call {
     CALL_GOODBYE = 1 << 3,    /* it is about to exit, or to execute another program */
     /* It, or a child of it, is about to execute a program that cannot load the library. */
     CALL_FOREIGN_PROGRAM = 1 << 4,
-    CALL_FIRST_UNUSED = 1 << 5,
+    CALL_PAUSE_EVENTS = 1 << 5, /* no perf event may send it the signal for now */
+    CALL_FIRST_UNUSED = 1 << 6,
 };
 
 /* A total that any thread adds to, and the gatherer takes. */

@@ -174,6 +174,8 @@ static bool answer_calls(struct agent *agent)
         unwinder_refresh(&agent->local.target.unwinder);
     if (calls & CALL_OPEN_FILES)
         collector_open_files(agent);
+    if (calls & CALL_PAUSE_EVENTS)
+        fast_pause(&agent->local.target);
     if (calls & CALL_PREPARE_PARKING)
         parking_prepare(&agent->parking);
     if (calls & CALL_GOODBYE)

@@ -79,6 +79,8 @@ static struct inheritance before_exec(void)
     inheritance.gave_up_timer =
         this_thread.slot && profiled() && timer_before_exec(this_thread.slot);
     inheritance.blocked = masks_make_real();
+    if (profiled() && overflow_has_had_event())
+        sigwait_discard_ours();
     inheritance.ignored =
         signals_host_ignores() &&
         signals_change_directly(sampling_signal, &(struct sigaction){.sa_handler = SIG_IGN},

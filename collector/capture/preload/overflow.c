@@ -1,13 +1,19 @@
 /* When a perf event's signal cannot be queued, because the user's quota is used up, the kernel
  * sends SIGIO instead, which by default kills. So wherever an event may be armed, a handler stands
  * in for that default, and the host does not see it. */
+#include "collector/base/raw_syscall.h"
 #include "collector/capture/preload/signals.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <sys/resource.h>
+
+enum { SEARCHED_FDS_MAX = 1 << 16, SEARCH_INTERVAL_NS = SECOND_NS };
 
 static _Atomic bool guarding;
+static _Atomic int64_t next_search_ns;
 
-static bool has_had_event(void)
+bool overflow_has_had_event(void)
 {
     const struct channel *const channel = registry_channel(&library.registry);
     for (size_t i = 0; channel && i < FAST_EVENTS_MAX; i++)
@@ -16,10 +22,43 @@ static bool has_had_event(void)
     return false;
 }
 
+static bool is_us(struct f_owner_ex owner)
+{
+    return owner.pid == RAW_SYSCALL(owner.type == F_OWNER_TID   ? SYS_gettid
+                                    : owner.type == F_OWNER_PID ? SYS_getpid
+                                                                : SYS_getpgid,
+                                    0);
+}
+
+static bool sends_us_sigio(long fd)
+{
+    struct f_owner_ex owner = {0};
+    const long flags = RAW_SYSCALL(SYS_fcntl, fd, F_GETFL);
+    if (flags < 0 || !(flags & O_ASYNC))
+        return false;
+    const long number = RAW_SYSCALL(SYS_fcntl, fd, F_GETSIG);
+    return (number == 0 || number == SIGIO) &&
+           RAW_SYSCALL(SYS_fcntl, fd, F_GETOWN_EX, &owner) == 0 && is_us(owner);
+}
+
+/* The signal does not say where it came from. It is the host's if the host has asked for it. */
+static bool host_has_asked(void)
+{
+    struct rlimit limit = {0};
+    if (this_thread.confined || monotonic_ns() < next_search_ns)
+        return false;
+    RAW_SYSCALL(SYS_prlimit64, 0, RLIMIT_NOFILE, NULL, &limit);
+    for (rlim_t fd = 0; fd < MINIMUM(limit.rlim_cur, (rlim_t)SEARCHED_FDS_MAX); fd++)
+        if (sends_us_sigio((long)fd))
+            return true;
+    next_search_ns = monotonic_ns() + SEARCH_INTERVAL_NS;
+    return false;
+}
+
 static void on_overflow(int number, siginfo_t *info, void *context)
 {
     (void)context;
-    if (info->si_code == SI_KERNEL && has_had_event())
+    if (info->si_code == SI_KERNEL && overflow_has_had_event() && !host_has_asked())
         return;
     REAL_FOUND(sigaction)(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     (void)raise(number);

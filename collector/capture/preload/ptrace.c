@@ -1,11 +1,13 @@
 /* A process that asks to be traced, as a debugger's child does, stops at every signal until its
  * parent says otherwise. So it gets no more of ours, and the program that it executes no library.
  */
-#include "collector/capture/preload/state.h"
+#include "collector/capture/preload/signals.h"
 #include "collector/capture/profiling.h"
 #include "collector/capture/timers.h"
 
 #include <stdarg.h>
+
+enum { EVENTS_WAIT_NS = 500 * MILLISECOND_NS };
 
 static void stop_signalling(void)
 {
@@ -16,6 +18,8 @@ static void stop_signalling(void)
         return;
     profiling_lose_signal(&library.registry);
     timers_stop_all(&library.registry);
+    if (overflow_has_had_event())
+        library.agent->call(CALL_PAUSE_EVENTS, EVENTS_WAIT_NS);
 }
 
 EXPORT long ptrace(enum __ptrace_request request, ...)

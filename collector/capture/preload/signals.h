@@ -41,7 +41,13 @@ bool masks_make_real(void);
 /* signal_stacks.c: takes our alternate stack off the calling thread. */
 void signal_stacks_give_back(void);
 
-/* overflow.c: see struct agent_host. */
+/* sigwait.c: throws away our signals that are pending on the calling thread. Linux drops a timer's
+ * at exec, but a perf event's would reach the new program, and kill it. */
+void sigwait_discard_ours(void);
+
+/* overflow.c: whether any perf event may have sent the process our signal. */
+bool overflow_has_had_event(void);
+/* See struct agent_host. */
 void overflow_guard(void);
 void overflow_unguard(void);
 /* Where the first is true, the second takes the place of sigaction, so that the guard is never

@@ -198,8 +198,6 @@ const struct target_operations joined_operations = {
 static void take_goodbye(struct remote *remote)
 {
     struct target *const target = &remote->target;
-    fast_pause(target);
-    errand_event_close(&remote->image.errand_event, target);
     refresh_code(target);
     target_flush(target,
                  &(struct flush){.kinds = ~(1U << PROFILE_THREADS), .time_ns = monotonic_ns()});
@@ -222,6 +220,10 @@ void joined_answer(struct remote *remote)
         refresh_code(target);
     if (calls & CALL_OPEN_FILES)
         census_take(target);
+    if (calls & (CALL_GOODBYE | CALL_PAUSE_EVENTS)) {
+        fast_pause(target);
+        errand_event_close(&remote->image.errand_event, target);
+    }
     if (calls & CALL_GOODBYE)
         take_goodbye(remote);
     heap_watch_peak(target->gatherer);
