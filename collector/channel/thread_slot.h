@@ -27,10 +27,10 @@ enum thread_state {
 struct thread_slot {
     /* Stored with release once the fields below are set. */
     _Alignas(64) _Atomic uint32_t state;
+    _Atomic int timer;
+    _Atomic pid_t tid;
     /* Keeps others off the timer while it is started, settled or removed. */
     struct lock lock;
-    _Atomic pid_t tid;
-    _Atomic int timer;
     _Atomic uint8_t foreign;
     _Atomic uint8_t stack_wanted; /* by the gatherer: its next timer signal is to answer */
     _Atomic uint32_t labels;      /* its present set, stored with release after the set's text */
