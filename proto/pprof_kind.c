@@ -60,7 +60,8 @@ static const struct profile_type *mutex_or_block(const Pprofd__Profile *message)
 {
     for (size_t i = 0; i < message->n_function; i++) {
         const char *const name = message->string_table[message->function[i]->name];
-        if (ends_with(name, "Unlock") || ends_with(name, "unlock_contended"))
+        if (ends_with(name, "Unlock") || ends_with(name, "unlock_contended") ||
+            strcmp(name, "runtime.unlock") == 0 || ends_with(name, "_LostContendedRuntimeLock"))
             return profile_type_of_kind(PROFILE_MUTEX);
     }
     return profile_type_of_kind(PROFILE_BLOCK);

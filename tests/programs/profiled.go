@@ -45,7 +45,8 @@ func keep() {
 func contend() {
 	var lock sync.Mutex
 	var group sync.WaitGroup
-	for pprof.Lookup("mutex").Count() == 0 {
+	// The runtime's own locks may have been contended already.
+	for round := 0; round < 3 || pprof.Lookup("mutex").Count() == 0; round++ {
 		lock.Lock()
 		group.Add(1)
 		go func() {
