@@ -4,6 +4,7 @@
 #pragma once
 
 #include "collector/base/clock.h"
+#include "collector/base/common.h"
 
 struct time_budget {
     int64_t began_ns;

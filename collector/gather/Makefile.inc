@@ -23,6 +23,7 @@ libgather_la_SOURCES = \
 	collector/gather/task.c collector/gather/task.h \
 	collector/gather/thread_table.c collector/gather/thread_table.h \
 	collector/gather/wall.c collector/gather/wall.h \
+	collector/gather/wall_history.c collector/gather/wall_private.h collector/gather/wall_thread.c \
 	collector/gather/workspace.h
 
 # Its targets, when it is in a pprofd process.

@@ -15,7 +15,7 @@ struct wall {
     int64_t period_ns; /* 0 while no request is watching */
     bool any_hidden;
     int64_t unwatched_ns; /* since when no request has been watching; 0 while one is */
-    int64_t lead_in_ns;   /* see begin() */
+    int64_t lead_in_ns;   /* see begin_watching */
     int64_t round_ns;
     int64_t next_round_ns;
     int64_t next_settle_ns;
