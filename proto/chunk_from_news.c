@@ -12,7 +12,7 @@
 static uint64_t intern_mapping(struct chunk *chunk, const struct module_info *module)
 {
     char build_id[BUILD_ID_TEXT_MAX];
-    names_build_id(module, build_id);
+    build_id_format(module->build_id, module->build_id_size, build_id);
     struct chunk_mapping mapping = {.is_generated = module->kind != MODULE_ELF,
                                     .start = module->start - module->bias,
                                     .limit = module->limit - module->bias,

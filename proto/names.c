@@ -292,13 +292,6 @@ int names_explain_shortfalls(const struct names *names, struct snapshot *snapsho
     return 0;
 }
 
-void names_build_id(const struct module_info *module, char text[BUILD_ID_TEXT_MAX])
-{
-    text[0] = '\0';
-    for (size_t i = 0; i < MINIMUM(module->build_id_size, BUILD_ID_MAX); i++)
-        (void)snprintf(text + 2 * i, 3, "%02x", module->build_id[i]);
-}
-
 void names_free(struct names *names)
 {
     buffer_free(&names->locations);

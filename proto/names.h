@@ -49,11 +49,6 @@ bool names_resolve(struct names *names, struct symbolizer *symbolizer, int64_t d
 int names_explain_shortfalls(const struct names *names, struct snapshot *snapshot);
 void names_free(struct names *names);
 
-enum { BUILD_ID_TEXT_MAX = 2 * BUILD_ID_MAX + 1 };
-
-/* In hexadecimal; empty if it has none. */
-void names_build_id(const struct module_info *module, char text[BUILD_ID_TEXT_MAX]);
-
 static inline uint32_t names_location_index(const struct names *names, int32_t node)
 {
     return ((const uint32_t *)names->node_locations.data)[node];

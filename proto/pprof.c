@@ -236,7 +236,7 @@ static void write_location(struct encoder *encoder, size_t index, Pprofd__Mappin
 static int64_t intern_build_id(struct encoder *encoder, const struct module_info *module)
 {
     char text[BUILD_ID_TEXT_MAX];
-    names_build_id(module, text);
+    build_id_format(module->build_id, module->build_id_size, text);
     return intern_string(encoder, text);
 }
 

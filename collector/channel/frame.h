@@ -62,6 +62,10 @@ const char *marker_name(enum marker marker);
 
 enum { MODULE_PATH_MAX = 512, BUILD_ID_MAX = 32 };
 
+enum { BUILD_ID_TEXT_MAX = 2 * BUILD_ID_MAX + 1 };
+/* In hexadecimal. */
+void build_id_format(const uint8_t *bytes, size_t size, char text[BUILD_ID_TEXT_MAX]);
+
 enum module_kind {
     MODULE_ELF,       /* an executable, a library or the vDSO */
     MODULE_ANONYMOUS, /* other executable memory; `path` is the mapping's name */

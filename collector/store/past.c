@@ -209,9 +209,8 @@ static int add_present_run(const struct requests *requests, struct timeline *tim
     const struct module *const main = modules_get(requests->modules, requests->main_module);
     struct run run = {.start_unix_ns = history->opened_ns + offset_ns,
                       .end_unix_ns = monotonic_ns() + offset_ns};
-    for (size_t i = 0; main && i < main->info.build_id_size; i++)
-        (void)snprintf(run.build_id + 2 * i, sizeof run.build_id - 2 * i, "%02x",
-                       main->info.build_id[i]);
+    if (main)
+        build_id_format(main->info.build_id, main->info.build_id_size, run.build_id);
     return buffer_append(&timeline->runs, &run, sizeof run);
 }
 

@@ -36,7 +36,7 @@ struct run {
     int code;
     int64_t start_unix_ns;
     int64_t end_unix_ns; /* while it goes on, the last that is known of it */
-    char build_id[2 * BUILD_ID_MAX + 1];
+    char build_id[BUILD_ID_TEXT_MAX];
     char command[RUN_COMMAND_MAX]; /* its arguments, with spaces between them */
 };
 

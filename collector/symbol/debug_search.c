@@ -30,9 +30,8 @@ int debug_file_reopen(struct debug_file *file)
 
 static bool build_id_path(const struct build_id *id, char path[DEBUG_PATH_MAX])
 {
-    char digits[2 * BUILD_ID_MAX + 1] = "";
-    for (size_t i = 0; i < id->size; i++)
-        snprintf(digits + 2 * i, 3, "%02x", id->bytes[i]);
+    char digits[BUILD_ID_TEXT_MAX];
+    build_id_format(id->bytes, id->size, digits);
     snprintf(path, DEBUG_PATH_MAX, DEBUG_ROOT "/.build-id/%.2s/%s.debug", digits, digits + 2);
     return id->size >= 2;
 }
