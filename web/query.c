@@ -4,6 +4,7 @@
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
 #include "collector/base/parse.h"
+#include "collector/store/past_window.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -93,38 +94,29 @@ static int read_instant(const struct reader *reader, const char *name, int64_t *
  * `to` alone is a moment. */
 static int read_past_window(struct reader *reader, int64_t duration_ns)
 {
-    const bool has_from = find(reader, "from");
-    const bool has_to = find(reader, "to");
-    int64_t from_ns = 0;
-    int64_t to_ns = reader->now_unix_ns;
+    struct past_window window = {
+        .has_from = find(reader, "from"), .has_to = find(reader, "to"), .duration_ns = duration_ns};
     if (reader->type->kind == PROFILE_THREADS)
         return explain(
             reader->why, -EINVAL,
             "no history is kept of %s: from and to work on wall, which shows where they were",
             reader->type->name);
-    if (read_instant(reader, "from", &from_ns) < 0 || read_instant(reader, "to", &to_ns) < 0)
+    if (read_instant(reader, "from", &window.from_unix_ns) < 0 ||
+        read_instant(reader, "to", &window.to_unix_ns) < 0)
         return -EINVAL;
-    if (has_from && has_to && duration_ns > 0)
+    if (window.has_from && window.has_to && duration_ns > 0)
         return explain(reader->why, -EINVAL, "give two of from, to and seconds, not all three");
-    const bool is_moment = !has_from && duration_ns == 0;
+    const bool is_moment = !window.has_from && duration_ns == 0;
     if (is_moment && reader->type != profile_type_named("heap"))
         return explain(reader->why, -EINVAL, "to needs from, or seconds");
     if (find(reader, "hz"))
         return explain(reader->why, -EINVAL, "hz cannot go with from or to: the past is sampled");
-    if (!has_from && !is_moment)
-        from_ns = to_ns - duration_ns;
-    if (from_ns >= reader->now_unix_ns)
+    const enum past_window_result result =
+        past_window_resolve(&window, reader->now_unix_ns, &reader->query.profile);
+    if (result == PAST_WINDOW_NOT_BEGUN)
         return explain(reader->why, -EINVAL, "from must be in the past, such as from=-5m");
-    if (!has_to && duration_ns > 0)
-        to_ns = from_ns + duration_ns;
-    /* 0 is the service's word for no `from`. */
-    if (!is_moment)
-        from_ns = MAXIMUM(from_ns, 1);
-    if (from_ns >= to_ns)
+    if (result == PAST_WINDOW_EMPTY)
         return explain(reader->why, -EINVAL, "from must be earlier than to");
-    reader->query.profile.from_unix_ns = from_ns;
-    reader->query.profile.to_unix_ns = to_ns;
-    reader->query.profile.until_now = to_ns >= reader->now_unix_ns;
     return 0;
 }
 

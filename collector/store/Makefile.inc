@@ -2,6 +2,7 @@ noinst_LTLIBRARIES += libsnapshot.la
 libsnapshot_la_SOURCES = \
 	collector/store/call_tree.c collector/store/call_tree.h \
 	collector/store/news.h \
+	collector/store/past_window.h \
 	collector/store/series.h \
 	collector/store/snapshot.c collector/store/snapshot.h \
 	collector/store/timeline.h

@@ -4,6 +4,7 @@
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
 #include "collector/base/parse.h"
+#include "collector/store/past_window.h"
 #include "daemon/disk/disk.h"
 #include "proto/formats.h"
 
@@ -85,31 +86,24 @@ static int choose_service(struct disk *disk, const struct top_request *request,
 static int choose_window(const struct top_request *request, const struct profile_type *type,
                          struct profile_query *query, struct reason *why)
 {
-    const bool is_moment = strcmp(type->name, "heap") == 0 && request->duration_ns == 0;
-    const int64_t duration_ns =
-        request->duration_ns > 0 ? request->duration_ns : PAST_WINDOW_SECONDS * SECOND_NS;
-    if (!request->from && !request->to) {
-        query->duration_ns = is_moment ? 0 : duration_ns;
+    struct past_window window = {
+        .has_from = request->from, .has_to = request->to, .duration_ns = request->duration_ns};
+    if (!window.has_from && window.duration_ns == 0 && strcmp(type->name, "heap") != 0)
+        window.duration_ns = PAST_WINDOW_SECONDS * SECOND_NS;
+    if (!window.has_from && !window.has_to) {
+        query->duration_ns = window.duration_ns;
         return 0;
     }
     const int64_t now_ns = clock_ns(CLOCK_REALTIME);
-    int64_t from_ns = 0, to_ns = now_ns;
-    if (request->to)
-        (void)parse_instant(request->to, now_ns, &to_ns);
-    if (request->from)
-        (void)parse_instant(request->from, now_ns, &from_ns);
-    else if (!is_moment)
-        from_ns = MAXIMUM(to_ns - duration_ns, 0);
-    if (from_ns >= now_ns)
+    if (window.has_from)
+        (void)parse_instant(request->from, now_ns, &window.from_unix_ns);
+    if (window.has_to)
+        (void)parse_instant(request->to, now_ns, &window.to_unix_ns);
+    const enum past_window_result result = past_window_resolve(&window, now_ns, query);
+    if (result == PAST_WINDOW_NOT_BEGUN)
         return explain(why, -EINVAL, "the window must begin in the past, as with --from -5m");
-    if (!request->to && request->duration_ns > 0)
-        to_ns = from_ns + request->duration_ns;
-    if (from_ns >= to_ns)
+    if (result == PAST_WINDOW_EMPTY)
         return explain(why, -EINVAL, "--from must be earlier than --to");
-    /* A start of 0 would ask for one moment of the heap. */
-    query->from_unix_ns = request->from || !is_moment ? MAXIMUM(from_ns, 1) : 0;
-    query->to_unix_ns = to_ns;
-    query->until_now = to_ns >= now_ns;
     return 0;
 }
 
