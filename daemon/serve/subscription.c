@@ -1,6 +1,7 @@
 #include "daemon/serve/subscription.h"
 
 #include "collector/base/explain.h"
+#include "collector/base/lock.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -11,8 +12,12 @@ enum { USER_HELD_MIB_MAX = 512, READS_PER_TURN = 16 };
 static const struct share_rates service_rates = {10, 1 << 20}, user_rates = {3, 4 << 20};
 /* Four a second, after the first 240. Each may be a new run. */
 #define CONNECTION_COST_NS (250 * MILLISECOND_NS)
-#define RETRY_NS (100 * MILLISECOND_NS)
-#define RETRY_AFTER_FAULT_NS (30 * SECOND_NS)
+/* The wait before a socket is tried again doubles with each connection that does not last. */
+#define RETRY_AFTER_CHUNKS_NS (100 * MILLISECOND_NS)
+#define RETRY_AFTER_NOTHING_NS SECOND_NS
+#define RETRY_NS_MAX (30 * SECOND_NS)
+#define RETRY_TOLD_NS (4 * SECOND_NS) /* from here on the user is told */
+#define LASTING_CONNECTION_NS (10 * SECOND_NS)
 /* A large process takes a while to end after its descriptors have closed. */
 #define ENDING_WAIT_NS (10 * SECOND_NS)
 /* A service that wakes takes up to this long to say so. */
@@ -110,6 +115,21 @@ void subscription_refuse(struct subscription *subscription, const struct reason 
     subscription->refusal = *why;
 }
 
+/* After a connection that could not be made, or that the service ended. */
+static void back_off(struct subscription *subscription)
+{
+    const int64_t now_ns = monotonic_ns();
+    const bool had_chunks = subscription->since_unix_ns != 0;
+    if (had_chunks && now_ns - subscription->connected_ns >= LASTING_CONNECTION_NS)
+        subscription->retry_gap_ns = 0;
+    const int64_t shortest_ns = had_chunks ? RETRY_AFTER_CHUNKS_NS : RETRY_AFTER_NOTHING_NS;
+    subscription->retry_gap_ns =
+        MINIMUM(MAXIMUM(2 * subscription->retry_gap_ns, shortest_ns), RETRY_NS_MAX);
+    subscription->retry_ns = now_ns + subscription->retry_gap_ns;
+    if (!had_chunks && subscription->retry_gap_ns >= RETRY_TOLD_NS)
+        subscription_refuse(subscription, &(struct reason){"it keeps hanging up on the daemon"});
+}
+
 static void hang_up(struct subscription *subscription, int error, const struct reason *why)
 {
     const int64_t now_ns = monotonic_ns();
@@ -121,9 +141,9 @@ static void hang_up(struct subscription *subscription, int error, const struct r
         end_run(subscription);
     }
     if (error == -EPIPE)
-        subscription->retry_ns = now_ns + (subscription->since_unix_ns != 0 ? RETRY_NS : SECOND_NS);
+        back_off(subscription);
     else
-        subscription->retry_ns = error == -ENOTSUP ? INT64_MAX : now_ns + RETRY_AFTER_FAULT_NS;
+        subscription->retry_ns = error == -ENOTSUP ? NO_DEADLINE : now_ns + RETRY_NS_MAX;
     loop_unwatch(subscription->context->loop, subscription->feed.fd);
     feed_close(&subscription->feed);
     subscription->is_paused = false;
@@ -226,8 +246,10 @@ static int connect_feed(struct subscription *subscription, int directory_fd,
     struct ucred peer = {0};
     getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
     const int64_t identity = identify(peer.pid, &service->file);
-    if (identity != subscription->identity)
+    if (identity != subscription->identity) {
         end_run(subscription);
+        subscription->retry_gap_ns = 0;
+    }
     subscription->identity = identity;
     if (!subscription->writer)
         subscription->writer = disk_writer_new(
@@ -249,28 +271,35 @@ static int connect_feed(struct subscription *subscription, int directory_fd,
     return error;
 }
 
-bool subscription_follow(struct subscription *subscription, int directory_fd,
-                         const struct service *service)
+int64_t subscription_follow(struct subscription *subscription, int directory_fd,
+                            const struct service *service)
 {
     const bool is_same_socket = service_has_socket(service, &subscription->socket);
+    const int64_t soon_ns = monotonic_ns() + FOLLOW_AGAIN_NS;
     if (subscription->feed.fd >= 0) {
         if (is_same_socket && service->is_gatherer)
             watch_process(subscription, service->pid);
-        return is_same_socket && service->is_gatherer && subscription->pid == 0 &&
-               subscription->since_unix_ns == 0;
+        const bool awaits_program = is_same_socket && service->is_gatherer &&
+                                    subscription->pid == 0 && subscription->since_unix_ns == 0;
+        return awaits_program ? soon_ns : NO_DEADLINE;
     }
     if (is_same_socket && monotonic_ns() < subscription->retry_ns)
-        return subscription->retry_ns != INT64_MAX;
+        return subscription->retry_ns;
     if (share_is_spent(&subscription->account->connections) || is_over_share(subscription))
-        return true;
+        return soon_ns;
     const int64_t start_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     share_owe(&subscription->account->connections, CONNECTION_COST_NS);
+    if (!is_same_socket)
+        subscription->retry_gap_ns = 0;
     subscription->socket = service->file;
     const int error = connect_feed(subscription, directory_fd, service);
-    subscription->checked_ns = monotonic_ns();
-    subscription->retry_ns = subscription->checked_ns + SECOND_NS;
+    subscription->checked_ns = subscription->connected_ns = monotonic_ns();
+    if (error < 0)
+        back_off(subscription);
     charge(subscription, start_cpu_ns, 0);
-    return error < 0 || service->pid < 0;
+    if (error < 0)
+        return subscription->retry_ns;
+    return service->pid < 0 ? soon_ns : NO_DEADLINE;
 }
 
 /* A service that is frozen sends nothing, but its run goes on. */

@@ -9,6 +9,9 @@
 #include "daemon/serve/share.h"
 #include "web/loop.h"
 
+/* How long a service waits that cannot be followed yet, through no fault of its connection. */
+#define FOLLOW_AGAIN_NS (2 * SECOND_NS)
+
 /* What a user's services have in common. It outlives them, so that a restart pays no debt. */
 struct account {
     uid_t user;
@@ -40,8 +43,10 @@ struct subscription {
     struct loop_watch feed_watch;
     struct stat socket;
     bool is_paused;
+    int64_t connected_ns;
     int64_t checked_ns;    /* when it was last known to be open */
     int64_t retry_ns;      /* when that socket may be tried again */
+    int64_t retry_gap_ns;  /* the last wait for that, or 0 */
     int64_t since_unix_ns; /* of its first chunk, or 0 */
     struct reason refusal; /* why the service is not stored, or empty */
     struct idle idle;
@@ -60,10 +65,10 @@ struct subscription {
 struct subscription *subscription_new(const struct subscription_context *context,
                                       struct account *account, const char *name);
 void subscription_free(struct subscription *subscription);
-/* Connects to the service, unless it is connected or must wait. Returns whether it should be
- * called again soon. */
-bool subscription_follow(struct subscription *subscription, int directory_fd,
-                         const struct service *service);
+/* Connects to the service, unless it is connected or must wait. Returns when it should be
+ * called again, on the monotonic clock, or NO_DEADLINE. */
+int64_t subscription_follow(struct subscription *subscription, int directory_fd,
+                            const struct service *service);
 /* Once a second. */
 void subscription_tick(struct subscription *subscription);
 /* Says why the service is not stored, once. */

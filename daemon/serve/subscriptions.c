@@ -1,6 +1,7 @@
 #include "daemon/serve/subscriptions.h"
 
 #include "collector/base/explain.h"
+#include "collector/base/lock.h"
 #include "daemon/serve/subscription.h"
 
 #include <errno.h>
@@ -90,18 +91,17 @@ static bool has_room(const struct subscriptions *subscriptions,
     return count < STORED_PER_USER_MAX;
 }
 
-/* Returns whether it should be called again soon. */
-static bool follow(struct subscriptions *subscriptions, struct service *service)
+/* Returns when it should be called again, or NO_DEADLINE. */
+static int64_t follow(struct subscriptions *subscriptions, struct service *service)
 {
     struct subscription *subscription = find_subscription(subscriptions, service);
     subscription = subscription ? subscription : add_subscription(subscriptions, service);
     if (!subscription)
-        return true;
-    bool is_pending = false;
+        return monotonic_ns() + FOLLOW_AGAIN_NS;
+    int64_t due_ns = NO_DEADLINE;
     struct reason why;
     if (subscription->writer || has_room(subscriptions, subscription)) {
-        is_pending =
-            subscription_follow(subscription, subscriptions->catalog->directory_fd, service);
+        due_ns = subscription_follow(subscription, subscriptions->catalog->directory_fd, service);
     } else {
         explain(&why, 0, "the store has %d services of that user, which is the limit",
                 STORED_PER_USER_MAX);
@@ -112,7 +112,7 @@ static bool follow(struct subscriptions *subscriptions, struct service *service)
     if (subscription->refusal.text[0])
         (void)snprintf(service->state, sizeof service->state, "Not stored: %.120s",
                        subscription->refusal.text);
-    return is_pending;
+    return due_ns;
 }
 
 static void scan_after(struct subscriptions *subscriptions, int64_t delay_ns)
@@ -125,13 +125,16 @@ static void scan_after(struct subscriptions *subscriptions, int64_t delay_ns)
 static void follow_all(struct subscriptions *subscriptions)
 {
     struct catalog *const catalog = subscriptions->catalog;
-    bool is_pending = false;
-    for (size_t i = 0; i < catalog->count; i++)
-        if (!catalog->services[i].is_past)
-            is_pending |= follow(subscriptions, &catalog->services[i]);
+    int64_t due_ns = NO_DEADLINE;
+    for (size_t i = 0; i < catalog->count; i++) {
+        if (catalog->services[i].is_past)
+            continue;
+        const int64_t own_due_ns = follow(subscriptions, &catalog->services[i]);
+        due_ns = MINIMUM(due_ns, own_due_ns);
+    }
     subscriptions->followed_ns = catalog->scanned_ns;
-    if (is_pending)
-        scan_after(subscriptions, RESCAN_NS_MAX);
+    if (due_ns != NO_DEADLINE)
+        scan_after(subscriptions, due_ns - monotonic_ns());
 }
 
 static void on_scan(void *context)
