@@ -8,6 +8,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import EMBEDDED, SUPERVISED, Launcher  # noqa: E402
+from harness.cgroups import memory_cgroup  # noqa: E402
 
 os.umask(0o022)  # programs run as another user must be able to read what the tests build
 
@@ -58,3 +59,10 @@ def launch_shared():
 def workdir(launch):
     """The programs' working directory. Unlike tmp_path, any user can write there."""
     return launch.directory
+
+
+@pytest.fixture
+def limited_cgroup():
+    """Name it before `launch`, so that the processes in it are gone when it is removed."""
+    with memory_cgroup() as procs:
+        yield procs

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import struct
@@ -10,10 +11,19 @@ from pathlib import Path
 
 import pytest
 
-from harness import NOBODY, build, needs_root, wait_until
+from harness import NOBODY, PPROFD, build, needs_root, run, wait_until
+from harness.cgroups import remove_cgroup
 from harness.daemon import Host, open_store, stored_profile
+from harness.pprof_files import rows
 
+KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 HEAD = b"HTTP/1.0 200 OK\r\n\r\n"
+
+
+def empty_chunk():
+    """With its size. It has one state, which begins and ends 1 ms into 1970."""
+    rows = bytes([0x08, 7, 0x10, 2, 0x1a, 2, 2, 2])
+    return struct.pack("<I", 2 + len(rows)) + bytes([0x12, len(rows)]) + rows
 
 
 class StoringHost(Host):
@@ -119,6 +129,34 @@ def test_service_that_was_frozen_before_its_end_says_what_is_missing(host):
     assert any("were not stored" in comment for comment in comments), comments
 
 
+@pytest.mark.both_placements
+@pytest.mark.parametrize("cgroup", ["stays", pytest.param("goes", marks=pytest.mark.slow)])
+def test_leak_is_explained_after_the_oom_kill(limited_cgroup, launch, host, cgroup):
+    """A service manager removes the cgroup, perhaps before a busy daemon has looked at it."""
+    service = host.start("shop", build("dying.c"), flags=["--heap"])
+    (pid,) = (int(row["PID"]) for row in host.ps())
+    limited_cgroup.write_text(str(pid))
+    service.order("keep 24")
+    wait_until(lambda: host.runs("shop") and
+               stored_profile(host.viewer, "heap").total("keep") > 20 << 20, "the leak to be stored")
+    host.await_stored("shop", pid, 2)  # by then, the daemon has seen the program in its cgroup
+    if cgroup == "goes":
+        os.kill(host.daemon.pid, signal.SIGSTOP)
+    service.send("keep 1000")
+    if cgroup == "goes":
+        remove_cgroup(limited_cgroup.parent)
+        os.kill(host.daemon.pid, signal.SIGCONT)
+    ending = host.await_ending("shop")["ending"]
+    assert service.wait() == -signal.SIGKILL
+    top = run(PPROFD, "top", "--profile", "heap", launch.directory / "store")
+    assert rows(top)["keep"].total_share > 90, top.stdout
+    assert host.daemon.profile("heap", target="shop").total("keep") > 20 << 20
+    # Before Linux 6.15, a supervisor may reap the program before the daemon has seen its status.
+    if not (launch.supervised and ending == "ended" and KERNEL < (6, 15)):
+        assert ending == "oom-killed" and "OOM killer" in top.stdout
+        assert "OOM killer" in host.daemon.get("/").text
+
+
 def web_thread_switches(pid):
     (task,) = (task for task in Path(f"/proc/{pid}/task").iterdir()
                if (task / "comm").read_text() == "pprofd-web\n")
@@ -157,6 +195,19 @@ def test_service_that_cannot_be_stored_is_still_listed(host, answer, cause):
         wait_until(lambda: cause in host.daemon.get("/").text, "the page to say why")
         assert list(host.targets()) == ["shop"]
     assert host.daemon.stderr.count("is not stored") == 1 and host.runs("shop") == []
+
+
+@pytest.mark.parametrize("answer, tries, seconds", [
+    (b"", 4, 1 + 2 + 4), pytest.param(HEAD + empty_chunk(), 8, 12.7, marks=pytest.mark.slow)
+], ids=["at-once", "after-a-chunk"])
+def test_service_that_hangs_up_is_tried_ever_less_often(host, answer, tries, seconds):
+    start = time.monotonic()
+    with host.pretend("shop", answer) as received:
+        wait_until(lambda: len(received) >= tries, "the daemon to try again", timeout=120)
+        assert time.monotonic() - start >= seconds
+    assert host.daemon.stderr.count("keeps hanging up") == (0 if answer else 1)
+    host.await_stored("shop", worker(host).pid)
+    assert "Not stored" not in host.daemon.get("/").text
 
 
 def test_service_that_floods_is_slowed_down(host):

@@ -140,31 +140,6 @@ def test_store_keeps_up_with_no_request(launch, workdir):
     assert any("pprofd was stopped or killed" in comment for comment in server.profile().comments)
 
 
-@pytest.fixture
-def limited_cgroup():
-    """The file by which a process enters a cgroup that has 64 MiB."""
-    own = {controllers: path for _, controllers, path in (
-        line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines())}
-    if "memory" in own:
-        parent, limit, swap = f"memory{own['memory']}", "limit_in_bytes", "swappiness"
-    else:
-        parent, limit, swap = own.get("", ""), "max", "swap.max"
-    group = Path(f"/sys/fs/cgroup/{parent}/pprofd-test-{os.getpid()}")
-    try:
-        group.mkdir()
-        has_swap = len(Path("/proc/swaps").read_text().splitlines()) > 1
-        for name, value in [(limit, 64 * MIB)] + [(swap, 0)] * has_swap:
-            with open(group / f"memory.{name}", "r+") as file:  # which the kernel must have made
-                file.write(str(value))
-    except OSError as error:
-        with contextlib.suppress(OSError):
-            group.rmdir()
-        pytest.skip(f"no memory cgroup can be made here: {error}")
-    yield group / "cgroup.procs"
-    wait_until(lambda: not (group / "cgroup.procs").read_text(), "the cgroup to empty")
-    group.rmdir()
-
-
 @pytest.mark.parametrize("start", ["exec ", ""], ids=["first-process", "child-of-a-shell"])
 def test_leak_is_explained_after_the_oom_kill(limited_cgroup, launch, workdir, start):
     host = record(launch, "sh", "-c", f'echo $$ >"$0"; {start}"$1"; exit $?', limited_cgroup,

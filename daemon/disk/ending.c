@@ -50,10 +50,23 @@ static bool find_counter(const struct ending_watch *watch, char path[PATH_MAX])
                    first_version ? "/sys/fs/cgroup/memory%.*s/memory.oom_control"
                                  : "/sys/fs/cgroup%.*s/memory.events",
                    (int)strcspn(group, "\n"), group);
-    if (read_oom_kills(path) < 0)
-        strcpy(path, WHOLE_SYSTEM_COUNTER);
     return proc_read(watch->directory, &text, "stat") == 0 &&
            !(proc_stat_field(text.data, STAT_FLAGS) & FLAG_EXITING);
+}
+
+static void count_oom_kills(struct oom_kills *kills, const char *path, bool is_first)
+{
+    const int64_t count = read_oom_kills(path);
+    *kills = (struct oom_kills){.last = count, .earlier = is_first ? count : kills->last};
+}
+
+static bool oom_killer_struck(const struct ending_watch *watch)
+{
+    const int64_t in_cgroup = read_oom_kills(watch->counter);
+    if (in_cgroup >= 0 && watch->in_cgroup.earlier >= 0)
+        return in_cgroup > watch->in_cgroup.earlier;
+    return watch->in_system.earlier >= 0 &&
+           read_oom_kills(WHOLE_SYSTEM_COUNTER) > watch->in_system.earlier;
 }
 
 void ending_watch_refresh(struct ending_watch *watch)
@@ -67,9 +80,8 @@ void ending_watch_refresh(struct ending_watch *watch)
         return;
     strcpy(watch->counter, path);
     watch->counted_ns = now_ns;
-    const int64_t count = read_oom_kills(path);
-    watch->oom_kills[1] = moved ? count : watch->oom_kills[0];
-    watch->oom_kills[0] = count;
+    count_oom_kills(&watch->in_cgroup, path, moved);
+    count_oom_kills(&watch->in_system, WHOLE_SYSTEM_COUNTER, moved);
 }
 
 static int64_t read_identity(const struct ending_watch *watch, pid_t pid)
@@ -87,7 +99,8 @@ void ending_watch_open(struct ending_watch *watch, pid_t pid)
     (void)snprintf(path, sizeof path, "/proc/%d", pid);
     *watch = (struct ending_watch){.pidfd = (int)syscall(SYS_pidfd_open, pid, 0),
                                    .directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC),
-                                   .oom_kills = {-1, -1}};
+                                   .in_cgroup = {-1, -1},
+.in_system = {-1, -1}};
     watch->identity = read_identity(watch, pid);
     ending_watch_refresh(watch);
 }
@@ -120,8 +133,7 @@ enum run_ending ending_watch_read(const struct ending_watch *watch, int *code)
     *code = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
     /* A shell passes on the end of the program that it ran as a status. */
     const bool was_killed = *code == (WIFSIGNALED(status) ? SIGKILL : EXIT_SIGNAL_BASE + SIGKILL);
-    if (was_killed && watch->oom_kills[1] >= 0 &&
-        read_oom_kills(watch->counter) > watch->oom_kills[1])
+    if (was_killed && oom_killer_struck(watch))
         return RUN_OUT_OF_MEMORY;
     return WIFSIGNALED(status) ? RUN_SIGNALLED : RUN_EXITED;
 }

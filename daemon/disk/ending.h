@@ -5,13 +5,19 @@
 
 #include <limits.h>
 
+/* A count of the OOM killer's victims when it was last read and the time before, since a victim
+ * may be slow to die. Each is -1 if it could not be read. */
+struct oom_kills {
+    int64_t last, earlier;
+};
+
 struct ending_watch {
     int pidfd;              /* readable once the process has ended; or -1 */
     int directory;          /* its folder in /proc, which never comes to mean another process */
     int64_t identity;       /* for disk_writer_new, or 0 if /proc does not show the process */
     char counter[PATH_MAX]; /* the file that counts the OOM killer's victims in its cgroup */
-    /* That count when it was last read and the time before, since a victim may be slow to die. */
-    int64_t oom_kills[2];
+    struct oom_kills in_cgroup;
+    struct oom_kills in_system; /* for a cgroup that has no count, or is removed with the process */
     int64_t counted_ns;
 };
 
