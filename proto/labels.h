@@ -24,3 +24,15 @@ static inline bool label_next(const char **cursor, struct label *label)
     *cursor = label->value + label->value_size + (label->value[label->value_size] == '\n');
     return true;
 }
+
+/* `go tool pprof -diff_base` gives this label, with the value "true", to the base's samples. */
+#define DIFF_BASE_LABEL "pprof::base"
+
+static inline bool labels_mark_diff_base(const char *labels)
+{
+    static const char mark[] = DIFF_BASE_LABEL "=true\n";
+    for (struct label label; label_next(&labels, &label);)
+        if (strncmp(label.key, mark, strlen(mark)) == 0)
+            return true;
+    return false;
+}

@@ -5,6 +5,7 @@
 #include "collector/base/explain.h"
 #include "collector/symbol/demangle.h"
 #include "proto/chunk_names.h"
+#include "proto/labels.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -39,6 +40,7 @@ struct reader {
     size_t expanded;
     size_t unnamed;
     bool labels_cut;
+    bool has_diff_base;
 };
 
 static void reader_free(struct reader *reader)
@@ -250,8 +252,10 @@ static void take_labels(struct reader *reader, const Pprofd__Sample *source, enu
     output_bytes(&reader->labels, "", 1);
     check(reader, reader->labels.error);
     reader->expanded += reader->labels.bytes.size;
-    if (reader->error == 0)
-        sample->labels = (uint32_t)chunk_intern_text(&reader->chunk, reader->labels.bytes.data);
+    if (reader->error < 0)
+        return;
+    sample->labels = (uint32_t)chunk_intern_text(&reader->chunk, reader->labels.bytes.data);
+    reader->has_diff_base |= labels_mark_diff_base(reader->labels.bytes.data);
 }
 
 static void add_sample(struct reader *reader, const Pprofd__Sample *source,
@@ -354,6 +358,7 @@ int pprof_message_convert(const Pprofd__Profile *message, struct pprof_file *fil
     move_samples(&reader, snapshot);
     add_comments(&reader, snapshot);
     check(&reader, chunk_to_snapshot(&reader.chunk, snapshot));
+    file->type.has_diff_base = reader.has_diff_base;
     snapshot->kind = file->type.kind;
     snapshot->time_unix_ns = message->time_nanos;
     snapshot->duration_ns = MAXIMUM(message->duration_nanos, 0);

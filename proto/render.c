@@ -123,7 +123,9 @@ int render_profile(const struct render_job *job, struct rendering *rendering)
     int result = snapshot_merge(job->snapshot, job->baseline, rules_for(options), &whole);
     if (result < 0)
         return result;
-    result = options->full || options->format == FORMAT_THREAD_DUMP
+    /* Fitting drops labels, and only a label tells a base's samples from the others. */
+    const bool needs_labels = options->format == FORMAT_PPROF && options->type->has_diff_base;
+    result = options->full || needs_labels || options->format == FORMAT_THREAD_DUMP
                  ? name_and_write(job, &whole, rendering)
                  : write_fitted(job, &whole, rendering);
     if (result < 0 || options->format != FORMAT_PPROF)

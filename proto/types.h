@@ -19,6 +19,8 @@ struct profile_type {
     bool cumulative; /* counts from the start of the process */
     /* Its values are as a pprof file has them, and its samples are not single threads. */
     bool is_from_file;
+    /* The file is a difference, whose samples with DIFF_BASE_LABEL are a base's, negated. */
+    bool has_diff_base;
     int value_count;
     int default_value;
     struct value_type values[SAMPLE_VALUES];

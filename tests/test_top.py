@@ -16,8 +16,8 @@ import urllib.parse
 import pytest
 
 from harness import PPROFD, build, free_port, run, wait_until
-from harness.pprof_files import (GO_KINDS, Row, exact_unit, go_profile, go_rows, made_up, rows,
-                                 save, string, top)
+from harness.pprof_files import (GO_KINDS, Row, exact_unit, go_difference, go_profile, go_rows,
+                                 made_up, rows, save, string, top)
 from harness.process import environment
 
 MIB = 1 << 20
@@ -59,6 +59,17 @@ def test_agrees_with_go_on_its_profiles(kind):
     for name, row in found.items():
         assert (row.self_share, row.total_share) == pytest.approx(
             [100 * value / whole for value in expected[name]], abs=0.051), name
+
+
+def test_a_difference_keeps_its_base(tmp_path):
+    path = go_difference(tmp_path)
+    result = top(path)
+    assert "shares are of its base's total, 2.00 s" in result.stdout
+    assert rows(result) == {
+        "parse": Row("1.00 s", 50, "1.00 s", 50), "gone": Row("-0.60 s", -30, "-0.60 s", -30),
+        "new": Row("0.10 s", 5, "0.10 s", 5), "main": Row("0.00 s", 0, "0.50 s", 25)}
+    for sources in (path, tmp_path / "after"), (tmp_path / "before", path):
+        assert f"{path} is a difference already" in refusal("--fail-above", 5, "--base", *sources)
 
 
 def test_other_sample_types(file):

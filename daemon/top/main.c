@@ -149,6 +149,11 @@ static int read_both(const struct top *top, struct source *base, struct source *
     error = source_read(&requests[second], sources[second], why);
     if (error < 0)
         return error;
+    if (base->type.has_diff_base || source->type.has_diff_base)
+        return explain(why, -EINVAL,
+                       "%.200s is a difference already: compare the two profiles that it was made "
+                       "from",
+                       base->type.has_diff_base ? top->base.source : top->request.source);
     const struct value_type before = base->type.values[base->type.default_value],
                             after = source->type.values[source->type.default_value];
     if (strcmp(before.type, after.type) != 0 || strcmp(before.unit, after.unit) != 0)

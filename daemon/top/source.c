@@ -2,11 +2,14 @@
 
 #include "collector/base/explain.h"
 #include "collector/base/parse.h"
+#include "daemon/output/summary.h"
 #include "daemon/top/from_server.h"
 #include "daemon/top/from_store.h"
+#include "proto/labels.h"
 #include "proto/merge.h"
 
 #include <errno.h>
+#include <math.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -54,6 +57,25 @@ static int add_up(const struct snapshot *snapshot, struct source *source)
     return functions_add_up(&source->names, type, &source->functions);
 }
 
+/* As in `go tool pprof`, a difference's shares are of its base, unless that has nothing. */
+static int take_shares_of_base(struct source *source)
+{
+    const struct snapshot *const snapshot = &source->file.snapshot;
+    const struct snapshot_sample *const samples = snapshot->samples.data;
+    double magnitude = 0;
+    for (size_t i = 0; i < BUFFER_COUNT(&snapshot->samples, struct snapshot_sample); i++)
+        if (labels_mark_diff_base(snapshot_text(snapshot, samples[i].labels)))
+            magnitude += fabs((double)samples[i].values[source->type.default_value]);
+    if (magnitude == 0)
+        return 0;
+    source->functions.magnitude = magnitude;
+    char amount[AMOUNT_MAX];
+    amount_format(magnitude < (double)INT64_MAX ? (int64_t)magnitude : INT64_MAX,
+                  source->type.values[source->type.default_value].unit, amount);
+    return snapshot_add_comment(&source->merged,
+                                "this is a difference; shares are of its base's total, %s", amount);
+}
+
 int source_read(const struct top_request *request, struct source *source, struct reason *why)
 {
     const bool is_store = source_kind_of(request->source) == SOURCE_STORE;
@@ -64,6 +86,8 @@ int source_read(const struct top_request *request, struct source *source, struct
     if (error < 0)
         return error;
     error = add_up(is_store ? &source->stored : &source->file.snapshot, source);
+    if (error == 0 && source->type.has_diff_base)
+        error = take_shares_of_base(source);
     return error < 0 ? explain_errno(why, error, "cannot add up the profile") : 0;
 }
 

@@ -75,6 +75,15 @@ def go_profile(kind):
     return directory / kind
 
 
+def go_difference(directory):
+    """The path of what `go tool pprof -diff_base` makes of 2 s of CPU and a later 2.5 s."""
+    before = save(directory / "before", made_up({"main;parse": 100, "main;gone": 60, "main": 40}))
+    after = save(directory / "after", made_up({"main;parse": 200, "main;new": 10, "main": 40}))
+    path = directory / "difference"
+    go_pprof("-proto", "-symbolize=none", "-output", path, "-diff_base", before, after)
+    return path
+
+
 def top(*arguments, **options):
     return run(PPROFD, "top", *arguments, **options)
 
