@@ -1,7 +1,9 @@
 # From a snapshot to pprof or text. Users also link libsymbol.la, libsnapshot.la and libbase.la.
 noinst_LTLIBRARIES += libproto.la
 libproto_la_SOURCES = \
+	proto/address_names.c proto/address_names.h \
 	proto/chunk.c proto/chunk.h \
+	proto/chunk_arguments.c proto/chunk_arguments.h \
 	proto/chunk_bytes.c proto/chunk_bytes.h \
 	proto/chunk_from_news.c \
 	proto/chunk_names.h \

@@ -42,7 +42,8 @@ const struct chunk_schema chunk_schemas[CHUNK_TABLE_COUNT] = {
     [CHUNK_STATES] = {COLUMNS(chunk_state),
                       STATES_MAX,
                       {REFERS(chunk_state, program, CHUNK_MAPPINGS),
-                       REFERS(chunk_state, command, CHUNK_TEXTS)}},
+                       REFERS(chunk_state, command, CHUNK_TEXTS),
+                       REFERS(chunk_state, arguments, CHUNK_TEXTS)}},
 };
 
 _Static_assert(COLUMNS(chunk_state) <= CHUNK_COLUMNS_MAX, "the widest row fits");
@@ -214,6 +215,7 @@ struct chunk_state chunk_copy_state(struct chunk_copier *copier)
     struct chunk_state state = *chunk_state(copier->from);
     state.program = chunk_copy(copier, CHUNK_MAPPINGS, state.program);
     state.command = chunk_copy(copier, CHUNK_TEXTS, state.command);
+    state.arguments = chunk_copy(copier, CHUNK_TEXTS, state.arguments);
     return state;
 }
 

@@ -84,10 +84,11 @@ struct chunk_state {
     uint64_t is_idle;
     uint64_t pid;
     uint64_t program; /* a mapping */
-    uint64_t command; /* a text */
+    uint64_t command; /* a text: the start of the arguments, with spaces between them */
     uint64_t kinds;   /* bit (1 << kind) for each profile that is on */
     uint64_t hz;
     uint64_t heap_rate_bytes;
+    uint64_t arguments; /* a text, as in chunk_arguments.h. Early writers left it out. */
 };
 
 /* Zeroed, it is empty. The first failure sticks, and later additions give row 0. */

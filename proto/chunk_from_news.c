@@ -2,6 +2,7 @@
 
 #include "collector/base/clock.h"
 #include "collector/store/timeline.h"
+#include "proto/chunk_arguments.h"
 #include "proto/chunk_shortfalls.h"
 #include "proto/names.h"
 
@@ -126,6 +127,8 @@ static void add_state(struct chunk *chunk, const struct news *news,
                                 .heap_rate_bytes = (uint64_t)origin->heap_rate_bytes};
     state.program = modules->size > 0 ? intern_mapping(chunk, modules->data) : 0;
     state.command = chunk_intern_text(chunk, command);
+    state.arguments =
+        chunk_intern_arguments(chunk, origin->command_line, origin->command_line_size);
     chunk_append(chunk, CHUNK_STATES, &state);
 }
 

@@ -9,6 +9,7 @@ import urllib.request
 import pytest
 
 from harness import PPROFD, Profile, build, run
+from harness.daemon import symbols
 from harness.pprof_files import (GO_KINDS, exact_unit, go_profile, go_rows, made_up, open_file,
                                  rows, save, string, top)
 from harness.wire import ProfileMessage
@@ -81,6 +82,18 @@ def test_other_sample_types_and_labels(launch, workdir):
         (b"misses", b"count"), (b"stalls", b"cycles")]
     assert {text[label.key]: text[label.str] for label in served.sample[0].label} == {
         b"size": b"64 bytes", b"query": b"a=1 b=2"}
+
+
+def test_symbol_names_an_address_that_is_in_one_function(launch, workdir):
+    message = made_up({"main;outer+inlined;one;other": 1})
+    for number in 1, 2:
+        message.mapping.add(id=number, memory_start=0x1000, memory_limit=0x2000,
+                            filename=string(message, f"/bin/{number}"))
+    for location, place in zip(message.location, [(2, 0x1300), (1, 0x1300), (1, 0x1200),
+                                                  (1, 0x1100)]):
+        location.mapping_id, location.address = place
+    server = open_file(launch, save(workdir / "file", message))
+    assert symbols(server, [0x1100, 0x1101, 0x1200, 0x1300]) == {0x1100: "main", 0x1200: "outer"}
 
 
 def test_deep_stack(launch, workdir):

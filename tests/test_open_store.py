@@ -1,17 +1,21 @@
 """`pprofd open STORE`."""
 
+import contextlib
 import json
 import shutil
+import sqlite3
 
 import pytest
 
-from harness import PPROFD, build, run, wait_until
-from harness.daemon import open_store, stored_profile
+from harness import PPROFD, ROOT, build, run, wait_until
+from harness.daemon import open_store, stored_profile, symbols
+
+ARGUMENTS = ["an argument", "", "two\nlines\\", "\\n", "long" * 500, ""]
 
 
-def record(launch, store, name, *flags):
+def record(launch, store, name, *flags, command=None, order="work 300"):
     run(PPROFD, "run", "--store", store, "--name", name, "--listen", "127.0.0.1:0", *flags, "--",
-        build("spike.c"), "an", "argument", input="work 300\n", cwd=launch.directory)
+        *command or [build("spike.c"), *ARGUMENTS], input=f"{order}\n", cwd=launch.directory)
 
 
 @pytest.fixture(scope="module")
@@ -25,9 +29,9 @@ def test_one_service_needs_no_target(launch, store):
     before = (store / "profiles.db").read_bytes()
     viewer = open_store(launch, store)
     status = json.loads(viewer.get("status").body)
-    assert (status["name"], status["command_line"][1:]) == ("shop", ["an", "argument"])
+    assert (status["name"], status["command_line"][1:]) == ("shop", ARGUMENTS)
     assert status["past"]
-    assert viewer.get("cmdline").body.endswith(b"\0an\0argument")
+    assert viewer.get("cmdline").text.split("\0") == [str(build("spike.c")), *ARGUMENTS]
     profile = stored_profile(viewer)
     assert profile.total("main", "work") > 0.15e9
     assert any("exited with status 0" in comment for comment in profile.comments)
@@ -61,6 +65,47 @@ def test_service_that_is_being_written_appears(launch, store):
     assert "&#60;till&#62;" in page and "is running" in page and "Ended: process" in page
     assert [viewer.get("profile", **query).status for query in ({}, {"target": "shoe"})] == \
         [400, 404]
+
+
+def test_command_line_that_is_too_long_says_so(launch):
+    command = [str(build("spike.c")), "kept whole", "x" * 40_000, "lost"]
+    record(launch, "store", "shop", command=command, order="work 1")
+    assert open_store(launch, launch.directory / "store").get("cmdline").text.split("\0") == [
+        *command[:2], "[truncated]"]
+
+
+def test_store_without_arguments_gives_its_command(launch):
+    copy = shutil.copytree(ROOT / "tests/stores/version-1", launch.directory / "store")
+    with contextlib.closing(sqlite3.connect(copy / "profiles.db")) as database, database:
+        database.execute("UPDATE runs SET command = 'example --old'")
+    assert open_store(launch, copy).get("cmdline").text == "example\0--old"
+
+
+def functions_by_address(profile):
+    """The physical ones, of machine code."""
+    return {frame.address: frame.name for sample in profile.samples for frame in sample.frames
+            if not frame.inlined and not frame.name.startswith("[")}
+
+
+def test_symbol_names_the_addresses_of_its_profiles(launch, store):
+    viewer = open_store(launch, store)
+    known = functions_by_address(stored_profile(viewer))
+    named = symbols(viewer, [*known, 0x7f0012345678])
+    assert named.items() <= known.items() and {"main", "work"} <= set(named.values())
+    assert any("libc_start" in name for name in named.values())
+
+
+def test_symbol_is_silent_where_two_builds_differ(launch):
+    """Enough runs follow the first for it to be in a roll-up."""
+    old, new = (build("dying.c", f"-Dwork={name}", name=name) for name in ("aaaa", "bbbb"))
+    record(launch, "store", "shop", command=[old], order="work 100")
+    viewer = open_store(launch, launch.directory / "store")
+    before = functions_by_address(stored_profile(viewer))
+    assert "aaaa" in symbols(viewer, before).values()
+    for milliseconds in 100, 1, 1, 1, 1, 1:
+        record(launch, "store", "shop", command=[new], order=f"work {milliseconds}")
+    names = set(symbols(viewer, before).values())
+    assert "main" in names and not names & {"aaaa", "bbbb"}
 
 
 def test_token_guards_it(launch, store):

@@ -10,8 +10,18 @@
 
 enum { CONNECTIONS_MAX = 2 * OPEN_REQUESTS_MAX };
 
+struct address_names;
+
+/* For the symbol route of a store or a file, which has names but no module that can be opened. */
+struct held_names {
+    void *context;
+    int (*offer)(void *context, struct address_names *names, struct reason *why);
+    bool are_file_addresses; /* as in struct address_names */
+};
+
 struct web {
     struct web_config config;
+    struct held_names held_names; /* zeroed for a live service */
     struct loop loop;
     struct http_server *server;
     struct namer namer;

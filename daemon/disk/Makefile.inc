@@ -1,6 +1,8 @@
 # The store on disk. Users also link libproto.la and what that needs.
 noinst_LTLIBRARIES += libdisk.la
 libdisk_la_SOURCES = \
+	daemon/disk/addresses.c \
+	daemon/disk/command_line.c \
 	daemon/disk/database.c daemon/disk/database.h \
 	daemon/disk/disk.h \
 	daemon/disk/ending.c daemon/disk/ending.h \

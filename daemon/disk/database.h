@@ -11,6 +11,8 @@ enum { DISK_FORMAT_VERSION = 1 };
 
 /* A chunk's `parent`, unless it is in a roll-up. */
 enum { AWAITS_ROLL_UP = -1, NO_ROLL_UP = 0 };
+/* A reader passes over roll-ups of this level and above, which bounds its recursion. */
+enum { LEVEL_LIMIT = 16 };
 
 #define MORE_COMMENTS "there were more comments than could be kept"
 

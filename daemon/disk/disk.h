@@ -4,6 +4,7 @@
 #pragma once
 
 #include "collector/store/service.h"
+#include "proto/address_names.h"
 #include "proto/chunk.h"
 
 enum { STORED_NAME_MAX = SERVICE_NAME_MAX + 16 };
@@ -58,6 +59,12 @@ int stored_snapshot(struct chunk *chunk, enum profile_kind kind, struct snapshot
 int disk_read_timeline(struct disk *disk, const struct stored_service *service,
                        const struct timeline_query *query, struct timeline *timeline,
                        struct reason *why);
+/* Fills an empty buffer with the last run's arguments, each of which ends with NUL. */
+int disk_read_command_line(struct disk *disk, const struct stored_service *service,
+                           struct buffer *command_line, struct reason *why);
+/* Offers every location that is held of the service. Their addresses are each file's own. */
+int disk_name_addresses(struct disk *disk, const struct stored_service *service,
+                        struct address_names *names, struct reason *why);
 
 /* Such as "process 12 was killed by signal 11 (SIGSEGV) at 2026-03-01T12:00:00Z". */
 void run_describe(const struct run *run, struct reason *text);

@@ -3,7 +3,7 @@
 #include "daemon/disk/parts.h"
 #include "proto/merge.h"
 
-enum { COMMENTS_MAX = 32, LEVEL_LIMIT = 16 };
+enum { COMMENTS_MAX = 32 };
 
 static enum series series_of(enum profile_kind kind)
 {

@@ -3,6 +3,8 @@
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
 #include "daemon/serve/past_service.h"
+#include "proto/address_names.h"
+#include "proto/names.h"
 
 #include <errno.h>
 #include <string.h>
@@ -127,6 +129,26 @@ int file_service_open(struct file_service *service, const char *path, struct rea
     if (error == 0)
         list_types(service);
     return error;
+}
+
+int file_service_offer_names(void *context, struct address_names *addresses, struct reason *why)
+{
+    const struct snapshot *const snapshot = &((const struct file_service *)context)->file.snapshot;
+    CLEANUP(names_free) struct names names = {.known = snapshot->names};
+    if (names_collect(&names, snapshot) < 0)
+        return explain_errno(why, -ENOMEM, "cannot look up the addresses");
+    names_resolve(&names, NULL, INT64_MAX, INT64_MAX);
+    const struct location *const locations = names.locations.data;
+    const struct mapping *const mappings = names.mappings.data;
+    for (size_t i = 0; i < BUFFER_COUNT(&names.locations, struct location); i++) {
+        const struct module_info *const module = mappings[locations[i].mapping].module;
+        const char *const name = locations[i].symbol.lines[locations[i].symbol.count - 1].name;
+        /* As it is served and as the file has it, which differ if two mappings overlap. */
+        address_names_offer(addresses, locations[i].address, name);
+        if (module)
+            address_names_offer(addresses, frame_offset(locations[i].frame) + module->bias, name);
+    }
+    return 0;
 }
 
 void file_service_close(struct file_service *service)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/store/service.h"
+#include "proto/address_names.h"
 #include "proto/pprof_file.h"
 
 /* It points into itself. */
@@ -14,4 +15,6 @@ struct file_service {
 
 /* The caller closes the service whatever the result. */
 int file_service_open(struct file_service *service, const char *path, struct reason *why);
+/* For struct held_names. The context is a struct file_service. */
+int file_service_offer_names(void *context, struct address_names *addresses, struct reason *why);
 void file_service_close(struct file_service *service);

@@ -41,6 +41,8 @@ static int serve_until_stopped(const struct web_config *config, struct reason *w
     int error = pprofd_web_module.create(config, &web, why);
     if (error < 0)
         return error;
+    web->held_names =
+        (struct held_names){config->service->context, .offer = file_service_offer_names};
     pthread_t thread;
     error = -pthread_create(&thread, NULL, run_server, web);
     if (error == 0) {

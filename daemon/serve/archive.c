@@ -5,6 +5,7 @@
 #include "daemon/serve/past_service.h"
 
 #include <errno.h>
+#include <microhttpd.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -62,6 +63,12 @@ static int read_timeline(void *context, const struct timeline_query *query,
     return disk_read_timeline(archive->disk, &archive->stored, query, timeline, &unused);
 }
 
+static int offer_names(void *context, struct address_names *names, struct reason *why)
+{
+    struct archive *const archive = context;
+    return disk_name_addresses(archive->disk, &archive->stored, names, why);
+}
+
 int archive_open(struct archive *archive, struct disk *disk, const struct settings *settings,
                  const char *token)
 {
@@ -78,8 +85,8 @@ int archive_open(struct archive *archive, struct disk *disk, const struct settin
     web->config = (struct web_config){.service = &archive->service,
                                       .settings = &archive->settings,
                                       .token = token,
-                                      .command_line = archive->command_line,
                                       .listener = -1};
+    web->held_names = (struct held_names){archive, offer_names, .are_file_addresses = true};
     int error = past_service_open(&archive->service);
     if (error == 0)
         error = namer_open(&web->namer, &web->loop, &archive->service);
@@ -94,6 +101,13 @@ void archive_close(struct archive *archive)
     close_fd(&archive->service.ready_fd);
 }
 
+/* It takes a chunk's reading, so the other routes go without. */
+static bool shows_command_line(const struct http_request *request)
+{
+    return strcmp(request->path, ROUTE_PREFIX "cmdline") == 0 ||
+           strcmp(request->path, ROUTE_PREFIX "status") == 0;
+}
+
 void archive_answer(struct archive *archive, const struct stored_service *stored,
                     struct http_request *request)
 {
@@ -103,12 +117,15 @@ void archive_answer(struct archive *archive, const struct stored_service *stored
                    SERVICE_NAME_MAX - 1, stored->name);
     archive->settings.hz = stored->hz;
     archive->settings.history_ns = stored->history_ns;
-    /* A store has spaces between the arguments. */
-    const size_t size = strlen(stored->last_run.command) + 1;
-    memcpy(archive->command_line, stored->last_run.command, size);
-    for (char *rest = archive->command_line; rest;)
-        strsep(&rest, " ");
-    archive->web.config.command_line_size = size;
+    CLEANUP(buffer_free) struct buffer command_line = {0};
+    struct reason why;
+    if (shows_command_line(request) &&
+        disk_read_command_line(archive->disk, stored, &command_line, &why) < 0) {
+        http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "%s", why.text);
+        return;
+    }
+    archive->web.config.command_line = command_line.data ? command_line.data : "";
+    archive->web.config.command_line_size = command_line.size;
     archive->web.config.pid = stored->last_run.pid ? stored->last_run.pid : -1;
     routes_handle(&archive->web, request);
 }

@@ -12,7 +12,6 @@ struct archive {
     struct profile_service service;
     struct settings settings;
     struct stored_service stored;
-    char command_line[RUN_COMMAND_MAX];
     unsigned open_count;
 };
 

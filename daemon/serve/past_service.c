@@ -9,12 +9,6 @@ static int open_module(void *context, uint64_t serial)
     return -ENOENT;
 }
 
-static int find_module(void *context, uint64_t address, struct module_info *module)
-{
-    (void)context, (void)address, (void)module;
-    return -ENOENT;
-}
-
 static void read_counters(void *context, struct counters *counters)
 {
     (void)context;
@@ -25,7 +19,6 @@ int past_service_open(struct profile_service *service)
 {
     service->is_past = true;
     service->open_module = open_module;
-    service->find_module = find_module;
     service->read_counters = read_counters;
     service->ready_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     return service->ready_fd < 0 ? -errno : 0;

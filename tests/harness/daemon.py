@@ -88,3 +88,11 @@ def open_store(launch, path, *flags):
     viewer = launch.plain(PPROFD, "open", "--listen", address, *flags, path, address=address)
     viewer.wait_for_port()
     return viewer
+
+
+def symbols(endpoint, addresses):
+    """What the symbol route says of them."""
+    answer = endpoint.get("symbol", method="POST", body="+".join(map(hex, addresses)).encode())
+    head, *lines = answer.text.splitlines()
+    assert (answer.status, head) == (200, "num_symbols: 1")
+    return {int(address, 16): name for address, name in (line.split(" ", 1) for line in lines)}

@@ -35,6 +35,17 @@ static void read_timeline(struct disk *disk, const struct stored_service *servic
     disk_read_timeline(disk, service, &query, &timeline, &why);
 }
 
+static void read_arguments_and_names(struct disk *disk, const struct stored_service *service)
+{
+    CLEANUP(buffer_free) struct buffer command_line = {0};
+    CLEANUP(address_names_free) struct address_names names = {.are_file_addresses = true};
+    struct reason why;
+    disk_read_command_line(disk, service, &command_line, &why);
+    for (uint64_t address = 0; address < 0x4000; address += 16)
+        address_names_want(&names, address);
+    disk_name_addresses(disk, service, &names, &why);
+}
+
 void stored_profiles_read_all(struct disk *disk)
 {
     CLEANUP(buffer_free) struct buffer list = {0};
@@ -52,5 +63,6 @@ void stored_profiles_read_all(struct disk *disk)
             (struct profile_query){PROFILE_BLOCK, .from_unix_ns = 1, .to_unix_ns = INT64_MAX});
         read_timeline(disk, service, (struct timeline_query){0});
         read_timeline(disk, service, (struct timeline_query){.from_unix_ns = 1});
+        read_arguments_and_names(disk, service);
     }
 }
