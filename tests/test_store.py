@@ -140,6 +140,25 @@ def test_store_keeps_up_with_no_request(launch, workdir):
     assert any("pprofd was stopped or killed" in comment for comment in server.profile().comments)
 
 
+def test_idle_program_is_recorded_with_little_fresh_memory(launch, workdir):
+    """With no spare buffers it takes some 80 page faults a second."""
+    host = record(launch)
+    whole_past(host)
+    server = open_store(launch)
+    tasks = [task for name in ("pprofd-gather", "pprofd-store")
+             for task in Path(f"/proc/{named(host, name)}/task").iterdir()
+             if (task / "comm").read_text() in ("pprofd-record\n", "pprofd-store\n")]
+
+    def faults_after(seconds):
+        moment = time.time() + seconds
+        wait_until(lambda: time.time() > moment and runs(server)[0]["end"] > moment,
+                   "the idle seconds to be stored")
+        return sum(int((task / "stat").read_text().rpartition(")")[2].split()[7]) for task in tasks)
+    before, start = faults_after(4), time.monotonic()
+    assert len(tasks) >= 2 and faults_after(4) - before < 20 * (time.monotonic() - start)
+    assert server.profile("wall", **EVER).total() > 4e9
+
+
 @pytest.mark.parametrize("start", ["exec ", ""], ids=["first-process", "child-of-a-shell"])
 def test_leak_is_explained_after_the_oom_kill(limited_cgroup, launch, workdir, start):
     host = record(launch, "sh", "-c", f'echo $$ >"$0"; {start}"$1"; exit $?', limited_cgroup,

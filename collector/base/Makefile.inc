@@ -1,7 +1,7 @@
 noinst_LTLIBRARIES += libbase.la
 libbase_la_SOURCES = \
 	collector/base/access.c collector/base/access.h \
-	collector/base/buffer.c collector/base/buffer.h \
+	collector/base/buffer.c collector/base/buffer.h collector/base/buffer_spares.h \
 	collector/base/clock.h \
 	collector/base/common.h \
 	collector/base/explain.c collector/base/explain.h \

@@ -1,9 +1,19 @@
 #include "collector/base/buffer.h"
 
+#include "collector/base/buffer_spares.h"
+
 #include <errno.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
+
+#define SMALLEST_CAPACITY (16 * KIB)
+
+/* Mappings of the smallest capacity, or null. An exchange passes one from thread to thread, and
+ * orders the writes to it. Nothing depends on the flag's order. */
+static _Atomic(void *) spares[MIB / SMALLEST_CAPACITY];
+static atomic_bool keeps_spares;
 
 void *pages_allocate(size_t size)
 {
@@ -31,16 +41,47 @@ void pages_discard(void *start, size_t size)
         madvise((char *)start + skipped, (size - skipped) / page * page, MADV_DONTNEED);
 }
 
+void buffer_keep_spares(void)
+{
+    atomic_store_explicit(&keeps_spares, true, memory_order_relaxed);
+}
+
+static bool may_be_spare(size_t capacity)
+{
+    return capacity == SMALLEST_CAPACITY &&
+           atomic_load_explicit(&keeps_spares, memory_order_relaxed);
+}
+
+/* Zeroed, or null. */
+static void *take_mapping(size_t capacity)
+{
+    for (size_t i = 0; i < COUNT_OF(spares) && may_be_spare(capacity); i++) {
+        void *const spare = spares[i] ? atomic_exchange(&spares[i], NULL) : NULL;
+        if (spare)
+            return memset(spare, 0, capacity);
+    }
+    return pages_allocate(capacity);
+}
+
+static void release_mapping(void *mapping, size_t capacity)
+{
+    for (size_t i = 0; i < COUNT_OF(spares) && mapping && may_be_spare(capacity); i++)
+        if (!spares[i])
+            mapping = atomic_exchange(&spares[i], mapping);
+    pages_free(mapping, capacity);
+}
+
 static bool reserve(struct buffer *buffer, size_t size)
 {
     if (buffer->data && size <= buffer->capacity - buffer->size)
         return true;
     if (size > SIZE_MAX / 4)
         return false;
-    const size_t capacity = ROUND_UP(buffer->size + MAXIMUM(size, buffer->size) + 1, 16 * KIB);
+    const size_t capacity =
+        ROUND_UP(buffer->size + MAXIMUM(size, buffer->size) + 1, SMALLEST_CAPACITY);
     void *const data = buffer->data
                            ? mremap(buffer->data, buffer->capacity, capacity, MREMAP_MAYMOVE)
-                           : pages_allocate(capacity);
+                           : take_mapping(capacity);
     if (!data || data == MAP_FAILED)
         return false;
     buffer->data = data;
@@ -92,6 +133,6 @@ int buffer_write(const struct buffer *buffer, int fd)
 
 void buffer_free(struct buffer *buffer)
 {
-    pages_free(buffer->data, buffer->capacity);
+    release_mapping(buffer->data, buffer->capacity);
     *buffer = (struct buffer){0};
 }

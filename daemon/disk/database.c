@@ -74,12 +74,37 @@ static void fail_for_result(struct disk *disk, int result)
     }
 }
 
+/* Null if there is none. */
+static sqlite3_stmt *take_spare_statement(struct disk *disk, const char *sql)
+{
+    sqlite3_stmt **const spares = disk->spare_statements;
+    size_t i = 0;
+    while (i < SPARE_STATEMENTS_MAX && spares[i] && strcmp(sqlite3_sql(spares[i]), sql) != 0)
+        i++;
+    sqlite3_stmt *const found = i < SPARE_STATEMENTS_MAX ? spares[i] : NULL;
+    for (; found && i < SPARE_STATEMENTS_MAX; i++)
+        spares[i] = i + 1 < SPARE_STATEMENTS_MAX ? spares[i + 1] : NULL;
+    return found;
+}
+
+static void keep_spare_statement(struct disk *disk, sqlite3_stmt *statement)
+{
+    sqlite3_stmt **const spares = disk->spare_statements;
+    sqlite3_reset(statement);
+    sqlite3_clear_bindings(statement);
+    sqlite3_finalize(spares[SPARE_STATEMENTS_MAX - 1]);
+    for (size_t i = SPARE_STATEMENTS_MAX - 1; i > 0; i--)
+        spares[i] = spares[i - 1];
+    spares[0] = statement;
+}
+
 sqlite3_stmt *database_prepare(struct disk *disk, const char *sql, const int64_t *values,
                                size_t count)
 {
-    sqlite3_stmt *statement = NULL;
-    const int result =
-        disk->error ? SQLITE_OK : sqlite3_prepare_v2(disk->database, sql, -1, &statement, NULL);
+    sqlite3_stmt *statement = disk->error ? NULL : take_spare_statement(disk, sql);
+    const int result = disk->error || statement
+                           ? SQLITE_OK
+                           : sqlite3_prepare_v2(disk->database, sql, -1, &statement, NULL);
     if (result != SQLITE_OK)
         fail_for_result(disk, result);
     for (size_t i = 0; statement && i < count; i++)
@@ -108,7 +133,10 @@ int64_t database_finish(struct disk *disk, sqlite3_stmt *statement)
     int64_t value = 0;
     for (bool first = true; database_next(disk, statement); first = false)
         value = first ? sqlite3_column_int64(statement, 0) : value;
-    sqlite3_finalize(statement);
+    if (statement && disk->error == 0)
+        keep_spare_statement(disk, statement);
+    else
+        sqlite3_finalize(statement);
     return value;
 }
 
@@ -217,6 +245,10 @@ static void connect_now(struct disk *disk)
 
 void database_disconnect(struct disk *disk)
 {
+    for (size_t i = 0; i < SPARE_STATEMENTS_MAX; i++) {
+        sqlite3_finalize(disk->spare_statements[i]);
+        disk->spare_statements[i] = NULL;
+    }
     sqlite3_close(disk->database);
     disk->database = NULL;
 }

@@ -7,7 +7,7 @@
 #include <limits.h>
 #include <sqlite3.h>
 
-enum { DISK_FORMAT_VERSION = 1 };
+enum { DISK_FORMAT_VERSION = 1, SPARE_STATEMENTS_MAX = 24 };
 
 /* A chunk's `parent`, unless it is in a roll-up. */
 enum { AWAITS_ROLL_UP = -1, NO_ROLL_UP = 0 };
@@ -27,7 +27,9 @@ struct disk {
     char path[SETTING_PATH_MAX + 16];
     bool writes;
     struct disk_config config;
-    sqlite3 *database;   /* or null */
+    sqlite3 *database; /* or null */
+    /* Those that were last run, newest first, to save parsing them each second; then nulls. */
+    sqlite3_stmt *spare_statements[SPARE_STATEMENTS_MAX];
     uint32_t generation; /* counts the times that it has been opened */
     int64_t deadline_ns; /* of the present operation */
     /* -EBADMSG stands for damage, -ENOTSUP for another format, and -EBUSY for a lock. */
@@ -60,7 +62,7 @@ sqlite3_stmt *database_prepare(struct disk *disk, const char *sql, const int64_t
                      COUNT_OF(((const int64_t[]){__VA_ARGS__})))
 /* Whether there is another row. */
 bool database_next(struct disk *disk, sqlite3_stmt *statement);
-/* Runs a statement and frees it. Returns its first row's first integer, or 0. */
+/* Runs a statement and takes it over. Returns its first row's first integer, or 0. */
 int64_t database_finish(struct disk *disk, sqlite3_stmt *statement);
 #define RUN(disk, ...) database_finish(disk, QUERY(disk, __VA_ARGS__))
 /* One with no parameters. */

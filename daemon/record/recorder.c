@@ -1,5 +1,6 @@
 #include "daemon/record/recorder.h"
 
+#include "collector/base/buffer_spares.h"
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
 #include "daemon/descriptors.h"
@@ -127,6 +128,8 @@ static int record(struct recorder *recorder, int64_t naming_ns, int64_t wait_ns)
     return error;
 }
 
+/* An idle program is recorded as often as a busy one. If it hangs and is killed along with pprofd,
+ * nothing else could tell for how long it had waited. */
 static void *record_each_second(void *context)
 {
     struct recorder *const recorder = context;
@@ -232,6 +235,7 @@ int recorder_open(struct recorder *recorder, const struct settings *settings, pi
     const struct timeval limit = {.tv_sec = CLOSE_WAIT_NS / SECOND_NS};
     setsockopt(ours, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
     setsockopt(ours, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+    buffer_keep_spares();
     const pid_t child = fork();
     if (child == 0)
         become_store_process(theirs, settings, pid);

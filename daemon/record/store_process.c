@@ -16,7 +16,8 @@
 enum {
     /* A program is often moved to a cgroup of its own as it starts. */
     EARLY_REFRESH_MS = 25,
-    REFRESH_MS = 1000,
+    /* Longer than the gap between news, with which it is done as a rule. */
+    REFRESH_MS = 1500,
     /* A first process that exits well, this long before the last, has made way for a daemon. */
     DAEMON_AFTER_SECONDS = 2,
 };
