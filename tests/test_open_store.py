@@ -102,10 +102,13 @@ def test_symbol_is_silent_where_two_builds_differ(launch):
     viewer = open_store(launch, launch.directory / "store")
     before = functions_by_address(stored_profile(viewer))
     assert "aaaa" in symbols(viewer, before).values()
-    for milliseconds in 100, 1, 1, 1, 1, 1:
+    for milliseconds in 1, 1, 1, 1, 1, 100:
         record(launch, "store", "shop", command=[new], order=f"work {milliseconds}")
-    names = set(symbols(viewer, before).values())
-    assert "main" in names and not names & {"aaaa", "bbbb"}
+    after = functions_by_address(stored_profile(viewer, seconds=3600))
+    shared = {address for address in before
+              if (before[address], after.get(address)) == ("aaaa", "bbbb")}
+    named = symbols(viewer, before)
+    assert shared and not shared & named.keys() and "main" in named.values()
 
 
 def test_token_guards_it(launch, store):

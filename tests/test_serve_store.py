@@ -137,8 +137,9 @@ def test_leak_is_explained_after_the_oom_kill(limited_cgroup, launch, host, cgro
     (pid,) = (int(row["PID"]) for row in host.ps())
     limited_cgroup.write_text(str(pid))
     service.order("keep 24")
-    wait_until(lambda: host.runs("shop") and
-               stored_profile(host.viewer, "heap").total("keep") > 20 << 20, "the leak to be stored")
+    host.await_stored("shop", pid)
+    wait_until(lambda: stored_profile(host.viewer, "heap").total("keep") > 20 << 20,
+               "the leak to be stored")
     host.await_stored("shop", pid, 2)  # by then, the daemon has seen the program in its cgroup
     if cgroup == "goes":
         os.kill(host.daemon.pid, signal.SIGSTOP)

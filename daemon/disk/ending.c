@@ -100,7 +100,7 @@ void ending_watch_open(struct ending_watch *watch, pid_t pid)
     *watch = (struct ending_watch){.pidfd = (int)syscall(SYS_pidfd_open, pid, 0),
                                    .directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC),
                                    .in_cgroup = {-1, -1},
-.in_system = {-1, -1}};
+                                   .in_system = {-1, -1}};
     watch->identity = read_identity(watch, pid);
     ending_watch_refresh(watch);
 }
