@@ -30,6 +30,7 @@ PKG_CHECK_MODULES([DECOMPRESSION], [liblzma >= 5.0 libzstd >= 1.4]) # ZSTD_d_win
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11]) # "s*" in json_pack
 PKG_CHECK_MODULES([SQLITE], [sqlite3 >= 3.31]) # SQLITE_DBCONFIG_TRUSTED_SCHEMA
 PKG_CHECK_MODULES([CURL], [libcurl >= 7.62]) # curl_url
+PKG_CHECK_MODULES([DEBUGINFOD], [libdebuginfod >= 0.179]) # debuginfod_set_user_data
 PKG_CHECK_MODULES([SYSTEMD], [libsystemd >= 209]) # sd_watchdog_enabled
 
 LIBRARY_FOLDERS=$(for library in libunwind-generic libmicrohttpd libprotobuf-c zlib liblzma \

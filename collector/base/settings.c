@@ -48,6 +48,14 @@ static int set_hz(struct settings *settings, const char *value, struct reason *w
     return 0;
 }
 
+static int set_clock(struct settings *settings, const char *value, struct reason *why)
+{
+    if (!parse_is_word(value, "auto") && !parse_is_word(value, "tick"))
+        return explain(why, -EINVAL, "\"%s\" is neither auto nor tick", value);
+    settings->tick_only = parse_is_word(value, "tick");
+    return 0;
+}
+
 static int set_history(struct settings *settings, const char *value, struct reason *why)
 {
     int64_t history_ns;
@@ -199,6 +207,8 @@ const struct setting settings_table[] = {
      SCOPE_RUN | SCOPE_ATTACH, set_name},
     {"hz", "N", "PPROFD_HZ", "100", "samples per CPU-second of each thread",
      SCOPE_RUN | SCOPE_ATTACH, set_hz},
+    {"clock", "NAME", "PPROFD_CLOCK", "auto", "auto, or tick to sample without perf events",
+     SCOPE_RUN, set_clock},
     {"history", "TIME", "PPROFD_HISTORY", "15m",
      "how long profiles are kept; 0 samples only on request",
      SCOPE_RUN | SCOPE_SERVE | SCOPE_ATTACH, set_history},

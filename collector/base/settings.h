@@ -23,12 +23,17 @@ struct settings {
     int64_t history_ns;
     char store[SETTING_PATH_MAX]; /* the absolute path of a store on disk, or empty */
     int64_t store_bytes;
+    /* Where libdebuginfod keeps its cache, by the environment at start: in the old folder if that
+     * exists, and otherwise in the other. Either may be empty. */
+    char debug_cache[SETTING_PATH_MAX], old_debug_cache[SETTING_PATH_MAX];
     int64_t heap_rate_bytes; /* the mean distance between heap samples */
     int hz;
     int signal;       /* a real-time signal's number, or 0 to pick a free one */
     bool heap, locks; /* flags only: whether `pprofd run` preloads those libraries */
+    bool tick_only;   /* samples stay on the kernel's tick, with no perf events */
     bool supervise;
-    bool children; /* whether `pprofd attach` follows descendants */
+    bool debuginfod; /* whether missing debug files are downloaded */
+    bool children;   /* whether `pprofd attach` follows descendants */
 };
 
 enum setting_scope {
