@@ -90,6 +90,49 @@ def test_flood_of_waits_is_sampled_and_adds_up(host):
     assert host.metrics()["pprofd_lock_samples_total"] <= 1000 + 2 * most_ns / 1e6
 
 
+# In the order of the program's own list.
+FUTEX_WAYS = ["wait", "bitset", "timeout", "interrupted", "priority", "priority2", "requeue",
+              "vector", "new_wait", "wrapped"]
+
+
+@pytest.mark.always_both(way="wait")
+@pytest.mark.parametrize("way", FUTEX_WAYS)
+def test_direct_futex_wait_counts_once(launch, way):
+    """The last way is a semaphore whose library waits through syscall()."""
+    library = build("futex/semaphore.c", "-shared", "-fPIC") if way == "wrapped" else ""
+    host = launch.run(build("futex/waits.c"), flags=["--locks"], env={"LD_PRELOAD": library})
+    most_ns = host.order(f"contend {FUTEX_WAYS.index(way)}")
+    if most_ns < 0:
+        pytest.skip("this kernel lacks the call")
+    least_ns = host.order("least")
+    block = host.profile("block")
+    assert least_ns <= block.total("waiter") == block.total() <= most_ns, block.describe()
+    assert block.total(type="contentions") == 1
+    assert block.samples[0].whole
+    assert block.samples[0].stack[-1] == ("sem_wait" if library else "futex_wait")
+    assert not host.profile("mutex").samples
+
+
+def test_futex_calls_that_do_not_wait_are_unchanged_and_leave_nothing(launch):
+    assert launch.plain(build("futex/waits.c")).order("return_at_once") == 0
+    host = launch.run(build("futex/waits.c"), flags=["--locks"])
+    assert host.order("return_at_once") == 0
+    assert not host.profile("block").samples
+
+
+@pytest.mark.parametrize("program", [
+    pytest.param(["futex/mutex.rs"], id="rust"),
+    pytest.param(["futex/libraries.cc", "-std=c++20"], id="atomic"),
+    pytest.param(["futex/libraries.cc", "-DABSEIL", "-labsl_synchronization"], id="abseil",
+                 marks=pytest.mark.slow)])
+def test_locks_that_are_built_on_futexes(launch, program):
+    """The program holds its lock for 100 ms after its waiter has gone to sleep."""
+    host = launch.run(build(*program), flags=["--locks"])
+    most_ns = int(host.wait_for_output(r"^waited (\d+)")[1])
+    block = host.profile("block")
+    assert 100e6 <= block.total("take_lock") <= most_ns, block.describe()
+
+
 @pytest.mark.always_both
 def test_waits_of_an_ended_child_stay(host):
     child = hand_to_child(host)

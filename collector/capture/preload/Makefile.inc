@@ -8,6 +8,7 @@ libpprofd_la_SOURCES = $(capture_sources) \
 	collector/capture/preload/exec.c \
 	collector/capture/preload/fd_path.h \
 	collector/capture/preload/fork.c collector/capture/preload/fork.h \
+	collector/capture/preload/futex_waits.c collector/capture/preload/futex_waits.h \
 	collector/capture/preload/io_uring.c collector/capture/preload/io_uring.h \
 	collector/capture/preload/libc_binding.c collector/capture/preload/libc_binding.h \
 	collector/capture/preload/loader.c \

@@ -2,7 +2,9 @@
  * calls. The profiler's threads must neither make these fail nor be killed by them. */
 #include "collector/base/explain.h"
 #include "collector/base/raw_syscall.h"
+#include "collector/capture/preload/futex_waits.h"
 #include "collector/capture/preload/io_uring.h"
+#include "collector/capture/preload/reports.h"
 #include "collector/capture/preload/seccomp.h"
 #include "collector/capture/preload/signals.h"
 #include "collector/capture/preload/threads.h"
@@ -12,6 +14,9 @@
 #include <stdarg.h>
 
 enum { SYSCALL_ARGUMENTS = 6, PRCTL_ARGUMENTS = 4 };
+
+/* Defined where libpprofd-locks.so is preloaded too. */
+EXPORT __attribute__((weak)) void pprofd_private_lock_wrappers(void);
 
 struct aside {
     bool taken;
@@ -237,6 +242,17 @@ __attribute__((noinline)) static long watched_syscall(long number, long a0, long
     return call(number, a);
 }
 
+/* It is the leaf of the wait's stack. */
+__attribute__((noinline)) static long futex_wait(long number, const long a[SYSCALL_ARGUMENTS],
+                                                 int64_t since_ns)
+{
+    const long result = call(number, a);
+    const int64_t now_ns = futex_had_to_wait(number, a, result) ? pprofd_private_wait_clock() : 0;
+    if (now_ns > since_ns)
+        pprofd_private_waited(PROFILE_BLOCK, now_ns - since_ns, now_ns, 0);
+    return result;
+}
+
 /* Like libc's, it reads the last argument from the caller's stack whether or not one was passed. */
 __attribute__((no_sanitize("address"))) EXPORT long syscall(long number, ...)
 {
@@ -253,5 +269,7 @@ __attribute__((no_sanitize("address"))) EXPORT long syscall(long number, ...)
         return watched_syscall(number, a[0], a[1], a[2], a[3], a[4]);
     if (number == SYS_io_uring_enter)
         return finish_raw(io_uring_call(a));
-    return call(number, a);
+    const int64_t since_ns =
+        pprofd_private_lock_wrappers && is_futex_call(number) ? futex_wait_begin(number, a) : 0;
+    return since_ns > 0 ? futex_wait(number, a, since_ns) : call(number, a);
 }

@@ -135,8 +135,15 @@ struct delay {
     ((delay).ns > 0 ? pprofd_private_waited(kind, (delay).ns, (delay).end_ns, (delay).waiters)     \
                     : (void)0)
 
+static int64_t delay_begin(void)
+{
+    pprofd_private_in_wrapped_wait = true;
+    return pprofd_private_wait_clock();
+}
+
 static struct delay delay_since(int64_t since_ns)
 {
+    pprofd_private_in_wrapped_wait = false;
     const int64_t now_ns = since_ns > 0 ? pprofd_private_wait_clock() : 0;
     return (struct delay){now_ns - since_ns, now_ns, 0};
 }
@@ -148,7 +155,7 @@ struct wait {
 
 __attribute__((noinline)) static struct wait wait_begin(const void *lock)
 {
-    const int64_t now_ns = pprofd_private_wait_clock();
+    const int64_t now_ns = delay_begin();
     if (now_ns <= 0)
         return (struct wait){0, NULL};
     int64_t unpaid_ns = 0;
@@ -165,8 +172,7 @@ __attribute__((noinline)) static struct wait wait_begin(const void *lock)
 __attribute__((noinline)) static struct delay wait_end(struct wait wait, bool acquired,
                                                        bool timed_out)
 {
-    const struct delay delay =
-        acquired || timed_out ? delay_since(wait.since_ns) : (struct delay){0};
+    const struct delay delay = delay_since(acquired || timed_out ? wait.since_ns : 0);
     if (wait.debt)
         debt_leave(wait.debt, wait.since_ns, delay.end_ns, acquired);
     else if (delay.ns > 0)
@@ -287,7 +293,7 @@ static inline bool is_valid(clockid_t clock, const struct timespec *deadline)
     {                                                                                              \
         const struct delay owed = pay(lock);                                                       \
         REPORT(PROFILE_MUTEX, owed);                                                               \
-        const int64_t since_ns = pprofd_private_wait_clock();                                      \
+        const int64_t since_ns = delay_begin();                                                    \
         const int result = NEXT(name) arguments;                                                   \
         const struct delay delay = delay_since(since_ns);                                          \
         REPORT(PROFILE_BLOCK, delay);                                                              \
@@ -319,7 +325,7 @@ static bool try_semaphore(sem_t *semaphore)
             return NEXT(name) arguments;                                                           \
         if (try_semaphore(semaphore))                                                              \
             return 0;                                                                              \
-        const int64_t since_ns = pprofd_private_wait_clock();                                      \
+        const int64_t since_ns = delay_begin();                                                    \
         const int result = NEXT(name) arguments;                                                   \
         const struct delay delay = delay_since(since_ns);                                          \
         REPORT(PROFILE_BLOCK, delay);                                                              \

@@ -12,6 +12,7 @@ enum { EARLY_RATE_BYTES = 512 << 10 };
 #define BLOCK_BYTES_MAX ((size_t)1 << 46)
 
 THREAD_LOCAL struct heap_countdown pprofd_private_countdown;
+THREAD_LOCAL bool pprofd_private_in_wrapped_wait;
 
 static THREAD_LOCAL struct wait_sampler wait_sampler;
 static _Atomic int64_t rate_bytes = EARLY_RATE_BYTES;

@@ -49,6 +49,10 @@ static inline bool heap_may_hold(uintptr_t address)
     return UNLIKELY(live_table_may_hold(&pprofd_private_heap.blocks, address));
 }
 
+/* Set while libpprofd-locks.so times a call. The library that it calls may wait through syscall(),
+ * and that is the same wait. */
+EXPORT extern THREAD_LOCAL bool pprofd_private_in_wrapped_wait;
+
 /* The time, or 0 if this thread's waits are not being measured. */
 EXPORT int64_t pprofd_private_wait_clock(void);
 /* A wait of PROFILE_BLOCK, or a debt of PROFILE_MUTEX. The stack begins in the caller. */
