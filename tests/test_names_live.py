@@ -5,32 +5,14 @@ import time
 import pytest
 
 from harness import build, wait_until
-from harness.named_files import (LINKERS, copy, library, patch, program, split_off_debug_file,
-                                 with_linker)
+from harness.named_files import (LINKERS, assert_runs_in, copy, library, patch, program,
+                                 split_off_debug_file, with_linker)
 
 
 def start(launch, path, **options):
     host = launch.run(path, **options)
     host.wait_for_output("ready")
     return host
-
-
-def assert_runs_in(host, *stack):
-    """Judges 25 samples or more, however long a starved host takes to give them."""
-    profiles = []
-
-    def sampled_ns():
-        return sum(profile.total() - profile.total("[unsampled]") for profile in profiles)
-
-    def enough():
-        profile = host.profile(seconds=0.3)
-        if not profile.hurried:
-            profiles.append(profile)
-        return sampled_ns() >= 0.25e9
-
-    wait_until(enough, "enough samples", timeout=60)
-    named_ns = sum(profile.total(*stack) for profile in profiles)
-    assert named_ns > 0.9 * sampled_ns(), "\n".join(profile.describe() for profile in profiles)
 
 
 def assert_profile_named(host):

@@ -60,7 +60,7 @@ static inline frame_t frame_marker(enum marker marker)
 /* The frame's name in a profile, brackets included. */
 const char *marker_name(enum marker marker);
 
-enum { MODULE_PATH_MAX = 512, BUILD_ID_MAX = 32 };
+enum { MODULE_PATH_MAX = 512, MODULE_NAME_MAX = 64, BUILD_ID_MAX = 32 };
 
 enum { BUILD_ID_TEXT_MAX = 2 * BUILD_ID_MAX + 1 };
 /* In hexadecimal. */
@@ -84,4 +84,6 @@ struct module_info {
     uint8_t build_id_size;
     uint8_t build_id[BUILD_ID_MAX];
     char path[MODULE_PATH_MAX]; /* for display and to find debug files; may be stale */
+    /* The link through which the program was started, without its directory; or empty. */
+    char started_as[MODULE_NAME_MAX];
 };

@@ -59,7 +59,8 @@ static bool check_module(const struct message *message)
     return message->module.number >= FRAME_FIRST_MODULE && message->module.number < MODULES_MAX &&
            info->kind <= MODULE_ANONYMOUS && info->build_id_size <= BUILD_ID_MAX &&
            info->start < info->limit && info->limit <= 1ULL << FRAME_OFFSET_BITS &&
-           is_text(info->path, sizeof info->path);
+           is_text(info->path, sizeof info->path) &&
+           is_text(info->started_as, sizeof info->started_as);
 }
 
 static bool check_demand(const struct demand *demand)

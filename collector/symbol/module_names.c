@@ -247,7 +247,8 @@ static void write_offset_name(const struct module_info *module, uint64_t offset,
 {
     static const char deleted[] = " (deleted)";
     const char *const slash = strrchr(module->path, '/');
-    const char *const base = slash ? slash + 1 : module->path;
+    const char *const file_name = slash ? slash + 1 : module->path;
+    const char *const base = module->started_as[0] ? module->started_as : file_name;
     size_t length = strlen(base);
     if (length > strlen(deleted) && strcmp(base + length - strlen(deleted), deleted) == 0)
         length -= strlen(deleted);

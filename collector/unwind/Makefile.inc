@@ -10,6 +10,7 @@ libwalker_la_SOURCES = \
 noinst_LTLIBRARIES += libunwinder.la
 libunwinder_la_SOURCES = \
 	collector/unwind/address_space.c collector/unwind/address_space.h \
+	collector/unwind/descriptor_search.c collector/unwind/descriptor_search.h \
 	collector/unwind/elf_file.c collector/unwind/elf_file.h \
 	collector/unwind/elf_layout.c collector/unwind/elf_layout.h \
 	collector/unwind/file_rules.c collector/unwind/file_rules.h \
@@ -19,6 +20,7 @@ libunwinder_la_SOURCES = \
 	collector/unwind/loose_tables.c collector/unwind/loose_tables.h \
 	collector/unwind/modules.c collector/unwind/modules.h \
 	collector/unwind/perf_registers.h \
+	collector/unwind/program_name.c collector/unwind/program_name.h \
 	collector/unwind/sleeper.c collector/unwind/sleeper.h collector/unwind/sleeper_private.h \
 	collector/unwind/unwinder.c collector/unwind/unwinder.h \
 	collector/unwind/unwinder_rules.c collector/unwind/unwinder_rules.h

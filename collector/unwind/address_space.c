@@ -2,7 +2,9 @@
 
 #include "collector/base/access.h"
 #include "collector/base/time_budget.h"
+#include "collector/unwind/descriptor_search.h"
 #include "collector/unwind/elf_file.h"
+#include "collector/unwind/program_name.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -84,8 +86,9 @@ static int examine(const struct address_space *space, const struct mapping *mapp
     if (!placement->is_elf)
         return -1;
     placement->layout_from_file = fd >= 0;
-    return fd >= 0 || !has_file ? take_fd(&fd)
-                                : open_same_build(space, mapping, &placement->layout);
+    if (fd < 0 && has_file)
+        fd = open_same_build(space, mapping, &placement->layout);
+    return fd >= 0 || !has_file ? take_fd(&fd) : descriptor_search(space, mapping);
 }
 
 static void name_anonymous(const struct mapping *mapping, struct module_info *info)
@@ -148,6 +151,7 @@ static struct placement place(struct address_space *space, const struct mapping 
     } else {
         memcpy(info.build_id, placement.layout.build_id, sizeof info.build_id);
         (void)snprintf(info.path, sizeof info.path, "%s", mapping->path);
+        program_name_find(space, mapping, info.started_as);
         if (fd < 0 || !file_identity_read(fd, &identity))
             identity.size = (int64_t)(info.build_id_size ? 0 : mapping->inode);
     }
@@ -174,7 +178,8 @@ void address_space_open(struct address_space *space, const struct placement *pla
                                         .limit = placement->limit,
                                         .inode = module->identity.inode,
                                         .path = module->info.path};
-        modules_give_file(space->modules, module, open_mapped_file(space, &mapping));
+        const int fd = open_mapped_file(space, &mapping);
+        modules_give_file(space->modules, module, fd < 0 ? descriptor_search(space, &mapping) : fd);
     }
     if (module->fd < 0 && or_image) {
         const bool whole = strcmp(module->info.path, vdso_name) == 0;

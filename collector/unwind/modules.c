@@ -143,7 +143,7 @@ static bool is_same(const struct module *module, const struct module_info *info,
            known->kind == info->kind && known->build_id_size == info->build_id_size &&
            known->start - known->bias == info->start - info->bias &&
            memcmp(known->build_id, info->build_id, info->build_id_size) == 0 &&
-           strcmp(known->path, info->path) == 0;
+           strcmp(known->path, info->path) == 0 && strcmp(known->started_as, info->started_as) == 0;
 }
 
 uint32_t modules_acquire(struct modules *modules, const struct module_info *info,

@@ -9,7 +9,7 @@ import pytest
 
 from .names import functions
 from .paths import ROOT
-from .process import run
+from .process import run, wait_until
 from .programs import build
 
 SOURCES = ROOT / "tests/programs/names"
@@ -63,6 +63,24 @@ def assert_fully_named(answers):
 
 def assert_unnamed(answers, path):
     assert names_in(answers) == {(f"{path.name}+{min(answers):#x}",)}
+
+
+def assert_runs_in(host, *stack):
+    """Judges 25 samples or more, however long a starved host takes to give them."""
+    profiles = []
+
+    def sampled_ns():
+        return sum(profile.total() - profile.total("[unsampled]") for profile in profiles)
+
+    def enough():
+        profile = host.profile(seconds=0.3)
+        if not profile.hurried:
+            profiles.append(profile)
+        return sampled_ns() >= 0.25e9
+
+    wait_until(enough, "enough samples", timeout=60)
+    named_ns = sum(profile.total(*stack) for profile in profiles)
+    assert named_ns > 0.9 * sampled_ns(), "\n".join(profile.describe() for profile in profiles)
 
 
 def split_off_debug_file(path):
