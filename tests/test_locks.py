@@ -123,7 +123,7 @@ def test_futex_calls_that_do_not_wait_are_unchanged_and_leave_nothing(launch):
 @pytest.mark.parametrize("program", [
     pytest.param(["futex/mutex.rs"], id="rust"),
     pytest.param(["futex/libraries.cc", "-std=c++20"], id="atomic"),
-    pytest.param(["futex/libraries.cc", "-DABSEIL", "-labsl_synchronization"], id="abseil",
+    pytest.param(["futex/libraries.cc", "-std=c++17", "-labsl_synchronization"], id="abseil",
                  marks=pytest.mark.slow)])
 def test_locks_that_are_built_on_futexes(launch, program):
     """The program holds its lock for 100 ms after its waiter has gone to sleep."""

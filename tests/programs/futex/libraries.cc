@@ -1,7 +1,7 @@
-/* The main thread waits for std::atomic::wait, or with -DABSEIL for Abseil's mutex. */
+/* The main thread waits for std::atomic::wait, or before C++20 for Abseil's mutex. */
 #include "tests/programs/futex/sleeping.h"
 
-#ifdef ABSEIL
+#if __cplusplus < 202002L
 #include <absl/synchronization/mutex.h>
 static absl::Mutex lock;
 #else
