@@ -125,6 +125,14 @@ void heap_note_reported(const struct registry *registry)
         channel->heap.reported = true;
 }
 
+void heap_note_unfollowed(const struct registry *registry, enum unfollowed what)
+{
+    pprofd_private_heap.unfollowed |= what;
+    struct channel *const channel = registry_channel(registry);
+    if (channel)
+        channel->heap.unfollowed |= what;
+}
+
 void heap_note_malloc_wrapped(const struct registry *registry, bool wrapped)
 {
     pprofd_private_heap.malloc_wrapped = wrapped;
@@ -139,6 +147,7 @@ void heap_begin(const struct registry *registry)
     channel->heap.own_epoch = heap->own_epoch;
     channel->heap.reported = heap->reported;
     channel->heap.malloc_wrapped = heap->malloc_wrapped;
+    channel->heap.unfollowed |= heap->unfollowed;
     channel->heap.wants_room |= atomic_exchange(&heap->wants_room, false);
     channel->heap.untracked_bytes += atomic_exchange(&heap->untracked_bytes, 0);
     channel->unsampled[PROFILE_HEAP].count += atomic_exchange(&heap->unsampled.count, 0);

@@ -14,7 +14,8 @@ struct host_heap {
     _Atomic bool wants_room;
     _Atomic bool reported; /* the program has called pprofd_heap_allocated */
     _Atomic bool malloc_wrapped;
-    uint32_t own_epoch; /* blocks of earlier ones were inherited */
+    _Atomic uint32_t unfollowed; /* enum unfollowed */
+    uint32_t own_epoch;          /* blocks of earlier ones were inherited */
 };
 
 EXPORT extern struct host_heap pprofd_private_heap;
@@ -24,6 +25,7 @@ EXPORT extern struct host_heap pprofd_private_heap;
 void heap_add(const struct reporter *reporter, uintptr_t address, size_t size,
               struct weight weight);
 void heap_note_reported(const struct registry *registry);
+void heap_note_unfollowed(const struct registry *registry, enum unfollowed what);
 void heap_note_malloc_wrapped(const struct registry *registry, bool wrapped);
 
 void heap_begin(const struct registry *registry);

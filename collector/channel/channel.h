@@ -92,10 +92,14 @@ struct fast_event {
     _Atomic uint32_t lost;  /* those of them that found no room */
 };
 
+/* Bits for what a process has, and libpprofd-heap.so has been unable to follow. */
+enum unfollowed { UNFOLLOWED_ALLOCATOR = 1, UNFOLLOWED_PYTHON = 2 };
+
 struct channel_heap {
     _Atomic uint64_t wrappers;       /* an address in libpprofd-heap.so, or 0 */
     _Atomic uint32_t reported;       /* the program has called pprofd_heap_allocated */
     _Atomic uint32_t malloc_wrapped; /* as found at the last start */
+    _Atomic uint32_t unfollowed;     /* enum unfollowed */
     _Atomic uint32_t wants_room;     /* the live table is full, and its thread may not grow it */
     /* Blocks of earlier epochs are from before the last start or fork, and those before
      * `own_epoch` were inherited. */

@@ -153,6 +153,23 @@ void live_table_remove(struct live_table *table, uintptr_t address)
         live_table_settle(table, ticket, address, false);
 }
 
+/* It tries each address or reads each slot, whichever are fewer. */
+void live_table_remove_range(struct live_table *table, uintptr_t start, size_t size)
+{
+    const uint32_t limit = live_table_limit(table);
+    if (size / sizeof start < limit) {
+        for (uintptr_t address = start; address < start + size; address += sizeof start)
+            live_table_remove(table, address);
+        return;
+    }
+    for (uint32_t slot = 0; slot < limit; slot++) {
+        const uintptr_t address =
+            atomic_load_explicit(locate(table, slot).address, memory_order_relaxed);
+        if (address - start < size)
+            live_table_remove(table, address);
+    }
+}
+
 void live_table_enlarge(struct live_table *table, uintptr_t address, size_t size)
 {
     const live_ticket ticket = live_table_detach(table, address);

@@ -101,6 +101,8 @@ bool live_table_grow(struct live_table *table);
 live_ticket live_table_detach(struct live_table *table, uintptr_t address);
 void live_table_settle(struct live_table *table, live_ticket ticket, uintptr_t address, bool kept);
 void live_table_remove(struct live_table *table, uintptr_t address);
+/* Removes the blocks in a range of memory that the caller owns, at addresses aligned to a word. */
+void live_table_remove_range(struct live_table *table, uintptr_t start, size_t size);
 /* If the block has turned out larger than it was added as, raises its bytes in proportion. */
 void live_table_enlarge(struct live_table *table, uintptr_t address, size_t size);
 

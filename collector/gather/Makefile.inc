@@ -15,6 +15,7 @@ libgather_la_SOURCES = \
 	collector/gather/fast.c collector/gather/fast.h \
 	collector/gather/gatherer.c collector/gather/gatherer.h \
 	collector/gather/heap.c collector/gather/heap.h \
+	collector/gather/heap_outside.c collector/gather/heap_outside.h \
 	collector/gather/inspect.c collector/gather/inspect.h \
 	collector/gather/local.c collector/gather/local.h \
 	collector/gather/sample.c collector/gather/sample.h \

@@ -1,14 +1,13 @@
 #include "collector/gather/heap.h"
 
 #include "collector/gather/drain.h"
+#include "collector/gather/heap_outside.h"
 
 #include <errno.h>
 #include <string.h>
 
 enum {
     WRAPPER_DEPTH_MAX = 8,
-    /* Memory outside the profile earns a comment past this, if it is also most of the whole. */
-    UNSEEN_MIB_MIN = 128,
     PEAK_STEP_DIVISOR = 50, /* a new peak is this part above the last */
     SITE_LOST = 0,
     /* Just under the interval of idle routines, but longer for a table that is costly to count. */
@@ -276,16 +275,6 @@ static bool may_report(const struct gatherer *gatherer)
     return gatherer->demand.history != HISTORY_OFF && !gatherer->sink_is_behind;
 }
 
-static int64_t anonymous_mib(struct target *target)
-{
-    const struct address_space *const space = &target->unwinder.space;
-    struct buffer *const text = &target->gatherer->text;
-    const char *const kib = proc_read(space->proc, text, "%s/status", space->directory) == 0
-                                ? proc_field(text->data, "RssAnon")
-                                : NULL;
-    return kib ? strtoll(kib, NULL, 10) >> 10 : 0;
-}
-
 static void explain_unwrapped(struct target *target)
 {
     const char *const line =
@@ -296,18 +285,11 @@ static void explain_unwrapped(struct target *target)
                 line ? basename(line) : program_invocation_short_name);
 }
 
-static void add_comments(struct target *target, const struct count *count)
+static void add_comments(struct target *target, const struct count *count, bool is_awaited)
 {
     const struct channel_heap *const heap = &target->channel->heap;
-    const long long seen_mib = count->bytes >> 20, whole_mib = anonymous_mib(target);
     if (!heap->malloc_wrapped && !heap->reported)
         explain_unwrapped(target);
-    else if (whole_mib - seen_mib > MAXIMUM(seen_mib, UNSEEN_MIB_MIN))
-        target_note(
-            target, PROFILE_HEAP,
-            "process %d has %lld MiB of anonymous memory, of which %lld MiB is live blocks; the "
-            "rest may be free in its allocator, or come from mmap or an allocator of its own",
-            target->pid, whole_mib, seen_mib);
     if (count->any_unsampled)
         target_note(target, PROFILE_HEAP, "[unsampled] was allocated before the profiler started");
     if (count->any_inherited && count->parent_lives)
@@ -322,6 +304,7 @@ static void add_comments(struct target *target, const struct count *count)
             "process %d had too many sampled blocks to follow, so %lld bytes count as allocated "
             "but never as live: raise --heap-rate, or start the profiler sooner",
             target->pid, (long long)heap->untracked_bytes);
+    heap_outside_explain(target, count->bytes, is_awaited);
 }
 
 static void explain_slow_counts(struct target *target)
@@ -351,7 +334,7 @@ void heap_tick(struct target *target)
     heap->report_due_ns = now_ns + MAXIMUM(cost_ns * REPORT_TIME_DIVISOR, REPORT_INTERVAL_NS);
     heap->is_costly = cost_ns * REPORT_TIME_DIVISOR > REPORT_INTERVAL_NS;
     if (heap->owes_comments) {
-        add_comments(target, &count);
+        add_comments(target, &count, false);
         explain_slow_counts(target);
     }
     heap->owes_comments = false;
@@ -362,7 +345,11 @@ void heap_flush(struct target *target, const struct flush *flush)
     /* Round 0 is a goodbye, whose count is for the history alone. It may come after the process
      * was reaped, when /proc no longer tells its parent. */
     const bool is_goodbye = flush->round == 0, reports = may_report(target->gatherer);
-    if (!heap_is_on(target) || !flush_wants(flush, PROFILE_HEAP) || (is_goodbye && !reports))
+    if (!heap_is_on(target) || !flush_wants(flush, PROFILE_HEAP))
+        return;
+    if (is_goodbye && !target->unwinder.space.is_own)
+        heap_outside_explain_briefly(target);
+    if (is_goodbye && !reports)
         return;
     if (flush_is_unhurried(flush, PROFILE_HEAP) && target->heap.is_costly) {
         target->heap.owes_comments = true;
@@ -377,7 +364,7 @@ void heap_flush(struct target *target, const struct flush *flush)
     if (!is_goodbye)
         send_live(target, &count, flush->round);
     if (!is_goodbye || target->gatherer->demand.history == HISTORY_FOLLOWED)
-        add_comments(target, &count);
+        add_comments(target, &count, !is_goodbye && !flush_is_unhurried(flush, PROFILE_HEAP));
     explain_slow_counts(target);
 }
 

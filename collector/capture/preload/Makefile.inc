@@ -11,6 +11,7 @@ libpprofd_la_SOURCES = $(capture_sources) \
 	collector/capture/preload/futex_waits.c collector/capture/preload/futex_waits.h \
 	collector/capture/preload/io_uring.c collector/capture/preload/io_uring.h \
 	collector/capture/preload/libc_binding.c collector/capture/preload/libc_binding.h \
+	collector/capture/preload/loaded.c collector/capture/preload/loaded.h \
 	collector/capture/preload/loader.c \
 	collector/capture/preload/masks.c \
 	collector/capture/preload/notifications.c \
@@ -58,7 +59,14 @@ libpprofd_heap_la_SOURCES = \
 	collector/capture/preload/allocator.h \
 	collector/capture/preload/allocator_c.c \
 	collector/capture/preload/allocator_cxx.c \
-	collector/capture/preload/allocator_extensions.c
+	collector/capture/preload/allocator_extensions.c \
+	collector/capture/preload/allocator_functions.c \
+	collector/capture/preload/allocator_libraries.c collector/capture/preload/allocator_libraries.h \
+	collector/capture/preload/allocator_namespaces.c \
+	collector/capture/preload/allocator_python.c \
+	collector/capture/preload/allocator_relays.c collector/capture/preload/allocator_relays.h \
+	collector/capture/preload/loaded.c collector/capture/preload/loaded.h \
+	collector/capture/preload/redirect.c collector/capture/preload/redirect.h
 libpprofd_heap_la_LIBADD = liblive.la libpprofd.la
 libpprofd_heap_la_LDFLAGS = $(WRAPPER_LDFLAGS)
 

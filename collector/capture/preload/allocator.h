@@ -51,11 +51,26 @@ static inline void reallocation_end(live_ticket ticket, uintptr_t address, bool 
         live_table_settle(&pprofd_private_heap.blocks, ticket, address, failed);
 }
 
+/* A program that asks how large a block really is, as Redis does, counts all of it as its own. */
+static inline size_t allocation_measured(void *block, size_t size)
+{
+    if (heap_may_hold((uintptr_t)block))
+        live_table_enlarge(&pprofd_private_heap.blocks, (uintptr_t)block, size);
+    return size;
+}
+
+/* The address of the malloc that ours calls, or 0. */
+uintptr_t allocator_next_malloc(void);
+/* From now on our calloc calls `function`, which must call what this leaves in `next`. */
+typedef void *calloc_function(size_t count, size_t size);
+void allocator_intercept_calloc(calloc_function *function, calloc_function *_Atomic *next);
+
 /* The next definition of a name, or `fallback`. Keeps errno, and leaves no error for dlerror. */
 void *allocator_find(const char *name, void *fallback);
 
 /* Each finds the next definitions of one file's wrappers, if that is still to do. */
 void allocator_find_cxx(void);
+void allocator_find_dlmopen(void);
 void allocator_find_extensions(void);
 
 /* Defines NEXT(name) for each X(name, fallback, ...) in a list. They are found together, so that

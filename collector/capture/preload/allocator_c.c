@@ -2,6 +2,7 @@
  * failed would allocate. That happens if the C library comes before us, and then no call reaches
  * these wrappers. */
 #include "collector/capture/preload/allocator.h"
+#include "collector/capture/preload/allocator_libraries.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -25,13 +26,9 @@ WRAP_REALLOCATE(realloc, (void *block, size_t size), (block, size))
 WRAP_FREE(free, (void *block), (block))
 // clang-format on
 
-/* A program that asks how large a block really is, as Redis does, counts all of it as its own. */
 EXPORT size_t malloc_usable_size(void *block)
 {
-    const size_t size = NEXT(malloc_usable_size)(block);
-    if (heap_may_hold((uintptr_t)block))
-        live_table_enlarge(&pprofd_private_heap.blocks, (uintptr_t)block, size);
-    return size;
+    return allocation_measured(block, NEXT(malloc_usable_size)(block));
 }
 
 /* For a block that malloc has already counted, in case the allocator goes on to count it again. */
@@ -69,8 +66,19 @@ __attribute__((constructor)) static void try_allocator(void)
         return;
     UNCOUNTED;
     NEXT(free)(NEXT(malloc)(1));
-    if (heap_paused_and_idle())
+    if (heap_paused_and_idle() && !allocator_may_call_another())
         counted_malloc = NEXT(malloc);
+}
+
+uintptr_t allocator_next_malloc(void)
+{
+    return (uintptr_t)NEXT(malloc);
+}
+
+void allocator_intercept_calloc(calloc_function *function, calloc_function *_Atomic *next)
+{
+    *next = NEXT(calloc);
+    next_calloc = (void *)function;
 }
 
 void *allocator_find(const char *name, void *fallback)
@@ -93,5 +101,7 @@ void pprofd_private_heap_wrappers(void)
 {
     find_next();
     allocator_find_cxx();
+    allocator_find_dlmopen();
     allocator_find_extensions();
+    allocator_follow_startup();
 }

@@ -76,6 +76,16 @@ void pprofd_private_sample_block(uintptr_t address, size_t size, const void *ret
     heap_add(library.running ? &reporter : NULL, address, size, weight);
 }
 
+void pprofd_private_heap_unfollowed(enum unfollowed what)
+{
+    heap_note_unfollowed(&library.registry, what);
+}
+
+bool pprofd_private_may_call_kernel(void)
+{
+    return !this_thread.confined;
+}
+
 /* An arena's first block may have the address of the malloc block that holds the arena. */
 static uintptr_t reported_address(const void *block)
 {

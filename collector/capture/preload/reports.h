@@ -49,6 +49,11 @@ static inline bool heap_may_hold(uintptr_t address)
     return UNLIKELY(live_table_may_hold(&pprofd_private_heap.blocks, address));
 }
 
+/* Has the heap profile say that some of the process's blocks may be missing. */
+EXPORT void pprofd_private_heap_unfollowed(enum unfollowed what);
+/* False on a thread that has installed a seccomp filter. */
+EXPORT bool pprofd_private_may_call_kernel(void);
+
 /* Set while libpprofd-locks.so times a call. The library that it calls may wait through syscall(),
  * and that is the same wait. */
 EXPORT extern THREAD_LOCAL bool pprofd_private_in_wrapped_wait;
