@@ -11,7 +11,7 @@ from .process import run
 from .programs import build
 
 Frame = collections.namedtuple("Frame", "name system_name file line start_line")
-LIBRARIES = [BUILD / ".libs/libsymbol.a", BUILD / ".libs/libbase.a",
+LIBRARIES = [BUILD / ".libs/libsymbol.a", BUILD / ".libs/libterms.a", BUILD / ".libs/libbase.a",
              "-lz", "-liberty", "-llzma", "-lzstd"]
 
 
