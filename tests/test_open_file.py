@@ -8,10 +8,10 @@ import urllib.request
 
 import pytest
 
-from harness import PPROFD, Profile, build, run
+from harness import PPROFD, Profile, build, go_pprof, run
 from harness.daemon import symbols
-from harness.pprof_files import (GO_KINDS, exact_unit, go_profile, go_rows, made_up, open_file,
-                                 rows, save, string, top)
+from harness.pprof_files import (GO_KINDS, exact_unit, go_difference, go_profile, go_rows, made_up,
+                                 open_file, rows, save, string, top)
 from harness.wire import ProfileMessage
 
 
@@ -34,6 +34,13 @@ def test_go_sees_the_same_as_in_the_file(launch, kind):
     assert expected and go_rows(server.url(kind), exact_unit(kind)) == expected
     assert f"/debug/pprof/{routes(server)[0]}'" in server.get("").text
     assert server.get("wall").status == 404
+
+
+def test_a_difference_is_served_with_its_base(launch, workdir):
+    path = go_difference(workdir)
+    server = open_file(launch, path)
+    assert "of 2s total" in go_pprof("-top", "-unit=s", server.url("profile")).stdout
+    assert rows(top(server.address)) == rows(top(path))
 
 
 def test_our_own_profile_reads_back(launch, workdir):

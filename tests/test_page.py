@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from harness import PPROFD, ROOT, Profile, build, run, wait_until
-from harness.pprof_files import go_profile, made_up, open_file, save
+from harness.pprof_files import go_difference, go_profile, made_up, open_file, save
 
 AS_BROWSER = {"Accept": "text/html"}
 TOKEN = "open-sesame"
@@ -81,7 +81,8 @@ def test_over_a_pprof_file(launch, workdir, in_browser):
     unmapped = save(workdir / "cpu", made_up({"main;hot": 9, "main": 1}))
     other = save(workdir / "other", made_up({"main;miss": [3]}, [("misses", "count")]))
     hottest = {unmapped: "hot", other: "miss", go_profile("heap"): "main.keep"}
-    in_browser("file.test.js", files=[
+    difference = open_file(launch, go_difference(workdir)).url("ui")
+    in_browser("file.test.js", difference=difference, files=[
         {"url": open_file(launch, path).url("ui"), "name": path.name, "hottest": function}
         for path, function in hottest.items()])
 

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { launchBrowser, open, tableOf, textOf, waitForGraph } from "./browser.js";
 
-const { files } = JSON.parse(process.env.PPROFD_PAGE);
+const { files, difference } = JSON.parse(process.env.PPROFD_PAGE);
 
 const browser = await launchBrowser();
 after(() => browser.close());
@@ -18,3 +18,12 @@ for (const { url, name, hottest } of files)
     assert.ok((await tableOf(page))[0].some((cell) => cell.includes(hottest)));
     assert.equal(await page.locator("#record-controls").isVisible(), false);
   });
+
+test("it shows a difference as a comparison with its base", async (t) => {
+  const page = await open(t, browser, difference);
+  await waitForGraph(page);
+  assert.equal(await textOf(page, "#total"), "2.5 s · +500 ms on the baseline");
+  assert.deepEqual((await tableOf(page)).at(-1), ["gone", "−600 ms", "−600 ms"]);
+  assert.doesNotMatch(await textOf(page, "#filters"), /pprof::/);
+  assert.doesNotMatch(await textOf(page, "#legend"), /scaled/);
+});

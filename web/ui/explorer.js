@@ -83,7 +83,7 @@ function showToolbar() {
   find("invert", HTMLElement).ariaPressed = String(view.inverted);
   find("table", HTMLElement).ariaPressed = String(view.table);
   find("download", HTMLButtonElement).disabled = !source;
-  find("download-baseline", HTMLElement).hidden = !source?.baseline;
+  find("download-baseline", HTMLElement).hidden = !source?.baseline || !view.baseline;
 }
 
 /**

@@ -30,7 +30,8 @@ function moduleEntries({ functions, magnitude, mainModule }) {
     );
 }
 
-function changeEntries() {
+/** @param {Analysis} analysis */
+function changeEntries({ isDifference }) {
   return [
     entry(changeColor(1), "more than the baseline"),
     entry(changeColor(0), "the same"),
@@ -38,14 +39,16 @@ function changeEntries() {
     make(
       "li",
       { className: "faint" },
-      "Widths add both ranges; the baseline is scaled to the same length.",
+      isDifference
+        ? "Widths add both profiles."
+        : "Widths add both ranges; the baseline is scaled to the same length.",
     ),
   ];
 }
 
 /** @param {Analysis} analysis */
 export function showLegend(analysis) {
-  const entries = analysis.isComparison ? changeEntries() : moduleEntries(analysis);
+  const entries = analysis.isComparison ? changeEntries(analysis) : moduleEntries(analysis);
   const inlined = make(
     "li",
     { className: "inlined" },

@@ -38,6 +38,7 @@ function analyze({ profile, baseline }, view) {
     mainModule: profile.mainModule,
     inverted: view.inverted,
     isComparison: Boolean(baseline),
+    isDifference: baseline?.file === profile.file,
     hasNegatives: stacks.some((stack) => stack.value < 0),
   };
 }

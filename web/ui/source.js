@@ -14,6 +14,8 @@ import { messageOf, request } from "./server.js";
  */
 
 const DOWNLOAD_GRACE_MS = 60_000;
+/** `go tool pprof -diff_base` gives this label to the base's samples, and negates them. */
+const DIFF_BASE_LABEL = "pprof::base";
 
 /**
  * The view's own query, then its baseline's if it has one.
@@ -35,6 +37,26 @@ export function sourceKey(view) {
 }
 
 /**
+ * A difference is shown as a comparison of the two profiles that it was made from.
+ * @param {Fetched} profile
+ * @returns {Source}
+ */
+function separateBase(profile) {
+  /** @type {Profile["samples"]} */
+  const own = [];
+  /** @type {Profile["samples"]} */
+  const base = [];
+  for (const sample of profile.samples) {
+    const isBase = sample.labels.get(DIFF_BASE_LABEL) === "true";
+    sample.labels.delete(DIFF_BASE_LABEL);
+    if (isBase) base.push({ ...sample, values: sample.values.map((value) => -value) });
+    else own.push(sample);
+  }
+  if (base.length === 0) return { profile };
+  return { profile: { ...profile, samples: own }, baseline: { ...profile, samples: base } };
+}
+
+/**
  * @param {View} view
  * @param {AbortSignal} signal
  * @returns {Promise<Source>}
@@ -52,7 +74,7 @@ export async function fetchSource(view, signal) {
     }),
   );
   signal.throwIfAborted();
-  return { profile, baseline };
+  return baseline ? { profile, baseline } : separateBase(profile);
 }
 
 /**
