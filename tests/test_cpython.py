@@ -135,14 +135,14 @@ def test_agrees_with_py_spy(start, workdir):
     host = start("sandwich")
     wait_until(lambda: host.profile(seconds=0.05).select(*SANDWICH))
     theirs, ours = collections.Counter(), collections.Counter()
-    # This many make the bound below five standard errors, even at one sample a tick.
-    while ours.total() < 1.5e9 or theirs.total() < 300:
+    while ours.total() < 3e9 or theirs.total() < 750:
         request = host.begin(seconds=2)
         spied = run(find_program("py-spy"), "record", "--pid", host.pid, "--duration", 2, "--rate",
                     250, "--nonblocking", "--format", "raw", "--output", workdir / "spied",
                     check=False)
-        if spied.returncode != 0:
-            pytest.skip(f"py-spy cannot read this Python: {spied.stderr.strip()[:200]}")
+        if "Permission Denied" in spied.stderr:
+            pytest.skip("py-spy may not read another process here")
+        assert spied.returncode == 0, spied.stderr
         lines = (workdir / "spied").read_text().splitlines()
         samples = request.profile().samples
         assert lines and samples
@@ -159,7 +159,8 @@ def test_agrees_with_py_spy(start, workdir):
     assert [int(stack[-1][1]) for stack, _ in ours.most_common(2)] == [LINES["heavy"],
                                                                        LINES["light"]]
     for stack, weight in ours.most_common(2):
-        assert weight / ours.total() == pytest.approx(theirs[stack] / theirs.total(), abs=0.2)
+        # Four standard errors, with 750 samples on each side.
+        assert weight / ours.total() == pytest.approx(theirs[stack] / theirs.total(), abs=0.09)
 
 
 def test_loaded_and_unloaded_later(launch, python):

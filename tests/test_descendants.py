@@ -16,7 +16,7 @@ from harness.process import PARANOID, needs_perf_events
 pytestmark = needs_perf_events
 
 WORK_NS = 300_000_000
-ENDED = "[ended child processes]"
+ENDED = "[other children]"
 GO_SOURCE = """package main
 var sum int
 //go:noinline
@@ -191,7 +191,7 @@ def test_without_perf_events_the_time_has_a_reason(workdir):
     profile, _ = whole_run(workdir, "sh", "-c", f"{working(static())}; {working(dynamic())}",
                            under=[refuse])
     assert profile.total("main", "work") == pytest.approx(WORK_NS, rel=0.2), profile.describe()
-    unsampled = profile.total("[no library and no perf events]") + profile.total(ENDED)
+    unsampled = profile.total("[not profiled: static]") + profile.total(ENDED)
     assert unsampled == pytest.approx(WORK_NS, rel=0.2), profile.describe()
     assert any("perf_event_paranoid" in comment for comment in profile.comments)
 

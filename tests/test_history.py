@@ -46,7 +46,8 @@ def test_window_that_is_partly_held_says_which_part(launch):
     began = host.order("spike")
     profile = past(host, "-1h")
     assert profile.duration_seconds < 4.5
-    assert any(f"from {int(profile.start_seconds)} to" in text for text in profile.comments)
+    start = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(profile.start_seconds))
+    assert any(f"from {start} to" in text for text in profile.comments)
     refusal = host.get("profile", **{"from": began - 60, "to": began})
     assert refusal.status == 400 and "history" in refusal.text
 

@@ -107,7 +107,8 @@ def test_go_without_cgo_is_sent_no_signal(launch):
     host.wait_for(lambda: host.cpu_seconds() > 0.2, "some work")
     profile = host.profile(seconds=0.3)
     if launch.supervised:
-        assert profile.select("main.main") or profile.select("[no library and no perf events]")
+        assert profile.select("main.main") or any(
+            name.startswith("[not profiled: ") for name in profile.functions())
     else:
         assert any("pprofd attach" in comment for comment in profile.comments), profile.describe()
     host.popen.stdin.close()

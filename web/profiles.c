@@ -150,6 +150,10 @@ static void job_answer(struct job *job, struct snapshot *snapshot, int64_t deadl
     struct web *const web = job->web;
     if (job->baseline_ns != 0)
         snapshot->duration_ns = MINIMUM(job->due_ns, monotonic_ns()) - job->baseline_ns;
+    if (job->query.profile.kernel &&
+        (web->config.service->is_past || job->query.profile.to_unix_ns != 0))
+        snapshot_add_comment(snapshot, "the past has none of the kernel's frames: kernel=1 works "
+                                       "on a new profile, with seconds");
     const struct render_job work = {.options = job->query.options,
                                     .snapshot = snapshot,
                                     .baseline = job->baseline_ns != 0 ? &job->baseline : NULL,

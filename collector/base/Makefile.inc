@@ -5,6 +5,7 @@ libbase_la_SOURCES = \
 	collector/base/clock.h \
 	collector/base/common.h \
 	collector/base/explain.c collector/base/explain.h \
+	collector/base/instant.c collector/base/instant.h \
 	collector/base/listen.c collector/base/listen.h \
 	collector/base/lock.c collector/base/lock.h \
 	collector/base/time_budget.h \
@@ -18,5 +19,8 @@ libbase_la_SOURCES = \
 	collector/base/runtime_dir.c collector/base/runtime_dir.h \
 	collector/base/say.c collector/base/say.h \
 	collector/base/settings.c collector/base/settings.h \
+	collector/base/signal_context.h \
+	collector/base/signal_context_aarch64.h \
+	collector/base/signal_context_x86_64.h \
 	collector/base/task_wait.h \
 	collector/base/valgrind.h

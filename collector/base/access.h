@@ -12,7 +12,7 @@
 struct perf_event_attr;
 
 /* openat, for reading or with O_PATH. A broker opens only the profiled processes' files in /proc,
- * their roots and perf maps, and ELF files. */
+ * their roots and perf maps, the kernel's symbols, and ELF files. */
 int access_open(int directory, const char *path, int flags);
 /* fstatat. */
 int access_stat(int directory, const char *path, struct stat *status, int flags);

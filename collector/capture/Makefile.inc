@@ -7,9 +7,11 @@ capture_sources = \
 	collector/capture/freeze.c collector/capture/freeze.h \
 	collector/capture/handler.c collector/capture/handler.h \
 	collector/capture/heap.c collector/capture/heap.h \
+	collector/capture/interrupted.c collector/capture/interrupted.h \
 	collector/capture/labels.c collector/capture/labels.h \
 	collector/capture/loading.c collector/capture/loading.h \
 	collector/capture/lock_debt.h \
+	collector/capture/off_tick.c collector/capture/off_tick.h \
 	collector/capture/profiling.c collector/capture/profiling.h \
 	collector/capture/registry.c collector/capture/registry.h \
 	collector/capture/reports.c collector/capture/reports.h \

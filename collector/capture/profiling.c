@@ -67,7 +67,7 @@ static void clear_inherited(struct channel *channel)
     memset(channel->lost, 0, sizeof channel->lost);
     memset(channel->unsampled, 0, sizeof channel->unsampled);
     channel->used = channel->pending = channel->gathering = channel->label_overflows = 0;
-    channel->fast_running = 0;
+    channel->events_open = channel->has_had_event = 0;
     channel->thread_changes++;
 }
 

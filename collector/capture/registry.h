@@ -5,6 +5,7 @@
  * reused but never freed, so a stale pointer is always safe to follow. */
 #pragma once
 
+#include "collector/capture/off_tick.h"
 #include "collector/capture/thread_start.h"
 #include "collector/capture/tracer_list.h"
 #include "collector/channel/channel.h"
@@ -29,6 +30,9 @@ struct thread {
     _Atomic uint32_t unanswered; /* signals sent by thread_signal.h since it last took one */
     _Atomic uint32_t freeze;     /* see freeze.c */
     _Atomic uint32_t next_free;
+    _Atomic uint32_t fast_signals; /* only its own handler counts them */
+    struct off_tick off_tick;
+    int64_t began_ns; /* only it uses this */
     char *signal_stack;
     struct thread_start start;
     _Atomic uint64_t frozen_registers[REGISTER_COUNT];

@@ -23,6 +23,7 @@ static void install_signal_stack(const struct thread *thread)
 
 static void go_live(struct thread *thread, int64_t origin_ns, int64_t now_ns)
 {
+    thread->began_ns = monotonic_ns();
     thread->slot->tid = (pid_t)RAW_SYSCALL(SYS_gettid);
     /* In this order, a name given by its creator is either read here or finds the slot. */
     thread->slot->handle = pthread_self();
@@ -139,8 +140,10 @@ static void settle(struct thread *thread)
     const int64_t weight_ns = slot_settle(thread->slot, clock_ns(CLOCK_THREAD_CPUTIME_ID)) +
                               atomic_exchange(&thread->slot->unsampled_ns, 0);
     struct record *const record = weight_ns > 0 ? capture_begin(thread, PROFILE_CPU) : NULL;
-    if (record)
+    if (record) {
         record->values[0] = weight_ns;
+        record->key = (uint64_t)thread->began_ns;
+    }
     if (!record || !capture_unsampled(thread))
         thread->slot->unsampled_ns += weight_ns;
 }

@@ -95,6 +95,7 @@ void timer_start(struct thread *thread, int64_t origin_ns, int64_t now_ns, bool 
     /* A new timer, so that a signal still on its way from the old one is ignored. */
     timer_remove(thread);
     slot->period_ns = period_ns;
+    thread->off_tick.period_ns = 0;
     if (may_signal && (period_ns > 0 || registry->supervised))
         create(thread);
     if (period_ns == 0) {

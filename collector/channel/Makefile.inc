@@ -3,7 +3,7 @@ libchannel_la_SOURCES = \
 	collector/channel/channel.h \
 	collector/channel/code_notice.h \
 	collector/channel/doorbell.c collector/channel/doorbell.h \
-	collector/channel/errand.h \
+	collector/channel/errand.h collector/channel/event_period.h \
 	collector/channel/estimate.h \
 	collector/channel/family_key.c collector/channel/family_key.h \
 	collector/channel/export_call.h \

@@ -28,7 +28,7 @@ enum {
     SHARED_RING_BYTES = 4 << 20,
     NOTICE_RING_BYTES = 4 << 20,
     ERRANDS_MAX = 64,
-    FAST_EVENTS_MAX = 1024,
+    SIGNAL_EVENTS_MAX = 1024,
     TRACER_NAME_MAX = 32,
     PYTHON_LOADS_MAX = 16,
     PYTHON_NOTES = 2048,
@@ -80,12 +80,19 @@ static inline uint64_t timer_limit(uint64_t reported)
     return reported == 0 ? UINT64_MAX : reported;
 }
 
+enum event_use {
+    EVENT_FAST,     /* its samples are for the requests above the kernel's tick */
+    EVENT_OFF_TICK, /* they take the place of some of the timer's */
+    EVENT_USE_COUNT,
+};
+
 /* A perf event of the gatherer's that sends the sampling signal. Its place is its descriptor's
- * number, modulo FAST_EVENTS_MAX. */
-struct fast_event {
-    /* Stored with release after the next two. It is never cleared, so that a signal which arrives
+ * number, modulo SIGNAL_EVENTS_MAX. */
+struct signal_event {
+    /* Stored with release after the next three. It is never cleared, so that a signal which arrives
      * after its event was closed is still known for ours. */
     _Atomic uint32_t used;
+    _Atomic uint32_t use;  /* enum event_use */
     _Atomic uint32_t slot; /* or NO_SLOT, for an event whose thread is only to run the errands */
     _Atomic int64_t period_ns;
     _Atomic uint32_t taken; /* signals handled since the gatherer last looked */
@@ -196,12 +203,14 @@ struct channel {
      * `signalling` and then looks at `refuses_signals`; all sequentially consistent. */
     _Atomic uint32_t refuses_signals;
     _Atomic uint32_t signalling;
-    _Atomic uint32_t fast_running;      /* from the gatherer: a perf event may send the signal */
+    _Atomic uint32_t events_open;       /* from the gatherer: a perf event may send the signal */
     _Atomic uint32_t errand_event_open; /* the same, for an event that only has errands run */
     _Atomic uint32_t wants_goodbye;     /* from the gatherer, which must read the process's clock */
     _Atomic uint32_t overflow_guarded;  /* ERRAND_GUARD_OVERFLOW has been run */
     _Atomic uint32_t stopped;           /* by pprofd_stop, or for a seccomp filter */
     _Atomic pid_t helper_tid;           /* the thread that answers `tracer_call`, or 0 */
+    _Atomic uint32_t has_had_event;     /* from the gatherer, before it starts one */
+    _Atomic uint32_t handles_sigio;     /* the host does; known once `overflow_guarded` */
     _Atomic uint32_t exports_posted;    /* set after any of `export_calls` has changed */
 
     _Atomic uint64_t entry;             /* the address at which the program began */
@@ -219,7 +228,7 @@ struct channel {
     _Atomic uint64_t errands[ERRANDS_MAX]; /* each is a union errand, or 0 */
     struct thread_slot threads[THREADS_MAX];
 
-    struct fast_event fast_events[FAST_EVENTS_MAX];
+    struct signal_event signal_events[SIGNAL_EVENTS_MAX];
     struct tracer_call tracer_call;
     struct backtrace_call backtrace_call;
     struct export_call export_calls[EXPORTS_MAX];

@@ -42,10 +42,11 @@ struct record {
     uint32_t labels;
     uint64_t caller; /* a return address: the frames that it leads from are ours, and left out */
     int64_t time_ns;
-    /* PROFILE_CPU: the time from a timer, and the time from a perf event; one of them is 0.
-     * PROFILE_THREADS: the thread's state, and with `key` the arguments of its system call.
-     * PROFILE_HEAP: see heap_record_pack, and the bytes; `key` is the block's ticket, or 0.
-     * Any other: the sample's values. */
+    /* PROFILE_CPU: the time for all requests, and the time for fast ones; one of them is 0. `key`
+     * is the place of a timer's sample, as in signal_context.h, and 0 for an event's. At a thread's
+     * end, it is when the thread began. PROFILE_THREADS: the thread's state, and with `key` the
+     * arguments of its system call. PROFILE_HEAP: see heap_record_pack, and the bytes; `key` is the
+     * block's ticket, or 0. Any other: the sample's values. */
     int64_t values[2];
     uint64_t key;
     uint64_t name[THREAD_NAME_MAX / sizeof(uint64_t)];

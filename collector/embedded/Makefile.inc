@@ -4,10 +4,12 @@ agent_la_SOURCES = \
 	collector/embedded/collector.c collector/embedded/collector.h \
 	collector/embedded/disposal.c collector/embedded/disposal.h \
 	collector/embedded/exports.c collector/embedded/exports.h \
+	collector/embedded/family_time.c collector/embedded/family_time.h \
 	collector/embedded/host_symbol.c collector/embedded/host_symbol.h \
 	collector/embedded/intake.c collector/embedded/intake.h \
 	collector/embedded/leader.c collector/embedded/leader.h \
 	collector/embedded/ledger.c collector/embedded/ledger.h \
+	collector/embedded/ledger_account.h \
 	collector/embedded/lifecycle.c collector/embedded/lifecycle.h \
 	collector/embedded/member.c collector/embedded/member.h \
 	collector/embedded/module.c \

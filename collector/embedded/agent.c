@@ -9,6 +9,7 @@ void agent_init(struct agent *agent, const struct table_reader *table_reader)
 {
     agent->reader.agent = agent->parking.agent = agent->member.agent = agent;
     agent->leader.agent = agent->peers.agent = agent->server.agent = agent->exports.agent = agent;
+    agent->family_time.agent = agent;
     agent->member.link = agent->peers.listener = agent->server.config.listener = -1;
     parking_forget(&agent->parking);
     agent->gatherer.settings = &agent->settings;

@@ -9,6 +9,7 @@
 #include "collector/capture/agent_module.h"
 #include "collector/channel/family_key.h"
 #include "collector/embedded/exports.h"
+#include "collector/embedded/family_time.h"
 #include "collector/embedded/leader.h"
 #include "collector/embedded/member.h"
 #include "collector/embedded/parking.h"
@@ -90,6 +91,7 @@ struct agent {
     struct leader leader;
     struct requests requests;
     struct peers peers;
+    struct family_time family_time;
     struct server server;
     struct exports exports;
 };

@@ -31,13 +31,22 @@ static void add_sample(void *context, const struct sample *sample)
         member_queue(&agent->member, sample);
 }
 
-static void add_note(void *context, enum profile_kind kind, const char *text)
+static void add_note(void *context, pid_t pid, enum profile_kind kind, const char *text)
 {
     struct agent *const agent = context;
     if (agent->role == ROLE_LEADER)
-        requests_note(&agent->requests, kind, text);
+        requests_note(&agent->requests, pid, kind, text);
     else
         member_note(&agent->member, kind, text);
+}
+
+static void add_kernel_share(void *context, pid_t pid, const struct kernel_share *share)
+{
+    struct agent *const agent = context;
+    if (agent->role == ROLE_LEADER)
+        requests_add_kernel_share(&agent->requests, pid, share);
+    else
+        member_add_kernel_share(&agent->member, share);
 }
 
 void collector_flush(struct agent *agent, const struct flush *flush)
@@ -90,6 +99,8 @@ static void work(struct agent *agent)
     if (routine)
         unwinder_refresh(&target->unwinder);
     if (agent->role == ROLE_LEADER) {
+        const int64_t family_ns = family_time_tick(&agent->family_time, routine);
+        agent->next_work_ns = MINIMUM(agent->next_work_ns, family_ns);
         requests_update_kinds(&agent->requests);
         requests_tick(&agent->requests, agent->peers.resident_bytes);
         requests_release_files(&agent->requests);
@@ -139,7 +150,7 @@ void collector_turn(struct agent *agent, int64_t deadline_ns)
 /* Before exit, exec or stop. A member sends its last samples; a leader's end with its store. */
 static void prepare_to_leave(struct agent *agent, uint32_t calls)
 {
-    fast_pause(&agent->local.target);
+    signallers_pause(&agent->local.target);
     if (agent->role == ROLE_MEMBER || agent->role == ROLE_UNCONNECTED) {
         const struct flush last = {.kinds = ~(1U << PROFILE_THREADS), .time_ns = monotonic_ns()};
         if (agent->role == ROLE_MEMBER)
@@ -175,7 +186,7 @@ static bool answer_calls(struct agent *agent)
     if (calls & CALL_OPEN_FILES)
         collector_open_files(agent);
     if (calls & CALL_PAUSE_EVENTS)
-        fast_pause(&agent->local.target);
+        signallers_pause(&agent->local.target);
     if (calls & CALL_PREPARE_PARKING)
         parking_prepare(&agent->parking);
     if (calls & CALL_GOODBYE)
@@ -220,7 +231,10 @@ static int open_descriptors(struct agent *agent, struct reason *why)
 
 static int begin(struct agent *agent, struct reason *why)
 {
-    agent->gatherer.sink = (struct sink){.context = agent, .add = add_sample, .note = add_note};
+    agent->gatherer.sink = (struct sink){.context = agent,
+                                         .add = add_sample,
+                                         .note = add_note,
+                                         .add_kernel_share = add_kernel_share};
     agent->gatherer.lock = &agent->lock;
     const int error = open_descriptors(agent, why);
     local_take_over(&agent->local);

@@ -106,13 +106,14 @@ static bool limit_cpu_time(struct intake *intake, struct sample *sample)
         return false;
     intake->excess_ns += claimed_ns - granted_ns;
     if (intake->excess_ns >= EXCESS_REPORTED_NS) {
-        requests_note_from(&agent->requests, PROFILE_CPU, intake->sender.pid,
+        requests_note_from(&agent->requests, intake->sender.pid, PROFILE_CPU,
                            "more CPU time than the kernel is known to have given it, of which the "
                            "excess is left out");
         intake->excess_ns = 0;
     }
+    family_balance_take(&agent->gatherer.family, sample);
     if (sample->stream != CPU_STREAM_FAST)
-        intake->totals->values[cpu_counter_for(sample)] += (uint64_t)granted_ns;
+        intake->totals->values[cpu_counter_for(sample)] += (uint64_t)sample->values[0];
     return true;
 }
 

@@ -87,6 +87,8 @@ static void run_flushes(struct leader *leader)
         }
         if (!peers_have_flushed(&agent->peers) && monotonic_ns() < leader->flush_deadline_ns)
             return;
+        if (flush_wants(&leader->flush, PROFILE_CPU))
+            family_time_flush(&agent->family_time, leader->flush.time_ns);
         peers_end_flush(&agent->peers, &leader->flush);
         requests_end_flush(&agent->requests);
         leader->flush.kinds = 0;
@@ -156,6 +158,7 @@ void leader_end(struct leader *leader, bool destroy)
     const bool paused = server_pause(&agent->server, false);
     server_close(&agent->server, destroy);
     peers_close(&agent->peers, false);
+    family_time_close(&agent->family_time);
     if (destroy && paused)
         requests_close(&agent->requests, false);
 }
@@ -165,5 +168,6 @@ void leader_free_inherited(struct leader *leader)
     struct agent *const agent = leader->agent;
     server_forget(&agent->server);
     peers_close(&agent->peers, true);
+    family_time_close(&agent->family_time);
     requests_close(&agent->requests, true);
 }

@@ -1,19 +1,11 @@
-#include "collector/embedded/ledger.h"
+#include "collector/embedded/ledger_account.h"
 
 #include "collector/base/proc.h"
 
 #include <errno.h>
 #include <sys/sysinfo.h>
 
-enum { ACCOUNTS_MAX = 4096, ANCESTORS_MAX = 64 };
-
-struct ledger_account {
-    pid_t pid; /* 0 once the process has been reaped, since the id may come to be another's */
-    clockid_t clock;
-    uint32_t connections;
-    int64_t read_ns; /* when the allowance last took a reading of the clock; 0 before the first */
-    struct allowance allowance;
-};
+enum { ACCOUNTS_MAX = 4096, ANCESTORS_MAX = 64, OWN_LEAD_NS_MAX = SECOND_NS };
 
 /* -1 if the process has been reaped. A clock that has gone back is that of a new process. */
 static int64_t read_clock(const void *process)
@@ -28,6 +20,15 @@ static bool is_vacant(const struct ledger_account *account)
     return account->pid == 0 && account->connections == 0;
 }
 
+/* Once a process has been reaped, its time is in its parent's total. */
+static void pass_on(struct ledger *ledger, struct ledger_account *account)
+{
+    if (account->pid != 0)
+        return;
+    ledger->balance->accounted_ns += ledger_accounted_ns(account) - account->passed_on_ns;
+    account->passed_on_ns = ledger_accounted_ns(account);
+}
+
 void ledger_read_clock(struct ledger *ledger, struct ledger_account *account)
 {
     if (!account || account->pid == 0)
@@ -39,22 +40,26 @@ void ledger_read_clock(struct ledger *ledger, struct ledger_account *account)
         return;
     }
     account->pid = 0;
+    pass_on(ledger, account);
     allowance_note_reaped(&account->allowance, &ledger->pool);
     if (is_vacant(account))
         allowance_close(&account->allowance, &ledger->pool);
 }
 
-static bool read_stat(struct ledger *ledger, pid_t pid)
+bool ledger_read_stat(struct ledger *ledger, pid_t pid)
 {
     return proc_read(ledger->proc, &ledger->text, "%d/stat", pid) == 0;
 }
 
+int64_t ledger_children_ns(const struct ledger *ledger)
+{
+    return proc_ticks_ns(proc_stat_field(ledger->text.data, STAT_CHILDREN_USER_TIME) +
+                         proc_stat_field(ledger->text.data, STAT_CHILDREN_SYSTEM_TIME));
+}
+
 static int64_t read_children_ns(struct ledger *ledger, pid_t pid)
 {
-    return pid != 0 && read_stat(ledger, pid)
-               ? proc_ticks_ns(proc_stat_field(ledger->text.data, STAT_CHILDREN_USER_TIME) +
-                               proc_stat_field(ledger->text.data, STAT_CHILDREN_SYSTEM_TIME))
-               : 0;
+    return pid != 0 && ledger_read_stat(ledger, pid) ? ledger_children_ns(ledger) : 0;
 }
 
 static void recount(void *context)
@@ -91,7 +96,7 @@ static struct ledger_account *find(struct ledger *ledger, pid_t pid)
     return NULL;
 }
 
-static struct ledger_account *add(struct ledger *ledger, pid_t pid)
+struct ledger_account *ledger_add(struct ledger *ledger, pid_t pid)
 {
     const clockid_t clock = process_cpu_clock(pid, CLOCK_EXACT);
     if (clock_ns(clock) < 0)
@@ -112,27 +117,28 @@ static struct ledger_account *add(struct ledger *ledger, pid_t pid)
 static void add_ancestors(struct ledger *ledger, pid_t pid)
 {
     pid_t unknown[ANCESTORS_MAX];
-    for (size_t count = 0; count < ANCESTORS_MAX && read_stat(ledger, pid); count++) {
+    for (size_t count = 0; count < ANCESTORS_MAX && ledger_read_stat(ledger, pid); count++) {
         pid = unknown[count] = (pid_t)proc_stat_field(ledger->text.data, STAT_PARENT);
         if (pid == 0)
             return;
         if (!find(ledger, pid))
             continue;
         while (count > 0)
-            add(ledger, unknown[--count]);
+            ledger_add(ledger, unknown[--count]);
         return;
     }
 }
 
-int ledger_open(struct ledger *ledger, int proc)
+int ledger_open(struct ledger *ledger, int proc, struct family_balance *balance)
 {
     *ledger = (struct ledger){.accounts = pages_allocate(ACCOUNTS_MAX * sizeof *ledger->accounts),
                               .proc = proc,
+                              .balance = balance,
                               .cpu_count = get_nprocs_conf()};
     if (!ledger->accounts)
         return -ENOMEM;
     allowance_pool_open(&ledger->pool, ledger->cpu_count, recount, ledger);
-    struct ledger_account *const own = add(ledger, getpid());
+    struct ledger_account *const own = ledger_add(ledger, getpid());
     if (own)
         own->allowance.children_ns = read_children_ns(ledger, own->pid);
     return 0;
@@ -156,7 +162,7 @@ struct ledger_account *ledger_acquire(struct ledger *ledger, pid_t pid)
     struct ledger_account *account = pid > 0 ? find(ledger, pid) : NULL;
     const bool is_new = !account && pid > 0;
     if (is_new)
-        account = add(ledger, pid);
+        account = ledger_add(ledger, pid);
     if (!account)
         return NULL;
     account->connections++;
@@ -170,6 +176,7 @@ void ledger_release(struct ledger *ledger, struct ledger_account *account)
     if (!account)
         return;
     account->connections--;
+    account->silent_ns = monotonic_ns();
     if (is_vacant(account))
         allowance_close(&account->allowance, &ledger->pool);
 }
@@ -204,4 +211,22 @@ void ledger_limit(struct ledger *ledger, struct ledger_account *account, struct 
     claim.claimed_ns = sample->values[0];
     if (sample->stream == CPU_STREAM_ALL && grant(ledger, account, claim) < sample->values[0])
         sample->stream = CPU_STREAM_SLOW;
+    pass_on(ledger, account);
+}
+
+void ledger_take_report(struct ledger *ledger, struct ledger_account *account, uint64_t covered_ns,
+                        uint64_t own_ns)
+{
+    if (!account)
+        return;
+    const int64_t room_ns = account->allowance.kernel_ns + OWN_LEAD_NS_MAX - account->excused_ns;
+    account->covered_ns = (int64_t)MINIMUM(covered_ns, (uint64_t)INT64_MAX);
+    account->excused_ns += (int64_t)MINIMUM(own_ns, (uint64_t)MAXIMUM(room_ns, 0));
+    pass_on(ledger, account);
+}
+
+bool ledger_is_reaped(struct ledger *ledger, struct ledger_account *account)
+{
+    ledger_read_clock(ledger, account);
+    return !account || account->pid == 0;
 }

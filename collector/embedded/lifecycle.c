@@ -76,6 +76,7 @@ static void forget_process_state(struct agent *agent, bool forked)
     exports_reset(&agent->exports, forked);
     parking_forget(&agent->parking);
     agent->gatherer.counters = (struct counters){0};
+    agent->gatherer.family.open = false;
     agent_change_role(agent, forked ? WAS_FORKED : WAS_RESET);
     agent->inherited = true;
     agent->children_missed = 0;
@@ -216,9 +217,10 @@ bool lifecycle_depart(struct agent *agent, enum departure departure)
     if (agent->role == ROLE_LEADER) {
         if (departure == DEPART_EXIT)
             collector_call(agent, CALL_GOODBYE | CALL_HAND_OVER, SHUTDOWN_WAIT_NS);
-        else if (channel->fast_running)
+        else if (channel->events_open)
             collector_call(agent, CALL_GOODBYE, LAST_FLUSH_WAIT_NS);
-    } else if (channel->pending || channel->gathering || agent->needs_last_call) {
+    } else if (channel->pending || channel->gathering || channel->events_open ||
+               agent->needs_last_call) {
         collector_call(agent,
                        departure == DEPART_EXIT ? CALL_GOODBYE | CALL_HAND_OVER : CALL_GOODBYE,
                        LAST_FLUSH_WAIT_NS);

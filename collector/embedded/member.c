@@ -20,7 +20,8 @@ enum {
     OUTBOX_KEPT_BYTES = 64 << 10,
     FIRST_RETRY_NS = 10 * MILLISECOND_NS,
     LAST_RETRY_NS = 2 * SECOND_NS,
-    BACKLOG_AGE_NS = SECOND_NS, /* of a sample that has had to wait for a leader */
+    BACKLOG_AGE_NS = SECOND_NS,             /* of a sample that has had to wait for a leader */
+    REPORTED_CPU_NS = 100 * MICROSECOND_NS, /* more than the noise in an idle process's time */
     BACKLOG_WAIT_NS = 200 * MILLISECOND_NS,
 };
 
@@ -274,7 +275,9 @@ static int send_samples(struct member *member, size_t *offset)
 static int send_report(struct member *member)
 {
     const struct counters *const now = &member->agent->gatherer.counters;
+    const struct cpu_times *const checked = &member->agent->local.target.balance.checked;
     member->message.type = MESSAGE_REPORT;
+    member->message.report.covered_ns = (uint64_t)(checked->exact_ns + checked->own_ns);
     member->message.report.round = member->flushed_round;
     member->message.report.leaving = member->leaving;
     member->message.report.resident_bytes = (uint64_t)member->agent->gatherer.resident_bytes;
@@ -284,6 +287,7 @@ static int send_report(struct member *member)
     const int error = send_message(member, NULL);
     if (error == 0) {
         member->reported = *now;
+        member->reported_cpu_ns = checked->exact_ns;
         member->reported_resident_bytes = member->agent->gatherer.resident_bytes;
         member->report_is_due = false;
     }
@@ -364,6 +368,14 @@ void member_note(struct member *member, enum profile_kind kind, const char *text
     member->message.note.kind = kind;
     strncpy(member->message.note.text.text, text, sizeof member->message.note.text - 1);
     member->message.note.text.text[sizeof member->message.note.text - 1] = '\0';
+    if (member->link >= 0)
+        send_message(member, NULL);
+}
+
+void member_add_kernel_share(struct member *member, const struct kernel_share *share)
+{
+    member->message.type = MESSAGE_KERNEL_SHARE;
+    member->message.kernel_share = *share;
     if (member->link >= 0)
         send_message(member, NULL);
 }
@@ -465,7 +477,9 @@ int64_t member_tick(struct member *member, bool routine)
     }
     member->report_is_due |=
         member->reported.values[GAUGE_THREADS] != agent->gatherer.counters.values[GAUGE_THREADS] ||
-        member->reported_resident_bytes != agent->gatherer.resident_bytes;
+        member->reported_resident_bytes != agent->gatherer.resident_bytes ||
+        llabs(agent->local.target.balance.checked.exact_ns - member->reported_cpu_ns) >
+            REPORTED_CPU_NS;
     member->sent_backlog = member->sent_backlog && !leader_has_read_all(member);
     transmit(member);
     if (member->outbox.size == 0)

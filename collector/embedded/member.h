@@ -29,6 +29,7 @@ struct member {
     struct lost_wall lost_wall[WALL_STREAM_COUNT];
     struct counters reported;
     int64_t reported_resident_bytes;
+    int64_t reported_cpu_ns;
     uint32_t flushed_round;
     uint32_t refused_round; /* the last whose live values did not all fit */
     bool report_is_due;
@@ -47,6 +48,7 @@ int member_join_or_lead(struct member *member, bool may_lead, struct reason *why
 /* The heap's live values are dropped if the leader that asked for them is lost. */
 void member_queue(struct member *member, const struct sample *sample);
 void member_note(struct member *member, enum profile_kind kind, const char *text);
+void member_add_kernel_share(struct member *member, const struct kernel_share *share);
 /* Much is queued that the leader has yet to take. */
 bool member_is_behind(const struct member *member);
 void member_read(struct member *member);

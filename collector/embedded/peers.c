@@ -50,7 +50,8 @@ int peers_open(struct peers *peers, int listener)
 {
     peers->listener = listener;
     peers->table = pages_allocate(MEMBERS_MAX * sizeof *peers->table);
-    if (!peers->table || ledger_open(&peers->ledger, peers->agent->gatherer.proc) < 0)
+    if (!peers->table || ledger_open(&peers->ledger, peers->agent->gatherer.proc,
+                                     &peers->agent->gatherer.family) < 0)
         return -ENOMEM;
     /* A member may change its user after it has connected. */
     setsockopt(listener, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int));
@@ -155,9 +156,9 @@ static void refuse(struct peers *peers, struct peer *peer)
 {
     peers->agent->gatherer.counters.values[COUNTER_MEMBERS_REFUSED]++;
     if (peer->authenticated)
-        sink_note(&peers->agent->gatherer.sink, PROFILE_CPU,
-                  "process %d was dropped: it broke the family's protocol",
-                  peer->intake.sender.pid);
+        sink_note_about(&peers->agent->gatherer.sink, peer->intake.sender.pid, PROFILE_CPU,
+                        "process %d was dropped: it broke the family's protocol",
+                        peer->intake.sender.pid);
     drop(peers, peer);
 }
 
@@ -269,6 +270,8 @@ static void take_report(struct peers *peers, struct peer *peer, const struct mes
             peers->totals.values[i] += MINIMUM(value, TOTAL_MAX - peers->totals.values[i]);
     }
     set_resident(peers, peer, message->report.resident_bytes);
+    ledger_take_report(&peers->ledger, peer->intake.account, message->report.covered_ns,
+                       message->report.counters.values[COUNTER_PROFILER_NS]);
     peer->leaving = message->report.leaving;
     if (peer->leaving)
         ledger_read_clock(&peers->ledger, peer->intake.account);
@@ -298,8 +301,12 @@ static bool take_message(struct peers *peers, struct peer *peer, const struct me
             peer->notes = 0;
         }
         if (peer->notes++ < NOTES_PER_FLUSH * PROFILE_KIND_COUNT)
-            requests_note_from(&peers->agent->requests, (enum profile_kind)message->note.kind,
-                               peer->intake.sender.pid, message->note.text.text);
+            requests_note_from(&peers->agent->requests, peer->intake.sender.pid,
+                               (enum profile_kind)message->note.kind, message->note.text.text);
+        return true;
+    case MESSAGE_KERNEL_SHARE:
+        requests_add_kernel_share(&peers->agent->requests, peer->intake.sender.pid,
+                                  &message->kernel_share);
         return true;
     case MESSAGE_REPORT:
         take_report(peers, peer, message);
@@ -317,12 +324,12 @@ static void note_abrupt_end(struct peers *peers, const struct peer *peer)
     struct reason note;
     explain(&note, 0, "process %d ended abruptly; its last second may be missing",
             peer->intake.sender.pid);
-    requests_note_event(&peers->agent->requests, PROFILE_CPU, note.text);
+    requests_note_event(&peers->agent->requests, peer->intake.sender.pid, PROFILE_CPU, note.text);
     explain(&note, 0,
             "process %d ended abruptly; its last second may be missing, or its last 10 if it "
             "was idle",
             peer->intake.sender.pid);
-    requests_note_event(&peers->agent->requests, PROFILE_WALL, note.text);
+    requests_note_event(&peers->agent->requests, peer->intake.sender.pid, PROFILE_WALL, note.text);
 }
 
 void peers_read(struct peers *peers, uint32_t index)
@@ -422,6 +429,14 @@ void peers_accept(struct peers *peers)
     follow_pool(peers);
 }
 
+void peers_read_ended(struct peers *peers)
+{
+    peers_accept(peers);
+    FOR_EACH_PEER (peer, peers)
+        if (peer->connected && ledger_is_reaped(&peers->ledger, peer->intake.account))
+            peers_read(peers, (uint32_t)(peer - peers->table));
+}
+
 void peers_maintain(struct peers *peers, int64_t now_ns)
 {
     ledger_maintain(&peers->ledger);
@@ -459,11 +474,12 @@ bool peers_have_flushed(const struct peers *peers)
     return true;
 }
 
-static void note_all(struct peers *peers, const struct flush *flush, const char *format, int number)
+static void note_all(struct peers *peers, const struct flush *flush, pid_t pid, const char *format,
+                     int number)
 {
     for (enum profile_kind kind = 0; kind < PROFILE_KIND_COUNT; kind++)
         if (flush->kinds & 1U << kind)
-            sink_note(&peers->agent->gatherer.sink, kind, format, number);
+            sink_note_about(&peers->agent->gatherer.sink, pid, kind, format, number);
 }
 
 void peers_end_flush(struct peers *peers, const struct flush *flush)
@@ -471,12 +487,12 @@ void peers_end_flush(struct peers *peers, const struct flush *flush)
     FOR_EACH_PEER (peer, peers) {
         peer->overdue = peer->authenticated && peer->flushed_round != peer->asked_round;
         if (peer->overdue)
-            note_all(peers, flush,
+            note_all(peers, flush, peer->intake.sender.pid,
                      "process %d did not answer, and may be stopped; its samples are missing",
                      peer->intake.sender.pid);
     }
     if (peers->refused_ns > 0 && monotonic_ns() - peers->refused_ns < REFUSAL_NOTED_NS)
-        note_all(peers, flush,
+        note_all(peers, flush, 0,
                  "some processes are missing: a family is limited to %d, and by the leader's "
                  "limit on descriptors",
                  MEMBERS_MAX);

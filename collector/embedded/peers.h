@@ -33,6 +33,8 @@ void peers_close(struct peers *peers, bool forked);
 
 void peers_accept(struct peers *peers);
 void peers_read(struct peers *peers, uint32_t index);
+/* Takes in what reaped members, and those that are new, have sent. It reads each member's clock. */
+void peers_read_ended(struct peers *peers);
 /* Drops connections that are slow to authenticate, and forgets processes that have ended. */
 void peers_maintain(struct peers *peers, int64_t now_ns);
 

@@ -37,6 +37,7 @@ size_t wire_size(enum message_type type)
         [MESSAGE_TAKE_OVER] = SIZE_WITH(address),
         [MESSAGE_UNMAPPED] = SIZE_WITH(unmapped),
         [MESSAGE_WAIT_AT_END] = SIZE_WITH(waits_at_end),
+        [MESSAGE_KERNEL_SHARE] = SIZE_WITH(kernel_share),
     };
     return MAXIMUM(sizes[type], sizeof(uint64_t));
 }
@@ -71,6 +72,12 @@ static bool check_demand(const struct demand *demand)
     return demand->history <= HISTORY_FOLLOWED && demand->fast_hz >= 0 && demand->fast_hz <= HZ_MAX;
 }
 
+static bool check_share(const struct kernel_share *share)
+{
+    return share->since_ns >= 0 && share->since_ns <= share->until_ns && share->system_ns >= 0 &&
+           share->system_ns <= share->total_ns && share->total_ns <= WIRE_VALUE_MAX;
+}
+
 bool wire_check(const struct message *message, size_t size)
 {
     if (size < sizeof message->type || message->type >= MESSAGE_TYPE_COUNT)
@@ -87,6 +94,8 @@ bool wire_check(const struct message *message, size_t size)
                is_text(message->note.text.text, sizeof message->note.text);
     case MESSAGE_DEMAND:
         return check_demand(&message->demand);
+    case MESSAGE_KERNEL_SHARE:
+        return check_share(&message->kernel_share);
     case MESSAGE_TAKE_OVER:
         return message->address.size <= sizeof message->address.socket;
     default:
@@ -208,7 +217,7 @@ int wire_append_sample(struct buffer *buffer, const struct sample *sample)
 
 static bool check_frames(const struct sample *sample)
 {
-    for (size_t i = 0; i < sample->frame_count; i++) {
+    for (size_t i = sample_count_kernel_frames(sample); i < sample->frame_count; i++) {
         const uint32_t module = frame_module(sample->frames[i]);
         const uint64_t offset = frame_offset(sample->frames[i]);
         if (module >= MODULES_MAX || (module == FRAME_TEXT && offset >= sample->text_size) ||

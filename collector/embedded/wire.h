@@ -8,7 +8,7 @@
 #include "collector/gather/sample.h"
 #include "collector/unwind/modules.h"
 
-enum { MESSAGE_BYTES_MAX = 72 << 10, MESSAGE_FDS_MAX = 2, WIRE_VERSION = 5 };
+enum { MESSAGE_BYTES_MAX = 72 << 10, MESSAGE_FDS_MAX = 2, WIRE_VERSION = 6 };
 
 /* The largest value that a sample may have. Only a change in the live heap may be negative. */
 #define WIRE_VALUE_MAX (INT64_C(1) << 52)
@@ -26,8 +26,9 @@ enum message_type {
     MESSAGE_FLUSH,
     MESSAGE_TAKE_OVER, /* with the port and the family's socket */
     MESSAGE_STOP,
-    MESSAGE_UNMAPPED,    /* from a member: it no longer maps a module */
-    MESSAGE_WAIT_AT_END, /* from the leader: whether it must read members' clocks then */
+    MESSAGE_UNMAPPED,     /* from a member: it no longer maps a module */
+    MESSAGE_WAIT_AT_END,  /* from the leader: whether it must read members' clocks then */
+    MESSAGE_KERNEL_SHARE, /* from a member */
     MESSAGE_TYPE_COUNT,
 };
 
@@ -53,9 +54,12 @@ struct message {
             uint32_t leaving;
             uint64_t resident_bytes;
             struct counters counters; /* gauges as they are; counters by how much they have grown */
+            uint64_t
+                covered_ns; /* it has sent all that it has for the time before this on its clock */
         } report;
         uint64_t unmapped; /* the module's number in the member */
         uint64_t waits_at_end;
+        struct kernel_share kernel_share;
         struct demand demand;
         struct flush flush;
         struct listen_address address;

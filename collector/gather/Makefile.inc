@@ -9,20 +9,28 @@ libgather_la_SOURCES = \
 	collector/gather/compose.c collector/gather/compose.h \
 	collector/gather/cpu.c collector/gather/cpu.h \
 	collector/gather/cpu_balance.c collector/gather/cpu_balance.h \
+	collector/gather/cpu_fill.c collector/gather/cpu_fill.h \
 	collector/gather/cpu_timers.c collector/gather/cpu_timers.h \
+	collector/gather/descendants.c collector/gather/descendants.h \
 	collector/gather/drain.c collector/gather/drain.h \
 	collector/gather/dump.c collector/gather/dump.h \
+	collector/gather/family_balance.c collector/gather/family_balance.h \
 	collector/gather/fast.c collector/gather/fast.h \
 	collector/gather/gatherer.c collector/gather/gatherer.h \
 	collector/gather/heap.c collector/gather/heap.h \
 	collector/gather/heap_outside.c collector/gather/heap_outside.h \
 	collector/gather/inspect.c collector/gather/inspect.h \
+	collector/gather/kernel_stacks.c collector/gather/kernel_stacks.h \
 	collector/gather/local.c collector/gather/local.h \
+	collector/gather/off_tick_events.c collector/gather/off_tick_events.h \
 	collector/gather/sample.c collector/gather/sample.h \
 	collector/gather/saved_stack.c collector/gather/saved_stack.h \
+	collector/gather/signallers.c collector/gather/signallers.h \
 	collector/gather/target.c collector/gather/target.h \
 	collector/gather/task.c collector/gather/task.h \
 	collector/gather/thread_table.c collector/gather/thread_table.h \
+	collector/gather/tick_counts.c collector/gather/tick_counts.h \
+	collector/gather/title.c collector/gather/title.h \
 	collector/gather/wall.c collector/gather/wall.h \
 	collector/gather/wall_history.c collector/gather/wall_private.h collector/gather/wall_thread.c \
 	collector/gather/workspace.h
@@ -38,7 +46,6 @@ libremote_la_SOURCES = \
 	collector/gather/remote/attach.c \
 	collector/gather/remote/children.c collector/gather/remote/children.h \
 	collector/gather/remote/closer.c collector/gather/remote/closer.h \
-	collector/gather/remote/descendants.c collector/gather/remote/descendants.h \
 	collector/gather/remote/doorbell_threads.c collector/gather/remote/doorbell_threads.h \
 	collector/gather/remote/errand_event.c collector/gather/remote/errand_event.h \
 	collector/gather/remote/join_forecast.c collector/gather/remote/join_forecast.h \

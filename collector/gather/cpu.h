@@ -9,3 +9,5 @@ void cpu_add(struct target *target, struct target_thread *thread, struct sample 
              uint32_t labels, uint32_t generation);
 /* The counter of CPU time that a sample belongs to. */
 enum counter cpu_counter_for(const struct sample *sample);
+/* For a sample from a ring, before cpu_add; see cpu_fill_cancel. */
+void cpu_cancel_repeated(struct target *target, const struct record *record, struct sample *sample);

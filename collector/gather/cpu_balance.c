@@ -2,16 +2,12 @@
 
 #include "collector/gather/cpu.h"
 
-#include <string.h>
-
 enum {
     /* A shortfall is real once it is this many periods, beyond so many standard deviations. */
     SLACK_PERIODS = 3,
     SLACK_DEVIATIONS = 4,
-    SLICES_MAX = 64,
 };
 
-#define SLICE_NS (50 * MILLISECOND_NS)
 /* The share of user time changes, so it is not carried for longer than this. */
 #define USER_ONLY_NS_MAX (10 * SECOND_NS)
 
@@ -23,23 +19,29 @@ void cpu_balance_open(struct cpu_balance *balance, const struct cpu_times *times
                                     .opened_ns = now_ns,
                                     .checked_ns = now_ns,
                                     .opening = times ? *times : (struct cpu_times){0}};
+    balance->checked = balance->opening;
 }
 
-static struct cpu_times used_since_opening(const struct cpu_balance *balance,
-                                           const struct cpu_times *times)
+struct cpu_times cpu_times_since(const struct cpu_times *earlier, const struct cpu_times *times)
 {
-    return (struct cpu_times){times->exact_ns - balance->opening.exact_ns,
-                              times->ticked_ns - balance->opening.ticked_ns,
-                              times->user_ticked_ns - balance->opening.user_ticked_ns};
+    return (struct cpu_times){
+        times->exact_ns - earlier->exact_ns, times->ticked_ns - earlier->ticked_ns,
+        times->user_ticked_ns - earlier->user_ticked_ns, times->own_ns - earlier->own_ns};
 }
 
 int64_t cpu_balance_missing_ns(const struct cpu_balance *balance, const struct cpu_times *times)
 {
-    const struct cpu_times used = used_since_opening(balance, times);
+    const struct cpu_times used = cpu_times_since(&balance->opening, times);
     const double share = balance->user_only && used.ticked_ns > 0
                              ? (double)used.user_ticked_ns / (double)used.ticked_ns
                              : 1;
     return (int64_t)((double)used.exact_ns * MINIMUM(share, 1.0)) - balance->charged_ns;
+}
+
+int64_t cpu_balance_residue_ns(const struct cpu_balance *balance)
+{
+    return balance->open && !balance->user_only ? cpu_balance_missing_ns(balance, &balance->checked)
+                                                : 0;
 }
 
 int64_t cpu_balance_accounted_ns(const struct cpu_balance *balance)
@@ -50,7 +52,7 @@ int64_t cpu_balance_accounted_ns(const struct cpu_balance *balance)
 static bool is_beyond_chance(const struct cpu_balance *balance, const struct cpu_times *times,
                              int64_t period_ns, int64_t difference_ns)
 {
-    const struct cpu_times used = used_since_opening(balance, times);
+    const struct cpu_times used = cpu_times_since(&balance->opening, times);
     const int64_t tick_ns = SECOND_NS / kernel_tick_hz();
     const double step_ns = (double)MAXIMUM(period_ns, tick_ns);
     const double excess = (double)difference_ns / step_ns - SLACK_PERIODS;
@@ -62,32 +64,35 @@ static bool is_beyond_chance(const struct cpu_balance *balance, const struct cpu
     return excess > 0 && excess * excess > SLACK_DEVIATIONS * SLACK_DEVIATIONS * variance;
 }
 
-/* In whole periods, and evenly since the last check, so that each open window gets its part. */
+static void add_fill(void *context, struct sample *sample)
+{
+    struct target *const target = context;
+    target->balance.filled_ns += sample->values[0];
+    sample->values[CPU_LATE] = sample->values[0];
+    cpu_add(target, NULL, sample, 0, 0);
+}
+
 static void spread(struct target *target, const struct cpu_margin *margin, int64_t missing_ns)
 {
-    const frame_t frames[] = {frame_marker(margin->marker), frame_make(FRAME_TEXT, 0)};
-    const int64_t until_ns = target->gatherer->now_ns;
-    const int64_t span_ns = MAXIMUM(until_ns - target->balance.checked_ns, 0);
-    const int64_t slices = MINIMUM(span_ns / SLICE_NS + 1, (int64_t)SLICES_MAX);
-    const int64_t periods = missing_ns / margin->period_ns;
-    for (int64_t i = 0; i < slices; i++) {
-        struct sample sample = {
-            .kind = PROFILE_CPU,
-            .pid = target->pid,
-            .time_ns = until_ns - span_ns / slices * i - span_ns / slices / 2,
-            .values = {(periods * (i + 1) / slices - periods * i / slices) * margin->period_ns},
-            .frames = frames,
-            .frame_count = margin->reason ? 2 : 1,
-            .text = margin->reason,
-            .text_size = margin->reason ? (uint32_t)strlen(margin->reason) + 1 : 0};
-        cpu_add(target, NULL, &sample, 0, 0);
-    }
+    const struct cpu_fill fill = {target->pid,
+                                  margin->marker,
+                                  margin->reason,
+                                  margin->unprofiled,
+                                  margin->period_ns,
+                                  .periods = missing_ns / margin->period_ns,
+                                  .since_ns = target->balance.checked_ns,
+                                  .until_ns = target->gatherer->now_ns};
+    cpu_fill_spread(&fill, add_fill, target);
 }
 
 void cpu_balance_check(struct target *target, const struct cpu_times *times,
                        const struct cpu_margin *margin)
 {
     struct cpu_balance *const balance = &target->balance;
+    if (margin->period_ns > 0)
+        tick_counts_check(target, times);
+    else
+        target->ticks.read_ns = 0;
     if (!balance->open || margin->period_ns == 0) {
         cpu_balance_open(balance, times, balance->user_only);
         return;
@@ -106,6 +111,7 @@ void cpu_balance_check(struct target *target, const struct cpu_times *times,
             balance->charged_ns -= surplus_ns;
     }
     balance->checked_ns = target->gatherer->now_ns;
+    balance->checked = *times;
     if (balance->user_only && balance->checked_ns - balance->opened_ns > USER_ONLY_NS_MAX)
         cpu_balance_open(balance, times, true);
 }

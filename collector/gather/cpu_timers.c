@@ -2,12 +2,15 @@
 
 #include "collector/gather/census.h"
 #include "collector/gather/drain.h"
+#include "collector/gather/fast.h"
+#include "collector/gather/off_tick_events.h"
 
 #include <sys/resource.h>
 
 enum {
     /* A thread this far behind its timer is not taking the signal. */
     OVERDUE_NS = 100 * MILLISECOND_NS,
+    SLEEPING_THROUGH_NS = 30 * MILLISECOND_NS, /* and this far, may be missing every tick */
     SLOWEST_TICK_NS = 10 * MILLISECOND_NS,
     RUNNING_THREADS_MAX = 16,
     QUOTA_DIVISOR = 4, /* we take a quarter of what the user's other processes leave */
@@ -80,6 +83,12 @@ static bool settle(struct thread_slot *slot, const struct target_thread *thread,
     return unsampled_ns > 0;
 }
 
+static bool is_behind(const struct thread_slot *slot, int64_t cpu_ns)
+{
+    const uint64_t charged_ns = (uint64_t)slot->charged_ns - (uint64_t)slot->charged_before_ns;
+    return (uint64_t)slot_due_ns(slot, cpu_ns - SLEEPING_THROUGH_NS) > charged_ns;
+}
+
 struct sweep {
     int spare;
     uint32_t wanted; /* timers that busy threads are still waiting for */
@@ -106,6 +115,8 @@ static void sweep_thread(struct target *target, struct target_thread *thread, st
     }
     const bool had_timer = slot->timer != NO_TIMER, retime = needs_new_period(target, slot);
     const bool overdue = settle(slot, thread, had_timer ? cpu_ns - OVERDUE_NS : cpu_ns);
+    if (busy && had_timer && is_behind(slot, cpu_ns))
+        off_tick_events_offer(target, thread);
     bool has_timer = had_timer;
     if (had_timer && (sweep->spare < 0 || (!busy && sweep->wanted > 0))) {
         run_errand(target, thread, ERRAND_STOP_TIMER, false);
@@ -123,7 +134,9 @@ static void sweep_thread(struct target *target, struct target_thread *thread, st
     if (target->timers.period_ns == 0)
         return;
     /* An errand that was only posted may never be run. */
-    target->unsampled_threads += slot->timer == NO_TIMER ? busy : had_timer && overdue && !retime;
+    target->unsampled_threads += slot->timer == NO_TIMER ? busy
+                                                         : had_timer && overdue && !retime &&
+                                                               !off_tick_events_has(target, thread);
     target->timers.wanting += !has_timer && busy && may_signal;
 }
 
@@ -207,12 +220,14 @@ int64_t cpu_timers_tick(struct target *target, bool routine)
         /* Most processes that are this young end before they need more than their first budget. */
         if (target->timers.period_ns > 0 && target->interval_ns > YOUNG_INTERVAL_NS)
             check_budget(target);
+        off_tick_events_tick(target);
         const bool sweeps = needs_sweep(target);
         if (sweeps)
             sweep(target);
         check_balance(target, sweeps);
     }
-    return fast_tick(target);
+    const int64_t fast_ns = fast_tick(target), kernel_ns = kernel_stacks_tick(target);
+    return MINIMUM(fast_ns, kernel_ns);
 }
 
 static void explain_unsampled(struct target *target)
@@ -235,6 +250,13 @@ static void explain_unsampled(struct target *target)
                     "threads of process %d have no timer, so their time is [unsampled]: raise its "
                     "limit on pending signals (ulimit -i)",
                     target->pid);
+    else if (target->ticks.is_in_step && target->signallers.uses[EVENT_OFF_TICK].open_count == 0)
+        target_note(target, PROFILE_CPU,
+                    "process %d runs in step with the kernel's tick, so its samples are missing or "
+                    "fall on the same code: sampling off the tick needs perf events "
+                    "(kernel.perf_event_paranoid at most 2, no seccomp filter), and --clock auto "
+                    "or hz above %d",
+                    target->pid, kernel_tick_hz());
     else if (target->unsampled_threads > 0)
         target_note(target, PROFILE_CPU,
                     "threads of process %d block the sampling signal in a way that pprofd cannot "

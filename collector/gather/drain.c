@@ -6,7 +6,9 @@
 #include "collector/gather/compose.h"
 #include "collector/gather/cpu.h"
 #include "collector/gather/dump.h"
+#include "collector/gather/fast.h"
 #include "collector/gather/inspect.h"
+#include "collector/gather/off_tick_events.h"
 #include "collector/gather/workspace.h"
 #include "collector/unwind/sleeper.h"
 
@@ -93,6 +95,12 @@ static void take_cpu(struct target *target, const struct record *record, struct 
     if (thread && sample->thread[0] == '\0')
         memcpy(sample->thread, thread->name, sizeof sample->thread);
     fast_classify(target, thread, record, sample);
+    if (sample->stream != CPU_STREAM_FAST)
+        cpu_cancel_repeated(target, record, sample);
+    if (has_stack && sample->stream != CPU_STREAM_FAST)
+        kernel_stacks_add(target, thread, record->key, sample);
+    if (has_stack && thread)
+        off_tick_events_note_sample(target, thread, sample->time_ns);
     cpu_add(target, has_stack ? thread : NULL, sample, record->labels, record->generation);
 }
 
@@ -125,8 +133,8 @@ static void take_record(const struct drain *drain, const struct checked_record *
         learn_root_frames(target, &stack);
         return;
     }
-    char labels[LABEL_SET_BYTES_MAX];
-    channel_read_labels(target->channel, record->labels, labels);
+    char labels[LABELS_TEXT_MAX];
+    title_read_labels(target, record->labels, labels);
     struct sample sample = {.kind = record->kind,
                             .pid = target->pid,
                             .time_ns = stack.time_ns,

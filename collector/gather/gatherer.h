@@ -7,6 +7,7 @@
 #include "collector/base/lock.h"
 #include "collector/base/settings.h"
 #include "collector/channel/counters.h"
+#include "collector/gather/family_balance.h"
 #include "collector/gather/saved_stack.h"
 #include "collector/unwind/modules.h"
 #include "collector/unwind/tables.h"
@@ -44,7 +45,8 @@ struct gatherer {
     const struct lock *lock;
     bool is_flushing; /* which cannot wait */
     struct demand demand;
-    bool sink_is_behind;    /* so what can wait, should */
+    struct family_balance family; /* open only where the whole family's samples arrive */
+    bool sink_is_behind;          /* so what can wait, should */
     uint32_t sink_refusals; /* grows with each of the heap's live values that it had no room for */
     bool sink_outlives_targets; /* and the gatherer does not, so what it holds back may be lost */
     struct counters counters;

@@ -45,8 +45,9 @@ static bool read_times(struct target *target, struct cpu_times *times)
 {
     /* In this order, the time that the kernel takes to add up many threads is in neither. */
     count_own_time(local_of(target));
+    const int64_t own_ns = local_of(target)->own_total_ns;
     const int64_t process_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-    *times = (struct cpu_times){.exact_ns = process_ns - local_of(target)->own_total_ns};
+    *times = (struct cpu_times){.exact_ns = process_ns - own_ns, .own_ns = own_ns};
     return true;
 }
 
@@ -171,8 +172,9 @@ void local_stop(struct local_target *local)
 {
     struct target *const target = &local->target;
     /* The descriptors have gone with the gatherer's thread, and their numbers are the host's. */
-    fast_after_fork(target);
-    target->channel->fast_running = false;
+    signallers_forget(target);
+    kernel_stacks_free(target, HOLDS_RINGS);
+    target->channel->events_open = false;
     target_stop(target);
     heap_free(&target->heap);
     rule_cache_forget(&target->unwinder.space.rules, 0, UINT64_MAX);

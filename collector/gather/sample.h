@@ -4,7 +4,24 @@
 #include "collector/channel/frame.h"
 #include "collector/channel/kind.h"
 
-enum { LABELS_TEXT_MAX = 2048, SAMPLE_TEXT_MAX = 60 << 10 };
+enum { LABELS_TEXT_MAX = 2048, SAMPLE_TEXT_MAX = 60 << 10, TITLE_MAX = 48 };
+
+/* If a sample has this label, it is the first; see title.h. */
+#define TITLE_LABEL "process_title="
+
+/* A frame in the kernel is a marker with this bit, and the rest of its address. Such frames are
+ * only ever at the leaf end of a CPU sample, and only for the requests that want them. */
+#define KERNEL_FRAME_FLAG (UINT64_C(1) << (FRAME_OFFSET_BITS - 1))
+
+static inline frame_t frame_in_kernel(uint64_t address)
+{
+    return frame_make(FRAME_MARKER, address | KERNEL_FRAME_FLAG);
+}
+
+static inline bool frame_is_in_kernel(frame_t frame)
+{
+    return frame_module(frame) == FRAME_MARKER && frame & KERNEL_FRAME_FLAG;
+}
 
 /* Which requests a CPU sample is for; see fast.h. A fast request is one above the kernel's tick. */
 enum cpu_stream {
@@ -33,6 +50,9 @@ static inline bool round_is_live_change(uint32_t round)
  * time the waiting went on. It is less than their sum where several threads waited at once.
  * PROFILE_WALL has it only for such a sum; see sample_span_ns. */
 enum { WAIT_LENGTH = 2 };
+/* The same for PROFILE_CPU: the part of its time that is told so late that it may have been shown
+ * already; see cpu_fill_cancel. */
+enum { CPU_LATE = 1 };
 
 /* What it points to lasts only for the call that it is passed to. */
 struct sample {
@@ -52,7 +72,20 @@ struct sample {
     uint32_t frame_count;  /* 1 to SAMPLE_FRAMES_MAX */
     const char *text;      /* the strings of FRAME_TEXT frames, each ended by NUL */
     uint32_t text_size;    /* at most SAMPLE_TEXT_MAX */
+    /* For cpu_add, which puts them before `frames`. */
+    const frame_t *kernel_frames;
+    uint32_t kernel_frame_count;
 };
+
+/* The last frame is never one. */
+static inline uint32_t sample_count_kernel_frames(const struct sample *sample)
+{
+    uint32_t count = 0;
+    while (sample->kind == PROFILE_CPU && count + 1 < sample->frame_count &&
+           frame_is_in_kernel(sample->frames[count]))
+        count++;
+    return count;
+}
 
 /* For how long before its time a wall sample went on. */
 static inline int64_t sample_span_ns(const struct sample *sample)
@@ -60,15 +93,27 @@ static inline int64_t sample_span_ns(const struct sample *sample)
     return sample->values[WAIT_LENGTH] > 0 ? sample->values[WAIT_LENGTH] : sample->values[0];
 }
 
+/* How much of a process's CPU time was the kernel's, between two times, as its ticks count it. */
+struct kernel_share {
+    int64_t since_ns;
+    int64_t until_ns;
+    int64_t system_ns;
+    int64_t total_ns;
+    uint64_t stacks_refused; /* the kernel's stacks were wanted, and may not be had */
+};
+
 /* Where the gatherer's findings go. */
 struct sink {
     void *context;
     void (*add)(void *context, const struct sample *sample);
-    void (*note)(void *context, enum profile_kind kind, const char *text);
+    /* `pid` is the process that it concerns, or 0 for all. */
+    void (*note)(void *context, pid_t pid, enum profile_kind kind, const char *text);
     /* The samples of PEAK_ROUND that follow replace those before. Null unless peaks are wanted. */
     void (*begin_peak)(void *context);
     /* A program has ended, and its live blocks with it. May be null. */
     void (*end_program)(void *context, pid_t pid);
+    /* May be null. */
+    void (*add_kernel_share)(void *context, pid_t pid, const struct kernel_share *share);
 };
 
 static inline void sink_add(const struct sink *sink, const struct sample *sample)
@@ -77,8 +122,10 @@ static inline void sink_add(const struct sink *sink, const struct sample *sample
 }
 
 /* A comment for the profiles of one kind that are being gathered now. */
-PRINTF_LIKE(3, 4)
-void sink_note(const struct sink *sink, enum profile_kind kind, const char *format, ...);
+PRINTF_LIKE(4, 5)
+void sink_note_about(const struct sink *sink, pid_t pid, enum profile_kind kind, const char *format,
+                     ...);
+#define sink_note(sink, ...) sink_note_about(sink, 0, __VA_ARGS__)
 
 enum history_demand {
     HISTORY_OFF,
@@ -92,6 +139,7 @@ struct demand {
     int32_t hz[PROFILE_KIND_COUNT]; /* 0 for a kind that nobody is watching */
     int32_t fast_hz;  /* the highest CPU rate that a request wants, if it is above the tick */
     uint32_t signal;  /* whether sleeping threads may be signalled */
+    uint32_t kernel;  /* whether CPU samples are to have the kernel's frames */
     uint32_t history; /* enum history_demand */
     uint32_t store;   /* tells this store from any earlier one; never 0 */
 };

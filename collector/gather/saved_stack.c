@@ -9,7 +9,6 @@ enum { POOL_BYTES = 16 << 20, SMALLEST_BYTES = 128 };
 _Static_assert(sizeof(struct saved_stack) + SAMPLE_FRAMES_MAX * sizeof(frame_t) + SAMPLE_TEXT_MAX <=
                    SMALLEST_BYTES << (STACK_SIZE_CLASSES - 1),
                "the largest sample fits");
-_Static_assert(LABEL_SET_BYTES_MAX + STATE_TEXT_MAX <= LABELS_TEXT_MAX, "the state fits");
 
 static struct saved_stack *allocate(struct stack_pool *pool, uint32_t size_class)
 {
@@ -100,9 +99,8 @@ void saved_stack_emit(struct target *target, const struct saved_stack *stack, in
                       struct sample sample)
 {
     const frame_t lost = frame_marker(MARKER_LOST);
-    char labels[LABELS_TEXT_MAX] = "";
-    if (stack && target->channel)
-        channel_read_labels(target->channel, stack->labels, labels);
+    char labels[LABELS_TEXT_MAX];
+    title_read_labels(target, stack ? stack->labels : 0, labels);
     task_state_label(state, labels + strlen(labels));
     if (stack &&
         (stack->generation != unwinder_generation(&target->unwinder) ||

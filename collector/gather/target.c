@@ -16,6 +16,7 @@ enum {
     /* And while a runtime's code or frames are short-lived. */
     HURRY_INTERVAL_NS = 10 * MILLISECOND_NS,
     HURRY_FOR_NS = SECOND_NS,
+    TITLE_AGE_NS = 2 * SECOND_NS,
 };
 
 static void meet_generated(void *context, int64_t time_ns)
@@ -54,6 +55,7 @@ static void forget_sampling(struct target *target)
     target->unsampled_threads = 0;
     target->alive = 1;
     target->timers = (__typeof__(target->timers)){0};
+    target->ticks = (struct tick_counts){0};
     target->wall = (struct wall){0};
     target->records = 0;
 }
@@ -63,7 +65,8 @@ void target_stop(struct target *target)
     FOR_EACH_TARGET_THREAD (thread, &target->threads)
         account_free(target, &thread->account);
     thread_table_free(&target->threads);
-    fast_free(target);
+    signallers_free(target);
+    kernel_stacks_free(target, HOLDS_EVENTS);
     forget_sampling(target);
     runtimes_pause(&target->runtimes);
     descriptions_free(&target->descriptions);
@@ -82,7 +85,9 @@ void target_after_fork(struct target *target)
 {
     thread_table_clear(&target->threads);
     stack_pool_free(&target->gatherer->stacks);
-    fast_after_fork(target);
+    signallers_forget(target);
+    kernel_stacks_free(target, HOLDS_NOTHING);
+    target->title.read_ns = 0;
     forget_sampling(target);
     heap_change_store(target);
     heap_report_afresh(&target->heap);
@@ -179,12 +184,21 @@ static int64_t tend_runtimes(struct target *target, uint64_t undescribed_before,
                : NO_DEADLINE;
 }
 
+/* A process sets its title while it runs, and mostly as it starts. */
+static bool wants_title(const struct target *target, bool routine, int64_t now_ns)
+{
+    return (target->channel && target->channel->pending) ||
+           (routine && (target->records > 0 || now_ns - target->opened_ns < TITLE_AGE_NS));
+}
+
 void target_visit(struct target *target)
 {
     const int64_t now_ns = target->gatherer->now_ns = monotonic_ns();
     const bool routine = now_ns >= target->routine_ns;
     const uint64_t undescribed = target->undescribed;
     set_gathering(target, true);
+    if (wants_title(target, routine, now_ns))
+        title_refresh(target);
     target->operations->drain(target);
     const bool flooded = target->flooded;
     if (routine) {
@@ -248,6 +262,8 @@ void target_flush(struct target *target, const struct flush *flush)
     if (flush->round == 0 && target->wall.is_for_history)
         target->wall.ending_ns = flush->time_ns;
     set_gathering(target, true);
+    if (flush->round != 0 || wants_title(target, false, flush->time_ns))
+        title_refresh(target);
     census_take(target);
     if (target->channel)
         drain_thoroughly(target);

@@ -6,10 +6,13 @@
 #include "collector/channel/reader.h"
 #include "collector/channel/signal_value.h"
 #include "collector/gather/cpu_balance.h"
-#include "collector/gather/fast.h"
 #include "collector/gather/gatherer.h"
 #include "collector/gather/heap.h"
+#include "collector/gather/kernel_stacks.h"
+#include "collector/gather/signallers.h"
 #include "collector/gather/thread_table.h"
+#include "collector/gather/tick_counts.h"
+#include "collector/gather/title.h"
 #include "collector/gather/wall.h"
 #include "collector/runtime/frame_text.h"
 #include "collector/runtime/runtimes.h"
@@ -96,7 +99,10 @@ struct target {
         int64_t budgeted_ns;
         uint32_t wanting; /* busy threads that found no timer at the last sweep */
     } timers;
-    struct fast fast;
+    struct tick_counts ticks;
+    struct signallers signallers;
+    struct kernel_stacks kernel_stacks;
+    struct title title;
     struct wall wall;
     int hidden_error;   /* why /proc last would not show a sleeping thread */
     struct buffer dump; /* while a thread dump is being taken */
@@ -145,6 +151,12 @@ static inline struct thread_slot *target_slot(const struct target *target,
     return thread->slot == NO_SLOT ? NULL : &target->channel->threads[thread->slot];
 }
 
+/* Inside a host that is under a seccomp filter, merely trying to open a perf event may be fatal. */
+static inline bool target_may_open_events(const struct target *target)
+{
+    return !target->unwinder.space.is_own || !proc_may_be_filtered(target->gatherer->proc);
+}
+
 /* Reads one of its files in /proc, such as "status", into the gatherer's text. Null on failure. */
 const char *target_read_file(struct target *target, const char *name);
 /* From its slot, or as far as they can be told without one. */
@@ -158,4 +170,5 @@ void target_end_request(struct target *target, uint16_t slot, int *request, bool
 /* Hands the sink a weight that has a marker for a stack, unless it is nothing. */
 void target_add_marker(struct target *target, enum profile_kind kind, enum marker marker,
                        struct weight weight);
-#define target_note(target, ...) sink_note(&(target)->gatherer->sink, __VA_ARGS__)
+#define target_note(target, ...)                                                                   \
+    sink_note_about(&(target)->gatherer->sink, (target)->pid, __VA_ARGS__)

@@ -16,11 +16,14 @@ struct target_thread {
 
     int64_t seen_cpu_ns;    /* at the last sweep of the timers */
     int64_t untimed_cpu_ns; /* when errand_event.c last found it without a timer */
+    int64_t sampled_ns;     /* the time of its last CPU sample */
+    int64_t next_offer_ns;  /* when it may next be offered an event off the tick */
     int64_t named_ns;
     int64_t named_at_charge_ns;
 
     /* For a thread that perf events sample. */
     uint32_t event_batch; /* whose samples count; see perf/events.h */
+    uint32_t event_samples;
     bool has_own_events;
     bool stack_wanted;
     int64_t system_ns; /* when its account was last settled */

@@ -24,7 +24,9 @@ librequests_la_SOURCES = \
 	collector/store/answers.c \
 	collector/store/export_query.c collector/store/export_query.h \
 	collector/store/followers.c collector/store/followers.h \
+	collector/store/kernel_names.c collector/store/kernel_names.h \
 	collector/store/late_names.c collector/store/late_names.h \
+	collector/store/notes.c collector/store/notes.h \
 	collector/store/past.c \
 	collector/store/recorder.c collector/store/recorder.h \
 	collector/store/requests.c collector/store/requests.h collector/store/requests_private.h \

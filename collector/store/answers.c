@@ -21,6 +21,7 @@ static void add_comments(const struct requests *requests, const struct profile_r
     const char *const notes = request->notes.data;
     for (size_t at = 0; at < request->notes.size; at += strlen(notes + at) + 1)
         snapshot_add_comment(snapshot, "%s", notes + at);
+    request_explain_kernel(request, snapshot);
     if (request->has_fast_samples)
         snapshot_add_comment(
             snapshot,

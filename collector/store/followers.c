@@ -114,7 +114,8 @@ static bool explain_short_series(struct store *store, uint32_t first, struct buf
         if (held <= first)
             continue;
         struct history_entry entry = recorder_make_comment(
-            store, kind, "some seconds are missing: they had left the history before being stored");
+            store, 0, kind,
+            "some seconds are missing: they had left the history before being stored");
         entry.second = first;
         entry.more_seconds = held - first - 1;
         kept &= entry.node == CALL_TREE_ROOT || append(entries, entry);
@@ -169,7 +170,7 @@ int followers_take_news(struct requests *requests, struct follower *follower, st
     /* What that has to say goes with the next news. */
     for (enum profile_kind kind = 0; news->snapshot.comments.size > 0 && kind < PROFILE_KIND_COUNT;
          kind++)
-        recorder_add_comment(&requests->recorder, kind, news->snapshot.comments.data);
+        recorder_add_comment(&requests->recorder, 0, kind, news->snapshot.comments.data);
     news->since_unix_ns = MINIMUM(since_ns, now_ns) + offset_ns;
     news->until_unix_ns = now_ns + offset_ns;
     news->clock_offset_ns = offset_ns;

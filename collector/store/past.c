@@ -3,6 +3,7 @@
 
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
+#include "collector/base/instant.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -114,7 +115,8 @@ static void add_recorded_comments(const struct store *store, const struct profil
     for (size_t i = 0; i < history_count(&store->history, SERIES_COMMENT); i++) {
         struct history_entry entry = history_entry(&store->history, SERIES_COMMENT, i);
         if (!entry_clip(&entry, window.first, window.end) ||
-            store_node_key(store, entry.node) != request->query.kind)
+            store_node_key(store, entry.node) != request->query.kind ||
+            !query_takes_pid(&request->query, store_node_pid(store, entry.node)))
             continue;
         const char *const text = store_node_labels(store, entry.node);
         bool is_new = snapshot->comments.size < COMMENTS_BYTES_MAX;
@@ -130,16 +132,17 @@ static void date_window(const struct history *history, const struct profile_requ
                         int64_t start_ns, struct snapshot *snapshot)
 {
     const int64_t offset_ns = history_unix_offset_ns(history);
+    char first[INSTANT_TEXT_MAX], last[INSTANT_TEXT_MAX];
     snapshot->time_unix_ns = start_ns + offset_ns;
     snapshot->duration_ns = MAXIMUM(request->end_ns - start_ns, 1);
     if (start_ns > request->start_ns ||
         request->query.to_unix_ns > request->end_ns + offset_ns + SECOND_NS)
         snapshot_add_comment(snapshot,
                              "only part of the window is held in the history: the %lld s from "
-                             "%lld to %lld (Unix time)",
+                             "%s to %s",
                              (long long)((snapshot->duration_ns + SECOND_NS / 2) / SECOND_NS),
-                             (long long)(snapshot->time_unix_ns / SECOND_NS),
-                             (long long)((request->end_ns + offset_ns) / SECOND_NS));
+                             instant_format(snapshot->time_unix_ns, first),
+                             instant_format(request->end_ns + offset_ns, last));
 }
 
 int past_export(struct requests *requests, const struct profile_request *request,

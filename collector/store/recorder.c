@@ -114,19 +114,35 @@ void recorder_tick(struct recorder *recorder, int64_t resident_bytes, bool any_p
                                       second - DEPARTURE_DELAY_SECONDS);
 }
 
-struct history_entry recorder_make_comment(struct store *store, enum profile_kind kind,
+struct history_entry recorder_make_comment(struct store *store, pid_t pid, enum profile_kind kind,
                                            const char *text)
 {
     const frame_t frame = frame_marker(MARKER_UNSAMPLED);
-    const struct sample sample = {.labels = text, .key = kind, .frames = &frame, .frame_count = 1};
+    const struct sample sample = {
+        .pid = pid, .labels = text, .key = kind, .frames = &frame, .frame_count = 1};
     return (struct history_entry){store_intern(store, &sample), .values = {1},
                                   .series = SERIES_COMMENT};
 }
 
-void recorder_add_comment(struct recorder *recorder, enum profile_kind kind, const char *text)
+void recorder_add_past_comment(struct recorder *recorder, pid_t pid, enum profile_kind kind,
+                               const char *text, int64_t since_ns)
 {
     struct history *const history = &recorder->store->history;
-    const uint64_t hash = hash_bytes(text, strlen(text)) + kind +
+    const int64_t now_ns = monotonic_ns();
+    if (history->length_ns == 0)
+        return;
+    struct history_entry entry = recorder_make_comment(recorder->store, pid, kind, text);
+    entry.second = history_second(history, MINIMUM(since_ns, now_ns));
+    entry.more_seconds = history_second(history, now_ns) - entry.second;
+    if (entry.node != CALL_TREE_ROOT)
+        history_add(history, entry);
+}
+
+void recorder_add_comment(struct recorder *recorder, pid_t pid, enum profile_kind kind,
+                          const char *text)
+{
+    struct history *const history = &recorder->store->history;
+    const uint64_t hash = hash_bytes(text, strlen(text)) + kind + ((uint64_t)pid << 32) +
                           hash_word(history_second(history, recorder->comments_since_ns));
     if (kind == PROFILE_THREADS || recorder->comment_count == RECORDED_COMMENTS_MAX)
         return;
@@ -134,17 +150,15 @@ void recorder_add_comment(struct recorder *recorder, enum profile_kind kind, con
         if (recorder->comments[i] == hash)
             return;
     recorder->comments[recorder->comment_count++] = hash;
-    const bool is_last = recorder->comment_count == RECORDED_COMMENTS_MAX;
-    for (enum profile_kind each = 0; each < PROFILE_KIND_COUNT; each++) {
-        if (is_last ? each == PROFILE_THREADS : each != kind)
-            continue;
-        struct history_entry entry = recorder_make_comment(
-            recorder->store, each, is_last ? "there were more comments than could be kept" : text);
-        entry.second = history_second(history, recorder->comments_since_ns);
-        entry.more_seconds = history_second(history, monotonic_ns()) - entry.second;
-        if (entry.node != CALL_TREE_ROOT)
-            history_add(history, entry);
+    if (recorder->comment_count < RECORDED_COMMENTS_MAX) {
+        recorder_add_past_comment(recorder, pid, kind, text, recorder->comments_since_ns);
+        return;
     }
+    for (enum profile_kind each = 0; each < PROFILE_KIND_COUNT; each++)
+        if (each != PROFILE_THREADS)
+            recorder_add_past_comment(recorder, 0, each,
+                                      "there were more comments than could be kept",
+                                      recorder->comments_since_ns);
 }
 
 void recorder_begin_comments(struct recorder *recorder, int64_t since_ns)
@@ -153,7 +167,7 @@ void recorder_begin_comments(struct recorder *recorder, int64_t since_ns)
     recorder->comment_count = 0;
 }
 
-void recorder_add_recent_comment(struct recorder *recorder, enum profile_kind kind,
+void recorder_add_recent_comment(struct recorder *recorder, pid_t pid, enum profile_kind kind,
                                  const char *text, int64_t length_ns)
 {
     const int64_t now_ns = monotonic_ns();
@@ -164,7 +178,7 @@ void recorder_add_recent_comment(struct recorder *recorder, enum profile_kind ki
         recorder->comment_count = 0;
     }
     recorder->comments_since_ns = now_ns - length_ns;
-    recorder_add_comment(recorder, kind, text);
+    recorder_add_comment(recorder, pid, kind, text);
 }
 
 const char *recorder_caveat(enum profile_kind kind)

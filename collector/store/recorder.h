@@ -30,15 +30,19 @@ void recorder_end_process(struct recorder *recorder, uint32_t owner);
  */
 void recorder_tick(struct recorder *recorder, int64_t resident_bytes, bool any_process);
 
-/* A comment holds for the time since its period began. */
-void recorder_add_comment(struct recorder *recorder, enum profile_kind kind, const char *text);
+/* A comment holds for the time since its period began. `pid` is as in notes.h. */
+void recorder_add_comment(struct recorder *recorder, pid_t pid, enum profile_kind kind,
+                          const char *text);
 void recorder_begin_comments(struct recorder *recorder, int64_t since_ns);
 /* For when nobody begins periods. The comment holds for the last `length_ns`, which is also the
  * length of a period. */
-void recorder_add_recent_comment(struct recorder *recorder, enum profile_kind kind,
+void recorder_add_recent_comment(struct recorder *recorder, pid_t pid, enum profile_kind kind,
                                  const char *text, int64_t length_ns);
+/* For the time from `since_ns` until now, whatever the period. */
+void recorder_add_past_comment(struct recorder *recorder, pid_t pid, enum profile_kind kind,
+                               const char *text, int64_t since_ns);
 /* An entry of SERIES_COMMENT, with no time yet. Its node is 0 if there was no room. */
-struct history_entry recorder_make_comment(struct store *store, enum profile_kind kind,
+struct history_entry recorder_make_comment(struct store *store, pid_t pid, enum profile_kind kind,
                                            const char *text);
 /* What a reader of that kind's past should know, or null. */
 const char *recorder_caveat(enum profile_kind kind);

@@ -3,25 +3,13 @@
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
 #include "collector/gather/target.h"
+#include "collector/store/kernel_names.h"
 #include "collector/store/totals.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
-
-enum { NOTES_BYTES_MAX = 4096 };
-
-#define COMMENTS_INTERVAL_NS (10 * SECOND_NS)
-
-#define FOR_EACH_REQUEST(request, requests)                                                        \
-    for (__typeof__ (&(requests)->open[0])(request) = (requests)->open;                            \
-         (request) < (requests)->open + OPEN_REQUESTS_MAX; (request)++)
-
-static bool is_gathering(const struct profile_request *request)
-{
-    return request->state == REQUEST_OPEN || request->state == REQUEST_FLUSHING;
-}
 
 static void add_to_window(struct profile_request *request, const struct sample *sample,
                           uint32_t node, size_t *bytes_held)
@@ -56,7 +44,23 @@ void requests_add(struct requests *requests, const struct sample *sample)
     requests_add_from(requests, sample, (uint32_t)sample->pid);
 }
 
-void requests_add_from(struct requests *requests, const struct sample *sample, uint32_t owner)
+/* Whether a sample's title, if it has one, is among the first few that were seen. */
+static bool admit_title(struct requests *requests, const char *labels)
+{
+    if (!labels || strncmp(labels, TITLE_LABEL, strlen(TITLE_LABEL)) != 0)
+        return true;
+    const uint64_t hash = hash_bytes(labels, strcspn(labels, "\n")) | 1;
+    for (size_t i = 0; i < TITLES_MAX; i++) {
+        requests->titles[i] = requests->titles[i] ? requests->titles[i] : hash;
+        if (requests->titles[i] == hash)
+            return true;
+    }
+    return false;
+}
+
+/* `whole` is the same sample with its frames in the kernel. */
+static void add_sample(struct requests *requests, const struct sample *sample,
+                       const struct sample *whole, uint32_t owner)
 {
     struct store *const store = &requests->store;
     const uint64_t overflows = store->overflows;
@@ -72,58 +76,28 @@ void requests_add_from(struct requests *requests, const struct sample *sample, u
                   (const int64_t[SAMPLE_VALUES]){0, 0, sample->values[2], sample->values[3]},
                   &store->tally_bytes);
     FOR_EACH_REQUEST (request, requests)
-        if (is_gathering(request) && request->query.kind == sample->kind &&
+        if (request_is_gathering(request) && request->query.kind == sample->kind &&
             !query_is_past(&request->query))
-            add_to_window(request, sample, node, &store->tally_bytes);
+            add_to_window(request, sample,
+                          request->query.kernel && whole->frame_count > sample->frame_count
+                              ? store_intern(store, whole)
+                              : node,
+                          &store->tally_bytes);
 }
 
-static void add_note(struct profile_request *request, const char *text)
+void requests_add_from(struct requests *requests, const struct sample *sample, uint32_t owner)
 {
-    const size_t size = strlen(text) + 1;
-    const struct buffer *const notes = &request->notes;
-    if (notes->size < NOTES_BYTES_MAX &&
-        !(notes->data && memmem(notes->data, notes->size, text, size)))
-        buffer_append(&request->notes, text, size);
-}
-
-/* What a process says in answer to a flush, it says again for any request about the past. */
-static void record_note(struct requests *requests, enum profile_kind kind, const char *text)
-{
-    if (followers_exist(requests)) {
-        recorder_add_comment(&requests->recorder, kind, text);
-        return;
+    char labels[LABELS_TEXT_MAX];
+    struct sample whole = *sample;
+    if (!admit_title(requests, sample->labels)) {
+        (void)snprintf(labels, sizeof labels, TITLE_LABEL "[other]%s",
+                       strchrnul(sample->labels, '\n'));
+        whole.labels = labels;
     }
-    FOR_EACH_REQUEST (request, requests)
-        if (request->state == REQUEST_FLUSHING && request->query.kind == kind)
-            return;
-    recorder_add_recent_comment(&requests->recorder, kind, text, COMMENTS_INTERVAL_NS);
-}
-
-void requests_note_event(struct requests *requests, enum profile_kind kind, const char *text)
-{
-    if (!followers_exist(requests))
-        recorder_add_recent_comment(&requests->recorder, kind, text, COMMENTS_INTERVAL_NS);
-    requests_note(requests, kind, text);
-}
-
-void requests_note(struct requests *requests, enum profile_kind kind, const char *text)
-{
-    record_note(requests, kind, text);
-    FOR_EACH_REQUEST (request, requests)
-        if (is_gathering(request) && request->query.kind == kind)
-            add_note(request, text);
-}
-
-void requests_note_from(struct requests *requests, enum profile_kind kind, pid_t pid,
-                        const char *text)
-{
-    struct reason note;
-    explain(&note, 0, "from process %d: %s", pid, text);
-    record_note(requests, kind, note.text);
-    FOR_EACH_REQUEST (request, requests)
-        if (is_gathering(request) && request->query.kind == kind &&
-            request->notes.size < NOTES_BYTES_MAX / 2)
-            add_note(request, note.text);
+    struct sample own = whole;
+    own.frames += sample_count_kernel_frames(&whole);
+    own.frame_count -= sample_count_kernel_frames(&whole);
+    add_sample(requests, &own, &whole, owner);
 }
 
 static void sink_sample(void *context, const struct sample *sample)
@@ -131,9 +105,14 @@ static void sink_sample(void *context, const struct sample *sample)
     requests_add(context, sample);
 }
 
-static void sink_comment(void *context, enum profile_kind kind, const char *text)
+static void sink_comment(void *context, pid_t pid, enum profile_kind kind, const char *text)
 {
-    requests_note(context, kind, text);
+    requests_note(context, pid, kind, text);
+}
+
+static void sink_kernel_share(void *context, pid_t pid, const struct kernel_share *share)
+{
+    requests_add_kernel_share(context, pid, share);
 }
 
 static void begin_peak(void *context)
@@ -150,8 +129,9 @@ static void end_program(void *context, pid_t pid)
 
 struct sink requests_sink(struct requests *requests, bool wants_peaks)
 {
-    return (struct sink){requests, sink_sample, sink_comment, wants_peaks ? begin_peak : NULL,
-                         end_program};
+    return (struct sink){requests,     sink_sample,
+                         sink_comment, wants_peaks ? begin_peak : NULL,
+                         end_program,  sink_kernel_share};
 }
 
 void requests_update_kinds(struct requests *requests)
@@ -165,7 +145,7 @@ static void note_caveats(struct requests *requests)
     for (enum profile_kind kind = 0; kind < PROFILE_KIND_COUNT; kind++)
         if (recorder_caveat(kind) &&
             requests->service.kinds & ~requests->service.kinds_off & 1U << kind)
-            recorder_add_comment(&requests->recorder, kind, recorder_caveat(kind));
+            recorder_add_comment(&requests->recorder, 0, kind, recorder_caveat(kind));
 }
 
 void requests_tick(struct requests *requests, int64_t others_resident_bytes)
@@ -185,7 +165,7 @@ struct demand requests_demand(const struct requests *requests)
     }
     FOR_EACH_REQUEST (request, requests) {
         const struct profile_query *const query = &request->query;
-        if (!is_gathering(request) || query->duration_ns == 0)
+        if (!request_is_gathering(request) || query->duration_ns == 0)
             continue;
         demand.hz[query->kind] =
             MAXIMUM(demand.hz[query->kind], query_hz(query, requests->settings));
@@ -195,6 +175,7 @@ struct demand requests_demand(const struct requests *requests)
         if (request->fast)
             demand.fast_hz = MAXIMUM(demand.fast_hz, query_hz(query, requests->settings));
         demand.signal |= query->signal;
+        demand.kernel |= query->kernel;
     }
     return demand;
 }
@@ -271,7 +252,7 @@ void request_cut_short(struct profile_request *request, const char *reason, int6
     struct reason note;
     (void)snprintf(note.text, sizeof note.text, "%s, so this profile ends after %lld ms", reason,
                    (long long)((now_ns - began_ns) / MILLISECOND_NS));
-    add_note(request, note.text);
+    request_note(request, note.text);
     request->start_ns = MINIMUM(request->start_ns, now_ns);
     request->end_ns = request->due_ns = now_ns;
 }
@@ -338,10 +319,18 @@ static int peek(void *context, struct profile_request *request, struct snapshot 
     return answers_snapshot(requests, request, snapshot);
 }
 
+/* The kernel's names take long to read, so that is done without the lock. */
 static int take(void *context, struct profile_request *request, struct snapshot *snapshot)
 {
-    CLEANUP(leave) struct requests *const requests = enter(context);
-    return request->state == REQUEST_DONE ? answers_snapshot(requests, request, snapshot) : -EAGAIN;
+    struct requests *const requests = enter(context);
+    const int error =
+        request->state == REQUEST_DONE ? answers_snapshot(requests, request, snapshot) : -EAGAIN;
+    const bool has_kernel = error == 0 && request->query.kernel;
+    const int proc = requests->gatherer->proc;
+    leave(&requests);
+    if (has_kernel)
+        kernel_names_apply(proc, snapshot);
+    return error;
 }
 
 static void end(void *context, struct profile_request *request)

@@ -7,9 +7,12 @@
 #include "collector/base/lock.h"
 #include "collector/gather/gatherer.h"
 #include "collector/store/followers.h"
+#include "collector/store/notes.h"
 #include "collector/store/recorder.h"
 #include "collector/store/service.h"
 #include "collector/store/store.h"
+
+enum { TITLES_MAX = 64 };
 
 enum request_state { REQUEST_FREE, REQUEST_OPEN, REQUEST_FLUSHING, REQUEST_DONE };
 
@@ -22,6 +25,11 @@ struct profile_request {
     uint32_t round;
     bool fast; /* see enum cpu_stream */
     bool has_fast_samples;
+    struct {
+        double system_ns;
+        double total_ns;
+        bool stacks_refused;
+    } kernel; /* the sum of each struct kernel_share in its window */
     struct tally tally;
     struct buffer notes; /* strings, end to end */
 };
@@ -47,6 +55,7 @@ struct requests {
     int64_t comments_due_ns; /* of the next flush that asks for the followers' comments */
     int64_t routine_due_ns;  /* the same, unless a follower or an ending has brought that forward */
     bool is_flushing_comments;
+    uint64_t titles[TITLES_MAX];             /* the hashes of those that samples may have, or 0 */
     struct tally totals[PROFILE_KIND_COUNT]; /* of the kinds that accumulate from the start */
     struct tally peak;                       /* the heap's live values, when most was live */
     struct profile_request open[OPEN_REQUESTS_MAX];
@@ -64,12 +73,6 @@ void requests_add(struct requests *requests, const struct sample *sample);
 /* For a process whose id may not tell it from others. `owner` does, for recorder_end_process; it is
  * no process's id. */
 void requests_add_from(struct requests *requests, const struct sample *sample, uint32_t owner);
-void requests_note(struct requests *requests, enum profile_kind kind, const char *text);
-/* A note that will not be given again, so the history keeps it even during a flush. */
-void requests_note_event(struct requests *requests, enum profile_kind kind, const char *text);
-/* A note that another process sent. These never crowd out the others. */
-void requests_note_from(struct requests *requests, enum profile_kind kind, pid_t pid,
-                        const char *text);
 
 /* Keeps the history's seconds, and wakes its followers. Call it after each turn of the gatherer,
  * with the resident memory of the processes that are not its targets. */

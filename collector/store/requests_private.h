@@ -1,9 +1,26 @@
-/* Between requests.c, answers.c and past.c. */
+/* Between requests.c, answers.c, notes.c and past.c. */
 #pragma once
 
 #include "collector/store/requests.h"
 
 enum { WALL_DEFAULT_HZ = 50 };
+
+#define COMMENTS_INTERVAL_NS (10 * SECOND_NS)
+
+#define FOR_EACH_REQUEST(request, requests)                                                        \
+    for (__typeof__ (&(requests)->open[0])(request) = (requests)->open;                            \
+         (request) < (requests)->open + OPEN_REQUESTS_MAX; (request)++)
+
+static inline bool request_is_gathering(const struct profile_request *request)
+{
+    return request->state == REQUEST_OPEN || request->state == REQUEST_FLUSHING;
+}
+
+/* For a comment, whose `pid` is 0 if it concerns all. */
+static inline bool query_takes_pid(const struct profile_query *query, pid_t pid)
+{
+    return query->pid == 0 || pid == 0 || query->pid == pid;
+}
 
 static inline bool query_is_past(const struct profile_query *query)
 {

@@ -19,6 +19,7 @@ struct profile_query {
     int hz;         /* 0 for the default */
     pid_t pid;      /* 0 for the whole family */
     bool signal;    /* sleeping threads may be signalled */
+    bool kernel;    /* of a CPU window: with the kernel's frames */
     bool peak;      /* of the heap: what was live when most was, in place of what is live now */
 };
 

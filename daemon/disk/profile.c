@@ -7,6 +7,8 @@
 #include "proto/chunk_names.h"
 #include "proto/types.h"
 
+#include "collector/base/instant.h"
+
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -157,13 +159,13 @@ static bool read_coverage(const struct range *range, struct window window,
 static void refuse_window(const struct range *range)
 {
     struct coverage all = {0};
-    char first[TIME_TEXT_MAX], last[TIME_TEXT_MAX];
+    char first[INSTANT_TEXT_MAX], last[INSTANT_TEXT_MAX];
     read_coverage(&(struct range){range->disk, .service = range->service},
                   (struct window){.to = CHUNK_SECOND_LIMIT}, &all);
     database_fail(range->disk, -ERANGE,
                   "nothing from that time is held: the store goes from %s to %s",
-                  time_format(all.since_ms * MILLISECOND_NS, first),
-                  time_format(all.until_ms * MILLISECOND_NS, last));
+                  instant_format(all.since_ms * MILLISECOND_NS, first),
+                  instant_format(all.until_ms * MILLISECOND_NS, last));
 }
 
 static bool clock_was_set_back(const struct range *range, struct window window)
@@ -179,9 +181,9 @@ static bool clock_was_set_back(const struct range *range, struct window window)
 static void explain_coverage(const struct range *range, struct window window,
                              const struct coverage *coverage)
 {
-    char first[TIME_TEXT_MAX], last[TIME_TEXT_MAX];
-    time_format(coverage->since_ms * MILLISECOND_NS, first);
-    time_format(coverage->until_ms * MILLISECOND_NS, last);
+    char first[INSTANT_TEXT_MAX], last[INSTANT_TEXT_MAX];
+    instant_format(coverage->since_ms * MILLISECOND_NS, first);
+    instant_format(coverage->until_ms * MILLISECOND_NS, last);
     const int64_t span_ms = coverage->until_ms - coverage->since_ms;
     const int64_t short_ms =
         MAXIMUM(coverage->since_ms - window.from * 1000, window.to * 1000 - coverage->until_ms);

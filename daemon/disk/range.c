@@ -37,7 +37,8 @@ static void add_entries(struct range *range, const struct chunk *chunk, int64_t 
     CLEANUP(chunk_copier_free) struct chunk_copier copier = {range->sum, .from = chunk};
     FOR_EACH_CHUNK_ENTRY (entry, chunk) {
         const struct chunk_site *const site = chunk_site_of(chunk, entry);
-        const bool is_comment = site->series == SERIES_COMMENT && site->key == range->kind;
+        const bool is_comment = site->series == SERIES_COMMENT && site->key == range->kind &&
+                                (site->pid == 0 || is_wanted(range, site, SERIES_COMMENT));
         struct chunk_entry part;
         if (!(is_comment || is_wanted(range, site, series_of(range->kind))) ||
             !chunk_entry_cut(entry, from, to, &part))
@@ -47,7 +48,11 @@ static void add_entries(struct range *range, const struct chunk *chunk, int64_t 
             continue;
         }
         const size_t sites = chunk_count(range->sum, CHUNK_SITES);
-        add_values(&copier, entry->site, part.values);
+        /* Several processes may have had the same comment. */
+        if (is_comment)
+            chunk_sum_comment(range->sum, range->kind, chunk_text(chunk, site->labels), 0, 1);
+        else
+            add_values(&copier, entry->site, part.values);
         range->comments += is_comment && chunk_count(range->sum, CHUNK_SITES) > sites;
     }
     if (chunk_state(chunk)->since_ms / 1000 < to)

@@ -2,6 +2,7 @@
 
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
+#include "collector/base/instant.h"
 #include "daemon/disk/locks.h"
 
 #include <errno.h>
@@ -91,19 +92,11 @@ int disk_find_service(struct disk *disk, uid_t user, const char *name,
     return database_end(disk, why);
 }
 
-const char *time_format(int64_t unix_ns, char text[TIME_TEXT_MAX])
-{
-    struct tm fields;
-    gmtime_r(&(time_t){unix_ns / SECOND_NS}, &fields);
-    (void)strftime(text, TIME_TEXT_MAX, "%Y-%m-%dT%H:%M:%SZ", &fields);
-    return text;
-}
-
 void run_describe(const struct run *run, struct reason *text)
 {
-    char time[TIME_TEXT_MAX];
+    char time[INSTANT_TEXT_MAX];
     const char *const name = sigabbrev_np(run->code);
-    time_format(run->end_unix_ns, time);
+    instant_format(run->end_unix_ns, time);
     switch (run->ending) {
     case RUN_GOING_ON:
         explain(text, 0, "process %d is running, and is recorded until %s", run->pid, time);

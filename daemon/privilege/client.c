@@ -60,8 +60,10 @@ static struct message path_request(enum operation operation, int directory, cons
 
 static int open_file(int directory, const char *path, int flags)
 {
-    const int fd = bounded_open(directory, path, flags);
-    if (fd >= 0 || !may_be_refusal())
+    /* Anyone may open the kernel's symbols, but then reads zeros for their addresses. */
+    const bool needs_powers = strcmp(path, "kallsyms") == 0;
+    const int fd = needs_powers ? -1 : bounded_open(directory, path, flags);
+    if (!needs_powers && (fd >= 0 || !may_be_refusal()))
         return fd;
     const struct message request = path_request(OPERATION_OPEN, directory, path, flags);
     return call_for_fd(&request);

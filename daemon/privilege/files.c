@@ -63,6 +63,13 @@ static bool is_perf_map(const struct targets *targets, int fd)
     return fnmatch("*/perf-[0-9]*.map", path, 0) == 0;
 }
 
+static bool is_kernel_symbols(const struct targets *targets, int fd)
+{
+    char path[PATH_MAX];
+    read_path(targets, fd, path);
+    return strcmp(path, "/proc/kallsyms") == 0;
+}
+
 static int reopen(const struct targets *targets, int place, int flags)
 {
     char name[LINK_NAME_MAX];
@@ -99,7 +106,7 @@ int files_open(struct targets *targets, int directory, const char *path, int fla
     if ((flags & O_ACCMODE) != O_RDONLY || S_ISLNK(status.st_mode))
         return -EACCES;
     if (is_in_proc(targets, place)) {
-        const int error = files_check_proc(targets, place);
+        const int error = is_kernel_symbols(targets, place) ? 0 : files_check_proc(targets, place);
         return error < 0 ? error : reopen(targets, place, flags);
     }
     if (S_ISDIR(status.st_mode) && flags & O_PATH)

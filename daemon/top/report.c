@@ -1,6 +1,7 @@
 #include "daemon/top/report.h"
 
 #include "collector/base/clock.h"
+#include "collector/base/instant.h"
 #include "daemon/disk/services.h"
 #include "daemon/output/summary.h"
 #include "proto/formats.h"
@@ -18,7 +19,7 @@ void report_heading(const struct source *source, const char *prefix, struct outp
     const struct profile_type *const type = &source->type;
     const struct snapshot *const snapshot = &source->merged;
     const char *const unit = unit_of(source);
-    char amount[AMOUNT_MAX], time[TIME_TEXT_MAX];
+    char amount[AMOUNT_MAX], time[INSTANT_TEXT_MAX];
     output_format(output, "%s%s", prefix,
                   amount_format(source->functions.sums[type->default_value], unit, amount));
     if (!strchr(amount, ' ') && strcmp(unit, "count") != 0) {
@@ -32,7 +33,7 @@ void report_heading(const struct source *source, const char *prefix, struct outp
                       amount_format(snapshot->duration_ns, "nanoseconds", amount));
     if (snapshot->time_unix_ns > 0)
         output_format(output, ", %s %s", snapshot->duration_ns > 0 ? "from" : "at",
-                      time_format(snapshot->time_unix_ns, time));
+                      instant_format(snapshot->time_unix_ns, time));
     output_string(output, "\n");
     for (const char *comment = NULL; (comment = next_comment(snapshot, comment));) {
         output_format(output, "%s# ", prefix);

@@ -11,9 +11,9 @@
 static struct agent agent;
 static struct message message;
 
-static void ignore_note(void *context, enum profile_kind kind, const char *text)
+static void ignore_note(void *context, pid_t pid, enum profile_kind kind, const char *text)
 {
-    (void)context, (void)kind, (void)text;
+    (void)context, (void)pid, (void)kind, (void)text;
 }
 
 static void open_leader(void)

@@ -1,6 +1,8 @@
 /* Values as people type them, and the mistakes that must not pass for values. */
 #include "collector/base/parse.h"
 
+#include "collector/base/instant.h"
+
 #include <errno.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -194,10 +196,11 @@ static void dates_agree_with_the_c_library(void **state)
 {
     (void)state;
     for (time_t moment = 0; moment < 9000000000; moment += 1000003) {
-        char text[32];
+        char text[32], ours[INSTANT_TEXT_MAX];
         struct tm parts;
         strftime(text, sizeof text, "%FT%TZ", gmtime_r(&moment, &parts));
         check(parse_moment, (const struct example[]){{text, SECONDS(moment)}, {0}});
+        assert_string_equal(instant_format(SECONDS(moment), ours), text);
     }
 }
 

@@ -61,9 +61,9 @@ static void add(void *context, const struct sample *sample)
         last_running = sample->frames[0];
 }
 
-static void note(void *context, enum profile_kind kind, const char *text)
+static void note(void *context, pid_t pid, enum profile_kind kind, const char *text)
 {
-    (void)context, (void)kind, (void)text;
+    (void)context, (void)pid, (void)kind, (void)text;
 }
 
 static int set_up(void **state)

@@ -16,10 +16,7 @@ static _Atomic int64_t next_search_ns;
 bool overflow_has_had_event(void)
 {
     const struct channel *const channel = registry_channel(&library.registry);
-    for (size_t i = 0; channel && i < FAST_EVENTS_MAX; i++)
-        if (channel->fast_events[i].used)
-            return true;
-    return false;
+    return channel && channel->has_had_event;
 }
 
 static bool is_us(struct f_owner_ex owner)
@@ -91,12 +88,18 @@ static struct sigaction hidden_action(void)
     return action;
 }
 
-/* Puts `with` in place of a handler, and leaves any other as it is. */
+/* Puts `with` in place of a handler, and leaves any other as it is. Tells the gatherer if that is
+ * the host's own. */
 static void replace(sighandler_t handler, const struct sigaction *with)
 {
     struct sigaction present;
-    if (REAL(sigaction)(SIGIO, NULL, &present) < 0 || present.sa_handler != handler ||
-        REAL(sigaction)(SIGIO, with, &present) < 0)
+    struct channel *const channel = registry_channel(&library.registry);
+    if (REAL(sigaction)(SIGIO, NULL, &present) < 0)
+        return;
+    if (channel)
+        channel->handles_sigio = present.sa_handler != SIG_DFL && present.sa_handler != SIG_IGN &&
+                                 present.sa_handler != guard.sa_handler;
+    if (present.sa_handler != handler || REAL(sigaction)(SIGIO, with, &present) < 0)
         return;
     if (present.sa_handler != handler)
         REAL(sigaction)(SIGIO, &present, NULL);

@@ -200,7 +200,7 @@ static bool refuse_signals(struct channel *channel)
 /* What is in the rings outlives the process, but its mappings and its clocks do not. */
 static bool gatherer_needs_goodbye(const struct channel *channel)
 {
-    return channel->pending || channel->gathering || channel->used > 1 || channel->fast_running ||
+    return channel->pending || channel->gathering || channel->used > 1 || channel->events_open ||
            channel->errand_event_open || channel->wants_goodbye || channel->heap.peak_bytes > 0 ||
            channel->threads[0].charged_ns > 0;
 }
@@ -213,7 +213,7 @@ static bool depart(enum departure departure)
     /* The handler must stay while a signal may come, and only the gatherer can close events. */
     bool is_quiet = refuse_signals(channel);
     if (gatherer_needs_goodbye(channel) && !call(CALL_GOODBYE, GOODBYE_WAIT_NS))
-        is_quiet &= !channel->fast_running && !channel->errand_event_open;
+        is_quiet &= !channel->events_open && !channel->errand_event_open;
     if (departure != DEPART_STOP && departure != DEPART_LAST_THREAD)
         return false;
     channel->stopped = true;

@@ -1,6 +1,7 @@
 #include "collector/gather/perf/events.h"
 
 #include "collector/base/explain.h"
+#include "collector/channel/event_period.h"
 #include "collector/gather/census.h"
 #include "collector/unwind/perf_registers.h"
 
@@ -22,20 +23,23 @@ struct candidate {
 static int open_one(struct events *events, pid_t tid, int cpu, int64_t period_ns)
 {
     for (;;) {
-        struct perf_event_attr attributes = {
-            .config = PERF_COUNT_SW_TASK_CLOCK,
-            .sample_period = (uint64_t)period_ns,
-            .sample_type = RECORD_ORIGIN_FIELDS | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
-            .sample_regs_user = perf_register_mask,
-            .sample_stack_user = STACK_COPY_BYTES,
-            .sample_id_all = true,
-            .exclude_kernel = events->user_only,
-            .inherit = true,
-            .inherit_thread = !events->with_children,
-            .mmap = true,
-            .mmap2 = true,
-            .comm = true,
-            .task = true};
+        struct perf_event_attr attributes = {.config = PERF_COUNT_SW_TASK_CLOCK,
+                                             .sample_period = event_real_period_ns(period_ns),
+                                             .sample_type =
+                                                 RECORD_ORIGIN_FIELDS | PERF_SAMPLE_CALLCHAIN |
+                                                 PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+                                             .exclude_callchain_user = true,
+                                             .exclude_callchain_kernel = events->user_only,
+                                             .sample_regs_user = perf_register_mask,
+                                             .sample_stack_user = STACK_COPY_BYTES,
+                                             .sample_id_all = true,
+                                             .exclude_kernel = events->user_only,
+                                             .inherit = true,
+                                             .inherit_thread = !events->with_children,
+                                             .mmap = true,
+                                             .mmap2 = true,
+                                             .comm = true,
+                                             .task = true};
         const int fd = rings_open_event(&attributes, tid, cpu);
         if (fd == -EINVAL && !events->with_children)
             events->with_children = true;

@@ -1,5 +1,6 @@
 #include "collector/gather/perf/records.h"
 
+#include "collector/channel/event_period.h"
 #include "collector/gather/census.h"
 #include "collector/gather/cpu.h"
 #include "collector/gather/dump.h"
@@ -70,6 +71,8 @@ static void take_sample(struct sampler *sampler, struct remote *remote,
             return;
         thread->event_batch = event->batch;
     }
+    if (event_sample_is_spare(tid, thread->event_samples++))
+        return;
     target->operations->refresh_code(target);
     if (target->main_root == 0 && remote->image.entry == 0)
         unjoined_read_start(remote);
@@ -79,6 +82,12 @@ static void take_sample(struct sampler *sampler, struct remote *remote,
                             .values = {SECOND_NS / sampler->hz}};
     memcpy(sample.thread, thread->name, sizeof sample.thread);
     const bool has_stack = stack_compose(target, record, &sample);
+    struct kernel_stack kernel;
+    if (has_stack && target->gatherer->demand.kernel) {
+        stack_read_kernel(record, &kernel);
+        sample.kernel_frames = kernel.frames;
+        sample.kernel_frame_count = (uint32_t)kernel.count;
+    }
     target->gatherer->counters.values[COUNTER_SAMPLES_COLD]++;
     target->records++;
     if (has_stack && thread->stack_wanted) {
@@ -129,6 +138,7 @@ static void take_exec(struct remote *remote, int64_t time_ns)
     FOR_EACH_TARGET_THREAD (thread, &target->threads)
         target_remove_thread(target, thread, time_ns);
     runtimes_pause(&target->runtimes);
+    target->title = (struct title){0};
     address_space_clear(&target->unwinder.space);
     remote->image.needs_scan = false;
     remote->image.entry = target->main_root = 0;

@@ -11,6 +11,11 @@ enum { POPPED_BYTES = 128 };
 struct sample_record {
     struct perf_event_header header;
     struct record_origin origin;
+    uint64_t chain_count;
+    uint64_t chain[]; /* the kernel's, and then a struct user_state */
+};
+
+struct user_state {
     uint64_t abi; /* the rest is there only if this is not PERF_SAMPLE_REGS_ABI_NONE */
     uint64_t registers[REGISTER_COUNT];
     uint64_t room;
@@ -44,9 +49,16 @@ static struct stack_copy remake_popped(struct unwinder *unwinder, const struct r
     return (struct stack_copy){values[REGISTER_SP] - POPPED_BYTES, POPPED_BYTES, popped, false};
 }
 
-bool stack_compose(struct target *target, const struct ring_record *record, struct sample *result)
+void stack_read_kernel(const struct ring_record *record, struct kernel_stack *stack)
 {
     const struct sample_record *const sample = (const void *)record->header;
+    kernel_stack_read(stack, sample->chain, sample->chain_count);
+}
+
+bool stack_compose(struct target *target, const struct ring_record *record, struct sample *result)
+{
+    const struct sample_record *const whole = (const void *)record->header;
+    const struct user_state *const sample = (const void *)&whole->chain[whole->chain_count];
     if (sample->abi != PERF_SAMPLE_REGS_ABI_64 || sample->room == 0) {
         compose_marker(target, MARKER_UNSAMPLED, 0, 0, result);
         return false;

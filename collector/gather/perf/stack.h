@@ -6,3 +6,4 @@
 
 /* Sets the sample's frames and text, as compose.h does. False if the record has no stack. */
 bool stack_compose(struct target *target, const struct ring_record *record, struct sample *result);
+void stack_read_kernel(const struct ring_record *record, struct kernel_stack *stack);

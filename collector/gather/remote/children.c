@@ -87,7 +87,7 @@ void children_account(struct remotes *remotes)
     remotes_clear_up(remotes, false);
     if (!remotes->follows_children)
         explain_busy_children(remotes);
-    else if (remotes->reaped_may_differ || remotes->sampler.hz == 0 || !remotes->reaped.open)
+    else
         remotes->reaped_may_differ = !reaped_check(remotes);
 }
 

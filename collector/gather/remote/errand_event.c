@@ -66,9 +66,9 @@ static int open_event(struct errand_event *event, struct channel *channel, pid_t
     CLEANUP(access_close_signaller) int fd = access_open_signaller(&attributes, tid, number);
     if (fd < 0)
         return -errno;
-    struct fast_event *const shared = &channel->fast_events[fd % FAST_EVENTS_MAX];
+    struct signal_event *const shared = &channel->signal_events[fd % SIGNAL_EVENTS_MAX];
     shared->slot = NO_SLOT;
-    atomic_store_explicit(&shared->used, true, memory_order_release);
+    shared->used = channel->has_had_event = true;
     /* See struct channel. Opening can take long, so it is done before the process has to wait. */
     channel->signalling = true;
     if (!channel->refuses_signals) {
@@ -87,9 +87,9 @@ void errand_event_renew(struct errand_event *event, struct target *target)
     const int number = channel->signal;
     errand_event_close(event, target);
     event->is_refused = false;
-    /* A thread with a fast event has a timer too, and is busy. */
+    /* A thread with a signaller is busy, and runs the errands. */
     if (!channel->errands_posted || channel->stopped || channel->signal_lost ||
-        target->timers.period_ns == 0 || target->fast.open_count > 0 || number < SIGRTMIN ||
+        target->timers.period_ns == 0 || channel->events_open || number < SIGRTMIN ||
         !cpu_timers_budget_is_current(target))
         return;
     const struct target_thread *const thread = find_busiest(target, number);

@@ -221,7 +221,7 @@ void joined_answer(struct remote *remote)
     if (calls & CALL_OPEN_FILES)
         census_take(target);
     if (calls & (CALL_GOODBYE | CALL_PAUSE_EVENTS)) {
-        fast_pause(target);
+        signallers_pause(target);
         errand_event_close(&remote->image.errand_event, target);
     }
     if (calls & CALL_GOODBYE)

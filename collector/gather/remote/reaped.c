@@ -2,10 +2,6 @@
 
 #include "collector/gather/remote/remotes.h"
 
-enum { SLACK_PERIODS = 2 };
-
-#define SURPLUS_WINDOW_NS (10 * SECOND_NS)
-
 int64_t reaped_by(struct remotes *remotes, pid_t pid)
 {
     struct buffer *const text = &remotes->gatherer->text;
@@ -21,14 +17,14 @@ void reaped_meet_elder(struct remotes *remotes, struct remote *remote)
 {
     const int64_t reaped_ns = reaped_by(remotes, remote->target.pid);
     remote->allowance.children_ns = MAXIMUM(reaped_ns, 0);
-    remotes->reaped.accounted_ns += remote->allowance.children_ns;
+    remotes->gatherer->family.accounted_ns += remote->allowance.children_ns;
 }
 
 void reaped_add(struct remotes *remotes, struct remote *remote)
 {
     const int64_t accounted_ns = cpu_balance_accounted_ns(&remote->target.balance);
     int64_t *const granted_ns = &remote->allowance.granted_ns[ALLOWANCE_SLOW];
-    remotes->reaped.accounted_ns += accounted_ns;
+    remotes->gatherer->family.accounted_ns += accounted_ns;
     /* What perf events sampled is spent too. */
     *granted_ns = MAXIMUM(*granted_ns, accounted_ns);
     allowance_close(&remote->allowance, &remotes->pool);
@@ -72,48 +68,27 @@ static int64_t read_total(struct remotes *remotes)
     return total_ns;
 }
 
-/* A child that was reaped outside the family leaves a surplus, which must not hide a later
- * shortfall for good. */
-static void forget_surplus(struct reaped *reaped, int64_t surplus_ns, int64_t now_ns)
-{
-    reaped->least_surplus_ns = MINIMUM(reaped->least_surplus_ns, surplus_ns);
-    if (now_ns - reaped->window_ns < SURPLUS_WINDOW_NS)
-        return;
-    reaped->accounted_ns -= MAXIMUM(reaped->least_surplus_ns, 0);
-    reaped->window_ns = now_ns;
-    reaped->least_surplus_ns = INT64_MAX;
-}
-
-static void show(struct remotes *remotes, int64_t missing_ns)
-{
-    static const char reason[] = "[ended child processes]";
-    struct gatherer *const gatherer = remotes->gatherer;
-    const frame_t frames[] = {frame_marker(MARKER_UNSAMPLED), frame_make(FRAME_TEXT, 0)};
-    sink_add(&gatherer->sink, &(struct sample){.kind = PROFILE_CPU,
-                                               .time_ns = gatherer->now_ns,
-                                               .values = {missing_ns},
-                                               .frames = frames,
-                                               .frame_count = COUNT_OF(frames),
-                                               .text = reason,
-                                               .text_size = sizeof reason});
-    gatherer->counters.values[COUNTER_UNSAMPLED_NS] += (uint64_t)missing_ns;
-    remotes->reaped.accounted_ns += missing_ns;
-}
-
 bool reaped_check(struct remotes *remotes)
 {
-    struct reaped *const reaped = &remotes->reaped;
-    const int hz = remotes->gatherer->demand.hz[PROFILE_CPU];
-    const int64_t now_ns = monotonic_ns();
-    reaped->open &= hz > 0;
-    const int64_t total_ns = hz > 0 ? read_total(remotes) : -1;
+    struct gatherer *const gatherer = remotes->gatherer;
+    gatherer->family.open &= gatherer->demand.hz[PROFILE_CPU] > 0;
+    if (gatherer->demand.hz[PROFILE_CPU] == 0)
+        return false;
+    const int64_t total_ns = remotes->reaped_may_differ || !gatherer->family.open
+                                 ? read_total(remotes)
+                                 : remotes->reaped_ns;
     if (total_ns < 0)
         return false;
-    if (!reaped->open)
-        *reaped = (struct reaped){.open = true, .accounted_ns = total_ns, .window_ns = now_ns};
-    const int64_t period_ns = SECOND_NS / hz, missing_ns = total_ns - reaped->accounted_ns;
-    if (missing_ns > SLACK_PERIODS * period_ns)
-        show(remotes, missing_ns / period_ns * period_ns);
-    forget_surplus(reaped, -missing_ns, now_ns);
+    remotes->reaped_ns = total_ns;
+    if (!gatherer->family.open)
+        family_balance_open(&gatherer->family, total_ns);
+    struct family_count count = {.reaped_ns = total_ns};
+    struct target_list *const lists[] = {&gatherer->targets, &gatherer->ended};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        FOR_EACH_REMOTE (remote, lists[i])
+            if (remote->life != REMOTE_REAPED)
+                family_count_add(&count, remote->target.pid,
+                                 cpu_balance_residue_ns(&remote->target.balance));
+    family_balance_check(gatherer, &count);
     return true;
 }

@@ -54,9 +54,9 @@ int remotes_supervise(struct remotes *remotes, pid_t pid, int listener,
     if (error == 0 && epoll_ctl(remotes->epoll_fd, EPOLL_CTL_ADD, remotes->ring_fd,
                                 &(struct epoll_event){.events = EPOLLIN}) < 0)
         error = -errno;
+    family_balance_open(&remotes->gatherer->family, 0);
     if (error == 0 && !remotes_add(remotes, pid, NULL, true))
         error = -ENOMEM;
-    remotes->reaped.open = true;
     return error < 0 ? explain_errno(why, error, "cannot start") : 0;
 }
 
@@ -232,12 +232,17 @@ void remotes_flush(struct remotes *remotes, const struct flush *flush)
         sampler_set_rate(&remotes->sampler, MAXIMUM(remotes->sampler.hz, (int)DUMP_HZ_MIN));
     children_account(remotes);
     /* A child that was reaped at that very moment has spoiled the count. */
-    for (int i = 0; i < RECOUNTS_MAX && remotes->reaped_may_differ && remotes->reaped.open; i++) {
+    for (int i = 0;
+         i < RECOUNTS_MAX && remotes->reaped_may_differ && remotes->gatherer->family.open; i++) {
         take_news(remotes);
         remotes->gatherer->now_ns = flush->time_ns;
         children_account(remotes);
     }
     gatherer_flush(remotes->gatherer, flush);
+    remotes->gatherer->now_ns = flush->time_ns;
+    if (remotes->follows_children && flush_wants(flush, PROFILE_CPU))
+        remotes->reaped_may_differ = !reaped_check(remotes);
+    remotes->gatherer->now_ns = monotonic_ns();
     notice_main_module(remotes);
     for (enum profile_kind kind = 0; kind < PROFILE_KIND_COUNT; kind++)
         if (flush_wants(flush, kind))

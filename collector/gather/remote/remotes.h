@@ -1,9 +1,9 @@
 /* All the processes that a gatherer in a pprofd process follows. */
 #pragma once
 
+#include "collector/gather/descendants.h"
 #include "collector/gather/perf/sampler.h"
 #include "collector/gather/remote/children.h"
-#include "collector/gather/remote/descendants.h"
 #include "collector/gather/remote/joins.h"
 #include "collector/gather/remote/reaped.h"
 #include "collector/gather/remote/remote.h"
@@ -34,9 +34,9 @@ struct remotes {
     int64_t routine_ns;
     int64_t turned_away_ns;
     bool reaped_may_differ;
+    int64_t reaped_ns;     /* the kernel's total, when it was last read */
     int64_t waits_paid_ns; /* as in struct remote, for all of them together */
     struct allowance_pool pool;
-    struct reaped reaped;
     struct children children;
     struct descendants descendants;
     struct joins joins;

@@ -82,8 +82,6 @@ static bool lacks_system_time(const struct remote *remote)
 
 static const char *reason_for_shortfall(const struct remote *remote)
 {
-    if (remote->image.mode == REMOTE_REFUSED)
-        return "[no library and no perf events]";
     return lacks_system_time(remote) && !remote->target.balance.user_only ? "[system time]" : NULL;
 }
 
@@ -96,12 +94,20 @@ void unjoined_check_balance(struct remote *remote, enum marker marker)
         drain(&remote->target);
     if (!has_times)
         return;
+    const struct target_thread *const main =
+        thread_table_find(&remote->target.threads, remote->target.pid);
+    remote->target.kernel_stacks.are_refused =
+        remote->target.gatherer->demand.kernel &&
+        (remote->image.mode == REMOTE_REFUSED || lacks_system_time(remote));
     const struct cpu_margin margin = {
         .period_ns = hz > 0 ? SECOND_NS / hz : 0,
         .certain = marker == MARKER_LOST || remote->image.mode == REMOTE_REFUSED ||
                    (remote->life != REMOTE_LIVE && !remote->target.balance.user_only),
         .marker = marker,
-        .reason = marker == MARKER_LOST ? NULL : reason_for_shortfall(remote)};
+        .reason = marker == MARKER_LOST ? NULL : reason_for_shortfall(remote),
+        .unprofiled = remote->image.mode != REMOTE_REFUSED ? NULL
+                      : main                               ? main->name
+                                                           : "?"};
     cpu_balance_check(&remote->target, &times, &margin);
 }
 

@@ -56,7 +56,7 @@ static const struct {
     PART(blocks),
     PART(channel.python_loads),
     PART(channel.python_notes),
-    PART(channel.fast_events),
+    PART(channel.signal_events),
     PART(channel.rules),
     PART(channel.notice_words),
     PART(channel.thread_words),

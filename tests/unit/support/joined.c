@@ -70,9 +70,9 @@ static void take_sample(void *context, const struct sample *sample)
         joined->observe(sample);
 }
 
-static void take_note(void *context, enum profile_kind kind, const char *text)
+static void take_note(void *context, pid_t pid, enum profile_kind kind, const char *text)
 {
-    (void)context;
+    assert(pid == 0 || pid == ((const struct joined *)context)->pid);
     assert(kind < PROFILE_KIND_COUNT && text[0]);
 }
 

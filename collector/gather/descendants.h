@@ -26,6 +26,7 @@ struct descendants {
     char mark[sizeof SUPERVISOR_VARIABLE + FAMILY_TEXT_MAX];
     pid_t adopters[ADOPTERS_MAX]; /* the first process's ancestors, to which orphans go */
     uint64_t last_pid;            /* that the kernel had given out at the last search */
+    uint64_t floor_pid;           /* if not 0, no descendant had this id or a lower one */
     struct buffer listed;         /* struct listed_process, in order of pid */
     struct buffer text;
 };
@@ -33,6 +34,8 @@ struct descendants {
 /* `key` may be null. */
 void descendants_open(struct descendants *descendants, pid_t first, const struct family_key *key);
 void descendants_close(struct descendants *descendants);
+/* The family has no child just now, so the next search can pass over what is older. */
+void descendants_note_none(struct descendants *descendants);
 /* Parents are found before their children. Returns whether any process has started since the last
  * search, in the family or not. */
 bool descendants_search(struct descendants *descendants);

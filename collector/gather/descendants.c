@@ -1,9 +1,11 @@
-#include "collector/gather/remote/descendants.h"
+#include "collector/gather/descendants.h"
 
 #include "collector/base/proc.h"
 
 #include <stdio.h>
 #include <string.h>
+
+enum { FLOOR_MARGIN = 256 }; /* for a child whose fork was under way */
 
 /* From status, which unlike stat is read with no call to a broker. */
 static pid_t parent_of(struct descendants *descendants, pid_t pid)
@@ -66,19 +68,19 @@ static bool is_marked_orphan(struct descendants *descendants, const struct liste
            memmem(text->data, text->size, descendants->mark, strlen(descendants->mark));
 }
 
+/* /proc lists processes in the order of their ids. */
 static void relist(struct descendants *descendants)
 {
     CLEANUP(buffer_free) struct buffer ids = {0};
     struct buffer listed = {0};
     if (proc_list_ids(descendants->proc, ".", &ids) < 0 || ids.size == 0)
         return;
-    qsort(ids.data, BUFFER_COUNT(&ids, pid_t), sizeof(pid_t), compare_pids);
     for (size_t i = 0; i < BUFFER_COUNT(&ids, pid_t); i++) {
         const pid_t pid = ((const pid_t *)ids.data)[i];
         const struct listed_process *const old = find(&descendants->listed, pid);
         struct listed_process process = old ? *old : (struct listed_process){.pid = pid};
-        process.is_new =
-            !old && pid != getpid() && !descendants->is_known(descendants->context, pid);
+        process.is_new = !old && (uint64_t)pid > descendants->floor_pid && pid != getpid() &&
+                         !descendants->is_known(descendants->context, pid);
         if (process.is_new)
             process.parent = parent_of(descendants, pid);
         buffer_append(&listed, &process, sizeof process);
@@ -107,13 +109,24 @@ static bool find_children(struct descendants *descendants, bool or_orphans)
     return any;
 }
 
+void descendants_note_none(struct descendants *descendants)
+{
+    const uint64_t last_pid = read_last_pid(descendants);
+    descendants->floor_pid = last_pid - MINIMUM(last_pid, (uint64_t)FLOOR_MARGIN);
+    descendants->listed.size = descendants->last_pid = 0;
+}
+
 bool descendants_search(struct descendants *descendants)
 {
     const uint64_t last_pid = read_last_pid(descendants);
     if (last_pid != 0 && last_pid == descendants->last_pid)
         return false;
     descendants->last_pid = last_pid;
+    /* The ids may have wrapped round. */
+    if (last_pid < descendants->floor_pid + FLOOR_MARGIN)
+        descendants->floor_pid = 0;
     relist(descendants);
+    descendants->floor_pid = 0;
     for (bool first = true; find_children(descendants, first); first = false)
         continue;
     return true;

@@ -1,0 +1,15 @@
+/* Decides which threads get the signaller that takes their samples off the kernel's tick; see
+ * capture/off_tick.h. Those do that stay busy, and that would not notice the SIGIO which the kernel
+ * sends in place of a signal that it cannot queue. */
+#pragma once
+
+#include "collector/gather/target.h"
+
+/* A thread has taken a sample. */
+void off_tick_events_note_sample(struct target *target, struct target_thread *thread,
+                                 int64_t time_ns);
+/* A thread has run for several periods, and its timer has not fired. */
+void off_tick_events_offer(struct target *target, struct target_thread *thread);
+bool off_tick_events_has(const struct target *target, const struct target_thread *thread);
+/* At each routine, and when the timers' period has changed. */
+void off_tick_events_tick(struct target *target);
