@@ -13,7 +13,12 @@
 #include <pthread.h>
 #include <string.h>
 
-enum { OLDEST_VERSION = 0x030b, NEWEST_VERSION = 0x030e, METHOD_WITHOUT_ARGUMENTS = 4 };
+enum {
+    OLDEST_VERSION = 0x030b,
+    NEWEST_VERSION = 0x030e,
+    METHOD_WITHOUT_ARGUMENTS = 4,
+    SMALL_OBJECT_BYTES_MAX = 512,
+};
 
 /* PyMemAllocatorDomain. The raw domain is malloc's. */
 enum domain { DOMAIN_MEMORY = 1, DOMAIN_OBJECT, DOMAIN_LIMIT };
@@ -61,11 +66,26 @@ static struct {
     struct python_allocator next[DOMAIN_LIMIT];
 } python;
 
+/* A small object never goes on to malloc, so it is counted first. As with a free, the common path
+ * is then a test and a jump. */
 #define DEFINE_HOOKS(name, domain)                                                                 \
-    static void *name##_malloc(void *context, size_t size)                                         \
+    __attribute__((noinline)) static void *name##_large(void *context, size_t size)                \
     {                                                                                              \
         const struct allocation before = allocation_begin();                                       \
         return allocation_end(before, python.next[domain].allocate(context, size), size);          \
+    }                                                                                              \
+    __attribute__((noinline)) static void *name##_sampled(void *context, size_t size)              \
+    {                                                                                              \
+        void *const block = python.next[domain].allocate(context, size);                           \
+        pprofd_private_sample_block((uintptr_t)block, size, __builtin_return_address(0));          \
+        return block;                                                                              \
+    }                                                                                              \
+    static void *name##_malloc(void *context, size_t size)                                         \
+    {                                                                                              \
+        if (UNLIKELY(size > SMALL_OBJECT_BYTES_MAX))                                               \
+            return name##_large(context, size);                                                    \
+        return heap_count(size) ? name##_sampled(context, size)                                    \
+                                : python.next[domain].allocate(context, size);                     \
     }                                                                                              \
     static void *name##_calloc(void *context, size_t count, size_t size)                           \
     {                                                                                              \
@@ -81,10 +101,17 @@ static struct {
         reallocation_end(ticket, (uintptr_t)block, !moved);                                        \
         return allocation_end(before, moved, size);                                                \
     }                                                                                              \
-    static void name##_free(void *context, void *block)                                            \
+    __attribute__((noinline)) static void name##_forget_and_free(void *context, void *block)       \
     {                                                                                              \
         allocation_forget(block);                                                                  \
         python.next[domain].release(context, block);                                               \
+    }                                                                                              \
+    static void name##_free(void *context, void *block)                                            \
+    {                                                                                              \
+        if (heap_may_hold((uintptr_t)block))                                                       \
+            name##_forget_and_free(context, block);                                                \
+        else                                                                                       \
+            python.next[domain].release(context, block);                                           \
     }
 
 DEFINE_HOOKS(python_memory, DOMAIN_MEMORY)
