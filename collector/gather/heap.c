@@ -42,7 +42,8 @@ struct count {
     bool out_of_memory;
     uint32_t unsampled_site;
     int64_t bytes;
-    struct buffer sites; /* struct site_count, by site */
+    int64_t pending_bytes; /* of those, in blocks whose records are still on their way */
+    struct buffer sites;   /* struct site_count, by site */
 };
 
 bool heap_is_on(const struct target *target)
@@ -148,11 +149,13 @@ static void count_block(struct target *target, struct count *count, uint32_t slo
     const bool inherited = block->epoch < target->channel->heap.own_epoch;
     count->bytes = MINIMUM(count->bytes + block->weight.amount, VALUE_MAX);
     count->any_inherited |= inherited;
-    struct origin *const origin = inherited && count->parent_lives
-                                      ? NULL
-                                      : find_origin(target, slot, block, count->unsampled_site);
-    if (!origin)
+    if (inherited && count->parent_lives)
         return;
+    struct origin *const origin = find_origin(target, slot, block, count->unsampled_site);
+    if (!origin) {
+        count->pending_bytes = MINIMUM(count->pending_bytes + block->weight.amount, VALUE_MAX);
+        return;
+    }
     struct site_count *const site = element(&count->sites, origin->site, sizeof *site);
     count->out_of_memory |= !site;
     if (!site)
@@ -419,6 +422,8 @@ void heap_watch_peak(struct gatherer *gatherer)
             struct count count =
                 count_blocks(target, true, target->operations->parent_lives(target));
             send_live(target, &count, PEAK_ROUND);
+            /* What this count had to leave out may yet make a new peak. */
+            gatherer->peak_bytes -= MINIMUM(count.pending_bytes, target->heap.watched_bytes);
         }
     }
     /* Each process is to call before it frees a block, once it alone has made up the difference. */
