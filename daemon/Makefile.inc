@@ -22,6 +22,8 @@ pprofd_LDADD = libcommand.la libnamespace.la libbase.la
 
 privateexecdir = $(pkglibdir)
 privateexec_PROGRAMS = pprofd-serve
+include daemon/download/Makefile.inc
+
 pprofd_serve_SOURCES = \
 	daemon/open/file_service.c daemon/open/file_service.h \
 	daemon/open/open_file.c daemon/open/open_file.h \
@@ -38,12 +40,13 @@ pprofd_serve_SOURCES = \
 	daemon/serve/main.c \
 	daemon/serve/proxy.c daemon/serve/proxy.h \
 	daemon/serve/relay.c daemon/serve/relay.h \
+	daemon/serve/renamed_answer.c daemon/serve/renamed_answer.h \
 	daemon/serve/serve.c daemon/serve/serve.h \
 	daemon/serve/service.c daemon/serve/service.h \
 	daemon/serve/share.h \
 	daemon/serve/subscription.c daemon/serve/subscription.h \
 	daemon/serve/subscriptions.c daemon/serve/subscriptions.h \
-	$(web_la_SOURCES)
+	$(download_client_sources) $(web_la_SOURCES)
 pprofd_serve_CPPFLAGS = $(web_la_CPPFLAGS) $(SYSTEMD_CFLAGS)
 pprofd_serve_LDADD = libcommand.la libdisk.la libpprof_file.la $(web_la_LIBADD) $(SYSTEMD_LIBS)
 

@@ -200,7 +200,7 @@ static int complete_settings(struct settings *settings, const char *program, str
         return explain(why, -EINVAL,
                        "no thread is left when a run ends; use --profile wall, or `pprofd attach "
                        "--profile threads`");
-    settings->supervise |= settings->output[0] || settings->store[0];
+    settings->supervise |= settings->output[0] || settings->store[0] || settings->debuginfod;
     settings->heap |= is_profile(settings, "heap", "allocs");
     settings->locks |= is_profile(settings, "mutex", "block");
     if (settings->name[0] == '\0')

@@ -9,6 +9,7 @@ libproto_la_SOURCES = \
 	proto/chunk_names.h \
 	proto/chunk_shortfalls.h \
 	proto/chunk_to_snapshot.c \
+	proto/debug_files.c proto/debug_files.h \
 	proto/dump.c \
 	proto/fit.c proto/fit.h \
 	proto/folded.c \

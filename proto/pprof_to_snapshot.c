@@ -319,10 +319,11 @@ static void add_comments(struct reader *reader, struct snapshot *snapshot)
                                            "first ones and the default one",
                                            message->n_sample_type, SAMPLE_VALUES));
     if (reader->unnamed > 0)
-        check(reader, snapshot_add_comment(snapshot,
-                                           "%zu of the file's %zu locations have no name, and show "
-                                           "their address",
-                                           reader->unnamed, message->n_location));
+        check(reader,
+              snapshot_add_comment(snapshot,
+                                   "%zu of the file's %zu locations have no name in it, and "
+                                   "show their address unless a debug file names them",
+                                   reader->unnamed, message->n_location));
     if (reader->labels_cut)
         check(reader, snapshot_add_comment(snapshot, "labels are cut to %d a sample, of %d bytes",
                                            LABELS_MAX, LABEL_BYTES_MAX));

@@ -2,6 +2,7 @@
  * one that comes out too large is fitted to a smaller budget and written again. */
 #include "proto/render.h"
 
+#include "proto/debug_files.h"
 #include "proto/formats.h"
 #include "proto/merge.h"
 
@@ -63,8 +64,11 @@ static int name_and_write(const struct render_job *job, struct snapshot *snapsho
     if (names_collect(&names, snapshot) < 0)
         return -ENOMEM;
     names_resolve(&names, job->symbolizer, job->deadline_ns, INT64_MAX);
-    rendering->hurried = names.shortfalls[SHORTFALL_NO_TIME] > 0;
     const size_t comments_size = snapshot->comments.size;
+    if (job->symbolizer &&
+        debug_files_complete(&names, job->symbolizer, job->deadline_ns, snapshot) < 0)
+        return -ENOMEM;
+    rendering->hurried = names.shortfalls[SHORTFALL_NO_TIME] > 0;
     if (names_explain_shortfalls(&names, snapshot) < 0)
         return -ENOMEM;
     write_format(&job->options, &names, &rendering->output);
@@ -123,6 +127,10 @@ int render_profile(const struct render_job *job, struct rendering *rendering)
     int result = snapshot_merge(job->snapshot, job->baseline, rules_for(options), &whole);
     if (result < 0)
         return result;
+    if (job->symbolizer) {
+        symbolizer_check_cache(job->symbolizer);
+        debug_files_drop_comments(&whole);
+    }
     /* Fitting drops labels, and only a label tells a base's samples from the others. */
     const bool needs_labels = options->format == FORMAT_PPROF && options->type->has_diff_base;
     result = options->full || needs_labels || options->format == FORMAT_THREAD_DUMP

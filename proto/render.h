@@ -30,8 +30,8 @@ struct render_job {
     const struct snapshot *snapshot;
     const struct snapshot *baseline; /* to subtract, or null */
     struct fit_plan *plan;           /* or null */
-    struct symbolizer *symbolizer;
-    int64_t deadline_ns; /* for names, on the monotonic clock */
+    struct symbolizer *symbolizer;   /* may be null if the snapshot has its names */
+    int64_t deadline_ns;             /* for names, on the monotonic clock */
 };
 
 struct rendering {

@@ -7,6 +7,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 # Debian's pytest and protobuf are for Debian's Python, which need not be first on PATH.
 export PYTHON=/usr/bin/python3
 export PYTHONDONTWRITEBYTECODE=1
+# No debugger or other tool that is run from here asks a public server.
+export DEBUGINFOD_URLS=
 jobs=$(nproc)
 # shellcheck disable=SC2034 # for the scripts
 SKIPPED=77 # an exit status, as in Automake

@@ -12,6 +12,12 @@ from harness.cgroups import memory_cgroup  # noqa: E402
 
 os.umask(0o022)  # programs run as another user must be able to read what the tests build
 
+# gdb, valgrind and others would ask the servers that a login shell may have set, and the user's own
+# cache would name what the tests expect to have no name.
+for variable in [name for name in os.environ if name.startswith("DEBUGINFOD_")]:
+    del os.environ[variable]
+os.environ.update(DEBUGINFOD_URLS="", DEBUGINFOD_CACHE_PATH="/dev/null/no-cache")
+
 # A shell ignores these for a job in the background, and the programs would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import build, needs_root, wait_until
+from harness.debuginfod import comments_beyond_stock_files
 
 pytestmark = pytest.mark.both_placements
 
@@ -88,7 +89,8 @@ def test_more_libraries_than_descriptors(launch, workdir, prefix):
     profile = loader.history()
     assert len(profile.mappings) > 128
     assert profile.total("busy", "inlined_work") > 1.4e9, profile.describe()
-    assert not any("locations" in comment for comment in profile.comments), profile.comments
+    assert not any("locations" in comment for comment in
+                   comments_beyond_stock_files(profile, workdir)), profile.comments
 
 
 @pytest.mark.embedded_only("the program's limit does not bind a gatherer outside")

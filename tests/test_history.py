@@ -5,6 +5,7 @@ import time
 import pytest
 
 from harness import build, resources, wait_until
+from harness.debuginfod import comments_beyond_stock_files
 
 pytestmark = pytest.mark.both_placements
 
@@ -19,7 +20,7 @@ def test_spike_is_found_afterwards(launch):
     profile = past(host, began, began + 3)
     assert profile.share("spike_work") >= 0.95, profile.describe()
     assert (profile.start_seconds, profile.duration_seconds) == (began, 3)
-    assert profile.comments == []
+    assert comments_beyond_stock_files(profile, build("spike.c")) == []
     assert past(host, began + 3, began + 4).share("usual_work") >= 0.9
 
 

@@ -21,6 +21,7 @@ static void web_destroy(struct web *web)
 
 static int web_start(struct web *web, struct reason *why)
 {
+    debug_cache_locate(web->config.settings);
     int error = loop_open(&web->loop);
     if (error == 0)
         error = namer_open(&web->namer, &web->loop, web->config.service);

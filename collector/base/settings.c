@@ -178,6 +178,11 @@ static int set_children(struct settings *settings, const char *value, struct rea
     return set_switch(&settings->children, value, why);
 }
 
+static int set_debuginfod(struct settings *settings, const char *value, struct reason *why)
+{
+    return set_switch(&settings->debuginfod, value, why);
+}
+
 static int set_seconds(struct settings *settings, const char *value, struct reason *why)
 {
     int64_t duration_ns;
@@ -235,6 +240,9 @@ const struct setting settings_table[] = {
      set_supervise},
     {"children", NULL, "PPROFD_CHILDREN", NULL, "add its descendants, present and future",
      SCOPE_ATTACH | SCOPE_NOT_LIBRARY, set_children},
+    {"debuginfod", NULL, "PPROFD_DEBUGINFOD", NULL,
+     "download missing debug files from DEBUGINFOD_URLS",
+     SCOPE_RUN | SCOPE_SERVE | SCOPE_ATTACH | SCOPE_OPEN | SCOPE_NOT_LIBRARY, set_debuginfod},
     {"output", "FILE", "PPROFD_OUTPUT", NULL,
      "write one profile at the end: .html, .folded, or pprof",
      SCOPE_RUN | SCOPE_ATTACH | SCOPE_NOT_LIBRARY, set_output},
@@ -258,9 +266,40 @@ const struct setting settings_table[] = {
     {0},
 };
 
+static const char *variable_or_null(const char *name)
+{
+    const char *const value = secure_getenv(name);
+    return value && value[0] ? value : NULL;
+}
+
+/* Leaves the path empty if it would be too long. */
+static void join_path(char path[SETTING_PATH_MAX], const char *folder, const char *rest)
+{
+    if (parse_path(folder, path, SETTING_PATH_MAX - strlen(rest)) == 0)
+        memcpy(path + strlen(path), rest, strlen(rest) + 1);
+}
+
+/* By the rules of debuginfod-client-config(7). */
+static void locate_debug_cache(struct settings *settings)
+{
+    const char *const given = variable_or_null("DEBUGINFOD_CACHE_PATH");
+    const char *const caches = variable_or_null("XDG_CACHE_HOME");
+    const char *const home = variable_or_null("HOME");
+    if (given) {
+        join_path(settings->debug_cache, given, "");
+        return;
+    }
+    join_path(settings->old_debug_cache, home ? home : "/", "/.debuginfod_client_cache");
+    if (caches)
+        join_path(settings->debug_cache, caches, "/debuginfod_client");
+    else
+        join_path(settings->debug_cache, home ? home : "/", "/.cache/debuginfod_client");
+}
+
 void settings_default(struct settings *settings)
 {
     memset(settings, 0, sizeof *settings);
+    locate_debug_cache(settings);
     struct reason unused;
     for (const struct setting *setting = settings_table; setting->name; setting++)
         if (setting->initial)

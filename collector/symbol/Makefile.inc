@@ -5,9 +5,11 @@ libsymbol_la_SOURCES = \
 	collector/symbol/abbreviations.c collector/symbol/abbreviations.h \
 	collector/symbol/budget.c collector/symbol/budget.h \
 	collector/symbol/scanner.h \
+	collector/symbol/debug_cache.c collector/symbol/debug_cache.h \
 	collector/symbol/debug_info.c collector/symbol/debug_info.h \
 	collector/symbol/debug_job.h \
 	collector/symbol/debug_path.c collector/symbol/debug_path.h \
+	collector/symbol/debug_root.c collector/symbol/debug_root.h \
 	collector/symbol/debug_search.c collector/symbol/debug_search.h \
 	collector/symbol/decompress.c collector/symbol/decompress.h \
 	collector/symbol/demangle.c collector/symbol/demangle.h \
@@ -24,6 +26,7 @@ libsymbol_la_SOURCES = \
 	collector/symbol/plt.c collector/symbol/plt.h \
 	collector/symbol/pool.c collector/symbol/pool.h \
 	collector/symbol/range_table.c collector/symbol/range_table.h \
+	collector/symbol/renaming.c collector/symbol/renaming.h \
 	collector/symbol/saved_names.c collector/symbol/saved_names.h \
 	collector/symbol/scope_table.c collector/symbol/scope_table.h \
 	collector/symbol/section.c collector/symbol/section.h \

@@ -67,7 +67,8 @@ struct debug_info *debug_info_new(const struct image *image, const struct debug_
     dwarf_file_init(&info->main, image, "", &info->job, &info->budget);
     dwarf_file_init(&info->supplement, &supplement->image, "", &info->job, &info->budget);
     info->main.supplement = supplement->image.present ? &info->supplement : NULL;
-    info->split.source = (struct debug_file){.proc = supplement->proc, .budget = &info->budget};
+    info->split.source = (struct debug_file){
+        .proc = supplement->proc, .budget = &info->budget, .serial = supplement->serial};
     info->split.is_forbidden = !module_path;
     snprintf(info->split.module_path, MODULE_PATH_MAX, "%s", module_path ? module_path : "");
     uint64_t code_start = UINT64_MAX;

@@ -1,9 +1,11 @@
 #include "collector/symbol/debug_search.h"
 
 #include "collector/base/clock.h"
+#include "collector/symbol/debug_root.h"
 #include "collector/symbol/scanner.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <zlib.h>
 
@@ -15,17 +17,41 @@ enum { CHECKSUM_BATCH_BYTES = 64 * 1024 };
 
 enum place { BY_BUILD_ID, BESIDE, IN_DOT_DEBUG, UNDER_ROOT, PLACE_COUNT };
 
+/* `root` is AT_FDCWD for our own. */
+static int open_in(struct debug_file *file, int root)
+{
+    const int fd = debug_path_open(file->proc, root, file->path);
+    const int result = fd < 0 ? fd : image_open(&file->image, fd, file->budget);
+    file->is_in_root = root != AT_FDCWD;
+    return result == -ENOEXEC ? -EACCES : result;
+}
+
+/* Whether another place is worth trying. */
+static bool is_not_there(int result)
+{
+    return result == -ENOENT || result == -EACCES;
+}
+
 int debug_file_open(struct debug_file *file)
 {
-    const int fd = debug_path_open(file->proc, file->path);
-    const int result = fd < 0 ? fd : image_open(&file->image, fd, file->budget);
-    return result == -ENOEXEC ? -EACCES : result;
+    CLEANUP(close_fd) const int root = debug_root_open(file->serial);
+    const int result = root >= 0 ? open_in(file, root) : -ENOENT;
+    return is_not_there(result) ? open_in(file, AT_FDCWD) : result;
 }
 
 int debug_file_reopen(struct debug_file *file)
 {
-    const int fd = debug_path_open(file->proc, file->path);
+    CLEANUP(close_fd) const int root = file->is_in_root ? debug_root_open(file->serial) : AT_FDCWD;
+    if (file->is_in_root && root < 0)
+        return -ENOENT;
+    const int fd = debug_path_open(file->proc, root, file->path);
     return fd < 0 ? fd : image_reopen(&file->image, fd);
+}
+
+bool debug_file_place_beside(struct debug_file *file, const char *path, const char *name)
+{
+    CLEANUP(close_fd) const int root = debug_root_open(file->serial);
+    return debug_path_beside(file->proc, root >= 0 ? root : AT_FDCWD, path, name, file->path);
 }
 
 static bool build_id_path(const struct build_id *id, char path[DEBUG_PATH_MAX])
@@ -43,28 +69,51 @@ static struct build_id module_build_id(const struct module_info *module)
     return id;
 }
 
-static bool place_path(enum place place, const struct module_info *module, const char *link_name,
-                       char path[DEBUG_PATH_MAX])
+/* Where a search looks. */
+struct view {
+    int root; /* or AT_FDCWD */
+    const char *module_path;
+};
+
+enum { VIEWS_MAX = 2 };
+
+/* Our own, and then the process's if `root` is not negative. Returns their number. */
+static size_t list_views(int proc, int root, const char *module_path, struct view views[VIEWS_MAX])
+{
+    views[0] = (struct view){AT_FDCWD, module_path};
+    if (root < 0)
+        return 1;
+    views[1] = (struct view){root, debug_root_inner_path(proc, root, module_path)};
+    return VIEWS_MAX;
+}
+
+static bool place_path(enum place place, const struct module_info *module, const struct view *view,
+                       const char *link_name, char path[DEBUG_PATH_MAX])
 {
     if (place == BY_BUILD_ID) {
         const struct build_id id = module_build_id(module);
         return build_id_path(&id, path);
     }
-    const char *const slash = strrchr(module->path, '/');
+    const char *const slash = strrchr(view->module_path, '/');
     return !module->untrusted && slash && link_name[0] &&
            snprintf(path, DEBUG_PATH_MAX, "%s%.*s/%s%s", place == UNDER_ROOT ? DEBUG_ROOT : "",
-                    (int)(slash - module->path), module->path,
+                    (int)(slash - view->module_path), view->module_path,
                     place == IN_DOT_DEBUG ? ".debug/" : "", link_name) < DEBUG_PATH_MAX;
 }
 
-uint64_t debug_places_stamp(const struct module_info *module, const char *link_name)
+uint64_t debug_places_stamp(int proc, const struct module_info *module, const char *link_name)
 {
-    uint64_t stamp = module->untrusted;
-    for (enum place place = 0; place < PLACE_COUNT && !module->untrusted; place++) {
-        char path[DEBUG_PATH_MAX];
-        if (place_path(place, module, link_name, path))
-            stamp = hash_word(stamp + debug_path_stamp(path));
-    }
+    if (module->untrusted)
+        return 1;
+    CLEANUP(close_fd) const int root = debug_root_open(module->serial);
+    struct view views[VIEWS_MAX];
+    uint64_t stamp = 0;
+    for (size_t i = 0, count = list_views(proc, root, module->path, views); i < count; i++)
+        for (enum place place = 0; place < PLACE_COUNT; place++) {
+            char path[DEBUG_PATH_MAX];
+            if (place_path(place, module, &views[i], link_name, path))
+                stamp = hash_word(stamp + debug_path_stamp(views[i].root, path));
+        }
     return stamp;
 }
 
@@ -119,27 +168,56 @@ static int check_belongs(const struct image *image, const struct build_id *id,
     return link->name[0] ? check_sum(image, link->checksum, deadline_ns) : -EACCES;
 }
 
+/* Sets the file's path, and returns true, if the cache has something for that id. */
+static bool place_in_cache(struct debug_file *file, struct missing_file *wanted)
+{
+    wanted->stamp = debug_cache_stamp(&wanted->id);
+    return wanted->stamp != 0 && debug_cache_path(&wanted->id, file->path);
+}
+
+static void note_missing(const struct debug_file *file, const struct missing_file *wanted)
+{
+    if (file->missing->id.size == 0)
+        *file->missing = *wanted;
+    debug_cache_request(&wanted->id);
+}
+
+static int open_debug_file(struct debug_file *file, int root, const struct build_id *id,
+                           const struct debug_link *link, int64_t deadline_ns)
+{
+    int result = open_in(file, root);
+    if (result == 0)
+        result = check_belongs(&file->image, id, link, deadline_ns);
+    if (result < 0)
+        image_free(&file->image);
+    return result;
+}
+
 int debug_file_find(struct debug_file *file, const struct module_info *module,
                     const struct debug_link *link, int64_t deadline_ns)
 {
-    const struct build_id id = module_build_id(module);
-    int failure = -ENOENT;
-    for (enum place place = 0; place < PLACE_COUNT; place++) {
-        /* A module that kept its symbol table is not its own debug file either. */
-        if (!place_path(place, module, link->name, file->path) ||
-            (place != BY_BUILD_ID && strcmp(file->path, module->path) == 0))
-            continue;
-        int result = debug_file_open(file);
-        if (result == 0)
-            result = check_belongs(&file->image, &id, link, deadline_ns);
-        if (result < 0)
-            image_free(&file->image);
-        if (result == -EACCES)
-            failure = result;
-        else if (result != -ENOENT)
-            return result;
-    }
-    return failure;
+    struct missing_file wanted = {.id = module_build_id(module)};
+    CLEANUP(close_fd) const int root = debug_root_open(file->serial);
+    struct view views[VIEWS_MAX];
+    bool is_refused = false;
+    for (size_t i = 0, count = list_views(file->proc, root, module->path, views); i < count; i++)
+        for (enum place place = 0; place < PLACE_COUNT; place++) {
+            /* A module that kept its symbol table is not its own debug file either. */
+            if (!place_path(place, module, &views[i], link->name, file->path) ||
+                (place != BY_BUILD_ID && strcmp(file->path, views[i].module_path) == 0))
+                continue;
+            const int result = open_debug_file(file, views[i].root, &wanted.id, link, deadline_ns);
+            if (!is_not_there(result))
+                return result;
+            is_refused |= result == -EACCES;
+        }
+    const int result = place_in_cache(file, &wanted)
+                           ? open_debug_file(file, AT_FDCWD, &wanted.id, link, deadline_ns)
+                           : -ENOENT;
+    if (!is_not_there(result))
+        return result;
+    note_missing(file, &wanted);
+    return is_refused ? -EACCES : result;
 }
 
 /* From GNU's .gnu_debugaltlink or DWARF 5's .debug_sup. Null when the image has neither. */
@@ -162,9 +240,9 @@ static const char *read_supplement_link(const struct image *image, uint8_t bytes
     return name;
 }
 
-static int open_supplement(struct debug_file *file, const struct build_id *id)
+static int open_supplement(struct debug_file *file, int root, const struct build_id *id)
 {
-    const int result = debug_file_open(file);
+    const int result = open_in(file, root);
     if (result < 0)
         return result;
     uint8_t bytes[DEBUG_PATH_MAX];
@@ -180,14 +258,25 @@ static int open_supplement(struct debug_file *file, const struct build_id *id)
 int debug_file_find_supplement(struct debug_file *file, const struct image *image, const char *path)
 {
     uint8_t bytes[DEBUG_PATH_MAX];
-    struct build_id id;
-    const char *const name = read_supplement_link(image, bytes, &id);
+    struct missing_file wanted = {0};
+    const char *const name = read_supplement_link(image, bytes, &wanted.id);
     if (!name)
         return -ENOENT;
-    const int result = build_id_path(&id, file->path) ? open_supplement(file, &id) : -ENOENT;
-    if (result != -ENOENT && result != -EACCES)
-        return result;
-    /* A relative name starts from the real file, not from a link to it under .build-id. */
-    return debug_path_beside(file->proc, path, name, file->path) ? open_supplement(file, &id)
-                                                                 : -ENOENT;
+    CLEANUP(close_fd) const int root = debug_root_open(file->serial);
+    struct view views[VIEWS_MAX];
+    const size_t count = list_views(file->proc, root, path, views);
+    int result = -ENOENT;
+    for (const struct view *view = views; view < views + count && is_not_there(result); view++) {
+        if (build_id_path(&wanted.id, file->path))
+            result = open_supplement(file, view->root, &wanted.id);
+        /* A relative name starts from the real file, not from a link to it under .build-id. */
+        if (is_not_there(result) &&
+            debug_path_beside(file->proc, view->root, view->module_path, name, file->path))
+            result = open_supplement(file, view->root, &wanted.id);
+    }
+    if (is_not_there(result) && place_in_cache(file, &wanted))
+        result = open_supplement(file, AT_FDCWD, &wanted.id);
+    if (is_not_there(result))
+        note_missing(file, &wanted);
+    return result;
 }

@@ -6,6 +6,7 @@
 #include "collector/symbol/function_ranges.h"
 #include "collector/symbol/mini_debug_info.h"
 #include "collector/symbol/plt.h"
+#include "collector/symbol/renaming.h"
 #include "collector/symbol/saved_names.h"
 
 #include <errno.h>
@@ -56,7 +57,9 @@ static void forget(struct module_names *names)
     image_free(&sources->mini);
     image_free(&sources->separate.image);
     image_free(&sources->supplement.image);
-    const struct debug_file none = {.proc = names->context->proc, .budget = &names->budget};
+    const struct debug_file none = {.proc = names->context->proc,
+                                    .budget = &names->budget,
+                                    .missing = &names->history->missing};
     *sources = (struct sources){.saved.budget = &names->budget,
                                 .separate = none,
                                 .supplement = none,
@@ -117,7 +120,8 @@ static void open_own_file(struct module_names *names, const struct module_info *
         sources->own_shortfall = shortfall_of(result, SHORTFALL_NO_FILE);
         return;
     }
-    *names->history = (struct module_history){own->identity, own->stamp, debug_link_read(own)};
+    *names->history = (struct module_history){own->identity, own->stamp, debug_link_read(own),
+                                              names->history->missing};
     find_own_tables(names, module);
 }
 
@@ -162,6 +166,7 @@ static int search_debug_files(struct module_names *names, const struct module_in
     struct sources *const sources = &names->sources;
     const struct image *image = &sources->own;
     const char *path = module->path;
+    sources->separate.serial = sources->supplement.serial = module->serial;
     if (!debug_info_present(image)) {
         if (image->sections_damaged || image_section(image, ".debug_line"))
             sources->debug_shortfall = SHORTFALL_MALFORMED;
@@ -306,17 +311,12 @@ static bool read_debug_info(struct module_names *names, const struct module_info
     return count > 0;
 }
 
-static void resolve(struct module_names *names, const struct module_info *module, uint64_t offset,
-                    int64_t deadline_ns, struct resolution *resolution)
+static void resolve_from_files(struct module_names *names, const struct module_info *module,
+                               uint64_t offset, int64_t deadline_ns, struct resolution *resolution)
 {
     struct sources *const sources = &names->sources;
-    const struct symbol saved =
-        saved_names_find(&sources->saved, offset, resolution->lines, COUNT_OF(resolution->lines));
     resolution->is_stub = false;
-    resolution->count = saved.count;
-    resolution->shortfall = saved.shortfall;
-    if (saved.count > 0)
-        return;
+    resolution->shortfall = SHORTFALL_NONE;
     const bool described = read_debug_info(names, module, offset, deadline_ns, resolution);
     if (!described)
         shortfall_add(&resolution->shortfall, sources->own_shortfall);
@@ -336,6 +336,28 @@ static void resolve(struct module_names *names, const struct module_info *module
     for (struct symbol_line *line = resolution->lines; line <= outermost; line++)
         if (line->system_name == outermost->system_name)
             line->system_name = resolution->outermost;
+}
+
+/* A debug file may have come since the names were saved. */
+static void resolve(struct module_names *names, const struct module_info *module, uint64_t offset,
+                    int64_t deadline_ns, struct resolution *resolution)
+{
+    struct symbol_line lines[COUNT_OF(resolution->lines)];
+    struct symbol saved = saved_names_find(&names->sources.saved, offset, lines, COUNT_OF(lines));
+    if (saved.count == 0 || symbol_may_improve(&saved)) {
+        resolve_from_files(names, module, offset, deadline_ns, resolution);
+        if (saved.count == 0)
+            return;
+        struct symbol found = {resolution->lines, resolution->count, resolution->shortfall};
+        if (symbol_is_improved_by(&saved, &found)) {
+            resolution->shortfall = found.shortfall;
+            return;
+        }
+    }
+    memcpy(resolution->lines, lines, saved.count * sizeof *lines);
+    resolution->is_stub = false;
+    resolution->count = saved.count;
+    resolution->shortfall = saved.shortfall;
 }
 
 static bool any_file_changed(const struct sources *sources)

@@ -20,6 +20,7 @@ struct module_history {
     uint64_t identity;
     uint64_t stamp;
     struct debug_link link;
+    struct missing_file missing; /* that some answer was given without */
 };
 
 struct resolution {

@@ -139,13 +139,12 @@ static bool try_own_file(struct split_dwarf *split, struct unit *skeleton, struc
     const bool relative = name[0] != '/' && directory;
     if (snprintf(path, sizeof path, "%s%s%s", relative ? directory : "", relative ? "/" : "",
                  name) < DEBUG_PATH_MAX &&
-        debug_path_beside(split->source.proc, split->module_path, path, split->source.path) &&
+        debug_file_place_beside(&split->source, split->module_path, path) &&
         open_file(split, job) && find_unit(split, skeleton))
         return true;
     const char *const slash = strrchr(name, '/');
     return !job->error &&
-           debug_path_beside(split->source.proc, split->module_path, slash ? slash + 1 : name,
-                             split->source.path) &&
+           debug_file_place_beside(&split->source, split->module_path, slash ? slash + 1 : name) &&
            open_file(split, job) && find_unit(split, skeleton);
 }
 

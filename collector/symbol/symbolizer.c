@@ -33,6 +33,7 @@ struct known_module {
     struct module_history history;
     uint64_t places_stamp;
     uint64_t checked_round;
+    uint64_t checked_cache_round;
     uint32_t edition; /* answers from an earlier one are out of date */
 };
 
@@ -54,6 +55,8 @@ struct symbolizer {
     int64_t deadline_ns; /* the last that was given */
     int64_t overtime_ns; /* spent on look-ups that began after it */
     uint64_t round;      /* counts trims, from 1 */
+    uint64_t cache_round;
+    uint64_t download_count; /* when that began */
     struct pool pool;
     struct word_map modules;  /* by serial */
     struct word_map answers;  /* by a hash of serial and offset */
@@ -137,8 +140,24 @@ static void drop_everything(struct symbolizer *symbolizer)
     word_map_free(&symbolizer->readable);
 }
 
+void symbolizer_check_cache(struct symbolizer *symbolizer)
+{
+    symbolizer->cache_round++;
+    symbolizer->download_count = debug_cache_count_downloads();
+}
+
+struct missing_file symbolizer_missing_file(const struct symbolizer *symbolizer,
+                                            const struct module_info *module)
+{
+    const struct known_module *const known =
+        word_map_get_pointer(&symbolizer->modules, module->serial);
+    return known ? known->history.missing : (struct missing_file){0};
+}
+
 void symbolizer_close_files(struct symbolizer *symbolizer)
 {
+    if (debug_cache_count_downloads() != symbolizer->download_count)
+        symbolizer_check_cache(symbolizer);
     for (struct known_module *known = TAILQ_FIRST(&symbolizer->recent); known;
          known = TAILQ_NEXT(known, recency))
         module_names_close_files(known->names);
@@ -147,6 +166,7 @@ void symbolizer_close_files(struct symbolizer *symbolizer)
 void symbolizer_trim(struct symbolizer *symbolizer)
 {
     symbolizer->round++;
+    symbolizer_check_cache(symbolizer);
     symbolizer->overtime_ns = 0;
     measure_memory(symbolizer);
     const size_t kept = MINIMUM(KEPT_BYTES_MAX, symbolizer->budget.limit / 4);
@@ -170,15 +190,20 @@ size_t symbolizer_bytes(const struct symbolizer *symbolizer)
 }
 
 /* Once a trim, notices a debug package that was installed since, so that better names need no
- * restart. */
+ * restart. It looks in the debuginfod cache more often. */
 static void check_for_better_files(struct symbolizer *symbolizer, struct known_module *known,
                                    const struct module_info *module)
 {
-    known->checked_round = symbolizer->round;
-    if (debug_places_stamp(module, known->history.link.name) != known->places_stamp) {
+    if (missing_file_has_arrived(&known->history.missing) ||
+        (known->checked_round != symbolizer->round &&
+         debug_places_stamp(symbolizer->context.proc, module, known->history.link.name) !=
+             known->places_stamp)) {
         drop_indexes(symbolizer, known);
+        known->history.missing = (struct missing_file){0};
         known->edition++;
     }
+    known->checked_round = symbolizer->round;
+    known->checked_cache_round = symbolizer->cache_round;
 }
 
 static struct known_module *find_module(struct symbolizer *symbolizer,
@@ -186,7 +211,7 @@ static struct known_module *find_module(struct symbolizer *symbolizer,
 {
     struct known_module *known = word_map_get_pointer(&symbolizer->modules, module->serial);
     if (known) {
-        if (known->checked_round != symbolizer->round)
+        if (known->checked_cache_round != symbolizer->cache_round)
             check_for_better_files(symbolizer, known, module);
         return known;
     }
@@ -195,6 +220,7 @@ static struct known_module *find_module(struct symbolizer *symbolizer,
     if (!known || word_map_set(&symbolizer->modules, module->serial, (uintptr_t)known) < 0)
         return NULL;
     known->checked_round = symbolizer->round;
+    known->checked_cache_round = symbolizer->cache_round;
     return known;
 }
 
@@ -236,7 +262,8 @@ static void resolve(struct symbolizer *symbolizer, struct known_module *known,
     if (start_ns >= deadline_ns)
         symbolizer->overtime_ns += monotonic_ns() - start_ns;
     if (fresh)
-        known->places_stamp = debug_places_stamp(module, known->history.link.name);
+        known->places_stamp =
+            debug_places_stamp(symbolizer->context.proc, module, known->history.link.name);
 }
 
 static const char *keep_readable(struct symbolizer *symbolizer, const char *system_name)

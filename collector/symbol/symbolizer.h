@@ -4,6 +4,7 @@
 #pragma once
 
 #include "collector/channel/frame.h"
+#include "collector/symbol/debug_cache.h"
 #include "collector/symbol/shortfall.h"
 
 struct symbolizer;
@@ -40,6 +41,12 @@ void symbolizer_free(struct symbolizer *symbolizer);
  * symbolizer_trim or symbolizer_free. */
 struct symbol symbolizer_find(struct symbolizer *symbolizer, const struct module_info *module,
                               uint64_t offset, int64_t deadline_ns);
+
+/* The debug file or supplement without which some of the module's answers were given. */
+struct missing_file symbolizer_missing_file(const struct symbolizer *symbolizer,
+                                            const struct module_info *module);
+/* Makes the next look-ups see whether such files have come into the debuginfod cache. */
+void symbolizer_check_cache(struct symbolizer *symbolizer);
 
 /* Call after each batch of look-ups, so that no file is held longer than its module needs. */
 void symbolizer_close_files(struct symbolizer *symbolizer);

@@ -26,7 +26,7 @@ pprofd_gather_SOURCES = \
 	daemon/record/link.c daemon/record/link.h \
 	daemon/record/recorder.c daemon/record/recorder.h \
 	daemon/record/store_process.c daemon/record/store_process.h \
-	$(session_sources) $(web_la_SOURCES)
+	$(download_client_sources) $(session_sources) $(web_la_SOURCES)
 pprofd_gather_CPPFLAGS = $(web_la_CPPFLAGS)
 pprofd_gather_LDADD = libcommand.la libdisk.la $(session_libraries) $(web_la_LIBADD)
 pprofd_gather_LDFLAGS = -Wl,--gc-sections

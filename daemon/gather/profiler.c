@@ -2,6 +2,7 @@
 
 #include "collector/base/explain.h"
 #include "daemon/descriptors.h"
+#include "daemon/download/client.h"
 #include "daemon/privilege/privilege.h"
 #include "web/web.h"
 
@@ -78,6 +79,7 @@ int profiler_open(struct profiler *profiler, struct settings *settings, bool ser
     if (!serves && !settings->store[0])
         settings->history_ns = 0;
     prepare_process();
+    downloads_open(settings);
     if (settings->store[0])
         error = recorder_open(&profiler->recorder, settings, pid, why);
     if (error == 0)
@@ -133,5 +135,6 @@ void profiler_close(struct profiler *profiler, const char *reason)
         session_flush(profiler->session);
     recorder_close(&profiler->recorder);
     session_close(profiler->session);
+    downloads_close();
     privilege_close();
 }

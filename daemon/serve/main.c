@@ -1,6 +1,7 @@
 /* The private program behind `pprofd serve`, `pprofd open` and `pprofd ps`. */
 #include "collector/base/explain.h"
 #include "daemon/command.h"
+#include "daemon/download/client.h"
 #include "daemon/open/open_file.h"
 #include "daemon/serve/listing.h"
 #include "daemon/serve/serve.h"
@@ -38,9 +39,11 @@ int main(int count, char **arguments)
         return list_services(&invocation.settings);
     struct reason why = {"use the pprofd command"};
     int error = -EINVAL;
+    downloads_open(&invocation.settings);
     if (invocation.command->scope == SCOPE_SERVE)
         error = serve(&invocation.settings, NULL, &why);
     else if (invocation.command->scope == SCOPE_OPEN)
         error = open_operand(&invocation.settings, invocation.operands[0], &why);
+    downloads_close();
     return error < 0 ? command_fail(EXIT_FAILURE, &why) : EXIT_SUCCESS;
 }

@@ -4,6 +4,7 @@
 
 #include "collector/base/clock.h"
 #include "collector/base/parse.h"
+#include "daemon/serve/renamed_answer.h"
 #include "web/escape.h"
 #include "web/query.h"
 
@@ -23,6 +24,7 @@ enum {
 struct passage {
     struct http_request *request;
     struct exchange *exchange;
+    struct namer *namer; /* or null */
     bool withheld_token;
 };
 
@@ -229,7 +231,8 @@ void proxy_forward(struct proxy *proxy, struct http_request *request)
     CLEANUP(output_free) struct output output = {0};
     write_request(proxy, request, &output);
     if (passage && !output.error) {
-        *passage = (struct passage){.request = request, .withheld_token = proxy->has_token};
+        *passage = (struct passage){
+            .request = request, .namer = proxy->namer, .withheld_token = proxy->has_token};
         passage->exchange = relay_start(proxy->relay, service, take_fd(&fd), &output.bytes,
                                         patience_for(request), passage);
     }
@@ -254,8 +257,9 @@ static const char *harmless_type(const char *claimed)
     return HTTP_PLAIN_TEXT;
 }
 
-static void pass_back(struct http_request *request, const struct answer *answer)
+static void pass_back(const struct passage *passage, const struct answer *answer)
 {
+    struct http_request *const request = passage->request;
     struct http_field fields[ANSWER_HEADER_COUNT + 1] = {
         {"Content-Security-Policy", "sandbox; default-src 'none'"}};
     size_t count = 1;
@@ -263,7 +267,10 @@ static void pass_back(struct http_request *request, const struct answer *answer)
         if (i != ANSWER_CONTENT_TYPE && answer->headers[i])
             fields[count++] = (struct http_field){answer_header_names[i], answer->headers[i]};
     struct buffer body = {0};
-    if (answer->body_size > 0 && buffer_append(&body, answer->body, answer->body_size) < 0) {
+    const bool is_renamed = passage->namer && answer->status == MHD_HTTP_OK &&
+                            answer_rename(answer->body, answer->body_size, passage->namer, &body);
+    if (!is_renamed && answer->body_size > 0 &&
+        buffer_append(&body, answer->body, answer->body_size) < 0) {
         http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "out of memory");
         return;
     }
@@ -288,5 +295,5 @@ void proxy_on_answer(void *client, const struct answer *answer, int error, const
                   "the service has a token of its own, and the daemon never passes on its token: "
                   "start the service without --token-file");
     else
-        pass_back(passage->request, answer);
+        pass_back(passage, answer);
 }

@@ -11,6 +11,7 @@ struct proxy {
     struct relay *relay;                 /* made with proxy_on_answer */
     struct archive *archive;             /* used only if the catalog has a store */
     struct subscriptions *subscriptions; /* null unless services are being stored */
+    struct namer *namer; /* with --debuginfod, for the profiles of running services; or null */
     bool has_token;
 };
 

@@ -5,7 +5,9 @@
 #include "collector/base/explain.h"
 #include "collector/base/runtime_dir.h"
 #include "daemon/command.h"
+#include "daemon/download/client.h"
 #include "daemon/serve/front.h"
+#include "daemon/serve/past_service.h"
 #include "daemon/serve/proxy.h"
 
 #include <errno.h>
@@ -28,6 +30,8 @@ struct daemon {
     struct loop *loop; /* the archive's */
     struct disk *disk;
     struct proxy proxy;
+    struct profile_service no_modules; /* for the namer */
+    struct namer namer;
     int listener, signal_fd;
     struct loop_watch relay_watch, signal_watch;
     struct loop_timer tick;
@@ -148,6 +152,16 @@ static int start_store(struct daemon *daemon, const struct settings *settings)
     return proxy->subscriptions ? 0 : -errno;
 }
 
+static int start_renaming(struct daemon *daemon)
+{
+    int error = past_service_open(&daemon->no_modules);
+    if (!error)
+        error = namer_open(&daemon->namer, daemon->loop, &daemon->no_modules);
+    if (!error)
+        daemon->proxy.namer = &daemon->namer;
+    return error;
+}
+
 static int daemon_start(struct daemon *daemon, struct settings *settings, const char *store,
                         struct reason *why)
 {
@@ -167,6 +181,8 @@ static int daemon_start(struct daemon *daemon, struct settings *settings, const 
     error = daemon->proxy.catalog && daemon->proxy.relay ? start_loop(daemon) : -ENOMEM;
     if (!error && daemon->disk)
         error = start_store(daemon, settings);
+    if (!error && !store && downloads_are_on())
+        error = start_renaming(daemon);
     if (error)
         return explain_errno(why, error, "cannot start the event loop");
     error = catalog_scan(daemon->proxy.catalog, why);
@@ -187,6 +203,8 @@ static void daemon_free(struct daemon *daemon)
 {
     http_server_free(daemon->archive.web.server);
     archive_close(&daemon->archive);
+    namer_close(&daemon->namer);
+    close_fd(&daemon->no_modules.ready_fd);
     subscriptions_free(daemon->proxy.subscriptions);
     relay_free(&daemon->proxy.relay);
     catalog_free(&daemon->proxy.catalog);
@@ -200,6 +218,7 @@ int serve(struct settings *settings, const char *store, struct reason *why)
 {
     struct daemon daemon = {.archive.web.loop = {.epoll_fd = -1, .interrupt_fd = -1},
                             .loop = &daemon.archive.web.loop,
+                            .no_modules.ready_fd = -1,
                             .listener = -1,
                             .signal_fd = -1};
     const int error = daemon_start(&daemon, settings, store, why);

@@ -5,6 +5,7 @@
 #include "collector/store/requests.h"
 #include "collector/store/sites.h"
 #include "daemon/session/exports.h"
+#include "daemon/session/roots.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,6 +25,7 @@ struct session {
     struct remotes remotes;
     struct requests requests;
     struct exports exports;
+    struct roots roots; /* when attached */
     struct {
         void (*changed)(void *context, pid_t pid);
         void *context;
@@ -215,9 +217,11 @@ int session_attach(struct session *session, pid_t pid, bool children, struct rea
     session->requests.service.kinds =
         1U << PROFILE_CPU | 1U << PROFILE_WALL | 1U << PROFILE_THREADS;
     const int error = remotes_attach(&session->remotes, pid, children, why);
-    if (error == 0)
-        describe_first_process(session);
-    return error;
+    if (error < 0)
+        return error;
+    describe_first_process(session);
+    roots_open(&session->roots, &session->remotes, &session->lock);
+    return 0;
 }
 
 int session_supervise(struct session *session, pid_t pid, int listener,

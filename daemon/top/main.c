@@ -203,6 +203,7 @@ int main(int count, char **arguments)
     (void)count;
     struct invocation invocation;
     invocation_parse_or_exit(arguments, &invocation);
+    debug_cache_locate(&invocation.settings);
     struct top top = {0};
     struct reason why = {"use the pprofd command"};
     if (invocation.command->scope != SCOPE_TOP ||

@@ -5,6 +5,7 @@
 #include "daemon/output/summary.h"
 #include "daemon/top/from_server.h"
 #include "daemon/top/from_store.h"
+#include "proto/debug_files.h"
 #include "proto/labels.h"
 #include "proto/merge.h"
 
@@ -43,7 +44,22 @@ static int read_pprof(const struct top_request *request, struct source *source, 
     return 0;
 }
 
-static int add_up(const struct snapshot *snapshot, struct source *source)
+static int open_no_module(void *context, uint64_t serial)
+{
+    (void)context, (void)serial;
+    return -ENOENT;
+}
+
+static int complete_names(struct source *source)
+{
+    source->symbolizer = symbolizer_new(open_no_module, NULL);
+    debug_files_drop_comments(&source->merged);
+    return source->symbolizer ? debug_files_complete(&source->names, source->symbolizer, INT64_MAX,
+                                                     &source->merged)
+                              : -ENOMEM;
+}
+
+static int add_up(const struct snapshot *snapshot, bool is_from_server, struct source *source)
 {
     const struct profile_type *const type = &source->type;
     const struct merge_rules rules = {.value_count = type->windowed ? 1 : type->value_count};
@@ -52,6 +68,9 @@ static int add_up(const struct snapshot *snapshot, struct source *source)
         names_collect(&source->names, &source->merged) < 0)
         return -ENOMEM;
     names_resolve(&source->names, NULL, INT64_MAX, INT64_MAX);
+    /* A server has its own debug files, and has said which it lacks. */
+    if (!is_from_server && complete_names(source) < 0)
+        return -ENOMEM;
     if (names_explain_shortfalls(&source->names, &source->merged) < 0)
         return -ENOMEM;
     return functions_add_up(&source->names, type, &source->functions);
@@ -85,7 +104,8 @@ int source_read(const struct top_request *request, struct source *source, struct
                          : read_pprof(request, source, why);
     if (error < 0)
         return error;
-    error = add_up(is_store ? &source->stored : &source->file.snapshot, source);
+    error = add_up(is_store ? &source->stored : &source->file.snapshot,
+                   source_kind_of(request->source) == SOURCE_SERVER, source);
     if (error == 0 && source->type.has_diff_base)
         error = take_shares_of_base(source);
     return error < 0 ? explain_errno(why, error, "cannot add up the profile") : 0;
@@ -95,6 +115,7 @@ void source_free(struct source *source)
 {
     functions_free(&source->functions);
     names_free(&source->names);
+    symbolizer_free(source->symbolizer);
     snapshot_free(&source->merged);
     snapshot_free(&source->stored);
     pprof_file_free(&source->file);

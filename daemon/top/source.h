@@ -16,6 +16,7 @@ struct source {
     struct pprof_file file;
     struct snapshot stored;
     struct names names;
+    struct symbolizer *symbolizer; /* or null */
 };
 
 /* A name that is neither a path that exists nor like an address is a missing file's. */

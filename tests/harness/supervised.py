@@ -9,7 +9,8 @@ from pathlib import Path
 
 from .process import Process, stat_fields, wait_until
 
-PROFILER_NAMES = {"pprofd", "pprofd-gather", "pprofd-broker", "pprofd-store", "group-watch"}
+PROFILER_NAMES = {"pprofd", "pprofd-gather", "pprofd-broker", "pprofd-store", "pprofd-download",
+                  "group-watch"}
 
 
 def _read(path):
