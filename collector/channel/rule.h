@@ -12,6 +12,7 @@ enum rule_kind {
     RULE_FRAME_POINTER, /* there is no table, so trust the frame pointer */
     RULE_LINK_REGISTER, /* nor a frame record yet: the return address is in REGISTER_EXTRA */
     RULE_IRREGULAR,     /* only libunwind can follow it */
+    RULE_UNTABLED,      /* there is no table, and the gatherer must read the code for each stack */
 };
 
 /* In place of an offset. The return address of a leaf may be unchanged in REGISTER_EXTRA. */

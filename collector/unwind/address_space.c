@@ -4,6 +4,8 @@
 #include "collector/base/time_budget.h"
 #include "collector/unwind/descriptor_search.h"
 #include "collector/unwind/elf_file.h"
+#include "collector/unwind/instruction.h"
+#include "collector/unwind/moved_text.h"
 #include "collector/unwind/program_name.h"
 
 #include <errno.h>
@@ -14,6 +16,8 @@
 #include <sys/auxv.h>
 
 enum { DEPARTED_MAX = 64, PLACEMENTS_MAX = 16384, SCAN_NS_MAX = 2 * SECOND_NS };
+
+enum { SCORE_TRUSTED = 16, SCORE_MAX = 64, SCORE_PENALTY = 4 };
 
 static const char vdso_name[] = "[vdso]";
 
@@ -31,8 +35,7 @@ static int open_by_path(const struct address_space *space, const struct mapping 
     return file_open(space->root, mapping->path + (space->root != AT_FDCWD));
 }
 
-/* The very file that is mapped, even if its path now leads elsewhere. */
-static int open_mapped_file(const struct address_space *space, const struct mapping *mapping)
+int address_space_open_mapped(const struct address_space *space, const struct mapping *mapping)
 {
     char path[96];
     int fd = open_if_mapped(space->root, mapping->path + (space->root != AT_FDCWD), mapping);
@@ -77,7 +80,7 @@ static int examine(const struct address_space *space, const struct mapping *mapp
     const bool has_file = mapping->path[0] == '/';
     if (!has_file && strcmp(mapping->path, vdso_name) != 0)
         return -1;
-    CLEANUP(access_close) int fd = has_file ? open_mapped_file(space, mapping) : -1;
+    CLEANUP(access_close) int fd = has_file ? address_space_open_mapped(space, mapping) : -1;
     const struct elf_source source = {fd, memory_of(space, mapping->path, mapping->start),
                                       header_address};
     placement->is_elf =
@@ -130,15 +133,25 @@ static void prefer_higher_copy(struct address_space *space, uint32_t number,
         }
 }
 
+/* `around` may be null. */
 static struct placement place(struct address_space *space, const struct mapping *mapping,
-                              uint64_t header_address)
+                              uint64_t header_address, const struct surroundings *around)
 {
     struct placement placement = {.start = mapping->start,
                                   .limit = mapping->limit,
                                   .offset = mapping->offset,
                                   .inode = mapping->inode,
                                   .first_generation = space->trusted_generation};
-    const int fd = examine(space, mapping, header_address, &placement);
+    struct moved_text moved;
+    int fd = around ? moved_text_find(space, around, &moved) : -1;
+    if (fd >= 0) {
+        placement.is_elf = placement.layout_from_file = true;
+        placement.layout = moved.layout;
+        placement.bias = moved.bias;
+        mapping = &moved.original;
+    } else {
+        fd = examine(space, mapping, header_address, &placement);
+    }
     struct file_identity identity = {0};
     struct module_info info = {.kind = MODULE_ELF,
                                .start = mapping->start,
@@ -178,7 +191,7 @@ void address_space_open(struct address_space *space, const struct placement *pla
                                         .limit = placement->limit,
                                         .inode = module->identity.inode,
                                         .path = module->info.path};
-        const int fd = open_mapped_file(space, &mapping);
+        const int fd = address_space_open_mapped(space, &mapping);
         modules_give_file(space->modules, module, fd < 0 ? descriptor_search(space, &mapping) : fd);
     }
     if (module->fd < 0 && or_image) {
@@ -226,7 +239,8 @@ static void publish(struct address_space *space)
     size_t count = 0;
     const struct placement *const placements = space->placements.data;
     for (size_t i = 0; i < BUFFER_COUNT(&space->placements, struct placement); i++) {
-        if (placements[i].is_elf || space->generated_has_tables)
+        if (placements[i].is_elf || space->generated_has_tables ||
+            !address_space_trusts_frame_pointers(space))
             continue;
         if (count > 0 && bounds[count - 1] == placements[i].start) {
             bounds[count - 1] = placements[i].limit;
@@ -248,7 +262,37 @@ void address_space_set_generated_has_tables(struct address_space *space, bool ha
         publish(space);
 }
 
-static void merge(struct address_space *space, char *text, uint32_t generation)
+bool address_space_trusts_frame_pointers(const struct address_space *space)
+{
+    return !arch_convention.has_decoder || space->frame_pointer_score >= SCORE_TRUSTED;
+}
+
+void address_space_judge_frame_pointers(struct address_space *space, bool is_kept)
+{
+    const bool trusted = address_space_trusts_frame_pointers(space);
+    space->frame_pointer_score = is_kept ? MINIMUM(space->frame_pointer_score + 1, SCORE_MAX)
+                                         : MAXIMUM(space->frame_pointer_score - SCORE_PENALTY, 0);
+    if (trusted != address_space_trusts_frame_pointers(space))
+        publish(space);
+}
+
+/* Lists the struct mapping of each line that has a file or code. */
+static int list_mappings(char *text, struct buffer *list)
+{
+    struct mapping mapping;
+    for (uint64_t vvar_limit = 0; proc_next_mapping(&text, &mapping);) {
+        /* gVisor gives the vDSO no name, but puts it right after its data. */
+        if (mapping.start == vvar_limit && mapping.path[0] == '\0')
+            mapping.path = vdso_name;
+        vvar_limit = strcmp(mapping.path, "[vvar]") == 0 ? mapping.limit : 0;
+        if ((mapping.executable || mapping.inode) &&
+            buffer_append(list, &mapping, sizeof mapping) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static void merge(struct address_space *space, const struct buffer *list, uint32_t generation)
 {
     CLEANUP(buffer_free) struct buffer before = space->placements;
     const struct placement *const old = before.data;
@@ -256,14 +300,12 @@ static void merge(struct address_space *space, char *text, uint32_t generation)
     size_t next = 0;
     space->placements = (struct buffer){0};
 
-    struct mapping mapping, header = {0};
-    uint64_t vvar_limit = 0;
+    const struct mapping *const first = list->data;
+    const size_t count = BUFFER_COUNT(list, struct mapping);
+    struct mapping header = {0};
     struct time_budget budget = time_budget_begin(SCAN_NS_MAX);
-    while (proc_next_mapping(&text, &mapping)) {
-        /* gVisor gives the vDSO no name, but puts it right after its data. */
-        if (mapping.start == vvar_limit && mapping.path[0] == '\0')
-            mapping.path = vdso_name;
-        vvar_limit = strcmp(mapping.path, "[vvar]") == 0 ? mapping.limit : 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct mapping mapping = first[i];
         if (mapping.offset == 0 && mapping.readable)
             header = mapping;
         if (!mapping.executable || mapping.start >> FRAME_OFFSET_BITS ||
@@ -278,7 +320,8 @@ static void merge(struct address_space *space, char *text, uint32_t generation)
             continue;
         struct placement placement =
             is_known ? old[next++]
-                     : place(space, &mapping, header.inode == mapping.inode ? header.start : 0);
+                     : place(space, &mapping, header.inode == mapping.inode ? header.start : 0,
+                             &(struct surroundings){first, i, count});
         placement.last_generation = generation;
         if (buffer_append(&space->placements, &placement, sizeof placement) < 0)
             depart(space, placement);
@@ -301,9 +344,12 @@ int address_space_scan(struct address_space *space, uint32_t generation)
     int error = address_space_read_maps(space, &text);
     if (error == 0 && text.size == 0)
         error = -ESRCH;
+    CLEANUP(buffer_free) struct buffer list = {0};
+    if (error == 0)
+        error = list_mappings(text.data, &list);
     if (error < 0)
         return error;
-    merge(space, text.data, generation);
+    merge(space, &list, generation);
     space->generation = generation;
     publish(space);
     space->scan_cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_cpu_ns;
@@ -323,7 +369,7 @@ void address_space_add(struct address_space *space, const struct mapping *mappin
     size_t index = 0;
     while (index < BUFFER_COUNT(list, struct placement)) {
         const struct placement *const old = (const struct placement *)list->data + index;
-        if (is_part_of(old, mapping))
+        if (is_part_of(old, mapping) || moved_text_replaces(space, old, mapping))
             return;
         if (old->start >= mapping->limit)
             break;
@@ -341,7 +387,7 @@ void address_space_add(struct address_space *space, const struct mapping *mappin
         return;
     struct placement *const at = (struct placement *)list->data + index;
     memmove(at + 1, at, (count - index) * sizeof *at);
-    *at = place(space, mapping, mapping->start - mapping->offset);
+    *at = place(space, mapping, mapping->start - mapping->offset, NULL);
 }
 
 /* Samples that are still to be read may be in what has gone, so that stays known until the next
@@ -362,6 +408,7 @@ void address_space_clear(struct address_space *space)
     address_space_free(space);
     rule_cache_forget(&space->rules, 0, UINT64_MAX);
     space->scanned_ns = monotonic_ns();
+    space->frame_pointer_score = 0;
     space->generation++;
 }
 
@@ -383,6 +430,7 @@ void address_space_inherit(struct address_space *space, const struct address_spa
     space->generation = generation;
     space->scanned_ns = parent->scanned_ns;
     space->generated_has_tables = parent->generated_has_tables;
+    space->frame_pointer_score = parent->frame_pointer_score;
     publish(space);
 }
 
@@ -429,5 +477,6 @@ void address_space_free(struct address_space *space)
     drop_all(space, &space->placements, modules_release);
     drop_all(space, &space->departed, modules_unpin);
     loose_tables_free(&space->loose_tables);
+    kept_code_free(&space->kept_code);
     space->scanned_ns = 0;
 }

@@ -8,6 +8,7 @@
 #include "collector/base/proc.h"
 #include "collector/channel/rule_cache.h"
 #include "collector/unwind/elf_layout.h"
+#include "collector/unwind/kept_code.h"
 #include "collector/unwind/loose_tables.h"
 #include "collector/unwind/modules.h"
 
@@ -46,6 +47,8 @@ struct address_space {
     int64_t scan_cost_ns;
     struct loose_tables loose_tables; /* a placement's are owned by its `start` */
     bool generated_has_tables;        /* or may have, so handlers leave it to the unwinder */
+    int frame_pointer_score;          /* of generated code: rises with each frame that keeps one */
+    struct kept_code kept_code;
     struct rule_writer rules;
 };
 
@@ -67,12 +70,17 @@ void address_space_inherit(struct address_space *space, const struct address_spa
                            uint32_t generation);
 
 void address_space_set_generated_has_tables(struct address_space *space, bool has_tables);
+/* Counts one frame of generated code. While nearly all keep a frame pointer, handlers follow it. */
+void address_space_judge_frame_pointers(struct address_space *space, bool is_kept);
+bool address_space_trusts_frame_pointers(const struct address_space *space);
 
 /* What was at an address in a generation no later than the last scan's, or null. Valid until the
  * next scan. */
 const struct placement *address_space_find(const struct address_space *space, uint64_t address,
                                            uint32_t generation);
 
+/* Opens the very file that is mapped, even if its path now leads elsewhere; or returns -1. */
+int address_space_open_mapped(const struct address_space *space, const struct mapping *mapping);
 /* Gets a descriptor for a placement's module if it has none, as in a forked child. With
  * `or_image`, a file that is gone is replaced by a copy of what is loaded. */
 void address_space_open(struct address_space *space, const struct placement *placement,

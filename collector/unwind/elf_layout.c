@@ -10,6 +10,7 @@
 
 enum {
     PROGRAM_HEADERS_MAX = 64,
+    SEGMENT_SFRAME = 0x6474e554, /* PT_GNU_SFRAME, which older headers lack */
     NOTE_BYTES_MAX = 1024,
     IMAGE_CODE_BYTES_MAX = 4 << 20, /* names need little from a segment that is only code */
     IMAGE_SEGMENT_BYTES_MAX = 32 << 20,
@@ -61,6 +62,8 @@ int elf_layout_read(struct elf_source source, struct elf_layout *layout)
     for (const Elf64_Phdr *header = headers; header < headers + file.e_phnum; header++) {
         if (header->p_type == PT_GNU_EH_FRAME) {
             found.eh_frame_header = header->p_vaddr;
+        } else if (header->p_type == SEGMENT_SFRAME) {
+            found.sframe = header->p_vaddr;
         } else if (header->p_type == PT_NOTE) {
             find_build_id(source, header, &found);
         } else if (header->p_type == PT_LOAD && found.segment_count < SEGMENTS_MAX) {

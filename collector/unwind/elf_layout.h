@@ -20,6 +20,7 @@ struct elf_layout {
     uint64_t start; /* of all segments */
     uint64_t limit;
     uint64_t eh_frame_header; /* an address, or 0 */
+    uint64_t sframe;          /* likewise */
     uint8_t build_id[BUILD_ID_MAX];
     uint8_t build_id_size;
 };

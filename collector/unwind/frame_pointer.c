@@ -8,6 +8,7 @@
 #include "collector/unwind/link_register.h"
 #include "collector/unwind/sleeper_arch.h"
 #include "collector/unwind/sleeper_private.h"
+#include "collector/unwind/unwinder_rules.h"
 
 enum {
     WORD = sizeof(uint64_t),
@@ -30,13 +31,6 @@ struct search {
     uint64_t function;   /* its first address, or 0 */
     uint64_t expected;   /* where the prologue puts the record, or 0 */
 };
-
-static uint64_t function_start(const struct copy_walk *at, uint64_t address)
-{
-    return at->rule.kind == RULE_FRAME_POINTER
-               ? 0
-               : function_range_find(at->unwinder, at->placement, address).start;
-}
 
 /* The rules change over to the frame pointer just after it is set. A function's cold part has them
  * from its first byte, and no prologue. */
@@ -146,7 +140,7 @@ static int walk_to_need(struct copy_walk *at)
             return WALK_MISS;
         const struct cursor before = at->walk.cursor;
         const int end = copy_walk_step(at);
-        if (end != WALK_ON && end != WALK_ROOT && at->rule.kind == RULE_IRREGULAR) {
+        if (end != WALK_ON && end != WALK_ROOT && at->rule.kind >= RULE_IRREGULAR) {
             at->walk.cursor = before;
             return WALK_MISS;
         }
@@ -178,7 +172,10 @@ void sleeper_recover(struct unwinder *unwinder, struct raw_stack *stack)
     }
     if (end != WALK_MISS)
         return;
-    search.function = function_start(&search.at, cursor_address(&search.at.walk.cursor));
+    const uint64_t address = cursor_address(&search.at.walk.cursor);
+    search.function = unwinder_tabled_function(unwinder, search.at.placement, address);
     search.expected = expected_record(&search);
+    if (search.function == 0)
+        search.function = function_symbol_find(unwinder, search.at.placement, address).start;
     stack->cursor.registers.values[REGISTER_FP] = find_record(&search);
 }

@@ -1,8 +1,10 @@
-/* A binary search of .eh_frame_hdr. */
 #include "collector/unwind/function_range.h"
 
-enum { COUNT_OFFSET = 8, ENTRIES_OFFSET = 12, ENTRY_BYTES = 8 };
+#include "collector/unwind/elf_file.h"
 
+enum { COUNT_OFFSET = 8, ENTRIES_OFFSET = 12, ENTRY_BYTES = 8, SYMBOLS_MAX = 1 << 18 };
+
+/* A binary search of .eh_frame_hdr. */
 struct function_range function_range_find(struct unwinder *unwinder,
                                           const struct placement *placement, uint64_t address)
 {
@@ -29,4 +31,23 @@ struct function_range function_range_find(struct unwinder *unwinder,
         }
     }
     return range.start ? range : none;
+}
+
+struct function_range function_symbol_find(struct unwinder *unwinder,
+                                           const struct placement *placement, uint64_t address)
+{
+    struct modules *const modules = unwinder->space.modules;
+    struct module *const module = modules_get(modules, placement->module);
+    struct elf_file file;
+    Elf64_Shdr table;
+    Elf64_Sym symbol;
+    if (module && placement->is_elf && elf_file_open(&file, modules_file(modules, module)) &&
+        (elf_file_section_of_type(&file, SHT_SYMTAB, &table) ||
+         elf_file_section_of_type(&file, SHT_DYNSYM, &table)))
+        for (uint64_t i = 0; i < SYMBOLS_MAX && elf_file_symbol(&file, &table, i, &symbol); i++) {
+            const uint64_t start = placement->bias + symbol.st_value;
+            if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && address - start < symbol.st_size)
+                return (struct function_range){start, start + symbol.st_size};
+        }
+    return (struct function_range){0};
 }

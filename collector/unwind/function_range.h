@@ -1,4 +1,4 @@
-/* Where a function begins and ends, by its module's table of unwind entries. */
+/* Where a function begins and ends, by its module's table of unwind entries or by its symbol. */
 #pragma once
 
 #include "collector/unwind/unwinder.h"
@@ -12,3 +12,7 @@ struct function_range {
  * the usual form. */
 struct function_range function_range_find(struct unwinder *unwinder,
                                           const struct placement *placement, uint64_t address);
+
+/* Zero if no function's symbol covers the address. It may read every symbol. */
+struct function_range function_symbol_find(struct unwinder *unwinder,
+                                           const struct placement *placement, uint64_t address);

@@ -133,14 +133,16 @@ static bool read_augmentation(struct span letters, struct span data, struct comm
     return !data.failed;
 }
 
-static bool read_common_part(struct span from, struct common_part *common)
+/* `record` is what follows the CIE's id. */
+static bool read_common_part(struct span record, struct common_part *common)
 {
-    struct span record = take_record(&from);
-    if (take_fixed(&record, 4) != 0)
-        return false;
     *common = (struct common_part){.version = (uint8_t)take_fixed(&record, 1)};
     struct span letters = take_span(&record, strnlen((const char *)record.next, span_size(record)));
     take_fixed(&record, 1);
+    if (common->version == 4) { /* adds only the sizes of an address and a segment */
+        common->version = 3;
+        record.failed |= take_fixed(&record, 2) != WORD;
+    }
 
     common->factors = record;
     take_leb128(&record);
@@ -207,16 +209,22 @@ static bool add_function(struct loose_tables *set, struct function function,
     return buffer_append(&set->functions, &function, sizeof function) == 0;
 }
 
+static struct span section_from(const struct eh_frame_section *section, uint64_t offset)
+{
+    return (struct span){section->bytes + MINIMUM(offset, section->size),
+                         section->bytes + section->size, false};
+}
+
 static bool add_record(struct loose_tables *set, const struct eh_frame_section *section,
                        struct span record, uint64_t owner)
 {
     const uint64_t offset = (uint64_t)(record.next - section->bytes);
     const uint64_t distance = take_fixed(&record, 4);
     struct common_part common;
-    if (distance == 0 || distance > offset ||
-        !read_common_part((struct span){section->bytes + (offset - distance),
-                                        section->bytes + section->size, false},
-                          &common))
+    if (distance == 0 || distance > offset)
+        return false;
+    struct span from = section_from(section, offset - distance), cie = take_record(&from);
+    if (take_fixed(&cie, 4) != 0 || !read_common_part(cie, &common))
         return false;
     const unsigned relation = common.encoding & ~(unsigned)FORMAT_MASK;
     const uint64_t base = relation == RELATIVE_TO_ITSELF ? section->address + offset + 4
@@ -239,6 +247,40 @@ size_t loose_tables_add(struct loose_tables *set, const struct eh_frame_section 
     while (span_size(rest) > 0 && !rest.failed)
         count += add_record(set, section, take_record(&rest), owner);
     return count;
+}
+
+/* Gives what follows a record's id, which is all ones for a CIE. */
+static struct span take_debug_record(struct span *section, uint64_t *id)
+{
+    const uint64_t size = take_fixed(section, 4);
+    const bool is_64_bit = size == UINT32_MAX;
+    struct span record = take_span(section, is_64_bit ? take_fixed(section, WORD) : size);
+    *id = take_encoded(&record, is_64_bit ? FORMAT_SDATA8 : FORMAT_SDATA4);
+    return record;
+}
+
+/* The linker gives the address 0 to the functions that it has discarded. */
+bool loose_tables_add_debug_frame(struct loose_tables *set, const struct eh_frame_section *section,
+                                  uint64_t address)
+{
+    for (struct span rest = section_from(section, 0); span_size(rest) > 0 && !rest.failed;) {
+        uint64_t id;
+        struct span record = take_debug_record(&rest, &id);
+        const uint64_t start = take_fixed(&record, WORD), size = take_fixed(&record, WORD);
+        if (id == UINT64_MAX || start == 0 || address - section->bias - start >= size)
+            continue;
+        struct span from = section_from(section, id);
+        const struct span cie = take_debug_record(&from, &id);
+        struct common_part common;
+        if (id != UINT64_MAX || !read_common_part(cie, &common))
+            return false;
+        if (common.has_data)
+            take_span(&record, take_leb128(&record));
+        const struct function function = {section->bias + start, 1, (uint32_t)size, 0};
+        return !record.failed && size <= FUNCTION_BYTES_MAX &&
+               add_function(set, function, &common, record);
+    }
+    return false;
 }
 
 static struct image *image_of(const struct loose_tables *set, const struct function *function)

@@ -28,6 +28,9 @@ struct loose_tables {
  * any number but 0. */
 size_t loose_tables_add(struct loose_tables *set, const struct eh_frame_section *section,
                         uint64_t owner);
+/* Adds the one function at an address from a .debug_frame section. False if that has none. */
+bool loose_tables_add_debug_frame(struct loose_tables *set, const struct eh_frame_section *section,
+                                  uint64_t address);
 /* `owners` are in rising order. */
 void loose_tables_remove(struct loose_tables *set, const uint64_t *owners, size_t owner_count);
 /* The table of the newest function at an address. Valid until the set changes. */

@@ -340,6 +340,8 @@ static void remove_module(struct modules *modules, struct module *module)
 {
     close_file(modules, module);
     drop_saved_names(modules, module);
+    modules->debug_frame_bytes -= module->debug_frame.size;
+    buffer_free(&module->debug_frame);
     module->info.serial = 0;
     modules->count--;
 }

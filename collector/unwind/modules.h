@@ -11,7 +11,7 @@
 #include "collector/base/buffer.h"
 #include "collector/channel/frame.h"
 
-enum { MODULES_MAX = 4096, SAVED_NAMES_BYTES_MAX = 16 << 20 };
+enum { MODULES_MAX = 4096, SAVED_NAMES_BYTES_MAX = 16 << 20, DEBUG_FRAMES_BYTES_MAX = 64 << 20 };
 
 /* Tells one file, and one version of it, from another. Zero for memory that has no file. */
 struct file_identity {
@@ -28,10 +28,12 @@ struct module {
     uint32_t mappings;
     uint32_t pins;
     uint64_t last_use;
-    struct buffer saved_names; /* in the symbolizer's format */
-    bool marked;               /* by a frame, until the next sweep */
-    bool path_stale;           /* it was found to lead elsewhere */
-    bool has_new_frames;       /* that `saved_names` may lack */
+    struct buffer saved_names;  /* in the symbolizer's format */
+    struct buffer debug_frame;  /* see debug_frame.h */
+    int64_t debug_frame_due_ns; /* when it may be looked for again */
+    bool marked;                /* by a frame, until the next sweep */
+    bool path_stale;            /* it was found to lead elsewhere */
+    bool has_new_frames;        /* that `saved_names` may lack */
     bool being_named;
 };
 
@@ -44,6 +46,7 @@ struct modules {
     uint64_t last_serial;
     uint64_t uses;
     size_t saved_bytes;
+    size_t debug_frame_bytes;
     bool unmapped_changed; /* since modules_close_unmapped last looked */
 };
 

@@ -28,6 +28,7 @@ void copy_walk_begin(struct copy_walk *walk, struct unwinder *unwinder,
                      const struct raw_stack *stack, const struct cursor *cursor)
 {
     walk->view = (struct stack_view){.move = move_view};
+    unwinder_begin_walk(unwinder);
     walk->unwinder = unwinder;
     walk->stack = stack;
     walk->walk = (struct walk){.cursor = *cursor, .stack = &walk->view, .addresses = walk->scratch};
@@ -45,13 +46,8 @@ bool copy_walk_find_rule(struct copy_walk *walk)
 
 int copy_walk_step(struct copy_walk *walk)
 {
-    const int end = walker_step(&walk->walk, &walk->rule);
-    if (end != WALK_MISS)
-        return end;
-    walk->walk.count++;
-    return walk->rule.kind == RULE_IRREGULAR
-               ? unwinder_step_irregular(walk->unwinder, walk->placement, &walk->walk)
-               : MARKER_BAD_UNWIND_INFO;
+    return unwinder_step(walk->unwinder, walk->placement, &walk->rule, walk->stack->generation,
+                         &walk->walk);
 }
 
 /* Code that was mapped without the loader is unknown until unwinder_finish has met it. */

@@ -7,6 +7,7 @@
  */
 #include "collector/unwind/tables.h"
 
+#include "collector/unwind/debug_frame.h"
 #include "collector/unwind/known_table.h"
 
 #include <errno.h>
@@ -304,12 +305,25 @@ enum table_support table_reader_support(void)
     return support;
 }
 
+/* `tables` are valid while `set` is. */
+static bool find_in_debug_frame(struct unwind_tables *tables, uint64_t address,
+                                struct loose_tables *set)
+{
+    return tables->debug_frame && debug_frame_find(tables->debug_frame, address, set) &&
+           loose_tables_find(set, address, tables);
+}
+
 static int learn(const struct unwind_tables *tables, uint64_t address, rule_receiver *receive,
                  void *context)
 {
-    return table_reader_support() == TABLES_MISREAD
-               ? -ENOTSUP
-               : learn_rows((struct target){.tables = tables}, address, receive, context);
+    if (table_reader_support() == TABLES_MISREAD)
+        return -ENOTSUP;
+    CLEANUP(loose_tables_free) struct loose_tables set = {0};
+    struct unwind_tables chosen = *tables;
+    const int error = learn_rows((struct target){.tables = &chosen}, address, receive, context);
+    return error == -ENOENT && find_in_debug_frame(&chosen, address, &set)
+               ? learn_rows((struct target){.tables = &chosen}, address, receive, context)
+               : error;
 }
 
 struct irregular_step {
@@ -333,9 +347,11 @@ static int step_row(void *argument, void *row, size_t size, unw_word_t start, un
 
 static int step(const struct unwind_tables *tables, struct cursor *cursor, struct stack_view *stack)
 {
+    CLEANUP(loose_tables_free) struct loose_tables set = {0};
+    struct unwind_tables chosen = *tables;
     struct irregular_step work = {
-        .finder = {.tables = tables, .all_registers = true},
-        .target = {.tables = tables,
+        .finder = {.tables = &chosen, .all_registers = true},
+        .target = {.tables = &chosen,
                    .registers = cursor->registers,
                    .all_registers = cursor->interrupted,
                    .stack = stack},
@@ -348,7 +364,10 @@ static int step(const struct unwind_tables *tables, struct cursor *cursor, struc
         return MARKER_NO_UNWIND_INFO;
     work.finder.registers.values[REGISTER_PC] = work.address;
     unw_cursor_t function;
-    if (each_row(&work.finder, &function, step_row, &work) < 0 || work.end != WALK_ON)
+    int error = each_row(&work.finder, &function, step_row, &work);
+    if (error == -ENOENT && find_in_debug_frame(&chosen, work.address, &set))
+        error = each_row(&work.finder, &function, step_row, &work);
+    if (error < 0 || work.end != WALK_ON)
         return work.end == WALK_ON ? MARKER_BAD_UNWIND_INFO : work.end;
     cursor->registers = work.caller;
     cursor->registers.values[REGISTER_PC] = arch_code_address(work.caller.values[REGISTER_PC]);

@@ -4,6 +4,8 @@
 
 #include "collector/unwind/walker.h"
 
+struct debug_frame_source;
+
 /* One module's tables. Addresses are those in the profiled process. */
 struct unwind_tables {
     uint64_t start; /* of all that `read` can reach */
@@ -13,6 +15,7 @@ struct unwind_tables {
     uint64_t search_count;
     bool (*read)(void *context, uint64_t address, uint64_t *word);
     void *context;
+    const struct debug_frame_source *debug_frame; /* for functions that those lack; or null */
 };
 
 typedef void rule_receiver(void *context, uint64_t start, uint64_t limit, const struct rule *rule);
@@ -27,7 +30,8 @@ struct table_reader {
                 struct stack_view *stack);
 };
 
-/* Null when there is no memory. The first call uses malloc; nothing else here does. */
+/* Null when there is no memory. The first call uses malloc, as does reading a compressed
+ * .debug_frame; nothing else here does. */
 const struct table_reader *table_reader_get(void);
 
 /* How the installed libunwind reads a table whose rules are known. */

@@ -2,6 +2,7 @@
 #include "collector/unwind/unwinder_rules.h"
 
 #include "collector/base/clock.h"
+#include "collector/unwind/mending.h"
 
 #include <string.h>
 
@@ -49,54 +50,76 @@ static const struct placement *locate(struct unwinder *unwinder, const struct ra
 struct copied_stack {
     struct stack_view view;
     const struct stack_copy *copies;
-    bool ran_out;
 };
 
 static bool move_among_copies(struct stack_view *view, uint64_t address)
 {
-    struct copied_stack *const stack = (struct copied_stack *)view;
+    const struct copied_stack *const stack = (const struct copied_stack *)view;
     bool beyond_cut = false;
     for (size_t i = 0; i < STACK_COPIES_MAX; i++) {
         const struct stack_copy *const copy = &stack->copies[i];
         if (address >= copy->start && address - copy->start < copy->size) {
-            *view = (struct stack_view){copy->start, copy->size, copy->bytes,
-                                        .move = move_among_copies};
+            view->start = copy->start;
+            view->size = copy->size;
+            view->bytes = copy->bytes;
             return true;
         }
         beyond_cut |= copy->cut && address >= copy->start;
     }
-    stack->ran_out |= beyond_cut;
+    view->ran_out |= beyond_cut;
     return false;
 }
 
 static int step(struct unwinder *unwinder, const struct raw_stack *stack, struct walk *walk)
 {
+    if (walk->cursor.registers.values[REGISTER_PC] == 0 && !walk->cursor.interrupted)
+        return MARKER_BAD_UNWIND_INFO;
     const uint64_t address = cursor_address(&walk->cursor);
     const struct placement *const placement = locate(unwinder, stack, address);
     if (!placement)
         return walk->cursor.guessed ? MARKER_NO_UNWIND_INFO : MARKER_UNKNOWN_CODE;
     const struct rule rule = unwinder_rule(unwinder, placement, address, walk->cursor.interrupted);
-    const int end = walker_step(walk, &rule);
-    if (end != WALK_MISS)
+    return unwinder_step(unwinder, placement, &rule, stack->generation, walk);
+}
+
+static int walk_on(struct unwinder *unwinder, const struct raw_stack *stack, struct walk *walk)
+{
+    int end;
+    do {
+        walk->stack->ran_out = false;
+        end = step(unwinder, stack, walk);
+    } while (end == WALK_ON);
+    return walk->stack->ran_out && end != WALK_ROOT ? MARKER_TRUNCATED : end;
+}
+
+/* The walk has come to no code. If the last frame's table is wrong, it goes on by a better rule. */
+static int mend(struct unwinder *unwinder, const struct raw_stack *stack, struct walk *walk,
+                int end)
+{
+    struct mending mending;
+    struct walk mended = *walk;
+    if (!mending_rewind(unwinder, stack->generation, &mended, &mending) ||
+        walker_step(&mended, &mending.rule) != WALK_ON ||
+        walk_on(unwinder, stack, &mended) != WALK_ROOT)
         return end;
-    walk_add(walk, address);
-    return rule.kind == RULE_IRREGULAR ? unwinder_step_irregular(unwinder, placement, walk)
-                                       : MARKER_BAD_UNWIND_INFO;
+    mending_teach(unwinder, stack->generation, &mending);
+    *walk = mended;
+    return WALK_ROOT;
 }
 
 /* Appends the addresses that the copy holds, and returns how the walk ended. */
 static int walk_copy(struct unwinder *unwinder, const struct raw_stack *stack, struct walk *walk)
 {
-    struct copied_stack copied = {{.move = move_among_copies}, stack->copies, false};
+    struct copied_stack copied = {{.move = move_among_copies}, stack->copies};
     walk->cursor = stack->cursor;
     walk->stack = &copied.view;
-    int end;
-    do {
-        copied.ran_out = false;
-        end = step(unwinder, stack, walk);
-    } while (end == WALK_ON);
+    unwinder_begin_walk(unwinder);
+    int end = walk_on(unwinder, stack, walk);
+    if (end >= MARKER_FIRST_FAILURE &&
+        !address_space_find(&unwinder->space, cursor_address(&walk->cursor), stack->generation))
+        end = mend(unwinder, stack, walk, end);
     walk->stack = NULL;
-    return copied.ran_out && end != WALK_ROOT ? MARKER_TRUNCATED : end;
+    return end;
 }
 
 static void drop_own_frames(struct walk *walk, uint64_t caller)
@@ -131,6 +154,8 @@ uint32_t unwinder_finish_with_pointers(struct unwinder *unwinder, const struct r
         stack_pointers[i] = stack->stack_pointers ? stack->stack_pointers[i] : 0;
     struct walk walk = {.addresses = frames, .count = count, .stack_pointers = stack_pointers};
     int end = stack->end == WALK_MISS ? walk_copy(unwinder, stack, &walk) : stack->end;
+    if (end >= MARKER_FIRST_FAILURE && mending_find_root(unwinder, stack->generation, &walk))
+        end = WALK_ROOT;
     drop_own_frames(&walk, stack->caller);
     count = walk.count;
 

@@ -45,6 +45,8 @@ struct unwinder {
     struct file_rules *file_rules; /* shared with other processes' unwinders; may be null */
     int64_t first_recall_ns;       /* when that first gave a rule */
     int64_t scans_paid_ns;         /* when the scans for unknown addresses will have been earned */
+    uint32_t instructions_left;    /* that may still be read for the stack in hand */
+    bool reads_kept_code;          /* in place of the generated code that is there now */
     struct image_page pages[IMAGE_PAGES];
 };
 

@@ -3,8 +3,12 @@
 
 #include "collector/base/access.h"
 #include "collector/base/clock.h"
+#include "collector/unwind/code_reader.h"
+#include "collector/unwind/debug_frame.h"
 #include "collector/unwind/file_rules.h"
 #include "collector/unwind/function_range.h"
+#include "collector/unwind/sframe.h"
+#include "collector/unwind/untabled.h"
 
 #include <errno.h>
 #include <string.h>
@@ -49,6 +53,8 @@ bool unwinder_read(struct unwinder *unwinder, const struct placement *placement,
                    void *bytes, size_t size)
 {
     struct module *const module = modules_get(unwinder->space.modules, placement->module);
+    if (!placement->is_elf && unwinder->reads_kept_code)
+        return kept_code_read(&unwinder->space.kept_code, address, bytes, size);
     if (!module || !placement->is_elf)
         return !placement->gone &&
                process_read(unwinder->space.memory, address, bytes, size) == size;
@@ -79,12 +85,22 @@ struct table_source {
     uint64_t wanted;
     struct rule rule; /* at `wanted` */
     uint64_t first;   /* the function's first address */
+    /* The first row waits until it is known whether it is the only one. */
+    struct function_range held;
+    struct rule held_rule;
+    uint32_t rows;
+    struct debug_frame_source debug_frame;
 };
+
+static bool read_bytes(void *context, uint64_t address, void *bytes, size_t size)
+{
+    const struct table_source *const source = context;
+    return unwinder_read(source->unwinder, source->placement, address, bytes, size);
+}
 
 static bool read_word(void *context, uint64_t address, uint64_t *word)
 {
-    const struct table_source *const source = context;
-    return unwinder_read(source->unwinder, source->placement, address, word, sizeof *word);
+    return read_bytes(context, address, word, sizeof *word);
 }
 
 static struct unwind_tables find_tables(struct table_source *source, uint64_t address)
@@ -107,7 +123,24 @@ static struct unwind_tables find_tables(struct table_source *source, uint64_t ad
     } else if (!placement->gone || !placement->is_elf) {
         loose_tables_find(&source->unwinder->space.loose_tables, address, &tables);
     }
+    const struct address_space *const space = &source->unwinder->space;
+    source->debug_frame =
+        (struct debug_frame_source){space->modules, modules_get(space->modules, placement->module),
+                                    space->root, placement->bias};
+    if (placement->is_elf && source->debug_frame.module)
+        tables.debug_frame = &source->debug_frame;
     return tables;
+}
+
+void unwinder_teach(struct unwinder *unwinder, const struct placement *placement, uint64_t start,
+                    uint64_t limit, const struct rule *rule)
+{
+    /* Generated code can be replaced at any moment, with no new generation to say so. */
+    if (placement->gone || !placement->is_elf)
+        return;
+    rule_cache_add(&unwinder->space.rules, MAXIMUM(start, placement->start),
+                   MINIMUM(limit, placement->limit), rule);
+    unwinder->counters->values[COUNTER_RULES_LEARNED]++;
 }
 
 static void teach(const struct table_source *source, uint64_t start, uint64_t limit,
@@ -115,16 +148,10 @@ static void teach(const struct table_source *source, uint64_t start, uint64_t li
 {
     const struct placement *const placement = source->placement;
     struct unwinder *const unwinder = source->unwinder;
-    /* Generated code can be replaced at any moment, with no new generation to say so. */
-    if (placement->gone || !placement->is_elf)
-        return;
-    start = MAXIMUM(start, placement->start);
-    limit = MINIMUM(limit, placement->limit);
-    rule_cache_add(&unwinder->space.rules, start, limit, rule);
-    if (unwinder->file_rules)
-        file_rules_add(unwinder->file_rules, unwinder->space.modules, placement, start, limit,
-                       rule);
-    unwinder->counters->values[COUNTER_RULES_LEARNED]++;
+    unwinder_teach(unwinder, placement, start, limit, rule);
+    if (unwinder->file_rules && !placement->gone && placement->is_elf)
+        file_rules_add(unwinder->file_rules, unwinder->space.modules, placement,
+                       MAXIMUM(start, placement->start), MINIMUM(limit, placement->limit), rule);
 }
 
 /* What was learned for another process. As in learn_neighbours, one that lasts is taught more. */
@@ -144,9 +171,9 @@ static struct rule recall(struct unwinder *unwinder, const struct placement *pla
     return rule;
 }
 
-static void receive_rule(void *context, uint64_t start, uint64_t limit, const struct rule *rule)
+static void take_row(struct table_source *source, uint64_t start, uint64_t limit,
+                     const struct rule *rule)
 {
-    struct table_source *const source = context;
     teach(source, start, limit, rule);
     source->first = MINIMUM(source->first, start);
     if (source->wanted >= start && source->wanted < limit) {
@@ -155,24 +182,70 @@ static void receive_rule(void *context, uint64_t start, uint64_t limit, const st
     }
 }
 
+static void receive_row(void *context, uint64_t start, uint64_t limit, const struct rule *rule)
+{
+    struct table_source *const source = context;
+    if (source->rows++ == 0) {
+        source->held = (struct function_range){start, limit};
+        source->held_rule = *rule;
+        return;
+    }
+    if (source->rows == 2)
+        take_row(source, source->held.start, source->held.limit, &source->held_rule);
+    take_row(source, start, limit, rule);
+}
+
+/* A table that the code contradicts counts as none. */
 static int learn(struct table_source *source, uint64_t address)
 {
+    const struct placement *const placement = source->placement;
     const struct unwind_tables tables = find_tables(source, address);
     source->first = UINT64_MAX;
-    return source->unwinder->reader->learn(&tables, address, receive_rule, source);
+    source->rows = 0;
+    int error = source->unwinder->reader->learn(&tables, address, receive_row, source);
+    if (error == -ENOENT && placement->is_elf && placement->layout.sframe) {
+        const struct sframe_section section = {placement->bias + placement->layout.sframe,
+                                               read_bytes, source};
+        error = sframe_learn(&section, address, receive_row, source);
+    }
+    if (source->rows != 1)
+        return error;
+    if (source->held_rule.kind == RULE_FRAME && source->held_rule.base == REGISTER_SP &&
+        source->held_rule.frame_offset == arch_convention.at_entry.frame_offset &&
+        untabled_contradicts(source->unwinder, placement, source->held))
+        return -ENOENT;
+    take_row(source, source->held.start, source->held.limit, &source->held_rule);
+    return error;
+}
+
+uint64_t unwinder_tabled_function(struct unwinder *unwinder, const struct placement *placement,
+                                  uint64_t address)
+{
+    struct table_source source = {.unwinder = unwinder, .placement = placement};
+    return learn(&source, address) == 0 && source.rows > 0 ? source.first : 0;
+}
+
+/* A path may go on into a function whose own table has been read. */
+static void receive_read_rule(void *context, uint64_t start, uint64_t limit,
+                              const struct rule *rule)
+{
+    const struct table_source *const source = context;
+    const uint8_t known = rule_cache_find(source->unwinder->space.rules.cache, limit - 1)->kind;
+    if (known == RULE_UNKNOWN || known == RULE_UNTABLED)
+        teach(source, start, limit, rule);
 }
 
 static struct rule rule_without_table(struct table_source *source, bool interrupted)
 {
     const uint64_t next = source->wanted + !interrupted;
-    struct rule rule = {.kind = RULE_FRAME_POINTER};
-    /* A function's first instruction follows no call: makecontext planted it. */
-    if (!interrupted && source->placement->is_elf && learn(source, next) == 0 &&
-        source->first == next)
-        rule.kind = RULE_ENTRY;
-    else
-        arch_infer_rule(&(struct code){read_word, source}, next, interrupted, &rule);
-    return rule;
+    uint64_t target;
+    /* A function's first instruction that follows no call was planted, as by makecontext. */
+    if (!interrupted && source->placement->is_elf &&
+        !untabled_follows_call(source->unwinder, source->placement, next, &target) &&
+        learn(source, next) == 0 && source->first == next)
+        return (struct rule){.kind = RULE_ENTRY};
+    return untabled_rule(source->unwinder, source->placement, next, interrupted, receive_read_rule,
+                         source);
 }
 
 /* Functions that are linked side by side tend to run together, so a process that has shown that it
@@ -222,10 +295,24 @@ struct rule unwinder_rule(struct unwinder *unwinder, const struct placement *pla
     return source.rule;
 }
 
-int unwinder_step_irregular(struct unwinder *unwinder, const struct placement *placement,
-                            struct walk *walk)
+void unwinder_begin_walk(struct unwinder *unwinder)
 {
+    unwinder->instructions_left = 8 * READ_INSTRUCTIONS_MAX;
+}
+
+int unwinder_step(struct unwinder *unwinder, const struct placement *placement,
+                  const struct rule *rule, uint32_t generation, struct walk *walk)
+{
+    const int end = walker_step(walk, rule);
+    if (end != WALK_MISS)
+        return end;
+    const uint64_t address = cursor_address(&walk->cursor);
+    walk_add(walk, address);
+    if (rule->kind == RULE_UNTABLED)
+        return untabled_step(unwinder, placement, generation, walk);
+    if (rule->kind != RULE_IRREGULAR)
+        return MARKER_BAD_UNWIND_INFO;
     struct table_source source = {.unwinder = unwinder, .placement = placement};
-    const struct unwind_tables tables = find_tables(&source, cursor_address(&walk->cursor));
+    const struct unwind_tables tables = find_tables(&source, address);
     return unwinder->reader->step(&tables, &walk->cursor, walk->stack);
 }

@@ -1,8 +1,19 @@
-/* Between the two halves of the unwinder. */
+/* Between the parts of the unwinder. */
 #pragma once
 
 #include "collector/unwind/unwinder.h"
 
-/* Moves the walk's cursor over a frame whose rule is irregular. Ends as walker_step does. */
-int unwinder_step_irregular(struct unwinder *unwinder, const struct placement *placement,
-                            struct walk *walk);
+/* Call it before each walk, so that one stack cannot hold the gatherer for long. */
+void unwinder_begin_walk(struct unwinder *unwinder);
+
+/* Takes one step by any rule. Ends as walker_step does, but never with WALK_MISS. */
+int unwinder_step(struct unwinder *unwinder, const struct placement *placement,
+                  const struct rule *rule, uint32_t generation, struct walk *walk);
+
+/* The first address of the function whose table covers an address, or 0 if none does. */
+uint64_t unwinder_tabled_function(struct unwinder *unwinder, const struct placement *placement,
+                                  uint64_t address);
+
+/* Puts a rule in this process's cache alone, since it rests on what the process had on a stack. */
+void unwinder_teach(struct unwinder *unwinder, const struct placement *placement, uint64_t start,
+                    uint64_t limit, const struct rule *rule);

@@ -66,10 +66,9 @@ static int step_by_table(struct walk *walk, const struct rule *rule)
     values[REGISTER_SP] = frame;
     values[REGISTER_PC] = arch_code_address(caller);
     cursor->interrupted = cursor->guessed = false;
-    /* Coroutine libraries end a stack with a null address. A thread's own ends by its table. */
-    if (caller == 0)
-        return cursor->root ? MARKER_BAD_UNWIND_INFO : WALK_ROOT;
-    return WALK_ON;
+    /* Coroutine libraries end a stack with a null address. A thread's own ends by its table, so
+     * there the table is wrong, and the gatherer, which finds no code at 0, may mend it. */
+    return caller == 0 && cursor->root == 0 ? WALK_ROOT : WALK_ON;
 }
 
 static int step_by_frame_pointer(struct walk *walk)
@@ -120,7 +119,7 @@ int walker_step(struct walk *walk, const struct rule *rule)
 {
     if (walk->count >= STACK_FRAMES_MAX)
         return MARKER_TRUNCATED;
-    if (rule->kind == RULE_UNKNOWN || rule->kind == RULE_IRREGULAR)
+    if (rule->kind == RULE_UNKNOWN || rule->kind >= RULE_IRREGULAR)
         return WALK_MISS;
     /* No call comes before these two, so their own address is the one that has a name. */
     const bool planted = rule->kind == RULE_ENTRY || rule->kind == RULE_SIGNAL;
@@ -138,6 +137,8 @@ int walker_step(struct walk *walk, const struct rule *rule)
         return step_by_link_register(&walk->cursor);
     case RULE_SIGNAL:
         return step_over_signal(walk);
+    case RULE_ENTRY: /* On a thread's own stack, a guess has only met a pointer to a function. */
+        return walk->cursor.guessed && walk->cursor.root ? MARKER_NO_UNWIND_INFO : WALK_ROOT;
     default:
         return WALK_ROOT;
     }
@@ -313,21 +314,28 @@ int walker_run(struct walk *walk, const struct rule_cache *cache, struct rule_me
     struct cursor first;
     copy_cursor(&first, &walk->cursor);
     const uint32_t first_count = walk->count;
+    bool met_generated = false;
     int end;
     do {
         if (LIKELY(!walk->stack_pointers))
             run_ordinary_frames(walk, cache, memo);
         const uint64_t address = cursor_address(&walk->cursor);
         const struct rule *rule = rule_cache_find(cache, address);
-        if (rule->kind == RULE_UNKNOWN && rule_cache_is_generated(cache, address))
+        if (rule->kind == RULE_UNKNOWN && rule_cache_is_generated(cache, address)) {
             rule = &by_frame_pointer;
+            met_generated = true;
+        }
         end = walker_step(walk, rule);
     } while (end == WALK_ON);
     if (UNLIKELY(memo->has_new_crossings) && end != WALK_ROOT && end != MARKER_TRUNCATED)
         forget_crossings(memo);
     memo->has_new_crossings = false;
 
-    if (LIKELY(atomic_load_explicit(&cache->version, memory_order_relaxed) == version))
+    /* The generated code may have had no frame pointer, which the gatherer can find out. */
+    const bool went_astray =
+        met_generated && (end == WALK_MISS ? walk->cursor.guessed : end >= MARKER_FIRST_FAILURE);
+    if (LIKELY(atomic_load_explicit(&cache->version, memory_order_relaxed) == version) &&
+        !went_astray)
         return end;
     copy_cursor(&walk->cursor, &first);
     walk->count = first_count;

@@ -20,6 +20,7 @@ struct stack_view {
     bool (*can_read)(const struct stack_view *view, uint64_t address);
     uint64_t readable_page; /* the number of the last that it allowed, or 0 */
     bool by_table;          /* an unwind table leads to what is being read, and not a guess */
+    bool ran_out;           /* `move` sets it for an address beyond a copy that was cut short */
 };
 
 /* Where a walk has got to: a frame that is not yet among the addresses. */
@@ -64,6 +65,8 @@ struct walk {
     uint64_t *addresses; /* room for STACK_FRAMES_MAX, leaf first; a caller's is within its call */
     uint32_t count;
     uint64_t *stack_pointers; /* null, or room for that of each frame; it makes the walk slower */
+    bool is_verified;         /* on the gatherer: the rest of the stack has been tried already */
+    bool is_trial;            /* and this is the walk that tries it */
 };
 
 /* How a step or a walk ended: one of these, or the enum marker that says why it fell short. */

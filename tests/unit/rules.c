@@ -1,6 +1,6 @@
 /* The rules that the unwinder puts in its cache, against libdw's reading of the same tables, at
  * every address of the system's libraries, and of any that are given as arguments. */
-#include "collector/unwind/unwinder.h"
+#include "collector/unwind/unwinder_rules.h"
 
 #include <dlfcn.h>
 #include <dwarf.h>
@@ -15,7 +15,7 @@
 
 #include <cmocka.h>
 
-enum { OPERANDS_MAX = 8, PLT_PUSH_BYTES = 16 };
+enum { OPERANDS_MAX = 8, PLT_PUSH_BYTES = 16, CONTRADICTED_ROWS_MAX = 4 };
 
 struct library {
     const char *name;
@@ -30,6 +30,7 @@ struct comparison {
     size_t rows;
     size_t irregular_rows;
     size_t mended_rows;
+    size_t contradicted_rows; /* some assembly has a table that leaves out its pushes */
     size_t wrong_rows;
 };
 
@@ -163,8 +164,12 @@ static void compare_row(struct comparison *comparison, Dwarf_Frame *row, uint64_
         const struct rule *const cached = cached_rule(comparison->bias + address);
         if (agrees(cached, expected))
             continue;
-        if (expected.return_offset >= 0 &&
-            cached->frame_offset == expected.frame_offset + PLT_PUSH_BYTES) {
+        const uint64_t loaded = comparison->bias + address;
+        if (!unwinder_tabled_function(&unwinder, address_space_find(&unwinder.space, loaded, 0),
+                                      loaded)) {
+            comparison->contradicted_rows++;
+        } else if (expected.return_offset >= 0 &&
+                   cached->frame_offset == expected.frame_offset + PLT_PUSH_BYTES) {
             comparison->mended_rows++;
         } else if (comparison->wrong_rows++ < 20) {
             print_message("%s+%#" PRIx64 "\n", comparison->path, address);
@@ -215,6 +220,7 @@ static void agrees_with_libdw(void **state)
     print_message("%s: %zu rows, %zu irregular\n", library->name, comparison.rows,
                   comparison.irregular_rows);
     assert_int_equal(comparison.wrong_rows, 0);
+    assert_in_range(comparison.contradicted_rows, 0, CONTRADICTED_ROWS_MAX);
     assert_in_range(comparison.mended_rows, 0, library->mended_rows_max);
     assert_in_range(comparison.rows, library->rows_min, SIZE_MAX);
     assert_in_range(comparison.irregular_rows, 0, library->irregular_rows_max);

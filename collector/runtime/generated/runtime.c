@@ -168,8 +168,10 @@ static bool tick(struct runtime_view view)
     if (!generated->met)
         address_space_set_generated_has_tables(view.process->space, true);
     take_notices(view);
-    return generated->met && generated->churned_ns != 0 &&
-           monotonic_ns() - generated->churned_ns < CHURN_MEMORY_NS;
+    /* Code with no frame pointer must be read before it is freed. */
+    const bool must_be_read = !address_space_trusts_frame_pointers(view.process->space);
+    const int64_t since_ns = MAXIMUM(generated->churned_ns, must_be_read ? generated->met_ns : 0);
+    return generated->met && since_ns != 0 && monotonic_ns() - since_ns < CHURN_MEMORY_NS;
 }
 
 static void refresh(struct runtime_view view)

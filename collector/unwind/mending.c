@@ -1,0 +1,97 @@
+#include "collector/unwind/mending.h"
+
+#include "collector/unwind/untabled.h"
+#include "collector/unwind/unwinder_rules.h"
+
+static const struct placement *find_module(const struct unwinder *unwinder, uint64_t address,
+                                           uint32_t generation)
+{
+    const struct placement *const placement =
+        address_space_find(&unwinder->space, address, generation);
+    return placement && placement->is_elf && !placement->gone ? placement : NULL;
+}
+
+/* A signal's frame is listed under the address that was planted for it. */
+static bool last_was_interrupted(struct unwinder *unwinder, uint32_t generation,
+                                 const struct walk *walk)
+{
+    if (walk->count == 1)
+        return true;
+    const uint64_t callee = walk->addresses[walk->count - 2];
+    const struct placement *const placement = find_module(unwinder, callee, generation);
+    uint8_t code[CODE_WINDOW_BYTES];
+    return placement && unwinder_read(unwinder, placement, callee, code, sizeof code) &&
+           arch_is_signal_return(code);
+}
+
+bool mending_rewind(struct unwinder *unwinder, uint32_t generation, struct walk *walk,
+                    struct mending *mending)
+{
+    const uint64_t address = walk->count > 0 ? walk->addresses[walk->count - 1] : 0;
+    const struct placement *const placement = find_module(unwinder, address, generation);
+    if (!placement || walk->cursor.guessed || walk->cursor.interrupted)
+        return false;
+    const struct rule followed = *rule_cache_find(unwinder->space.rules.cache, address);
+    const bool interrupted = last_was_interrupted(unwinder, generation, walk);
+    const uint64_t next = address + !interrupted;
+    uint64_t target;
+    if (followed.kind != RULE_FRAME || followed.base != REGISTER_SP ||
+        (!interrupted && !untabled_follows_call(unwinder, placement, next, &target)))
+        return false;
+    const struct rule proven =
+        untabled_proven_rule(unwinder, placement, next, interrupted, NULL, NULL);
+    if (proven.kind != RULE_FRAME ||
+        (proven.base == REGISTER_SP && proven.frame_offset == followed.frame_offset))
+        return false;
+
+    uint64_t *const values = walk->cursor.registers.values;
+    values[REGISTER_PC] = next;
+    values[REGISTER_SP] -= (uint64_t)followed.frame_offset;
+    if (followed.fp_offset != SAVED_UNCHANGED)
+        values[REGISTER_FP] = 0;
+    if (followed.extra_offset != SAVED_UNCHANGED)
+        values[REGISTER_EXTRA] = 0;
+    walk->cursor.interrupted = interrupted;
+    walk->count--;
+    *mending = (struct mending){proven, next, interrupted};
+    return true;
+}
+
+struct learner {
+    struct unwinder *unwinder;
+    const struct placement *placement;
+};
+
+static void receive_rule(void *context, uint64_t start, uint64_t limit, const struct rule *rule)
+{
+    const struct learner *const learner = context;
+    unwinder_teach(learner->unwinder, learner->placement, start, limit, rule);
+}
+
+void mending_teach(struct unwinder *unwinder, uint32_t generation, const struct mending *mending)
+{
+    const uint64_t address = mending->next - !mending->interrupted;
+    struct learner learner = {unwinder, find_module(unwinder, address, generation)};
+    if (!learner.placement)
+        return;
+    /* This also makes threads drop their copies of the wrong rule. */
+    rule_cache_forget(&unwinder->space.rules, address, address + 1);
+    untabled_proven_rule(unwinder, learner.placement, mending->next, mending->interrupted,
+                         receive_rule, &learner);
+    receive_rule(&learner, address, address + 1, &mending->rule);
+}
+
+bool mending_find_root(struct unwinder *unwinder, uint32_t generation, struct walk *walk)
+{
+    const uint64_t next = walk->count > 0 ? walk->addresses[walk->count - 1] + 1 : 0;
+    const struct placement *const placement = find_module(unwinder, next, generation);
+    uint64_t target;
+    if (!placement || walk->cursor.root != 0 || walk->cursor.guessed ||
+        last_was_interrupted(unwinder, generation, walk) ||
+        untabled_follows_call(unwinder, placement, next, &target) ||
+        (unwinder_tabled_function(unwinder, placement, next) != next &&
+         !untabled_only_ends(unwinder, placement, next)))
+        return false;
+    walk->addresses[walk->count - 1] = next;
+    return true;
+}

@@ -1,0 +1,66 @@
+/* Runs the functions of kernels.S: with no argument all that return, in turn, while another thread
+ * sleeps in one; otherwise the one that is named. */
+#include "tests/hosts/host.h"
+
+#include <alloca.h>
+
+enum { ROUNDS = 1000000 };
+
+typedef void kernel(long rounds, void (*callback)(long));
+kernel plain, saving, over_stale_frames, aligned, aligned_by_register, computed_jump, tail_calling,
+    calling_back, with_fatal_path, empty_table, partial_table, sleeping, endless, endless_unsized,
+    hopeless;
+
+static volatile size_t block_size = 32;
+
+NOINLINE static void callback(long rounds)
+{
+    while (rounds-- > 0)
+        __asm__ volatile("");
+}
+
+/* Leaves a chain of return addresses that leads to the root, where the next frame will be. */
+NOINLINE static void leave_stale_frames(int depth, void (*unused)(long))
+{
+    if (depth > 0)
+        leave_stale_frames(depth - 1, unused);
+    __asm__ volatile("");
+}
+
+/* alloca makes it depend on its frame pointer. */
+NOINLINE static void call_indirectly(kernel *function)
+{
+    *(volatile char *)alloca(block_size) = 0;
+    leave_stale_frames(100, NULL);
+    function(ROUNDS, callback);
+    __asm__ volatile("");
+}
+
+NOINLINE static void call_directly(void)
+{
+    leave_stale_frames(100, NULL);
+    endless_unsized(ROUNDS, callback);
+    __asm__ volatile("");
+}
+
+NOINLINE static void *sleeper(void *unused)
+{
+    call_indirectly(sleeping);
+    return unused;
+}
+
+int main(int argc, char **argv)
+{
+    static kernel *const returning[] = {
+        plain,         saving,       over_stale_frames, aligned,         aligned_by_register,
+        computed_jump, tail_calling, calling_back,      with_fatal_path, empty_table,
+        partial_table};
+    if (argc > 1 && strcmp(argv[1], "endless_unsized") == 0)
+        call_directly();
+    else if (argc > 1)
+        call_indirectly(strcmp(argv[1], "endless") == 0 ? endless : hopeless);
+    spawn(sleeper, NULL);
+    for (;;)
+        for (int i = 0; i < COUNT(returning); i++)
+            call_indirectly(returning[i]);
+}
