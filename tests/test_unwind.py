@@ -21,30 +21,35 @@ BUILDS = {
 }
 
 
-def may_be_cut_short(name, cold):
-    """What a collector that is kept from the CPU may rightly miss."""
-    if name == "unloaded":  # dlclose waits for it only so long
-        return True
-    return name in ("large_frame", "deep", "too_deep") and cold > WHOLE_COPIES_MIN
+def check_cut_short(name, cut_short, cold, is_first_run):
+    """Only a collector that is kept from the CPU may miss anything: a library whose dlclose has
+    given up waiting, or the far end of a large stack while a burst of those waits for its rules."""
+    assert cut_short == 0 or name == "unloaded" or (
+        name in ("large_frame", "deep", "too_deep") and is_first_run and cold > WHOLE_COPIES_MIN)
 
 
-def sample_scenario(host, name, until=lambda cold, warm: True):
-    """Runs a scenario from within a profile's window, and checks every sample of it."""
+def sample_scenario(host, name, until=None):
+    """Runs a scenario from within a profile's window, and checks every sample of it. The first run
+    has no `until`. It goes on until a window has no stack that was cut short."""
     before = host.metrics()
     request = host.begin(seconds=0.3)
     host.send(name)
-    counts, cut_short = collections.Counter(), 0
+    counts, all_cut_short = collections.Counter(), 0
     deadline = time.monotonic() + 30
     while True:
         profile, after = request.profile(), host.metrics()
         cold, warm = after[COLD] - before[COLD], after[WARM] - before[WARM]
+        cut_short = 0
         for sample in profile.select(where=lambda sample: is_at_bottom(name, sample)):
-            if is_cut_short(name, outline(sample)) and may_be_cut_short(name, cold):
+            if is_cut_short(name, outline(sample)):
                 cut_short += sample.values["samples"]
             else:
                 counts[check_stack(name, outline(sample))] += sample.values["samples"]
-        if (all(counts[stack] >= SAMPLES_MIN for stack in EXPECTED[name])
-                and cut_short * 10 < counts.total() and until(cold, warm)):
+        check_cut_short(name, cut_short, cold, is_first_run=until is None)
+        all_cut_short += cut_short
+        if (all(counts[stack] >= SAMPLES_MIN for stack in EXPECTED[name]) and cut_short == 0
+                and (name != "unloaded" or all_cut_short * 100 <= counts.total())
+                and (until is None or until(cold, warm))):
             break
         assert time.monotonic() < deadline, f"{cold} cold, {warm} warm\n{profile.describe()}"
         request = host.request("profile", seconds=0.3)
