@@ -8,10 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from harness import NOBODY, PPROFD, PREFIX, Profile, free_port, needs_root, run, wait_until
+from harness import (BUILD, NOBODY, PPROFD, PREFIX, ROOT, Profile, build, free_port, needs_root,
+                     run, wait_until)
 from harness.daemon import Host
-from harness.debuginfod import (STACK, client_environment, held_server, notes, start_debuginfod,
-                                strip, stripped_program, with_supplement)
+from harness.debuginfod import (STACK, client_environment, comments_beyond_stock_files,
+                                held_server, notes, start_debuginfod, strip, stripped_program,
+                                with_supplement)
 from harness.named_files import LINKERS, copy, line_of, program, with_linker
 from harness.names import build_id
 from harness.pprof_files import save
@@ -125,11 +127,9 @@ def test_output_waits_until_it_is_told_to_stop(launch, workdir, server):
     host = record(launch, path, "--debuginfod", "--output", "cpu", env=server.env)
     host.wait_for(lambda: "waiting up to 60 s for debug files" in host.stderr, "the message")
     assert not (workdir / "cpu").exists()
-    os.kill(named(host, "pprofd-gather"), signal.SIGTERM)
-    host.wait(timeout=30)
+    wait_until(lambda: host.popen.send_signal(signal.SIGINT) or not host.all_pids(), "the end")
     assert "still being downloaded" in notes(Profile((workdir / "cpu").read_bytes()))[0]
     assert "still being downloaded" in host.stderr
-    wait_until(lambda: not host.all_pids(), "pprofd-download to end")
     assert not list(workdir.glob("cache/*/debuginfo.*"))
 
 
@@ -291,6 +291,28 @@ def test_serve_names_an_embedded_service(launch, workdir, server, monkeypatch):
     assert "shop" in host.daemon.get("status", target="shop").text
 
 
+@pytest.mark.parametrize("kind", ["heap", "allocs", "wall", "threads"])
+def test_serve_changes_nothing_but_names(launch, workdir, server, monkeypatch, kind):
+    service = launch.run(build("attached.c"), flags=["--heap", "--heap-rate", 1])
+    service.order("sleepers 2")
+    original = service.profile(kind, **{"seconds": 0.1} if kind == "wall" else {})
+    with monkeypatch.context() as patch:
+        for name, value in server.env.items():
+            patch.setenv(name, str(value))
+        host = Host(launch, "--debuginfod")
+    head = (b"HTTP/1.0 200 OK\r\nContent-Type: application/octet-stream\r\n"
+            b'Content-Disposition: attachment; filename="profile"\r\n\r\n')
+    with host.pretend("shop", head + original.data):
+        passed = Profile(host.daemon.get(kind, target="shop").body)
+
+    def contents(profile):
+        return (sorted(([frame[:6] for frame in sample.frames], list(sample.values.items()),
+                        sorted(sample.labels.items())) for sample in profile.samples),
+                profile.types, profile.default_type, profile.period, profile.start_seconds,
+                profile.duration_seconds, comments_beyond_stock_files(profile))
+    assert contents(passed) == contents(original)
+
+
 @needs_perf_events
 def test_attach(launch, workdir):
     path, _ = stripped_program(workdir)
@@ -316,6 +338,17 @@ def test_downloader_has_no_powers(launch, workdir, server, owner):
         status = dict(line.split(":\t", 1) for line in (task / "status").read_text().splitlines())
         assert status["Uid"].split()[:3] == ["65531"] * 3 and status["NoNewPrivs"] == "1"
         assert {int(status[name], 16) for name in ("CapPrm", "CapEff", "CapBnd")} == {0}
+
+
+def test_downloader_writes_only_in_the_cache(workdir):
+    confined = build("names/confined.c", ROOT / "daemon/download/confinement.c",
+                     BUILD / ".libs/libbase.a")
+    (workdir / "old").touch()
+    result = run(confined, workdir / "new/cache", "new/cache/file", "new/file", "old", cwd=workdir,
+                 check=False)
+    if result.returncode == 77:
+        pytest.skip("this kernel has no Landlock")
+    assert (result.returncode, result.stdout) == (0, "new/cache/file\n")
 
 
 def test_only_the_downloader_links_libdebuginfod():

@@ -11,9 +11,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 /* Descendants often end with the first process, as when Ctrl-C reaches them all. */
@@ -123,8 +125,12 @@ static const char *follow(struct profiler *profiler, struct supervised_run *run)
     bool all_ended = await_through_signals(wakeups) == WAKEUP_ALL_ENDED;
     close(run->first_process);
     struct reason why;
+    /* Ctrl-C reaches only the supervisor, whose end must also end a wait for downloads. */
+    if (profiler->settings->debuginfod)
+        prctl(PR_SET_PDEATHSIG, SIGTERM);
     if (profiler_write_output(profiler, &why) < 0)
         command_fail(EXIT_FAILURE, &why);
+    prctl(PR_SET_PDEATHSIG, 0);
     if (all_ended || !run->supervision.serves)
         return ALL_ENDED_REASON;
     wakeups_set_timer(wakeups, monotonic_ns() + DESCENDANTS_GRACE_NS);
