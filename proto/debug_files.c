@@ -35,6 +35,11 @@ static struct download_status status_of(const struct missing_file *missing)
                : (struct download_status){DOWNLOAD_FAILED, -ENOEXEC};
 }
 
+static bool lacks_name(const struct symbol *symbol)
+{
+    return symbol_is_unnamed(symbol) || symbol->shortfall == SHORTFALL_NO_SUPPLEMENT;
+}
+
 /* A lack of lines alone is told only while it is about to pass. So is the vDSO's of names: nearly
  * every program has it, and it is known by its callers. */
 static int add_gap(const struct module_info *module, const struct missing_file *missing,
@@ -48,10 +53,21 @@ static int add_gap(const struct module_info *module, const struct missing_file *
         if (gap.status.state == DOWNLOAD_UNDER_WAY)
             gap.locations += symbol_may_improve(symbol);
         else if (strcmp(module->path, "[vdso]") != 0)
-            gap.locations +=
-                symbol_is_unnamed(symbol) || symbol->shortfall == SHORTFALL_NO_SUPPLEMENT;
+            gap.locations += lacks_name(symbol);
     }
     return gap.locations > 0 ? buffer_append(gaps, &gap, sizeof gap) : 0;
+}
+
+/* A module that was named with its DWARF has a few functions without lines too, such as _start. */
+static bool needs_debug_file(const struct location *locations, size_t count)
+{
+    bool had_dwarf = false;
+    for (size_t i = 0; i < count; i++) {
+        if (lacks_name(&locations[i].symbol))
+            return true;
+        had_dwarf |= symbol_has_source(&locations[i].symbol);
+    }
+    return !had_dwarf;
 }
 
 static struct missing_file rename_locations(struct names *names, const struct module_info *module,
@@ -65,7 +81,7 @@ static struct missing_file rename_locations(struct names *names, const struct mo
         if (!symbol_may_improve(symbol))
             continue;
         if (!has_begun)
-            renaming_begin(&renaming, module);
+            renaming_begin(&renaming, module, needs_debug_file(locations, count));
         has_begun = true;
         names->shortfalls[symbol->shortfall]--;
         renaming_apply(&renaming, symbolizer, frame_offset(locations[i].frame), deadline_ns,

@@ -11,9 +11,8 @@ import pytest
 from harness import (BUILD, NOBODY, PPROFD, PREFIX, ROOT, Profile, build, free_port, needs_root,
                      run, wait_until)
 from harness.daemon import Host
-from harness.debuginfod import (STACK, client_environment, comments_beyond_stock_files,
-                                held_server, notes, start_debuginfod, strip, stripped_program,
-                                with_supplement)
+from harness.debuginfod import (STACK, client_environment, held_server, notes, start_debuginfod,
+                                strip, stripped_program, with_supplement)
 from harness.named_files import LINKERS, copy, line_of, program, with_linker
 from harness.names import build_id
 from harness.pprof_files import save
@@ -306,11 +305,14 @@ def test_serve_changes_nothing_but_names(launch, workdir, server, monkeypatch, k
         passed = Profile(host.daemon.get(kind, target="shop").body)
 
     def contents(profile):
+        comments = [comment for comment in profile.comments
+                    if comment not in notes(profile) or "attached" in comment]
         return (sorted(([frame[:6] for frame in sample.frames], list(sample.values.items()),
                         sorted(sample.labels.items())) for sample in profile.samples),
                 profile.types, profile.default_type, profile.period, profile.start_seconds,
-                profile.duration_seconds, comments_beyond_stock_files(profile))
+                profile.duration_seconds, comments)
     assert contents(passed) == contents(original)
+    assert build_id(build("attached.c")) not in server.asked
 
 
 @needs_perf_events

@@ -177,6 +177,8 @@ static bool place_in_cache(struct debug_file *file, struct missing_file *wanted)
 
 static void note_missing(const struct debug_file *file, const struct missing_file *wanted)
 {
+    if (!file->missing)
+        return;
     if (file->missing->id.size == 0)
         *file->missing = *wanted;
     debug_cache_request(&wanted->id);

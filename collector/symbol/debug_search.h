@@ -17,7 +17,8 @@ struct debug_link {
 struct debug_file {
     int proc; /* for debug_path_open */
     struct budget *budget;
-    /* A search in vain puts here what it has requested, unless something is here already. */
+    /* A search in vain puts here what it has requested, unless something is here already. If this
+     * is null, it requests nothing. */
     struct missing_file *missing;
     uint64_t serial; /* of the module, for debug_root_open; or 0 */
     struct image image;

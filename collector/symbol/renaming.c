@@ -18,14 +18,14 @@ bool symbol_is_unnamed(const struct symbol *symbol)
     return strncmp(number, "0x", 2) == 0 && !number[2 + strspn(number + 2, "0123456789abcdef")];
 }
 
-static bool has_source(const struct symbol *symbol)
+bool symbol_has_source(const struct symbol *symbol)
 {
     return symbol->lines[0].file[0] || symbol->lines[0].line != 0 || symbol->count > 1;
 }
 
 bool symbol_may_improve(const struct symbol *symbol)
 {
-    return !has_source(symbol) || symbol->shortfall == SHORTFALL_NO_SUPPLEMENT ||
+    return !symbol_has_source(symbol) || symbol->shortfall == SHORTFALL_NO_SUPPLEMENT ||
            symbol_is_unnamed(symbol);
 }
 
@@ -34,7 +34,8 @@ static bool says_more(const struct symbol *found, const struct symbol *known)
     if (found->shortfall == SHORTFALL_NO_MEMORY || symbol_is_unnamed(found))
         return false;
     return symbol_is_unnamed(known) ||
-           (has_source(found) && (!has_source(known) || found->shortfall == SHORTFALL_NONE));
+           (symbol_has_source(found) &&
+            (!symbol_has_source(known) || found->shortfall == SHORTFALL_NONE));
 }
 
 bool symbol_is_improved_by(struct symbol *known, struct symbol *found)
@@ -113,7 +114,7 @@ static bool find_start(const struct image *image, const struct module_info *modu
     return module->start == 0 || has_code_in(image, module->start, module->start + PAGE_BYTES_MIN);
 }
 
-void renaming_begin(struct renaming *renaming, const struct module_info *module)
+void renaming_begin(struct renaming *renaming, const struct module_info *module, bool is_needed)
 {
     /* With no path, only the places that go by build id are tried. */
     *renaming =
@@ -125,7 +126,8 @@ void renaming_begin(struct renaming *renaming, const struct module_info *module)
     if (module->kind != MODULE_ELF || module->build_id_size == 0)
         return;
     struct budget budget = {.limit = HEADER_BYTES_MAX};
-    struct debug_file file = {.proc = -1, .budget = &budget, .missing = &renaming->missing};
+    struct debug_file file = {
+        .proc = -1, .budget = &budget, .missing = is_needed ? &renaming->missing : NULL};
     uint64_t start = 0;
     renaming->is_possible =
         debug_file_find(&file, &renaming->module, &(struct debug_link){0}, INT64_MAX) == 0 &&

@@ -7,6 +7,8 @@
 
 /* Whether it shows an offset or an address in place of a function. */
 bool symbol_is_unnamed(const struct symbol *symbol);
+/* Whether it has what only DWARF gives: a file, a line or inlined functions. */
+bool symbol_has_source(const struct symbol *symbol);
 /* Whether a debug file or a supplement could add to it. */
 bool symbol_may_improve(const struct symbol *symbol);
 /* Whether `found`, which comes from a debug file alone, says more than `known`. Either way, the
@@ -21,8 +23,8 @@ struct renaming {
     uint64_t shift;            /* from the profile's offsets to the file's addresses */
 };
 
-/* Looks for the debug file, and requests it if it is missing. */
-void renaming_begin(struct renaming *renaming, const struct module_info *module);
+/* Looks for the debug file. With `is_needed`, one that is missing is noted and requested. */
+void renaming_begin(struct renaming *renaming, const struct module_info *module, bool is_needed);
 /* Replaces the symbol if there is a better one, which is valid as symbolizer_find's result is. */
 void renaming_apply(struct renaming *renaming, struct symbolizer *symbolizer, uint64_t offset,
                     int64_t deadline_ns, struct symbol *symbol);
