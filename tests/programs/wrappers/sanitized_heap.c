@@ -2,7 +2,8 @@
  * instrumented code, so a block that is sampled then must go no further. */
 #include "collector/capture/heap.h"
 
-static bool runtime_is_ready;
+/* Unless it is volatile, the compiler runs the constructor itself, and it starts out true. */
+static volatile bool runtime_is_ready;
 
 __attribute__((constructor)) static void notice_runtime(void)
 {
