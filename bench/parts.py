@@ -20,6 +20,7 @@ def script(*command):
 
 PARTS = {
     "targets": targets.main,
+    "truth": script(sys.executable, "truth.py"),
     "growth": growth.growth,
     "large": growth.large_programs,
     "history": growth.history,

@@ -3,6 +3,7 @@ signal handler of the program's own, and in the kernel."""
 
 import math
 import platform
+import signal
 from pathlib import Path
 
 import pytest
@@ -85,13 +86,18 @@ def test_page_faults_stay_with_their_function(launch):
 
 
 @needs_off_tick
-def test_events_are_withheld(launch):
-    ticking = launch.run(paced(), flags=["--clock", "tick"])
-    ticking.order("spinning 600")
-    assert event_count(ticking) == 0
-    host = launch.run(paced())
+def test_clock_setting_withholds_events(launch):
+    host = launch.run(paced(), flags=["--clock", "tick"])
+    host.order("spinning 600")
+    assert event_count(host) == 0
+
+
+@needs_off_tick
+@pytest.mark.parametrize("number", [signal.SIGIO, signal.SIGRTMIN + 9], ids=["sigio", "ours"])
+def test_events_go_when_the_program_could_notice_them(launch, number):
+    host = launch.run(paced(), flags=["--signal", "RTMIN+9"])
     warm_up(host, "spinning")
-    host.order("handle_sigio")
+    host.order(f"handle {int(number)}")
     wait_until(lambda: host.order("spinning 100") and event_count(host) == 0, "the event to go")
 
 

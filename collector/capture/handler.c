@@ -146,7 +146,7 @@ static void on_event(struct registry *registry, struct signal_event *event, ucon
         return;
     }
     struct thread *const thread = &registry->threads[event->slot % THREADS_MAX];
-    if (thread_state(registry, thread) != THREAD_LIVE)
+    if (registry->timers.stopped || thread_state(registry, thread) != THREAD_LIVE)
         return;
     /* A thread runs on for a moment after it has given up its slot. A foreign one that has taken no
      * sample has yet to tell its handle. */

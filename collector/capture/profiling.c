@@ -67,6 +67,8 @@ static void clear_inherited(struct channel *channel)
     memset(channel->lost, 0, sizeof channel->lost);
     memset(channel->unsampled, 0, sizeof channel->unsampled);
     channel->used = channel->pending = channel->gathering = channel->label_overflows = 0;
+    if (channel->has_had_event)
+        memset(channel->signal_events, 0, sizeof channel->signal_events);
     channel->events_open = channel->has_had_event = 0;
     channel->thread_changes++;
 }

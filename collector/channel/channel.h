@@ -89,8 +89,8 @@ enum event_use {
 /* A perf event of the gatherer's that sends the sampling signal. Its place is its descriptor's
  * number, modulo SIGNAL_EVENTS_MAX. */
 struct signal_event {
-    /* Stored with release after the next three. It is never cleared, so that a signal which arrives
-     * after its event was closed is still known for ours. */
+    /* Stored with release after the next three. It stays set, so that a signal which arrives after
+     * its event was closed is still known for ours, unless the host has a use for such signals. */
     _Atomic uint32_t used;
     _Atomic uint32_t use;  /* enum event_use */
     _Atomic uint32_t slot; /* or NO_SLOT, for an event whose thread is only to run the errands */
@@ -106,7 +106,6 @@ struct channel_heap {
     _Atomic uint64_t wrappers;       /* an address in libpprofd-heap.so, or 0 */
     _Atomic uint32_t reported;       /* the program has called pprofd_heap_allocated */
     _Atomic uint32_t malloc_wrapped; /* as found at the last start */
-    _Atomic uint32_t unfollowed;     /* enum unfollowed */
     _Atomic uint32_t wants_room;     /* the live table is full, and its thread may not grow it */
     /* Blocks of earlier epochs are from before the last start or fork, and those before
      * `own_epoch` were inherited. */
@@ -120,6 +119,9 @@ struct channel_heap {
     _Atomic int64_t live_bytes; /* not counting what was inherited */
     /* From the gatherer: above this, it wants a call before any block is freed. 0 for never. */
     _Atomic int64_t peak_bytes;
+    /* enum unfollowed, for any gatherer. It is last since the fuzz seeds know the others' places.
+     */
+    _Atomic uint32_t unfollowed;
 };
 
 struct channel_tracer {
@@ -211,6 +213,7 @@ struct channel {
     _Atomic pid_t helper_tid;           /* the thread that answers `tracer_call`, or 0 */
     _Atomic uint32_t has_had_event;     /* from the gatherer, before it starts one */
     _Atomic uint32_t handles_sigio;     /* the host does; known once `overflow_guarded` */
+    _Atomic uint32_t handles_signal;    /* or has set any other action for the sampling signal */
     _Atomic uint32_t exports_posted;    /* set after any of `export_calls` has changed */
 
     _Atomic uint64_t entry;             /* the address at which the program began */

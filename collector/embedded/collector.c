@@ -185,7 +185,7 @@ static bool answer_calls(struct agent *agent)
         unwinder_refresh(&agent->local.target.unwinder);
     if (calls & CALL_OPEN_FILES)
         collector_open_files(agent);
-    if (calls & CALL_PAUSE_EVENTS)
+    if (calls & (CALL_PAUSE_EVENTS | CALL_PARK))
         signallers_pause(&agent->local.target);
     if (calls & CALL_PREPARE_PARKING)
         parking_prepare(&agent->parking);

@@ -15,6 +15,7 @@ enum {
      * silent for this long. */
     SILENT_CPU_NS = 30 * MILLISECOND_NS,
     SILENT_NS = 500 * MILLISECOND_NS,
+    TASK_EXITING = 0x4,             /* the kernel's PF_EXITING */
     RESIDUE_NS_MAX = 2 * SECOND_NS, /* above what an honest member's own balance leaves */
 };
 
@@ -99,6 +100,8 @@ static void read_reaped_totals(struct family_time *time)
             !ledger_read_stat(ledger, account->pid))
             continue;
         account->reaped_ns = ledger_children_ns(ledger);
+        account->is_ending = proc_stat_field(ledger->text.data, STAT_FLAGS) & TASK_EXITING &&
+                             proc_stat_field(ledger->text.data, STAT_THREADS) <= 1;
         if (account->opening != time->opening)
             enter(time, account, proc_stat_field(ledger->text.data, STAT_START_TIME));
     }
@@ -111,10 +114,9 @@ static bool show_unprofiled(struct family_time *time, struct ledger_account *acc
     const int64_t period_ns = SECOND_NS / gatherer->demand.hz[PROFILE_CPU];
     const int64_t used_ns = account->allowance.kernel_ns - ledger_accounted_ns(account);
     const bool is_long_silent = monotonic_ns() - account->silent_ns >= SILENT_NS;
-    const struct task task = {gatherer->proc, account->pid, account->pid};
     char name[THREAD_NAME_MAX] = "";
-    if (used_ns <= 0 || (used_ns < SILENT_CPU_NS && !is_long_silent) ||
-        task_read_name(task, name) < 0)
+    if (used_ns <= 0 || ((used_ns < SILENT_CPU_NS || account->is_ending) && !is_long_silent) ||
+        task_read_name((struct task){gatherer->proc, account->pid, account->pid}, name) < 0)
         return false;
     account->allowance.granted_ns[ALLOWANCE_SLOW] += used_ns;
     time->carry_ns += used_ns;
@@ -122,7 +124,7 @@ static bool show_unprofiled(struct family_time *time, struct ledger_account *acc
                         (struct cpu_fill){account->pid, .unprofiled = name, .period_ns = period_ns,
                                           .periods = time->carry_ns / period_ns});
     time->carry_ns %= period_ns;
-    if (is_long_silent && used_ns >= period_ns && task_is_runnable(task, &gatherer->text) >= 0)
+    if (is_long_silent && used_ns >= period_ns && !account->is_ending)
         sink_note_about(&gatherer->sink, account->pid, PROFILE_CPU,
                         "process %d (%s) does not have the library or cannot reach its leader, so "
                         "its time is [unsampled]: `pprofd run --supervise` can sample it",
@@ -172,13 +174,25 @@ static void count(struct family_time *time)
 static void open_balance(struct family_time *time)
 {
     struct gatherer *const gatherer = &time->agent->gatherer;
-    descendants_close(&time->descendants);
-    time->descendants = (struct descendants){
-        .proc = gatherer->proc, .context = time, .is_known = is_known, .found = add_descendant};
     time->opening++;
     time->opened_ticks = ticks_since_boot();
-    time->can_see_others = proc_is_ours(gatherer->proc);
     family_balance_open(&gatherer->family, own_reaped_ns());
+}
+
+/* While there are no children, that is noted, so that a search need never read about every process
+ * on the machine. */
+static void watch_for_children(struct family_time *time, bool routine)
+{
+    const int proc = time->agent->gatherer.proc;
+    const bool is_first = !time->descendants.context;
+    if (is_first) {
+        time->descendants =
+            (struct descendants){.context = time, .is_known = is_known, .found = add_descendant};
+        time->can_see_others = proc_is_ours(proc);
+    }
+    time->descendants.proc = proc;
+    if ((is_first || routine) && !time->agent->gatherer.family.open && !may_have_children(time))
+        descendants_note_none(&time->descendants);
 }
 
 int64_t family_time_tick(struct family_time *time, bool routine)
@@ -186,6 +200,7 @@ int64_t family_time_tick(struct family_time *time, bool routine)
     struct gatherer *const gatherer = &time->agent->gatherer;
     const int64_t now_ns = gatherer->now_ns = monotonic_ns();
     gatherer->family.open &= gatherer->demand.hz[PROFILE_CPU] > 0;
+    watch_for_children(time, routine);
     if (gatherer->demand.hz[PROFILE_CPU] == 0)
         return NO_DEADLINE;
     const bool opens = !gatherer->family.open;

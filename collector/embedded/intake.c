@@ -77,6 +77,9 @@ static uint32_t translate(const struct intake *intake, const struct sample *samp
     for (uint32_t i = 0; i < sample->frame_count; i++) {
         const uint32_t theirs = frame_module(sample->frames[i]);
         frames[i] = sample->frames[i];
+        /* It could guess addresses, and learn from their names where the kernel is. */
+        if (frame_is_in_kernel(frames[i]) && !intake_is_trusted(intake))
+            frames[i] = KERNEL_FRAME_FLAG;
         if (theirs < FRAME_FIRST_MODULE)
             continue;
         const uint32_t ours = theirs < BUFFER_COUNT(&intake->modules, uint16_t)
@@ -128,6 +131,8 @@ bool intake_samples(struct intake *intake, const struct message *message, size_t
             return false;
         if (sample.kind == PROFILE_CPU && sample.values[0] == 0)
             continue;
+        while (!intake_is_trusted(intake) && sample_count_kernel_frames(&sample) > 1)
+            sample.frames++, sample.frame_count--;
         sample.frame_count = translate(intake, &sample, frames);
         sample.frames = frames;
         sample.pid = intake->sender.pid;

@@ -217,8 +217,10 @@ void ledger_limit(struct ledger *ledger, struct ledger_account *account, struct 
 void ledger_take_report(struct ledger *ledger, struct ledger_account *account, uint64_t covered_ns,
                         uint64_t own_ns)
 {
-    if (!account)
+    if (!account) {
+        ledger->balance->accounted_ns += (int64_t)MINIMUM(own_ns, (uint64_t)OWN_LEAD_NS_MAX);
         return;
+    }
     const int64_t room_ns = account->allowance.kernel_ns + OWN_LEAD_NS_MAX - account->excused_ns;
     account->covered_ns = (int64_t)MINIMUM(covered_ns, (uint64_t)INT64_MAX);
     account->excused_ns += (int64_t)MINIMUM(own_ns, (uint64_t)MAXIMUM(room_ns, 0));

@@ -17,6 +17,7 @@ struct ledger_account {
     int64_t excused_ns;   /* its own profiler's time, and what came before anybody wanted it */
     int64_t passed_on_ns; /* of what it accounts for, to the balance, since it was reaped */
     int64_t reaped_ns;    /* by it, at the last count */
+    bool is_ending;       /* then */
 };
 
 static inline int64_t ledger_accounted_ns(const struct ledger_account *account)

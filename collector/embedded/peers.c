@@ -12,6 +12,7 @@
 enum {
     UNAUTHENTICATED_MAX = 64, /* connections that have not yet sent the secret */
     MESSAGES_PER_TURN = 32,   /* so that no member crowds out the others */
+    LAST_TURNS_MAX = 16,      /* for one that has been reaped */
     NOTES_PER_FLUSH = 4,
     DISCARDED_MAX = 1024, /* messages that are read from a connection as it is closed */
     ACCEPTS_PER_DISPOSAL = 32,
@@ -432,9 +433,13 @@ void peers_accept(struct peers *peers)
 void peers_read_ended(struct peers *peers)
 {
     peers_accept(peers);
-    FOR_EACH_PEER (peer, peers)
-        if (peer->connected && ledger_is_reaped(&peers->ledger, peer->intake.account))
+    FOR_EACH_PEER (peer, peers) {
+        if (!peer->connected || !ledger_is_reaped(&peers->ledger, peer->intake.account))
+            continue;
+        const int turns = peer->intake.account ? LAST_TURNS_MAX : 1;
+        for (int i = 0; i < turns && peer->connected; i++)
             peers_read(peers, (uint32_t)(peer - peers->table));
+    }
 }
 
 void peers_maintain(struct peers *peers, int64_t now_ns)

@@ -63,7 +63,8 @@ void off_tick_events_tick(struct target *target)
     const int64_t period_ns = target->timers.period_ns;
     const bool is_wanted = ARCH_TELLS_KERNEL_RETURN && period_ns > 0 &&
                            !target->gatherer->settings->tick_only &&
-                           !target->channel->handles_sigio && !target->channel->stopped;
+                           !target->channel->handles_sigio && !target->channel->handles_signal &&
+                           !target->channel->stopped;
     signallers_tick(target, EVENT_OFF_TICK,
                     is_wanted ? ROUND_UP(SECOND_NS / kernel_tick_hz(), period_ns) : 0);
 }

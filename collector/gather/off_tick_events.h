@@ -1,6 +1,6 @@
 /* Decides which threads get the signaller that takes their samples off the kernel's tick; see
- * capture/off_tick.h. Those do that stay busy, and that would not notice the SIGIO which the kernel
- * sends in place of a signal that it cannot queue. */
+ * capture/off_tick.h. Those do that stay busy, unless their program has a use for the sampling
+ * signal, or would notice the SIGIO that the kernel sends in place of one that it cannot queue. */
 #pragma once
 
 #include "collector/gather/target.h"

@@ -138,7 +138,7 @@ void signallers_open(struct target *target, enum event_use use, const struct tar
     /* The clock shows that the thread is really this process's. */
     if (signal < SIGRTMIN || signal > SIGRTMAX ||
         target->operations->thread_cpu_ns(target, thread->tid) < 0 ||
-        (use == EVENT_OFF_TICK && channel->handles_sigio))
+        (use == EVENT_OFF_TICK && (channel->handles_sigio || channel->handles_signal)))
         return;
     CLEANUP(access_close_signaller) int fd = open_counter(target, use, thread->tid, signal);
     const int64_t now_ns = monotonic_ns();
@@ -203,7 +203,12 @@ static void forget_closed(struct target *target)
     FOR_EACH_SIGNALLER (event, target)
         if (event->fd >= 0 || target->gatherer->now_ns - event->closed_ns < REMEMBER_NS)
             events[count++] = *event;
+    const bool was_last = count == 0 && target->signallers.list.size > 0;
     target->signallers.list.size = count * sizeof *events;
+    /* The host's own descriptors may send the signal too, with the same numbers. */
+    if (was_last && target->channel->handles_signal && !target->channel->errand_event_open)
+        for (size_t i = 0; i < SIGNAL_EVENTS_MAX; i++)
+            target->channel->signal_events[i].used = false;
 }
 
 void signallers_tick(struct target *target, enum event_use use, int64_t period_ns)

@@ -40,6 +40,10 @@ static void add_comments(const struct requests *requests, const struct profile_r
                              query->kind == PROFILE_HEAP ? "--heap" : "--locks");
     else if (query->pid != 0 && snapshot->samples.size == 0)
         snapshot_add_comment(snapshot, "there are no samples from a process %d", query->pid);
+    else if (query->kind == PROFILE_MUTEX && snapshot->samples.size == 0 &&
+             requests->totals[PROFILE_BLOCK].count > 0)
+        snapshot_add_comment(snapshot, "waits on conditions, semaphores and direct futexes, as for "
+                                       "Rust's locks, have no known holder: see block");
 }
 
 int answers_snapshot(struct requests *requests, const struct profile_request *request,

@@ -129,17 +129,17 @@ static long mixing(long milliseconds)
     return (long)(1000 * faults / (before - began));
 }
 
-static long handle_sigio(NO_ARGUMENT)
+static long handle(long number)
 {
-    return sigaction(SIGIO, &(struct sigaction){.sa_handler = on_tick}, NULL);
+    return sigaction((int)number, &(struct sigaction){.sa_handler = on_tick}, NULL);
 }
 
 int main(void)
 {
     static const struct command commands[] = {
-        {"spinning", spinning},         {"sleeping", sleeping}, {"ticking", ticking},
-        {"handling", handling},         {"faulting", faulting}, {"mixing", mixing},
-        {"handle_sigio", handle_sigio},
+        {"spinning", spinning}, {"sleeping", sleeping}, {"ticking", ticking},
+        {"handling", handling}, {"faulting", faulting}, {"mixing", mixing},
+        {"handle", handle},
     };
     return obey(commands, COUNT(commands));
 }

@@ -8,7 +8,11 @@
 #include <string.h>
 #include <sys/resource.h>
 
-enum { SEARCHED_FDS_MAX = 1 << 16, SEARCH_INTERVAL_NS = SECOND_NS };
+enum {
+    SEARCHED_FDS_MAX = 1 << 16,
+    SEARCH_INTERVAL_NS = SECOND_NS,
+    EVENTS_WAIT_NS = 500 * MILLISECOND_NS,
+};
 
 static _Atomic bool guarding;
 static _Atomic int64_t next_search_ns;
@@ -17,6 +21,12 @@ bool overflow_has_had_event(void)
 {
     const struct channel *const channel = registry_channel(&library.registry);
     return channel && channel->has_had_event;
+}
+
+void overflow_pause_events(void)
+{
+    if (overflow_has_had_event())
+        library.agent->call(CALL_PAUSE_EVENTS, EVENTS_WAIT_NS);
 }
 
 static bool is_us(struct f_owner_ex owner)
@@ -110,6 +120,7 @@ static void replace(sighandler_t handler, const struct sigaction *with)
 void overflow_guard(void)
 {
     guarding = true;
+    signals_publish_action();
     replace(SIG_DFL, &guard);
 }
 

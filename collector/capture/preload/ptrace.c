@@ -7,8 +7,6 @@
 
 #include <stdarg.h>
 
-enum { EVENTS_WAIT_NS = 500 * MILLISECOND_NS };
-
 static void stop_signalling(void)
 {
     QUIETLY;
@@ -18,8 +16,7 @@ static void stop_signalling(void)
         return;
     profiling_lose_signal(&library.registry);
     timers_stop_all(&library.registry);
-    if (overflow_has_had_event())
-        library.agent->call(CALL_PAUSE_EVENTS, EVENTS_WAIT_NS);
+    overflow_pause_events();
 }
 
 EXPORT long ptrace(enum __ptrace_request request, ...)

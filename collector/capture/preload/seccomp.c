@@ -108,7 +108,9 @@ static bool stop_for_filter(void)
     struct shield shield;
     if (!library_enter(&shield, LONG_LOCK_WAIT_NS))
         return false;
-    library_stop(DEPART_STOP);
+    /* A gatherer that is stopped cannot close its perf events, whose signal must not be handled. */
+    if (!library_stop(DEPART_STOP) && overflow_has_had_event())
+        signals_change_directly(sampling_signal, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
     library_leave(&shield);
     say(STDERR_FILENO,
         "no longer profiling: the program is putting all its threads under a seccomp filter");
@@ -119,6 +121,16 @@ static void set_confined(bool confined)
 {
     this_thread.confined = confined;
     thread_confined(&library.registry, this_thread.slot, confined);
+}
+
+/* What a perf event sent the thread would stay queued, and reach the next program. */
+static void bar_signal(void)
+{
+    masks_bar_signal(true);
+    if (!profiled_freely() || !overflow_has_had_event())
+        return;
+    overflow_pause_events();
+    sigwait_discard_ours();
 }
 
 struct seccomp_change seccomp_before_filter(const struct sock_fprog *filter, bool all_threads)
@@ -138,7 +150,7 @@ struct seccomp_change seccomp_before_filter(const struct sock_fprog *filter, boo
     change.barred_signal =
         filter && signal_held && !this_thread.signal_barred && !allows(filter, SYS_rt_sigreturn);
     if (change.barred_signal)
-        masks_bar_signal(true);
+        bar_signal();
     change.confined = !this_thread.confined;
     if (change.confined)
         set_confined(true);

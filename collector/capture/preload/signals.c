@@ -44,11 +44,19 @@ static struct sigaction host_action(void)
     return signals.host_actions[signals.published % HOST_ACTIONS];
 }
 
+void signals_publish_action(void)
+{
+    struct channel *const channel = registry_channel(&library.registry);
+    if (channel)
+        channel->handles_signal = host_action().sa_handler != SIG_DFL;
+}
+
 static void set_host_action(const struct sigaction *action)
 {
     const unsigned index = atomic_fetch_add(&signals.claimed, 1) + 1;
     signals.host_actions[index % HOST_ACTIONS] = *action;
     signals.published = index;
+    signals_publish_action();
 }
 
 bool signals_host_ignores(void)
@@ -83,6 +91,12 @@ static void run_host_handler(struct sigaction *action, int number, siginfo_t *in
         action->sa_handler(number);
 }
 
+/* A thread that no wrapper saw start may have inherited a filter. */
+static bool may_call_kernel(void)
+{
+    return !this_thread.confined && (this_thread.counted || !library.registry.any_confined);
+}
+
 /* Not inlined, so that taking a sample does not pay for this stack frame. */
 __attribute__((noinline)) static void pass_to_host(int number, siginfo_t *info, ucontext_t *context)
 {
@@ -96,6 +110,8 @@ __attribute__((noinline)) static void pass_to_host(int number, siginfo_t *info, 
          * our own instances would wait with it, so the signal is lost to us. */
         signal_held = false;
         profiling_lose_signal(&library.registry);
+        if (overflow_has_had_event() && may_call_kernel())
+            library.agent->call(CALL_PAUSE_EVENTS, 0);
         sigaddset(&context->uc_sigmask, number);
         send_again(number, info);
     } else if (action.sa_handler == SIG_DFL) {
@@ -106,17 +122,11 @@ __attribute__((noinline)) static void pass_to_host(int number, siginfo_t *info, 
     }
 }
 
-/* A thread that no wrapper saw start may have inherited a filter. */
-static bool may_call_kernel(void)
-{
-    return !this_thread.confined && (this_thread.counted || !library.registry.any_confined);
-}
-
 static void on_signal(int number, siginfo_t *info, void *context)
 {
     if (UNLIKELY(!handler_on_signal(&library.registry, info, context)))
         pass_to_host(number, info, context);
-    else if (info->si_code == SI_TIMER && io_uring_looks_interrupted(context) && may_call_kernel())
+    else if (info->si_code != SI_QUEUE && io_uring_looks_interrupted(context) && may_call_kernel())
         io_uring_resume(context, number);
 }
 

@@ -19,6 +19,8 @@ bool signals_displaced(void);
 int signals_change_directly(int number, const struct sigaction *action, struct sigaction *old);
 /* rt_sigaction for our signal, with the kernel's structures. */
 int signals_change_raw(const void *action, void *old);
+/* Tells the gatherer whether the host has an action of its own for the signal. */
+void signals_publish_action(void);
 /* Whether the host believes that it ignores the signal. */
 bool signals_host_ignores(void);
 /* From now on, the signal waits while the host is in a handler on an alternate stack. */
@@ -47,6 +49,8 @@ void sigwait_discard_ours(void);
 
 /* overflow.c: whether any perf event may have sent the process our signal. */
 bool overflow_has_had_event(void);
+/* Waits, within a bound, until the gatherer has closed those events. */
+void overflow_pause_events(void);
 /* See struct agent_host. */
 void overflow_guard(void);
 void overflow_unguard(void);
