@@ -118,6 +118,18 @@ def test_generated_code_with_no_frame_pointer_keeps_its_callers(launch, way, arg
     expect_stacks(profiler, ("main", "enter", "[anon]"), ("main", "enter", "[anon]", "callback"))
 
 
+@x86_only
+@pytest.mark.slow
+def test_generated_code_that_was_replaced_gets_no_wrong_caller(launch):
+    program = build("untabled/generated.c", "-fno-omit-frame-pointer")
+    _, profiler = start(launch, "run", program, "replaced")
+    wait_until(lambda: profiler.profile(seconds=0.2).select("enter", "callback"), "a first reading")
+    profiles = servers.gather(profiler)
+    assert {outline(sample)[:3] for profile in profiles for sample in profile.select("callback")
+            if sample.whole} == {("main", "enter", "[anon]")}
+    assert servers.whole_share(profiles) > 0.9
+
+
 NO_EH_FRAME = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
 
 
@@ -172,7 +184,8 @@ def test_debug_frame_in_a_debug_file(launch, way, build_id):
 def test_debug_frame_of_another_build_is_ignored(launch, build_id):
     flags = [*NO_EH_FRAME, f"-Wl,--build-id={build_id}"]
     program = copy_of(launch, *flags)
-    objcopy("--only-keep-debug", build("untabled/tables.c", *flags, "-g3"), split_debug_file(program))
+    other_build = build("untabled/tables.c", *flags, "-g3")
+    objcopy("--only-keep-debug", other_build, split_debug_file(program))
     _, profiler = start(launch, "run", program)
     expect_stacks(profiler, (FAILED, "endless", "leaf"))
 
@@ -242,7 +255,8 @@ def check_real_program(profiler, module, way="run"):
     return profiles
 
 
-@ways
+@pytest.mark.parametrize("way", ["run", pytest.param("attach", marks=[needs_perf_events,
+                                                                      pytest.mark.slow])])
 def test_gmp(launch, way):
     _, profiler = start(launch, way, *workloads.gmp())
     for profile in check_real_program(profiler, "libgmp", way):

@@ -30,15 +30,19 @@ static void copy_block(struct kept_code *kept, struct process_memory memory, uin
             process_read(memory, address, block->bytes, BLOCK_BYTES) == BLOCK_BYTES ? address : 0;
 }
 
-void kept_code_update(struct kept_code *kept, struct process_memory memory, uint64_t address,
-                      uint64_t start, uint64_t limit)
+bool kept_code_is_current(const struct kept_code *kept, struct process_memory memory,
+                          uint64_t address)
 {
     uint8_t now[COMPARED_BYTES], before[COMPARED_BYTES];
     const uint64_t compared = address / COMPARED_BYTES * COMPARED_BYTES;
-    if (process_read(memory, compared, now, sizeof now) != sizeof now ||
-        (kept_code_read(kept, compared, before, sizeof before) &&
-         memcmp(now, before, sizeof now) == 0))
-        return;
+    return kept_code_read(kept, compared, before, sizeof before) &&
+           process_read(memory, compared, now, sizeof now) == sizeof now &&
+           memcmp(now, before, sizeof now) == 0;
+}
+
+void kept_code_update(struct kept_code *kept, struct process_memory memory, uint64_t address,
+                      uint64_t start, uint64_t limit)
+{
     const uint64_t own = address / BLOCK_BYTES * BLOCK_BYTES;
     const uint64_t reach = (uint64_t)BLOCKS_AROUND * BLOCK_BYTES;
     for (uint64_t at = own - MINIMUM(own, reach); at <= own + reach; at += BLOCK_BYTES)

@@ -163,9 +163,12 @@ struct inquiry {
     struct walk *walk;
     struct code_source source;
     bool is_cut;  /* a reading led beyond the end of the copy */
-    bool is_sure; /* the last trial reached the root */
+    bool is_sure; /* the caller that was found last is good enough for a rule */
+    bool has_passed_trial;
     /* A function may end by jumping to this one, so the call need not always be to this one. */
     bool needs_fitting_call;
+    /* Runtimes put other addresses in frame records, to deoptimize or to preempt a function. */
+    bool needs_no_call;
 };
 
 static const struct placement *find_code(const struct inquiry *inquiry, uint64_t address)
@@ -194,6 +197,8 @@ static bool is_return_address(const struct inquiry *inquiry, uint64_t address)
         return false;
     if (untabled_follows_call(unwinder, placement, address, &target))
         return !inquiry->needs_fitting_call || !is_other_function(inquiry, target);
+    if (inquiry->needs_no_call)
+        return true;
     if (!placement->is_elf)
         return !unwinder_read(unwinder, placement, address, &byte, 1); /* it has gone */
     const uint8_t kind = unwinder_rule(unwinder, placement, address - 1, false).kind;
@@ -220,6 +225,7 @@ static bool passes_trial(struct inquiry *inquiry, const struct cursor *caller)
     }
     inquiry->is_sure = end == WALK_ROOT || end == MARKER_TRUNCATED ||
                        (trial.stack->ran_out && trial.count >= SURE_TRIAL_FRAMES);
+    inquiry->has_passed_trial |= inquiry->is_sure;
     inquiry->is_cut |= trial.stack->ran_out;
     return end == WALK_ROOT || end == MARKER_TRUNCATED ||
            (trial.stack->ran_out && trial.count > CUT_TRIAL_FRAMES_MIN);
@@ -233,6 +239,12 @@ static bool is_borne_out(struct inquiry *inquiry, const struct cursor *caller, b
             passes_trial(inquiry, caller));
 }
 
+static bool ends_at_frame_record(const struct cursor *frame, const struct cursor *caller)
+{
+    return caller->registers.values[REGISTER_SP] ==
+           frame->registers.values[REGISTER_FP] + 2 * (uint64_t)WORD;
+}
+
 static bool try_reading(struct inquiry *inquiry, const struct reading *reading,
                         struct cursor *caller)
 {
@@ -243,6 +255,10 @@ static bool try_reading(struct inquiry *inquiry, const struct reading *reading,
         inquiry->is_cut |= stack->ran_out && reading->doubt <= DOUBT_RETURN;
         return false;
     }
+    /* Where the frame pointer says the same, the rest of the stack need not be whole. */
+    if (reading->doubt == DOUBT_RETURN && ends_at_frame_record(&inquiry->walk->cursor, caller) &&
+        is_return_address(inquiry, caller->registers.values[REGISTER_PC]))
+        return inquiry->is_sure = true;
     return is_borne_out(inquiry, caller, reading->doubt != DOUBT_NONE);
 }
 
@@ -384,6 +400,7 @@ static int find_by_frame_pointer(struct inquiry *inquiry, const struct readings 
                                  struct cursor *caller)
 {
     const int end = step_by_rule(inquiry, &by_frame_pointer, caller);
+    inquiry->needs_no_call = true;
     if (end == WALK_ROOT || (end == WALK_ON && is_borne_out(inquiry, caller, true))) {
         inquiry->is_sure |= end == WALK_ROOT;
         teach(inquiry, &by_frame_pointer);
@@ -414,36 +431,49 @@ static bool find_in_kept_code(struct inquiry *inquiry, struct cursor *caller)
 
 /* In code that keeps no frame pointer, the register may still be an outer frame's, and following
  * it would leave callers out. So it is not tried for code that has gone or been replaced. */
+static int read_generated(struct inquiry *inquiry, struct cursor *caller)
+{
+    struct unwinder *const unwinder = inquiry->place.unwinder;
+    struct address_space *const space = &unwinder->space;
+    const struct placement *const placement = inquiry->place.placement;
+    const uint64_t address = inquiry->walk->cursor.registers.values[REGISTER_PC];
+    const bool is_trusted = address_space_trusts_frame_pointers(space);
+    /* The copy is cheaper to read than the process. */
+    const bool is_kept = kept_code_is_current(&space->kept_code, space->memory, address);
+    if (is_kept && find_in_kept_code(inquiry, caller))
+        return WALK_ON;
+    struct readings readings;
+    if (find_by_reading(inquiry, &readings, caller)) {
+        if (!is_trusted && !unwinder->reads_kept_code)
+            kept_code_update(&space->kept_code, space->memory, address, placement->start,
+                             placement->limit);
+        return WALK_ON;
+    }
+    if (!is_kept && find_in_kept_code(inquiry, caller))
+        return WALK_ON;
+
+    uint8_t byte;
+    const bool has_gone = !read_bytes(&inquiry->place, address, &byte, 1);
+    const bool is_replaced = readings.count > 0 && readings.list[0].doubt <= DOUBT_RETURN &&
+                             readings.list[0].frame.base == REGISTER_SP;
+    /* It is often entered by a function that ends by jumping to it. */
+    inquiry->needs_fitting_call = false;
+    return is_trusted || !(has_gone || is_replaced)
+               ? find_by_frame_pointer(inquiry, &readings, caller)
+               : MARKER_NO_UNWIND_INFO;
+}
+
+/* Code that has shown that it keeps frame pointers is not read, but for a leaf. */
 static int find_in_generated(struct inquiry *inquiry, struct cursor *caller)
 {
     struct address_space *const space = &inquiry->place.unwinder->space;
-    const struct placement *const placement = inquiry->place.placement;
-    const struct walk *const walk = inquiry->walk;
-    const uint64_t *const values = walk->cursor.registers.values;
-    const bool is_trusted = address_space_trusts_frame_pointers(space);
-    struct readings readings;
-    uint8_t byte;
-    int end = WALK_ON;
-    /* Code that has shown that it keeps frame pointers is not read, but for a leaf. */
-    if (is_trusted && !walk->cursor.interrupted && goes_by_frame_pointer(inquiry, caller))
+    const struct cursor *const cursor = &inquiry->walk->cursor;
+    if (address_space_trusts_frame_pointers(space) && !cursor->interrupted &&
+        goes_by_frame_pointer(inquiry, caller))
         return WALK_ON;
-    if (find_by_reading(inquiry, &readings, caller)) {
-        if (!is_trusted && !inquiry->place.unwinder->reads_kept_code)
-            kept_code_update(&space->kept_code, space->memory, values[REGISTER_PC],
-                             placement->start, placement->limit);
-    } else if (!find_in_kept_code(inquiry, caller)) {
-        const bool has_gone = !read_bytes(&inquiry->place, values[REGISTER_PC], &byte, 1);
-        const bool is_replaced = readings.count > 0 && readings.list[0].doubt <= DOUBT_RETURN &&
-                                 readings.list[0].frame.base == REGISTER_SP;
-        /* It is often entered by a function that ends by jumping to it. */
-        inquiry->needs_fitting_call = false;
-        end = is_trusted || !(has_gone || is_replaced)
-                  ? find_by_frame_pointer(inquiry, &readings, caller)
-                  : MARKER_NO_UNWIND_INFO;
-    }
+    const int end = read_generated(inquiry, caller);
     address_space_judge_frame_pointers(space,
-                                       end == WALK_ON && caller->registers.values[REGISTER_SP] ==
-                                                             values[REGISTER_FP] + 2 * WORD);
+                                       end == WALK_ON && ends_at_frame_record(cursor, caller));
     return end;
 }
 
@@ -459,6 +489,6 @@ int untabled_step(struct unwinder *unwinder, const struct placement *placement, 
     if (end != WALK_ON)
         return end;
     walk->cursor = caller;
-    walk->is_verified |= inquiry.is_sure;
+    walk->is_verified |= inquiry.is_sure && inquiry.has_passed_trial;
     return WALK_ON;
 }

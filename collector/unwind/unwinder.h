@@ -46,6 +46,7 @@ struct unwinder {
     int64_t first_recall_ns;       /* when that first gave a rule */
     int64_t scans_paid_ns;         /* when the scans for unknown addresses will have been earned */
     uint32_t instructions_left;    /* that may still be read for the stack in hand */
+    uint32_t rules_read;           /* from code, for that stack */
     bool reads_kept_code;          /* in place of the generated code that is there now */
     struct image_page pages[IMAGE_PAGES];
 };

@@ -79,6 +79,9 @@ bool unwinder_read(struct unwinder *unwinder, const struct placement *placement,
 
 enum { NEIGHBOURHOOD_BYTES = 4096, SETTLED_COLD_SAMPLES = 32, SETTLED_NS = 500 * MILLISECOND_NS };
 
+/* For one stack. The rules that are left out are read for a later one. */
+enum { WALK_INSTRUCTIONS_MAX = 8 * READ_INSTRUCTIONS_MAX, WALK_RULES_READ_MAX = 32 };
+
 struct table_source {
     struct unwinder *unwinder;
     const struct placement *placement;
@@ -287,17 +290,20 @@ struct rule unwinder_rule(struct unwinder *unwinder, const struct placement *pla
         source.rule = (struct rule){.kind = RULE_SIGNAL};
     else if (source.rule.kind != RULE_UNKNOWN)
         return source.rule;
-    else if (learn(&source, address) == -ENOENT)
-        source.rule = rule_without_table(&source, interrupted);
-    else
+    else if (learn(&source, address) != -ENOENT)
         learn_neighbours(unwinder, placement, address);
+    else if (arch_convention.has_decoder && unwinder->rules_read++ >= WALK_RULES_READ_MAX)
+        return (struct rule){.kind = RULE_UNTABLED};
+    else
+        source.rule = rule_without_table(&source, interrupted);
     teach(&source, address, address + 1, &source.rule);
     return source.rule;
 }
 
 void unwinder_begin_walk(struct unwinder *unwinder)
 {
-    unwinder->instructions_left = 8 * READ_INSTRUCTIONS_MAX;
+    unwinder->instructions_left = WALK_INSTRUCTIONS_MAX;
+    unwinder->rules_read = 0;
 }
 
 int unwinder_step(struct unwinder *unwinder, const struct placement *placement,

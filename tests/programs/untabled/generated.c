@@ -1,10 +1,11 @@
 /* Runs x86-64 code from anonymous memory that has no frame pointer, as LLVM's JIT makes it. With an
- * argument the code leaves rbp alone, so that following it would skip a caller unnoticed. */
+ * argument the code leaves rbp alone, so that following it would skip a caller unnoticed. With
+ * "replaced", it also keeps giving way to code with another frame. */
 #include "tests/hosts/host.h"
 
 #include <sys/mman.h>
 
-enum { ROUNDS = 1000000 };
+enum { ROUNDS = 1000000, CALLS = 200 };
 
 typedef void generated(long rounds, void (*callback)(void));
 
@@ -22,7 +23,6 @@ NOINLINE static void enter(generated *code)
 
 int main(int argc, char **argv)
 {
-    (void)argv;
     unsigned char code[] = {
         0x55, 0x48, 0x83, 0xec, 0x20, /* push %rbp; sub $32, %rsp */
         0x31, 0xed,                   /* xor %ebp, %ebp */
@@ -36,7 +36,12 @@ int main(int argc, char **argv)
     void *const memory = mmap(NULL, sizeof code, PROT_READ | PROT_WRITE | PROT_EXEC,
                               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(memory != MAP_FAILED, "mmap");
-    memcpy(memory, code, sizeof code);
-    for (;;)
-        enter((generated *)memory);
+    const bool is_replaced = argc > 1 && strcmp(argv[1], "replaced") == 0;
+    for (;;) {
+        memcpy(memory, code, sizeof code);
+        for (int i = 0; i < CALLS; i++)
+            enter((generated *)memory);
+        if (is_replaced)
+            code[4] = code[17] ^= 0x40;
+    }
 }
