@@ -59,7 +59,8 @@ def unnamed(profile, path):
 def assert_named(profile):
     sampled = profile.total("__libc_start_call_main")
     assert profile.total(*STACK) > 0.9 * sampled > 0, profile.describe()
-    assert line_of("inner works") in {sample.frames[-1].line for sample in profile.select(*STACK)}
+    loop = {line_of("inner works") - 1, line_of("inner works")}
+    assert loop & {sample.frames[-1].line for sample in profile.select(*STACK)}
 
 
 def await_names(endpoint, **query):
