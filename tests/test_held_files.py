@@ -13,7 +13,7 @@ pytestmark = pytest.mark.both_placements
 
 
 def busy_library(path, milliseconds=300):
-    """It leaves out the start files, whose symbols have no size and so give no name."""
+    """It leaves out the start files, whose code has no debug information."""
     flags = ["-shared", "-fPIC", "-nostartfiles", f"-DBUSY_MS={milliseconds}"]
     return shutil.copy(build("names/busy.c", *flags), path)
 

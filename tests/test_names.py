@@ -1,5 +1,6 @@
 """The symbolizer alone, on sound files of every kind."""
 
+import collections
 import os
 import random
 import re
@@ -10,12 +11,11 @@ from pathlib import Path
 import pytest
 
 from harness import build, run
-from harness.named_files import (LINKERS, SOURCES, assert_fully_named, assert_unnamed, copy,
-                                 library, line_of, names_in, outer_of, program,
+from harness.named_files import (LIBC, LINKERS, SOURCES, assert_fully_named, assert_unnamed,
+                                 copy, library, line_of, names_in, outer_of, program,
                                  split_off_debug_file, with_linker)
-from harness.names import build_id, functions, look_up, oracle
+from harness.names import build_id, functions, look_up, oracle, symbols
 
-LIBC = Path("/lib/x86_64-linux-gnu/libc.so.6").resolve()
 COLLECT = ["-ffunction-sections", "-Wl,--gc-sections"]
 
 
@@ -58,12 +58,33 @@ def places(frames):
     return [(os.path.basename(frame.file) if frame.line else "", frame.line) for frame in frames]
 
 
+def is_alias(one, other):
+    """Of a function of C, where LLVM gives the outer one its symbol and the inner its own name."""
+    short, long = sorted((frame.system_name for frame in (one, other)), key=len)
+    return not short.startswith(("_Z", "_R")) and long.endswith(short.lstrip("_"))
+
+
+def without_own_parts(frames):
+    """LLVM shows a function that GCC split, and joined again, as calling itself at its name."""
+    return frames[:1] + [
+        caller for callee, caller in zip(frames, frames[1:])
+        if not (caller.line == caller.start_line == callee.start_line and
+                caller.file == callee.file and
+                (callee.line != callee.start_line or is_alias(caller, callee)))]
+
+
 def assert_agrees_with_llvm(path, original, count):
     every = sorted({address for span in functions(original).values() for address in span})
     addresses = random.Random(1).sample(every, min(count, len(every)))
     ours, theirs = look_up(path, addresses), oracle(original, addresses)
+    theirs = {address: without_own_parts(frames) for address, frames in theirs.items()}
     assert sum(len(frames) > 1 for frames in ours.values()) > len(addresses) / 10
+    starts = collections.Counter(span for _, span in symbols(original))
     for address in addresses:
+        if not ours[address][0].file and any(theirs[address][0].line and count > 1 and
+                                             address in span for span, count in starts.items()):
+            assert len(ours[address]) == 1 and path.name == "orbit"  # rustc merges functions
+            continue
         assert places(ours[address]) == places(theirs[address]), hex(address)
         for our, their in zip(ours[address][:-1], theirs[address]):
             if re.match("_[ZR]", their.system_name):
@@ -177,13 +198,18 @@ def test_aliases_are_the_names_that_people_write(debug_file):
     assert all(bool(frames[-1].line) == debug_file for frames in answers.values())
 
 
-@pytest.mark.parametrize("linking", ["-shared", "-static"])
-def test_no_name_is_guessed(linking):
-    path = build("names/gaps.S", "-g0", "-nostdlib", "-Wl,-e,sized", linking)
-    start = functions(path)["sized"][0]
-    answers = look_up(path, [start + offset for offset in (0, 15, 16, 47, 50)])
-    assert [frames[0].name for frames in answers.values()] == [
-        "sized", "sized", f"gaps+{start + 16:#x}", f"gaps+{start + 16:#x}", f"gaps+{start + 50:#x}"]
+@pytest.mark.parametrize("flags", ["-g0 -shared", "-g0 -static", "-g -shared", "-s -shared"])
+def test_symbols_with_no_size_blame_no_neighbour(flags):
+    """gaps.S says what each run of 16 bytes is called. A stripped file has only the exported."""
+    path = build("names/gaps.S", "-nostdlib", "-Wl,-e,sized", *flags.split())
+    stripped = "-s" in flags.split()
+    start = functions(path, *["-D"] * stripped)["sized"][0]
+    runs = re.findall(r"RUN /\* (\w+)(?:, stripped (\w+))?", (SOURCES / "gaps.S").read_text())
+    answers = look_up(path, range(start, start + 16 * len(runs)))
+    for number, (whole, without) in enumerate(runs):
+        found = {answers[start + 16 * number + offset][0].name for offset in range(16)}
+        assert {re.sub(r"gaps\+0x\w+", "nothing", name) for name in found} == {
+            without if stripped and without else whole}, number
 
 
 def calls_in(path, function):

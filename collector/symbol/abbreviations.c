@@ -16,6 +16,9 @@ static enum attribute attribute_of(uint64_t name)
     case DW_AT_MIPS_linkage_name:
     case DW_AT_linkage_name:      return ATTRIBUTE_LINKAGE_NAME;
     case DW_AT_decl_line:         return ATTRIBUTE_DECL_LINE;
+    case DW_AT_decl_column:       return ATTRIBUTE_DECL_COLUMN;
+    case DW_AT_declaration:       return ATTRIBUTE_DECLARATION;
+    case DW_AT_call_origin:
     case DW_AT_abstract_origin:   return ATTRIBUTE_ABSTRACT_ORIGIN;
     case DW_AT_specification:     return ATTRIBUTE_SPECIFICATION;
     case DW_AT_sibling:           return ATTRIBUTE_SIBLING;
@@ -24,6 +27,7 @@ static enum attribute attribute_of(uint64_t name)
     case DW_AT_ranges:            return ATTRIBUTE_RANGES;
     case DW_AT_call_file:         return ATTRIBUTE_CALL_FILE;
     case DW_AT_call_line:         return ATTRIBUTE_CALL_LINE;
+    case DW_AT_call_column:       return ATTRIBUTE_CALL_COLUMN;
     case DW_AT_language:          return ATTRIBUTE_LANGUAGE;
     case DW_AT_comp_dir:          return ATTRIBUTE_COMP_DIR;
     case DW_AT_stmt_list:         return ATTRIBUTE_STMT_LIST;

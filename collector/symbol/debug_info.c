@@ -3,9 +3,11 @@
 #include "collector/symbol/function_name.h"
 #include "collector/symbol/line_table.h"
 #include "collector/symbol/scope_table.h"
+#include "collector/symbol/shared_starts.h"
 #include "collector/symbol/split_dwarf.h"
 #include "collector/symbol/unit_finder.h"
 
+#include <dwarf.h>
 #include <limits.h>
 #include <stdio.h>
 
@@ -33,10 +35,12 @@ struct debug_info {
     struct dwarf_file supplement;
     struct split_dwarf split;
     struct unit_finder finder;
+    struct shared_starts shared_starts;
 
     struct pool pool;
     struct word_map indexes; /* by offset */
     struct unit_index *newest;
+    uint64_t drops;
     uint64_t current_unit; /* the one being read, or last read */
 
     /* A unit that did not fit even alone, and the room that there was. */
@@ -48,6 +52,7 @@ struct look_up {
     uint64_t address;
     struct source_frame *frames;
     size_t count;
+    const struct unit_index *index; /* that gave the frames */
     enum shortfall fault;
 };
 
@@ -76,6 +81,7 @@ struct debug_info *debug_info_new(const struct image *image, const struct debug_
         if (image->sections[i].sh_flags & SHF_EXECINSTR)
             code_start = MINIMUM(code_start, image->sections[i].sh_addr);
     info->finder = unit_finder_empty(&info->main, code_start);
+    info->shared_starts.addresses.budget = &info->budget;
     info->pool = pool_empty(&info->budget);
     info->indexes.budget = &info->budget;
     info->current_unit = info->oversized_unit = NO_UNIT;
@@ -91,6 +97,7 @@ static void drop_indexes(struct debug_info *info)
     pool_free(&info->pool);
     word_map_free(&info->indexes);
     info->newest = NULL;
+    info->drops++;
 }
 
 static void make_room(struct debug_info *info)
@@ -158,16 +165,32 @@ static const char *file_path(struct debug_info *info, const struct unit_index *i
     return kept;
 }
 
+static struct unit *unit_with_scopes(struct debug_info *info, const struct unit_index *index)
+{
+    struct unit *const unit = unit_open(&info->main, index->offset, true);
+    return unit && index->is_split ? split_dwarf_open(&info->split, unit, &info->pool) : unit;
+}
+
 static const struct function *describe(struct debug_info *info, const struct unit_index *index,
                                        const struct scope *scope)
 {
     info->job.fault = SHORTFALL_NONE;
-    struct unit *unit = unit_open(&info->main, index->offset, true);
-    if (unit && index->is_split)
-        unit = split_dwarf_open(&info->split, unit, &info->pool);
+    struct unit *const unit = unit_with_scopes(info, index);
     return unit ? function_describe((struct entry_place){unit->file, unit->offset + scope->entry},
                                     &info->pool)
                 : NULL;
+}
+
+/* GCC splits a function in two, and may then inline one part back into the other. It records that
+ * call at the function's own name, where no call can be written. In a function that a macro
+ * defines, everything is recorded there, so it takes another sign of recursion to tell. */
+static bool is_own_part(const struct scope *callee, uint32_t callee_line,
+                        const struct function *caller, bool has_recursion)
+{
+    const struct function *const part = callee->function;
+    return part->name && part->name == caller->name && part->start_line == caller->start_line &&
+           callee->call_line == caller->start_line && callee->call_column == caller->start_column &&
+           (callee_line != caller->start_line || !has_recursion);
 }
 
 /* Each frame's place in the source is where it calls the frame inside it. */
@@ -181,7 +204,7 @@ static void gather_frames(struct debug_info *info, const struct unit_index *inde
     if (line_table_find(&index->lines, look_up->address, &file, &line) && depth == 0)
         look_up->frames[look_up->count++] =
             (struct source_frame){.file = file_path(info, index, file), .line = line};
-    while (depth-- > 0) {
+    for (const struct scope *callee = NULL; depth-- > 0; callee = scopes[depth]) {
         struct scope *const scope = scopes[depth];
         if (!scope->function)
             scope->function = describe(info, index, scope);
@@ -192,12 +215,15 @@ static void gather_frames(struct debug_info *info, const struct unit_index *inde
         }
         const char *const name = scope->function->name;
         shortfall_add(&look_up->fault, scope->function->fault);
-        look_up->frames[look_up->count++] = (struct source_frame){
-            .name = name || depth == 0 ? name : "[inlined]",
-            .file = file_path(info, index, file),
-            .line = line,
-            .start_line = scope->function->start_line,
-        };
+        if (!callee || !is_own_part(callee, look_up->frames[look_up->count - 1].line,
+                                    scope->function, scopes[0]->has_recursion))
+            look_up->frames[look_up->count++] = (struct source_frame){
+                .name = name || depth == 0 ? name : "[inlined]",
+                .readable = scope->function->readable,
+                .file = file_path(info, index, file),
+                .line = line,
+                .start_line = scope->function->start_line,
+            };
         file = scope->call_file;
         line = scope->call_line;
     }
@@ -215,9 +241,9 @@ static void search(struct debug_info *info, struct look_up *look_up)
         if (info->job.error)
             info->current_unit = NO_UNIT;
         for (size_t i = 0; i < count && !info->job.error; i++) {
-            const struct unit_index *const index = index_of(info, units[i]);
-            if (index)
-                gather_frames(info, index, look_up);
+            look_up->index = index_of(info, units[i]);
+            if (look_up->index)
+                gather_frames(info, look_up->index, look_up);
             if (look_up->count > 0)
                 return;
         }
@@ -257,6 +283,38 @@ size_t debug_info_find(struct debug_info *info, uint64_t address, int64_t deadli
     return info->job.error ? 0 : look_up.count;
 }
 
+static bool answer(struct debug_info *info, enum debug_question question, uint64_t address,
+                   const char *symbol)
+{
+    if (question == DEBUG_STARTS_SEVERAL)
+        return shared_starts_hold(&info->shared_starts, &info->main, address);
+    struct source_frame frames[INLINED_FRAMES_MAX];
+    struct look_up look_up = {.address = address, .frames = frames};
+    search(info, &look_up);
+    if (info->job.error || look_up.count == 0 || !frames[look_up.count - 1].name)
+        return false;
+    if (question == DEBUG_IS_DESCRIBED)
+        return true;
+    struct unit *const unit = unit_with_scopes(info, look_up.index);
+    if (unit && question == DEBUG_IS_RUST)
+        return entry_number(&unit->root, ATTRIBUTE_LANGUAGE, 0) == DW_LANG_Rust;
+    return unit && unit_defines_function(unit, symbol, &info->pool);
+}
+
+int debug_info_ask(struct debug_info *info, enum debug_question question, uint64_t address,
+                   const char *symbol, int64_t deadline_ns)
+{
+    info->job.deadline_ns = deadline_ns;
+    info->job.error = 0;
+    const bool yes = answer(info, question, address, symbol);
+    return info->job.error ? info->job.error : yes;
+}
+
+uint64_t debug_info_drops(const struct debug_info *info)
+{
+    return info->drops;
+}
+
 void debug_info_close_files(struct debug_info *info)
 {
     split_dwarf_close(&info->split);
@@ -285,5 +343,6 @@ void debug_info_free(struct debug_info *info)
     dwarf_file_free(&info->supplement);
     split_dwarf_close(&info->split);
     unit_finder_free(&info->finder);
+    array_free(&info->shared_starts.addresses);
     budget_free(info->budget.parent, info, sizeof(*info));
 }

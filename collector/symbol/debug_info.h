@@ -8,8 +8,9 @@
 enum { INLINED_FRAMES_MAX = 128 };
 
 struct source_frame {
-    const char *name; /* mangled if the compiler recorded that; null if unknown */
-    const char *file; /* or null */
+    const char *name;     /* mangled if the compiler recorded that; null if unknown */
+    const char *readable; /* or null, if demangling the symbol does as well */
+    const char *file;     /* or null */
     uint32_t line;
     uint32_t start_line;
 };
@@ -26,6 +27,25 @@ struct debug_info *debug_info_new(const struct image *image, const struct debug_
  * a name. If something could not be read, the reason is added to `shortfall`. */
 size_t debug_info_find(struct debug_info *info, uint64_t address, int64_t deadline_ns,
                        struct source_frame frames[INLINED_FRAMES_MAX], enum shortfall *shortfall);
+
+/* Questions about code that several functions may share. Each returns 1 for yes, 0 for no, or
+ * -ETIME, -ENOMEM or -EMFILE. The frames that were last found stay valid, unless
+ * debug_info_drops has risen. */
+enum debug_question {
+    /* Does a function that has an entry of its own hold the address? */
+    DEBUG_IS_DESCRIBED,
+    /* Is the function there written in Rust? */
+    DEBUG_IS_RUST,
+    /* Does its unit define the function that has `symbol`, even with no code? */
+    DEBUG_UNIT_DEFINES,
+    /* Do the lines of more than one function start there? */
+    DEBUG_STARTS_SEVERAL,
+};
+int debug_info_ask(struct debug_info *info, enum debug_question question, uint64_t address,
+                   const char *symbol, int64_t deadline_ns);
+/* How often the units' indexes have been dropped. */
+uint64_t debug_info_drops(const struct debug_info *info);
+
 /* Closes any file of split DWARF. */
 void debug_info_close_files(struct debug_info *info);
 /* Lets go of all but the indexes. */

@@ -1,6 +1,9 @@
 #include "collector/symbol/demangle.h"
 
 #include "collector/base/common.h"
+#include "collector/symbol/cxx_rewrite.h"
+#include "collector/symbol/d_name.h"
+#include "collector/symbol/flat_names.h"
 
 #include <libiberty/demangle.h>
 #include <setjmp.h>
@@ -82,6 +85,20 @@ static bool demangle(const char *mangled, struct output *output)
     return output->length > 0;
 }
 
+static bool demangle_rewritten(const char *mangled, enum cxx_detail detail, struct output *output)
+{
+    char rewritten[SYMBOL_NAME_MAX];
+    return cxx_rewrite(mangled, detail, rewritten) && demangle(rewritten, output);
+}
+
+/* A libiberty that knows constraints prints them, and a name should not depend on its version. */
+static bool demangle_any_age(const char *mangled, struct output *output)
+{
+    return (demangle(mangled, output) && !strstr(output->text, " requires ")) ||
+           demangle_rewritten(mangled, CXX_WITH_EXPRESSIONS, output) ||
+           demangle_rewritten(mangled, CXX_WITHOUT_EXPRESSIONS, output);
+}
+
 /* Where the first declaration of a template parameter, or requires-clause, may start; or null. */
 static const char *find_parameter_declaration(const char *mangled)
 {
@@ -91,8 +108,8 @@ static const char *find_parameter_declaration(const char *mangled)
     return NULL;
 }
 
-/* Clang 18 and GCC 14 write these among a function's template arguments, and libiberty refuses
- * many of them. Cut off before those arguments, the name is one that it takes. */
+/* For a name that cannot even be rewritten, as when it has been cut short. Cut off before the
+ * function's template arguments, it may be one that libiberty takes. */
 static bool demangle_without_arguments(const char *mangled, struct output *output)
 {
     static const char omitted[] = "<...>";
@@ -126,27 +143,50 @@ static bool is_clone_suffix(const char *suffix)
         if (strncmp(suffix, numbered[i], length) == 0)
             return suffix[length] >= '0' && suffix[length] <= '9';
     }
-    return strcmp(suffix, ".cold") == 0 || strcmp(suffix, ".localalias") == 0;
+    return strcmp(suffix, ".cold") == 0 || strcmp(suffix, ".localalias") == 0 ||
+           strcmp(suffix, ".cfi") == 0;
 }
 
-void readable_name(const char *system_name, char name[SYMBOL_NAME_MAX])
+void undecorated_name(const char *system_name, char name[SYMBOL_NAME_MAX])
 {
     /* glibc's functions call each other under names that nobody wrote. */
     static const char internal[] = "__GI_";
     if (strncmp(system_name, internal, strlen(internal)) == 0 && system_name[strlen(internal)])
         system_name += strlen(internal);
-    char plain[SYMBOL_NAME_MAX];
-    const size_t length = strnlen(system_name, sizeof(plain) - 1);
-    memcpy(plain, system_name, length);
-    plain[length] = 0;
-    for (char *dot = strchr(plain, '.'); dot; dot = strchr(dot + 1, '.')) {
-        if (dot > plain && is_clone_suffix(dot)) {
+    const size_t length = strnlen(system_name, SYMBOL_NAME_MAX - 1);
+    memcpy(name, system_name, length);
+    name[length] = 0;
+    for (char *dot = strchr(name, '.'); dot; dot = strchr(dot + 1, '.')) {
+        if (dot > name && is_clone_suffix(dot)) {
             *dot = 0;
             break;
         }
     }
+}
+
+static enum demangling demangle_any(const char *mangled, char name[SYMBOL_NAME_MAX], bool *written)
+{
     struct output output = {.text = name};
-    if (plain[0] != '_' || has_huge_binder(plain, &output) ||
-        !(demangle(plain, &output) || demangle_without_arguments(plain, &output)))
+    if (mangled[0] == '_' && mangled[1] == 'D')
+        *written = d_name(mangled, name);
+    else if (mangled[0] == '_')
+        *written = fortran_name(mangled, name) ||
+                   (!has_huge_binder(mangled, &output) && demangle_any_age(mangled, &output));
+    else
+        *written = ocaml_name(mangled, name);
+    if (*written || mangled[0] != '_' || (mangled[1] != 'Z' && mangled[1] != 'R'))
+        return *written ? NAME_DEMANGLED : NAME_PLAIN;
+    *written = demangle_without_arguments(mangled, &output);
+    return strpbrk(mangled, "0123456789") ? NAME_UNREADABLE : NAME_PLAIN;
+}
+
+enum demangling readable_name(const char *system_name, char name[SYMBOL_NAME_MAX])
+{
+    char plain[SYMBOL_NAME_MAX];
+    undecorated_name(system_name, plain);
+    bool written = false;
+    const enum demangling result = demangle_any(plain, name, &written);
+    if (!written)
         memcpy(name, plain, strlen(plain) + 1);
+    return result;
 }

@@ -8,6 +8,8 @@
 #include "collector/symbol/plt.h"
 #include "collector/symbol/renaming.h"
 #include "collector/symbol/saved_names.h"
+#include "collector/symbol/twins.h"
+#include "collector/symbol/unsized_symbols.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -35,6 +37,8 @@ struct sources {
     struct symbol_table tables[TABLE_COUNT];
     struct extent plt_relocations;
     struct range_table functions;
+    struct unsized_symbols unsized;
+    struct twins twins;
     struct debug_info *debug_info;
 };
 
@@ -51,6 +55,8 @@ static void forget(struct module_names *names)
     array_free(&sources->saved);
     debug_info_free(sources->debug_info);
     range_table_free(&sources->functions);
+    range_table_free(&sources->unsized.reaches);
+    twins_free(&sources->twins);
     for (size_t i = 0; i < TABLE_COUNT; i++)
         symbol_table_free(&sources->tables[i]);
     image_free(&sources->own);
@@ -63,7 +69,9 @@ static void forget(struct module_names *names)
     *sources = (struct sources){.saved.budget = &names->budget,
                                 .separate = none,
                                 .supplement = none,
-                                .functions.ranges.budget = &names->budget};
+                                .functions.ranges.budget = &names->budget,
+                                .unsized.reaches.ranges.budget = &names->budget,
+                                .twins.jumps.ranges.budget = &names->budget};
 }
 
 static enum shortfall shortfall_of(int error, enum shortfall otherwise)
@@ -216,16 +224,18 @@ static struct symbol_table *table_at(struct module_names *names, size_t index,
     return &sources->tables[index];
 }
 
-static bool name_by_symbol(struct module_names *names, uint64_t offset, const char *hint,
-                           struct resolution *resolution)
+/* Returns the table that had the name, or null. */
+static struct symbol_table *name_by_symbol(struct module_names *names, uint64_t offset,
+                                           const char *hint, struct resolution *resolution)
 {
-    int result = -ENOENT;
-    for (size_t i = 0; i < TABLE_COUNT && result < 0; i++) {
-        result =
-            symbol_table_find(table_at(names, i, resolution), offset, hint, resolution->outermost);
+    for (size_t i = 0; i < TABLE_COUNT; i++) {
+        struct symbol_table *const table = table_at(names, i, resolution);
+        const int result = symbol_table_find(table, offset, hint, resolution->outermost);
+        if (result == 0)
+            return table;
         note_failure(resolution, result);
     }
-    return result == 0;
+    return NULL;
 }
 
 static bool name_by_stub(struct module_names *names, uint64_t offset, struct resolution *resolution)
@@ -272,16 +282,27 @@ void resolution_by_offset(const struct module_info *module, uint64_t offset,
     write_offset_name(module, offset, resolution);
 }
 
-static uint64_t function_start(struct sources *sources, uint64_t offset,
-                               struct resolution *resolution)
+/* With a symbol that has no size, or else as the start of a function in the unwind table. */
+static void name_by_surroundings(struct sources *sources, const struct module_info *module,
+                                 uint64_t offset, struct resolution *resolution)
 {
     if (!sources->functions_read) {
         const int result = function_ranges_read(&sources->own, &sources->functions);
         note_failure(resolution, result);
         sources->functions_read = result == 0;
     }
+    int result = -ENOENT;
+    /* Any table that could not be read might have shown whose code it is. */
+    if (sources->own.present && sources->functions_read && sources->mini_tried &&
+        resolution->shortfall != SHORTFALL_NO_MEMORY)
+        result = unsized_symbols_find(&sources->unsized, sources->tables, TABLE_COUNT,
+                                      &sources->functions, offset, resolution->outermost);
+    note_failure(resolution, result);
     const struct range *const function = range_table_find(&sources->functions, offset, NULL);
-    return function ? function->start : offset;
+    if (result == 0)
+        resolution->lines[resolution->count - 1].system_name = resolution->outermost;
+    else
+        write_offset_name(module, function ? function->start : offset, resolution);
 }
 
 /* Leaves at least one line. Returns whether DWARF knew the address. */
@@ -293,6 +314,9 @@ static bool read_debug_info(struct module_names *names, const struct module_info
         const int result = search_debug_files(names, module, deadline_ns);
         note_failure(resolution, result);
         sources->searched = result == 0;
+        /* There may be another table of symbols now. */
+        range_table_free(&sources->unsized.reaches);
+        sources->unsized.read = false;
     }
     shortfall_add(&resolution->shortfall, sources->debug_shortfall);
     struct source_frame frames[INLINED_FRAMES_MAX];
@@ -305,10 +329,38 @@ static bool read_debug_info(struct module_names *names, const struct module_info
     resolution->lines[0] = (struct symbol_line){.file = ""};
     resolution->count = (uint32_t)MAXIMUM(count, 1);
     for (size_t i = 0; i < count; i++)
-        resolution->lines[i] =
-            (struct symbol_line){NULL, frames[i].name, frames[i].file ? frames[i].file : "",
-                                 frames[i].line, frames[i].start_line};
+        resolution->lines[i] = (struct symbol_line){frames[i].readable, frames[i].name,
+                                                    frames[i].file ? frames[i].file : "",
+                                                    frames[i].line, frames[i].start_line};
     return count > 0;
+}
+
+/* Lines and inlined frames would be those of just one of the twins, so there are none. */
+static bool name_by_twins(struct module_names *names, const struct module_info *module,
+                          struct symbol_table *table, uint64_t offset, int64_t deadline_ns,
+                          struct resolution *resolution)
+{
+    struct sources *const sources = &names->sources;
+    const char *const described = resolution->lines[resolution->count - 1].system_name;
+    struct twins_sources asked = {table, &sources->own, described ? sources->debug_info : NULL,
+                                  described, deadline_ns};
+    const char *shared;
+    const uint64_t drops = described ? debug_info_drops(sources->debug_info) : 0;
+    int found = twins_find(&sources->twins, &asked, offset, &shared);
+    note_failure(resolution, found);
+    if (found == 0 && described && debug_info_drops(sources->debug_info) != drops)
+        read_debug_info(names, module, offset, deadline_ns, resolution);
+    if (found == 0)
+        return false;
+    if (found < 0) {
+        asked.debug_info = NULL;
+        found = twins_find(&sources->twins, &asked, offset, &shared);
+    }
+    resolution->count = 1;
+    resolution->lines[0] = found > 0
+                               ? (struct symbol_line){shared, shared, .file = ""}
+                               : (struct symbol_line){NULL, resolution->outermost, .file = ""};
+    return true;
 }
 
 static void resolve_from_files(struct module_names *names, const struct module_info *module,
@@ -322,17 +374,21 @@ static void resolve_from_files(struct module_names *names, const struct module_i
         shortfall_add(&resolution->shortfall, sources->own_shortfall);
 
     /* A symbol's name beats DWARF's, which in libc is an internal alias. */
+    const char *const hint = resolution->lines[resolution->count - 1].system_name;
+    struct symbol_table *const table = name_by_symbol(names, offset, hint, resolution);
+    if (table && name_by_twins(names, module, table, offset, deadline_ns, resolution))
+        return;
     struct symbol_line *const outermost = &resolution->lines[resolution->count - 1];
-    if (!name_by_symbol(names, offset, outermost->system_name, resolution)) {
-        if (outermost->system_name)
+    if (!table) {
+        if (hint)
             return;
         resolution->is_stub = !described && name_by_stub(names, offset, resolution);
         if (!resolution->is_stub) {
-            write_offset_name(module, function_start(sources, offset, resolution), resolution);
+            name_by_surroundings(sources, module, offset, resolution);
             return;
         }
     }
-    /* Part of a function can be inlined back into it, and goes by the same name. */
+    /* A function that is inlined into itself goes by the same name. */
     for (struct symbol_line *line = resolution->lines; line <= outermost; line++)
         if (line->system_name == outermost->system_name)
             line->system_name = resolution->outermost;

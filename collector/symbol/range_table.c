@@ -34,20 +34,26 @@ void range_table_sort(struct range_table *table)
               compare_ranges);
 }
 
-const struct range *range_table_find(const struct range_table *table, uint64_t address,
-                                     const struct range *previous)
+size_t range_table_count_before(const struct range_table *table, uint64_t address)
 {
     const struct range *const ranges = table->ranges.data;
     size_t low = 0, high = BUFFER_COUNT(&table->ranges, struct range);
-    if (previous)
-        low = high = (size_t)(previous - ranges);
     while (low < high) {
         const size_t middle = low + (high - low) / 2;
-        if (ranges[middle].start <= address)
+        if (ranges[middle].start < address)
             low = middle + 1;
         else
             high = middle;
     }
+    return low;
+}
+
+const struct range *range_table_find(const struct range_table *table, uint64_t address,
+                                     const struct range *previous)
+{
+    const struct range *const ranges = table->ranges.data;
+    size_t low =
+        previous ? (size_t)(previous - ranges) : range_table_count_before(table, address + 1);
     while (low-- > 0 && address - ranges[low].start < table->largest_size)
         if (range_holds(&ranges[low], address))
             return &ranges[low];

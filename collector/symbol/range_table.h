@@ -26,4 +26,6 @@ void range_table_sort(struct range_table *table);
  * gives the next such range. */
 const struct range *range_table_find(const struct range_table *table, uint64_t address,
                                      const struct range *previous);
+/* How many ranges start below an address. */
+size_t range_table_count_before(const struct range_table *table, uint64_t address);
 void range_table_free(struct range_table *table);

@@ -1,6 +1,7 @@
 #include "collector/symbol/renaming.h"
 
 #include "collector/symbol/debug_search.h"
+#include "collector/symbol/twins.h"
 
 #include <string.h>
 
@@ -29,9 +30,16 @@ bool symbol_may_improve(const struct symbol *symbol)
            symbol_is_unnamed(symbol);
 }
 
+static bool is_shared(const struct symbol *symbol)
+{
+    return symbol->lines[0].name && strstr(symbol->lines[0].name, TWINS_SEPARATOR);
+}
+
+/* A debug file alone has no code, so it cannot show every twin. */
 static bool says_more(const struct symbol *found, const struct symbol *known)
 {
-    if (found->shortfall == SHORTFALL_NO_MEMORY || symbol_is_unnamed(found))
+    if (found->shortfall == SHORTFALL_NO_MEMORY || symbol_is_unnamed(found) ||
+        (is_shared(known) && !is_shared(found)))
         return false;
     return symbol_is_unnamed(known) ||
            (symbol_has_source(found) &&

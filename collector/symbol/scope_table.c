@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-enum { DEPTH_MAX = 2048, SCOPES_MAX = 8 << 20 };
+enum { DEPTH_MAX = 2048, RECURSION_DEPTH_MAX = 64, SCOPES_MAX = 8 << 20 };
 
 #define NO_SCOPE UINT32_MAX
 
@@ -10,6 +10,7 @@ enum { DEPTH_MAX = 2048, SCOPES_MAX = 8 << 20 };
 struct parent {
     uint32_t scope;   /* or NO_SCOPE */
     bool in_function; /* it is, or is within, a function that has code */
+    uint64_t origin;  /* the offset of its scope's abstract entry, or 0 */
 };
 
 static uint32_t scope_count(const struct scope_table *table)
@@ -38,6 +39,7 @@ static uint32_t add_scope(struct scope_table *table, struct unit *unit, const st
         .end = number + 1,
         .call_file = (uint32_t)entry_number(entry, ATTRIBUTE_CALL_FILE, NO_FILE),
         .call_line = (uint32_t)entry_number(entry, ATTRIBUTE_CALL_LINE, 0),
+        .call_column = (uint16_t)entry_number(entry, ATTRIBUTE_CALL_COLUMN, 0),
         .inlined = inlined,
     };
     return debug_job_check(unit->file->job, array_append(&table->scopes, &scope, sizeof(scope)))
@@ -59,10 +61,37 @@ static void end_scope(struct scope_table *table, uint32_t number)
         ((struct scope *)table->scopes.data)[number].end = scope_count(table);
 }
 
+static uint64_t origin_of(const struct unit *unit, const struct entry *entry)
+{
+    struct entry_place place;
+    return entry_reference(unit, entry, ATTRIBUTE_ABSTRACT_ORIGIN, &place) ? place.offset : 0;
+}
+
+/* A call from a function to itself shows it, and so does its second inlined copy within another. */
+static void note_recursion(struct scope_table *table, const struct unit *unit,
+                           const struct entry *entry, const struct parent *parents, size_t depth)
+{
+    const bool is_call = entry->tag == DW_TAG_call_site || entry->tag == DW_TAG_GNU_call_site;
+    if (!is_call && entry->tag != DW_TAG_inlined_subroutine)
+        return;
+    const uint64_t callee = origin_of(unit, entry);
+    size_t copies = is_call;
+    for (size_t i = depth; callee && i-- > depth - MINIMUM(depth, (size_t)RECURSION_DEPTH_MAX);) {
+        if (parents[i].scope == NO_SCOPE)
+            continue;
+        struct scope *const scope = (struct scope *)table->scopes.data + parents[i].scope;
+        copies += parents[i].origin == callee || unit->offset + scope->entry == callee;
+        if (!scope->inlined) {
+            scope->has_recursion |= copies >= 2;
+            return;
+        }
+    }
+}
+
 static void read_scopes(struct scope_table *table, struct unit *unit, uint64_t code_start)
 {
     struct debug_job *const job = unit->file->job;
-    struct parent parents[DEPTH_MAX] = {{NO_SCOPE, false}};
+    struct parent parents[DEPTH_MAX] = {{NO_SCOPE, false, 0}};
     size_t depth = unit->root.has_children;
     struct entry entry;
     /* Some producers leave out the entries that would end the last lists of children. */
@@ -74,12 +103,16 @@ static void read_scopes(struct scope_table *table, struct unit *unit, uint64_t c
             end_scope(table, parents[--depth].scope);
             continue;
         }
-        struct parent parent = {NO_SCOPE, parents[depth - 1].in_function};
+        struct parent parent = {NO_SCOPE, parents[depth - 1].in_function, 0};
         if (entry.tag == DW_TAG_subprogram ||
             (entry.tag == DW_TAG_inlined_subroutine && parent.in_function))
             parent.scope = add_scope(table, unit, &entry, code_start);
         if (entry.tag == DW_TAG_subprogram)
             parent.in_function = parent.scope != NO_SCOPE;
+        if (parent.scope != NO_SCOPE)
+            parent.origin = origin_of(unit, &entry);
+        if (parent.in_function)
+            note_recursion(table, unit, &entry, parents, depth);
         if (!entry.has_children)
             continue;
         if (!may_hold_code(entry.tag) && entry_sibling(unit, &entry))

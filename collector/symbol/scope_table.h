@@ -11,7 +11,9 @@ struct scope {
     uint32_t end; /* the first scope after this one that is not inside it */
     uint32_t call_file;
     uint32_t call_line;
+    uint16_t call_column;
     bool inlined;
+    bool has_recursion; /* of a function: some function in it is seen to call itself */
     /* The caller's to fill in. */
     const struct function *function;
 };

@@ -4,7 +4,7 @@
 #include <string.h>
 
 enum {
-    SYMBOLS_MAX = 16 << 20,
+    SYMBOLS_MAX = 1 << SYMBOL_NUMBER_BITS,
     SYMBOL_BATCH = 1024,
     ALIASES_MAX = 64,
     PART_BYTES_MAX = 16 << 20,
@@ -36,22 +36,42 @@ static bool overlaps(const Elf64_Sym *symbol, uint64_t start, uint64_t size)
     return symbol->st_value - start < size || start - symbol->st_value < symbol->st_size;
 }
 
-static int build_index(struct symbol_table *table, uint64_t start, uint64_t size)
+int symbol_table_visit(const struct symbol_table *table, symbol_visitor *visit, void *context)
 {
     Elf64_Sym symbols[SYMBOL_BATCH];
     const uint32_t count = (uint32_t)MINIMUM(table->symbols.size / sizeof(*symbols), SYMBOLS_MAX);
-    range_table_free(&table->index);
-    table->indexed_size = 0;
     int result = 0;
     for (uint32_t done = 0; done < count && result == 0; done += SYMBOL_BATCH) {
         const uint32_t batch = MINIMUM(count - done, SYMBOL_BATCH);
         result = image_read(table->image, table->symbols.offset + done * sizeof(*symbols), symbols,
                             batch * sizeof(*symbols));
         for (uint32_t i = 0; i < batch && result == 0; i++)
-            if (is_code(&symbols[i]) && overlaps(&symbols[i], start, size))
-                result = range_table_add(&table->index, symbols[i].st_value, symbols[i].st_size,
-                                         done + i);
+            if (is_code(&symbols[i]))
+                result = visit(context, &symbols[i], done + i);
     }
+    return result;
+}
+
+struct indexing {
+    struct range_table *index;
+    uint64_t start;
+    uint64_t size;
+};
+
+static int index_symbol(void *context, const Elf64_Sym *symbol, uint32_t number)
+{
+    const struct indexing *const indexing = context;
+    return overlaps(symbol, indexing->start, indexing->size)
+               ? range_table_add(indexing->index, symbol->st_value, symbol->st_size, number)
+               : 0;
+}
+
+static int build_index(struct symbol_table *table, uint64_t start, uint64_t size)
+{
+    range_table_free(&table->index);
+    table->indexed_size = 0;
+    const int result =
+        symbol_table_visit(table, index_symbol, &(struct indexing){&table->index, start, size});
     if (result == -ENOMEM) {
         range_table_free(&table->index);
         return result;
@@ -85,9 +105,8 @@ int symbol_table_read(const struct symbol_table *table, uint64_t number, Elf64_S
     return name[0] ? 0 : -ENOENT;
 }
 
-/* Lower is better: the name that a programmer would have written, such as malloc rather than
- * __libc_malloc, and raise rather than gsignal. Each term outweighs all that follow. */
-static uint64_t alias_rank(const Elf64_Sym *symbol, const char *name, const char *hint)
+/* Each term outweighs all that follow. */
+uint64_t symbol_rank(const Elf64_Sym *symbol, const char *name, const char *hint)
 {
     const unsigned binding = ELF64_ST_BIND(symbol->st_info);
     uint64_t rank = ELF64_ST_TYPE(symbol->st_info) != STT_FUNC;
@@ -114,7 +133,7 @@ static int find_best(struct symbol_table *table, uint64_t address, bool indirect
             continue;
         if (indirect && (ELF64_ST_TYPE(symbol.st_info) != STT_GNU_IFUNC || range->start != address))
             continue;
-        const uint64_t rank = alias_rank(&symbol, alias, hint);
+        const uint64_t rank = symbol_rank(&symbol, alias, hint);
         if (rank < best_rank || (rank == best_rank && strcmp(alias, name) < 0)) {
             best_rank = rank;
             memcpy(name, alias, strlen(alias) + 1);
@@ -133,6 +152,20 @@ int symbol_table_find_indirect(struct symbol_table *table, uint64_t address,
                                char name[SYMBOL_NAME_MAX])
 {
     return find_best(table, address, true, NULL, name);
+}
+
+int symbol_table_find_all(struct symbol_table *table, uint64_t address, uint32_t *numbers,
+                          size_t capacity)
+{
+    if (index_around(table, address) < 0)
+        return -ENOMEM;
+    size_t count = 0;
+    const struct range *const innermost = range_table_find(&table->index, address, NULL);
+    for (const struct range *range = innermost;
+         range && range->start == innermost->start && count < capacity;
+         range = range_table_find(&table->index, address, range))
+        numbers[count++] = range->value;
+    return (int)count;
 }
 
 void symbol_table_free(struct symbol_table *table)

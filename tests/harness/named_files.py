@@ -13,6 +13,7 @@ from .process import run, wait_until
 from .programs import build
 
 SOURCES = ROOT / "tests/programs/names"
+LIBC = Path("/lib/x86_64-linux-gnu/libc.so.6").resolve()
 LINKERS = ["bfd", "gold", "lld", "mold"]
 
 
