@@ -46,8 +46,8 @@ PROGRAMS = {
 
 def perf_stacks(directory):
     """Each sample's frames in the program, leaf first, but for those of the profiler's threads."""
-    text = run("perf", "script", "--no-inline", "--max-stack", 640, "-F", "comm,ip,sym,dso",
-               cwd=directory, timeout=600, errors="replace").stdout
+    text = run("perf", "script", "-i", "perf.data", "--no-inline", "--max-stack", 640, "-F",
+               "comm,ip,sym,dso", cwd=directory, timeout=600, errors="replace").stdout
     for block in text.split("\n\n"):
         frames = [PerfFrame(int(address, 16), name.split("@")[0], file) for address, name, file in
                   re.findall(r"^\s+([0-9a-f]+) (.*) \((.*)\)$", block, re.M)]
@@ -95,9 +95,9 @@ def compare(title, start):
         time.sleep(WARM_UP_SECONDS)
         request = host.begin(seconds=SECONDS, full=1)
         subprocess.run(list(map(str, [
-            "perf", "record", "-q", "-N", "-e", "cpu-clock", "-F", PERF_HZ, "-m", "32M",
-            "--call-graph", "dwarf,65528", "-p", ",".join(map(str, host.family())), "--", "sleep",
-            SECONDS])), cwd=launch.directory, check=True)
+            "perf", "record", "-q", "-N", "-o", "perf.data", "-e", "cpu-clock", "-F", PERF_HZ, "-m",
+            "32M", "--call-graph", "dwarf,65528", "-p", ",".join(map(str, host.family())), "--",
+            "sleep", SECONDS])), cwd=launch.directory, check=True)
         profile = request.profile()
         stacks = list(perf_stacks(launch.directory))
         whole = sum(any(frame.name in ROOTS for frame in stack) for stack in stacks)

@@ -86,6 +86,22 @@ def test_page_faults_stay_with_their_function(launch):
 
 
 @needs_off_tick
+def test_thread_that_switches_often_gives_up_its_event(launch):
+    host = launch.run(paced())
+    warm_up(host, "spinning")
+    wait_until(lambda: host.order("napping 100") == 0 and event_count(host) == 0, "the event to go")
+
+
+@needs_off_tick
+@pytest.mark.alone
+def test_brief_paced_loop_is_split_truly(launch):
+    host = launch.run(paced(), flags=["--hz", 250])
+    warm_up(host, "blinking")
+    profile, truth = profile_of(host, "blinking 600")
+    assert_split(profile, "first_part", truth)
+
+
+@needs_off_tick
 def test_clock_setting_withholds_events(launch):
     host = launch.run(paced(), flags=["--clock", "tick"])
     host.order("spinning 600")

@@ -10,7 +10,6 @@
 enum {
     /* A thread this far behind its timer is not taking the signal. */
     OVERDUE_NS = 100 * MILLISECOND_NS,
-    SLEEPING_THROUGH_NS = 30 * MILLISECOND_NS, /* and this far, may be missing every tick */
     SLOWEST_TICK_NS = 10 * MILLISECOND_NS,
     RUNNING_THREADS_MAX = 16,
     QUOTA_DIVISOR = 4, /* we take a quarter of what the user's other processes leave */
@@ -83,12 +82,6 @@ static bool settle(struct thread_slot *slot, const struct target_thread *thread,
     return unsampled_ns > 0;
 }
 
-static bool is_behind(const struct thread_slot *slot, int64_t cpu_ns)
-{
-    const uint64_t charged_ns = (uint64_t)slot->charged_ns - (uint64_t)slot->charged_before_ns;
-    return (uint64_t)slot_due_ns(slot, cpu_ns - SLEEPING_THROUGH_NS) > charged_ns;
-}
-
 struct sweep {
     int spare;
     uint32_t wanted; /* timers that busy threads are still waiting for */
@@ -115,8 +108,8 @@ static void sweep_thread(struct target *target, struct target_thread *thread, st
     }
     const bool had_timer = slot->timer != NO_TIMER, retime = needs_new_period(target, slot);
     const bool overdue = settle(slot, thread, had_timer ? cpu_ns - OVERDUE_NS : cpu_ns);
-    if (busy && had_timer && is_behind(slot, cpu_ns))
-        off_tick_events_offer(target, thread);
+    if (busy && had_timer)
+        off_tick_events_note_clock(target, thread, cpu_ns);
     bool has_timer = had_timer;
     if (had_timer && (sweep->spare < 0 || (!busy && sweep->wanted > 0))) {
         run_errand(target, thread, ERRAND_STOP_TIMER, false);

@@ -151,6 +151,13 @@ void signallers_open(struct target *target, enum event_use use, const struct tar
               thread->slot, &fd);
 }
 
+void signallers_close(struct target *target, enum event_use use, const struct target_thread *thread)
+{
+    FOR_EACH_SIGNALLER (event, target)
+        if (event->use == use && event->tid == thread->tid)
+            close_event(target, event);
+}
+
 const struct signaller *signallers_find(const struct target *target, enum event_use use,
                                         pid_t inner_tid)
 {

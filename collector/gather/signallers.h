@@ -35,6 +35,8 @@ void signallers_tick(struct target *target, enum event_use use, int64_t period_n
 bool signallers_are_available(const struct target *target, enum event_use use);
 /* For a thread that has a slot and no such event. */
 void signallers_open(struct target *target, enum event_use use, const struct target_thread *thread);
+void signallers_close(struct target *target, enum event_use use,
+                      const struct target_thread *thread);
 /* The thread's latest, open or lately closed; or null. */
 const struct signaller *signallers_find(const struct target *target, enum event_use use,
                                         pid_t inner_tid);

@@ -14,10 +14,12 @@ struct target_thread {
     char name[THREAD_NAME_MAX]; /* unless its slot has that */
     int64_t started_ns;         /* 0 if that is not known */
 
-    int64_t seen_cpu_ns;    /* at the last sweep of the timers */
-    int64_t untimed_cpu_ns; /* when errand_event.c last found it without a timer */
-    int64_t sampled_ns;     /* the time of its last CPU sample */
-    int64_t next_offer_ns;  /* when it may next be offered an event off the tick */
+    int64_t seen_cpu_ns;       /* at the last sweep of the timers */
+    int64_t untimed_cpu_ns;    /* when errand_event.c last found it without a timer */
+    int64_t sampled_ns;        /* the time of its last CPU sample */
+    int64_t next_offer_ns;     /* when it may next be offered an event off the tick */
+    int64_t offered_charge_ns; /* its slot's charge at the last offer, and its context switches */
+    int64_t offered_switches;
     int64_t named_ns;
     int64_t named_at_charge_ns;
 

@@ -44,17 +44,22 @@ static long spinning(long milliseconds)
 }
 
 /* The tick falls as each cycle begins, unless the kernel skews it, so this sleeps through all. */
-static long sleeping(long milliseconds)
+static long sleep_and_work(long milliseconds, long until_ns, long first_count)
 {
     for (struct cpu_time time = cpu_time_begin((double)milliseconds / 1000);
          cpu_time_is_left(&time);) {
         const long next_ns = (clock_ns() / CYCLE_NS + 1) * CYCLE_NS + CYCLE_NS / 10;
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME,
                         &(struct timespec){next_ns / 1000000000, next_ns % 1000000000}, NULL);
-        for (long turn = 0; clock_ns() % CYCLE_NS < CYCLE_NS * 8 / 10; turn++)
-            (turn < 30 ? first_part : second_part)();
+        for (long turn = 0; clock_ns() % CYCLE_NS < until_ns; turn++)
+            (turn < first_count ? first_part : second_part)();
     }
     return first_permille();
+}
+
+static long sleeping(long milliseconds)
+{
+    return sleep_and_work(milliseconds, CYCLE_NS * 8 / 10, 30);
 }
 
 NOINLINE static void on_tick(int number)
@@ -129,6 +134,24 @@ static long mixing(long milliseconds)
     return (long)(1000 * faults / (before - began));
 }
 
+/* It wakes as often as it can, in step with nothing. */
+static long napping(long milliseconds)
+{
+    unsigned seed = 1;
+    for (struct cpu_time time = cpu_time_begin((double)milliseconds / 1000);
+         cpu_time_is_left(&time);) {
+        spin(20);
+        usleep(1 + rand_r(&seed) % 50);
+    }
+    return 0;
+}
+
+/* Like `sleeping`, but too briefly for an event to be cheap. */
+static long blinking(long milliseconds)
+{
+    return sleep_and_work(milliseconds, CYCLE_NS * 3 / 10, 10);
+}
+
 static long handle(long number)
 {
     return sigaction((int)number, &(struct sigaction){.sa_handler = on_tick}, NULL);
@@ -139,7 +162,7 @@ int main(void)
     static const struct command commands[] = {
         {"spinning", spinning}, {"sleeping", sleeping}, {"ticking", ticking},
         {"handling", handling}, {"faulting", faulting}, {"mixing", mixing},
-        {"handle", handle},
+        {"napping", napping},   {"blinking", blinking}, {"handle", handle},
     };
     return obey(commands, COUNT(commands));
 }
