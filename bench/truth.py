@@ -89,6 +89,17 @@ def largest_difference(host, profile, stacks):
     return f"{100 * abs(ours[name] - theirs[name]):.1f}, `{name}`"
 
 
+def shares(stacks):
+    """Of stacks as (names from the root, whether whole, weight): those that are whole, those that
+    also have every name but the root's, and those whose leaf has a name."""
+    total = sum(weight for _, _, weight in stacks)
+    tests = (lambda names, whole: whole,
+             lambda names, whole: whole and all(map(is_named, names[1:])),
+             lambda names, whole: names and is_named(names[-1]))
+    return [sum(weight for names, whole, weight in stacks if test(names, whole)) / total
+            for test in tests]
+
+
 def compare(title, start):
     with Launcher() as launch:
         host = start(launch)
@@ -100,22 +111,20 @@ def compare(title, start):
             "sleep", SECONDS])), cwd=launch.directory, check=True)
         profile = request.profile()
         stacks = list(perf_stacks(launch.directory))
-        whole = sum(any(frame.name in ROOTS for frame in stack) for stack in stacks)
-        named = sum(bool(stack) and all(is_named(frame.name) for frame in stack[:-1] or stack)
-                    and any(frame.name in ROOTS for frame in stack) for stack in stacks)
-        sampled = profile.total() - profile.total("[unsampled]")
-        our_named = profile.total(
-            where=lambda sample: sample.whole and all(map(is_named, sample.stack[1:]))) / sampled
-        row(title, f"{profile.whole_share():.1%}", f"{whole / len(stacks):.1%}", f"{our_named:.1%}",
-            f"{named / len(stacks):.1%}", largest_difference(host, profile, stacks),
-            round(sampled / profile.period))
+        samples = [sample for sample in profile.samples if sample.stack[-1] != "[unsampled]"]
+        ours = shares([([frame.name for frame in sample.frames if not frame.inlined], sample.whole,
+                        sample.value) for sample in samples])
+        theirs = shares([([frame.name for frame in reversed(stack)],
+                          any(frame.name in ROOTS for frame in stack), 1) for stack in stacks])
+        row(title, *(f"{our:.1%} / {their:.1%}" for our, their in zip(ours, theirs)),
+            largest_difference(host, profile, stacks))
 
 
 def main():
     if os.geteuid() != 0:
         sys.exit("perf sees system time only as root")
-    heading("Program", "Whole: pprofd", "perf", "Whole and named: pprofd", "perf",
-            "Largest difference, points", "Samples")
+    heading("pprofd / perf", "Whole", "Whole, with every name", "Leaf named",
+            "Largest difference, points")
     for title, start in PROGRAMS.items():
         if not sys.argv[1:] or title.split()[0].lower() in map(str.lower, sys.argv[1:]):
             compare(title, start)
