@@ -11,6 +11,8 @@ from harness.process import needs_perf_events
 pytestmark = pytest.mark.both_placements
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="the code is x86-64's")
 ways = pytest.mark.parametrize("way", ["run", pytest.param("attach", marks=needs_perf_events)])
+ways_with_attach_slow = pytest.mark.parametrize(
+    "way", ["run", pytest.param("attach", marks=[needs_perf_events, pytest.mark.slow])])
 
 COLD = 'pprofd_samples_total{unwound="collector"}'
 WARM = 'pprofd_samples_total{unwound="handler"}'
@@ -170,7 +172,7 @@ def split_debug_file(program):
     return debug_file
 
 
-@ways
+@ways_with_attach_slow
 @pytest.mark.parametrize("build_id", ["sha1", "none"])
 def test_debug_frame_in_a_debug_file(launch, way, build_id):
     program = copy_of(launch, *NO_EH_FRAME, f"-Wl,--build-id={build_id}")
@@ -190,7 +192,7 @@ def test_debug_frame_of_another_build_is_ignored(launch, build_id):
     expect_stacks(profiler, (FAILED, "endless", "leaf"))
 
 
-@ways
+@ways_with_attach_slow
 def test_sframe(launch, way):
     if "--gsframe" not in run("as", "--help").stdout:
         pytest.skip("this assembler lacks SFrame")
@@ -222,7 +224,7 @@ def fiber_stacks(launch, way, start_way):
     return wait_until(lambda: profiler.profile(seconds=0.2).select("fiber_body", "fiber_leaf"))
 
 
-@ways
+@ways_with_attach_slow
 @pytest.mark.parametrize("start_way", [
     "makecontext", "makecontext_within", "boost",
     *(pytest.param(name, marks=x86_only) for name in ("call", "exit_function", "null"))])
@@ -255,8 +257,7 @@ def check_real_program(profiler, module, way="run"):
     return profiles
 
 
-@pytest.mark.parametrize("way", ["run", pytest.param("attach", marks=[needs_perf_events,
-                                                                      pytest.mark.slow])])
+@ways_with_attach_slow
 def test_gmp(launch, way):
     _, profiler = start(launch, way, *workloads.gmp())
     for profile in check_real_program(profiler, "libgmp", way):
