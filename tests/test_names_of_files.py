@@ -28,8 +28,9 @@ def memfd_command(workdir, fate):
 
 
 @pytest.mark.always_both(fate="keep")
-@pytest.mark.parametrize("prefix,fate", [([], "keep"), ([], "close"), (IN_A_CHILD, "keep")],
-                         ids=["kept", "closed", "in-a-child"])
+@pytest.mark.parametrize("prefix,fate", [([], "keep"), ([], "close"), (IN_A_CHILD, "keep"),
+                                         (IN_A_CHILD, "close")],
+                         ids=["kept", "closed", "in-a-child", "closed-in-a-child"])
 def test_library_in_a_memfd(launch, workdir, prefix, fate):
     """As an ordinary user, to whom /proc/PID/map_files is closed."""
     host = launch.run(*prefix, *memfd_command(workdir, fate), user=NOBODY)

@@ -2,12 +2,14 @@
 
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
+#include "collector/base/parse.h"
 #include "collector/base/raw_syscall.h"
 #include "collector/embedded/agent.h"
 #include "collector/embedded/collector.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <link.h>
 #include <linux/capability.h>
 #include <string.h>
 
@@ -295,10 +297,31 @@ int lifecycle_unpark(struct agent *agent)
     return error;
 }
 
+/* Such a file is usually closed or removed as soon as it has been loaded. */
+static bool has_fleeting_library(void)
+{
+    for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next)
+        if (parse_after_prefix(map->l_name, "/proc/") || parse_after_prefix(map->l_name, "/dev/"))
+            return true;
+    return false;
+}
+
+/* A thread that asks for a scan holds the loader's lock, which the collector needs to load the
+ * reader. So that thread loads it, or goes without the scan. */
+static bool prepare_scan(struct agent *agent)
+{
+    if (!reader_is_loaded(&agent->reader) && has_fleeting_library() &&
+        lock_take_within(&agent->lock, CALL_WAIT_NS)) {
+        struct reason why;
+        reader_load(&agent->reader, &why);
+        lock_release(&agent->lock);
+    }
+    return reader_is_loaded(&agent->reader);
+}
+
 bool lifecycle_call(struct agent *agent, uint32_t calls, int64_t timeout_ns)
 {
-    /* A thread that asks for a scan holds the loader's lock, which the collector may yet need. */
-    if (calls == CALL_FOREIGN_PROGRAM || (calls == CALL_SCAN && !reader_is_loaded(&agent->reader)))
+    if (calls == CALL_FOREIGN_PROGRAM || (calls == CALL_SCAN && !prepare_scan(agent)))
         return true;
     return collector_call(agent, calls, timeout_ns);
 }
