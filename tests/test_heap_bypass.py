@@ -133,6 +133,41 @@ def test_allocator_that_cannot_be_redirected_is_explained(launch):
     assert any("could not be redirected" in comment for comment in host.profile("heap").comments)
 
 
+def test_filter_that_another_thread_installed_is_respected(launch):
+    host = launch.run(program(), flags=["--heap"], env={"PLUGIN": mimalloc_plugin()})
+    assert host.order("confine_from_another_thread") == 0
+    assert host.order(f"load {WAYS.index('plain')}") == 0
+
+
+def test_calloc_does_not_wait_for_another_threads_dlmopen(launch, tmp_path):
+    fifo = tmp_path / "libfifo.so"
+    os.mkfifo(fifo)
+    needed = build("heap/library.c", *SHARED, f"-Wl,-soname,{fifo.name}")
+    plugin = build("heap/library.c", *SHARED, "-Wl,--no-as-needed", "-lc", needed)
+    host = launch.run(program(), flags=["--heap"],
+                      env={"PLUGIN": plugin, "FIFO": fifo, "LD_LIBRARY_PATH": tmp_path})
+    assert host.order("allocate_during_a_load", timeout=15) == 0
+
+
+def test_library_that_is_loaded_below_its_linked_address(launch):
+    """Its base is negative. No process can map the address that it asks for."""
+    library = build("heap/library.c", *SHARED, f"-Wl,-Ttext-segment={1 << 60:#x}")
+    host = launch.run(program("-Wl,--no-as-needed", library), flags=EXACT)
+    count = host.order("by_other_names")
+    assert host.profile("heap").total("by_other_names", bytes=FORM) == count * FORM
+
+
+def test_sanitizer_with_no_allocator_changes_nothing(launch):
+    host = launch.run(program("-fsanitize=undefined"), flags=EXACT, env={"PLUGIN": deep_plugin()})
+    load(host, "deep")
+    assert_kept_and_released(host, FORM)
+
+
+def test_sanitizers_allocator_is_left_alone_and_explained(launch):
+    host = launch.run(program("-fsanitize=address"), flags=["--heap"])
+    assert any("could not be redirected" in comment for comment in host.profile("heap").comments)
+
+
 def outside_mib(host):
     text = " ".join(host.profile("heap").comments)
     amount, unit = re.search(r"about (\d+) ([KM])iB or more is outside this profile", text).groups()

@@ -113,6 +113,13 @@ def test_direct_futex_wait_counts_once(launch, way):
     assert not host.profile("mutex").samples
 
 
+def test_futex_wait_counts_after_a_jump_out_of_another_wait(launch):
+    host = launch.run(build("futex/waits.c"), flags=["--locks"])
+    most_ns = host.order("wait_after_jump")
+    block = host.profile("block")
+    assert host.order("least") <= block.total("waiter") <= most_ns, block.describe()
+
+
 def test_futex_calls_that_do_not_wait_are_unchanged_and_leave_nothing(launch):
     assert launch.plain(build("futex/waits.c")).order("return_at_once") == 0
     host = launch.run(build("futex/waits.c"), flags=["--locks"])
@@ -131,6 +138,15 @@ def test_locks_that_are_built_on_futexes(launch, program):
     most_ns = int(host.wait_for_output(r"^waited (\d+)")[1])
     block = host.profile("block")
     assert 100e6 <= block.total("take_lock") <= most_ns, block.describe()
+
+
+@pytest.mark.always_both
+def test_empty_mutex_profile_of_a_rust_program_points_to_block(launch):
+    host = launch.run(build("futex/mutex.rs"), flags=["--locks"])
+    host.wait_for_output(r"^waited")
+    mutex = host.profile("mutex")
+    assert not mutex.samples
+    assert any("Rust" in comment and "see block" in comment for comment in mutex.comments)
 
 
 @pytest.mark.always_both

@@ -61,9 +61,10 @@ static inline size_t allocation_measured(void *block, size_t size)
 
 /* The address of the malloc that ours calls, or 0. */
 uintptr_t allocator_next_malloc(void);
-/* From now on our calloc calls `function`, which must call what this leaves in `next`. */
-typedef void *calloc_function(size_t count, size_t size);
-void allocator_intercept_calloc(calloc_function *function, calloc_function *_Atomic *next);
+
+/* While this is above 0, the thread may be in dlmopen, and calloc must tell of each call. */
+extern THREAD_LOCAL int allocator_dlmopen_calls_left;
+void allocator_watch_dlmopen(size_t element_size, const void *caller);
 
 /* The next definition of a name, or `fallback`. Keeps errno, and leaves no error for dlerror. */
 void *allocator_find(const char *name, void *fallback);

@@ -16,7 +16,6 @@
 
 NEXT_FUNCTIONS(FUNCTIONS)
 
-WRAP_ALLOCATE(calloc, (size_t count, size_t size), (count, size), count * size)
 WRAP_ALLOCATE(aligned_alloc, (size_t alignment, size_t size), (alignment, size), size)
 WRAP_ALLOCATE(memalign, (size_t alignment, size_t size), (alignment, size), size)
 WRAP_ALLOCATE(pvalloc, (size_t size), (size), size)
@@ -25,6 +24,15 @@ WRAP_POSIX_MEMALIGN(posix_memalign)
 WRAP_REALLOCATE(realloc, (void *block, size_t size), (block, size))
 WRAP_FREE(free, (void *block), (block))
 // clang-format on
+
+EXPORT void *calloc(size_t count, size_t size)
+{
+    if (UNLIKELY(allocator_dlmopen_calls_left > 0))
+        allocator_watch_dlmopen(size, __builtin_return_address(0));
+    __typeof__(&calloc) const next = NEXT(calloc);
+    const struct allocation before = allocation_begin();
+    return allocation_end(before, next(count, size), count * size);
+}
 
 EXPORT size_t malloc_usable_size(void *block)
 {
@@ -73,12 +81,6 @@ __attribute__((constructor)) static void try_allocator(void)
 uintptr_t allocator_next_malloc(void)
 {
     return (uintptr_t)NEXT(malloc);
-}
-
-void allocator_intercept_calloc(calloc_function *function, calloc_function *_Atomic *next)
-{
-    *next = NEXT(calloc);
-    next_calloc = (void *)function;
 }
 
 void *allocator_find(const char *name, void *fallback)

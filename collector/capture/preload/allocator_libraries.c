@@ -4,8 +4,8 @@
 #include "collector/capture/preload/allocator_relays.h"
 #include "collector/capture/preload/redirect.h"
 
-/* Every sanitizer has this. They replace the allocator, and forbid RTLD_DEEPBIND. */
-EXPORT __attribute__((weak)) void __sanitizer_set_report_path(const char *path);
+/* Every sanitizer that replaces the allocator has this. They forbid RTLD_DEEPBIND. */
+EXPORT __attribute__((weak)) size_t __sanitizer_get_allocated_size(const volatile void *block);
 
 static struct {
     const struct link_map *own;
@@ -132,8 +132,10 @@ static void find_next_allocator(void)
 /* An allocator that comes before our wrappers, as the program's own does, is left alone. */
 void allocator_follow_startup(void)
 {
-    if (__sanitizer_set_report_path)
+    if (__sanitizer_get_allocated_size) {
+        pprofd_private_heap_unfollowed(UNFOLLOWED_ALLOCATOR);
         return;
+    }
     for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next)
         if (map->l_ld == _DYNAMIC)
             startup.own = map;

@@ -8,6 +8,8 @@
 
 /* The dynamic linker makes one call of calloc before a namespace shows as being loaded. */
 enum { EARLY_CALLS_MAX = 2, EXTENDED_VERSION = 2 };
+/* In the vector of thread-local blocks that the dynamic linker makes for a new thread. */
+enum { THREAD_VECTOR_ELEMENT_BYTES = 2 * sizeof(void *) };
 
 /* struct r_debug_extended, which glibc has since 2.35. */
 struct debug_namespace {
@@ -19,12 +21,10 @@ struct debug_namespace {
 NEXT_FUNCTIONS(FUNCTIONS)
 
 /* This thread's dlmopen. Nothing tells when it has returned, but that its namespace is whole. */
-static THREAD_LOCAL struct {
-    int calls_left;
-    const struct r_debug *space;
-} loading;
+THREAD_LOCAL int allocator_dlmopen_calls_left;
+static THREAD_LOCAL const struct r_debug *loading_space;
 
-static calloc_function *_Atomic real_calloc;
+static const struct link_map *dynamic_linker;
 
 /* _r_debug itself may be the program's copy of the first few fields. */
 static const struct r_debug *namespace_being_loaded(void)
@@ -39,27 +39,26 @@ static const struct r_debug *namespace_being_loaded(void)
     return space ? &space->base : NULL;
 }
 
-static void *watching_calloc(size_t count, size_t size)
+/* The dlmopen may have returned long ago, and another thread be loading now. Only the holder of the
+ * dynamic linker's lock may look, and that lock is held for all its calls of calloc but one. */
+void allocator_watch_dlmopen(size_t element_size, const void *caller)
 {
-    if (UNLIKELY(loading.calls_left > 0)) {
-        if (!loading.space)
-            loading.space = namespace_being_loaded();
-        if (loading.space && loading.space->r_state == RT_ADD)
-            allocator_follow_namespace(loading.space);
-        else
-            loading.calls_left = loading.space ? 0 : loading.calls_left - 1;
-    }
-    return atomic_load_explicit(&real_calloc, memory_order_relaxed)(count, size);
+    if (!dynamic_linker || !loaded_has_code(dynamic_linker, (uintptr_t)caller) ||
+        element_size == THREAD_VECTOR_ELEMENT_BYTES)
+        return;
+    if (!loading_space)
+        loading_space = namespace_being_loaded();
+    if (loading_space && loading_space->r_state == RT_ADD)
+        allocator_follow_namespace(loading_space);
+    else
+        allocator_dlmopen_calls_left = loading_space ? 0 : allocator_dlmopen_calls_left - 1;
 }
 
 __attribute__((noinline)) static __typeof__(&dlmopen) before_dlmopen(Lmid_t space)
 {
-    static _Atomic bool is_watching;
     if (space == LM_ID_NEWLM) {
-        if (!atomic_exchange(&is_watching, true))
-            allocator_intercept_calloc(watching_calloc, &real_calloc);
-        loading.calls_left = EARLY_CALLS_MAX;
-        loading.space = NULL;
+        allocator_dlmopen_calls_left = EARLY_CALLS_MAX;
+        loading_space = NULL;
     }
     return NEXT(dlmopen);
 }
@@ -82,4 +81,8 @@ JUMPING EXPORT void *dlmopen(Lmid_t space, const char *file, int mode)
 void allocator_find_dlmopen(void)
 {
     find_next();
+    const struct link_map *map = _r_debug.r_map;
+    while (map && map->l_addr != _r_debug.r_ldbase)
+        map = map->l_next;
+    dynamic_linker = map;
 }

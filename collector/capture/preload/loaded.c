@@ -15,11 +15,13 @@ uintptr_t loaded_value(const struct loaded *library, ElfW(Sxword) tag)
     return 0;
 }
 
-/* The dynamic linker has added the base to some of these, and not to others. */
+/* The dynamic linker has added the base to some of these, and not to others. A base is negative if
+ * the library was linked for a higher address, and so is an address in gVisor's vDSO. */
 const void *loaded_table(const struct loaded *library, ElfW(Sxword) tag)
 {
     const uintptr_t value = loaded_value(library, tag);
-    return (const void *)(value != 0 && value < library->base ? library->base + value : value);
+    const bool lacks_base = value != 0 && (intptr_t)value < (intptr_t)library->base;
+    return (const void *)(lacks_base ? library->base + value : value);
 }
 
 struct loaded loaded_at(uintptr_t base, const ElfW(Dyn) * dynamic)

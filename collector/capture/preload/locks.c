@@ -9,10 +9,12 @@
  * The wrappers are macros so that each report is made from a function named after the call, which
  * is then the leaf of the stack. */
 #include "collector/capture/lock_debt.h"
+#include "collector/capture/preload/loaded.h"
 #include "collector/capture/preload/reports.h"
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <gnu/libc-version.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <string.h>
@@ -51,6 +53,17 @@ enum {
 #define NEXT_VARIABLE(name) static void *_Atomic next_##name;
 FUNCTIONS(NEXT_VARIABLE)
 
+/* Whether any of those is not the C library's, and so may wait through syscall(). */
+static _Atomic bool has_other_library;
+
+static bool is_in_libc(const void *function)
+{
+    const struct link_map *map = _r_debug.r_map;
+    while (map && !loaded_has_code(map, (uintptr_t)gnu_get_libc_version()))
+        map = map->l_next;
+    return map && loaded_has_code(map, (uintptr_t)function);
+}
+
 /* An allocator may take a lock before our constructor has run. Only a look-up that failed would
  * allocate, and these cannot fail where a call can reach us. */
 __attribute__((noinline, cold)) static void *find_next(void *_Atomic *next, const char *name)
@@ -58,6 +71,8 @@ __attribute__((noinline, cold)) static void *find_next(void *_Atomic *next, cons
     const int saved_errno = errno;
     const bool versioned = strstr(name, "pthread_cond_") && next != &next_pthread_cond_clockwait;
     *next = versioned ? dlvsym(RTLD_NEXT, name, CONDITION_VERSION) : dlsym(RTLD_NEXT, name);
+    if (!is_in_libc(*next))
+        has_other_library = true;
     errno = saved_errno;
     return *next;
 }
@@ -135,9 +150,10 @@ struct delay {
     ((delay).ns > 0 ? pprofd_private_waited(kind, (delay).ns, (delay).end_ns, (delay).waiters)     \
                     : (void)0)
 
+/* The flag is set only if it is needed, since a longjmp or a cancellation would leave it set. */
 static int64_t delay_begin(void)
 {
-    pprofd_private_in_wrapped_wait = true;
+    pprofd_private_in_wrapped_wait = has_other_library;
     return pprofd_private_wait_clock();
 }
 

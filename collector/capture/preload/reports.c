@@ -83,7 +83,7 @@ void pprofd_private_heap_unfollowed(enum unfollowed what)
 
 bool pprofd_private_may_call_kernel(void)
 {
-    return !this_thread.confined;
+    return !this_thread.confined && library.registry.any_confined == 0;
 }
 
 /* An arena's first block may have the address of the malloc block that holds the arena. */

@@ -51,11 +51,11 @@ static inline bool heap_may_hold(uintptr_t address)
 
 /* Has the heap profile say that some of the process's blocks may be missing. */
 EXPORT void pprofd_private_heap_unfollowed(enum unfollowed what);
-/* False on a thread that has installed a seccomp filter. */
+/* False once any thread has installed a seccomp filter, which may bind the others too. */
 EXPORT bool pprofd_private_may_call_kernel(void);
 
-/* Set while libpprofd-locks.so times a call. The library that it calls may wait through syscall(),
- * and that is the same wait. */
+/* Set while libpprofd-locks.so times a call that may wait through syscall(), which is then the same
+ * wait. */
 EXPORT extern THREAD_LOCAL bool pprofd_private_in_wrapped_wait;
 
 /* The time, or 0 if this thread's waits are not being measured. */

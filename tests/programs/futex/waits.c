@@ -4,6 +4,7 @@
 
 #include <linux/futex.h>
 #include <semaphore.h>
+#include <setjmp.h>
 #include <stdatomic.h>
 
 enum way {
@@ -128,6 +129,35 @@ static long contend(long way)
     return (long)join(thread);
 }
 
+static sigjmp_buf way_out;
+
+static void jump_out(int number)
+{
+    siglongjmp(way_out, number);
+}
+
+static void *interrupt_main_thread(void *unused)
+{
+    while (!waiter_tid)
+        usleep(1000);
+    await_sleep(getpid(), SYS_futex);
+    tgkill(getpid(), getpid(), SIGUSR1);
+    return unused;
+}
+
+static long wait_after_jump(NO_ARGUMENT)
+{
+    signal(SIGUSR1, jump_out);
+    sem_init(&semaphore, 0, 0);
+    if (!sigsetjmp(way_out, true)) {
+        pthread_detach(spawn(interrupt_main_thread, NULL));
+        waiter_tid = gettid();
+        for (;;)
+            sem_wait(&semaphore);
+    }
+    return (long)waiter((void *)TIMEOUT);
+}
+
 static long least(NO_ARGUMENT)
 {
     return HOLD_NS;
@@ -150,7 +180,9 @@ static long return_at_once(NO_ARGUMENT)
 
 int main(void)
 {
-    const struct command commands[] = {
-        {"contend", contend}, {"least", least}, {"return_at_once", return_at_once}};
+    const struct command commands[] = {{"contend", contend},
+                                       {"wait_after_jump", wait_after_jump},
+                                       {"least", least},
+                                       {"return_at_once", return_at_once}};
     return obey(commands, COUNT(commands));
 }

@@ -3,10 +3,13 @@
 #include "tests/programs/commands.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <gnu/lib-names.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <stddef.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
 enum { FORM = 1024 };
 enum way { DEEP, DEEP_LAZY, NAMESPACE, PLAIN };
@@ -107,6 +110,50 @@ static long confine(NO_ARGUMENT)
     return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){1, &allow});
 }
 
+static void *forbid_writable_pages(void *unused)
+{
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mprotect, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
+        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, PROT_WRITE, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    (void)unused;
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    return (void *)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC,
+                           &(struct sock_fprog){COUNT(steps), steps});
+}
+
+static long confine_from_another_thread(NO_ARGUMENT)
+{
+    return (long)join(spawn(forbid_writable_pages, NULL));
+}
+
+static pthread_barrier_t has_failed;
+
+static void *load_unseen(void *unused)
+{
+    __typeof__(&dlmopen) const open_namespace = from_libc("dlmopen");
+    (void)unused;
+    pthread_barrier_wait(&has_failed);
+    return open_namespace(LM_ID_NEWLM, getenv("PLUGIN"), RTLD_LAZY);
+}
+
+/* The plugin needs a library that is the FIFO, so its thread holds the dynamic linker's lock until
+ * this one closes that. */
+static long allocate_during_a_load(NO_ARGUMENT)
+{
+    pthread_barrier_init(&has_failed, NULL, 2);
+    const pthread_t loader = spawn(load_unseen, NULL);
+    CHECK(!dlmopen(LM_ID_NEWLM, "/missing.so", RTLD_LAZY), "it is there");
+    pthread_barrier_wait(&has_failed);
+    const int fifo = open(getenv("FIFO"), O_WRONLY);
+    kept[0] = calloc(1, FORM);
+    CHECK(close(fifo) == 0, "%m");
+    return (long)join(loader);
+}
+
 static long finds_mimalloc(NO_ARGUMENT)
 {
     return dlsym(RTLD_DEFAULT, "mi_malloc") != NULL;
@@ -125,6 +172,8 @@ int main(void)
         {"keep_sizes", keep_sizes},
         {"map_memory", map_memory},
         {"confine", confine},
+        {"confine_from_another_thread", confine_from_another_thread},
+        {"allocate_during_a_load", allocate_during_a_load},
         {"finds_mimalloc", finds_mimalloc},
     };
     return obey(commands, COUNT(commands));
