@@ -139,6 +139,15 @@ def test_filter_that_another_thread_installed_is_respected(launch):
     assert host.order(f"load {WAYS.index('plain')}") == 0
 
 
+def test_inherited_filter_against_writable_code_is_respected(launch):
+    """This allocator has its symbols among its code, as libraries do on AArch64."""
+    allocator = build("heap/pooled.c", *SHARED, "-Wl,-z,noseparate-code")
+    refuse = build("refuse.c", "-DCALL=SYS_mprotect", "-DACTION=SECCOMP_RET_KILL_PROCESS",
+                   "-DTHIRD_ARGUMENT=(PROT_READ | PROT_WRITE | PROT_EXEC)")
+    host = launch.run(program(), flags=["--heap"], env={"LD_PRELOAD": allocator}, under=[refuse])
+    assert any("redirected" in comment for comment in host.profile("heap").comments)
+
+
 def test_calloc_does_not_wait_for_another_threads_dlmopen(launch, tmp_path):
     fifo = tmp_path / "libfifo.so"
     os.mkfifo(fifo)

@@ -19,7 +19,13 @@ int main(int argc, char **argv)
 {
     struct sock_filter filter[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+#ifdef THIRD_ARGUMENT /* only with this one */
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CALL, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, THIRD_ARGUMENT, 0, 1),
+#else
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CALL, 0, 1),
+#endif
         BPF_STMT(BPF_RET | BPF_K, ACTION),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };

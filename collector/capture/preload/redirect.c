@@ -5,6 +5,7 @@
 
 #include <dlfcn.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/shm.h> /* __getpagesize, a name that no host may take */
 
 /* Pages that have been made writable, and what they were before. */
@@ -61,11 +62,17 @@ static bool protect(struct pages pages, int more)
                         pages.protection | more) == 0);
 }
 
+/* A filter that came with the process may kill it for asking for writable code. */
+static bool may_write_code(void)
+{
+    return pprofd_private_may_call_kernel() && RAW_SYSCALL(SYS_prctl, PR_GET_SECCOMP) == 0;
+}
+
 static bool make_writable(const struct segments *segments, const void *start, size_t size,
                           struct pages *pages)
 {
     const ElfW(Phdr) *const segment = segments_find(segments, PT_LOAD, (uintptr_t)start);
-    if (!segment || (segment->p_flags & (PF_W | PF_X)) == (PF_W | PF_X))
+    if (!segment || (segment->p_flags & PF_X && (segment->p_flags & PF_W || !may_write_code())))
         return false;
     *pages = read_only_pages(segments, segment, (uintptr_t)start, (uintptr_t)start + size);
     return protect(*pages, PROT_WRITE);
