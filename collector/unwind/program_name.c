@@ -69,7 +69,7 @@ static bool is_made_by_kernel(const char *path)
 void program_name_find(const struct address_space *space, const struct mapping *mapping,
                        char name[MODULE_NAME_MAX])
 {
-    char executed[MODULE_PATH_MAX];
+    char executed[MODULE_PATH_MAX] = "";
     const char *const file_name = basename(mapping->path);
     if (mapping->path[0] != '/' || strstr(file_name, ".so") || !read_executed_path(space, executed))
         return;
