@@ -63,8 +63,9 @@ def function_shares(host, places):
     """By the function that each (mapping, address) is in. pprofd names both sides' addresses, so
     that aliases and functions without symbols count alike."""
     query = "+".join(hex(address) for mapping, address in places if mapping)
-    names = {int(address, 16): name for address, name in
-             re.findall(r"^(0x\w+) (.*)$", host.get("symbol", method="POST", body=query).text, re.M)}
+    answer = host.get("symbol", method="POST", body=query).text
+    names = {int(address, 16): name
+             for address, name in re.findall(r"^(0x\w+) (.*)$", answer, re.M)}
     shares = collections.Counter()
     for (mapping, address), weight in places.items():
         name = names.get(address, mapping.filename) if mapping else GENERATED

@@ -17,6 +17,11 @@ CAP_SYS_PTRACE = 19
 WITHOUT_PTRACE = ["setpriv", "--bounding-set", "-sys_ptrace"] if os.getuid() == 0 else []
 
 
+def titles_in(profiles, function):
+    return {sample.labels.get("process_title") for profile in profiles
+            for sample in profile.select(function)}
+
+
 def pids_in(profiles, *names):
     return {sample.labels["pid"] for profile in profiles for sample in profile.select(*names)}
 
@@ -43,6 +48,8 @@ def test_redis_daemonized_and_saving(launch):
     assert_whole(profiles)
     assert pids_in(profiles, "zslInsert") == {daemon}
     assert daemon not in pids_in(profiles, "rdbSaveRio")
+    assert titles_in(profiles, "zslInsert") == {None}
+    assert "redis-rdb-bgsave" in titles_in(profiles, "rdbSaveRio")
     assert load.popen.poll() is None, load.describe()
     load.popen.kill()
     wait_until(lambda: "saving terminated with success" in server.log.read_text(), "the save")
@@ -67,6 +74,7 @@ def test_nginx_across_a_reload(launch, workdir):
                              and pids, "two new workers")
         profiles = gather(host, lambda profiles: workers <= pids_in(profiles, "deflate"))
         assert_whole(profiles)
+        assert "nginx: worker process" in titles_in(profiles, "deflate")
         assert all(resources.status(pid, "Uid") != "0" for pid in workers)
         request = host.begin(seconds=1)
         os.kill(master, signal.SIGHUP)
@@ -104,6 +112,7 @@ def test_postgresql_with_a_process_for_each_transaction(launch):
         profiles = gather(host, lambda profiles: len(pids_in(profiles, "PostgresMain")) >= 20)
         assert_whole(profiles)
         assert load.popen.poll() is None, load.describe()
+        assert "postgres: test postgres" in titles_in(profiles, "PostgresMain")
         assert not re.search("ERROR|FATAL|PANIC|terminated by signal", host.stderr)
     finally:
         host.popen.send_signal(signal.SIGINT)  # if killed, it would leave shared memory behind

@@ -20,7 +20,7 @@ static bool is_detail(const char *word, size_t length)
            (strchr("-/[(<", word[0]) || strcspn(word, "0123456789") < length);
 }
 
-void title_shorten(const char *whole, char text[TITLE_MAX])
+static void shorten(const char *whole, char text[TITLE_MAX])
 {
     size_t size = strcspn(whole, " ");
     for (;;) {
@@ -46,6 +46,13 @@ static bool looks_like_title(const char *arguments, size_t size)
     return size > length + 2 || (strchr(arguments, ' ') && arguments[0] != '/');
 }
 
+static bool is_only_its_name(const struct target *target, const char *text)
+{
+    char name[THREAD_NAME_MAX] = "";
+    return !strchr(text, ' ') && task_read_name(target_task(target, target->pid), name) == 0 &&
+           strncmp(basename(text), name, THREAD_NAME_MAX - 1) == 0;
+}
+
 void title_refresh(struct target *target)
 {
     struct title *const title = &target->title;
@@ -65,7 +72,9 @@ void title_refresh(struct target *target)
     title->first_hash = title->first_hash ? title->first_hash : hash;
     title->text[0] = '\0';
     if (hash != title->first_hash || looks_like_title(arguments, (size_t)size))
-        title_shorten(arguments, title->text);
+        shorten(arguments, title->text);
+    if (title->text[0] && is_only_its_name(target, title->text))
+        title->text[0] = '\0';
 }
 
 void title_read_labels(const struct target *target, uint32_t set, char text[LABELS_TEXT_MAX])

@@ -16,7 +16,5 @@ struct title {
 
 /* Reads it again, unless that was done a moment ago. */
 void title_refresh(struct target *target);
-/* The part of a title that says what sort of process it is. */
-void title_shorten(const char *whole, char text[TITLE_MAX]);
 /* A sample's labels: the title's, and a set of the channel's if there is one. */
 void title_read_labels(const struct target *target, uint32_t set, char text[LABELS_TEXT_MAX]);

@@ -30,7 +30,8 @@ NOINLINE static void second_part(void)
 /* Both parts do the same work, so their turns give their shares, however busy the machine is. */
 static long first_permille(void)
 {
-    const long permille = 1000 * first_turns / (first_turns + second_turns);
+    const long turns = first_turns + second_turns;
+    const long permille = turns > 0 ? 1000 * first_turns / turns : 0;
     first_turns = second_turns = 0;
     return permille;
 }
