@@ -86,7 +86,7 @@ def test_stack_through_a_librarys_init_is_whole(launch):
 def test_assembly_keeps_its_callers(launch, way):
     _, profiler = start(launch, way, build_assembly())
     leaves = ["plain", "saving", "over_stale_frames", "aligned", "computed_jump", "tail_calling",
-              "with_fatal_path", "empty_table", "partial_table"]
+              "with_fatal_path", "empty_table", "partial_table", "pushing_constants"]
     expect_stacks(profiler, *(("main", "call_indirectly", leaf) for leaf in leaves),
                   ("main", "call_indirectly", "aligned_by_register", "subroutine"),
                   ("main", "call_indirectly", "calling_back", "callback"))
@@ -100,7 +100,8 @@ def test_assembly_keeps_its_callers(launch, way):
 @x86_only
 @pytest.mark.parametrize("stack", [("main", "call_indirectly", "endless"),
                                    ("main", "call_directly", "endless_unsized"),
-                                   (FAILED, "hopeless")], ids=lambda stack: stack[-1])
+                                   (FAILED, "split"), (FAILED, "hopeless")],
+                         ids=lambda stack: stack[-1])
 def test_function_that_never_returns_is_read_from_its_entry_or_not_at_all(launch, stack):
     _, profiler = start(launch, "run", build_assembly(), stack[-1])
     if stack[-1] == "endless_unsized":  # whose own name is not at issue
@@ -109,6 +110,12 @@ def test_function_that_never_returns_is_read_from_its_entry_or_not_at_all(launch
                 if "[unsampled]" not in sample.stack} == {stack[:-1]}
     else:
         expect_stacks(profiler, stack)
+
+
+@x86_only
+def test_deep_recursion_in_long_functions_keeps_its_callers(launch):
+    _, profiler = start(launch, "run", build_assembly(), "recursing")
+    expect_stacks(profiler, ("main", "call_indirectly", *["recursing"] * 100, "endless"))
 
 
 @x86_only

@@ -64,10 +64,13 @@ static bool are_variants(const char *a, const char *b)
            strchr("0123459", a[same]) && strcmp(a + same + 1, b + same + 1) == 0;
 }
 
-static bool group_has(const struct group *group, const char *symbol)
+/* The symbols of `readADC1` and `readADC2` differ just as variants do, but their names differ too.
+ * `name` is null if the symbol could not be read. */
+static bool group_has(const struct group *group, const char *symbol, const char *name)
 {
     for (size_t i = 0; i < group->count; i++)
-        if (are_variants(group->candidates[i].symbol, symbol))
+        if (are_variants(group->candidates[i].symbol, symbol) &&
+            (!name || strcmp(group->candidates[i].name, name) == 0))
             return true;
     return false;
 }
@@ -77,14 +80,16 @@ static int add_candidate(struct group *group, const Elf64_Sym *symbol, const cha
 {
     char plain[SYMBOL_NAME_MAX], name[SYMBOL_NAME_MAX];
     undecorated_name(system_name, plain);
-    if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || group_has(group, plain))
+    if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
         return 0;
-    const bool is_mangled = readable_name(plain, name) != NAME_PLAIN;
+    const enum demangling demangling = readable_name(plain, name);
+    if (group_has(group, plain, demangling == NAME_DEMANGLED ? name : NULL))
+        return 0;
     const struct candidate candidate = {.symbol = pool_string(&group->pool, plain),
                                         .name = pool_string(&group->pool, name),
                                         .rank = symbol_rank(symbol, system_name, NULL),
                                         .binding = ELF64_ST_BIND(symbol->st_info),
-                                        .is_mangled = is_mangled,
+                                        .is_mangled = demangling != NAME_PLAIN,
                                         .is_twin = is_twin};
     if (!candidate.symbol || !candidate.name)
         return -ENOMEM;

@@ -275,6 +275,9 @@ static bool advance(struct search *search, struct path *path, const struct instr
         take_exit(search, path);
         search->may_go_on = true;
         return false;
+    case FLOW_DATA: /* Anything may follow a call that never returns. */
+        search->may_go_on |= search->round == 0;
+        return false;
     default:
         return false;
     }
@@ -285,7 +288,7 @@ static void follow(struct search *search, struct path *path)
     struct instruction instruction;
     do {
         struct visit *const visit = visit_once(search, path);
-        if (visit && path->address == search->goal)
+        if (visit && search->goal != 0 && path->address == search->goal)
             take_goal(search, path);
         if (!visit || !decode_at(search->source, &search->window, path->address, &instruction)) {
             search->may_go_on = true;

@@ -2,7 +2,11 @@
 
 #include "collector/unwind/elf_file.h"
 
-enum { COUNT_OFFSET = 8, ENTRIES_OFFSET = 12, ENTRY_BYTES = 8, SYMBOLS_MAX = 1 << 18 };
+#include <string.h>
+
+enum { COUNT_OFFSET = 8, ENTRIES_OFFSET = 12, ENTRY_BYTES = 8 };
+
+enum { SYMBOLS_MAX = 1 << 18, NAME_BYTES_MAX = 4096 };
 
 /* A binary search of .eh_frame_hdr. */
 struct function_range function_range_find(struct unwinder *unwinder,
@@ -33,6 +37,17 @@ struct function_range function_range_find(struct unwinder *unwinder,
     return range.start ? range : none;
 }
 
+/* A compiler moves a function's unlikely blocks away, under a symbol of their own. */
+static bool names_a_part(struct elf_file *file, const Elf64_Shdr *table, const Elf64_Sym *symbol)
+{
+    Elf64_Shdr strings;
+    char name[NAME_BYTES_MAX + 1] = "";
+    return elf_file_section(file, table->sh_link, &strings) && symbol->st_name < strings.sh_size &&
+           elf_file_read(file, strings.sh_offset + symbol->st_name, name,
+                         MINIMUM(strings.sh_size - symbol->st_name, (uint64_t)NAME_BYTES_MAX)) &&
+           (strstr(name, ".cold") || strstr(name, ".__part."));
+}
+
 struct function_range function_symbol_find(struct unwinder *unwinder,
                                            const struct placement *placement, uint64_t address)
 {
@@ -47,7 +62,9 @@ struct function_range function_symbol_find(struct unwinder *unwinder,
         for (uint64_t i = 0; i < SYMBOLS_MAX && elf_file_symbol(&file, &table, i, &symbol); i++) {
             const uint64_t start = placement->bias + symbol.st_value;
             if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && address - start < symbol.st_size)
-                return (struct function_range){start, start + symbol.st_size};
+                return names_a_part(&file, &table, &symbol)
+                           ? (struct function_range){0}
+                           : (struct function_range){start, start + symbol.st_size};
         }
     return (struct function_range){0};
 }

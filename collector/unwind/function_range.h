@@ -13,6 +13,7 @@ struct function_range {
 struct function_range function_range_find(struct unwinder *unwinder,
                                           const struct placement *placement, uint64_t address);
 
-/* Zero if no function's symbol covers the address. It may read every symbol. */
+/* Zero if no function's symbol covers the address, or only that of a cold part, which is not
+ * entered by a call. It may read every symbol. */
 struct function_range function_symbol_find(struct unwinder *unwinder,
                                            const struct placement *placement, uint64_t address);

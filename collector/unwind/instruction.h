@@ -14,6 +14,7 @@ enum flow {
     FLOW_CALL,          /* its effects are those that remain once it has returned */
     FLOW_LEAVE,         /* returns, or jumps to another function through a slot */
     FLOW_TRAP,
+    FLOW_DATA, /* no program has such an instruction, but constants and unused memory read as one */
 };
 
 enum effect_kind {

@@ -12,16 +12,30 @@ static const struct placement *find_module(const struct unwinder *unwinder, uint
 }
 
 /* A signal's frame is listed under the address that was planted for it. */
+static bool is_signal_frame(struct unwinder *unwinder, uint32_t generation, uint64_t address)
+{
+    const struct placement *const placement = find_module(unwinder, address, generation);
+    uint8_t code[CODE_WINDOW_BYTES];
+    return placement && unwinder_read(unwinder, placement, address, code, sizeof code) &&
+           arch_is_signal_return(code);
+}
+
 static bool last_was_interrupted(struct unwinder *unwinder, uint32_t generation,
                                  const struct walk *walk)
 {
-    if (walk->count == 1)
-        return true;
-    const uint64_t callee = walk->addresses[walk->count - 2];
-    const struct placement *const placement = find_module(unwinder, callee, generation);
-    uint8_t code[CODE_WINDOW_BYTES];
-    return placement && unwinder_read(unwinder, placement, callee, code, sizeof code) &&
-           arch_is_signal_return(code);
+    return walk->count == 1 ||
+           is_signal_frame(unwinder, generation, walk->addresses[walk->count - 2]);
+}
+
+static bool is_return_address(struct unwinder *unwinder, uint32_t generation,
+                              const struct cursor *cursor)
+{
+    const struct placement *const placement =
+        address_space_find(&unwinder->space, cursor_address(cursor), generation);
+    uint64_t target;
+    return placement && (!placement->is_elf ||
+                         untabled_follows_call(unwinder, placement,
+                                               cursor->registers.values[REGISTER_PC], &target));
 }
 
 bool mending_rewind(struct unwinder *unwinder, uint32_t generation, struct walk *walk,
@@ -29,7 +43,9 @@ bool mending_rewind(struct unwinder *unwinder, uint32_t generation, struct walk 
 {
     const uint64_t address = walk->count > 0 ? walk->addresses[walk->count - 1] : 0;
     const struct placement *const placement = find_module(unwinder, address, generation);
-    if (!placement || walk->cursor.guessed || walk->cursor.interrupted)
+    if (!placement || walk->cursor.guessed || walk->cursor.interrupted ||
+        address == cursor_address(&walk->cursor) ||
+        is_return_address(unwinder, generation, &walk->cursor))
         return false;
     const struct rule followed = *rule_cache_find(unwinder->space.rules.cache, address);
     const bool interrupted = last_was_interrupted(unwinder, generation, walk);
@@ -55,6 +71,13 @@ bool mending_rewind(struct unwinder *unwinder, uint32_t generation, struct walk 
     walk->count--;
     *mending = (struct mending){proven, next, interrupted};
     return true;
+}
+
+bool mending_is_needed(struct unwinder *unwinder, uint32_t generation, const struct walk *walk)
+{
+    struct walk rewound = *walk;
+    struct mending mending;
+    return mending_rewind(unwinder, generation, &rewound, &mending);
 }
 
 struct learner {
@@ -88,6 +111,7 @@ bool mending_find_root(struct unwinder *unwinder, uint32_t generation, struct wa
     uint64_t target;
     if (!placement || walk->cursor.root != 0 || walk->cursor.guessed ||
         last_was_interrupted(unwinder, generation, walk) ||
+        is_signal_frame(unwinder, generation, next - 1) ||
         untabled_follows_call(unwinder, placement, next, &target) ||
         (unwinder_tabled_function(unwinder, placement, next) != next &&
          !untabled_only_ends(unwinder, placement, next)))

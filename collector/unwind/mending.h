@@ -10,10 +10,12 @@ struct mending {
     bool interrupted;
 };
 
-/* For a walk whose last step led to no code. If the code proves another rule than the one that was
+/* If the last step led to no return address, and the code proves another rule than the one that was
  * followed, takes that step back. */
 bool mending_rewind(struct unwinder *unwinder, uint32_t generation, struct walk *walk,
                     struct mending *mending);
+/* Whether mending_rewind would. */
+bool mending_is_needed(struct unwinder *unwinder, uint32_t generation, const struct walk *walk);
 /* Replaces the table's rule, once the new one has led to the root. */
 void mending_teach(struct unwinder *unwinder, uint32_t generation, const struct mending *mending);
 

@@ -162,7 +162,7 @@ struct inquiry {
     uint32_t generation;
     struct walk *walk;
     struct code_source source;
-    bool is_cut;  /* a reading led beyond the end of the copy */
+    bool is_cut;  /* a reading led beyond the end of the copy, or the walk may read no more */
     bool is_sure; /* the caller that was found last is good enough for a rule */
     bool has_passed_trial;
     /* A function may end by jumping to this one, so the call need not always be to this one. */
@@ -412,9 +412,13 @@ static int find_by_frame_pointer(struct inquiry *inquiry, const struct readings 
 static int find_in_module(struct inquiry *inquiry, struct cursor *caller)
 {
     struct readings readings;
-    return find_by_reading(inquiry, &readings, caller)
-               ? WALK_ON
-               : find_by_frame_pointer(inquiry, &readings, caller);
+    if (find_by_reading(inquiry, &readings, caller))
+        return WALK_ON;
+    if (*inquiry->source.instructions_left > 0)
+        return find_by_frame_pointer(inquiry, &readings, caller);
+    /* The code was left unread, so the frame pointer may well be an outer frame's. */
+    inquiry->is_cut = true;
+    return MARKER_NO_UNWIND_INFO;
 }
 
 static bool find_in_kept_code(struct inquiry *inquiry, struct cursor *caller)
@@ -489,6 +493,9 @@ int untabled_step(struct unwinder *unwinder, const struct placement *placement, 
     if (end != WALK_ON)
         return end;
     walk->cursor = caller;
-    walk->is_verified |= inquiry.is_sure && inquiry.has_passed_trial;
+    if (!walk->is_verified && inquiry.is_sure && inquiry.has_passed_trial) {
+        walk->is_verified = true;
+        unwinder_begin_walk(unwinder); /* the trial may have used all that a walk may read */
+    }
     return WALK_ON;
 }

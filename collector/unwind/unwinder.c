@@ -79,6 +79,9 @@ static int step(struct unwinder *unwinder, const struct raw_stack *stack, struct
     if (!placement)
         return walk->cursor.guessed ? MARKER_NO_UNWIND_INFO : MARKER_UNKNOWN_CODE;
     const struct rule rule = unwinder_rule(unwinder, placement, address, walk->cursor.interrupted);
+    /* Assembly keeps constants among its code, and a wrong table may lead to a pointer to them. */
+    if (rule.kind == RULE_UNTABLED && mending_is_needed(unwinder, stack->generation, walk))
+        return MARKER_BAD_UNWIND_INFO;
     return unwinder_step(unwinder, placement, &rule, stack->generation, walk);
 }
 
@@ -92,7 +95,7 @@ static int walk_on(struct unwinder *unwinder, const struct raw_stack *stack, str
     return walk->stack->ran_out && end != WALK_ROOT ? MARKER_TRUNCATED : end;
 }
 
-/* The walk has come to no code. If the last frame's table is wrong, it goes on by a better rule. */
+/* The walk has failed. If the last frame's table is wrong, it goes on by a better rule. */
 static int mend(struct unwinder *unwinder, const struct raw_stack *stack, struct walk *walk,
                 int end)
 {
@@ -115,8 +118,7 @@ static int walk_copy(struct unwinder *unwinder, const struct raw_stack *stack, s
     walk->stack = &copied.view;
     unwinder_begin_walk(unwinder);
     int end = walk_on(unwinder, stack, walk);
-    if (end >= MARKER_FIRST_FAILURE &&
-        !address_space_find(&unwinder->space, cursor_address(&walk->cursor), stack->generation))
+    if (end >= MARKER_FIRST_FAILURE)
         end = mend(unwinder, stack, walk, end);
     walk->stack = NULL;
     return end;
@@ -154,6 +156,8 @@ uint32_t unwinder_finish_with_pointers(struct unwinder *unwinder, const struct r
         stack_pointers[i] = stack->stack_pointers ? stack->stack_pointers[i] : 0;
     struct walk walk = {.addresses = frames, .count = count, .stack_pointers = stack_pointers};
     int end = stack->end == WALK_MISS ? walk_copy(unwinder, stack, &walk) : stack->end;
+    /* A walk that the handler ended has no cursor, but only a guess fails with this marker. */
+    walk.cursor.guessed |= stack->end == MARKER_NO_UNWIND_INFO;
     if (end >= MARKER_FIRST_FAILURE && mending_find_root(unwinder, stack->generation, &walk))
         end = WALK_ROOT;
     drop_own_frames(&walk, stack->caller);

@@ -211,13 +211,39 @@ static void agrees_with_objdump_and_tables(void **state)
     assert_in_range(misread[DOUBT_RETURN], 0, read[DOUBT_RETURN] / 50);
 }
 
+enum { CODE_ADDRESS = 0x1000 };
+
+/* `context` is a page of code at CODE_ADDRESS. */
+static bool read_page(void *context, uint64_t address, void *bytes, size_t size)
+{
+    memcpy(bytes, (const uint8_t *)context + (address - CODE_ADDRESS), size);
+    return true;
+}
+
+/* In a static program, that is where a missing weak function is. */
+static void jump_to_address_zero_shows_no_frame(void **state)
+{
+    (void)state;
+    if (!arch_convention.has_decoder)
+        skip();
+    /* add $24, %rsp; jmp 0 */
+    uint8_t code[4096] = {0x48, 0x83, 0xc4, 0x18, 0xe9, 0xf7, 0xef, 0xff, 0xff};
+    uint32_t instructions_left = READ_INSTRUCTIONS_MAX;
+    const struct code_source source = {read_page, code, CODE_ADDRESS, CODE_ADDRESS + sizeof code,
+                                       &instructions_left};
+    struct readings readings;
+    code_read_to_exit(&source, CODE_ADDRESS, true, &readings, NULL, NULL);
+    assert_int_equal(readings.count, 0);
+}
+
 int main(int argc, char **argv)
 {
     Dl_info library;
     elf_version(EV_CURRENT);
     if (!dladdr(dlsym(RTLD_DEFAULT, "gnu_get_libc_version"), &library))
         return 1;
-    int failures = 0;
+    const struct CMUnitTest examples[] = {cmocka_unit_test(jump_to_address_zero_shows_no_frame)};
+    int failures = cmocka_run_group_tests(examples, NULL, NULL);
     for (int i = 0; i < argc; i++) {
         const struct CMUnitTest tests[] = {cmocka_unit_test_prestate(
             agrees_with_objdump_and_tables, i == 0 ? (void *)library.dli_fname : argv[i])};

@@ -226,6 +226,41 @@ static void agrees_with_libdw(void **state)
     assert_in_range(comparison.irregular_rows, 0, library->irregular_rows_max);
 }
 
+#ifdef __x86_64__
+extern const char trapping_stub[], signal_return[];
+__asm__(".pushsection .text\n"
+        ".fill 16, 1, 0xcc\n"
+        "trapping_stub: nop; ud2\n"
+        ".fill 16, 1, 0xcc\n"
+        "signal_return: mov $15, %rax; syscall\n"
+        ".fill 16, 1, 0xcc\n"
+        ".popsection");
+
+/* For a walk that the handler has ended. */
+static bool becomes_whole(const char *outermost, enum marker end)
+{
+    const uint64_t addresses[] = {(uintptr_t)fold, (uintptr_t)outermost};
+    const struct raw_stack stack = {.addresses = addresses, .count = 2, .end = end};
+    frame_t frames[STACK_FRAMES_MAX + 1];
+    return unwinder_finish(&unwinder, &stack, frames) == stack.count &&
+           frame_module(frames[stack.count - 1]) >= FRAME_FIRST_MODULE;
+}
+
+static void only_a_planted_address_is_made_a_root(void **state)
+{
+    (void)state;
+    assert_true(becomes_whole(trapping_stub - 1, MARKER_UNREADABLE_STACK));
+    assert_false(becomes_whole(trapping_stub, MARKER_NO_UNWIND_INFO)); /* a guess led there */
+    assert_false(becomes_whole(signal_return, MARKER_UNREADABLE_STACK));
+}
+#else
+static void only_a_planted_address_is_made_a_root(void **state)
+{
+    (void)state;
+    skip();
+}
+#endif
+
 static int set_up(void **state)
 {
     (void)state;
@@ -253,11 +288,13 @@ int main(int argc, char **argv)
         {"libstdc++.so.6", 15000, 10, 0},
         {LD_SO, 1000, 10, 20},
     };
-    struct CMUnitTest tests[COUNT_OF(libraries)];
+    struct CMUnitTest tests[COUNT_OF(libraries) + 1];
     for (size_t i = 0; i < COUNT_OF(libraries); i++)
         tests[i] = (struct CMUnitTest){.name = libraries[i].name,
                                        .test_func = agrees_with_libdw,
                                        .initial_state = &libraries[i]};
+    tests[COUNT_OF(libraries)] =
+        (struct CMUnitTest)cmocka_unit_test(only_a_planted_address_is_made_a_root);
     int failures = cmocka_run_group_tests(tests, set_up, NULL);
     for (int i = 1; i < argc; i++) {
         struct library given = {argv[i], 1, 0, 0};

@@ -364,11 +364,13 @@ static enum flow plain_flow(const struct decoded *work)
         return work->is_relative ? FLOW_LEAVE : FLOW_COMPUTED_JUMP;
     if (op == 0xc2 || op == 0xc3)
         return FLOW_LEAVE;
+    if (op == 0xcc || op == 0xf4)
+        return FLOW_TRAP;
     /* Two zero bytes are an addition that no program makes, and what fills unused memory. */
-    if (op == 0xca || op == 0xcb || op == 0xcc || op == 0xcf || op == 0xf1 || op == 0xf4 ||
+    if (op == 0xca || op == 0xcb || op == 0xcf || op == 0xf1 ||
         (op == 0xff && operation % 2 == 1 && operation > 1) ||
         (op == 0 && work->reg == AX && work->base == AX && work->result->length == 2))
-        return FLOW_TRAP;
+        return FLOW_DATA;
     return FLOW_NEXT;
 }
 

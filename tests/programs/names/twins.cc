@@ -24,6 +24,16 @@ template <class T> __attribute__((noinline)) void store(T *pointer)
 template void store(int *);
 template void store(char *);
 
+void readADC1()
+{
+    sink = 3;
+}
+
+void readADC2()
+{
+    sink = 3;
+}
+
 int main()
 {
 }

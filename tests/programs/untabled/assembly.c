@@ -8,8 +8,8 @@ enum { ROUNDS = 1000000 };
 
 typedef void kernel(long rounds, void (*callback)(long));
 kernel plain, saving, over_stale_frames, aligned, aligned_by_register, computed_jump, tail_calling,
-    calling_back, with_fatal_path, empty_table, partial_table, sleeping, endless, endless_unsized,
-    hopeless;
+    calling_back, with_fatal_path, empty_table, partial_table, pushing_constants, sleeping, endless,
+    endless_unsized, recursing, split, hopeless;
 
 static volatile size_t block_size = 32;
 
@@ -52,11 +52,15 @@ NOINLINE static void *sleeper(void *unused)
 int main(int argc, char **argv)
 {
     static kernel *const returning[] = {
-        plain,         saving,       over_stale_frames, aligned,         aligned_by_register,
-        computed_jump, tail_calling, calling_back,      with_fatal_path, empty_table,
-        partial_table};
+        plain,         saving,           over_stale_frames, aligned,         aligned_by_register,
+        computed_jump, tail_calling,     calling_back,      with_fatal_path, empty_table,
+        partial_table, pushing_constants};
     if (argc > 1 && strcmp(argv[1], "endless_unsized") == 0)
         call_directly();
+    else if (argc > 1 && strcmp(argv[1], "split") == 0)
+        call_indirectly(split);
+    else if (argc > 1 && strcmp(argv[1], "recursing") == 0)
+        call_indirectly(recursing);
     else if (argc > 1)
         call_indirectly(strcmp(argv[1], "endless") == 0 ? endless : hopeless);
     spawn(sleeper, NULL);

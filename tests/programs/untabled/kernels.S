@@ -128,6 +128,26 @@ FUNCTION(partial_table)
     .cfi_endproc
 END(partial_table)
 
+/* Its table takes a pointer to constants, which assembly keeps among its code, for the return
+ * address. */
+FUNCTION(pushing_constants)
+    .cfi_startproc
+    push %r12
+    .cfi_adjust_cfa_offset 8
+    lea constants(%rip), %rax
+    push %rax
+    push %rax
+    SPIN
+    add $16, %rsp
+    pop %r12
+    .cfi_adjust_cfa_offset -8
+    ret
+    .cfi_endproc
+END(pushing_constants)
+    .quad 0, 0
+constants:
+    .quad 1, 0, 0, 0
+
 /* The rest never return. */
 FUNCTION(sleeping)
     push %rbp
@@ -149,12 +169,37 @@ FUNCTION(endless)
 1:  jmp 1b
 END(endless)
 
+/* Its frames together have more instructions than are read for one stack. */
+FUNCTION(recursing)
+    mov $100, %edi
+1:  sub $8, %rsp
+    dec %edi
+    jz 2f
+    call 1b
+    .fill 4000, 1, 0x90
+    add $8, %rsp
+    ret
+2:  call endless
+    add $8, %rsp
+    ret
+END(recursing)
+
 /* With no size, only the call to it shows where it begins. */
 FUNCTION(endless_unsized)
     push %rbp
     sub $1000, %rsp
     xor %ebp, %ebp
 1:  jmp 1b
+
+/* Its cold part has a symbol like a function's, but begins with a frame. */
+FUNCTION(split)
+    sub $992, %rsp
+    jmp split.cold
+END(split)
+
+FUNCTION(split.cold)
+1:  jmp 1b
+END(split.cold)
 
 /* Nothing shows how far it has moved the stack pointer. */
 FUNCTION(hopeless)
