@@ -99,6 +99,11 @@ struct pprofd_frame {
     const void *stack_address;
 };
 
+struct pprofd_range {
+    uintptr_t start;
+    size_t size;
+};
+
 /* A request for one thread's frames. Later releases add members at the end. */
 struct pprofd_trace {
     size_t size;
@@ -109,6 +114,18 @@ struct pprofd_trace {
     uintptr_t thread; /* its pthread_t, or 0 if that is not known */
     /* Copies memory that may not be there. Returns 0, or -EFAULT instead of faulting. */
     int (*read)(struct pprofd_trace *trace, uintptr_t address, void *bytes, size_t size);
+    /* The same for many ranges, end to end, at about the cost of one. Returns how many it copied
+     * before the first that is not there. */
+    size_t (*read_many)(struct pprofd_trace *trace, const struct pprofd_range *ranges, size_t count,
+                        void *bytes);
+    /* Reads the thread's stack as it was at the sample. Returns 0 or -EFAULT. */
+    int (*read_stack)(struct pprofd_trace *trace, uintptr_t address, uintptr_t *word);
+    /* The thread's, or for `step` the frame's. One that is not known is 0. */
+    struct pprofd_registers *registers;
+    int interrupted; /* `pc` is an instruction that has yet to run, and not a return address */
+    /* For `step`, with PPROFD_TRACER_NOTES: what `trace` wrote for this sample. */
+    const struct pprofd_frame *notes;
+    size_t note_count;
 };
 
 enum pprofd_trace_result {
@@ -124,10 +141,16 @@ struct pprofd_frame_info {
     char name[512];
     char file[512];
     int line;
+    /* One frame may stand for several functions. Set `inlined` to be asked for the one that this
+     * was inlined into. `depth` is given: 0 for the innermost, and one more each time. */
+    int inlined;
+    int depth;
 };
 
 /* `trace` finds a thread's frames by `tid` or `thread`, and can do so from another thread. */
 #define PPROFD_TRACER_ANY_THREAD 1U
+/* What `trace` writes is not shown, but kept for `step`. */
+#define PPROFD_TRACER_NOTES 2U
 
 /* Zero it and set `size`; later releases add members at the end. */
 struct pprofd_tracer {
@@ -137,12 +160,19 @@ struct pprofd_tracer {
     /* Called once, before the others, when the profiler first runs. Returns 0, or a negative errno
      * to withdraw the tracer. May be null. */
     int (*prepare)(void *context);
-    /* Called in a signal handler, on the sampled thread, at any instruction. */
+    /* Called in a signal handler, on the sampled thread, at any instruction. May be null if
+     * there is a `step`. */
     enum pprofd_trace_result (*trace)(void *context, struct pprofd_trace *trace);
     /* Called later, on the profiler's thread. Returns 0, or a negative errno if it cannot tell. */
     int (*describe)(void *context, const struct pprofd_frame *frame,
                     struct pprofd_frame_info *info);
     uint64_t flags;
+    /* For code that the profiler cannot walk by itself; both or neither. They are called on the
+     * profiler's thread. The first lists where that code is now, and returns how many ranges. The
+     * second is given a frame there: it writes what that stands for, and makes `registers` the
+     * caller's, with a `pc` of 0 at the root. PPROFD_TRACE_EMPTY leaves it to the profiler. */
+    size_t (*claim)(void *context, struct pprofd_range *ranges, size_t capacity);
+    enum pprofd_trace_result (*step)(void *context, struct pprofd_trace *trace);
 };
 
 /* Adds a tracer for the rest of the process's life. The structure and its name are copied. It may

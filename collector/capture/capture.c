@@ -162,6 +162,12 @@ static size_t fetch_for_tracer(void *context, uint64_t address, void *bytes, siz
     return size;
 }
 
+static bool fetch_many_for_tracer(void *context, const struct pprofd_range *ranges, size_t count,
+                                  void *bytes, size_t size)
+{
+    return stack_reader_fetch_many(context, ranges, count, bytes, size);
+}
+
 static const struct pprofd_tracer *tracer_at(void *context, size_t number)
 {
     const struct stack_reader *const stack = context;
@@ -177,7 +183,8 @@ static uint64_t hash_registers(const struct registers *registers)
     return hash | 1;
 }
 
-__attribute__((noinline)) static void run_tracers(struct thread *thread)
+__attribute__((noinline)) static void run_tracers(struct thread *thread, uint32_t numbers,
+                                                  const stack_t *alternate)
 {
     struct capture_space *const space = thread->space;
     const bool timed = space->record.caller == 0 && !thread_may_be_confined(thread);
@@ -186,11 +193,18 @@ __attribute__((noinline)) static void run_tracers(struct thread *thread)
         .handle = atomic_load_explicit(&thread->slot->handle, memory_order_relaxed),
         .is_caller = true,
         .place = timed ? hash_registers(&space->walk.cursor.registers) : 0,
+        .numbers = numbers,
+        .stack = &space->stack.view,
         .fetch = fetch_for_tracer,
+        .fetch_many = fetch_many_for_tracer,
         .tracer = tracer_at,
         .context = &space->stack,
     };
+    space->stack.view.by_table = true;
+    tracers_set_registers(&space->tracing, &space->walk.cursor, space->record.caller == 0);
     tracers_run(&space->tracing, &target);
+    /* They may have moved the view. */
+    stack_reader_open(&space->stack, thread, &space->walk.cursor, alternate);
     space->record.traced = true;
     if (space->tracing.traces.total > 0)
         space->walk.stack_pointers = space->stack_pointers;
@@ -208,9 +222,9 @@ bool capture_stack(struct thread *thread, const stack_t *alternate)
     walk->count = 0;
     walk->stack_pointers = NULL;
     struct channel *const channel = thread->registry->channel;
-    if (UNLIKELY(tracer_list_has_any(&thread->registry->tracers)) &&
-        space->record.kind != RECORD_THREAD_ROOT)
-        run_tracers(thread);
+    const uint32_t tracers = tracer_list_numbers(&thread->registry->tracers, channel);
+    if (UNLIKELY(tracers != 0) && space->record.kind != RECORD_THREAD_ROOT)
+        run_tracers(thread, tracers, alternate);
     space->record.end =
         (uint8_t)walker_run(walk, &channel->rules, &space->memo, space->record.generation);
     space->record.count = (uint16_t)walk->count;

@@ -120,7 +120,7 @@ void profiling_begin(struct registry *registry, struct channel *channel, int64_t
         forget_threads(registry, channel, NULL);
         *self = NULL;
     }
-    tracer_list_find_python(&registry->tracers);
+    tracer_list_find_linked(&registry->tracers);
     describe_process(registry, channel, period_ns);
     channel->overflow_guarded = false; /* a stop takes the guard away */
     channel->generation++;

@@ -31,6 +31,10 @@ void stack_reader_open(struct stack_reader *reader, const struct thread *thread,
 size_t stack_reader_fetch(const struct stack_reader *reader, uint64_t address, void *bytes,
                           size_t size);
 
+/* Many ranges, of `size` bytes together, in one system call. False unless it had them all. */
+bool stack_reader_fetch_many(const struct stack_reader *reader, const struct pprofd_range *ranges,
+                             size_t count, void *bytes, size_t size);
+
 /* Chooses what to copy for a walk that stopped at `sp`, within `budget` bytes. */
 void stack_reader_plan(const struct stack_reader *reader, uint64_t sp, size_t budget,
                        struct stack_copy copies[STACK_COPIES_MAX]);

@@ -1,16 +1,13 @@
 /* Runs in signal handlers: nothing here calls the C library. */
 #include "collector/capture/tracer_list.h"
 
-enum pprofd_trace_result tracer_list_trace_python(void *context, struct pprofd_trace *trace)
+enum pprofd_trace_result tracer_list_trace_built_in(void *context, struct pprofd_trace *trace)
 {
-    struct tracer_list *const list = context;
-    struct channel *const channel = list->python.channel;
-    const uint32_t load = atomic_load_explicit(&channel->python_load, memory_order_acquire);
-    if (load == 0)
-        return PPROFD_TRACE_EMPTY;
-    struct cpython python;
-    cpython_from_load(&python, &channel->python_loads[load - 1], channel, &list->python.hints);
-    return cpython_trace(&python, trace);
+    const struct built_in_tracer *const built_in = context;
+    const struct channel_runtime *const runtime = &built_in->channel->runtimes[built_in->number];
+    const uint32_t load = atomic_load_explicit(&runtime->load, memory_order_acquire);
+    return host_parts[built_in->number]->trace(&runtime->loads[load], built_in->channel->notes,
+                                               trace);
 }
 
 const struct pprofd_tracer *tracer_list_host(const struct tracer_list *list, size_t number)
@@ -22,7 +19,9 @@ const struct pprofd_tracer *tracer_list_host(const struct tracer_list *list, siz
 
 const struct pprofd_tracer *tracer_list_get(const struct tracer_list *list, size_t number)
 {
-    if (number != CPYTHON_TRACER)
+    if (number < HOST_TRACERS_MAX)
         return tracer_list_host(list, number);
-    return list->python.channel->python_load ? &list->python.tracer : NULL;
+    const size_t built_in = number - HOST_TRACERS_MAX;
+    return built_in < BUILT_IN_COUNT && host_parts[built_in] ? &list->built_ins[built_in].tracer
+                                                             : NULL;
 }

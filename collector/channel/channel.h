@@ -19,6 +19,7 @@
 #include "collector/channel/ring.h"
 #include "collector/channel/rule_cache.h"
 #include "collector/channel/thread_slot.h"
+#include "collector/channel/tracing.h"
 
 enum {
     THREADS_MAX = 8192, /* each takes two of the process's limited mappings */
@@ -29,10 +30,6 @@ enum {
     NOTICE_RING_BYTES = 4 << 20,
     ERRANDS_MAX = 64,
     SIGNAL_EVENTS_MAX = 1024,
-    TRACER_NAME_MAX = 32,
-    PYTHON_LOADS_MAX = 16,
-    PYTHON_NOTES = 2048,
-    PYTHON_NOTE_WORDS = 40,
 };
 
 /* What a host's thread can ask of the gatherer. Every call also empties the rings. */
@@ -124,27 +121,6 @@ struct channel_heap {
     _Atomic uint32_t unfollowed;
 };
 
-struct channel_tracer {
-    _Atomic uint32_t present; /* stored with release after the rest */
-    uint32_t flags;
-    char name[TRACER_NAME_MAX];
-};
-
-/* The gatherer's call of one of the program's tracers, when it is in another process. The fields
- * belong to the gatherer while the two counters are equal, and otherwise to the program. Each side
- * publishes its counter with release. */
-struct tracer_call {
-    _Atomic uint32_t asked;
-    _Atomic uint32_t answered;
-    uint32_t tracer;
-    pid_t tid; /* of the thread to trace, or 0 to describe `frame` */
-    uint64_t handle;
-    struct pprofd_frame frame;
-    int32_t result; /* of describe */
-    struct pprofd_frame_info info;
-    struct traces traces;
-};
-
 /* pprofd_backtrace: a stack for the gatherer to walk. Owned and published as a tracer_call is, with
  * the sides swapped. */
 struct backtrace_call {
@@ -158,21 +134,6 @@ struct backtrace_call {
     uint8_t bytes[STACK_COPY_BYTES_MAX];
 };
 
-/* A CPython whose frames can be read; see runtime/cpython/. */
-struct python_load {
-    uint32_t layout; /* an index */
-    uint32_t first_interpreter;
-    uint32_t next_interpreter;
-    uint32_t first_thread;
-    uint64_t runtime; /* the addresses of _PyRuntime and PyCode_Type */
-    uint64_t code_type;
-};
-
-struct python_note {
-    _Atomic uint64_t key;
-    _Atomic uint64_t words[PYTHON_NOTE_WORDS];
-};
-
 struct channel {
     /* From the process. */
     _Atomic int32_t signal;
@@ -180,11 +141,11 @@ struct channel {
     _Atomic uint32_t generation;  /* the loader's; see address_space.h */
     /* Samples of earlier generations may have waited while libraries came and went unseen. */
     _Atomic uint32_t trusted_generation;
-    _Atomic uint32_t used;           /* slots that have ever been claimed */
-    _Atomic uint32_t thread_changes; /* goes up after a slot becomes live, or stops being so */
-    _Atomic uint32_t python_load;    /* 0, or an index into `python_loads` plus one; with release */
-    _Atomic uint32_t errands_posted; /* set by the gatherer, with release, after `errands` */
-    _Atomic uint32_t heartbeat;      /* the gatherer adds one each time that it comes by */
+    _Atomic uint32_t used;            /* slots that have ever been claimed */
+    _Atomic uint32_t thread_changes;  /* goes up after a slot becomes live, or stops being so */
+    _Atomic uint32_t traced_runtimes; /* a bit for each of `runtimes` with a load; with release */
+    _Atomic uint32_t errands_posted;  /* set by the gatherer, with release, after `errands` */
+    _Atomic uint32_t heartbeat;       /* the gatherer adds one each time that it comes by */
     _Atomic uint32_t label_overflows;
     struct channel_timers timers;
 
@@ -216,8 +177,8 @@ struct channel {
     _Atomic uint32_t handles_signal;    /* or has set any other action for the sampling signal */
     _Atomic uint32_t exports_posted;    /* set after any of `export_calls` has changed */
 
-    _Atomic uint64_t entry;             /* the address at which the program began */
-    _Atomic uint64_t python_symbols[3]; /* enum python_symbol: those that it was linked with */
+    _Atomic uint64_t entry;           /* the address at which the program began */
+    _Atomic uint32_t linked_runtimes; /* a bit for each of `runtimes`, set after its `linked` */
     _Atomic uint32_t wraps_locks;
     struct channel_heap heap;
     /* By kind: what found no room in the rings, and what happened where no stack could be taken. */
@@ -226,8 +187,6 @@ struct channel {
     struct ring_positions notices; /* of struct code_notice */
     struct shared_ring shared[SHARED_RINGS];
     struct channel_tracer tracers[HOST_TRACERS_MAX];
-    /* A handler may still be reading an earlier one, so they are used in turn. */
-    struct python_load python_loads[PYTHON_LOADS_MAX];
     _Atomic uint64_t errands[ERRANDS_MAX]; /* each is a union errand, or 0 */
     struct thread_slot threads[THREADS_MAX];
 
@@ -235,7 +194,8 @@ struct channel {
     struct tracer_call tracer_call;
     struct backtrace_call backtrace_call;
     struct export_call export_calls[EXPORTS_MAX];
-    struct python_note python_notes[PYTHON_NOTES];
+    struct channel_runtime runtimes[BUILT_INS_MAX];
+    struct note_slot notes[FRAME_NOTES];
     /* The sets that its threads have carried, as in struct label_sets. */
     _Atomic uint32_t label_offsets[LABEL_SETS_MAX];
     char label_text[LABEL_TEXT_BYTES];
@@ -259,6 +219,16 @@ struct shared_channel {
     struct mirrored_block blocks[LIVE_SLOTS_MAX];
     uint8_t export_pieces[EXPORTS_MAX][EXPORT_PIECE_BYTES];
 };
+
+/* Has signal handlers trace a runtime. The process's own finding is its load number 0. */
+static inline void channel_publish_runtime(struct channel *channel, size_t runtime,
+                                           const struct runtime_load *load, uint32_t number)
+{
+    channel->runtimes[runtime].loads[number % RUNTIME_LOADS_MAX] = *load;
+    atomic_store_explicit(&channel->runtimes[runtime].load, number % RUNTIME_LOADS_MAX,
+                          memory_order_release);
+    channel->traced_runtimes |= 1U << runtime;
+}
 
 static inline uint32_t channel_used(const struct channel *channel)
 {

@@ -23,9 +23,10 @@ enum {
     STACK_COPY_BYTES_MAX = 640 << 10, /* for all of a record's copies together */
     NO_SLOT = UINT16_MAX,
 
+    /* Tracers are numbered in this order: the program's, and then ours; see runtime/built_ins.h. */
     HOST_TRACERS_MAX = 7,
-    CPYTHON_TRACER = HOST_TRACERS_MAX,
-    TRACERS_MAX,
+    BUILT_INS_MAX = 9,
+    TRACERS_MAX = HOST_TRACERS_MAX + BUILT_INS_MAX,
     TRACED_FRAMES_MAX = STACK_FRAMES_MAX,
     TRACE_NOT_RUN = PPROFD_TRACE_FAILURE + 1,
 };

@@ -13,6 +13,7 @@ enum rule_kind {
     RULE_LINK_REGISTER, /* nor a frame record yet: the return address is in REGISTER_EXTRA */
     RULE_IRREGULAR,     /* only libunwind can follow it */
     RULE_UNTABLED,      /* there is no table, and the gatherer must read the code for each stack */
+    RULE_CLAIMED,       /* a runtime steps over it, on the gatherer; never in the cache */
 };
 
 /* In place of an offset. The return address of a leaf may be unchanged in REGISTER_EXTRA. */

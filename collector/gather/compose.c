@@ -3,8 +3,10 @@
 #include "collector/gather/compose.h"
 
 #include "collector/gather/workspace.h"
+#include "collector/unwind/sleeper.h"
 
 #include <stdio.h>
+#include <string.h>
 
 _Static_assert((int)FRAME_TEXT_BYTES_MAX <= (int)SAMPLE_TEXT_MAX, "a sample must hold its text");
 
@@ -34,20 +36,6 @@ static void add_text(struct composition *work, const char *text)
         add(work, frame_text_add(&work->text, text));
 }
 
-static void add_native(struct target *target, struct composition *work, frame_t frame,
-                       int64_t time_ns)
-{
-    const struct module *const module = modules_get(target->gatherer->modules, frame_module(frame));
-    const char *const name =
-        module && module->info.kind == MODULE_ANONYMOUS
-            ? runtimes_name_code(&target->runtimes, frame_offset(frame), time_ns)
-            : NULL;
-    if (name)
-        add_text(work, name);
-    else
-        add(work, frame);
-}
-
 static void add_bracketed(struct composition *work, const char *what,
                           const struct pprofd_tracer *tracer, const char *noun)
 {
@@ -73,10 +61,10 @@ static void add_described(struct target *target, struct composition *work,
     const char *const text = time_budget_allows(&work->describing)
                                  ? descriptions_find(&target->descriptions, tracer, frame)
                                  : NULL;
-    if (text) {
-        add_text(work, text);
+    for (const char *next = text; next && *next; next += strlen(next) + 1)
+        add_text(work, next);
+    if (text)
         return;
-    }
     target->undescribed++;
     target->gatherer->counters.values[COUNTER_FRAMES_UNDESCRIBED]++;
     add_bracketed(work, "unknown", tracer, "code");
@@ -99,12 +87,35 @@ static void add_traced(struct target *target, struct composition *work, struct p
     }
 }
 
-static const struct pprofd_tracer *find_tracer(void *context, size_t number)
+static void add_native(struct target *target, struct composition *work, frame_t frame,
+                       int64_t time_ns)
 {
-    struct target *const target = context;
-    if (number >= HOST_TRACERS_MAX)
-        return runtimes_tracer(&target->runtimes, number);
-    return target->operations->tracer(target, number);
+    const struct module *const module = modules_get(target->gatherer->modules, frame_module(frame));
+    const char *const name =
+        module && module->info.kind == MODULE_ANONYMOUS
+            ? runtimes_name_code(&target->runtimes, frame_offset(frame), time_ns)
+            : NULL;
+    if (name)
+        add_text(work, name);
+    else
+        add(work, frame);
+}
+
+/* Null for a frame that the unwinder found by itself. */
+static const struct stepped_frame *stepped_at(const struct composition *work, uint32_t place)
+{
+    const frame_t frame = work->native[place];
+    return frame_module(frame) == FRAME_TEXT ? &work->steering.frames[frame_offset(frame)] : NULL;
+}
+
+static void add_walked(struct target *target, struct composition *work, uint32_t place,
+                       int64_t time_ns)
+{
+    const struct stepped_frame *const stepped = stepped_at(work, place);
+    if (stepped)
+        add_described(target, work, stepped->tracer, &stepped->frame);
+    else
+        add_native(target, work, work->native[place], time_ns);
 }
 
 static size_t list_pending(struct target *target, const struct traces *traces,
@@ -115,39 +126,15 @@ static size_t list_pending(struct target *target, const struct traces *traces,
     for (size_t number = 0; number < TRACERS_MAX; next += traces->counts[number++]) {
         const uint8_t result = traces->results[number];
         const struct pprofd_tracer *const tracer =
-            result == TRACE_NOT_RUN ? NULL : find_tracer(target, number);
+            result == TRACE_NOT_RUN ? NULL : steering_tracer(target, number);
         if (!tracer)
             continue;
         target->gatherer->counters.values[COUNTER_TRACES_SUCCESS + result]++;
-        pending[count++] =
-            (struct pending){tracer, next, next + traces->counts[number], .result = result};
+        if (!(tracer->flags & PPROFD_TRACER_NOTES))
+            pending[count++] =
+                (struct pending){tracer, next, next + traces->counts[number], .result = result};
     }
     return count;
-}
-
-static size_t fetch(void *context, uint64_t address, void *bytes, size_t size)
-{
-    const struct target *const target = context;
-    return process_read(target->unwinder.space.memory, address, bytes, size);
-}
-
-/* Null if no tracer can work from another thread. */
-static const struct traces *trace_sleeper(struct target *target, struct composition *work,
-                                          const struct target_thread *sleeper)
-{
-    if (!target->channel)
-        return NULL;
-    struct thread_details details;
-    target_read_thread(target, sleeper, &details);
-    tracers_run(&work->tracing, &(struct trace_target){.tid = sleeper->inner_tid,
-                                                       .handle = details.handle,
-                                                       .fetch = fetch,
-                                                       .tracer = find_tracer,
-                                                       .context = target});
-    for (size_t number = 0; number < TRACERS_MAX; number++)
-        if (work->tracing.traces.results[number] != TRACE_NOT_RUN)
-            return &work->tracing.traces;
-    return NULL;
 }
 
 static struct composition *begin(struct target *target)
@@ -167,35 +154,64 @@ static void finish(const struct composition *work, struct sample *sample)
     sample->text_size = work->text.size;
 }
 
-void compose_stack(struct target *target, const struct raw_stack *stack,
-                   const struct target_thread *sleeper, struct sample *sample)
+/* Returns the tracer that could not step over a frame, if that is how the walk ended. */
+static const struct pprofd_tracer *walk(struct target *target, struct composition *work,
+                                        const struct raw_stack *stack, frame_t *end)
 {
-    struct composition *const work = begin(target);
-    const struct traces *const traces =
-        sleeper ? trace_sleeper(target, work, sleeper) : stack->traces;
-    const uint32_t count = unwinder_finish_with_pointers(&target->unwinder, stack, work->native,
-                                                         traces ? work->stack_pointers : NULL);
+    uint32_t count =
+        unwinder_finish_with_pointers(&target->unwinder, stack, work->native,
+                                      work->steering.traces ? work->stack_pointers : NULL);
+    steering_end(&work->steering);
+    *end = frame_module(work->native[count - 1]) == FRAME_MARKER ? work->native[--count] : 0;
+    const struct stepped_frame *const last = count > 0 ? stepped_at(work, count - 1) : NULL;
+    const bool is_missing = last && last->is_missing;
+    work->native_count = count - is_missing;
+    return is_missing ? last->tracer : NULL;
+}
+
+static void compose(struct target *target, struct composition *work, const struct raw_stack *stack,
+                    struct sample *sample)
+{
+    const struct traces *const traces = work->steering.traces;
+    frame_t end;
+    const struct pprofd_tracer *const stuck = walk(target, work, stack, &end);
     struct pending pending[TRACERS_MAX];
     const size_t pending_count = traces ? list_pending(target, traces, pending) : 0;
-    if (pending_count > 0)
+    if (pending_count > 0 || target->unwinder.space.claims.size > 0)
         work->describing = time_budget_begin(DESCRIBING_NS_MAX);
-    work->native_count = count - (frame_module(work->native[count - 1]) == FRAME_MARKER);
     for (uint32_t place = 0; place <= work->native_count; place++) {
         for (size_t i = 0; i < pending_count; i++)
             add_traced(target, work, &pending[i], place);
         if (place < work->native_count)
-            add_native(target, work, work->native[place], stack->time_ns);
+            add_walked(target, work, place, stack->time_ns);
     }
     for (size_t i = 0; i < pending_count; i++)
         if (pending[i].result == PPROFD_TRACE_FAILURE ||
             (pending[i].result == PPROFD_TRACE_OVERFLOW && !work->cut))
             add_bracketed(work, "missing", pending[i].tracer, "frames");
-    const frame_t end = work->native[count - 1];
-    if (count > work->native_count)
+    if (stuck)
+        add_bracketed(work, "missing", stuck, "frames");
+    else if (end)
         add(work, end);
     target->gatherer->counters.values[COUNTER_STACKS_TRUNCATED] +=
         work->cut && end != frame_marker(MARKER_TRUNCATED);
     finish(work, sample);
+}
+
+void compose_stack(struct target *target, const struct raw_stack *stack, struct sample *sample)
+{
+    struct composition *const work = begin(target);
+    steering_begin(&work->steering, target, stack);
+    compose(target, work, stack, sample);
+}
+
+void compose_sleeper(struct target *target, struct raw_stack *stack, struct sample *sample)
+{
+    struct composition *const work = begin(target);
+    steering_begin(&work->steering, target, stack);
+    steering_trace_sleeper(&work->steering, stack);
+    sleeper_recover(&target->unwinder, stack);
+    compose(target, work, stack, sample);
 }
 
 void compose_marker(struct target *target, enum marker leaf, uint64_t start_address,

@@ -51,16 +51,21 @@ static int64_t believable_time(const struct drain *drain, int64_t time_ns)
     return time_ns <= drain->budget.began_ns ? time_ns : MINIMUM(time_ns, monotonic_ns());
 }
 
-static struct raw_stack stack_of(const struct checked_record *record, int64_t time_ns)
+static struct raw_stack stack_of(const struct channel *channel, const struct checked_record *record,
+                                 int64_t time_ns)
 {
+    const uint16_t slot = record->header.slot;
     struct raw_stack stack = {.addresses = record->addresses,
                               .count = record->header.count,
                               .end = record->header.end,
                               .generation = record->header.generation,
                               .time_ns = time_ns,
                               .caller = record->header.caller,
+                              .tid = record->header.tid,
                               .traces = record->traces,
                               .stack_pointers = record->stack_pointers};
+    if (record->rest && slot != NO_SLOT && channel->threads[slot].tid == stack.tid)
+        stack.handle = channel->threads[slot].handle;
     if (record->rest)
         unfinished_read(record->rest, record->bytes, &stack.cursor, stack.copies);
     return stack;
@@ -125,7 +130,8 @@ static void take_record(const struct drain *drain, const struct checked_record *
 {
     struct target *const target = drain->target;
     const struct record *const record = &checked->header;
-    const struct raw_stack stack = stack_of(checked, believable_time(drain, record->time_ns));
+    const struct raw_stack stack =
+        stack_of(target->channel, checked, believable_time(drain, record->time_ns));
     if (target->unwinder.space.scanned_ns == 0 ||
         stack.generation > target->unwinder.space.generation)
         target->operations->refresh_code(target);
@@ -142,7 +148,7 @@ static void take_record(const struct drain *drain, const struct checked_record *
                             .values = {record->values[0], record->values[1]}};
     memcpy(sample.thread, record->name, sizeof sample.thread);
     if (record->leaf == MARKER_NONE)
-        compose_stack(target, &stack, NULL, &sample);
+        compose_stack(target, &stack, &sample);
     else
         compose_marker(target, record->leaf, stack.count > 0 ? stack.addresses[0] : 0,
                        stack.generation, &sample);

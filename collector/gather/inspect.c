@@ -57,8 +57,9 @@ enum finding inspect_thread(struct target *target, const struct target_thread *t
         return FOUND_AWAKE;
 
     struct sample sample = {.time_ns = stack.time_ns};
-    sleeper_recover(&target->unwinder, &stack);
-    compose_stack(target, &stack, thread, &sample);
+    stack.tid = thread->inner_tid;
+    stack.handle = details.handle;
+    compose_sleeper(target, &stack, &sample);
     /* A runtime's frames were read from the thread itself, not from the copy. */
     if (sample.text_size > 0 && has_run(target, thread->tid, cpu_ns))
         return FOUND_AWAKE;

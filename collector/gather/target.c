@@ -24,6 +24,13 @@ static void meet_generated(void *context, int64_t time_ns)
     runtimes_meet_code(&((struct target *)context)->runtimes, time_ns);
 }
 
+static int learn_from_runtime(void *context, const struct placement *placement, uint64_t address,
+                              rule_receiver *receive, void *receiver)
+{
+    return runtimes_learn(&((struct target *)context)->runtimes, placement, address, receive,
+                          receiver);
+}
+
 int target_open(struct target *target, const _Atomic uint32_t *generation, int64_t delay_ns)
 {
     struct gatherer *const gatherer = target->gatherer;
@@ -34,9 +41,10 @@ int target_open(struct target *target, const _Atomic uint32_t *generation, int64
     unwinder->generation = generation;
     unwinder->counters = &gatherer->counters;
     unwinder->meet_generated = meet_generated;
+    unwinder->learn_from_runtime = learn_from_runtime;
     unwinder->context = target;
-    target->runtimes.process =
-        (struct runtime_process){&unwinder->space, target->channel, target->pid, target->inner_pid};
+    target->runtimes.process = (struct runtime_process){unwinder, &unwinder->space, target->channel,
+                                                        target->pid, target->inner_pid};
     target->runtimes.searches = &gatherer->workspace->searches;
     if (runtimes_open(&target->runtimes) < 0 ||
         thread_table_open(&target->threads, target->operations->threads_max) < 0)
@@ -177,6 +185,10 @@ static int64_t tend_runtimes(struct target *target, uint64_t undescribed_before,
                          space->generation != generation &&
                          target->loading_generation != generation;
     target->loading_generation = generation;
+    /* Handlers would walk newly claimed code by frame pointer, and no stack be left to us. */
+    if (target->claimed_ns < now_ns - BUSY_INTERVAL_NS && space->scanned_ns != 0 &&
+        space->rules.cache->generated_count > 0)
+        steering_refresh_claims(target);
     if (target->undescribed > undescribed_before)
         target->hurry_until_ns = now_ns + HURRY_FOR_NS;
     return runtimes_tick(&target->runtimes) || loading || now_ns < target->hurry_until_ns

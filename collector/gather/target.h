@@ -110,6 +110,7 @@ struct target {
     int64_t resident_bytes; /* at the last routine, while there is a history */
     uint64_t undescribed;   /* frames that their tracer could not name */
     int64_t hurry_until_ns;
+    int64_t claimed_ns; /* when its tracers were last asked where their code is */
     uint32_t loading_generation;
     struct runtimes runtimes;
     struct descriptions descriptions;

@@ -4,9 +4,9 @@
 
 #include "collector/base/time_budget.h"
 #include "collector/channel/record.h"
+#include "collector/gather/steering.h"
 #include "collector/runtime/frame_text.h"
 #include "collector/runtime/runtimes.h"
-#include "collector/runtime/tracers.h"
 
 /* A sample's frames, as they are put together. */
 struct composition {
@@ -18,7 +18,7 @@ struct composition {
     frame_t frames[SAMPLE_FRAMES_MAX];
     uint64_t stack_pointers[STACK_FRAMES_MAX];
     struct frame_text text;
-    struct trace_space tracing;
+    struct steering steering;
 };
 
 struct workspace {

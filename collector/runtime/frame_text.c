@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { DESCRIPTIONS_BYTES_MAX = 2 << 20 };
+enum { DESCRIPTIONS_BYTES_MAX = 2 << 20, INLINED_MAX = 64 };
 
 _Static_assert((int)FRAME_TEXT_SLOTS > (int)SAMPLE_FRAMES_MAX, "a search must find an empty slot");
 
@@ -48,18 +48,26 @@ static void flatten(char *name)
         *name = ' ';
 }
 
-static const char *describe(struct descriptions *known, const struct pprofd_tracer *tracer,
-                            const struct pprofd_frame *frame)
+/* Appends the texts to the strings. */
+static bool describe(struct descriptions *known, const struct pprofd_tracer *tracer,
+                     const struct pprofd_frame *frame)
 {
-    struct pprofd_frame_info info = {.size = sizeof info};
-    if (tracer->describe(tracer->context, frame, &info) < 0 || !info.name[0])
-        return NULL;
-    info.name[sizeof info.name - 1] = info.file[sizeof info.file - 1] = '\0';
-    flatten(info.name);
-    flatten(info.file);
-    (void)snprintf(known->latest, sizeof known->latest, "%s\n%s\n%d", info.name, info.file,
-                   MAXIMUM(info.line, 0));
-    return known->latest;
+    for (int depth = 0; depth < INLINED_MAX; depth++) {
+        struct pprofd_frame_info info = {.size = sizeof info, .depth = depth};
+        char text[sizeof info + 16];
+        if (tracer->describe(tracer->context, frame, &info) < 0 || !info.name[0])
+            return false;
+        info.name[sizeof info.name - 1] = info.file[sizeof info.file - 1] = '\0';
+        flatten(info.name);
+        flatten(info.file);
+        (void)snprintf(text, sizeof text, "%s\n%s\n%d", info.name, info.file,
+                       MAXIMUM(info.line, 0));
+        if (buffer_append(&known->strings, text, strlen(text) + 1) < 0)
+            return false;
+        if (!info.inlined)
+            return buffer_append(&known->strings, "", 1) == 0;
+    }
+    return false;
 }
 
 const char *descriptions_find(struct descriptions *known, const struct pprofd_tracer *tracer,
@@ -69,17 +77,19 @@ const char *descriptions_find(struct descriptions *known, const struct pprofd_tr
         descriptions_free(known);
     if (!known->slots.data &&
         !buffer_extend(&known->slots, DESCRIPTION_SLOTS * sizeof(struct description)))
-        return describe(known, tracer, frame);
+        return NULL;
     struct description *const slot =
         (struct description *)known->slots.data +
         hash_word(hash_word(frame->id) ^ frame->detail) % DESCRIPTION_SLOTS;
-    if (slot->tracer == tracer && slot->id == frame->id && slot->detail == frame->detail)
-        return (const char *)known->strings.data + slot->string;
-    const char *const text = describe(known, tracer, frame);
-    const size_t string = known->strings.size;
-    if (text && buffer_append(&known->strings, text, strlen(text) + 1) == 0)
+    if (slot->tracer != tracer || slot->id != frame->id || slot->detail != frame->detail) {
+        const size_t string = known->strings.size;
+        if (!describe(known, tracer, frame)) {
+            known->strings.size = string;
+            return NULL;
+        }
         *slot = (struct description){tracer, frame->id, frame->detail, string};
-    return text;
+    }
+    return (const char *)known->strings.data + slot->string;
 }
 
 void descriptions_free(struct descriptions *known)

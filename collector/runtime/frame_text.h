@@ -27,10 +27,10 @@ frame_t frame_text_add(struct frame_text *text, const char *string);
 struct descriptions {
     struct buffer slots;
     struct buffer strings;
-    char latest[sizeof(struct pprofd_frame_info) + 16];
 };
 
-/* A frame's text, valid until the next call, or null if its tracer cannot tell. */
+/* The texts of a frame's functions, innermost first, one after another until an empty one. They are
+ * valid until the next call. Null if its tracer cannot tell. */
 const char *descriptions_find(struct descriptions *known, const struct pprofd_tracer *tracer,
                               const struct pprofd_frame *frame);
 void descriptions_free(struct descriptions *known);

@@ -3,12 +3,15 @@
 #pragma once
 
 #include "collector/channel/channel.h"
+#include "collector/runtime/built_ins.h"
 #include "collector/runtime/symbol_search.h"
+#include "collector/unwind/unwinder.h"
 
 /* The process that a runtime is looked for in. */
 struct runtime_process {
-    struct address_space *space;
-    struct channel *channel; /* null if it has none */
+    struct unwinder *unwinder;
+    struct address_space *space; /* the unwinder's */
+    struct channel *channel;     /* null if it has none */
     pid_t pid;
     pid_t inner_pid; /* as it knows itself */
 };
@@ -18,9 +21,11 @@ struct runtime_view {
     const struct runtime_process *process;
     struct symbol_search *search; /* the runtime's own, for all processes */
     void *state;                  /* zeroed at first */
+    enum built_in number;
 };
 
-/* `state_size` is the only member that must be set. */
+/* `state_size` is the only member that must be set. Every process has that state, so what is large
+ * waits until the runtime has been found. */
 struct runtime {
     size_t state_size;
     /* Each time that the gatherer comes by. Returns whether it should come back soon. */
@@ -34,8 +39,12 @@ struct runtime {
     /* Likewise, for a sample that had no name when it was taken. */
     const char *(*name_code_late)(struct runtime_view view, uint64_t address);
     bool (*has_code_names)(struct runtime_view view);
-    /* The tracer with that number, if it is this runtime's and is switched on; or null. */
-    const struct pprofd_tracer *(*tracer)(struct runtime_view view, size_t number);
+    /* Its tracer, or null while there is nothing to trace. The gatherer calls `trace` only for a
+     * sleeping thread; a running one's is the host part's. */
+    const struct pprofd_tracer *(*tracer)(struct runtime_view view);
+    /* Unwind rules for its code in a module; see struct unwinder's `learn_from_runtime`. */
+    int (*learn)(struct runtime_view view, const struct placement *placement, uint64_t address,
+                 rule_receiver *receive, void *receiver);
     /* Comments on what cannot be shown. */
     void (*explain)(struct runtime_view view, void (*take)(void *context, const char *comment),
                     void *context);

@@ -5,11 +5,14 @@
 
 #include <errno.h>
 
-static const struct runtime *const list[RUNTIME_COUNT] = {&generated_runtime, &cpython_runtime};
+static const struct runtime *const list[BUILT_IN_COUNT] = {
+    [BUILT_IN_GENERATED] = &generated_runtime,
+    [BUILT_IN_CPYTHON] = &cpython_runtime,
+};
 
 /* Over the runtimes that have a function. */
 #define FOR_EACH_RUNTIME(i, function)                                                              \
-    for (size_t i = 0; i < RUNTIME_COUNT; i++)                                                     \
+    for (size_t i = 0; i < BUILT_IN_COUNT; i++)                                                    \
         if (list[i]->function)
 
 static size_t state_offset(size_t index)
@@ -23,13 +26,13 @@ static size_t state_offset(size_t index)
 static struct runtime_view view(struct runtimes *runtimes, size_t index)
 {
     return (struct runtime_view){&runtimes->process, &runtimes->searches->each[index],
-                                 runtimes->states + state_offset(index)};
+                                 runtimes->states + state_offset(index), (enum built_in)index};
 }
 
 int runtimes_open(struct runtimes *runtimes)
 {
     if (!runtimes->states)
-        runtimes->states = pages_allocate(state_offset(RUNTIME_COUNT));
+        runtimes->states = pages_allocate(state_offset(BUILT_IN_COUNT));
     return runtimes->states ? 0 : -ENOMEM;
 }
 
@@ -39,7 +42,7 @@ void runtimes_free(struct runtimes *runtimes)
         return;
     FOR_EACH_RUNTIME (i, free)
         list[i]->free(view(runtimes, i));
-    pages_free(runtimes->states, state_offset(RUNTIME_COUNT));
+    pages_free(runtimes->states, state_offset(BUILT_IN_COUNT));
     runtimes->states = NULL;
 }
 
@@ -91,10 +94,18 @@ bool runtimes_have_code_names(struct runtimes *runtimes)
 
 const struct pprofd_tracer *runtimes_tracer(struct runtimes *runtimes, size_t number)
 {
-    const struct pprofd_tracer *tracer = NULL;
-    FOR_EACH_RUNTIME (i, tracer)
-        tracer = tracer ? tracer : list[i]->tracer(view(runtimes, i), number);
-    return tracer;
+    return number < BUILT_IN_COUNT && list[number]->tracer
+               ? list[number]->tracer(view(runtimes, number))
+               : NULL;
+}
+
+int runtimes_learn(struct runtimes *runtimes, const struct placement *placement, uint64_t address,
+                   rule_receiver *receive, void *receiver)
+{
+    FOR_EACH_RUNTIME (i, learn)
+        if (list[i]->learn(view(runtimes, i), placement, address, receive, receiver) == 0)
+            return 0;
+    return -ENOENT;
 }
 
 void runtimes_explain(struct runtimes *runtimes, void (*take)(void *context, const char *comment),

@@ -3,11 +3,9 @@
 
 #include "collector/runtime/runtime.h"
 
-enum { RUNTIME_COUNT = 2 };
-
 /* What is remembered of files, for all processes. It starts zeroed. */
 struct runtime_searches {
-    struct symbol_search each[RUNTIME_COUNT];
+    struct symbol_search each[BUILT_IN_COUNT];
 };
 
 /* Zero it and set the first two members, then call runtimes_open. */
@@ -26,7 +24,10 @@ void runtimes_meet_code(struct runtimes *runtimes, int64_t time_ns);
 const char *runtimes_name_code(struct runtimes *runtimes, uint64_t address, int64_t time_ns);
 const char *runtimes_name_code_late(struct runtimes *runtimes, uint64_t address);
 bool runtimes_have_code_names(struct runtimes *runtimes);
+/* `number` is an enum built_in, or else there is none. */
 const struct pprofd_tracer *runtimes_tracer(struct runtimes *runtimes, size_t number);
+int runtimes_learn(struct runtimes *runtimes, const struct placement *placement, uint64_t address,
+                   rule_receiver *receive, void *receiver);
 void runtimes_explain(struct runtimes *runtimes, void (*take)(void *context, const char *comment),
                       void *context);
 void runtimes_inherit(struct runtimes *runtimes, struct runtimes *parent);

@@ -56,36 +56,105 @@ static int read_memory(struct pprofd_trace *request, uintptr_t address, void *by
     return 0;
 }
 
+static size_t read_many(struct pprofd_trace *request, const struct pprofd_range *ranges,
+                        size_t count, void *bytes)
+{
+    const struct trace_target *const target = ((const struct trace_space *)request)->target;
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++)
+        size += ranges[i].size;
+    if (target->fetch_many && target->fetch_many(target->context, ranges, count, bytes, size))
+        return count;
+    for (size_t i = 0, done = 0; i < count; done += ranges[i++].size)
+        if (read_memory(request, ranges[i].start, (uint8_t *)bytes + done, ranges[i].size) < 0)
+            return i;
+    return count;
+}
+
+static int read_stack(struct pprofd_trace *request, uintptr_t address, uintptr_t *word)
+{
+    struct stack_view *const stack = ((const struct trace_space *)request)->target->stack;
+    return stack && stack_view_read(stack, address, word) ? 0 : -EFAULT;
+}
+
+void tracers_set_registers(struct trace_space *space, const struct cursor *cursor, bool has_all)
+{
+    const uint64_t *const values = cursor->registers.values;
+    struct pprofd_registers *const registers = &space->registers;
+    registers->size = sizeof *registers;
+    registers->pc = values[REGISTER_PC];
+    registers->sp = values[REGISTER_SP];
+    registers->fp = values[REGISTER_FP];
+    for (size_t i = 0; i < COUNT_OF(registers->general); i++) {
+        const bool is_followed =
+            i == REGISTER_PC || i == REGISTER_SP || i == REGISTER_FP || i == REGISTER_EXTRA;
+        registers->general[i] = i < REGISTER_COUNT && (has_all || is_followed) ? values[i] : 0;
+        __asm__("" : "+r"(i));
+    }
+    space->interrupted = cursor->interrupted;
+}
+
+void tracers_begin(struct trace_space *space, const struct trace_target *target)
+{
+    space->target = target;
+    space->serial++;
+    space->reads = 0;
+    for (size_t i = 0; i < TRACE_LINES; i++)
+        space->line_used[i] = 0;
+}
+
+/* An assignment of the whole may be compiled to a call of memset. */
+struct pprofd_trace *tracers_request(struct trace_space *space, struct pprofd_frame *frames,
+                                     size_t capacity)
+{
+    struct pprofd_trace *const request = &space->request;
+    request->size = sizeof *request;
+    request->frames = frames;
+    request->capacity = capacity;
+    request->count = 0;
+    request->tid = space->target->tid;
+    request->thread = space->target->handle;
+    request->read = read_memory;
+    request->read_many = read_many;
+    request->read_stack = read_stack;
+    request->registers = &space->registers;
+    request->interrupted = space->interrupted;
+    request->notes = NULL;
+    request->note_count = 0;
+    return request;
+}
+
+enum pprofd_trace_result tracers_check(struct trace_space *space, unsigned result, size_t capacity)
+{
+    const bool sane = result <= PPROFD_TRACE_FAILURE && space->request.count <= capacity;
+    if (!sane || result == PPROFD_TRACE_EMPTY)
+        space->request.count = 0;
+    return sane ? result : PPROFD_TRACE_FAILURE;
+}
+
 static void run_one(struct trace_space *space, const struct pprofd_tracer *tracer, size_t number)
 {
     struct traces *const traces = &space->traces;
     const size_t capacity = TRACED_FRAMES_MAX - traces->total;
-    space->request = (struct pprofd_trace){.size = sizeof space->request,
-                                           .frames = traces->frames + traces->total,
-                                           .capacity = capacity,
-                                           .tid = space->target->tid,
-                                           .thread = space->target->handle,
-                                           .read = read_memory};
-    const unsigned result = tracer->trace(tracer->context, &space->request);
-    const bool sane = result <= PPROFD_TRACE_FAILURE && space->request.count <= capacity;
-    traces->results[number] = (uint8_t)(sane ? result : PPROFD_TRACE_FAILURE);
-    traces->counts[number] =
-        (uint16_t)(sane && result != PPROFD_TRACE_EMPTY ? space->request.count : 0);
-    traces->total += traces->counts[number];
+    struct pprofd_trace *const request =
+        tracers_request(space, traces->frames + traces->total, capacity);
+    traces->results[number] =
+        (uint8_t)tracers_check(space, tracer->trace(tracer->context, request), capacity);
+    traces->counts[number] = (uint16_t)request->count;
+    traces->total += request->count;
 }
 
 static void run_all(struct trace_space *space, const struct trace_target *target)
 {
-    space->target = target;
-    space->reads = 0;
-    for (size_t i = 0; i < TRACE_LINES; i++)
-        space->line_used[i] = 0;
+    tracers_begin(space, target);
     space->traces.total = 0;
     for (size_t number = 0; number < TRACERS_MAX; number++) {
-        const struct pprofd_tracer *const tracer = target->tracer(target->context, number);
+        const struct pprofd_tracer *const tracer =
+            target->numbers & 1U << number ? target->tracer(target->context, number) : NULL;
         space->traces.counts[number] = 0;
         space->traces.results[number] = TRACE_NOT_RUN;
-        if (tracer && (target->is_caller || tracer->flags & PPROFD_TRACER_ANY_THREAD))
+        if (tracer && tracer->trace &&
+            (target->is_caller || tracer->flags & PPROFD_TRACER_ANY_THREAD))
             run_one(space, tracer, number);
     }
 }

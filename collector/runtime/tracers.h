@@ -1,7 +1,7 @@
 /* Running the runtimes' tracers over one thread. It is safe in a signal handler. */
 #pragma once
 
-#include "collector/channel/record.h"
+#include "collector/unwind/walker.h"
 
 enum { TRACE_LINES = 6, TRACE_LINE_BYTES = 2048 };
 
@@ -10,9 +10,14 @@ struct trace_target {
     pid_t tid;
     uintptr_t handle;
     bool is_caller;
-    uint64_t place; /* a hash of an interrupted thread's registers, or 0 */
+    uint64_t place;   /* a hash of an interrupted thread's registers, or 0 */
+    uint32_t numbers; /* a bit for each tracer to run */
+    struct stack_view *stack;
     /* Returns how many bytes could be read. */
     size_t (*fetch)(void *context, uint64_t address, void *bytes, size_t size);
+    /* May be null. Reads many ranges at once; if it cannot, they are fetched one by one. */
+    bool (*fetch_many)(void *context, const struct pprofd_range *ranges, size_t count, void *bytes,
+                       size_t size);
     /* The tracer with a number below TRACERS_MAX, or null. */
     const struct pprofd_tracer *(*tracer)(void *context, size_t number);
     void *context;
@@ -22,6 +27,9 @@ struct trace_target {
 struct trace_space {
     struct pprofd_trace request;
     const struct trace_target *target;
+    uint64_t serial; /* goes up for each stack */
+    struct pprofd_registers registers;
+    bool interrupted;
     /* Each fetch is a system call, and a runtime's frames lie close together. */
     uint32_t reads;
     uint32_t line_used[TRACE_LINES]; /* by which read, last; 0 for an empty line */
@@ -32,5 +40,18 @@ struct trace_space {
     uint8_t lines[TRACE_LINES][TRACE_LINE_BYTES];
 };
 
+/* Sets the registers that the next calls are given. Without `has_all`, those are only the ones that
+ * the walker follows. */
+void tracers_set_registers(struct trace_space *space, const struct cursor *cursor, bool has_all);
+
 /* Fills in `space->traces`. With a `place` it reads the fine clock, which may be a system call. */
 void tracers_run(struct trace_space *space, const struct trace_target *target);
+
+/* For calling a tracer in another way. The first forgets what was read for the last stack. The
+ * second makes `space->request` anew, with room for so many frames. */
+void tracers_begin(struct trace_space *space, const struct trace_target *target);
+struct pprofd_trace *tracers_request(struct trace_space *space, struct pprofd_frame *frames,
+                                     size_t capacity);
+/* What a tracer's function returned, unless that or its count makes no sense. Corrects the count.
+ */
+enum pprofd_trace_result tracers_check(struct trace_space *space, unsigned result, size_t capacity);

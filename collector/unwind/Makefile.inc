@@ -10,6 +10,7 @@ libwalker_la_SOURCES = \
 noinst_LTLIBRARIES += libunwinder.la
 libunwinder_la_SOURCES = \
 	collector/unwind/address_space.c collector/unwind/address_space.h \
+	collector/unwind/claims.h \
 	collector/unwind/code_reader.c collector/unwind/code_reader.h \
 	collector/unwind/code_state.c collector/unwind/code_state.h \
 	collector/unwind/descriptor_search.c collector/unwind/descriptor_search.h \

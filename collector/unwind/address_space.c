@@ -240,7 +240,8 @@ static void publish(struct address_space *space)
     const struct placement *const placements = space->placements.data;
     for (size_t i = 0; i < BUFFER_COUNT(&space->placements, struct placement); i++) {
         if (placements[i].is_elf || space->generated_has_tables ||
-            !address_space_trusts_frame_pointers(space))
+            !address_space_trusts_frame_pointers(space) ||
+            claims_find(&space->claims, placements[i].start, placements[i].limit))
             continue;
         if (count > 0 && bounds[count - 1] == placements[i].start) {
             bounds[count - 1] = placements[i].limit;
@@ -251,6 +252,24 @@ static void publish(struct address_space *space)
     }
     rule_cache_set_generated(&space->rules, bounds, (uint32_t)count / 2);
     rule_cache_set_generation(&space->rules, space->generation);
+}
+
+void address_space_set_claims(struct address_space *space, const struct claim *claims, size_t count)
+{
+    const size_t size = count * sizeof *claims;
+    if (size == space->claims.size && (size == 0 || memcmp(claims, space->claims.data, size) == 0))
+        return;
+    const struct placement *const placements = space->placements.data;
+    for (const struct claim *claim = claims; claim < claims + count; claim++)
+        for (size_t i = 0; i < BUFFER_COUNT(&space->placements, struct placement); i++)
+            if (placements[i].is_elf && claim->start < placements[i].limit &&
+                claim->limit > placements[i].start)
+                rule_cache_forget(&space->rules, claim->start, claim->limit);
+    space->claims.size = 0;
+    if (count > 0)
+        (void)buffer_append(&space->claims, claims, size);
+    if (space->scanned_ns != 0)
+        publish(space);
 }
 
 void address_space_set_generated_has_tables(struct address_space *space, bool has_tables)
@@ -477,6 +496,7 @@ void address_space_free(struct address_space *space)
     drop_all(space, &space->placements, modules_release);
     drop_all(space, &space->departed, modules_unpin);
     loose_tables_free(&space->loose_tables);
+    buffer_free(&space->claims);
     kept_code_free(&space->kept_code);
     space->scanned_ns = 0;
 }

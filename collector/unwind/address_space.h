@@ -7,6 +7,7 @@
 
 #include "collector/base/proc.h"
 #include "collector/channel/rule_cache.h"
+#include "collector/unwind/claims.h"
 #include "collector/unwind/elf_layout.h"
 #include "collector/unwind/kept_code.h"
 #include "collector/unwind/loose_tables.h"
@@ -48,6 +49,7 @@ struct address_space {
     struct loose_tables loose_tables; /* a placement's are owned by its `start` */
     bool generated_has_tables;        /* or may have, so handlers leave it to the unwinder */
     int frame_pointer_score;          /* of generated code: rises with each frame that keeps one */
+    struct buffer claims;
     struct kept_code kept_code;
     struct rule_writer rules;
 };
@@ -69,6 +71,9 @@ void address_space_clear(struct address_space *space);
 void address_space_inherit(struct address_space *space, const struct address_space *parent,
                            uint32_t generation);
 
+/* Replaces them all. */
+void address_space_set_claims(struct address_space *space, const struct claim *claims,
+                              size_t count);
 void address_space_set_generated_has_tables(struct address_space *space, bool has_tables);
 /* Counts one frame of generated code. While nearly all keep a frame pointer, handlers follow it. */
 void address_space_judge_frame_pointers(struct address_space *space, bool is_kept);

@@ -51,6 +51,7 @@ void file_rules_teach(const struct file_rules *rules, struct address_space *spac
 {
     const uint64_t block = address - address % block_bytes;
     for (uint64_t at = block; at < block + block_bytes; at += PIECE_BYTES)
-        if (at >= placement->start && at + PIECE_BYTES <= placement->limit)
+        if (at >= placement->start && at + PIECE_BYTES <= placement->limit &&
+            !claims_find(&space->claims, at, at + PIECE_BYTES))
             teach_piece(rules, &space->rules, key_of(space->modules, placement, at), at);
 }

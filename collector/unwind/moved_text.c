@@ -92,11 +92,11 @@ static const struct mapping *find_neighbour(const struct surroundings *around, i
 
 static int open_program(const struct address_space *space, char path[MODULE_PATH_MAX])
 {
-    char exe_path[sizeof space->directory + 8];
-    (void)snprintf(exe_path, sizeof exe_path, "%s/exe", space->directory);
-    const ssize_t size = readlinkat(space->proc, exe_path, path, MODULE_PATH_MAX - 1);
+    char proc_link[sizeof space->directory + 8];
+    (void)snprintf(proc_link, sizeof proc_link, "%s/exe", space->directory);
+    const ssize_t size = readlinkat(space->proc, proc_link, path, MODULE_PATH_MAX - 1);
     path[MAXIMUM(size, 0)] = '\0';
-    return path[0] == '/' ? file_open(space->proc, exe_path) : -1;
+    return path[0] == '/' ? file_open(space->proc, proc_link) : -1;
 }
 
 static int try_file(const struct address_space *space, const struct mapping *mapping,

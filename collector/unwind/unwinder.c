@@ -42,7 +42,8 @@ static const struct placement *locate(struct unwinder *unwinder, const struct ra
                                       uint64_t address)
 {
     const struct placement *const placement = find_or_scan(unwinder, stack, address);
-    if (placement && !placement->is_elf && unwinder->meet_generated)
+    if (placement && !placement->is_elf && unwinder->meet_generated &&
+        !unwinder_claim(unwinder, address))
         unwinder->meet_generated(unwinder->context, stack->time_ns);
     return placement;
 }
@@ -76,6 +77,13 @@ static int step(struct unwinder *unwinder, const struct raw_stack *stack, struct
         return MARKER_BAD_UNWIND_INFO;
     const uint64_t address = cursor_address(&walk->cursor);
     const struct placement *const placement = locate(unwinder, stack, address);
+    /* A runtime may know of new code before a scan has shown it. */
+    const struct claim *const claim = placement ? NULL : unwinder_claim(unwinder, address);
+    const int end = claim && walk->count < STACK_FRAMES_MAX
+                        ? unwinder->steerer->step(unwinder->steerer, claim, walk)
+                        : WALK_MISS;
+    if (end != WALK_MISS)
+        return end;
     if (!placement)
         return walk->cursor.guessed ? MARKER_NO_UNWIND_INFO : MARKER_UNKNOWN_CODE;
     const struct rule rule = unwinder_rule(unwinder, placement, address, walk->cursor.interrupted);
@@ -151,7 +159,7 @@ uint32_t unwinder_finish_with_pointers(struct unwinder *unwinder, const struct r
         unwinder_refresh(unwinder);
     uint32_t count = MINIMUM(stack->count, (uint32_t)STACK_FRAMES_MAX);
     for (uint32_t i = 0; i < count; i++)
-        frames[i] = stack->addresses[i];
+        frames[i] = address_is_stepped(stack->addresses[i]) ? 0 : stack->addresses[i];
     for (uint32_t i = 0; stack_pointers && i < count; i++)
         stack_pointers[i] = stack->stack_pointers ? stack->stack_pointers[i] : 0;
     struct walk walk = {.addresses = frames, .count = count, .stack_pointers = stack_pointers};
@@ -165,6 +173,10 @@ uint32_t unwinder_finish_with_pointers(struct unwinder *unwinder, const struct r
 
     const struct placement *placement = NULL;
     for (uint32_t i = 0; i < count; i++) {
+        if (address_is_stepped(frames[i])) {
+            frames[i] = frame_make(FRAME_TEXT, frames[i] - STEPPED_ADDRESS);
+            continue;
+        }
         if (!placement || frames[i] < placement->start || frames[i] >= placement->limit)
             placement = locate(unwinder, stack, frames[i]);
         if (!placement || !placement->module) {

@@ -19,6 +19,8 @@ struct raw_stack {
     uint32_t generation;
     int64_t time_ns;
     uint64_t caller; /* a return address: the frames that it leads from are ours, and left out */
+    pid_t tid;       /* this and the next are for the runtimes; as the process knows them, or 0 */
+    uint64_t handle;
     struct cursor cursor;
     struct stack_copy copies[STACK_COPIES_MAX];
     const struct traces *traces;    /* what the runtimes' tracers gave, or null */
@@ -41,7 +43,12 @@ struct unwinder {
     /* Called before generated code in a sample of that time is looked at. It may change the address
      * space's loose tables, but does not scan. May be null. */
     void (*meet_generated)(void *context, int64_t time_ns);
+    /* Gives a function's rules, as a table_reader's `learn` does, if a runtime knows better than
+     * the module's tables; or else -ENOENT. May be null. */
+    int (*learn_from_runtime)(void *context, const struct placement *placement, uint64_t address,
+                              rule_receiver *receive, void *receiver);
     void *context;
+    struct steerer *steerer; /* for the stack in hand; while it is null, claims count for nothing */
     struct file_rules *file_rules; /* shared with other processes' unwinders; may be null */
     int64_t first_recall_ns;       /* when that first gave a rule */
     int64_t scans_paid_ns;         /* when the scans for unknown addresses will have been earned */
@@ -58,6 +65,11 @@ static inline uint32_t unwinder_generation(const struct unwinder *unwinder)
                                 : unwinder->space.generation;
 }
 
+static inline const struct claim *unwinder_claim(const struct unwinder *unwinder, uint64_t address)
+{
+    return unwinder->steerer ? claims_find(&unwinder->space.claims, address, address + 1) : NULL;
+}
+
 /* Scans the address space if the loader has changed it, or if it never was. */
 void unwinder_refresh(struct unwinder *unwinder);
 
@@ -71,7 +83,7 @@ bool unwinder_read(struct unwinder *unwinder, const struct placement *placement,
                    void *bytes, size_t size);
 
 /* Writes the stack's frames, leaf first, with a marker last if it falls short of its root.
- * Returns how many, at least 1. */
+ * Returns how many, at least 1. One that the steerer keeps is FRAME_TEXT, with its number. */
 uint32_t unwinder_finish(struct unwinder *unwinder, const struct raw_stack *stack,
                          frame_t frames[STACK_FRAMES_MAX + 1]);
 /* The same, with each frame's stack pointer but the marker's; 0 where it is not known. */

@@ -139,7 +139,7 @@ void unwinder_teach(struct unwinder *unwinder, const struct placement *placement
                     uint64_t limit, const struct rule *rule)
 {
     /* Generated code can be replaced at any moment, with no new generation to say so. */
-    if (placement->gone || !placement->is_elf)
+    if (placement->gone || !placement->is_elf || claims_find(&unwinder->space.claims, start, limit))
         return;
     rule_cache_add(&unwinder->space.rules, MAXIMUM(start, placement->start),
                    MINIMUM(limit, placement->limit), rule);
@@ -174,9 +174,9 @@ static struct rule recall(struct unwinder *unwinder, const struct placement *pla
     return rule;
 }
 
-static void take_row(struct table_source *source, uint64_t start, uint64_t limit,
-                     const struct rule *rule)
+static void take_row(void *context, uint64_t start, uint64_t limit, const struct rule *rule)
 {
+    struct table_source *const source = context;
     teach(source, start, limit, rule);
     source->first = MINIMUM(source->first, start);
     if (source->wanted >= start && source->wanted < limit) {
@@ -202,10 +202,14 @@ static void receive_row(void *context, uint64_t start, uint64_t limit, const str
 static int learn(struct table_source *source, uint64_t address)
 {
     const struct placement *const placement = source->placement;
-    const struct unwind_tables tables = find_tables(source, address);
+    const struct unwinder *const unwinder = source->unwinder;
     source->first = UINT64_MAX;
     source->rows = 0;
-    int error = source->unwinder->reader->learn(&tables, address, receive_row, source);
+    if (unwinder->learn_from_runtime &&
+        unwinder->learn_from_runtime(unwinder->context, placement, address, take_row, source) == 0)
+        return 0;
+    const struct unwind_tables tables = find_tables(source, address);
+    int error = unwinder->reader->learn(&tables, address, receive_row, source);
     if (error == -ENOENT && placement->is_elf && placement->layout.sframe) {
         const struct sframe_section section = {placement->bias + placement->layout.sframe,
                                                read_bytes, source};
@@ -225,7 +229,7 @@ uint64_t unwinder_tabled_function(struct unwinder *unwinder, const struct placem
                                   uint64_t address)
 {
     struct table_source source = {.unwinder = unwinder, .placement = placement};
-    return learn(&source, address) == 0 && source.rows > 0 ? source.first : 0;
+    return learn(&source, address) == 0 && source.first != UINT64_MAX ? source.first : 0;
 }
 
 /* A path may go on into a function whose own table has been read. */
@@ -270,8 +274,8 @@ static void learn_neighbours(struct unwinder *unwinder, const struct placement *
     }
 }
 
-struct rule unwinder_rule(struct unwinder *unwinder, const struct placement *placement,
-                          uint64_t address, bool interrupted)
+static struct rule native_rule(struct unwinder *unwinder, const struct placement *placement,
+                               uint64_t address, bool interrupted)
 {
     struct table_source source = {unwinder, placement, .wanted = address};
     if (!placement->gone)
@@ -300,14 +304,22 @@ struct rule unwinder_rule(struct unwinder *unwinder, const struct placement *pla
     return source.rule;
 }
 
+struct rule unwinder_rule(struct unwinder *unwinder, const struct placement *placement,
+                          uint64_t address, bool interrupted)
+{
+    return unwinder_claim(unwinder, address)
+               ? (struct rule){.kind = RULE_CLAIMED}
+               : native_rule(unwinder, placement, address, interrupted);
+}
+
 void unwinder_begin_walk(struct unwinder *unwinder)
 {
     unwinder->instructions_left = WALK_INSTRUCTIONS_MAX;
     unwinder->rules_read = 0;
 }
 
-int unwinder_step(struct unwinder *unwinder, const struct placement *placement,
-                  const struct rule *rule, uint32_t generation, struct walk *walk)
+static int step_natively(struct unwinder *unwinder, const struct placement *placement,
+                         const struct rule *rule, uint32_t generation, struct walk *walk)
 {
     const int end = walker_step(walk, rule);
     if (end != WALK_MISS)
@@ -321,4 +333,18 @@ int unwinder_step(struct unwinder *unwinder, const struct placement *placement,
     struct table_source source = {.unwinder = unwinder, .placement = placement};
     const struct unwind_tables tables = find_tables(&source, address);
     return unwinder->reader->step(&tables, &walk->cursor, walk->stack);
+}
+
+int unwinder_step(struct unwinder *unwinder, const struct placement *placement,
+                  const struct rule *rule, uint32_t generation, struct walk *walk)
+{
+    if (rule->kind != RULE_CLAIMED || walk->count >= STACK_FRAMES_MAX)
+        return step_natively(unwinder, placement, rule, generation, walk);
+    const uint64_t address = cursor_address(&walk->cursor);
+    const int end =
+        unwinder->steerer->step(unwinder->steerer, unwinder_claim(unwinder, address), walk);
+    if (end != WALK_MISS)
+        return end;
+    const struct rule native = native_rule(unwinder, placement, address, walk->cursor.interrupted);
+    return step_natively(unwinder, placement, &native, generation, walk);
 }

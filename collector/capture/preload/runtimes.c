@@ -88,15 +88,19 @@ void runtimes_started(void)
     }
 }
 
-static bool is_valid(const struct pprofd_tracer *tracer)
+/* Members that the caller's release did not have are null. */
+static bool copy_tracer(struct pprofd_tracer *copy, const struct pprofd_tracer *given)
 {
-    if (!tracer || tracer->size < sizeof *tracer)
+    if (!given || given->size < offsetof(struct pprofd_tracer, claim))
         return false;
-    for (size_t i = sizeof *tracer; i < tracer->size; i++)
-        if (((const char *)tracer)[i] != 0)
+    for (size_t i = sizeof *copy; i < given->size; i++)
+        if (((const char *)given)[i] != 0)
             return false;
-    return tracer->name && tracer->trace && tracer->describe &&
-           (tracer->flags & ~(uint64_t)PPROFD_TRACER_ANY_THREAD) == 0;
+    *copy = (struct pprofd_tracer){0};
+    memcpy(copy, given, MINIMUM(given->size, sizeof *copy));
+    const uint64_t flags = PPROFD_TRACER_ANY_THREAD | (copy->step ? PPROFD_TRACER_NOTES : 0);
+    return copy->name && (copy->trace || copy->step) && copy->describe &&
+           !copy->claim == !copy->step && (copy->flags & ~flags) == 0;
 }
 
 /* It may be called at any time from now on, so dlclose must leave it. */
@@ -110,7 +114,8 @@ static void keep_loaded(const void *code)
 int pprofd_add_tracer(const struct pprofd_tracer *tracer)
 {
     QUIETLY;
-    if (!is_valid(tracer))
+    struct pprofd_tracer copy;
+    if (!copy_tracer(&copy, tracer))
         return -EINVAL;
     uint32_t index = runtimes.offer_count;
     do {
@@ -118,11 +123,13 @@ int pprofd_add_tracer(const struct pprofd_tracer *tracer)
             return -ENOSPC;
     } while (!atomic_compare_exchange_weak(&runtimes.offer_count, &index, index + 1));
 
-    keep_loaded((const void *)tracer->prepare);
-    keep_loaded((const void *)tracer->trace);
-    keep_loaded((const void *)tracer->describe);
+    keep_loaded((const void *)copy.prepare);
+    keep_loaded((const void *)copy.trace);
+    keep_loaded((const void *)copy.describe);
+    keep_loaded((const void *)copy.claim);
+    keep_loaded((const void *)copy.step);
     struct offer *const offer = &runtimes.offers[index];
-    offer->tracer = *tracer;
+    offer->tracer = copy;
     offer->tracer.name = offer->name;
     (void)snprintf(offer->name, sizeof offer->name, "%s", tracer->name);
     offer->filled = true;

@@ -34,28 +34,55 @@ static size_t fetch(void *unused, uint64_t address, void *bytes, size_t size)
     return process_read((struct process_memory){.tid = helper.tid}, address, bytes, size);
 }
 
-static const struct pprofd_tracer *only_tracer(void *context, size_t number)
+static const struct pprofd_tracer *tracer_at(void *unused, size_t number)
 {
-    const struct tracer_call *const call = context;
-    return number == call->tracer ? tracer_list_host(helper.tracers, number) : NULL;
+    (void)unused;
+    return tracer_list_host(helper.tracers, number);
+}
+
+static void trace_or_step(const struct pprofd_tracer *tracer, struct tracer_call *call)
+{
+    struct trace_space *const space = &helper.space;
+    struct stack_view stack = {call->stack_start, call->stack_size,
+                               .bytes = (const uint8_t *)call->stack};
+    const struct trace_target target = {.tid = call->tid,
+                                        .handle = call->handle,
+                                        .numbers = 1U << call->tracer,
+                                        .stack = &stack,
+                                        .fetch = fetch,
+                                        .tracer = tracer_at};
+    space->registers = call->registers;
+    space->interrupted = call->interrupted;
+    if (call->function == TRACER_TRACE) {
+        tracers_run(space, &target);
+        memcpy(&call->traces, &space->traces, traces_words(&space->traces) * sizeof(uint64_t));
+        return;
+    }
+    tracers_begin(space, &target);
+    struct pprofd_trace *const request =
+        tracers_request(space, call->traces.frames, TRACED_FRAMES_MAX);
+    request->notes = call->notes;
+    request->note_count = call->note_count;
+    const enum pprofd_trace_result result =
+        tracers_check(space, tracer->step(tracer->context, request), TRACED_FRAMES_MAX);
+    memset(&call->traces, 0, offsetof(struct traces, frames));
+    call->traces.results[call->tracer] = (uint8_t)result;
+    call->traces.total = call->traces.counts[call->tracer] = (uint16_t)request->count;
+    call->registers = space->registers;
 }
 
 static void answer(struct tracer_call *call)
 {
     const struct pprofd_tracer *const tracer = tracer_list_host(helper.tracers, call->tracer);
-    if (call->tid == 0) {
-        call->info = (struct pprofd_frame_info){.size = sizeof call->info};
-        call->result = tracer ? tracer->describe(tracer->context, &call->frame, &call->info) : -1;
+    call->result = tracer ? 0 : -ENOENT;
+    if (!tracer)
         return;
-    }
-    const struct trace_target target = {.tid = call->tid,
-                                        .handle = call->handle,
-                                        .fetch = fetch,
-                                        .tracer = only_tracer,
-                                        .context = call};
-    tracers_run(&helper.space, &target);
-    memcpy(&call->traces, &helper.space.traces,
-           traces_words(&helper.space.traces) * sizeof(uint64_t));
+    if (call->function == TRACER_DESCRIBE)
+        call->result = tracer->describe(tracer->context, &call->frame, &call->info);
+    else if (call->function == TRACER_CLAIM)
+        call->result = (int32_t)tracer->claim(tracer->context, call->claims, CLAIMS_MAX);
+    else
+        trace_or_step(tracer, call);
 }
 
 static void *serve(void *context)

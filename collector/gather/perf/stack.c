@@ -64,7 +64,10 @@ bool stack_compose(struct target *target, const struct ring_record *record, stru
         return false;
     }
     struct unwinder *const unwinder = &target->unwinder;
+    const struct target_thread *const thread =
+        thread_table_find(&target->threads, (pid_t)whole->origin.tid);
     struct raw_stack stack = {.end = WALK_MISS,
+                              .tid = thread ? thread->inner_tid : 0,
                               .generation = unwinder_generation(unwinder),
                               .time_ns = record->time_ns,
                               .cursor.interrupted = true};
@@ -78,7 +81,7 @@ bool stack_compose(struct target *target, const struct ring_record *record, stru
     stack.cursor.root = target->main_root - sp <= size ? target->main_root : 0;
 
     /* A copy also ends at a page that is not in memory, and at the top of an alternate stack. */
-    compose_stack(target, &stack, NULL, result);
+    compose_stack(target, &stack, result);
     frame_t *const last = &target->gatherer->workspace->composition.frames[result->frame_count - 1];
     if (*last == frame_marker(MARKER_UNREADABLE_STACK)) {
         *last = frame_marker(MARKER_TRUNCATED);

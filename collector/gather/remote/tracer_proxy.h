@@ -13,9 +13,18 @@ struct tracer_proxy {
     char name[TRACER_NAME_MAX];
 };
 
+/* The part of a stack that is in the channel's tracer_call. */
+struct passed_stack {
+    uint64_t serial; /* as in struct trace_space */
+    uint64_t start;
+    uint64_t size;
+    bool is_cut;
+};
+
 /* One process's. It starts zeroed. */
 struct tracer_proxies {
     struct tracer_proxy each[HOST_TRACERS_MAX];
+    struct passed_stack passed;
 };
 
 /* A target's `tracer`. */

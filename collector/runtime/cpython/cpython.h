@@ -6,12 +6,28 @@
 #pragma once
 
 #include "collector/base/proc.h"
-#include "collector/channel/channel.h"
 #include "collector/runtime/cpython/layouts.h"
+#include "collector/runtime/notes.h"
 
 enum { PYTHON_INDEX_BITS = 24, PYTHON_HINTS = 1 << 13, PYTHON_UNSUPPORTED_MAX = 64 };
 
-enum python_symbol { PYTHON_VERSION, PYTHON_RUNTIME, PYTHON_CODE_TYPE, PYTHON_SYMBOLS };
+enum python_symbol {
+    PYTHON_EVAL,
+    PYTHON_VERSION,
+    PYTHON_RUNTIME,
+    PYTHON_CODE_TYPE,
+    PYTHON_SYMBOLS
+};
+
+/* Its struct runtime_load. */
+struct __attribute__((may_alias)) python_load {
+    uint32_t layout; /* an index */
+    uint32_t first_interpreter;
+    uint32_t next_interpreter;
+    uint32_t first_thread;
+    uint64_t runtime;
+    uint64_t code_type;
+};
 
 /* Where each thread's state was last found; see threads.c. It starts zeroed. */
 struct cpython_hints {
@@ -29,35 +45,20 @@ struct cpython {
     uint64_t runtime; /* the addresses of _PyRuntime and PyCode_Type */
     uint64_t code_type;
     struct cpython_hints *hints;
-    struct python_note *notes; /* PYTHON_NOTES of them */
+    struct note_slot *notes; /* null if the process has no channel */
 };
 
-/* `symbols` are the addresses of Py_Version, _PyRuntime and PyCode_Type, or 0. If its frames cannot
- * be read, returns false and says what it is, such as "Python 3.15". */
+/* If its frames cannot be read, returns false and says what it is, such as "Python 3.15". */
 bool cpython_identify(struct process_memory memory, const uint64_t symbols[PYTHON_SYMBOLS],
-                      struct python_load *load, char unsupported[PYTHON_UNSUPPORTED_MAX]);
-/* Switches the process's tracer on. `number` counts the loads so far. */
-void cpython_publish(struct channel *channel, const struct python_load *load, uint32_t number);
+                      struct runtime_load *load, char unsupported[PYTHON_UNSUPPORTED_MAX]);
 /* `load` is from cpython_identify. Safe in a signal handler. */
-void cpython_from_load(struct cpython *python, const struct python_load *load,
-                       struct channel *channel, struct cpython_hints *hints);
+void cpython_from_load(struct cpython *python, const struct runtime_load *load,
+                       struct note_slot *notes, struct cpython_hints *hints);
 
 struct cpython_code {
     uint64_t words[PYTHON_CODE_BYTES / sizeof(uint64_t)];
     uint64_t fingerprint; /* in the bits above the index */
 };
-
-/* What a frame was, for when its code has gone. */
-union cpython_note {
-    struct {
-        int line;
-        char name[76];
-        char file[240];
-    };
-    uint64_t words[PYTHON_NOTE_WORDS];
-};
-
-_Static_assert(sizeof(union cpython_note) == PYTHON_NOTE_WORDS * sizeof(uint64_t), "all is copied");
 
 static inline uint64_t cpython_index(const struct pprofd_frame *frame)
 {
@@ -85,11 +86,6 @@ int cpython_read_string(const struct cpython_layout *layout, struct pprofd_trace
 /* An instruction's line, or 0 if that much of the line table does not tell. */
 int cpython_read_line(const struct cpython_layout *layout, struct pprofd_trace *reader,
                       const struct cpython_code *code, uint64_t index, size_t bytes_max);
-
-void cpython_note_add(const struct cpython *python, struct pprofd_trace *reader,
-                      const struct cpython_code *code, const struct pprofd_frame *frame);
-bool cpython_note_find(const struct cpython *python, const struct pprofd_frame *frame,
-                       union cpython_note *note);
 
 /* The thread's innermost frame, or C frame; 0 if it runs no Python. False if that is not known. */
 bool cpython_find_top(const struct cpython *python, struct pprofd_trace *trace, uint64_t *top);

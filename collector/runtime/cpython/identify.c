@@ -1,4 +1,4 @@
-/* Telling which CPython a process has, and passing that between the gatherer and the handler. */
+/* Telling which CPython a process has. */
 #include "collector/runtime/cpython/cpython.h"
 
 #include <stdio.h>
@@ -28,7 +28,7 @@ static uint32_t list_offset(struct process_memory memory, const struct cpython_l
 }
 
 bool cpython_identify(struct process_memory memory, const uint64_t symbols[PYTHON_SYMBOLS],
-                      struct python_load *load, char unsupported[PYTHON_UNSUPPORTED_MAX])
+                      struct runtime_load *load, char unsupported[PYTHON_UNSUPPORTED_MAX])
 {
     const uint64_t runtime = symbols[PYTHON_RUNTIME], code_type = symbols[PYTHON_CODE_TYPE];
     const uint64_t version =
@@ -49,7 +49,7 @@ bool cpython_identify(struct process_memory memory, const uint64_t symbols[PYTHO
                        (uint8_t)version < FIRST_CANDIDATE ? " before its release" : "");
         return false;
     }
-    *load = (struct python_load){
+    *(struct python_load *)load = (struct python_load){
         .layout = (uint32_t)(layout - cpython_layouts),
         .first_interpreter = list_offset(memory, layout, runtime, layout->lists.first_interpreter),
         .next_interpreter = list_offset(memory, layout, runtime, layout->lists.next_interpreter),
@@ -57,11 +57,4 @@ bool cpython_identify(struct process_memory memory, const uint64_t symbols[PYTHO
         .runtime = runtime,
         .code_type = code_type};
     return true;
-}
-
-void cpython_publish(struct channel *channel, const struct python_load *load, uint32_t number)
-{
-    channel->python_loads[number % PYTHON_LOADS_MAX] = *load;
-    atomic_store_explicit(&channel->python_load, number % PYTHON_LOADS_MAX + 1,
-                          memory_order_release);
 }

@@ -47,10 +47,9 @@ int cpython_describe(const struct cpython *python, struct process_memory memory,
     struct memory_reader reader = {{.read = read_memory}, memory};
     if (describe_live(python, &reader.trace, frame, info))
         return 0;
-    union cpython_note note;
-    if (!cpython_note_find(python, frame, &note))
+    union frame_note note;
+    if (!python->notes || !note_find(python->notes, frame, &note))
         return -ESTALE;
-    note.name[sizeof note.name - 1] = note.file[sizeof note.file - 1] = '\0';
     memcpy(info->name, note.name, sizeof note.name);
     memcpy(info->file, note.file, sizeof note.file);
     info->line = note.line;

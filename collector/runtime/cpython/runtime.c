@@ -2,74 +2,39 @@
 
 #include "collector/base/explain.h"
 #include "collector/runtime/cpython/cpython.h"
+#include "collector/runtime/finding.h"
 
 struct finder {
-    int64_t scanned_ns;
-    uint64_t found;      /* an address in the interpreter that was last found */
-    uint32_t load_count; /* the first place is for the process's own finding */
-    bool readable;       /* `load` holds */
-    bool was_readable;   /* so records may have its frames */
+    struct runtime_finding finding;
+    bool readable;     /* `load` holds */
+    bool was_readable; /* so records may have its frames */
     char unsupported[PYTHON_UNSUPPORTED_MAX];
-    struct python_load load;
+    struct runtime_load load;
     struct cpython python;
     struct process_memory memory;
     struct pprofd_tracer tracer;
-    struct cpython_hints hints;
+    struct cpython_hints *hints;
 };
 
-static void adopt(struct runtime_view view, const uint64_t symbols[PYTHON_SYMBOLS], bool publish)
-{
-    struct finder *const finder = view.state;
-    finder->unsupported[0] = '\0';
-    finder->readable =
-        cpython_identify(view.process->space->memory, symbols, &finder->load, finder->unsupported);
-    finder->was_readable |= finder->readable;
-    if (finder->readable && publish)
-        cpython_publish(view.process->channel, &finder->load, ++finder->load_count);
-}
-
-/* An interpreter that the program was linked with is found by the library, in time for the first
- * sample, and never goes. */
-static bool adopt_linked(struct runtime_view view)
-{
-    struct finder *const finder = view.state;
-    uint64_t symbols[PYTHON_SYMBOLS];
-    for (size_t i = 0; i < PYTHON_SYMBOLS; i++)
-        symbols[i] = view.process->channel->python_symbols[i];
-    if (symbols[PYTHON_VERSION] != 0 && finder->found != symbols[PYTHON_VERSION]) {
-        finder->found = symbols[PYTHON_VERSION];
-        adopt(view, symbols, false);
-    }
-    return symbols[PYTHON_VERSION] != 0;
-}
-
-/* Looks among the modules, if they were scanned since it last did. */
 static void refresh(struct runtime_view view)
 {
+    static const char *const names[] = {[PYTHON_EVAL] = "PyEval_EvalCode",
+                                        [PYTHON_VERSION] = "Py_Version",
+                                        [PYTHON_RUNTIME] = "_PyRuntime",
+                                        [PYTHON_CODE_TYPE] = "PyCode_Type"};
     struct finder *const finder = view.state;
-    const struct address_space *const space = view.process->space;
-    if (!view.process->channel || adopt_linked(view) || finder->scanned_ns == space->scanned_ns)
+    const uint64_t *const symbols = finder->finding.symbols;
+    if (!view.process->channel || !runtime_find(view, &finder->finding, names, COUNT_OF(names)))
         return;
-    finder->scanned_ns = space->scanned_ns;
-    const struct placement *placement = NULL;
-    uint64_t found = 0;
-    for (size_t i = 0; !found && i < BUFFER_COUNT(&space->placements, struct placement); i++) {
-        placement = (const struct placement *)space->placements.data + i;
-        found = symbol_search_in(view.search, space, placement, "PyEval_EvalCode", 0);
-    }
-    if (found == finder->found)
-        return;
-    finder->found = found;
-    finder->readable = false;
     finder->unsupported[0] = '\0';
-    view.process->channel->python_load = 0;
-    if (found)
-        adopt(view,
-              (const uint64_t[]){
-                  [PYTHON_VERSION] = placement_find_export(space, placement, "Py_Version"),
-                  [PYTHON_RUNTIME] = placement_find_export(space, placement, "_PyRuntime"),
-                  [PYTHON_CODE_TYPE] = placement_find_export(space, placement, "PyCode_Type")},
-              true);
+    if (symbols[PYTHON_EVAL] && !finder->hints)
+        finder->hints = pages_allocate(sizeof *finder->hints);
+    finder->readable =
+        symbols[PYTHON_EVAL] && finder->hints &&
+        cpython_identify(view.process->space->memory, symbols, &finder->load, finder->unsupported);
+    finder->was_readable |= finder->readable;
+    if (finder->readable && !finder->finding.is_linked)
+        runtime_publish(view, &finder->finding, &finder->load);
 }
 
 static bool tick(struct runtime_view view)
@@ -90,16 +55,14 @@ static int describe(void *context, const struct pprofd_frame *frame, struct ppro
     return cpython_describe(&finder->python, finder->memory, frame, info);
 }
 
-static const struct pprofd_tracer *tracer(struct runtime_view view, size_t number)
+static const struct pprofd_tracer *tracer(struct runtime_view view)
 {
     struct finder *const finder = view.state;
-    if (number != CPYTHON_TRACER || !view.process->channel)
-        return NULL;
     refresh(view);
     /* The library may have identified an interpreter whose memory is closed to the gatherer. */
-    if (!finder->was_readable && !view.process->channel->python_load)
+    if (!finder->was_readable && !runtime_is_traced(view))
         return NULL;
-    cpython_from_load(&finder->python, &finder->load, view.process->channel, &finder->hints);
+    cpython_from_load(&finder->python, &finder->load, view.process->channel->notes, finder->hints);
     finder->memory =
         finder->readable ? view.process->space->memory : (struct process_memory){.fd = -1};
     finder->tracer = (struct pprofd_tracer){.size = sizeof finder->tracer,
@@ -118,7 +81,7 @@ static void explain_gaps(struct runtime_view view, void (*take)(void *context, c
     struct reason comment;
     if (!finder->unsupported[0])
         return;
-    if (view.process->channel->python_load)
+    if (runtime_is_traced(view))
         explain(&comment, 0,
                 "the Python frames of process %d have no names: it was forked after changing its "
                 "user, so reading its memory needs CAP_SYS_PTRACE",
@@ -137,6 +100,11 @@ static void inherit(struct runtime_view view, struct runtime_view parent)
     refresh(view);
 }
 
+static void free_state(struct runtime_view view)
+{
+    pages_free(((struct finder *)view.state)->hints, sizeof(struct cpython_hints));
+}
+
 const struct runtime cpython_runtime = {
     .state_size = sizeof(struct finder),
     .tick = tick,
@@ -144,4 +112,5 @@ const struct runtime cpython_runtime = {
     .tracer = tracer,
     .explain = explain_gaps,
     .inherit = inherit,
+    .free = free_state,
 };

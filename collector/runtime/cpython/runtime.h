@@ -4,3 +4,4 @@
 #include "collector/runtime/runtime.h"
 
 extern const struct runtime cpython_runtime;
+extern const struct host_part cpython_host_part;

@@ -9,6 +9,7 @@ enum {
     REFERENCE_TAG_MASK = 7,
     CODE_UNIT_BYTES = 2,
     FILE_BYTES_HASHED = 256,
+    NOTED_LINE_TABLE_BYTES_MAX = 16 << 10,
 };
 
 struct python_walk {
@@ -65,6 +66,23 @@ bool cpython_read_code(const struct cpython *python, struct pprofd_trace *reader
     return true;
 }
 
+/* The body of a module or a class runs once, and is freed. */
+static void add_note(const struct cpython *python, struct pprofd_trace *reader,
+                     const struct cpython_code *code, const struct pprofd_frame *frame)
+{
+    const struct cpython_layout *const layout = python->layout;
+    union frame_note note;
+    if (!python->notes || !note_is_wanted(python->notes, frame) ||
+        cpython_read_string(layout, reader, word_at(code->words, PYTHON_CODE_QUALIFIED_NAME),
+                            note.name, sizeof note.name) != 0 ||
+        cpython_read_string(layout, reader, word_at(code->words, PYTHON_CODE_FILE), note.file,
+                            sizeof note.file) != 0)
+        return;
+    note.line =
+        cpython_read_line(layout, reader, code, cpython_index(frame), NOTED_LINE_TABLE_BYTES_MAX);
+    note_add(python->notes, frame, &note);
+}
+
 /* As in Python's own tracebacks, a frame that is still being built is left out. So is an
  * innermost one whose code has gone, which is being taken down. */
 static void add_frame(struct python_walk *walk, const uint64_t *frame, uint8_t owner)
@@ -94,7 +112,7 @@ static void add_frame(struct python_walk *walk, const uint64_t *frame, uint8_t o
     struct pprofd_frame *const added = &trace->frames[trace->count++];
     *added = (struct pprofd_frame){address, code.fingerprint | place, NULL};
     if (!(number_at(code.words, PYTHON_CODE_FLAGS) & PYTHON_CODE_IS_FUNCTION))
-        cpython_note_add(walk->python, trace, &code, added);
+        add_note(walk->python, trace, &code, added);
 }
 
 static void place_frames(const struct python_walk *walk, uint64_t stack_address)
@@ -190,9 +208,10 @@ static enum pprofd_trace_result walk_from(const struct cpython *python, struct p
     return trace->count > 0 ? PPROFD_TRACE_SUCCESS : PPROFD_TRACE_EMPTY;
 }
 
-void cpython_from_load(struct cpython *python, const struct python_load *load,
-                       struct channel *channel, struct cpython_hints *hints)
+void cpython_from_load(struct cpython *python, const struct runtime_load *published,
+                       struct note_slot *notes, struct cpython_hints *hints)
 {
+    const struct python_load *const load = (const struct python_load *)published;
     python->layout = &cpython_layouts[load->layout];
     python->lists.first_interpreter = load->first_interpreter;
     python->lists.next_interpreter = load->next_interpreter;
@@ -200,7 +219,7 @@ void cpython_from_load(struct cpython *python, const struct python_load *load,
     python->runtime = load->runtime;
     python->code_type = load->code_type;
     python->hints = hints;
-    python->notes = channel->python_notes;
+    python->notes = notes;
 }
 
 enum pprofd_trace_result cpython_trace(const struct cpython *python, struct pprofd_trace *trace)

@@ -1,0 +1,135 @@
+#include "collector/gather/steering.h"
+
+#include "collector/gather/target.h"
+
+const struct pprofd_tracer *steering_tracer(void *target, size_t number)
+{
+    struct target *const owner = target;
+    if (number >= HOST_TRACERS_MAX)
+        return runtimes_tracer(&owner->runtimes, number - HOST_TRACERS_MAX);
+    return owner->channel ? owner->operations->tracer(owner, number) : NULL;
+}
+
+void steering_refresh_claims(struct target *target)
+{
+    struct claim claims[CLAIMS_MAX];
+    struct pprofd_range ranges[CLAIMS_MAX];
+    size_t count = 0;
+    target->claimed_ns = monotonic_ns();
+    for (size_t number = 0; number < TRACERS_MAX; number++) {
+        const struct pprofd_tracer *const tracer = steering_tracer(target, number);
+        const size_t room = CLAIMS_MAX - count;
+        const size_t given =
+            tracer && tracer->claim ? tracer->claim(tracer->context, ranges, room) : 0;
+        if (given == CLAIMS_UNKNOWN)
+            return;
+        for (size_t i = 0; i < MINIMUM(given, room); i++)
+            if (!((ranges[i].start | ranges[i].size) >> FRAME_OFFSET_BITS))
+                claims[count++] =
+                    (struct claim){ranges[i].start, ranges[i].start + ranges[i].size, number};
+    }
+    address_space_set_claims(&target->unwinder.space, claims, count);
+}
+
+static void give_notes(struct pprofd_trace *request, const struct traces *traces, size_t number)
+{
+    request->notes = traces->frames;
+    for (size_t i = 0; i < number; i++)
+        request->notes += traces->counts[i];
+    request->note_count = traces->counts[number];
+}
+
+/* A trial's frames are of no interest, and would overwrite those of the walk that it is for. */
+static void add_stepped(struct steering *steering, struct walk *walk, struct stepped_frame frame)
+{
+    if (!walk->is_trial)
+        steering->frames[walk->count] = frame;
+    walk_add(walk, STEPPED_ADDRESS + walk->count);
+}
+
+static int move_to_caller(struct cursor *cursor, const struct pprofd_registers *caller)
+{
+    uint64_t *const values = cursor->registers.values;
+    values[REGISTER_EXTRA] = caller->general[REGISTER_EXTRA];
+    values[REGISTER_PC] = arch_code_address(caller->pc);
+    values[REGISTER_SP] = caller->sp;
+    values[REGISTER_FP] = caller->fp;
+    cursor->interrupted = cursor->guessed = false;
+    return caller->pc == 0 ? WALK_ROOT : WALK_ON;
+}
+
+static int step(struct steerer *steerer, const struct claim *claim, struct walk *walk)
+{
+    struct steering *const steering = (struct steering *)steerer;
+    const struct pprofd_tracer *const tracer = steering_tracer(steering->target, claim->tracer);
+    if (!tracer || !tracer->step)
+        return WALK_MISS;
+    const size_t capacity = STACK_FRAMES_MAX - walk->count;
+    steering->thread.stack = walk->stack;
+    tracers_set_registers(&steering->space, &walk->cursor, walk->cursor.interrupted);
+    struct pprofd_trace *const request =
+        tracers_request(&steering->space, steering->written, capacity);
+    if (steering->traces && tracer->flags & PPROFD_TRACER_NOTES)
+        give_notes(request, steering->traces, claim->tracer);
+    const enum pprofd_trace_result result =
+        tracers_check(&steering->space, tracer->step(tracer->context, request), capacity);
+    const struct pprofd_registers *const caller = &steering->space.registers;
+    const bool has_moved = caller->pc != walk->cursor.registers.values[REGISTER_PC] ||
+                           caller->sp != walk->cursor.registers.values[REGISTER_SP];
+    if (result == PPROFD_TRACE_EMPTY)
+        return WALK_MISS;
+
+    for (size_t i = 0; i < request->count; i++)
+        add_stepped(steering, walk, (struct stepped_frame){steering->written[i], tracer, false});
+    if (result == PPROFD_TRACE_SUCCESS && has_moved) {
+        if (request->count == 0)
+            walk_add(walk, cursor_address(&walk->cursor));
+        return move_to_caller(&walk->cursor, caller);
+    }
+    if (result == PPROFD_TRACE_OVERFLOW || walk->stack->ran_out || walk->count == STACK_FRAMES_MAX)
+        return MARKER_TRUNCATED;
+    add_stepped(steering, walk, (struct stepped_frame){.tracer = tracer, .is_missing = true});
+    return MARKER_NO_UNWIND_INFO;
+}
+
+static size_t fetch(void *context, uint64_t address, void *bytes, size_t size)
+{
+    const struct target *const target = context;
+    return process_read(target->unwinder.space.memory, address, bytes, size);
+}
+
+void steering_begin(struct steering *steering, struct target *target, const struct raw_stack *stack)
+{
+    if (stack->end == WALK_MISS &&
+        target->claimed_ns < MAXIMUM(target->gatherer->now_ns, stack->time_ns))
+        steering_refresh_claims(target);
+    steering->steerer.step = step;
+    steering->target = target;
+    steering->traces = stack->traces;
+    steering->thread = (struct trace_target){.tid = stack->tid,
+                                             .handle = stack->handle,
+                                             .numbers = (1U << TRACERS_MAX) - 1,
+                                             .fetch = fetch,
+                                             .tracer = steering_tracer,
+                                             .context = target};
+    tracers_begin(&steering->space, &steering->thread);
+    target->unwinder.steerer = &steering->steerer;
+}
+
+void steering_trace_sleeper(struct steering *steering, const struct raw_stack *stack)
+{
+    const struct stack_copy *const copy = &stack->copies[0];
+    struct stack_view view = {copy->start, copy->size, .bytes = copy->bytes};
+    steering->thread.stack = &view;
+    tracers_set_registers(&steering->space, &stack->cursor, true);
+    tracers_run(&steering->space, &steering->thread);
+    steering->thread.stack = NULL;
+    for (size_t number = 0; number < TRACERS_MAX; number++)
+        if (steering->space.traces.results[number] != TRACE_NOT_RUN)
+            steering->traces = &steering->space.traces;
+}
+
+void steering_end(struct steering *steering)
+{
+    steering->target->unwinder.steerer = NULL;
+}

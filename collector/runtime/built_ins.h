@@ -1,0 +1,27 @@
+/* The runtimes that pprofd knows. Each has a folder, with a struct runtime for the gatherer
+ * (runtime.h) and, if it must see a thread at the moment of its sample, a struct host_part. */
+#pragma once
+
+#include "collector/channel/tracing.h"
+
+enum built_in {
+    BUILT_IN_GENERATED,
+    BUILT_IN_CPYTHON,
+    BUILT_IN_COUNT,
+};
+
+_Static_assert((int)BUILT_IN_COUNT <= (int)BUILT_INS_MAX, "records have room for so many");
+
+/* What a runtime has in the library, on the host's threads. */
+struct host_part {
+    /* At start-up, so that the first sample has its frames: whether the program was linked with a
+     * copy that can be read. If it was linked with any, this fills in `symbols` as runtime_find
+     * would. The gatherer finds any other copy. May be null. */
+    bool (*find_linked)(uint64_t symbols[RUNTIME_SYMBOLS_MAX], struct runtime_load *load);
+    /* As a pprofd_tracer's, with the load that was last published. */
+    enum pprofd_trace_result (*trace)(const struct runtime_load *load, struct note_slot *notes,
+                                      struct pprofd_trace *trace);
+};
+
+/* Null for one that has none. */
+extern const struct host_part *const host_parts[BUILT_IN_COUNT];

@@ -1,0 +1,12 @@
+libtracers_la_SOURCES += \
+	collector/runtime/cpython/cpython.h \
+	collector/runtime/cpython/host_part.c \
+	collector/runtime/cpython/identify.c \
+	collector/runtime/cpython/layouts.h \
+	collector/runtime/cpython/text.c \
+	collector/runtime/cpython/threads.c \
+	collector/runtime/cpython/trace.c
+
+libruntimes_la_SOURCES += \
+	collector/runtime/cpython/names.c \
+	collector/runtime/cpython/runtime.c collector/runtime/cpython/runtime.h

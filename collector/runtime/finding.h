@@ -1,0 +1,23 @@
+/* Finding a runtime in a process by the symbols that it exports, and having it traced. */
+#pragma once
+
+#include "collector/runtime/runtime.h"
+
+/* It starts zeroed. */
+struct runtime_finding {
+    uint64_t symbols[RUNTIME_SYMBOLS_MAX]; /* the first is 0 if the runtime is not there */
+    bool is_linked;                        /* the library found it, and publishes it too */
+    uint32_t load_count;
+    uint64_t searched; /* a hash of the address space as it was then */
+};
+
+/* Brings `finding` up to date, cheaply if no code has come or gone. The module that exports the
+ * first of the names is searched for the others. Returns whether the symbols have changed; the
+ * runtime is then no longer traced, unless it is linked. */
+bool runtime_find(struct runtime_view view, struct runtime_finding *finding,
+                  const char *const names[], size_t count);
+
+/* Has the host part trace with this load, if the process has a channel. */
+void runtime_publish(struct runtime_view view, struct runtime_finding *finding,
+                     const struct runtime_load *load);
+bool runtime_is_traced(struct runtime_view view);

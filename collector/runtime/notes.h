@@ -1,0 +1,25 @@
+/* Some functions are freed before the gatherer could read their names. So the signal handler reads
+ * those itself, and leaves a note in the channel. All of this is safe in a signal handler. */
+#pragma once
+
+#include "collector/channel/tracing.h"
+
+/* What a frame was. */
+union frame_note {
+    struct {
+        int line;
+        char name[76];
+        char file[240];
+    };
+    uint64_t words[FRAME_NOTE_WORDS];
+};
+
+_Static_assert(sizeof(union frame_note) == FRAME_NOTE_WORDS * sizeof(uint64_t), "all is copied");
+
+/* In each, `notes` are the channel's FRAME_NOTES. A later note may take an earlier one's slot. */
+bool note_is_wanted(const struct note_slot *notes, const struct pprofd_frame *frame);
+void note_add(struct note_slot *notes, const struct pprofd_frame *frame,
+              const union frame_note *note);
+/* Its strings are ended, whatever the process wrote. */
+bool note_find(const struct note_slot *notes, const struct pprofd_frame *frame,
+               union frame_note *note);
