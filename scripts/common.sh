@@ -78,8 +78,10 @@ prepare_tests() {
     build_and_install "$PPROFD_BUILD" "$PPROFD_PREFIX" --enable-werror
 }
 
+# find_interpreters [--all]
+# shellcheck disable=SC2120 # the option is optional
 find_interpreters() {
-    export PPROFD_TEST_PATH=${PPROFD_TEST_PATH:-$(scripts/fetch-interpreters)}
+    export PPROFD_TEST_PATH=${PPROFD_TEST_PATH:-$(scripts/fetch-interpreters "$@")}
 }
 
 # The package with the tests of Debian's Python.

@@ -16,13 +16,23 @@ PYTHON_VERSIONS = ["3.11", "3.12", "3.13", "3.14"]
 
 
 def find_program(name):
-    """Looks in the directories of PPROFD_TEST_PATH, then in PATH, and else skips the test."""
-    path = os.pathsep.join([os.environ.get("PPROFD_TEST_PATH", ""), os.defpath, os.environ["PATH"]])
+    """Looks among the system's programs, in the directories of PPROFD_TEST_PATH and in PATH, and
+    else skips the test."""
+    path = os.pathsep.join([os.defpath, os.environ.get("PPROFD_TEST_PATH", ""), os.environ["PATH"]])
     found = shutil.which(name, path=path)
     # A version manager's shim can be there for a version that is not switched on.
     if not found or "/shims/" in found and run(found, "--version", check=False).returncode != 0:
         pytest.skip(f"{name} is missing; see 'Testing other interpreters' in docs/runtimes.md")
     return found
+
+
+def find_version(directory, name):
+    """One of several versions of a program, by the name that scripts/fetch-interpreters gives its
+    directory; or else skips the test."""
+    for path in map(Path, os.environ.get("PPROFD_TEST_PATH", "").split(os.pathsep)):
+        if path.parent.name == directory and (path / name).exists():
+            return str(path / name)
+    pytest.skip(f"{directory} is missing; see 'Testing other interpreters' in docs/runtimes.md")
 
 
 def build_linked(source):
