@@ -17,6 +17,7 @@ import pytest
 
 from harness import (NOBODY, PPROFD, Profile, build, free_port, go_pprof, needs_root, resources,
                      run, servers, wait_until)
+from harness.attach import attach
 from harness.daemon import Host
 from harness.process import PARANOID, needs_perf_events, stat_fields
 from harness.scenarios import EXPECTED, build_scenarios, check_stack, is_at_bottom, outline
@@ -38,14 +39,6 @@ def start(launch, program=None, **options):
 
 def build_static():
     return build("attached.c", "-static", "-DSTATIC", name="static")
-
-
-def attach(launch, pid, *flags, under=(), **options):
-    address = f"127.0.0.1:{free_port()}"
-    profiler = launch.plain(*under, PPROFD, "attach", "--listen", address, *flags, pid,
-                            address=address, **options)
-    profiler.wait_for_port()
-    return profiler
 
 
 def catch_up(profiler):

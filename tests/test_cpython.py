@@ -9,6 +9,8 @@ import re
 import pytest
 
 from harness import build, run, wait_until
+from harness.attach import attach
+from harness.process import needs_perf_events
 from harness.runtimes import PROGRAMS, PYTHON_VERSIONS, find_program, gather, history
 
 pytestmark = pytest.mark.both_placements
@@ -16,10 +18,12 @@ pytestmark = pytest.mark.both_placements
 WORKLOAD = PROGRAMS / "workload.py"
 LINES = {text.split("  # ")[1]: number
          for number, text in enumerate(WORKLOAD.read_text().splitlines(), 1) if "  # " in text}
+SLOW = ["3.13", "3.13t"]
 SANDWICH = ("<module>", "sandwich", "outer", "c_middle", "inner", "Shape.área")
 
 
-@pytest.fixture(params=PYTHON_VERSIONS)
+@pytest.fixture(params=[pytest.param(version, marks=pytest.mark.slow) if version in SLOW else version
+                        for version in PYTHON_VERSIONS])
 def python(request):
     return find_program(f"python{request.param}")
 
@@ -90,6 +94,39 @@ def test_sleeping_threads(start, route):
                                     (("napping", LINES["napping"]), True)})
 
 
+def test_threading_s_names(start):
+    host = start("named")
+
+    def names(route, function, **query):
+        return {(sample.labels["thread"], sample.labels.get("thread_name"))
+                for sample in host.profile(route, **query).select(function)}
+
+    long_name = {("ingest-worker-n", "ingest-worker-number-1")}
+    wait_until(lambda: names("profile", "sandwich", seconds=0.2) == long_name)
+    wait_until(lambda: names("wall", "sandwich", seconds=0.2) == long_name)
+    wait_until(lambda: {whole or short for short, whole in names("threads", "napping")}
+               == {"naps à lot"})
+    host.send("")
+    wait_until(lambda: {whole or short for short, whole in names("profile", "c_spin", seconds=0.2)}
+               == {"renamed"})
+
+
+@needs_perf_events
+@pytest.mark.embedded_only("it is attached")
+def test_attached(launch, python):
+    library = build("runtimes/middle.c", "-shared", "-fPIC")
+    host = launch.plain(python, WORKLOAD, library, "named")
+    host.wait_for_output("ready")
+    profiler = attach(launch, host.pid)
+    order = ("Worker.run", *SANDWICH[1:])
+    wait_until(lambda: profiler.profile("threads").select("Thread.run", "napping"))
+    profile = wait_until(lambda: (past := history(profiler)).total(*order) > 0.2e9 and past)
+    assert any("Python frames of a running thread" in comment for comment in profile.comments)
+    for sample in profile.select("c_spin"):
+        assert sample.has("without_gil") or sample.has("[missing Python frames]"), sample.stack
+    assert profile.total("without_gil", "c_spin", thread_name="Thread-1 (without_gil)") > 0
+
+
 def test_generators_and_coroutines(start):
     profile = gather(start("coroutines"), 200, "inner")
     order = ("coroutines", "Handle._run", "task", "awaited", "delegate", "numbers", "inner")
@@ -106,12 +143,13 @@ def test_deeper_stack_keeps_its_leaf_end(start):
     assert profile.share("[truncated]", *["descend"] * 512, *SANDWICH[1:]) > 0.9
 
 
-def test_freed_code_never_gets_another_s_name(start):
+def test_freed_code_never_gets_another_s_name(start, python):
     profile = gather(start("short_lived"), 400, "call_odd")
     for kind, other in [("even", "odd"), ("odd", "even")]:
         callees = {stack[stack.index(f"call_{kind}") + 1:][:1]
                    for stack in profile.stacks(f"call_{kind}")}
-        assert ("[unknown Python code]",) in callees, profile.describe()
+        # A free-threaded build keeps code until a full collection, or for ever.
+        assert ("[unknown Python code]",) in callees or python.endswith("t"), profile.describe()
         assert not any(name.startswith(other) for callee in callees for name in callee), callees
 
 
@@ -131,7 +169,9 @@ def test_forked_child(start):
         "forked", *SANDWICH[1:], where=lambda sample: sample.labels["pid"] != host.pid))
 
 
-def test_agrees_with_py_spy(start, workdir):
+def test_agrees_with_py_spy(start, python, workdir):
+    if python.endswith("t"):
+        pytest.skip("py-spy does not read free-threaded builds")
     host = start("sandwich")
     wait_until(lambda: host.profile(seconds=0.05).select(*SANDWICH))
     theirs, ours = collections.Counter(), collections.Counter()

@@ -29,6 +29,7 @@ libgather_la_SOURCES = \
 	collector/gather/steering.c collector/gather/steering.h \
 	collector/gather/target.c collector/gather/target.h \
 	collector/gather/task.c collector/gather/task.h \
+	collector/gather/thread_name.c collector/gather/thread_name.h \
 	collector/gather/thread_table.c collector/gather/thread_table.h \
 	collector/gather/tick_counts.c collector/gather/tick_counts.h \
 	collector/gather/title.c collector/gather/title.h \

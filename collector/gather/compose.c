@@ -198,11 +198,23 @@ static void compose(struct target *target, struct composition *work, const struc
     finish(work, sample);
 }
 
+static void name_thread(struct target *target, struct composition *work, pid_t tid,
+                        struct sample *sample)
+{
+    const char *const name = tid ? runtimes_name_thread(&target->runtimes, tid) : NULL;
+    if (name)
+        (void)snprintf(work->thread_name, sizeof work->thread_name, "%s", name);
+    sample->runtime_thread = name ? work->thread_name : NULL;
+}
+
 void compose_stack(struct target *target, const struct raw_stack *stack, struct sample *sample)
 {
     struct composition *const work = begin(target);
     steering_begin(&work->steering, target, stack);
+    if (!target->channel)
+        steering_trace_late(&work->steering, stack);
     compose(target, work, stack, sample);
+    name_thread(target, work, stack->tid, sample);
 }
 
 void compose_sleeper(struct target *target, struct raw_stack *stack, struct sample *sample)
@@ -212,6 +224,7 @@ void compose_sleeper(struct target *target, struct raw_stack *stack, struct samp
     steering_trace_sleeper(&work->steering, stack);
     sleeper_recover(&target->unwinder, stack);
     compose(target, work, stack, sample);
+    name_thread(target, work, stack->tid, sample);
 }
 
 void compose_marker(struct target *target, enum marker leaf, uint64_t start_address,

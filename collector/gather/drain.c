@@ -9,6 +9,7 @@
 #include "collector/gather/fast.h"
 #include "collector/gather/inspect.h"
 #include "collector/gather/off_tick_events.h"
+#include "collector/gather/thread_name.h"
 #include "collector/gather/workspace.h"
 #include "collector/unwind/sleeper.h"
 
@@ -152,6 +153,8 @@ static void take_record(const struct drain *drain, const struct checked_record *
     else
         compose_marker(target, record->leaf, stack.count > 0 ? stack.addresses[0] : 0,
                        stack.generation, &sample);
+
+    thread_name_apply(target, &sample, labels);
 
     if (sample.kind == PROFILE_CPU) {
         take_cpu(target, record, &sample);

@@ -68,10 +68,11 @@ struct sample {
     const char *labels; /* "key=value\n" for each, in under LABELS_TEXT_MAX bytes; or null */
     uint64_t key;       /* at most 48 bits */
     int64_t values[SAMPLE_VALUES];
-    const frame_t *frames; /* leaf first */
-    uint32_t frame_count;  /* 1 to SAMPLE_FRAMES_MAX */
-    const char *text;      /* the strings of FRAME_TEXT frames, each ended by NUL */
-    uint32_t text_size;    /* at most SAMPLE_TEXT_MAX */
+    const frame_t *frames;      /* leaf first */
+    uint32_t frame_count;       /* 1 to SAMPLE_FRAMES_MAX */
+    const char *text;           /* the strings of FRAME_TEXT frames, each ended by NUL */
+    uint32_t text_size;         /* at most SAMPLE_TEXT_MAX */
+    const char *runtime_thread; /* or null; for the gatherer alone: see thread_name.h */
     /* For cpu_add, which puts them before `frames`. */
     const frame_t *kernel_frames;
     uint32_t kernel_frame_count;

@@ -1,12 +1,14 @@
 #include "collector/gather/saved_stack.h"
 
 #include "collector/gather/compose.h"
+#include "collector/gather/thread_name.h"
 
 #include <string.h>
 
 enum { POOL_BYTES = 16 << 20, SMALLEST_BYTES = 128 };
 
-_Static_assert(sizeof(struct saved_stack) + SAMPLE_FRAMES_MAX * sizeof(frame_t) + SAMPLE_TEXT_MAX <=
+_Static_assert(sizeof(struct saved_stack) + SAMPLE_FRAMES_MAX * sizeof(frame_t) + SAMPLE_TEXT_MAX +
+                       RUNTIME_THREAD_NAME_MAX <=
                    SMALLEST_BYTES << (STACK_SIZE_CLASSES - 1),
                "the largest sample fits");
 
@@ -36,9 +38,10 @@ struct saved_stack *saved_stack_new(struct target *target, const struct sample *
                                     uint32_t labels, uint32_t generation)
 {
     const size_t frames_size = sample->frame_count * sizeof(frame_t);
-    uint32_t size_class = 0;
+    const size_t name_size = sample->runtime_thread ? strlen(sample->runtime_thread) + 1 : 0;
+    uint16_t size_class = 0;
     while ((size_t)SMALLEST_BYTES << size_class <
-           sizeof(struct saved_stack) + frames_size + sample->text_size)
+           sizeof(struct saved_stack) + frames_size + sample->text_size + name_size)
         size_class++;
     struct saved_stack *const stack = allocate(&target->gatherer->stacks, size_class);
     if (!stack)
@@ -50,10 +53,14 @@ struct saved_stack *saved_stack_new(struct target *target, const struct sample *
                                   .generation = generation,
                                   .frame_count = sample->frame_count,
                                   .text_size = sample->text_size,
+                                  .name_size = (uint16_t)name_size,
                                   .size_class = size_class};
     memcpy(stack->frames, sample->frames, frames_size);
     if (sample->text_size > 0)
         memcpy(stack->frames + stack->frame_count, sample->text, sample->text_size);
+    if (name_size > 0)
+        memcpy((char *)stack->frames + frames_size + sample->text_size, sample->runtime_thread,
+               name_size);
     return stack;
 }
 
@@ -70,7 +77,9 @@ bool saved_stack_equal(const struct saved_stack *a, const struct saved_stack *b)
 {
     return a && b && a->state == b->state && a->labels == b->labels &&
            a->frame_count == b->frame_count && a->text_size == b->text_size &&
-           memcmp(a->frames, b->frames, a->frame_count * sizeof(frame_t) + a->text_size) == 0;
+           a->name_size == b->name_size &&
+           memcmp(a->frames, b->frames,
+                  a->frame_count * sizeof(frame_t) + a->text_size + a->name_size) == 0;
 }
 
 void saved_stack_free(struct target *target, struct saved_stack *stack)
@@ -101,6 +110,10 @@ void saved_stack_emit(struct target *target, const struct saved_stack *stack, in
     const frame_t lost = frame_marker(MARKER_LOST);
     char labels[LABELS_TEXT_MAX];
     title_read_labels(target, stack ? stack->labels : 0, labels);
+    if (stack && stack->name_size > 0)
+        sample.runtime_thread =
+            (const char *)(stack->frames + stack->frame_count) + stack->text_size;
+    thread_name_apply(target, &sample, labels);
     task_state_label(state, labels + strlen(labels));
     if (stack &&
         (stack->generation != unwinder_generation(&target->unwinder) ||

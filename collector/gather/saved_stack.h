@@ -18,8 +18,9 @@ struct saved_stack {
     uint32_t generation;
     uint32_t frame_count;
     uint32_t text_size;
-    uint32_t size_class;
-    frame_t frames[]; /* and then the text */
+    uint16_t name_size; /* of its thread's name from a runtime, or 0 */
+    uint16_t size_class;
+    frame_t frames[]; /* and then the text, and that name */
 };
 
 /* Zeroed, it is empty. */

@@ -2,6 +2,8 @@
 
 #include "collector/gather/target.h"
 
+enum { LATE_TRACE_NS_MAX = 5 * MILLISECOND_NS };
+
 const struct pprofd_tracer *steering_tracer(void *target, size_t number)
 {
     struct target *const owner = target;
@@ -127,6 +129,50 @@ void steering_trace_sleeper(struct steering *steering, const struct raw_stack *s
     for (size_t number = 0; number < TRACERS_MAX; number++)
         if (steering->space.traces.results[number] != TRACE_NOT_RUN)
             steering->traces = &steering->space.traces;
+}
+
+static bool is_still_running(struct target *target, const struct raw_stack *stack)
+{
+    const struct target_thread *const thread =
+        thread_table_find_inner(&target->threads, stack->tid);
+    return thread && monotonic_ns() - stack->time_ns < LATE_TRACE_NS_MAX &&
+           task_is_runnable(target_task(target, thread->tid), &target->gatherer->text) > 0;
+}
+
+/* A frame that lies below the sample's stack pointer was entered later. */
+static bool fit_the_stack(const struct traces *traces, const struct raw_stack *stack)
+{
+    for (size_t i = 0; i < traces->total; i++)
+        if (traces->frames[i].stack_address &&
+            stack->copies[0].start - (uintptr_t)traces->frames[i].stack_address - RED_ZONE_BYTES <
+                STACK_COPY_BYTES_MAX)
+            return false;
+    return true;
+}
+
+void steering_trace_late(struct steering *steering, const struct raw_stack *stack)
+{
+    struct target *const target = steering->target;
+    steering->thread.numbers = 0;
+    for (size_t number = HOST_TRACERS_MAX; stack->tid && number < TRACERS_MAX; number++) {
+        const struct pprofd_tracer *const tracer = steering_tracer(target, number);
+        if (tracer && tracer->trace && tracer->flags == PPROFD_TRACER_ANY_THREAD) {
+            steering->thread.numbers |= 1U << number;
+            target->late_tracer = tracer->name;
+        }
+    }
+    if (steering->thread.numbers == 0)
+        return;
+    steering_trace_sleeper(steering, stack);
+    struct traces *const traces = &steering->space.traces;
+    if (traces->total == 0 || (fit_the_stack(traces, stack) && is_still_running(target, stack)))
+        return;
+    traces->total = 0;
+    for (size_t number = 0; number < TRACERS_MAX; number++) {
+        if (traces->counts[number] > 0)
+            traces->results[number] = PPROFD_TRACE_FAILURE;
+        traces->counts[number] = 0;
+    }
 }
 
 void steering_end(struct steering *steering)

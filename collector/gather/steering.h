@@ -35,4 +35,7 @@ void steering_begin(struct steering *steering, struct target *target,
                     const struct raw_stack *stack);
 /* Runs the tracers that can work from another thread, and sets `traces` if there is one. */
 void steering_trace_sleeper(struct steering *steering, const struct raw_stack *stack);
+/* The same for a CPU sample that the kernel took a moment ago, in a process with no channel. The
+ * frames count as missing unless the thread can be believed to be still about the same work. */
+void steering_trace_late(struct steering *steering, const struct raw_stack *stack);
 void steering_end(struct steering *steering);

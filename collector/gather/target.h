@@ -107,8 +107,9 @@ struct target {
     int hidden_error;   /* why /proc last would not show a sleeping thread */
     struct buffer dump; /* while a thread dump is being taken */
     struct heap heap;
-    int64_t resident_bytes; /* at the last routine, while there is a history */
-    uint64_t undescribed;   /* frames that their tracer could not name */
+    int64_t resident_bytes;  /* at the last routine, while there is a history */
+    uint64_t undescribed;    /* frames that their tracer could not name */
+    const char *late_tracer; /* the name of one that steering_trace_late has run, or null */
     int64_t hurry_until_ns;
     int64_t claimed_ns; /* when its tracers were last asked where their code is */
     uint32_t loading_generation;

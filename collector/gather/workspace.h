@@ -18,6 +18,7 @@ struct composition {
     frame_t frames[SAMPLE_FRAMES_MAX];
     uint64_t stack_pointers[STACK_FRAMES_MAX];
     struct frame_text text;
+    char thread_name[RUNTIME_THREAD_NAME_MAX];
     struct steering steering;
 };
 

@@ -7,6 +7,8 @@
 #include "collector/runtime/symbol_search.h"
 #include "collector/unwind/unwinder.h"
 
+enum { RUNTIME_THREAD_NAME_MAX = 64 };
+
 /* The process that a runtime is looked for in. */
 struct runtime_process {
     struct unwinder *unwinder;
@@ -45,6 +47,9 @@ struct runtime {
     /* Unwind rules for its code in a module; see struct unwinder's `learn_from_runtime`. */
     int (*learn)(struct runtime_view view, const struct placement *placement, uint64_t address,
                  rule_receiver *receive, void *receiver);
+    /* Its own name for a thread, or null; valid until the next call. `tid` is as the process knows
+     * it. */
+    const char *(*name_thread)(struct runtime_view view, pid_t tid);
     /* Comments on what cannot be shown. */
     void (*explain)(struct runtime_view view, void (*take)(void *context, const char *comment),
                     void *context);

@@ -108,6 +108,14 @@ int runtimes_learn(struct runtimes *runtimes, const struct placement *placement,
     return -ENOENT;
 }
 
+const char *runtimes_name_thread(struct runtimes *runtimes, pid_t tid)
+{
+    const char *name = NULL;
+    FOR_EACH_RUNTIME (i, name_thread)
+        name = name ? name : list[i]->name_thread(view(runtimes, i), tid);
+    return name;
+}
+
 void runtimes_explain(struct runtimes *runtimes, void (*take)(void *context, const char *comment),
                       void *context)
 {

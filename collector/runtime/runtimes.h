@@ -28,6 +28,7 @@ bool runtimes_have_code_names(struct runtimes *runtimes);
 const struct pprofd_tracer *runtimes_tracer(struct runtimes *runtimes, size_t number);
 int runtimes_learn(struct runtimes *runtimes, const struct placement *placement, uint64_t address,
                    rule_receiver *receive, void *receiver);
+const char *runtimes_name_thread(struct runtimes *runtimes, pid_t tid);
 void runtimes_explain(struct runtimes *runtimes, void (*take)(void *context, const char *comment),
                       void *context);
 void runtimes_inherit(struct runtimes *runtimes, struct runtimes *parent);

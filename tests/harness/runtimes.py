@@ -12,7 +12,7 @@ from .process import run, wait_until
 from .programs import build
 
 PROGRAMS = ROOT / "tests/programs/runtimes"
-PYTHON_VERSIONS = ["3.11", "3.12", "3.13", "3.14"]
+PYTHON_VERSIONS = ["3.11", "3.12", "3.13", "3.14", "3.13t", "3.14t"]
 
 
 def find_program(name):

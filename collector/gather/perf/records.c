@@ -6,6 +6,7 @@
 #include "collector/gather/dump.h"
 #include "collector/gather/perf/stack.h"
 #include "collector/gather/remote/remotes.h"
+#include "collector/gather/thread_name.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -82,6 +83,9 @@ static void take_sample(struct sampler *sampler, struct remote *remote,
                             .values = {SECOND_NS / sampler->hz}};
     memcpy(sample.thread, thread->name, sizeof sample.thread);
     const bool has_stack = stack_compose(target, record, &sample);
+    char labels[LABELS_TEXT_MAX];
+    title_read_labels(target, 0, labels);
+    thread_name_apply(target, &sample, labels);
     struct kernel_stack kernel;
     if (has_stack && target->gatherer->demand.kernel) {
         stack_read_kernel(record, &kernel);

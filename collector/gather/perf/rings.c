@@ -15,8 +15,9 @@ enum {
     RING_BYTES_MAX = 16 << 20,
     ALL_RINGS_BYTES_MAX = 128 << 20,
     FILLS_PER_SECOND = 2, /* so we may be kept from reading for half a second */
-    /* Waking promptly lets us find new code while it is still mapped. */
-    WAKES_PER_SECOND = 100,
+    /* Waking promptly lets us find new code while it is still mapped, and an interpreter's frames
+     * before they have changed. */
+    WAKES_PER_SECOND = 500,
 };
 
 int rings_open_event(struct perf_event_attr *attributes, pid_t tid, int cpu)

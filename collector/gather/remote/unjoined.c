@@ -165,6 +165,13 @@ static void explain_gaps(struct remote *remote, enum profile_kind kind)
                     "system time is %s: sampling it needs root, CAP_PERFMON or "
                     "kernel.perf_event_paranoid at most 1",
                     kind == PROFILE_CPU && target->balance.user_only ? "left out" : "[unsampled]");
+    if (target->late_tracer)
+        target_note(
+            target, kind,
+            "the %s frames of a running thread are read just after its sample, so a native "
+            "function may appear under the wrong one; they are missing where it had stopped "
+            "by then, or pprofd was kept waiting. `pprofd run` reads them exactly",
+            target->late_tracer);
     if (target->unsampled_threads > 0)
         target_note(target, kind,
                     "the running time of the %u least busy threads is [unsampled]: each takes a "

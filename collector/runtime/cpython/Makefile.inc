@@ -9,4 +9,6 @@ libtracers_la_SOURCES += \
 
 libruntimes_la_SOURCES += \
 	collector/runtime/cpython/names.c \
-	collector/runtime/cpython/runtime.c collector/runtime/cpython/runtime.h
+	collector/runtime/cpython/objects.c collector/runtime/cpython/objects.h \
+	collector/runtime/cpython/runtime.c collector/runtime/cpython/runtime.h \
+	collector/runtime/cpython/thread_names.c collector/runtime/cpython/thread_names.h

@@ -25,6 +25,7 @@ struct __attribute__((may_alias)) python_load {
     uint32_t first_interpreter;
     uint32_t next_interpreter;
     uint32_t first_thread;
+    uint32_t modules;
     uint64_t runtime;
     uint64_t code_type;
 };
@@ -42,6 +43,7 @@ struct cpython_hints {
 struct cpython {
     const struct cpython_layout *layout;
     struct cpython_lists lists;
+    uint32_t modules;
     uint64_t runtime; /* the addresses of _PyRuntime and PyCode_Type */
     uint64_t code_type;
     struct cpython_hints *hints;
@@ -63,6 +65,12 @@ struct cpython_code {
 static inline uint64_t cpython_index(const struct pprofd_frame *frame)
 {
     return frame->detail % (1U << PYTHON_INDEX_BITS);
+}
+
+/* The address that an object's offsets are from. */
+static inline uint64_t cpython_object(const struct cpython_layout *layout, uint64_t address)
+{
+    return address + layout->head;
 }
 
 static inline uint64_t word_at(const uint64_t *words, size_t offset)

@@ -12,12 +12,15 @@ static uint64_t read_word(struct process_memory memory, uint64_t address)
     return word;
 }
 
-static const struct cpython_layout *find_layout(uint64_t version)
+static const struct cpython_layout *find_layout(struct process_memory memory, uint64_t version,
+                                                uint64_t runtime)
 {
-    for (size_t i = 0; i < COUNT_OF(cpython_layouts); i++)
-        if (version >> 16 == (3U << 8 | cpython_layouts[i].minor) &&
-            (uint8_t)version >= FIRST_CANDIDATE)
-            return &cpython_layouts[i];
+    for (const struct cpython_layout *layout = cpython_layouts;
+         layout < cpython_layouts + COUNT_OF(cpython_layouts); layout++)
+        if (version >> 16 == (3U << 8 | layout->minor) && (uint8_t)version >= FIRST_CANDIDATE &&
+            (!layout->lists_indirect ||
+             !read_word(memory, runtime + PYTHON_DEBUG_FREE_THREADED) == !layout->head))
+            return layout;
     return NULL;
 }
 
@@ -33,19 +36,17 @@ bool cpython_identify(struct process_memory memory, const uint64_t symbols[PYTHO
     const uint64_t runtime = symbols[PYTHON_RUNTIME], code_type = symbols[PYTHON_CODE_TYPE];
     const uint64_t version =
         symbols[PYTHON_VERSION] ? read_word(memory, symbols[PYTHON_VERSION]) : 0;
-    const struct cpython_layout *const layout = runtime && code_type ? find_layout(version) : NULL;
-    const bool free_threaded =
-        layout && layout->lists_indirect && read_word(memory, runtime + PYTHON_DEBUG_FREE_THREADED);
+    const struct cpython_layout *const layout =
+        runtime && code_type ? find_layout(memory, version, runtime) : NULL;
     if (version == 0) {
         (void)snprintf(unsupported, PYTHON_UNSUPPORTED_MAX, "%s",
                        symbols[PYTHON_VERSION] ? "Python where process_vm_readv is refused"
                                                : "a Python older than 3.11");
         return false;
     }
-    if (!layout || free_threaded) {
-        (void)snprintf(unsupported, PYTHON_UNSUPPORTED_MAX, "%sPython %u.%u%s",
-                       free_threaded ? "free-threaded " : "", (uint8_t)(version >> 24),
-                       (uint8_t)(version >> 16),
+    if (!layout) {
+        (void)snprintf(unsupported, PYTHON_UNSUPPORTED_MAX, "Python %u.%u%s",
+                       (uint8_t)(version >> 24), (uint8_t)(version >> 16),
                        (uint8_t)version < FIRST_CANDIDATE ? " before its release" : "");
         return false;
     }
@@ -54,6 +55,7 @@ bool cpython_identify(struct process_memory memory, const uint64_t symbols[PYTHO
         .first_interpreter = list_offset(memory, layout, runtime, layout->lists.first_interpreter),
         .next_interpreter = list_offset(memory, layout, runtime, layout->lists.next_interpreter),
         .first_thread = list_offset(memory, layout, runtime, layout->lists.first_thread),
+        .modules = list_offset(memory, layout, runtime, layout->modules),
         .runtime = runtime,
         .code_type = code_type};
     return true;

@@ -1,21 +1,10 @@
 /* Reads a Python frame's function, file and line, on the gatherer, while Python runs on. */
-#include "collector/runtime/cpython/cpython.h"
+#include "collector/runtime/cpython/objects.h"
 
 #include <errno.h>
 #include <string.h>
 
 enum { LINE_TABLE_BYTES_MAX = 4 << 20 };
-
-struct memory_reader {
-    struct pprofd_trace trace;
-    struct process_memory memory;
-};
-
-static int read_memory(struct pprofd_trace *reader, uintptr_t address, void *bytes, size_t size)
-{
-    const struct process_memory memory = ((const struct memory_reader *)reader)->memory;
-    return process_read(memory, address, bytes, size) == size ? 0 : -EFAULT;
-}
 
 static bool read_same_code(const struct cpython *python, struct pprofd_trace *reader,
                            const struct pprofd_frame *frame, struct cpython_code *code)
@@ -44,7 +33,7 @@ static bool describe_live(const struct cpython *python, struct pprofd_trace *rea
 int cpython_describe(const struct cpython *python, struct process_memory memory,
                      const struct pprofd_frame *frame, struct pprofd_frame_info *info)
 {
-    struct memory_reader reader = {{.read = read_memory}, memory};
+    struct python_reader reader = python_reader_make(python->layout, memory);
     if (describe_live(python, &reader.trace, frame, info))
         return 0;
     union frame_note note;

@@ -1,7 +1,7 @@
 #include "collector/runtime/cpython/runtime.h"
 
 #include "collector/base/explain.h"
-#include "collector/runtime/cpython/cpython.h"
+#include "collector/runtime/cpython/thread_names.h"
 #include "collector/runtime/finding.h"
 
 struct finder {
@@ -14,6 +14,7 @@ struct finder {
     struct process_memory memory;
     struct pprofd_tracer tracer;
     struct cpython_hints *hints;
+    struct python_thread_names thread_names;
 };
 
 static void refresh(struct runtime_view view)
@@ -24,9 +25,10 @@ static void refresh(struct runtime_view view)
                                         [PYTHON_CODE_TYPE] = "PyCode_Type"};
     struct finder *const finder = view.state;
     const uint64_t *const symbols = finder->finding.symbols;
-    if (!view.process->channel || !runtime_find(view, &finder->finding, names, COUNT_OF(names)))
+    if (!runtime_find(view, &finder->finding, names, COUNT_OF(names)))
         return;
     finder->unsupported[0] = '\0';
+    python_thread_names_free(&finder->thread_names);
     if (symbols[PYTHON_EVAL] && !finder->hints)
         finder->hints = pages_allocate(sizeof *finder->hints);
     finder->readable =
@@ -62,7 +64,9 @@ static const struct pprofd_tracer *tracer(struct runtime_view view)
     /* The library may have identified an interpreter whose memory is closed to the gatherer. */
     if (!finder->was_readable && !runtime_is_traced(view))
         return NULL;
-    cpython_from_load(&finder->python, &finder->load, view.process->channel->notes, finder->hints);
+    struct channel *const channel = view.process->channel;
+    cpython_from_load(&finder->python, &finder->load, channel ? channel->notes : NULL,
+                      finder->hints);
     finder->memory =
         finder->readable ? view.process->space->memory : (struct process_memory){.fd = -1};
     finder->tracer = (struct pprofd_tracer){.size = sizeof finder->tracer,
@@ -72,6 +76,14 @@ static const struct pprofd_tracer *tracer(struct runtime_view view)
                                             .describe = describe,
                                             .flags = PPROFD_TRACER_ANY_THREAD};
     return &finder->tracer;
+}
+
+static const char *name_thread(struct runtime_view view, pid_t tid)
+{
+    struct finder *const finder = view.state;
+    return tracer(view) && finder->readable
+               ? python_name_thread(&finder->thread_names, &finder->python, finder->memory, tid)
+               : NULL;
 }
 
 static void explain_gaps(struct runtime_view view, void (*take)(void *context, const char *comment),
@@ -89,7 +101,7 @@ static void explain_gaps(struct runtime_view view, void (*take)(void *context, c
     else
         explain(&comment, 0,
                 "process %d runs %s, so only its C frames are shown: pprofd reads the frames of "
-                "CPython 3.11 to 3.14, with the GIL",
+                "CPython 3.11 to 3.14",
                 view.process->pid, finder->unsupported);
     take(context, comment.text);
 }
@@ -102,7 +114,9 @@ static void inherit(struct runtime_view view, struct runtime_view parent)
 
 static void free_state(struct runtime_view view)
 {
-    pages_free(((struct finder *)view.state)->hints, sizeof(struct cpython_hints));
+    struct finder *const finder = view.state;
+    pages_free(finder->hints, sizeof *finder->hints);
+    python_thread_names_free(&finder->thread_names);
 }
 
 const struct runtime cpython_runtime = {
@@ -110,6 +124,7 @@ const struct runtime cpython_runtime = {
     .tick = tick,
     .refresh = refresh,
     .tracer = tracer,
+    .name_thread = name_thread,
     .explain = explain_gaps,
     .inherit = inherit,
     .free = free_state,

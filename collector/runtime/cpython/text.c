@@ -62,10 +62,11 @@ int cpython_read_string(const struct cpython_layout *layout, struct pprofd_trace
                         uint64_t address, char *text, size_t size)
 {
     uint64_t head[PYTHON_STRING_STATE / sizeof(uint64_t) + 1];
+    address = cpython_object(layout, address);
     if (reader->read(reader, address, head, sizeof head) < 0)
         return -EFAULT;
-    const uint32_t state = number_at(head, PYTHON_STRING_STATE);
-    const unsigned width = state >> PYTHON_STRING_KIND_SHIFT & 7;
+    const uint32_t state = number_at(head, PYTHON_STRING_STATE) >> layout->string.state_shift;
+    const unsigned width = state & PYTHON_STRING_KIND;
     uint64_t data = address + (state & PYTHON_STRING_ASCII && state & PYTHON_STRING_COMPACT
                                    ? layout->string.ascii_data
                                    : layout->string.compact_data);
@@ -102,7 +103,7 @@ static int64_t next_signed_varint(struct stream *stream)
 int cpython_read_line(const struct cpython_layout *layout, struct pprofd_trace *reader,
                       const struct cpython_code *code, uint64_t index, size_t bytes_max)
 {
-    const uint64_t table = word_at(code->words, PYTHON_CODE_LINES);
+    const uint64_t table = cpython_object(layout, word_at(code->words, PYTHON_CODE_LINES));
     uint64_t size, covered = 0;
     if (reader->read(reader, table + PYTHON_OBJECT_LENGTH, &size, sizeof size) < 0)
         return 0;

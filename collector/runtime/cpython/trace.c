@@ -22,10 +22,18 @@ struct python_walk {
     bool failed;
 };
 
-/* Freeing an object leaves a zero or a heap address where its count was. */
-static bool is_alive(uint64_t count)
+/* Freeing an object leaves a zero or a heap address where its count was. A free-threaded build has
+ * two counts, of which that is the shared one. */
+static bool is_alive(const struct cpython_layout *layout, struct pprofd_trace *reader,
+                     uint64_t address, uint64_t count)
 {
-    return (uint32_t)count != 0 && (uint16_t)(count >> 32) == 0;
+    uint32_t local_count;
+    if (!layout->head)
+        return (uint32_t)count != 0 && (uint16_t)(count >> 32) == 0;
+    return (int64_t)count >> PYTHON_THREADED_SHARED_SHIFT > 0 ||
+           (reader->read(reader, address + PYTHON_THREADED_LOCAL_COUNT, &local_count,
+                         sizeof local_count) == 0 &&
+            local_count != 0);
 }
 
 /* For want of a version number. A new code object often gets the memory of the last, and its
@@ -52,8 +60,10 @@ bool cpython_read_code(const struct cpython *python, struct pprofd_trace *reader
 {
     const struct cpython_layout *const layout = python->layout;
     const uint64_t *const words = code->words;
-    if (reader->read(reader, address, code->words, layout->code.instructions) < 0 ||
-        word_at(words, PYTHON_OBJECT_TYPE) != python->code_type || !is_alive(words[0]))
+    if (reader->read(reader, cpython_object(layout, address), code->words,
+                     layout->code.instructions) < 0 ||
+        word_at(words, PYTHON_OBJECT_TYPE) != python->code_type ||
+        !is_alive(layout, reader, address, words[0]))
         return false;
     uint64_t hash = layout->code.version ? number_at(words, layout->code.version)
                                          : hash_contents(layout, reader, code);
@@ -83,6 +93,20 @@ static void add_note(const struct cpython *python, struct pprofd_trace *reader,
     note_add(python->notes, frame, &note);
 }
 
+static uint64_t first_instruction(const struct cpython_layout *layout, struct pprofd_trace *reader,
+                                  const uint64_t *frame, uint64_t address,
+                                  const struct cpython_code *code)
+{
+    uint64_t first = cpython_object(layout, address) + layout->code.instructions;
+    const uint32_t copy = layout->code.copies ? number_at(frame, layout->frame.copy) : 0;
+    if (copy != 0)
+        reader->read(reader,
+                     word_at(code->words, layout->code.copies) + PYTHON_COPIES_ENTRIES +
+                         copy * sizeof first,
+                     &first, sizeof first);
+    return first;
+}
+
 /* As in Python's own tracebacks, a frame that is still being built is left out. So is an
  * innermost one whose code has gone, which is being taken down. */
 static void add_frame(struct python_walk *walk, const uint64_t *frame, uint8_t owner)
@@ -97,9 +121,9 @@ static void add_frame(struct python_walk *walk, const uint64_t *frame, uint8_t o
         walk->failed |= trace->count > 0;
         return;
     }
-    const int64_t index =
-        (int64_t)(word_at(frame, layout->frame.instruction) - address - layout->code.instructions) /
-        CODE_UNIT_BYTES;
+    const int64_t index = (int64_t)(word_at(frame, layout->frame.instruction) -
+                                    first_instruction(layout, trace, frame, address, &code)) /
+                          CODE_UNIT_BYTES;
     const int64_t first = owner == PYTHON_OWNED_BY_GENERATOR
                               ? -1
                               : (int32_t)number_at(code.words, layout->code.first_traceable);
@@ -216,6 +240,7 @@ void cpython_from_load(struct cpython *python, const struct runtime_load *publis
     python->lists.first_interpreter = load->first_interpreter;
     python->lists.next_interpreter = load->next_interpreter;
     python->lists.first_thread = load->first_thread;
+    python->modules = load->modules;
     python->runtime = load->runtime;
     python->code_type = load->code_type;
     python->hints = hints;

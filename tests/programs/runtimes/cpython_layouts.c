@@ -5,8 +5,11 @@
 #if __has_include(<Python.h>)
 #define Py_BUILD_CORE
 #include <Python.h>
+#include <internal/pycore_dict.h>
 #include <internal/pycore_frame.h>
 #include <internal/pycore_interp.h>
+#include <internal/pycore_moduleobject.h>
+#include <internal/pycore_object.h>
 #include <internal/pycore_runtime.h>
 #if PY_MINOR_VERSION >= 14
 #include <internal/pycore_interpframe.h>
@@ -25,6 +28,7 @@ static void compare(size_t ours, size_t theirs, const char *what)
 
 #define SAME(ours, theirs) compare(ours, theirs, #theirs)
 #define AT(ours, type, member) compare(ours, offsetof(type, member), #type "." #member)
+#define IN_OBJECT(ours, type, member) AT((ours) + layout->head, type, member)
 
 static void compare_threads(const struct cpython_layout *layout)
 {
@@ -70,20 +74,30 @@ static void compare_frames(const struct cpython_layout *layout)
 
 static void compare_code(const struct cpython_layout *layout)
 {
-    AT(PYTHON_OBJECT_TYPE, PyObject, ob_type);
-    AT(PYTHON_OBJECT_LENGTH, PyVarObject, ob_size);
-    AT(PYTHON_CODE_FLAGS, PyCodeObject, co_flags);
+    IN_OBJECT(PYTHON_OBJECT_TYPE, PyObject, ob_type);
+    IN_OBJECT(PYTHON_OBJECT_LENGTH, PyVarObject, ob_size);
+    IN_OBJECT(PYTHON_CODE_FLAGS, PyCodeObject, co_flags);
     SAME(PYTHON_CODE_IS_FUNCTION, CO_OPTIMIZED);
-    AT(PYTHON_CODE_FILE, PyCodeObject, co_filename);
-    AT(PYTHON_CODE_NAME, PyCodeObject, co_name);
-    AT(PYTHON_CODE_QUALIFIED_NAME, PyCodeObject, co_qualname);
-    AT(PYTHON_CODE_LINES, PyCodeObject, co_linetable);
-    AT(layout->code.first_line, PyCodeObject, co_firstlineno);
-    AT(layout->code.first_traceable, PyCodeObject, _co_firsttraceable);
-    AT(layout->code.instructions, PyCodeObject, co_code_adaptive);
+    IN_OBJECT(PYTHON_CODE_FILE, PyCodeObject, co_filename);
+    IN_OBJECT(PYTHON_CODE_NAME, PyCodeObject, co_name);
+    IN_OBJECT(PYTHON_CODE_QUALIFIED_NAME, PyCodeObject, co_qualname);
+    IN_OBJECT(PYTHON_CODE_LINES, PyCodeObject, co_linetable);
+    IN_OBJECT(layout->code.first_line, PyCodeObject, co_firstlineno);
+    IN_OBJECT(layout->code.first_traceable, PyCodeObject, _co_firsttraceable);
+    IN_OBJECT(layout->code.instructions, PyCodeObject, co_code_adaptive);
     SAME(1, layout->code.instructions <= PYTHON_CODE_BYTES);
 #if PY_MINOR_VERSION > 11
-    AT(layout->code.version, PyCodeObject, co_version);
+    IN_OBJECT(layout->code.version, PyCodeObject, co_version);
+#endif
+#ifdef Py_GIL_DISABLED
+    AT(PYTHON_THREADED_LOCAL_COUNT, PyObject, ob_ref_local);
+    AT(layout->head, PyObject, ob_ref_shared);
+    SAME(PYTHON_THREADED_SHARED_SHIFT, _Py_REF_SHARED_SHIFT);
+#if PY_MINOR_VERSION >= 14
+    IN_OBJECT(layout->code.copies, PyCodeObject, co_tlbc);
+    AT(layout->frame.copy, _PyInterpreterFrame, tlbc_index);
+    AT(PYTHON_COPIES_ENTRIES, _PyCodeArray, entries);
+#endif
 #endif
 }
 
@@ -96,27 +110,58 @@ static uint32_t state_of(PyASCIIObject string)
 
 static void compare_strings(const struct cpython_layout *layout)
 {
-    AT(PYTHON_BYTES_DATA, PyBytesObject, ob_sval);
-    AT(PYTHON_OBJECT_LENGTH, PyASCIIObject, length);
-    AT(PYTHON_STRING_HASH, PyASCIIObject, hash);
-    AT(PYTHON_STRING_STATE, PyASCIIObject, state);
-    SAME(layout->string.ascii_data, sizeof(PyASCIIObject));
-    SAME(layout->string.compact_data, sizeof(PyCompactUnicodeObject));
-    AT(layout->string.compact_data, PyUnicodeObject, data);
-    SAME(7 << PYTHON_STRING_KIND_SHIFT, state_of((PyASCIIObject){.state.kind = 7}));
-    SAME(PYTHON_STRING_COMPACT, state_of((PyASCIIObject){.state.compact = 1}));
-    SAME(PYTHON_STRING_ASCII, state_of((PyASCIIObject){.state.ascii = 1}));
+    IN_OBJECT(PYTHON_BYTES_DATA, PyBytesObject, ob_sval);
+    IN_OBJECT(PYTHON_OBJECT_LENGTH, PyASCIIObject, length);
+    IN_OBJECT(PYTHON_STRING_HASH, PyASCIIObject, hash);
+    IN_OBJECT(PYTHON_STRING_STATE, PyASCIIObject, state);
+    SAME(layout->string.ascii_data + layout->head, sizeof(PyASCIIObject));
+    SAME(layout->string.compact_data + layout->head, sizeof(PyCompactUnicodeObject));
+    IN_OBJECT(layout->string.compact_data, PyUnicodeObject, data);
+    const int shift = layout->string.state_shift;
+    SAME(PYTHON_STRING_KIND << shift, state_of((PyASCIIObject){.state.kind = 7}));
+    SAME(PYTHON_STRING_COMPACT << shift, state_of((PyASCIIObject){.state.compact = 1}));
+    SAME(PYTHON_STRING_ASCII << shift, state_of((PyASCIIObject){.state.ascii = 1}));
+}
+
+static void compare_attributes(const struct cpython_layout *layout)
+{
+    IN_OBJECT(PYTHON_MODULE_DICT, PyModuleObject, md_dict);
+    IN_OBJECT(PYTHON_TYPE_BASIC_SIZE, PyTypeObject, tp_basicsize);
+    IN_OBJECT(PYTHON_TYPE_FLAGS, PyTypeObject, tp_flags);
+    IN_OBJECT(layout->cached_keys, PyHeapTypeObject, ht_cached_keys);
+    IN_OBJECT(PYTHON_DICT_KEYS, PyDictObject, ma_keys);
+    IN_OBJECT(PYTHON_DICT_VALUES, PyDictObject, ma_values);
+    AT(PYTHON_KEYS_LOG_INDEX_BYTES, PyDictKeysObject, dk_log2_index_bytes);
+    AT(PYTHON_KEYS_KIND, PyDictKeysObject, dk_kind);
+    AT(PYTHON_KEYS_COUNT, PyDictKeysObject, dk_nentries);
+    AT(PYTHON_KEYS_INDICES, PyDictKeysObject, dk_indices);
+    SAME(PYTHON_KEYS_GENERAL, DICT_KEYS_GENERAL);
+    SAME(PYTHON_TYPE_MANAGED_DICT, Py_TPFLAGS_MANAGED_DICT);
+#if PY_MINOR_VERSION == 11
+    AT(layout->modules, PyInterpreterState, modules);
+    IN_OBJECT(PYTHON_INTEGER_DIGITS, PyLongObject, ob_digit);
+#elif PY_MINOR_VERSION == 12
+    AT(layout->modules, PyInterpreterState, imports.modules);
+#else
+    AT(layout->modules, _PyRuntimeState, debug_offsets.interpreter_state.imports_modules);
+    AT(PYTHON_VALUES_VALID, PyDictValues, valid);
+    IN_OBJECT(PYTHON_INTEGER_DIGITS, PyLongObject, long_value.ob_digit);
+    SAME(PYTHON_TYPE_INLINE_VALUES, Py_TPFLAGS_INLINE_VALUES);
+    SAME((size_t)layout->managed_dict, (size_t)MANAGED_DICT_OFFSET);
+#endif
 }
 
 int main(void)
 {
     for (size_t i = 0; i < sizeof cpython_layouts / sizeof *cpython_layouts; i++) {
-        if (cpython_layouts[i].minor != PY_MINOR_VERSION)
+        if (cpython_layouts[i].minor != PY_MINOR_VERSION ||
+            cpython_layouts[i].head != sizeof(PyObject) - 2 * sizeof(void *))
             continue;
         compare_threads(&cpython_layouts[i]);
         compare_frames(&cpython_layouts[i]);
         compare_code(&cpython_layouts[i]);
         compare_strings(&cpython_layouts[i]);
+        compare_attributes(&cpython_layouts[i]);
     }
     printf("%d\n", compared);
     return 0;

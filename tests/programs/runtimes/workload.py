@@ -65,6 +65,22 @@ def threads():
     napping()
 
 
+class Worker(threading.Thread):
+    def run(self):
+        vars(self)
+        sandwich()
+
+
+def named():
+    threading.Thread(target=napping, name="naps\nà lot").start()
+    Worker(name="ingest-worker-number-1").start()
+    renamed = threading.Thread(target=without_gil)
+    renamed.start()
+    sys.stdin.readline()
+    renamed.name = "renamed"
+    napping()
+
+
 def numbers():
     while True:
         yield inner()
