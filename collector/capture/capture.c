@@ -148,16 +148,16 @@ struct record *capture_begin(struct thread *thread, uint8_t kind)
     return record;
 }
 
-/* Tracers mostly read the stack near its pointer, and a filter may forbid the kernel's help. */
+/* Tracers often read the thread's stack, for which it is enough to ask about the page. What they
+ * fetch lies within one. */
 static size_t fetch_for_tracer(void *context, uint64_t address, void *bytes, size_t size)
 {
     struct stack_reader *const stack = context;
-    const size_t got = stack_reader_fetch(stack, address, bytes, size);
     const struct live_range own = stack->ranges[0];
-    stack->view.by_table = true;
-    if (got > 0 || address + size <= own.start || address >= own.limit ||
-        !stack->view.can_read(&stack->view, address))
-        return got;
+    if (address + size <= own.start || address >= own.limit)
+        return stack_reader_fetch(stack, address, bytes, size);
+    if (!stack_reader_can_read(stack, address))
+        return 0;
     copy_words(bytes, (const void *)address, size / WORD);
     return size;
 }

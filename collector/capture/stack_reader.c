@@ -63,6 +63,11 @@ static bool can_read(const struct stack_view *view, uint64_t address)
     return view->by_table;
 }
 
+bool stack_reader_can_read(const struct stack_reader *reader, uint64_t address)
+{
+    return can_read(&reader->view, address);
+}
+
 /* Returns how many bytes it read, or a negative errno. */
 static long read_by_kernel(const struct thread *thread, uint64_t address, void *bytes, size_t size)
 {

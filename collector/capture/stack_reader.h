@@ -27,6 +27,8 @@ struct stack_reader {
 void stack_reader_open(struct stack_reader *reader, const struct thread *thread,
                        struct cursor *cursor, const stack_t *alternate);
 
+/* Whether a page of the thread's stack is there. */
+bool stack_reader_can_read(const struct stack_reader *reader, uint64_t address);
 /* Reads memory that may not be there, and returns how many bytes were. */
 size_t stack_reader_fetch(const struct stack_reader *reader, uint64_t address, void *bytes,
                           size_t size);

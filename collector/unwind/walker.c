@@ -235,8 +235,8 @@ static inline bool may_cross(struct stack_view *stack, struct rule_memo *memo,
 
 /* Most of a sample's cost is here: step_by_table for the common frame, with everything in
  * registers and one bounds check. It stops before any frame that needs more care. */
-READS_ANY_STACK static void run_ordinary_frames(struct walk *walk, const struct rule_cache *cache,
-                                                struct rule_memo *memo)
+READS_ANY_STACK __attribute__((always_inline)) static inline void run_ordinary_frames(struct walk *walk, const struct rule_cache *cache,
+                                                struct rule_memo *memo, uint64_t *stack_pointers)
 {
     struct stack_view *const stack = walk->stack;
     if (stack->size < NEAR_BYTES + sizeof(uint64_t) || walk->cursor.guessed)
@@ -275,6 +275,8 @@ READS_ANY_STACK static void run_ordinary_frames(struct walk *walk, const struct 
             fp = *(const unaligned_word *)(saved + rule->fp_offset);
         if (rule->extra_offset != SAVED_UNCHANGED)
             extra = *(const unaligned_word *)(saved + rule->extra_offset);
+        if (stack_pointers)
+            stack_pointers[count] = sp;
         addresses[count++] = address;
         address = arch_code_address(caller) - 1;
         sp = frame;
@@ -288,6 +290,15 @@ READS_ANY_STACK static void run_ordinary_frames(struct walk *walk, const struct 
     values[REGISTER_SP] = sp;
     values[REGISTER_FP] = fp;
     values[REGISTER_EXTRA] = extra;
+}
+
+/* It is compiled twice, so that a program with no tracer pays nothing for the stack pointers. */
+READS_ANY_STACK static void run_fast(struct walk *walk, const struct rule_cache *cache, struct rule_memo *memo)
+{
+    if (LIKELY(!walk->stack_pointers))
+        run_ordinary_frames(walk, cache, memo, NULL);
+    else
+        run_ordinary_frames(walk, cache, memo, walk->stack_pointers);
 }
 
 /* An assignment of this size may be compiled to a call of memcpy. */
@@ -317,8 +328,7 @@ int walker_run(struct walk *walk, const struct rule_cache *cache, struct rule_me
     bool met_generated = false;
     int end;
     do {
-        if (LIKELY(!walk->stack_pointers))
-            run_ordinary_frames(walk, cache, memo);
+        run_fast(walk, cache, memo);
         const uint64_t address = cursor_address(&walk->cursor);
         const struct rule *rule = rule_cache_find(cache, address);
         if (rule->kind == RULE_UNKNOWN && rule_cache_is_generated(cache, address)) {

@@ -64,7 +64,7 @@ struct walk {
     struct stack_view *stack;
     uint64_t *addresses; /* room for STACK_FRAMES_MAX, leaf first; a caller's is within its call */
     uint32_t count;
-    uint64_t *stack_pointers; /* null, or room for that of each frame; it makes the walk slower */
+    uint64_t *stack_pointers; /* null, or room for that of each frame */
     bool is_verified;         /* on the gatherer: the rest of the stack has been tried already */
     bool is_trial;            /* and this is the walk that tries it */
 };

@@ -1,4 +1,5 @@
 libtracers_la_SOURCES += \
+	collector/runtime/cpython/code.c \
 	collector/runtime/cpython/cpython.h \
 	collector/runtime/cpython/host_part.c \
 	collector/runtime/cpython/identify.c \

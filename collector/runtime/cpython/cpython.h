@@ -9,7 +9,12 @@
 #include "collector/runtime/cpython/layouts.h"
 #include "collector/runtime/notes.h"
 
-enum { PYTHON_INDEX_BITS = 24, PYTHON_HINTS = 1 << 13, PYTHON_UNSUPPORTED_MAX = 64 };
+enum {
+    PYTHON_INDEX_BITS = 24,
+    PYTHON_HINTS = 1 << 13,
+    PYTHON_UNSUPPORTED_MAX = 64,
+    PYTHON_CODE_WORDS = PYTHON_CODE_BYTES / sizeof(uint64_t),
+};
 
 enum python_symbol {
     PYTHON_EVAL,
@@ -57,9 +62,14 @@ bool cpython_identify(struct process_memory memory, const uint64_t symbols[PYTHO
 void cpython_from_load(struct cpython *python, const struct runtime_load *load,
                        struct note_slot *notes, struct cpython_hints *hints);
 
-struct cpython_code {
-    uint64_t words[PYTHON_CODE_BYTES / sizeof(uint64_t)];
-    uint64_t fingerprint; /* in the bits above the index */
+/* A frame's detail between the walk and cpython_settle_frames. */
+union python_place {
+    struct {
+        uint64_t instruction : 48; /* its address */
+        uint64_t copy : 15;
+        uint64_t in_generator : 1;
+    };
+    uint64_t word;
 };
 
 static inline uint64_t cpython_index(const struct pprofd_frame *frame)
@@ -84,16 +94,18 @@ static inline uint32_t number_at(const uint64_t *words, size_t offset)
     return (uint32_t)(word_at(words, offset) >> offset % sizeof *words * 8);
 }
 
-/* False unless a live code object is there. */
-bool cpython_read_code(const struct cpython *python, struct pprofd_trace *reader, uint64_t address,
-                       struct cpython_code *code);
+/* Returns its fingerprint, in the bits above the index; or 0 unless a live code object is there. */
+uint64_t cpython_read_code(const struct cpython *python, struct pprofd_trace *reader,
+                           uint64_t address, uint64_t code[PYTHON_CODE_WORDS]);
+/* Drops the frames that are not running code. False if that leaves a gap. */
+bool cpython_settle_frames(const struct cpython *python, struct pprofd_trace *trace);
 
 /* Writes UTF-8. Returns 0, 1 if it was cut short, or a negative errno. */
 int cpython_read_string(const struct cpython_layout *layout, struct pprofd_trace *reader,
                         uint64_t address, char *text, size_t size);
 /* An instruction's line, or 0 if that much of the line table does not tell. */
 int cpython_read_line(const struct cpython_layout *layout, struct pprofd_trace *reader,
-                      const struct cpython_code *code, uint64_t index, size_t bytes_max);
+                      const uint64_t *code, uint64_t index, size_t bytes_max);
 
 /* The thread's innermost frame, or C frame; 0 if it runs no Python. False if that is not known. */
 bool cpython_find_top(const struct cpython *python, struct pprofd_trace *trace, uint64_t *top);

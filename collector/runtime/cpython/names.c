@@ -7,10 +7,10 @@
 enum { LINE_TABLE_BYTES_MAX = 4 << 20 };
 
 static bool read_same_code(const struct cpython *python, struct pprofd_trace *reader,
-                           const struct pprofd_frame *frame, struct cpython_code *code)
+                           const struct pprofd_frame *frame, uint64_t code[PYTHON_CODE_WORDS])
 {
-    return cpython_read_code(python, reader, frame->id, code) &&
-           (code->fingerprint ^ frame->detail) >> PYTHON_INDEX_BITS == 0;
+    const uint64_t fingerprint = cpython_read_code(python, reader, frame->id, code);
+    return fingerprint != 0 && (fingerprint ^ frame->detail) >> PYTHON_INDEX_BITS == 0;
 }
 
 /* A code object keeps its strings alive, so they were whole if it is there before and after. */
@@ -18,16 +18,16 @@ static bool describe_live(const struct cpython *python, struct pprofd_trace *rea
                           const struct pprofd_frame *frame, struct pprofd_frame_info *info)
 {
     const struct cpython_layout *const layout = python->layout;
-    struct cpython_code code;
-    if (!read_same_code(python, reader, frame, &code) ||
-        cpython_read_string(layout, reader, word_at(code.words, PYTHON_CODE_QUALIFIED_NAME),
-                            info->name, sizeof info->name) < 0 ||
-        cpython_read_string(layout, reader, word_at(code.words, PYTHON_CODE_FILE), info->file,
+    uint64_t code[PYTHON_CODE_WORDS];
+    if (!read_same_code(python, reader, frame, code) ||
+        cpython_read_string(layout, reader, word_at(code, PYTHON_CODE_QUALIFIED_NAME), info->name,
+                            sizeof info->name) < 0 ||
+        cpython_read_string(layout, reader, word_at(code, PYTHON_CODE_FILE), info->file,
                             sizeof info->file) < 0)
         return false;
     info->line =
-        cpython_read_line(layout, reader, &code, cpython_index(frame), LINE_TABLE_BYTES_MAX);
-    return read_same_code(python, reader, frame, &code);
+        cpython_read_line(layout, reader, code, cpython_index(frame), LINE_TABLE_BYTES_MAX);
+    return read_same_code(python, reader, frame, code);
 }
 
 int cpython_describe(const struct cpython *python, struct process_memory memory,

@@ -101,15 +101,15 @@ static int64_t next_signed_varint(struct stream *stream)
 /* Only an entry's first byte has its top bit set. An instruction with no line of its own gets that
  * of the one before. */
 int cpython_read_line(const struct cpython_layout *layout, struct pprofd_trace *reader,
-                      const struct cpython_code *code, uint64_t index, size_t bytes_max)
+                      const uint64_t *code, uint64_t index, size_t bytes_max)
 {
-    const uint64_t table = cpython_object(layout, word_at(code->words, PYTHON_CODE_LINES));
+    const uint64_t table = cpython_object(layout, word_at(code, PYTHON_CODE_LINES));
     uint64_t size, covered = 0;
     if (reader->read(reader, table + PYTHON_OBJECT_LENGTH, &size, sizeof size) < 0)
         return 0;
     struct stream stream;
     stream_open(&stream, reader, table + PYTHON_BYTES_DATA, MINIMUM(size, bytes_max));
-    int64_t line = (int32_t)number_at(code->words, layout->code.first_line);
+    int64_t line = (int32_t)number_at(code, layout->code.first_line);
     while (stream.left > 0 && covered <= index) {
         const uint8_t byte = stream_next(&stream);
         if (!(byte & 0x80))

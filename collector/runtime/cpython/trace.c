@@ -7,9 +7,6 @@
 enum {
     STEPS_MAX = 1 << 13, /* past the capacity, a walk goes on only to place its last frames */
     REFERENCE_TAG_MASK = 7,
-    CODE_UNIT_BYTES = 2,
-    FILE_BYTES_HASHED = 256,
-    NOTED_LINE_TABLE_BYTES_MAX = 16 << 10,
 };
 
 struct python_walk {
@@ -22,121 +19,19 @@ struct python_walk {
     bool failed;
 };
 
-/* Freeing an object leaves a zero or a heap address where its count was. A free-threaded build has
- * two counts, of which that is the shared one. */
-static bool is_alive(const struct cpython_layout *layout, struct pprofd_trace *reader,
-                     uint64_t address, uint64_t count)
-{
-    uint32_t local_count;
-    if (!layout->head)
-        return (uint32_t)count != 0 && (uint16_t)(count >> 32) == 0;
-    return (int64_t)count >> PYTHON_THREADED_SHARED_SHIFT > 0 ||
-           (reader->read(reader, address + PYTHON_THREADED_LOCAL_COUNT, &local_count,
-                         sizeof local_count) == 0 &&
-            local_count != 0);
-}
-
-/* For want of a version number. A new code object often gets the memory of the last, and its
- * strings that of the last's, so their addresses do not tell the two apart. Modules all have one
- * name. */
-static uint64_t hash_contents(const struct cpython_layout *layout, struct pprofd_trace *reader,
-                              const struct cpython_code *code)
-{
-    uint64_t hash = 0;
-    reader->read(reader, word_at(code->words, PYTHON_CODE_NAME) + PYTHON_STRING_HASH, &hash,
-                 sizeof hash);
-    char file[FILE_BYTES_HASHED];
-    if (number_at(code->words, PYTHON_CODE_FLAGS) & PYTHON_CODE_IS_FUNCTION ||
-        cpython_read_string(layout, reader, word_at(code->words, PYTHON_CODE_FILE), file,
-                            sizeof file) < 0)
-        return hash;
-    for (const char *next = file; *next; next++)
-        hash = hash_word(hash) + (uint8_t)*next;
-    return hash;
-}
-
-bool cpython_read_code(const struct cpython *python, struct pprofd_trace *reader, uint64_t address,
-                       struct cpython_code *code)
-{
-    const struct cpython_layout *const layout = python->layout;
-    const uint64_t *const words = code->words;
-    if (reader->read(reader, cpython_object(layout, address), code->words,
-                     layout->code.instructions) < 0 ||
-        word_at(words, PYTHON_OBJECT_TYPE) != python->code_type ||
-        !is_alive(layout, reader, address, words[0]))
-        return false;
-    uint64_t hash = layout->code.version ? number_at(words, layout->code.version)
-                                         : hash_contents(layout, reader, code);
-    hash = hash_word(hash) + number_at(words, layout->code.first_line);
-    hash = hash_word(hash) + word_at(words, PYTHON_OBJECT_LENGTH);
-    hash = hash_word(hash) + word_at(words, PYTHON_CODE_FILE);
-    hash = hash_word(hash) + word_at(words, PYTHON_CODE_QUALIFIED_NAME);
-    hash = hash_word(hash) + word_at(words, PYTHON_CODE_LINES);
-    code->fingerprint = hash_word(hash) << PYTHON_INDEX_BITS;
-    return true;
-}
-
-/* The body of a module or a class runs once, and is freed. */
-static void add_note(const struct cpython *python, struct pprofd_trace *reader,
-                     const struct cpython_code *code, const struct pprofd_frame *frame)
-{
-    const struct cpython_layout *const layout = python->layout;
-    union frame_note note;
-    if (!python->notes || !note_is_wanted(python->notes, frame) ||
-        cpython_read_string(layout, reader, word_at(code->words, PYTHON_CODE_QUALIFIED_NAME),
-                            note.name, sizeof note.name) != 0 ||
-        cpython_read_string(layout, reader, word_at(code->words, PYTHON_CODE_FILE), note.file,
-                            sizeof note.file) != 0)
-        return;
-    note.line =
-        cpython_read_line(layout, reader, code, cpython_index(frame), NOTED_LINE_TABLE_BYTES_MAX);
-    note_add(python->notes, frame, &note);
-}
-
-static uint64_t first_instruction(const struct cpython_layout *layout, struct pprofd_trace *reader,
-                                  const uint64_t *frame, uint64_t address,
-                                  const struct cpython_code *code)
-{
-    uint64_t first = cpython_object(layout, address) + layout->code.instructions;
-    const uint32_t copy = layout->code.copies ? number_at(frame, layout->frame.copy) : 0;
-    if (copy != 0)
-        reader->read(reader,
-                     word_at(code->words, layout->code.copies) + PYTHON_COPIES_ENTRIES +
-                         copy * sizeof first,
-                     &first, sizeof first);
-    return first;
-}
-
-/* As in Python's own tracebacks, a frame that is still being built is left out. So is an
- * innermost one whose code has gone, which is being taken down. */
 static void add_frame(struct python_walk *walk, const uint64_t *frame, uint8_t owner)
 {
     const struct cpython_layout *const layout = walk->python->layout;
     struct pprofd_trace *const trace = walk->trace;
-    const uint64_t address = word_at(frame, layout->frame.code) & ~(uint64_t)REFERENCE_TAG_MASK;
-    struct cpython_code code;
+    walk->overflowed |= trace->count == trace->capacity;
     if (walk->overflowed)
         return;
-    if (!cpython_read_code(walk->python, trace, address, &code)) {
-        walk->failed |= trace->count > 0;
-        return;
-    }
-    const int64_t index = (int64_t)(word_at(frame, layout->frame.instruction) -
-                                    first_instruction(layout, trace, frame, address, &code)) /
-                          CODE_UNIT_BYTES;
-    const int64_t first = owner == PYTHON_OWNED_BY_GENERATOR
-                              ? -1
-                              : (int32_t)number_at(code.words, layout->code.first_traceable);
-    if (index < first || index >= (int64_t)word_at(code.words, PYTHON_OBJECT_LENGTH))
-        return;
-    walk->overflowed = trace->count == trace->capacity;
-    if (walk->overflowed)
-        return;
-    const uint64_t place = (uint64_t)MINIMUM(MAXIMUM(index, 0), (1 << PYTHON_INDEX_BITS) - 1);
-    struct pprofd_frame *const added = &trace->frames[trace->count++];
-    *added = (struct pprofd_frame){address, code.fingerprint | place, NULL};
-    if (!(number_at(code.words, PYTHON_CODE_FLAGS) & PYTHON_CODE_IS_FUNCTION))
-        add_note(walk->python, trace, &code, added);
+    const union python_place place = {
+        {.instruction = word_at(frame, layout->frame.instruction),
+         .copy = layout->code.copies ? number_at(frame, layout->frame.copy) : 0,
+         .in_generator = owner == PYTHON_OWNED_BY_GENERATOR}};
+    trace->frames[trace->count++] = (struct pprofd_frame){
+        word_at(frame, layout->frame.code) & ~(uint64_t)REFERENCE_TAG_MASK, place.word, NULL};
 }
 
 static void place_frames(const struct python_walk *walk, uint64_t stack_address)
@@ -175,7 +70,7 @@ static bool walk_frames(struct python_walk *walk, uint64_t address, uint64_t end
             place_frames(walk, address);
         else
             add_frame(walk, frame, owner);
-        if (walk->entered && walk->overflowed)
+        if (walk->overflowed && (walk->entered || layout->c_frame.previous))
             break;
         address = word_at(frame, layout->frame.previous);
     }
@@ -225,6 +120,7 @@ static enum pprofd_trace_result walk_from(const struct cpython *python, struct p
         walk_c_frames(&walk, top);
     else if (top != 0 && !(walk_frames(&walk, top, 0) && walk.entered))
         walk.failed = true;
+    walk.failed |= !cpython_settle_frames(python, trace);
     if (walk.overflowed)
         return PPROFD_TRACE_OVERFLOW;
     if (walk.failed)
