@@ -140,7 +140,9 @@ def test_deep_stack_is_whole(start):
 
 def test_deeper_stack_keeps_its_leaf_end(start):
     profile = gather(start("too_deep"), 200, "inner")
-    assert profile.share("[truncated]", *["descend"] * 512, *SANDWICH[1:]) > 0.9
+    # Tracing this deep is mostly system time, which is [unsampled] at this rate.
+    sampled = profile.total() - profile.total("[unsampled]")
+    assert profile.total("[truncated]", *["descend"] * 512, *SANDWICH[1:]) > 0.95 * sampled > 0
 
 
 def test_freed_code_never_gets_another_s_name(start, python):

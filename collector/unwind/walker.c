@@ -235,8 +235,9 @@ static inline bool may_cross(struct stack_view *stack, struct rule_memo *memo,
 
 /* Most of a sample's cost is here: step_by_table for the common frame, with everything in
  * registers and one bounds check. It stops before any frame that needs more care. */
-READS_ANY_STACK __attribute__((always_inline)) static inline void run_ordinary_frames(struct walk *walk, const struct rule_cache *cache,
-                                                struct rule_memo *memo, uint64_t *stack_pointers)
+READS_ANY_STACK __attribute__((always_inline)) static inline void
+run_ordinary_frames(struct walk *walk, const struct rule_cache *cache, struct rule_memo *memo,
+                    uint64_t *stack_pointers)
 {
     struct stack_view *const stack = walk->stack;
     if (stack->size < NEAR_BYTES + sizeof(uint64_t) || walk->cursor.guessed)
@@ -293,7 +294,8 @@ READS_ANY_STACK __attribute__((always_inline)) static inline void run_ordinary_f
 }
 
 /* It is compiled twice, so that a program with no tracer pays nothing for the stack pointers. */
-READS_ANY_STACK static void run_fast(struct walk *walk, const struct rule_cache *cache, struct rule_memo *memo)
+READS_ANY_STACK static void run_fast(struct walk *walk, const struct rule_cache *cache,
+                                     struct rule_memo *memo)
 {
     if (LIKELY(!walk->stack_pointers))
         run_ordinary_frames(walk, cache, memo, NULL);
