@@ -126,6 +126,9 @@ struct pprofd_trace {
     /* For `step`, with PPROFD_TRACER_NOTES: what `trace` wrote for this sample. */
     const struct pprofd_frame *notes;
     size_t note_count;
+    /* Working memory for this call, since a signal handler may have little stack. */
+    void *scratch;
+    size_t scratch_size;
 };
 
 enum pprofd_trace_result {

@@ -69,5 +69,6 @@ struct channel_runtime {
 /* See runtime/notes.h. */
 struct note_slot {
     _Atomic uint64_t key;
+    _Atomic uint64_t used; /* beside the key, in one cache line */
     _Atomic uint64_t words[FRAME_NOTE_WORDS];
 };

@@ -3,6 +3,7 @@
 #include "collector/gather/compose.h"
 
 #include "collector/gather/workspace.h"
+#include "collector/runtime/entries.h"
 #include "collector/unwind/sleeper.h"
 
 #include <stdio.h>
@@ -118,9 +119,27 @@ static void add_walked(struct target *target, struct composition *work, uint32_t
         add_native(target, work, work->native[place], time_ns);
 }
 
-static size_t list_pending(struct target *target, const struct traces *traces,
+/* For a built-in runtime that marks its entries: replaces the frames with a placed copy. */
+static void place_entries(struct target *target, struct composition *work, size_t number,
+                          struct pending *pending, bool is_walk_whole)
+{
+    const size_t count = (size_t)(pending->limit - pending->next);
+    if (count == 0 || number < HOST_TRACERS_MAX ||
+        !runtimes_find_loops(&target->runtimes, number - HOST_TRACERS_MAX, work->native,
+                             work->native_count, work->is_loop))
+        return;
+    const struct native_stack native = {work->native_count, work->stack_pointers, work->is_loop};
+    struct pprofd_frame *const placed = work->placed + (pending->next - work->steering.traces->frames);
+    memcpy(placed, pending->next, count * sizeof *placed);
+    pending->next = placed + entries_place(placed, count, &native,
+                                           is_walk_whole && pending->result == PPROFD_TRACE_SUCCESS);
+    pending->limit = placed + count;
+}
+
+static size_t list_pending(struct target *target, struct composition *work, bool is_walk_whole,
                            struct pending pending[TRACERS_MAX])
 {
+    const struct traces *const traces = work->steering.traces;
     size_t count = 0;
     const struct pprofd_frame *next = traces->frames;
     for (size_t number = 0; number < TRACERS_MAX; next += traces->counts[number++]) {
@@ -130,9 +149,11 @@ static size_t list_pending(struct target *target, const struct traces *traces,
         if (!tracer)
             continue;
         target->gatherer->counters.values[COUNTER_TRACES_SUCCESS + result]++;
-        if (!(tracer->flags & PPROFD_TRACER_NOTES))
-            pending[count++] =
-                (struct pending){tracer, next, next + traces->counts[number], .result = result};
+        if (tracer->flags & PPROFD_TRACER_NOTES)
+            continue;
+        pending[count] =
+            (struct pending){tracer, next, next + traces->counts[number], .result = result};
+        place_entries(target, work, number, &pending[count++], is_walk_whole);
     }
     return count;
 }
@@ -176,7 +197,7 @@ static void compose(struct target *target, struct composition *work, const struc
     frame_t end;
     const struct pprofd_tracer *const stuck = walk(target, work, stack, &end);
     struct pending pending[TRACERS_MAX];
-    const size_t pending_count = traces ? list_pending(target, traces, pending) : 0;
+    const size_t pending_count = traces ? list_pending(target, work, !end, pending) : 0;
     if (pending_count > 0 || target->unwinder.space.claims.size > 0)
         work->describing = time_budget_begin(DESCRIBING_NS_MAX);
     for (uint32_t place = 0; place <= work->native_count; place++) {

@@ -17,6 +17,8 @@ struct composition {
     frame_t native[STACK_FRAMES_MAX + 1];
     frame_t frames[SAMPLE_FRAMES_MAX];
     uint64_t stack_pointers[STACK_FRAMES_MAX];
+    bool is_loop[STACK_FRAMES_MAX];
+    struct pprofd_frame placed[TRACED_FRAMES_MAX]; /* see runtime/entries.h */
     struct frame_text text;
     char thread_name[RUNTIME_THREAD_NAME_MAX];
     struct steering steering;

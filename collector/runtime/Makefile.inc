@@ -1,16 +1,22 @@
 # What also runs on a host's threads. Users also link libwalker.la, libchannel.la and libbase.la.
 noinst_LTLIBRARIES += libtracers.la
 libtracers_la_SOURCES = \
+	collector/runtime/batch.c collector/runtime/batch.h \
 	collector/runtime/built_ins.h \
 	collector/runtime/host_parts.c \
+	collector/runtime/noted_names.c collector/runtime/noted_names.h \
 	collector/runtime/notes.c collector/runtime/notes.h \
+	collector/runtime/own_stack.h \
 	collector/runtime/tracers.c collector/runtime/tracers.h
 
 # Users also link libtracers.la and libunwinder.la.
 noinst_LTLIBRARIES += libruntimes.la
 libruntimes_la_SOURCES = \
+	collector/runtime/entries.c collector/runtime/entries.h \
 	collector/runtime/finding.c collector/runtime/finding.h \
 	collector/runtime/frame_text.c collector/runtime/frame_text.h \
+	collector/runtime/loop_code.c collector/runtime/loop_code.h \
+	collector/runtime/noted_tracer.c collector/runtime/noted_tracer.h \
 	collector/runtime/runtime.h \
 	collector/runtime/runtimes.c collector/runtime/runtimes.h \
 	collector/runtime/symbol_search.c collector/runtime/symbol_search.h

@@ -11,15 +11,19 @@ union frame_note {
         char name[76];
         char file[240];
     };
+    char text[FRAME_NOTE_WORDS * sizeof(uint64_t)]; /* see noted_names.h */
     uint64_t words[FRAME_NOTE_WORDS];
 };
 
 _Static_assert(sizeof(union frame_note) == FRAME_NOTE_WORDS * sizeof(uint64_t), "all is copied");
 
-/* In each, `notes` are the channel's FRAME_NOTES. A later note may take an earlier one's slot. */
-bool note_is_wanted(const struct note_slot *notes, const struct pprofd_frame *frame);
+/* In each, `notes` are the channel's FRAME_NOTES. A later note may take the slot of one that has
+ * not been asked about for a while. */
+bool note_is_wanted(struct note_slot *notes, const struct pprofd_frame *frame);
 void note_add(struct note_slot *notes, const struct pprofd_frame *frame,
               const union frame_note *note);
-/* Its strings are ended, whatever the process wrote. */
+bool note_copy(const struct note_slot *notes, const struct pprofd_frame *frame,
+               union frame_note *note);
+/* The same, with `name` and `file` ended, whatever the process wrote. */
 bool note_find(const struct note_slot *notes, const struct pprofd_frame *frame,
                union frame_note *note);

@@ -99,6 +99,17 @@ const struct pprofd_tracer *runtimes_tracer(struct runtimes *runtimes, size_t nu
                : NULL;
 }
 
+bool runtimes_find_loops(struct runtimes *runtimes, size_t number, const frame_t *native,
+                         size_t count, bool *is_loop)
+{
+    if (number >= BUILT_IN_COUNT || !list[number]->is_loop)
+        return false;
+    const struct runtime_view own = view(runtimes, number);
+    for (size_t i = 0; i < count; i++)
+        is_loop[i] = list[number]->is_loop(own, native + i, count - i);
+    return true;
+}
+
 int runtimes_learn(struct runtimes *runtimes, const struct placement *placement, uint64_t address,
                    rule_receiver *receive, void *receiver)
 {

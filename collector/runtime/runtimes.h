@@ -26,6 +26,9 @@ const char *runtimes_name_code_late(struct runtimes *runtimes, uint64_t address)
 bool runtimes_have_code_names(struct runtimes *runtimes);
 /* `number` is an enum built_in, or else there is none. */
 const struct pprofd_tracer *runtimes_tracer(struct runtimes *runtimes, size_t number);
+/* Sets `is_loop` for each native frame. False if that runtime does not place its frames so. */
+bool runtimes_find_loops(struct runtimes *runtimes, size_t number, const frame_t *native,
+                         size_t count, bool *is_loop);
 int runtimes_learn(struct runtimes *runtimes, const struct placement *placement, uint64_t address,
                    rule_receiver *receive, void *receiver);
 const char *runtimes_name_thread(struct runtimes *runtimes, pid_t tid);

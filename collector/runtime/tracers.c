@@ -121,6 +121,8 @@ struct pprofd_trace *tracers_request(struct trace_space *space, struct pprofd_fr
     request->interrupted = space->interrupted;
     request->notes = NULL;
     request->note_count = 0;
+    request->scratch = space->scratch;
+    request->scratch_size = sizeof space->scratch;
     return request;
 }
 

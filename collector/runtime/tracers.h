@@ -3,7 +3,7 @@
 
 #include "collector/unwind/walker.h"
 
-enum { TRACE_LINES = 6, TRACE_LINE_BYTES = 2048 };
+enum { TRACE_LINES = 6, TRACE_LINE_BYTES = 2048, TRACE_SCRATCH_BYTES = 32 << 10 };
 
 /* How the tracers are to read the thread. */
 struct trace_target {
@@ -38,6 +38,7 @@ struct trace_space {
     int64_t kept_until_ns;
     struct traces traces;
     uint8_t lines[TRACE_LINES][TRACE_LINE_BYTES];
+    _Alignas(max_align_t) uint8_t scratch[TRACE_SCRATCH_BYTES];
 };
 
 /* Sets the registers that the next calls are given. Without `has_all`, those are only the ones that
