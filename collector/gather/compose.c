@@ -129,10 +129,12 @@ static void place_entries(struct target *target, struct composition *work, size_
                              work->native_count, work->is_loop))
         return;
     const struct native_stack native = {work->native_count, work->stack_pointers, work->is_loop};
-    struct pprofd_frame *const placed = work->placed + (pending->next - work->steering.traces->frames);
+    struct pprofd_frame *const placed =
+        work->placed + (pending->next - work->steering.traces->frames);
     memcpy(placed, pending->next, count * sizeof *placed);
-    pending->next = placed + entries_place(placed, count, &native,
-                                           is_walk_whole && pending->result == PPROFD_TRACE_SUCCESS);
+    pending->next =
+        placed + entries_place(placed, count, &native,
+                               is_walk_whole && pending->result == PPROFD_TRACE_SUCCESS);
     pending->limit = placed + count;
 }
 

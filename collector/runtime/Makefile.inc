@@ -23,5 +23,7 @@ libruntimes_la_SOURCES = \
 
 include collector/runtime/cpython/Makefile.inc
 include collector/runtime/generated/Makefile.inc
+include collector/runtime/perl/Makefile.inc
+include collector/runtime/php/Makefile.inc
 
 EXTRA_DIST += examples/toy_interpreter.c

@@ -11,7 +11,8 @@
 #define ENTRY_BIT (UINT64_C(1) << 63)
 
 /* An entry's `stack_address`. If `above` is on the native stack, the loop is leafward of it. That
- * keeps the pairs in step past a loop whose frames have gone already. Any other value is ignored. */
+ * keeps the pairs in step past a loop whose frames have gone already. Any other value is ignored.
+ */
 static inline const void *entry_mark(uint64_t above)
 {
     return (const void *)(above | ENTRY_BIT);

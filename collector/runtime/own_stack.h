@@ -1,4 +1,5 @@
-/* An interpreter's globals do not say which thread runs it, but they point into that one's stack. */
+/* An interpreter's globals do not say which thread runs it, but they point into that one's stack.
+ */
 #pragma once
 
 #include "collector/base/common.h"

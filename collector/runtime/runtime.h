@@ -44,8 +44,8 @@ struct runtime {
     /* Its tracer, or null while there is nothing to trace. The gatherer calls `trace` only for a
      * sleeping thread; a running one's is the host part's. */
     const struct pprofd_tracer *(*tracer)(struct runtime_view view);
-    /* Whether the first of these native frames, which the others called, is that of an interpreter's
-     * loop; see entries.h. */
+    /* Whether the first of these native frames, which the others called, is that of an
+     * interpreter's loop; see entries.h. */
     bool (*is_loop)(struct runtime_view view, const frame_t *native, size_t count);
     /* Unwind rules for its code in a module; see struct unwinder's `learn_from_runtime`. */
     int (*learn)(struct runtime_view view, const struct placement *placement, uint64_t address,

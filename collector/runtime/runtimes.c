@@ -2,12 +2,16 @@
 
 #include "collector/runtime/cpython/runtime.h"
 #include "collector/runtime/generated/runtime.h"
+#include "collector/runtime/perl/runtime.h"
+#include "collector/runtime/php/runtime.h"
 
 #include <errno.h>
 
 static const struct runtime *const list[BUILT_IN_COUNT] = {
     [BUILT_IN_GENERATED] = &generated_runtime,
     [BUILT_IN_CPYTHON] = &cpython_runtime,
+    [BUILT_IN_PERL] = &perl_runtime,
+    [BUILT_IN_PHP] = &php_runtime,
 };
 
 /* Over the runtimes that have a function. */
