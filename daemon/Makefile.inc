@@ -23,6 +23,7 @@ pprofd_LDADD = libcommand.la libnamespace.la libbase.la
 privateexecdir = $(pkglibdir)
 privateexec_PROGRAMS = pprofd-serve
 include daemon/download/Makefile.inc
+include daemon/push/Makefile.inc
 
 pprofd_serve_SOURCES = \
 	daemon/open/file_service.c daemon/open/file_service.h \
@@ -46,7 +47,7 @@ pprofd_serve_SOURCES = \
 	daemon/serve/share.h \
 	daemon/serve/subscription.c daemon/serve/subscription.h \
 	daemon/serve/subscriptions.c daemon/serve/subscriptions.h \
-	$(download_client_sources) $(web_la_SOURCES)
+	$(download_client_sources) $(push_client_sources) $(web_la_SOURCES)
 pprofd_serve_CPPFLAGS = $(web_la_CPPFLAGS) $(SYSTEMD_CFLAGS)
 pprofd_serve_LDADD = libcommand.la libdisk.la libpprof_file.la $(web_la_LIBADD) $(SYSTEMD_LIBS)
 

@@ -100,10 +100,14 @@ static void print_overview(void)
 
 static void print_option(const struct command *command, const struct setting *setting)
 {
-    char flag[32];
+    enum { FLAG_COLUMNS = 22 };
+    char flag[64];
     snprintf(flag, sizeof flag, "--%s %s", setting->name,
              setting->argument ? setting->argument : "");
-    printf("  %-22s%s\n", flag, setting->help);
+    const bool is_long = strlen(flag) >= FLAG_COLUMNS;
+    if (is_long)
+        printf("  %s\n", flag);
+    printf("  %-*s%s\n", FLAG_COLUMNS, is_long ? "" : flag, setting->help);
     if (!setting->variable) {
         if (setting->initial)
             printf("%24s[default %s]\n", "", setting->initial);
@@ -189,6 +193,22 @@ static int take_variables(struct invocation *invocation, struct reason *why)
     return error;
 }
 
+/* Any user can read a process's arguments. */
+static int check_push_flags(const struct invocation *invocation, const char *flag,
+                            const char *header_flag, const struct push_setting *setting,
+                            struct reason *why)
+{
+    if (invocation_has_flag(invocation, header_flag) && !setting->url[0])
+        return explain(why, -EINVAL, "--%s needs --%s URL", header_flag, flag);
+    const char *const host = strstr(setting->url, "//");
+    if (invocation_has_flag(invocation, flag) && host && host[2 + strcspn(host + 2, "@/?")] == '@')
+        return explain(why, -EINVAL,
+                       "--%s: a password in an argument shows in `ps`; give the URL in this "
+                       "flag's variable, or use --%s FILE",
+                       flag, header_flag);
+    return 0;
+}
+
 static int complete_settings(struct invocation *invocation, struct reason *why)
 {
     struct settings *const settings = &invocation->settings;
@@ -198,6 +218,14 @@ static int complete_settings(struct invocation *invocation, struct reason *why)
         return explain(why, -EINVAL, "--profile needs --output FILE");
     if (invocation_has_flag(invocation, "store-size") && !settings->store[0])
         return explain(why, -EINVAL, "--store-size needs --store DIR");
+    if (invocation_has_flag(invocation, "push-interval") && !settings_push(settings))
+        return explain(why, -EINVAL, "--push-interval needs --push-otlp or --push-pyroscope");
+    if (check_push_flags(invocation, "push-otlp", "push-otlp-headers", &settings->push_otlp, why) <
+            0 ||
+        check_push_flags(invocation, "push-pyroscope", "push-pyroscope-headers",
+                         &settings->push_pyroscope, why) < 0)
+        return -EINVAL;
+    settings->is_named = settings->name[0] != '\0';
     if (settings->store[0] && !invocation_has_flag(invocation, "history") &&
         (!history || parse_is_word(history, "")))
         settings_set(settings, "history", STORED_HISTORY, why);

@@ -6,7 +6,7 @@
 /* Beside EXIT_SUCCESS and EXIT_FAILURE. The last two are the shell's. */
 enum { EXIT_USAGE = 2, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
-enum { SETTINGS_MAX = 32, OPERANDS_ANY = -1 };
+enum { SETTINGS_MAX = 48, OPERANDS_ANY = -1 };
 
 struct command {
     const char *name;

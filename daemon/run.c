@@ -183,6 +183,9 @@ static int run_supervised(const struct invocation *invocation, const char *path,
     unsetenv("PPROFD_OUTPUT");
     unsetenv("PPROFD_PROFILE");
     unsetenv("PPROFD_STORE");
+    for (const struct setting *setting = settings_table; setting->name; setting++)
+        if (parse_after_prefix(setting->name, "push-"))
+            unsetenv(setting->variable);
     if (invocation->settings.store[0])
         unsetenv("PPROFD_HISTORY");
     return supervise_program(invocation, path, serves);
@@ -200,7 +203,8 @@ static int complete_settings(struct settings *settings, const char *program, str
         return explain(why, -EINVAL,
                        "no thread is left when a run ends; use --profile wall, or `pprofd attach "
                        "--profile threads`");
-    settings->supervise |= settings->output[0] || settings->store[0] || settings->debuginfod;
+    settings->supervise |= settings->output[0] || settings->store[0] || settings->debuginfod ||
+                           settings_push(settings);
     settings->heap |= is_profile(settings, "heap", "allocs");
     settings->locks |= is_profile(settings, "mutex", "block");
     if (settings->name[0] == '\0')

@@ -18,12 +18,15 @@ libproto_la_SOURCES = \
 	proto/labels.h \
 	proto/merge.c proto/merge.h \
 	proto/names.c proto/names.h \
+	proto/otlp.c proto/otlp.h \
+	proto/otlp_dictionary.c proto/otlp_dictionary.h \
 	proto/output.c proto/output.h \
 	proto/pprof.c \
 	proto/render.c proto/render.h \
 	proto/table.c proto/table.h \
 	proto/types.c proto/types.h
-nodist_libproto_la_SOURCES = proto/chunk.pb-c.c proto/chunk.pb-c.h proto/profile.pb-c.c proto/profile.pb-c.h
+nodist_libproto_la_SOURCES = proto/chunk.pb-c.c proto/chunk.pb-c.h proto/otlp.pb-c.c proto/otlp.pb-c.h \
+	proto/profile.pb-c.c proto/profile.pb-c.h
 libproto_la_CPPFLAGS = $(AM_CPPFLAGS) $(PROTOBUF_CFLAGS) $(ZLIB_CFLAGS)
 libproto_la_LIBADD = $(PROTOBUF_LIBS) $(ZLIB_LIBS)
 
@@ -37,13 +40,9 @@ libpprof_file_la_SOURCES = \
 	proto/pprof_unpack.c
 libpprof_file_la_CPPFLAGS = $(libproto_la_CPPFLAGS)
 
-proto/profile.pb-c.c: proto/profile.proto
-	$(AM_V_GEN)$(PROTOC_C) --proto_path=$(srcdir) --c_out=. $(srcdir)/proto/profile.proto
-proto/profile.pb-c.h: proto/profile.pb-c.c
-proto/chunk.pb-c.c: proto/chunk.proto
-	$(AM_V_GEN)$(PROTOC_C) --proto_path=$(srcdir) --c_out=. $(srcdir)/proto/chunk.proto
-proto/chunk.pb-c.h: proto/chunk.pb-c.c
+proto/%.pb-c.c proto/%.pb-c.h: proto/%.proto
+	$(AM_V_GEN)$(PROTOC_C) --proto_path=$(srcdir) --c_out=. $(srcdir)/proto/$*.proto
 
 BUILT_SOURCES += $(nodist_libproto_la_SOURCES)
 CLEANFILES += $(nodist_libproto_la_SOURCES)
-EXTRA_DIST += proto/chunk.proto proto/profile.proto
+EXTRA_DIST += proto/chunk.proto proto/otlp.proto proto/profile.proto proto/pyroscope.proto

@@ -25,3 +25,5 @@ int chunk_from_news(const struct news *news, const struct chunk_origin *origin,
  * times, and its `names` take over the chunk, which is left empty. The caller sets the kind and
  * the period, and frees the snapshot whatever the result. */
 int chunk_to_snapshot(struct chunk *chunk, struct snapshot *snapshot);
+/* The same, but it sets the kind and the period too. */
+int stored_snapshot(struct chunk *chunk, enum profile_kind kind, struct snapshot *snapshot);

@@ -4,6 +4,7 @@
 #include "proto/chunk_names.h"
 
 #include "collector/base/clock.h"
+#include "collector/base/settings.h"
 #include "proto/chunk_shortfalls.h"
 
 #include <errno.h>
@@ -12,7 +13,7 @@
 
 /* Past these, a location keeps its function, file and line, but not its mapping or inlining. */
 enum { MODULES_MAX = 4096, COPIES_MAX = 16 };
-enum { FRAME_TEXT_MAX = 8192 };
+enum { FRAME_TEXT_MAX = 8192, HISTORY_WALL_HZ = 1 };
 
 /* A module's serial. */
 #define SERIAL(mapping, copy) ((mapping)*COPIES_MAX + (copy))
@@ -235,4 +236,16 @@ int chunk_to_snapshot(struct chunk *chunk, struct snapshot *snapshot)
     add_samples(&conversion);
     table_free(&conversion.serials);
     return conversion.failed ? -ENOMEM : 0;
+}
+
+int stored_snapshot(struct chunk *chunk, enum profile_kind kind, struct snapshot *snapshot)
+{
+    const struct chunk_state *const state = chunk_state(chunk);
+    const int64_t hz = (int64_t)MINIMUM(MAXIMUM(state->hz, 1), HZ_MAX);
+    snapshot->kind = kind;
+    snapshot->period = kind == PROFILE_CPU    ? SECOND_NS / hz
+                       : kind == PROFILE_WALL ? SECOND_NS / HISTORY_WALL_HZ
+                       : kind == PROFILE_HEAP ? (int64_t)MINIMUM(state->heap_rate_bytes, INT32_MAX)
+                                              : 1;
+    return chunk_to_snapshot(chunk, snapshot);
 }

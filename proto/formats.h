@@ -3,6 +3,7 @@
 #pragma once
 
 #include "proto/names.h"
+#include "proto/otlp.h"
 #include "proto/output.h"
 #include "proto/types.h"
 
@@ -18,6 +19,9 @@ static inline const char *next_comment(const struct snapshot *snapshot, const ch
 
 /* profile.proto, not yet compressed. */
 void write_pprof(const struct names *names, const struct profile_type *type, struct output *output);
+/* OTLP's ProfilesData. */
+void write_otlp(const struct names *names, const struct profile_type *type,
+                const struct otlp_origin *origin, struct output *output);
 /* One "root;...;leaf value" line a stack, for one of the type's values. */
 void write_folded(const struct names *names, const struct profile_type *type, int value_index,
                   struct output *output);

@@ -1,7 +1,7 @@
 /* Reads a sample's string labels, which a snapshot holds as "key=value\n" for each. */
 #pragma once
 
-#include "collector/base/common.h"
+#include "collector/channel/span.h"
 
 #include <string.h>
 
@@ -23,6 +23,37 @@ static inline bool label_next(const char **cursor, struct label *label)
     label->value_size = strcspn(label->value, "\n");
     *cursor = label->value + label->value_size + (label->value[label->value_size] == '\n');
     return true;
+}
+
+static inline bool label_has_key(const struct label *label, const char *key)
+{
+    return label->key_size == strlen(key) && memcmp(label->key, key, label->key_size) == 0;
+}
+
+/* A host must not pass for pprof, though a file may be pprof's own work. */
+static inline bool label_is_reserved(const struct label *label)
+{
+    return strncmp(label->key, "pprof::", strlen("pprof::")) == 0;
+}
+
+static inline bool label_is_of_span(const struct label *label)
+{
+    return label_has_key(label, TRACE_ID_LABEL) || label_has_key(label, SPAN_ID_LABEL);
+}
+
+/* An id that is missing or malformed is zeros. The first of a key counts. */
+static inline struct span labels_span(const char *labels)
+{
+    struct span span = {0}, read;
+    for (struct label label; label_next(&labels, &label);) {
+        if (label_has_key(&label, TRACE_ID_LABEL) && !id_is_set(span.trace_id, TRACE_ID_BYTES) &&
+            id_parse(label.value, label.value_size, read.trace_id, TRACE_ID_BYTES))
+            memcpy(span.trace_id, read.trace_id, TRACE_ID_BYTES);
+        if (label_has_key(&label, SPAN_ID_LABEL) && !id_is_set(span.span_id, SPAN_ID_BYTES) &&
+            id_parse(label.value, label.value_size, read.span_id, SPAN_ID_BYTES))
+            memcpy(span.span_id, read.span_id, SPAN_ID_BYTES);
+    }
+    return span;
 }
 
 /* `go tool pprof -diff_base` gives this label, with the value "true", to the base's samples. */

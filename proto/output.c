@@ -9,6 +9,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#define ZLIB_CONST
+#include <zlib.h>
+
+enum { GZIP_WINDOW_BITS = 16 + MAX_WBITS, GZIP_MEMORY_LEVEL = 7 };
+
 #define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
 
 void *output_extend(struct output *output, size_t size)
@@ -121,6 +126,26 @@ const char *output_as_utf8(struct output *scratch, const char *text, size_t size
     output_text(scratch, text, size, TEXT_STRING);
     output_bytes(scratch, "", 1);
     return scratch->error == 0 ? scratch->bytes.data : "";
+}
+
+int output_compress(struct output *output)
+{
+    z_stream stream = {.next_in = output->bytes.data, .avail_in = (uInt)output->bytes.size};
+    if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, GZIP_MEMORY_LEVEL,
+                     Z_DEFAULT_STRATEGY) != Z_OK)
+        return -ENOMEM;
+    struct output packed = {0};
+    int status = Z_OK;
+    while (status == Z_OK) {
+        stream.avail_out = (uInt)(16 * KIB);
+        stream.next_out = output_extend(&packed, stream.avail_out);
+        status = deflate(&stream, Z_FINISH);
+    }
+    packed.bytes.size = stream.total_out;
+    deflateEnd(&stream);
+    output_free(output);
+    *output = packed;
+    return status == Z_STREAM_END ? 0 : -ENOMEM;
 }
 
 void output_free(struct output *output)

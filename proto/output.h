@@ -30,4 +30,6 @@ void output_text(struct output *output, const char *text, size_t size, enum text
 void output_name(struct output *output, const char *name, enum text_place place);
 /* Empties `scratch` and returns `text` as a UTF-8 string in it; "" if that fails. */
 const char *output_as_utf8(struct output *scratch, const char *text, size_t size);
+/* Replaces its bytes by one gzip member. */
+int output_compress(struct output *output);
 void output_free(struct output *output);

@@ -9,7 +9,6 @@
 #include <errno.h>
 #include <stdio.h>
 
-#define RESERVED_LABEL_PREFIX "pprof::"
 enum { LABELS_MAX = 64, INLINED_LINES_MAX = 128 };
 
 struct encoder {
@@ -138,9 +137,7 @@ static void encode_labels(struct encoder *encoder, const struct snapshot_sample 
         add_label(labels, intern_string(encoder, "bytes"), 0, (int64_t)sample->key);
     struct label label;
     for (const char *rest = snapshot_text(snapshot, sample->labels); label_next(&rest, &label);) {
-        /* A host must not pass for pprof, but a file may be pprof's own work. */
-        if (!encoder->type->is_from_file &&
-            strncmp(label.key, RESERVED_LABEL_PREFIX, strlen(RESERVED_LABEL_PREFIX)) == 0)
+        if (!encoder->type->is_from_file && label_is_reserved(&label))
             continue;
         const int64_t key = intern_text(encoder, label.key, label.key_size);
         add_label(labels, key, intern_text(encoder, label.value, label.value_size), 0);

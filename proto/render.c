@@ -8,12 +8,7 @@
 
 #include <errno.h>
 
-#define ZLIB_CONST
-#include <zlib.h>
-
 enum {
-    GZIP_WINDOW_BITS = 16 + MAX_WBITS,
-    GZIP_MEMORY_LEVEL = 7,
     /* Each further try aims this many percent below the limit. */
     RETRY_MARGIN_PERCENT = 8,
     /* A guess, which only spares writing what is far too large. */
@@ -26,6 +21,7 @@ static struct merge_rules rules_for(const struct render_options *options)
     const int stored = type->windowed ? 1 : type->value_count;
     switch (options->format) {
     case FORMAT_PPROF:
+    case FORMAT_OTLP:
         return (struct merge_rules){true, type->kind == PROFILE_HEAP, stored};
     case FORMAT_THREAD_DUMP:
         return (struct merge_rules){true, true, SAMPLE_VALUES};
@@ -36,12 +32,16 @@ static struct merge_rules rules_for(const struct render_options *options)
     }
 }
 
-static void write_format(const struct render_options *options, const struct names *names,
+static void write_format(const struct render_job *job, const struct names *names,
                          struct output *output)
 {
+    const struct render_options *const options = &job->options;
     switch (options->format) {
     case FORMAT_PPROF:
         write_pprof(names, options->type, output);
+        break;
+    case FORMAT_OTLP:
+        write_otlp(names, options->type, job->origin, output);
         break;
     case FORMAT_FOLDED:
         write_folded(names, options->type, options->value_index, output);
@@ -71,7 +71,7 @@ static int name_and_write(const struct render_job *job, struct snapshot *snapsho
     rendering->hurried = names.shortfalls[SHORTFALL_NO_TIME] > 0;
     if (names_explain_shortfalls(&names, snapshot) < 0)
         return -ENOMEM;
-    write_format(&job->options, &names, &rendering->output);
+    write_format(job, &names, &rendering->output);
     snapshot->comments.size = comments_size;
     return rendering->output.error;
 }
@@ -79,7 +79,7 @@ static int name_and_write(const struct render_job *job, struct snapshot *snapsho
 static int write_fitted(const struct render_job *job, struct snapshot *whole,
                         struct rendering *rendering)
 {
-    const bool text = job->options.format != FORMAT_PPROF;
+    const bool text = !format_is_binary(job->options.format);
     const size_t limit = text ? FITTED_TEXT_BYTES_MAX : FITTED_PPROF_BYTES_MAX;
     struct fit_budget budget = {FITTED_SAMPLES_MAX, text ? limit / TEXT_BYTES_PER_FRAME : limit};
     for (;;) {
@@ -100,26 +100,6 @@ static int write_fitted(const struct render_job *job, struct snapshot *whole,
     }
 }
 
-static int compress_output(struct output *output)
-{
-    z_stream stream = {.next_in = output->bytes.data, .avail_in = (uInt)output->bytes.size};
-    if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, GZIP_MEMORY_LEVEL,
-                     Z_DEFAULT_STRATEGY) != Z_OK)
-        return -ENOMEM;
-    struct output packed = {0};
-    int status = Z_OK;
-    while (status == Z_OK) {
-        stream.avail_out = (uInt)(16 * KIB);
-        stream.next_out = output_extend(&packed, stream.avail_out);
-        status = deflate(&stream, Z_FINISH);
-    }
-    packed.bytes.size = stream.total_out;
-    deflateEnd(&stream);
-    output_free(output);
-    *output = packed;
-    return status == Z_STREAM_END ? 0 : -ENOMEM;
-}
-
 int render_profile(const struct render_job *job, struct rendering *rendering)
 {
     const struct render_options *const options = &job->options;
@@ -132,11 +112,11 @@ int render_profile(const struct render_job *job, struct rendering *rendering)
         debug_files_drop_comments(&whole);
     }
     /* Fitting drops labels, and only a label tells a base's samples from the others. */
-    const bool needs_labels = options->format == FORMAT_PPROF && options->type->has_diff_base;
+    const bool needs_labels = format_is_binary(options->format) && options->type->has_diff_base;
     result = options->full || needs_labels || options->format == FORMAT_THREAD_DUMP
                  ? name_and_write(job, &whole, rendering)
                  : write_fitted(job, &whole, rendering);
     if (result < 0 || options->format != FORMAT_PPROF)
         return result;
-    return compress_output(&rendering->output);
+    return output_compress(&rendering->output);
 }

@@ -3,6 +3,7 @@
 
 #include "collector/symbol/symbolizer.h"
 #include "proto/fit.h"
+#include "proto/otlp.h"
 #include "proto/output.h"
 #include "proto/types.h"
 
@@ -16,7 +17,13 @@ enum profile_format {
     FORMAT_FOLDED,
     FORMAT_GROUPED,     /* debug=1, of a type that is not windowed */
     FORMAT_THREAD_DUMP, /* debug=2, of PROFILE_THREADS; never fitted */
+    FORMAT_OTLP,        /* not compressed */
 };
+
+static inline bool format_is_binary(enum profile_format format)
+{
+    return format == FORMAT_PPROF || format == FORMAT_OTLP;
+}
 
 struct render_options {
     const struct profile_type *type;
@@ -28,10 +35,11 @@ struct render_options {
 struct render_job {
     struct render_options options;
     const struct snapshot *snapshot;
-    const struct snapshot *baseline; /* to subtract, or null */
-    struct fit_plan *plan;           /* or null */
-    struct symbolizer *symbolizer;   /* may be null if the snapshot has its names */
-    int64_t deadline_ns;             /* for names, on the monotonic clock */
+    const struct snapshot *baseline;  /* to subtract, or null */
+    struct fit_plan *plan;            /* or null */
+    struct symbolizer *symbolizer;    /* may be null if the snapshot has its names */
+    int64_t deadline_ns;              /* for names, on the monotonic clock */
+    const struct otlp_origin *origin; /* for FORMAT_OTLP */
 };
 
 struct rendering {

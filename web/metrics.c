@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#define CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
 #define DROPPED "pprofd_http_connections_dropped_total"
 
 static void visit_answers(const struct http_figures *figures, metric_visitor *visit, void *context)
@@ -19,6 +20,12 @@ static void visit_answers(const struct http_figures *figures, metric_visitor *vi
             "pprofd_http_requests_total", labels, .help = "HTTP requests answered, by status."};
         visit(context, &description, figures->answers[status]);
     }
+}
+
+static void visit_figures(const struct web_figures *figures, metric_visitor *visit, void *context)
+{
+    for (size_t i = 0; figures && i < figures->count; i++)
+        visit(context, &figures->descriptions[i], figures->values[i]);
 }
 
 void metrics_visit(const struct web *web, metric_visitor *visit, void *context)
@@ -52,6 +59,7 @@ void metrics_visit(const struct web *web, metric_visitor *visit, void *context)
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         visit(context, &rows[i].description, rows[i].value);
+    visit_figures(web->config.figures, visit, context);
 }
 
 struct exposition {
@@ -84,5 +92,12 @@ void route_metrics(struct web *web, struct http_request *request)
 {
     struct exposition exposition = {.last_name = ""};
     metrics_visit(web, write_metric, &exposition);
-    answer_output(request, "text/plain; version=0.0.4; charset=utf-8", NULL, &exposition.output);
+    answer_output(request, CONTENT_TYPE, NULL, &exposition.output);
+}
+
+void metrics_answer_figures(const struct web_figures *figures, struct http_request *request)
+{
+    struct exposition exposition = {.last_name = ""};
+    visit_figures(figures, write_metric, &exposition);
+    answer_output(request, CONTENT_TYPE, NULL, &exposition.output);
 }

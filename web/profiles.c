@@ -127,9 +127,13 @@ static void answer_profile(struct http_request *http, const struct query *query,
     (void)snprintf(disposition, sizeof disposition, "attachment; filename=\"%s%s\"",
                    query->options.type->name, query->delta_ns > 0 ? "-delta" : "");
     const struct http_field attachment[] = {{"Content-Disposition", disposition}, {0}};
-    const bool binary = query->options.format == FORMAT_PPROF;
-    const struct http_answer head = {MHD_HTTP_OK, binary ? PPROF_CONTENT_TYPE : HTTP_PLAIN_TEXT,
-                                     binary ? attachment : NULL, .size_unknown = true};
+    const enum profile_format format = query->options.format;
+    const char *const content_type = format == FORMAT_PPROF  ? PPROF_CONTENT_TYPE
+                                     : format == FORMAT_OTLP ? OTLP_CONTENT_TYPE
+                                                             : HTTP_PLAIN_TEXT;
+    const struct http_answer head = {MHD_HTTP_OK, content_type,
+                                     format_is_binary(format) ? attachment : NULL,
+                                     .size_unknown = true};
     if (output)
         answer_output(http, head.content_type, head.fields, output);
     else
@@ -154,11 +158,13 @@ static void job_answer(struct job *job, struct snapshot *snapshot, int64_t deadl
         (web->config.service->is_past || job->query.profile.to_unix_ns != 0))
         snapshot_add_comment(snapshot, "the past has none of the kernel's frames: kernel=1 works "
                                        "on a new profile, with seconds");
+    const struct attribute service = {SERVICE_NAME_ATTRIBUTE, web->config.settings->name};
     const struct render_job work = {.options = job->query.options,
                                     .snapshot = snapshot,
                                     .baseline = job->baseline_ns != 0 ? &job->baseline : NULL,
                                     .plan = plan_for(web, &job->query),
                                     .symbolizer = web->namer.symbolizer,
+                                    .origin = &(struct otlp_origin){&service, .resource_count = 1},
                                     .deadline_ns = MINIMUM(deadline_ns, job->due_ns + NAMING_NS)};
     struct rendering rendering = {0};
     rendering.output.error = render_profile(&work, &rendering);

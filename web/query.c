@@ -165,8 +165,10 @@ static int read_format(struct reader *reader)
 {
     const char *const format = find(reader, "format");
     const bool folded = format && parse_is_word(format, "folded");
-    if (format && !folded && !parse_is_word(format, "pprof"))
-        return refuse(reader, "format", "pprof or folded");
+    if (format && parse_is_word(format, "otlp"))
+        reader->query.options.format = FORMAT_OTLP;
+    else if (format && !folded && !parse_is_word(format, "pprof"))
+        return refuse(reader, "format", "otlp, pprof or folded");
     int debug = 0;
     if (read_integer(reader, "debug", 0, 2, &debug) < 0)
         return -EINVAL;

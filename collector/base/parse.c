@@ -111,6 +111,32 @@ int parse_path(const char *text, char *path, size_t size)
     return error ? error : parse_text(whole, path, size);
 }
 
+int parse_url(const char *text, char *url, size_t size)
+{
+    const bool is_secure = parse_after_prefix(text, "https://");
+    const char *const scheme = is_secure ? "https://" : "http://";
+    const char *const after_scheme = parse_after_prefix(text, scheme);
+    char *const rest = mempcpy(url, scheme, strlen(scheme));
+    const int error = parse_text(after_scheme ? after_scheme : text, rest, size - strlen(scheme));
+    if (error)
+        return error;
+    const char *const host_end = rest + strcspn(rest, "/?#");
+    return host_end == rest || host_end[-1] == ':' || strpbrk(rest, " \t\r\n") ? -EINVAL : 0;
+}
+
+static int hex_digit(char letter)
+{
+    const int lower = letter | ('a' - 'A');
+    return is_digit(letter) ? letter - '0' : lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
+}
+
+int parse_hex_byte(const char *text)
+{
+    return hex_digit(text[0]) < 0 || hex_digit(text[1]) < 0
+               ? -EINVAL
+               : hex_digit(text[0]) << 4 | hex_digit(text[1]);
+}
+
 int parse_integer(const char *text, int64_t minimum, int64_t maximum, int64_t *value)
 {
     text = skip_space(text);

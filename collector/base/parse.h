@@ -20,6 +20,11 @@ int parse_text(const char *text, char *copy, size_t size);
 /* The same for a path, which is made absolute, since hosts change directory. It may also fail
  * with getcwd's error. */
 int parse_path(const char *text, char *path, size_t size);
+/* The same for an HTTP or HTTPS URL. One with no scheme gets "http://". */
+int parse_url(const char *text, char *url, size_t size);
+#define URL_EXPECTED "expected an http:// or https:// URL, such as http://localhost:4318"
+/* The value of the two hexadecimal digits that the text starts with. */
+int parse_hex_byte(const char *text);
 /* Whether the text is `word`, which is given in lower case. */
 bool parse_is_word(const char *text, const char *word);
 /* What follows `prefix`, which is given in lower case, or null if the text starts otherwise. */

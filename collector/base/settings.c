@@ -12,7 +12,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { HISTORY_MAX_HOURS = 24, HEAP_RATE_MAX_GIB = 1, TOKEN_FILE_MAX = 1024 };
+enum { HISTORY_MAX_HOURS = 24, HEAP_RATE_MAX_GIB = 1, TOKEN_FILE_MAX = 1024, PUSH_MINUTES_MAX = 5 };
 enum { STORED_HISTORY_MAX_DAYS = 90, STORE_SIZE_MIN_KIB = 256, MEMORY_BESIDE_STORE_MINUTES = 15 };
 
 #define HOUR_NS (3600 * SECOND_NS)
@@ -136,6 +136,54 @@ static int set_store_size(struct settings *settings, const char *value, struct r
     return 0;
 }
 
+static int set_url(char field[PUSH_URL_MAX], const char *value, struct reason *why)
+{
+    char url[PUSH_URL_MAX];
+    const int error = parse_url(value, url, sizeof url);
+    if (error == -ERANGE)
+        return explain(why, error, "a URL has up to %d bytes", PUSH_URL_MAX - 1);
+    if (error)
+        return explain(why, error, URL_EXPECTED);
+    strcpy(field, url);
+    return 0;
+}
+
+static int set_push_otlp(struct settings *settings, const char *value, struct reason *why)
+{
+    if (!parse_is_word(value, PUSH_URL_AUTO))
+        return set_url(settings->push_otlp.url, value, why);
+    strcpy(settings->push_otlp.url, PUSH_URL_AUTO);
+    return 0;
+}
+
+static int set_push_pyroscope(struct settings *settings, const char *value, struct reason *why)
+{
+    return set_url(settings->push_pyroscope.url, value, why);
+}
+
+static int set_otlp_headers(struct settings *settings, const char *value, struct reason *why)
+{
+    return set_path(settings->push_otlp.header_file, value, why);
+}
+
+static int set_pyroscope_headers(struct settings *settings, const char *value, struct reason *why)
+{
+    return set_path(settings->push_pyroscope.header_file, value, why);
+}
+
+static int set_push_interval(struct settings *settings, const char *value, struct reason *why)
+{
+    int64_t interval_ns;
+    int error = parse_duration(value, &interval_ns);
+    if (!error && (interval_ns < SECOND_NS || interval_ns > PUSH_MINUTES_MAX * 60 * SECOND_NS))
+        error = -ERANGE;
+    if (error)
+        return explain(why, error, "\"%s\" is not a duration from 1s to %dm", value,
+                       PUSH_MINUTES_MAX);
+    settings->push_interval_ns = interval_ns;
+    return 0;
+}
+
 static int set_signal(struct settings *settings, const char *value, struct reason *why)
 {
     const int error = parse_realtime_signal(value, &settings->signal);
@@ -223,6 +271,19 @@ const struct setting settings_table[] = {
     {"store-size", "SIZE", "PPROFD_STORE_SIZE", "1GiB",
      "the most that the store may take; the oldest goes first",
      SCOPE_RUN | SCOPE_SERVE | SCOPE_ATTACH | SCOPE_NOT_LIBRARY, set_store_size},
+    {"push-otlp", "URL", "PPROFD_PUSH_OTLP", NULL,
+     "push profiles by OTLP/HTTP; auto takes OTEL_* variables",
+     SCOPE_RUN | SCOPE_SERVE | SCOPE_ATTACH | SCOPE_NOT_LIBRARY, set_push_otlp},
+    {"push-otlp-headers", "FILE", "PPROFD_PUSH_OTLP_HEADERS", NULL,
+     "lines of \"Name: value\" to send there, as credentials",
+     SCOPE_RUN | SCOPE_SERVE | SCOPE_ATTACH | SCOPE_NOT_LIBRARY, set_otlp_headers},
+    {"push-pyroscope", "URL", "PPROFD_PUSH_PYROSCOPE", NULL, "push profiles to Pyroscope",
+     SCOPE_RUN | SCOPE_SERVE | SCOPE_ATTACH | SCOPE_NOT_LIBRARY, set_push_pyroscope},
+    {"push-pyroscope-headers", "FILE", "PPROFD_PUSH_PYROSCOPE_HEADERS", NULL,
+     "lines of \"Name: value\" to send there, as credentials",
+     SCOPE_RUN | SCOPE_SERVE | SCOPE_ATTACH | SCOPE_NOT_LIBRARY, set_pyroscope_headers},
+    {"push-interval", "TIME", "PPROFD_PUSH_INTERVAL", "10s", "the length of each pushed profile",
+     SCOPE_RUN | SCOPE_SERVE | SCOPE_ATTACH | SCOPE_NOT_LIBRARY, set_push_interval},
     {"heap", NULL, NULL, NULL, "add the heap and allocs profiles", SCOPE_RUN, set_heap},
     {"heap-rate", "SIZE", "PPROFD_HEAP_RATE", "512KiB", "mean bytes allocated between heap samples",
      SCOPE_RUN, set_heap_rate},
@@ -341,6 +402,8 @@ int settings_check(const struct settings *settings, struct reason *why)
 {
     if (settings->store[0] && settings->history_ns == 0)
         return explain(why, -EINVAL, "--store would keep nothing with --history 0");
+    if (settings_push(settings) && settings->history_ns == 0)
+        return explain(why, -EINVAL, "there would be nothing to push with --history 0");
     if (!settings->store[0] && settings->history_ns > HISTORY_MAX_HOURS * HOUR_NS)
         return explain(why, -ERANGE, "--history (PPROFD_HISTORY) is at most %dh without --store",
                        HISTORY_MAX_HOURS);

@@ -8,7 +8,16 @@ enum {
     SERVICE_NAME_MAX = 64,
     PROFILE_NAME_MAX = 16,
     TOKEN_MAX = 256,
-    SETTING_PATH_MAX = 1024
+    SETTING_PATH_MAX = 1024,
+    PUSH_URL_MAX = 1024
+};
+
+/* In place of OTLP's URL: the one in OpenTelemetry's variables. */
+#define PUSH_URL_AUTO "auto"
+
+struct push_setting {
+    char url[PUSH_URL_MAX]; /* empty for none. It may hold a secret, so never show it. */
+    char header_file[SETTING_PATH_MAX]; /* absolute, or empty */
 };
 
 struct settings {
@@ -34,7 +43,15 @@ struct settings {
     bool supervise;
     bool debuginfod; /* whether missing debug files are downloaded */
     bool children;   /* whether `pprofd attach` follows descendants */
+    bool is_named;   /* whether the command was given the name */
+    struct push_setting push_otlp, push_pyroscope;
+    int64_t push_interval_ns;
 };
+
+static inline bool settings_push(const struct settings *settings)
+{
+    return settings->push_otlp.url[0] || settings->push_pyroscope.url[0];
+}
 
 enum setting_scope {
     SCOPE_RUN = 1,

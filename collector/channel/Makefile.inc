@@ -27,4 +27,5 @@ noinst_LTLIBRARIES += libterms.la
 libterms_la_SOURCES = \
 	collector/channel/counters.c collector/channel/counters.h \
 	collector/channel/frame.c collector/channel/frame.h \
-	collector/channel/kind.h
+	collector/channel/kind.h \
+	collector/channel/span.c collector/channel/span.h

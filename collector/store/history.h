@@ -11,7 +11,7 @@
     (2 * HISTORY_TIME_BYTES_MAX + (SERIES_COUNT - 2) * HISTORY_OTHER_BYTES_MAX)
 #define JOURNAL_BYTES_MAX (8 * MIB)
 
-enum { JOURNALS_MAX = 2 };
+enum { JOURNALS_MAX = 3 }; /* for a store, for pushing and for `pprofd serve` */
 
 /* One series' entries, in order of arrival, which is only roughly the order of time. */
 struct track {

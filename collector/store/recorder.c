@@ -7,16 +7,6 @@
 /* A parent often ends just after its child, and the last moment should still show the child. */
 enum { DEPARTURE_DELAY_SECONDS = 1 };
 
-enum series series_of(enum profile_kind kind)
-{
-    static const enum series series[PROFILE_KIND_COUNT] = {
-        [PROFILE_CPU] = SERIES_CPU,        [PROFILE_WALL] = SERIES_WALL,
-        [PROFILE_THREADS] = SERIES_COUNT,  [PROFILE_THREADCREATE] = SERIES_THREADCREATE,
-        [PROFILE_HEAP] = SERIES_ALLOCATED, [PROFILE_MUTEX] = SERIES_MUTEX,
-        [PROFILE_BLOCK] = SERIES_BLOCK};
-    return series[kind];
-}
-
 /* A wait counts once, in its last second, but its time is spread over all of them. */
 static void add_wait(struct history *history, struct history_entry entry,
                      const struct sample *sample)

@@ -18,9 +18,6 @@ struct recorder {
     uint64_t comments[RECORDED_COMMENTS_MAX]; /* the hashes of this period's */
 };
 
-/* The series that holds a kind's amounts. Threads have none. */
-enum series series_of(enum profile_kind kind);
-
 /* `node` is the sample's, from store_intern. For a live change, `owner` stands for its process.
  */
 void recorder_add(struct recorder *recorder, const struct sample *sample, uint32_t node,

@@ -1,6 +1,8 @@
 /* What the history keeps. Stores on disk hold these numbers, so new ones go at the end. */
 #pragma once
 
+#include "collector/channel/kind.h"
+
 enum series {
     /* Amounts, which add up over time. */
     SERIES_CPU,          /* nanoseconds */
@@ -17,3 +19,14 @@ enum series {
     SERIES_COMMENT,  /* its labels are the text, and its key the enum profile_kind that it is for */
     SERIES_COUNT,
 };
+
+/* The series that holds a kind's amounts. Threads have none. */
+static inline enum series series_of(enum profile_kind kind)
+{
+    static const enum series series[PROFILE_KIND_COUNT] = {
+        [PROFILE_CPU] = SERIES_CPU,        [PROFILE_WALL] = SERIES_WALL,
+        [PROFILE_THREADS] = SERIES_COUNT,  [PROFILE_THREADCREATE] = SERIES_THREADCREATE,
+        [PROFILE_HEAP] = SERIES_ALLOCATED, [PROFILE_MUTEX] = SERIES_MUTEX,
+        [PROFILE_BLOCK] = SERIES_BLOCK};
+    return series[kind];
+}

@@ -92,6 +92,13 @@ struct web_store {
                          struct timeline *timeline);
 };
 
+/* More rows for /metrics. */
+struct web_figures {
+    const struct counter_description *descriptions;
+    const _Atomic uint64_t *values;
+    size_t count;
+};
+
 /* What is pointed to outlives the server. */
 struct web_config {
     const struct profile_service *service;
@@ -103,6 +110,7 @@ struct web_config {
     int listener; /* stays the caller's. With -1, the server only saves the names of unmapped files.
                    */
     pid_t pid;    /* of the process that is profiled; 0 for this one */
+    const struct web_figures *figures; /* or null */
 };
 
 struct web;

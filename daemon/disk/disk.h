@@ -5,7 +5,7 @@
 
 #include "collector/store/service.h"
 #include "proto/address_names.h"
-#include "proto/chunk.h"
+#include "proto/chunk_names.h"
 
 enum { STORED_NAME_MAX = SERVICE_NAME_MAX + 16 };
 
@@ -53,8 +53,6 @@ int disk_find_service(struct disk *disk, uid_t user, const char *name,
  * -ERANGE if nothing of that time is held. */
 int disk_read_profile(struct disk *disk, const struct stored_service *service,
                       const struct profile_query *query, struct chunk *chunk, struct reason *why);
-/* As chunk_to_snapshot, but it sets the kind and the period too. */
-int stored_snapshot(struct chunk *chunk, enum profile_kind kind, struct snapshot *snapshot);
 /* As in struct profile_service. With no range, it is the last quarter of an hour that is held. */
 int disk_read_timeline(struct disk *disk, const struct stored_service *service,
                        const struct timeline_query *query, struct timeline *timeline,

@@ -14,7 +14,6 @@
 #include <stdio.h>
 
 enum {
-    WALL_HZ = 1,
     /* A window may differ from what is held by this much without a comment. */
     SLACK_MS = 1500,
     /* While a run goes on, the waits of its last seconds are yet to come. */
@@ -296,16 +295,4 @@ int disk_read_profile(struct disk *disk, const struct stored_service *service,
     read_profile(&(struct range){disk, service->id, query->kind, query->pid, .sum = chunk}, service,
                  query);
     return database_end(disk, why);
-}
-
-int stored_snapshot(struct chunk *chunk, enum profile_kind kind, struct snapshot *snapshot)
-{
-    const struct chunk_state *const state = chunk_state(chunk);
-    const int64_t hz = (int64_t)MINIMUM(MAXIMUM(state->hz, 1), HZ_MAX);
-    snapshot->kind = kind;
-    snapshot->period = kind == PROFILE_CPU    ? SECOND_NS / hz
-                       : kind == PROFILE_WALL ? SECOND_NS / WALL_HZ
-                       : kind == PROFILE_HEAP ? (int64_t)MINIMUM(state->heap_rate_bytes, INT32_MAX)
-                                              : 1;
-    return chunk_to_snapshot(chunk, snapshot);
 }

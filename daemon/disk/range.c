@@ -5,14 +5,10 @@
 
 enum { COMMENTS_MAX = 32 };
 
-static enum series series_of(enum profile_kind kind)
+/* Threads are worked out from wall time. */
+static enum series series_read(const struct range *range)
 {
-    static const enum series all[PROFILE_KIND_COUNT] = {
-        [PROFILE_CPU] = SERIES_CPU,        [PROFILE_WALL] = SERIES_WALL,
-        [PROFILE_THREADS] = SERIES_WALL,   [PROFILE_THREADCREATE] = SERIES_THREADCREATE,
-        [PROFILE_HEAP] = SERIES_ALLOCATED, [PROFILE_MUTEX] = SERIES_MUTEX,
-        [PROFILE_BLOCK] = SERIES_BLOCK};
-    return all[kind];
+    return series_of(range->kind == PROFILE_THREADS ? PROFILE_WALL : range->kind);
 }
 
 static bool is_wanted(const struct range *range, const struct chunk_site *site, enum series series)
@@ -40,7 +36,7 @@ static void add_entries(struct range *range, const struct chunk *chunk, int64_t 
         const bool is_comment = site->series == SERIES_COMMENT && site->key == range->kind &&
                                 (site->pid == 0 || is_wanted(range, site, SERIES_COMMENT));
         struct chunk_entry part;
-        if (!(is_comment || is_wanted(range, site, series_of(range->kind))) ||
+        if (!(is_comment || is_wanted(range, site, series_read(range))) ||
             !chunk_entry_cut(entry, from, to, &part))
             continue;
         if (is_comment && range->comments == COMMENTS_MAX) {

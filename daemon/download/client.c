@@ -8,8 +8,6 @@
 #include "daemon/supervise/helper.h"
 
 #include <errno.h>
-#include <libgen.h>
-#include <limits.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -186,13 +184,8 @@ static int start_helper(struct reason *why)
                        "DEBUGINFOD_URLS is not set: put the URL of a debuginfod server in it");
     if (!debug_cache_folder()[0])
         return explain(why, -ENOENT, "the cache's path is too long: set DEBUGINFOD_CACHE_PATH");
-    CLEANUP(free_pointer) char *self = realpath("/proc/self/exe", NULL);
-    if (!self)
-        return explain_errno(why, -errno, "cannot find pprofd's own file in /proc/self/exe");
-    char path[PATH_MAX];
-    (void)snprintf(path, sizeof path, "%s/" DOWNLOADER_NAME, dirname(self));
-    const int error = helper_start(&downloads.helper, path, DOWNLOADER_NAME, debug_cache_folder(),
-                                   SOCK_SEQPACKET, why);
+    const int error = helper_start_sibling(&downloads.helper, DOWNLOADER_NAME, debug_cache_folder(),
+                                           SOCK_SEQPACKET, why);
     if (error < 0)
         return error;
     if (poll(&(struct pollfd){downloads.helper.socket, POLLIN, 0}, 1, START_WAIT_MS) != 1 ||

@@ -20,13 +20,15 @@ pprofd_gather_SOURCES = \
 	daemon/privilege/client.c daemon/privilege/client.h \
 	daemon/privilege/files.c daemon/privilege/files.h \
 	daemon/privilege/message.c daemon/privilege/message.h \
+	daemon/privilege/powers.c daemon/privilege/powers.h \
 	daemon/privilege/privilege.c daemon/privilege/privilege.h \
 	daemon/privilege/spare_threads.c daemon/privilege/spare_threads.h \
 	daemon/privilege/targets.c daemon/privilege/targets.h \
+	daemon/push/feeder.c daemon/push/feeder.h \
 	daemon/record/link.c daemon/record/link.h \
 	daemon/record/recorder.c daemon/record/recorder.h \
 	daemon/record/store_process.c daemon/record/store_process.h \
-	$(download_client_sources) $(session_sources) $(web_la_SOURCES)
+	$(download_client_sources) $(push_client_sources) $(session_sources) $(web_la_SOURCES)
 pprofd_gather_CPPFLAGS = $(web_la_CPPFLAGS)
 pprofd_gather_LDADD = libcommand.la libdisk.la $(session_libraries) $(web_la_LIBADD)
 pprofd_gather_LDFLAGS = -Wl,--gc-sections

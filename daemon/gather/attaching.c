@@ -19,12 +19,12 @@ enum { BAR_WIDTH = 30 };
 static int check_flags(const struct invocation *invocation, bool serves, struct reason *why)
 {
     static const char *const server_flags[] = {"name", "history", "token-file", "runtime-dir"};
-    enum { STORE_FLAGS = 2 }; /* the first of those, which a store takes too */
+    enum { STORE_FLAGS = 2 }; /* the first of those, which storing and pushing take too */
     const struct settings *const settings = &invocation->settings;
     if (!settings->output[0] && invocation_has_flag(invocation, "seconds"))
         return explain(why, -EINVAL, "--seconds needs --output FILE");
-    for (size_t i = settings->store[0] ? STORE_FLAGS : 0; !serves && i < COUNT_OF(server_flags);
-         i++)
+    for (size_t i = settings->store[0] || settings_push(settings) ? STORE_FLAGS : 0;
+         !serves && i < COUNT_OF(server_flags); i++)
         if (invocation_has_flag(invocation, server_flags[i]))
             return explain(why, -EINVAL,
                            "--%s is for serving, and --output opens no port without --listen",

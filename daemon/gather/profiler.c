@@ -44,6 +44,7 @@ static int drop_privileges(struct profiler *profiler, pid_t pid, bool with_desce
                                             .context = profiler,
                                             .kept_fds = kept_fds,
                                             .kept_fd_count = COUNT_OF(kept_fds)};
+    profiler->has_left_root = true;
     return privilege_drop(&config, why);
 }
 
@@ -74,9 +75,11 @@ int profiler_open(struct profiler *profiler, struct settings *settings, bool ser
         error = destination_open(&profiler->destination, output, why);
     if (error == 0 && serves)
         error = serving_open(&profiler->serving, settings, why);
+    if (error == 0)
+        error = push_client_open(&profiler->feeder.client, settings, why);
     if (error < 0)
         return error;
-    if (!serves && !settings->store[0])
+    if (!serves && !settings->store[0] && !settings_push(settings))
         settings->history_ns = 0;
     prepare_process();
     downloads_open(settings);
@@ -100,6 +103,11 @@ int profiler_start(struct profiler *profiler, int64_t duration_ns,
     if (error == 0)
         error = recorder_start(&profiler->recorder, session_service(profiler->session),
                                session_pid(profiler->session), command_line, why);
+    if (error == 0)
+        error =
+            feeder_start(&profiler->feeder, profiler->settings, session_service(profiler->session),
+                         session_pid(profiler->session), command_line, why);
+    profiler->serving.figures = push_client_figures(&profiler->feeder.client);
     /* Even with no port, it is the server's thread that lets go of the files of ended programs. */
     if (error == 0)
         error = serving_start(&profiler->serving, profiler->session,
@@ -129,11 +137,14 @@ void profiler_close(struct profiler *profiler, const char *reason)
     const bool had_port = profiler->serving.listener >= 0;
     serving_stop(&profiler->serving, profiler->session, reason);
     struct reason unused;
-    if (had_port)
+    if (had_port && profiler->has_left_root)
         privilege_run_step(STEP_REMOVE_SOCKET, &unused);
-    if (recorder_for_web(&profiler->recorder))
+    else if (had_port)
+        remove_socket(profiler, &unused);
+    if (recorder_for_web(&profiler->recorder) || profiler->feeder.has_started)
         session_flush(profiler->session);
     recorder_close(&profiler->recorder);
+    feeder_close(&profiler->feeder);
     session_close(profiler->session);
     downloads_close();
     privilege_close();

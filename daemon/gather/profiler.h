@@ -1,11 +1,13 @@
-/* What attaching and supervising share: a session, and the server, the file and the store that its
- * profiles go to. Whatever needs root is done before anything of the profiled process is read. */
+/* What attaching and supervising share: a session, and the server, the file, the store and the
+ * receivers that its profiles go to. Whatever needs root is done before anything of the profiled
+ * process is read. */
 #pragma once
 
 #include "daemon/gather/recording.h"
 #include "daemon/gather/serving.h"
 #include "daemon/gather/wakeups.h"
 #include "daemon/output/destination.h"
+#include "daemon/push/feeder.h"
 #include "daemon/record/recorder.h"
 
 /* How the comment on a profile that was cut short begins. */
@@ -17,7 +19,9 @@ struct profiler {
     struct destination destination; /* with settings->output */
     struct recording recording;
     struct recorder recorder; /* with settings->store */
+    struct feeder feeder;     /* with settings_push */
     struct serving serving;
+    bool has_left_root; /* or has tried to */
     struct session *session;
     struct wakeups wakeups;
 };

@@ -46,6 +46,7 @@ int serving_start(struct serving *serving, struct session *session, const struct
 {
     const struct web_config config = {.service = session_service(session),
                                       .store = store,
+                                      .figures = serving->figures,
                                       .settings = serving->settings,
                                       .token = serving->token,
                                       .command_line = command_line->data ? command_line->data : "",

@@ -9,7 +9,8 @@ struct serving {
     struct settings *settings;
     char token[TOKEN_MAX];
     int listener;
-    struct web *web; /* null unless it is running */
+    const struct web_figures *figures; /* or null; set it before starting */
+    struct web *web;                   /* null unless it is running */
     pthread_t thread;
 };
 

@@ -5,15 +5,13 @@
 #include "daemon/privilege/bounded.h"
 #include "daemon/privilege/broker.h"
 #include "daemon/privilege/client.h"
+#include "daemon/privilege/powers.h"
 
 #include <errno.h>
-#include <grp.h>
-#include <linux/capability.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 /* Reserved, and given to no account. As `nobody`, a server's workers could stop or kill us. */
@@ -22,40 +20,6 @@ enum { UNPRIVILEGED_ID = 65533, KEPT_FDS_MAX = 8 };
 static struct privilege_config the_config;
 static pid_t broker_pid;
 static int broker_socket = -1;
-
-struct capabilities {
-    struct __user_cap_header_struct header;
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
-};
-
-static bool has_powers(void)
-{
-    struct capabilities own = {.header.version = _LINUX_CAPABILITY_VERSION_3};
-    syscall(SYS_capget, &own.header, own.sets);
-    return geteuid() == 0 || own.sets[0].permitted != 0 || own.sets[1].permitted != 0;
-}
-
-/* Root may lack the capability to change its user, or be the only user of its namespace. */
-static bool is_unavailable(void)
-{
-    return errno == EPERM || errno == EINVAL;
-}
-
-static int give_up_powers(void)
-{
-    for (unsigned long capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0;)
-        capability++;
-    if (geteuid() == 0 &&
-        ((setgroups(0, NULL) < 0 && !is_unavailable()) ||
-         (setresgid(UNPRIVILEGED_ID, UNPRIVILEGED_ID, UNPRIVILEGED_ID) < 0 && !is_unavailable()) ||
-         (setresuid(UNPRIVILEGED_ID, UNPRIVILEGED_ID, UNPRIVILEGED_ID) < 0 && !is_unavailable())))
-        return -errno;
-    struct capabilities none = {.header.version = _LINUX_CAPABILITY_VERSION_3};
-    if (syscall(SYS_capset, &none.header, none.sets) < 0 ||
-        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
-        return -errno;
-    return 0;
-}
 
 static void become_broker(int socket, const struct privilege_config *config)
 {
@@ -97,7 +61,7 @@ int privilege_drop(const struct privilege_config *config, struct reason *why)
 {
     the_config = *config;
     access_redirect(&bounded_calls);
-    if (!has_powers())
+    if (!powers_are_held())
         return 0;
     int error = start_broker(config);
     if (error < 0) {
@@ -105,7 +69,7 @@ int privilege_drop(const struct privilege_config *config, struct reason *why)
         return explain_errno(why, error, "cannot start the process that keeps root's powers");
     }
     client_open(broker_socket);
-    error = give_up_powers();
+    error = powers_give_up(UNPRIVILEGED_ID);
     return error < 0 ? explain_errno(why, error, "cannot give up root's powers") : 0;
 }
 

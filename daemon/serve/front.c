@@ -5,6 +5,7 @@
 #include "daemon/serve/listing.h"
 #include "daemon/serve/proxy.h"
 #include "web/assets.h"
+#include "web/metrics.h"
 #include "web/stream_format.h"
 
 #include <microhttpd.h>
@@ -88,6 +89,8 @@ static bool answer_own(struct proxy *proxy, struct http_request *request)
         http_redirect(request, PREFIX + 1);
     else if (strcmp(path, "/") == 0)
         answer_list(proxy->catalog, request, PREFIX + 1);
+    else if (strcmp(path, "/metrics") == 0 && proxy->figures && !http_parameter(request, "target"))
+        metrics_answer_figures(proxy->figures, request);
     else if (strcmp(path, "/debug/pprof") == 0)
         http_redirect(request, "pprof/");
     else if (strcmp(path, STREAM_PATH) == 0)

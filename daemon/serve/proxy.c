@@ -247,7 +247,7 @@ void proxy_forward(struct proxy *proxy, struct http_request *request)
 static const char *harmless_type(const char *claimed)
 {
     static const char *const types[] = {"application/octet-stream", "application/json",
-                                        "text/plain"};
+                                        OTLP_CONTENT_TYPE, "text/plain"};
     for (size_t i = 0; claimed && i < COUNT_OF(types); i++) {
         const char *rest = parse_after_prefix(claimed, types[i]);
         /* After a comma, browsers take the last type. */

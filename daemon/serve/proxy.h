@@ -12,6 +12,7 @@ struct proxy {
     struct archive *archive;             /* used only if the catalog has a store */
     struct subscriptions *subscriptions; /* null unless services are being stored */
     struct namer *namer; /* with --debuginfod, for the profiles of running services; or null */
+    const struct web_figures *figures; /* the daemon's own, or null */
     bool has_token;
 };
 

@@ -29,11 +29,13 @@ struct daemon {
     struct archive archive;
     struct loop *loop; /* the archive's */
     struct disk *disk;
+    struct push_client push;
+    struct subscriptions *subscriptions; /* for either of those */
     struct proxy proxy;
     struct profile_service no_modules; /* for the namer */
     struct namer namer;
     int listener, signal_fd;
-    struct loop_watch relay_watch, signal_watch;
+    struct loop_watch relay_watch, signal_watch, push_watch;
     struct loop_timer tick;
     int64_t tick_ns;
     bool has_watchdog;
@@ -48,6 +50,11 @@ static void on_relay(void *context)
 static void on_signal(void *context)
 {
     loop_interrupt(context);
+}
+
+static void on_pusher(void *context)
+{
+    push_client_exchange(context);
 }
 
 static void on_tick(void *context)
@@ -142,14 +149,17 @@ static int open_sources(struct daemon *daemon, const struct settings *settings, 
     return daemon->disk ? 0 : explain(why, -ENOMEM, "out of memory");
 }
 
-static int start_store(struct daemon *daemon, const struct settings *settings)
+static int start_following(struct daemon *daemon)
 {
-    struct proxy *const proxy = &daemon->proxy;
-    const int error = archive_open(&daemon->archive, daemon->disk, settings, daemon->token);
-    if (error || !proxy->catalog->path)
-        return error;
-    proxy->subscriptions = subscriptions_new(daemon->loop, proxy->catalog);
-    return proxy->subscriptions ? 0 : -errno;
+    daemon->subscriptions = subscriptions_new(daemon->loop, daemon->proxy.catalog, &daemon->push);
+    if (!daemon->subscriptions)
+        return -errno;
+    if (daemon->disk)
+        daemon->proxy.subscriptions = daemon->subscriptions;
+    daemon->push_watch = (struct loop_watch){on_pusher, &daemon->push};
+    return daemon->push.is_on ? loop_watch(daemon->loop, daemon->push.helper.socket,
+                                           EPOLLIN | EPOLLOUT | EPOLLET, &daemon->push_watch)
+                              : 0;
 }
 
 static int start_renaming(struct daemon *daemon)
@@ -168,6 +178,8 @@ static int daemon_start(struct daemon *daemon, struct settings *settings, const 
     raise_descriptor_limit();
     int error = settings_read_token(settings, daemon->token, why);
     if (!error)
+        error = push_client_open(&daemon->push, settings, why);
+    if (!error)
         error = open_sources(daemon, settings, store, why);
     if (error)
         return error;
@@ -177,10 +189,13 @@ static int daemon_start(struct daemon *daemon, struct settings *settings, const 
 
     daemon->proxy = (struct proxy){catalog_new(store ? NULL : settings->runtime_dir, daemon->disk),
                                    relay_new(proxy_on_answer), &daemon->archive,
+                                   .figures = push_client_figures(&daemon->push),
                                    .has_token = daemon->token[0] != '\0'};
     error = daemon->proxy.catalog && daemon->proxy.relay ? start_loop(daemon) : -ENOMEM;
     if (!error && daemon->disk)
-        error = start_store(daemon, settings);
+        error = archive_open(&daemon->archive, daemon->disk, settings, daemon->token);
+    if (!error && !store && (daemon->disk || daemon->push.is_on))
+        error = start_following(daemon);
     if (!error && !store && downloads_are_on())
         error = start_renaming(daemon);
     if (error)
@@ -205,13 +220,14 @@ static void daemon_free(struct daemon *daemon)
     archive_close(&daemon->archive);
     namer_close(&daemon->namer);
     close_fd(&daemon->no_modules.ready_fd);
-    subscriptions_free(daemon->proxy.subscriptions);
+    subscriptions_free(daemon->subscriptions);
     relay_free(&daemon->proxy.relay);
     catalog_free(&daemon->proxy.catalog);
     disk_close(daemon->disk);
     loop_close(daemon->loop);
     close_fd(&daemon->signal_fd);
     close_fd(&daemon->listener);
+    push_client_close(&daemon->push);
 }
 
 int serve(struct settings *settings, const char *store, struct reason *why)

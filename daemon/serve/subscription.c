@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { USER_HELD_MIB_MAX = 512, READS_PER_TURN = 16 };
+enum { USER_HELD_MIB_MAX = 512, PUSH_BACKLOG_MIB_MAX = 16, READS_PER_TURN = 16 };
 static const struct share_rates service_rates = {10, 1 << 20}, user_rates = {3, 4 << 20};
 /* Four a second, after the first 240. Each may be a new run. */
 #define CONNECTION_COST_NS (250 * MILLISECOND_NS)
@@ -43,7 +43,8 @@ static void charge(struct subscription *subscription, int64_t start_cpu_ns, size
 
 static bool is_over_share(const struct subscription *subscription)
 {
-    return share_is_spent(&subscription->work) || share_is_spent(&subscription->account->work);
+    return share_is_spent(&subscription->work) || share_is_spent(&subscription->account->work) ||
+           push_client_backlog_bytes(subscription->context->push) > PUSH_BACKLOG_MIB_MAX * MIB;
 }
 
 static void forget_process(struct subscription *subscription)
@@ -64,6 +65,11 @@ static void end_run(struct subscription *subscription)
             subscription->pid != 0 || subscription->feed.fd >= 0 ? RUN_LEFT : RUN_ENDED;
     disk_writer_close(subscription->writer, subscription->ending, subscription->code);
     subscription->writer = NULL;
+    if (subscription->has_run) {
+        push_client_end(subscription->context->push, (uintptr_t)subscription);
+        subscription->ended_until_unix_ns = subscription->idle.until_ms * MILLISECOND_NS;
+    }
+    subscription->has_run = false;
     subscription->ending = RUN_GOING_ON;
     subscription->code = 0;
     forget_process(subscription);
@@ -96,11 +102,19 @@ static void watch_process(struct subscription *subscription, pid_t pid)
                &subscription->process_watch);
 }
 
+static void pass_on(struct subscription *subscription, const struct chunk *news)
+{
+    if (subscription->writer)
+        subscription->is_saved = disk_writer_add(subscription->writer, news) == 0;
+    push_client_add(subscription->context->push, (uintptr_t)subscription, subscription->pushed_name,
+                    news);
+}
+
 static void repeat_until(struct subscription *subscription, int64_t until_ns)
 {
     CLEANUP(chunk_free) struct chunk chunk = {0};
     if (idle_repeat(&subscription->idle, until_ns, &chunk))
-        subscription->is_saved = disk_writer_add(subscription->writer, &chunk) == 0;
+        pass_on(subscription, &chunk);
 }
 
 void subscription_refuse(struct subscription *subscription, const struct reason *why)
@@ -109,8 +123,8 @@ void subscription_refuse(struct subscription *subscription, const struct reason 
     struct share *const share = &subscription->account->connections;
     if (strcmp(why->text, subscription->refusal.text) != 0 && !share_is_spent(share)) {
         share_owe(share, CONNECTION_COST_NS);
-        fprintf(stderr, "pprofd: the service \"%s\" of user %u is not stored: %s\n",
-                subscription->name, subscription->account->user, why->text);
+        fprintf(stderr, "pprofd: the service \"%s\" of user %u is not %s: %s\n", subscription->name,
+                subscription->account->user, subscription_purpose(subscription), why->text);
     }
     subscription->refusal = *why;
 }
@@ -154,13 +168,13 @@ static void hang_up(struct subscription *subscription, int error, const struct r
     subscription->context->on_hang_up.ready(subscription->context->on_hang_up.context);
 }
 
-static void store_news(struct subscription *subscription, struct chunk *news)
+static void take_news(struct subscription *subscription, struct chunk *news)
 {
     if (subscription->since_unix_ns == 0)
         subscription->since_unix_ns = chunk_state(news)->since_ms * MILLISECOND_NS;
     subscription->refusal.text[0] = '\0';
     idle_take_news(&subscription->idle, news, monotonic_ns());
-    subscription->is_saved = disk_writer_add(subscription->writer, news) == 0;
+    pass_on(subscription, news);
 }
 
 /* Takes one chunk at most. Returns whether the connection is open and has nothing more. */
@@ -174,7 +188,7 @@ static bool receive(struct subscription *subscription)
     for (int i = 0; i < READS_PER_TURN && result == 0; i++)
         result = feed_read(&subscription->feed, &news, &bytes, &why);
     if (result > 0)
-        store_news(subscription, &news);
+        take_news(subscription, &news);
     count_held(subscription);
     if (bytes > 0 && subscription->account->held_bytes > USER_HELD_MIB_MAX * MIB)
         result =
@@ -237,6 +251,27 @@ static int64_t identify(pid_t listener, const struct stat *socket)
                           : (int64_t)hash_word(file + (uint64_t)socket->st_ctim.tv_nsec);
 }
 
+static int begin_run(struct subscription *subscription, const struct service *service)
+{
+    struct disk *const disk = subscription->context->disk;
+    if (disk)
+        subscription->writer = disk_writer_new(disk, subscription->account->user,
+                                               subscription->name, subscription->identity);
+    service_label(service, subscription->pushed_name);
+    subscription->has_run = !disk || subscription->writer;
+    return subscription->has_run ? 0 : -ENOMEM;
+}
+
+/* So that no second is taken twice, by this daemon or by the one before it. */
+static int64_t resume_unix_ns(const struct subscription *subscription)
+{
+    if (subscription->idle.until_ms != 0)
+        return subscription->idle.until_ms * MILLISECOND_NS;
+    if (subscription->writer)
+        return disk_writer_stored_until_ns(subscription->writer);
+    return MAXIMUM(subscription->context->started_unix_ns, subscription->ended_until_unix_ns);
+}
+
 static int connect_feed(struct subscription *subscription, int directory_fd,
                         const struct service *service)
 {
@@ -248,17 +283,12 @@ static int connect_feed(struct subscription *subscription, int directory_fd,
     const int64_t identity = identify(peer.pid, &service->file);
     if (identity != subscription->identity) {
         end_run(subscription);
-        subscription->retry_gap_ns = 0;
+        subscription->retry_gap_ns = subscription->ended_until_unix_ns = 0;
     }
     subscription->identity = identity;
-    if (!subscription->writer)
-        subscription->writer = disk_writer_new(
-            subscription->context->disk, subscription->account->user, subscription->name, identity);
-    if (!subscription->writer)
+    if (!subscription->has_run && begin_run(subscription, service) < 0)
         return -ENOMEM;
-    const int64_t since_unix_ns = subscription->idle.until_ms != 0
-                                      ? subscription->idle.until_ms * MILLISECOND_NS
-                                      : disk_writer_stored_until_ns(subscription->writer);
+    const int64_t since_unix_ns = resume_unix_ns(subscription);
     idle_free(&subscription->idle);
     subscription->idle.until_ms = since_unix_ns / MILLISECOND_NS;
     watch_process(subscription, service->is_gatherer ? service->pid : peer.pid);
@@ -326,7 +356,7 @@ void subscription_tick(struct subscription *subscription)
         subscription->checked_ns = now_ns;
         repeat_until(subscription, now_ns - WAKING_NS);
     }
-    if (!is_open && subscription->writer &&
+    if (!is_open && subscription->has_run &&
         (subscription->pid == 0 || now_ns - subscription->checked_ns > ENDING_WAIT_NS))
         end_run(subscription);
     if (subscription->pid != 0 && subscription->ending == RUN_GOING_ON)

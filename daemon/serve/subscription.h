@@ -1,8 +1,9 @@
-/* Stores the history of one service: a user and a name, through one run after another. */
+/* Stores or pushes the history of one service: a user and a name, through one run after another. */
 #pragma once
 
 #include "daemon/disk/disk.h"
 #include "daemon/disk/ending.h"
+#include "daemon/push/client.h"
 #include "daemon/serve/feed.h"
 #include "daemon/serve/idle.h"
 #include "daemon/serve/service.h"
@@ -25,7 +26,9 @@ struct account {
 /* What all subscriptions have in common. */
 struct subscription_context {
     struct loop *loop;
-    struct disk *disk;
+    struct disk *disk;            /* or null */
+    struct push_client *push;     /* which may be off */
+    int64_t started_unix_ns;      /* with no store, nothing earlier is asked for */
     struct loop_watch on_hang_up; /* called when a connection has ended */
 };
 
@@ -52,7 +55,10 @@ struct subscription {
     struct idle idle;
 
     /* The run, which may go on over several connections. */
-    struct disk_writer *writer;
+    bool has_run;
+    struct disk_writer *writer; /* null without a store */
+    char pushed_name[TARGET_MAX];
+    int64_t ended_until_unix_ns; /* of its news, if it has been ended */
     int64_t identity;
     bool is_saved;
     pid_t pid; /* that `process` watches, or 0 */
@@ -71,5 +77,10 @@ int64_t subscription_follow(struct subscription *subscription, int directory_fd,
                             const struct service *service);
 /* Once a second. */
 void subscription_tick(struct subscription *subscription);
-/* Says why the service is not stored, once. */
+/* "stored", or without a store "pushed". */
+static inline const char *subscription_purpose(const struct subscription *subscription)
+{
+    return subscription->context->disk ? "stored" : "pushed";
+}
+/* Says why the service is not that, once. */
 void subscription_refuse(struct subscription *subscription, const struct reason *why);

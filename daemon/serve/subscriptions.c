@@ -88,7 +88,7 @@ static bool has_room(const struct subscriptions *subscriptions,
     }
     for (const struct subscription *each = LIST_FIRST(&subscriptions->all); each;
          each = LIST_NEXT(each, link))
-        count += each->account == subscription->account && each->writer;
+        count += each->account == subscription->account && each->has_run;
     return count < STORED_PER_USER_MAX;
 }
 
@@ -101,7 +101,7 @@ static int64_t follow(struct subscriptions *subscriptions, struct service *servi
         return monotonic_ns() + FOLLOW_AGAIN_NS;
     int64_t due_ns = NO_DEADLINE;
     struct reason why;
-    if (subscription->writer || has_room(subscriptions, subscription)) {
+    if (subscription->has_run || has_room(subscriptions, subscription)) {
         due_ns = subscription_follow(subscription, subscriptions->catalog->directory_fd, service);
     } else {
         explain(&why, 0, "the store has %d services of that user, which is the limit",
@@ -111,8 +111,8 @@ static int64_t follow(struct subscriptions *subscriptions, struct service *servi
     subscription->listed_ns = subscriptions->catalog->scanned_ns;
     service->state[0] = '\0';
     if (subscription->refusal.text[0])
-        (void)snprintf(service->state, sizeof service->state, "Not stored: %.120s",
-                       subscription->refusal.text);
+        (void)snprintf(service->state, sizeof service->state, "Not %s: %.120s",
+                       subscription_purpose(subscription), subscription->refusal.text);
     return due_ns;
 }
 
@@ -173,7 +173,7 @@ static void forget_departed(struct subscriptions *subscriptions)
 {
     for (struct subscription *next, *each = LIST_FIRST(&subscriptions->all); each; each = next) {
         next = LIST_NEXT(each, link);
-        if (each->writer || each->listed_ns == subscriptions->followed_ns)
+        if (each->has_run || each->listed_ns == subscriptions->followed_ns)
             continue;
         LIST_REMOVE(each, link);
         subscription_free(each);
@@ -207,21 +207,23 @@ static void on_tick(void *context)
                    monotonic_ns() + SECOND_NS);
 }
 
-struct subscriptions *subscriptions_new(struct loop *loop, struct catalog *catalog)
+struct subscriptions *subscriptions_new(struct loop *loop, struct catalog *catalog,
+                                        struct push_client *push)
 {
     CLEANUP(close_fd) int notify_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     struct subscriptions *const subscriptions =
         notify_fd < 0 ? NULL : malloc(sizeof *subscriptions);
     if (!subscriptions)
         return NULL;
-    *subscriptions =
-        (struct subscriptions){.context = {loop, catalog->disk, {on_change, subscriptions}},
-                               .catalog = catalog,
-                               .notify_fd = take_fd(&notify_fd),
-                               .notify_watch_id = -1,
-                               .notify_watch = {on_change, subscriptions},
-                               .scan_timer = {.fire = on_scan, .context = subscriptions},
-                               .tick_timer = {.fire = on_tick, .context = subscriptions}};
+    *subscriptions = (struct subscriptions){
+        .context =
+            {loop, catalog->disk, push, clock_ns(CLOCK_REALTIME), {on_change, subscriptions}},
+        .catalog = catalog,
+        .notify_fd = take_fd(&notify_fd),
+        .notify_watch_id = -1,
+        .notify_watch = {on_change, subscriptions},
+        .scan_timer = {.fire = on_scan, .context = subscriptions},
+        .tick_timer = {.fire = on_tick, .context = subscriptions}};
     buffer_keep_spares();
     loop_timer_set(loop, &subscriptions->tick_timer, monotonic_ns());
     return subscriptions;

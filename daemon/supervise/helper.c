@@ -5,6 +5,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/wait.h>
@@ -32,6 +34,17 @@ int helper_start(struct helper *helper, const char *path, const char *name, cons
     }
     *helper = (struct helper){pid, take_fd(&ours)};
     return 0;
+}
+
+int helper_start_sibling(struct helper *helper, const char *name, const char *argument, int type,
+                         struct reason *why)
+{
+    CLEANUP(free_pointer) char *self = realpath("/proc/self/exe", NULL);
+    if (!self)
+        return explain_errno(why, -errno, "cannot find pprofd's own file in /proc/self/exe");
+    char path[PATH_MAX];
+    (void)snprintf(path, sizeof path, "%s/%s", dirname(self), name);
+    return helper_start(helper, path, name, argument, type, why);
 }
 
 void helper_close_socket(struct helper *helper)

@@ -36,7 +36,8 @@ _port_reservations = []
 def environment(extra=None):
     """The tests' environment, without any profiler setting or proxy, plus `extra`."""
     kept = {name: value for name, value in os.environ.items()
-            if not name.startswith("PPROFD_") and not name.lower().endswith("_proxy")}
+            if not name.startswith(("PPROFD_", "OTEL_", "PYROSCOPE_"))
+            and not name.lower().endswith("_proxy")}
     return kept | {name: str(value) for name, value in (extra or {}).items()}
 
 

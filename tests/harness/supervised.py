@@ -10,7 +10,7 @@ from pathlib import Path
 from .process import Process, stat_fields, wait_until
 
 PROFILER_NAMES = {"pprofd", "pprofd-gather", "pprofd-broker", "pprofd-store", "pprofd-download",
-                  "group-watch"}
+                  "pprofd-push", "group-watch"}
 
 
 def _read(path):

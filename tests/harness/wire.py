@@ -25,23 +25,28 @@ SCHEMA = {
 }
 
 
-def _profile_class():
+def message_classes(package, schema):
+    """By name. A field may give its number, as in `name:kind:5`, and the count goes on from it."""
     Field = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(name="pprof.proto", package="pprof", syntax="proto3")
-    for message_name, fields in SCHEMA.items():
+    file = descriptor_pb2.FileDescriptorProto(name=f"{package}.proto", package=package,
+                                              syntax="proto3")
+    for message_name, fields in schema.items():
         message = file.message_type.add(name=message_name)
-        for number, text in enumerate(fields.split(), 1):
-            name, kind = text.rstrip("*").split(":")
+        number = 0
+        for text in fields.split():
+            name, kind, *given = text.rstrip("*").split(":")
+            number = int(given[0]) if given else number + 1
             field = message.field.add(name=name, number=number)
             field.label = Field.LABEL_REPEATED if text.endswith("*") else Field.LABEL_OPTIONAL
-            if kind in SCHEMA:
-                field.type, field.type_name = Field.TYPE_MESSAGE, f".pprof.{kind}"
+            if kind in schema:
+                field.type, field.type_name = Field.TYPE_MESSAGE, f".{package}.{kind}"
             else:
                 field.type = getattr(Field, f"TYPE_{kind.upper()}")
-    return message_factory.GetMessages([file])["pprof.Profile"]
+    classes = message_factory.GetMessages([file])
+    return {name: classes[f"{package}.{name}"] for name in schema}
 
 
-ProfileMessage = _profile_class()
+ProfileMessage = message_classes("pprof", SCHEMA)["Profile"]
 
 
 def decode(data):
