@@ -9,7 +9,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 import pytest  # noqa: E402
 from common import BENCH, Launcher, heading, row  # noqa: E402
 from harness import build  # noqa: E402
-from harness.runtimes import PYTHON_VERSIONS, find_program  # noqa: E402
+from harness.runtimes import (NODE_VERSIONS, PYTHON_VERSIONS, find_program,  # noqa: E402
+                              find_version)
 
 DEPTH = 40
 # Each function calls the one before, and the first calls the main of pause.c.
@@ -30,6 +31,23 @@ def measure(name, command, frames):
         row(name, f"{(ours - empty) / 1000:.1f} µs", f"{ours / empty:.2f}x")
 
 
+def measure_node():
+    """Node.js calls the main of pause.c to set up what it takes for an addon."""
+    addon = build(BENCH / "pause.c", "-fno-ipa-icf", "-shared", "-fPIC",
+                  "-Dmain=napi_register_module_v1")
+    script = "\n".join([
+        "function f0() { process.dlopen({ exports: {} }, process.argv[1]); }",
+        *(f"function f{number + 1}() {{ f{number}(); }}" for number in range(DEPTH)),
+        f"f{DEPTH}();"])
+    for version in NODE_VERSIONS:
+        try:
+            command = [find_version(f"nodejs{version}", "node"), "-e", script, addon]
+        except pytest.skip.Exception as missing:
+            print(missing, file=sys.stderr)
+            continue
+        measure(f"and {DEPTH} functions of Node.js {version}", command, [f"f{DEPTH}", "f1"])
+
+
 def main():
     heading("Stack", "Pause beyond an empty handler's", "Ratio")
     measure("native", [build(BENCH / "pause.c", "-fno-ipa-icf")], ["main"])
@@ -41,6 +59,7 @@ def main():
             print(missing, file=sys.stderr)
             continue
         measure(f"and {DEPTH} functions of Python {version}", command, [f"f{DEPTH}", "f1"])
+    measure_node()
 
 
 if __name__ == "__main__":

@@ -244,6 +244,7 @@ void compose_sleeper(struct target *target, struct raw_stack *stack, struct samp
 {
     struct composition *const work = begin(target);
     steering_begin(&work->steering, target, stack);
+    target->runtimes.process.is_asleep = true;
     steering_trace_sleeper(&work->steering, stack);
     sleeper_recover(&target->unwinder, stack);
     compose(target, work, stack, sample);

@@ -105,6 +105,8 @@ void steering_begin(struct steering *steering, struct target *target, const stru
     if (stack->end == WALK_MISS &&
         target->claimed_ns < MAXIMUM(target->gatherer->now_ns, stack->time_ns))
         steering_refresh_claims(target);
+    target->runtimes.process.sample_ns = stack->time_ns;
+    target->runtimes.process.is_asleep = false;
     steering->steerer.step = step;
     steering->target = target;
     steering->traces = stack->traces;

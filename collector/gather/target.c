@@ -43,8 +43,8 @@ int target_open(struct target *target, const _Atomic uint32_t *generation, int64
     unwinder->meet_generated = meet_generated;
     unwinder->learn_from_runtime = learn_from_runtime;
     unwinder->context = target;
-    target->runtimes.process = (struct runtime_process){unwinder, &unwinder->space, target->channel,
-                                                        target->pid, target->inner_pid};
+    target->runtimes.process = (struct runtime_process){
+        unwinder, &unwinder->space, target->channel, target->pid, .inner_pid = target->inner_pid};
     target->runtimes.searches = &gatherer->workspace->searches;
     if (runtimes_open(&target->runtimes) < 0 ||
         thread_table_open(&target->threads, target->operations->threads_max) < 0)

@@ -25,5 +25,6 @@ include collector/runtime/cpython/Makefile.inc
 include collector/runtime/generated/Makefile.inc
 include collector/runtime/perl/Makefile.inc
 include collector/runtime/php/Makefile.inc
+include collector/runtime/v8/Makefile.inc
 
 EXTRA_DIST += examples/toy_interpreter.c

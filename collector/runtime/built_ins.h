@@ -9,6 +9,7 @@ enum built_in {
     BUILT_IN_CPYTHON,
     BUILT_IN_PERL,
     BUILT_IN_PHP,
+    BUILT_IN_V8,
     BUILT_IN_COUNT,
 };
 

@@ -16,6 +16,9 @@ struct runtime_process {
     struct channel *channel;     /* null if it has none */
     pid_t pid;
     pid_t inner_pid; /* as it knows itself */
+    /* Of the stack that is being stepped over. The time may be up to a tick early. */
+    int64_t sample_ns;
+    bool is_asleep; /* so its frames are still there; if it wakes, the stack is thrown away */
 };
 
 /* One runtime's view of one process. */

@@ -13,6 +13,7 @@ from .programs import build
 
 PROGRAMS = ROOT / "tests/programs/runtimes"
 PYTHON_VERSIONS = ["3.11", "3.12", "3.13", "3.14", "3.13t", "3.14t"]
+NODE_VERSIONS = ["18", "20", "22", "24"]
 
 
 def find_program(name):

@@ -89,6 +89,13 @@ static int open_trusted(struct perf_map *file, struct file_identity *identity)
     return take_fd(&fd);
 }
 
+bool perf_map_exists(struct perf_map *file)
+{
+    struct file_identity identity;
+    CLEANUP(access_close) const int fd = open_trusted(file, &identity);
+    return fd >= 0 && identity.modified_ns >= file->born_unix_ns;
+}
+
 /* The two clocks must be read within one tick. */
 static int64_t to_sample_time(int64_t unix_ns)
 {

@@ -23,6 +23,9 @@ struct perf_map {
     bool refused;  /* there is a file, but it is not to be trusted */
 };
 
+/* Whether the file is there, and would be read. */
+bool perf_map_exists(struct perf_map *file);
+
 /* Adds what is new. It was all written after `since_ns`, a time as samples have it. */
 void perf_map_follow(struct perf_map *file, struct code_map *map, int64_t since_ns);
 

@@ -97,6 +97,16 @@ static void locate_perf_map(const struct runtime_process *process, struct perf_m
         file->user = (uid_t)strtoul(effective, NULL, 10);
 }
 
+bool generated_has_perf_map(const struct runtime_process *process)
+{
+    struct perf_map file = {.user = geteuid()};
+    locate_perf_map(process, &file);
+    if (!perf_map_exists(&file))
+        return false;
+    file.born_unix_ns = process_start_unix_ns(process->space);
+    return perf_map_exists(&file);
+}
+
 static void follow_perf_map(struct runtime_view view)
 {
     struct generated *const generated = view.state;

@@ -5,3 +5,6 @@
 #include "collector/runtime/runtime.h"
 
 extern const struct runtime generated_runtime;
+
+/* Whether the process has written a perf map. It takes a few system calls. */
+bool generated_has_perf_map(const struct runtime_process *process);
