@@ -100,6 +100,15 @@ static int write_fitted(const struct render_job *job, struct snapshot *whole,
     }
 }
 
+static int write_dump_without_stacks(struct snapshot *whole, struct output *output)
+{
+    struct snapshot_sample *const samples = whole->samples.data;
+    for (size_t i = 0; i < BUFFER_COUNT(&whole->samples, struct snapshot_sample); i++)
+        samples[i].node = -1;
+    write_thread_dump(&(const struct names){.snapshot = whole}, output);
+    return output->error;
+}
+
 int render_profile(const struct render_job *job, struct rendering *rendering)
 {
     const struct render_options *const options = &job->options;
@@ -107,6 +116,8 @@ int render_profile(const struct render_job *job, struct rendering *rendering)
     int result = snapshot_merge(job->snapshot, job->baseline, rules_for(options), &whole);
     if (result < 0)
         return result;
+    if (options->format == FORMAT_THREAD_DUMP && options->omits_stacks)
+        return write_dump_without_stacks(&whole, &rendering->output);
     if (job->symbolizer) {
         symbolizer_check_cache(job->symbolizer);
         debug_files_drop_comments(&whole);

@@ -28,8 +28,9 @@ static inline bool format_is_binary(enum profile_format format)
 struct render_options {
     const struct profile_type *type;
     enum profile_format format;
-    int value_index; /* the one that FORMAT_FOLDED shows */
-    bool full;       /* do not fit */
+    int value_index;   /* the one that FORMAT_FOLDED shows */
+    bool full;         /* do not fit */
+    bool omits_stacks; /* from FORMAT_THREAD_DUMP, which then needs no names */
 };
 
 struct render_job {

@@ -34,6 +34,9 @@ def test_deadlock_is_reported_as_a_cycle_with_both_stacks(launch, kind):
         assert re.search(rf"\t{name}\t\S*deadlock.c:\d+\n", text)
     assert dump.count("deadlocked]") == 2, "the main thread waits, but is not in the cycle"
     assert host.profile("goroutine").total() == 4
+    brief = host.get("threads", debug=2, stacks=0).text
+    assert "deadlock: a cycle of 2" in brief and brief.count("\nwaits for") == 3
+    assert "\t0x" in dump and "\t0x" not in brief
 
 
 @pytest.mark.always_both

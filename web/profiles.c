@@ -1,5 +1,6 @@
 /* The profile routes. Each open request is a job, which waits for the service and then has its
  * snapshot rendered. A delta asks the service twice. */
+#include "web/assets.h"
 #include "web/query.h"
 #include "web/web.h"
 
@@ -124,8 +125,11 @@ static void answer_profile(struct http_request *http, const struct query *query,
                            struct output *output)
 {
     char disposition[64];
-    (void)snprintf(disposition, sizeof disposition, "attachment; filename=\"%s%s\"",
-                   query->options.type->name, query->delta_ns > 0 ? "-delta" : "");
+    /* Only a browser gets it. Other clients get the name that Go gives. */
+    const char *const extension = query->options.format == FORMAT_PPROF ? ".pb.gz" : ".pb";
+    (void)snprintf(disposition, sizeof disposition, "attachment; filename=\"%s%s%s\"",
+                   query->options.type->name, query->delta_ns > 0 ? "-delta" : "",
+                   assets_wanted(http) ? extension : "");
     const struct http_field attachment[] = {{"Content-Disposition", disposition}, {0}};
     const enum profile_format format = query->options.format;
     const char *const content_type = format == FORMAT_PPROF  ? PPROF_CONTENT_TYPE

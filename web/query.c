@@ -210,12 +210,15 @@ int query_parse(const struct profile_type *type, struct parameters parameters, i
 {
     struct reader reader = {
         parameters, type, now_unix_ns, {.profile.kind = type->kind, .options.type = type}, why};
+    bool stacks = true;
     if (read_window(&reader) < 0 || read_format(&reader) < 0 ||
+        read_boolean(&reader, "stacks", &stacks) < 0 ||
         read_integer(&reader, "pid", 1, INT32_MAX, &reader.query.profile.pid) < 0 ||
         read_boolean(&reader, "signal", &reader.query.profile.signal) < 0 ||
         read_boolean(&reader, "kernel", &reader.query.profile.kernel) < 0 ||
         read_boolean(&reader, "full", &reader.query.options.full) < 0)
         return -EINVAL;
+    reader.query.options.omits_stacks = !stacks;
     reader.query.profile.kernel &= type->kind == PROFILE_CPU;
     *query = reader.query;
     return 0;

@@ -44,7 +44,13 @@ static void route_command_line(struct web *web, struct http_request *request)
     /* As in Go, NUL separates the arguments and does not end the last. */
     struct output output = {0};
     output_bytes(&output, web->config.command_line, MAXIMUM(web->config.command_line_size, 1) - 1);
-    answer_output(request, HTTP_PLAIN_TEXT, NULL, &output);
+    /* A browser would show NUL as a box, or take the answer for a binary file. */
+    char *const text = output.bytes.data;
+    for (size_t i = 0, size = assets_wanted(request) ? output.bytes.size : 0; i < size; i++)
+        if (text[i] == '\0')
+            text[i] = ' ';
+    answer_output(request, HTTP_PLAIN_TEXT, (const struct http_field[]){{"Vary", "Accept"}, {0}},
+                  &output);
 }
 
 /* Beside these there are the profile types and the pages' files. */
