@@ -1,16 +1,19 @@
 // Times the flame-graph page on profiles of 100,000 nodes, in headless Chromium without a GPU.
-// Run `npm ci`, then `node bench/page.js`. It fails if a median redraw misses the target.
+// Run `npm ci`, then `node bench/page.js`. It fails if a median misses its target.
 //
 // A redraw is the page's whole response to zooming out to the full graph, up to reading back a
 // pixel, which makes the browser finish drawing. A search also matches and refills the table.
+// It also times opening a link to a whole week, until the timeline's oldest part is drawn.
 
-import { launchBrowser, waitForGraph } from "../tests/browser/browser.js";
-import { CPU_TYPES, serveCanned } from "../tests/browser/canned.js";
+import { AXIS_WIDTH, launchBrowser, waitForGraph } from "../tests/browser/browser.js";
+import { CPU_TYPES, serveCanned, START, timelineOf, WEEK } from "../tests/browser/canned.js";
 import { encodeProfile } from "../tests/browser/encode.js";
 
 const NODES = 100_000;
 const FUNCTIONS = 5000;
 const TARGET_MS = 50;
+const WEEK_TARGET_MS = 1000;
+const WEEK_RUNS = 100;
 const ROUNDS = 21;
 const VIEWPORT = { width: 1920, height: 1080 };
 
@@ -108,12 +111,49 @@ async function measure(browser, stacks) {
   return row;
 }
 
+/** Runs in the page. Returns the time since its navigation began, once the first lane has a bar. */
+async function timeOldestBar(x) {
+  for (;;) {
+    const canvas = document.getElementById("timeline");
+    const column = canvas.getContext("2d").getImageData(x, 0, 1, canvas.height / 4).data;
+    if (column.filter((byte, i) => i % 4 === 3 && byte === 255).length > 10)
+      return performance.now();
+    await new Promise(requestAnimationFrame);
+  }
+}
+
+async function measureWeek(browser) {
+  const runs = Array.from({ length: WEEK_RUNS }, (_, i) => {
+    const [start, end] = [i, i + 1].map((n) => START + (n * WEEK) / WEEK_RUNS);
+    return { pid: i + 1, start, end, ending: "exited", status: 0 };
+  });
+  const server = await serveCanned({
+    timeline: timelineOf(WEEK, runs, () => [1 + random(), 8 * random(), 2 ** 30 * random()]),
+    profile: encodeProfile({ types: CPU_TYPES, samples: [["main", [1, 1e7]]], seconds: WEEK }),
+  });
+  const times = [];
+  for (let round = 0; round < ROUNDS; round++) {
+    const page = await browser.newPage({ viewport: VIEWPORT });
+    await page.goto(`${server.url}ui#range=${START}-${START + WEEK}`);
+    times.push(await page.evaluate(timeOldestBar, AXIS_WIDTH + 5));
+    await page.close();
+  }
+  server.close();
+  return Math.round(times.sort((a, b) => a - b)[ROUNDS >> 1]);
+}
+
 const browser = await launchBrowser();
 const rows = {};
 for (const [shape, stacks] of Object.entries(SHAPES)) rows[shape] = await measure(browser, stacks);
 console.log(`Milliseconds (medians of ${ROUNDS}), ${NODES} nodes, Chromium ${browser.version()}`);
 console.table(rows);
+const weekMs = await measureWeek(browser);
+console.log(`A week's timeline opens in ${weekMs} ms.`);
 await browser.close();
+if (weekMs >= WEEK_TARGET_MS) {
+  console.error(`The week took ${WEEK_TARGET_MS} ms or more.`);
+  process.exitCode = 1;
+}
 if (Object.values(rows).some((row) => row.redraw >= TARGET_MS)) {
   console.error(`A redraw took ${TARGET_MS} ms or more.`);
   process.exitCode = 1;

@@ -4,18 +4,21 @@ import fcntl
 import json
 import os
 import subprocess
+import time
 
 import pytest
 
-from harness import PPROFD, ROOT, Profile, build, run, wait_until
+from harness import PPROFD, ROOT, Profile, build, free_port, run, wait_until
+from harness.daemon import Host, open_store
 from harness.pprof_files import go_difference, go_profile, made_up, open_file, save
 
 AS_BROWSER = {"Accept": "text/html"}
 TOKEN = "open-sesame"
 
 
-@pytest.fixture(scope="module")
-def in_browser():
+@pytest.fixture(scope="module",
+                params=["chromium", pytest.param("firefox", marks=pytest.mark.slow)])
+def in_browser(request):
     """Runs a file of tests/browser/, with the npm packages that it needs."""
     installed = ROOT / "node_modules/.package-lock.json"
     with open(ROOT / "package-lock.json") as lock:
@@ -24,7 +27,8 @@ def in_browser():
             run("npm", "--prefix", ROOT, "ci", "--no-audit", "--no-fund")
 
     def run_file(name, **settings):
-        environment = os.environ | {"PPROFD_PAGE": json.dumps(settings)}
+        environment = os.environ | {"PPROFD_PAGE": json.dumps(settings),
+                                    "PPROFD_BROWSER": request.param}
         subprocess.run(["node", "--test", ROOT / "tests/browser" / name], env=environment,
                        check=True)
 
@@ -48,8 +52,14 @@ def test_every_file_is_served_under_a_strict_policy(launch):
     assert 'href="profile"' in host.get("", headers=AS_BROWSER).text
 
 
-def test_with_made_up_profiles(in_browser):
-    in_browser("canned.test.js")
+@pytest.mark.parametrize("name", ["canned", "incident", "timeline", "functions"])
+def test_with_made_up_profiles(in_browser, name):
+    in_browser(f"{name}.test.js")
+
+
+def test_while_the_program_stops_and_restarts(in_browser):
+    in_browser("restart.test.js", pprofd=str(PPROFD), port=free_port(),
+               program=str(build("page_host.c", "-pthread")))
 
 
 def test_with_a_live_program(launch, workdir, in_browser):
@@ -75,6 +85,32 @@ def test_with_a_live_program(launch, workdir, in_browser):
 
     expected = host.profile(headers=headers, **{"from": spike[0], "to": spike[1]})
     assert Profile(download.read_bytes(), full=True).total("spike") == expected.total("spike") > 0
+
+
+def test_during_a_deadlock(launch, in_browser):
+    host = launch.run(build("deadlock.c"), flags=["--locks"])
+    wait_until(lambda: host.get("threads", debug=2).text.count("\nwaits for") == 3)
+    in_browser("threads.test.js", url=host.url())
+
+
+def test_over_a_store_with_a_restart(launch, workdir, in_browser):
+    for first, last in [("keep 64", "die 9"), ("work 100", "quit 3")]:
+        host = launch.run(build("dying.c"), flags=["--heap", "--store", workdir / "store"])
+        host.order(first)
+        time.sleep(2)  # for whole seconds of wall time
+        host.send(last)
+        host.wait()
+        time.sleep(1)  # so that the runs share no second
+    in_browser("store.test.js", url=open_store(launch, workdir / "store").url())
+
+
+def test_behind_the_daemon(launch, in_browser):
+    host = Host(launch)
+    host.start("shop", "sleep", "600")
+    late = [PPROFD, "run", "--listen", "daemon", "--runtime-dir", host.directory, "--name", "late",
+            "--", "sleep", "600"]
+    in_browser("serve.test.js", origin=f"http://{host.daemon.address}",
+               command=list(map(str, late)))
 
 
 def test_over_a_pprof_file(launch, workdir, in_browser):

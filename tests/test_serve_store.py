@@ -88,7 +88,10 @@ def test_killed_service_is_served_and_its_restart_continues(host):
     assert list(host.targets()) == ["shop"] and "Ended" not in host.daemon.get("/").text
     past = stored_profile(host.daemon, target="shop", **{"from": "-10m"})
     assert past.total("main", "work") == profile.total("main", "work")
-    assert len(json.loads(host.daemon.get("timeline", target="shop").body)["runs"]) == 2
+    timeline = json.loads(host.daemon.get("timeline", target="shop").body)
+    assert len(timeline["runs"]) == 2
+    latest = host.daemon.get("timeline", target="shop", **{"from": "now"})
+    assert json.loads(latest.body)["oldest"] == timeline["oldest"]
     assert host.daemon.get("cmdline", target="shop").text == second.command[-1]
 
 

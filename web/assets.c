@@ -23,6 +23,11 @@ bool assets_wanted(const struct http_request *request)
 
 bool assets_answer(struct http_request *request, const char *path)
 {
+    return assets_answer_as(request, path, MHD_HTTP_OK);
+}
+
+bool assets_answer_as(struct http_request *request, const char *path, unsigned status)
+{
     struct page_asset asset;
     if (!page_find(path, &asset))
         return false;
@@ -30,7 +35,7 @@ bool assets_answer(struct http_request *request, const char *path)
     if (buffer_append(&body, asset.bytes, asset.size) < 0)
         http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "out of memory");
     else
-        http_answer(request, &(struct http_answer){MHD_HTTP_OK, asset.content_type, page_fields,
-                                                   .body = &body});
+        http_answer(request,
+                    &(struct http_answer){status, asset.content_type, page_fields, .body = &body});
     return true;
 }

@@ -18,8 +18,8 @@ static void answer_text(struct http_request *request, const char *content_type,
                         struct output *output)
 {
     static const struct http_field fields[] = {
-        {"Content-Security-Policy",
-         "default-src 'none'; style-src 'self'; img-src 'self'; frame-ancestors 'none'"},
+        {"Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; "
+                                    "img-src 'self'; frame-ancestors 'none'"},
         {0}};
     if (output->error)
         http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "out of memory");
@@ -27,13 +27,6 @@ static void answer_text(struct http_request *request, const char *content_type,
         http_answer(request, &(struct http_answer){MHD_HTTP_OK, content_type, fields,
                                                    .body = &output->bytes});
     output_free(output);
-}
-
-static void answer_style_sheet(struct http_request *request)
-{
-    struct output output = {0};
-    output_string(&output, listing_style_sheet);
-    answer_text(request, "text/css", &output);
 }
 
 /* The front page with links from `page_base`, or /targets if that is null. */
@@ -69,12 +62,10 @@ static bool answer_page(struct proxy *proxy, struct http_request *request, const
         answer_list(proxy->catalog, request, "./");
     else if (is_index && !assets_wanted(request))
         return false;
-    else if (is_page)
-        return !proxy_find_target(proxy, request) || assets_answer(request, name);
+    else if (is_page && !proxy_knows_target(proxy, request))
+        return assets_wanted(request) && assets_answer_as(request, name, MHD_HTTP_NOT_FOUND);
     else if (strcmp(name, "ui/") == 0)
         http_redirect(request, "../ui");
-    else if (strcmp(name, "ui/services.css") == 0)
-        answer_style_sheet(request);
     else
         return assets_answer(request, name);
     return true;

@@ -7,15 +7,6 @@
 #include <jansson.h>
 #include <string.h>
 
-const char listing_style_sheet[] =
-    "main { max-width: 900px; margin: 0 auto; padding: 16px; overflow-wrap: anywhere }\n"
-    "table { width: 100%; border-spacing: 0; text-align: left }\n"
-    "th, td { padding: 8px 12px }\n"
-    "th { color: var(--faint); font-weight: 500 }\n"
-    "td { border-top: 1px solid var(--border) }\n"
-    "td:first-child { font-weight: 600 }\n"
-    "td:last-child { text-align: right }\n";
-
 /* No label changes when a service restarts, since a new value would start a new series. All the
  * services share one address, so `instance` cannot be left to default to it. */
 static json_t *describe_target(const struct service *service, const char *address)
@@ -88,8 +79,11 @@ void listing_write_page(struct output *page, const struct catalog *catalog, cons
         "<link rel=\"icon\" href=\"%1$sui/icon.svg\">\n"
         "<link rel=\"stylesheet\" href=\"%1$sui/base.css\">\n"
         "<link rel=\"stylesheet\" href=\"%1$sui/services.css\">\n"
+        "<script type=\"module\" src=\"%1$sui/services.js\"></script>\n"
         "<header><span class=\"brand\"><img src=\"%1$sui/icon.svg\" alt=\"\">pprofd</span>"
-        "</header>\n<main>\n<h1>Services</h1>\n",
+        "<span class=\"spring\"></span><button id=\"theme\" class=\"button icon\" "
+        "aria-label=\"Switch between light and "
+        "dark\"></button></header>\n<main>\n<h1>Services</h1>\n",
         base);
     if (catalog->count > 0) {
         output_format(page, "<table class=\"card\">\n<tr><th>Target<th>PID<th>User<th>Unit%s<th>\n",

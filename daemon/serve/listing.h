@@ -6,8 +6,6 @@
 
 #include <stdio.h>
 
-extern const char listing_style_sheet[];
-
 /* Prometheus HTTP discovery. `address` is the HOST:PORT by which the scraper reaches us. */
 void listing_write_targets(struct output *output, const struct catalog *catalog,
                            const char *address);

@@ -5,6 +5,7 @@
 #include "collector/base/clock.h"
 #include "collector/base/parse.h"
 #include "daemon/serve/renamed_answer.h"
+#include "web/assets.h"
 #include "web/escape.h"
 #include "web/query.h"
 
@@ -64,13 +65,18 @@ static void refuse_target(const struct catalog *catalog, struct http_request *re
                   running);
 }
 
+static void read_target(const struct http_request *request, char target[TARGET_MAX])
+{
+    const char *given = http_parameter(request, "target");
+    if (!given || parse_text(given, target, TARGET_MAX) < 0)
+        snprintf(target, TARGET_MAX, "%s", given ? given : "");
+}
+
 static const struct service *find_target(struct catalog *catalog, struct http_request *request,
                                          bool trust_list)
 {
-    char target[TARGET_MAX] = "";
-    const char *given = http_parameter(request, "target");
-    if (given && parse_text(given, target, sizeof target) < 0)
-        snprintf(target, sizeof target, "%s", given);
+    char target[TARGET_MAX];
+    read_target(request, target);
     const struct service *service = trust_list ? catalog_find(catalog, target) : NULL;
     if (service)
         return service;
@@ -85,9 +91,12 @@ static const struct service *find_target(struct catalog *catalog, struct http_re
     return service;
 }
 
-const struct service *proxy_find_target(struct proxy *proxy, struct http_request *request)
+bool proxy_knows_target(struct proxy *proxy, const struct http_request *request)
 {
-    return find_target(proxy->catalog, request, false);
+    char target[TARGET_MAX];
+    read_target(request, target);
+    struct reason unused; /* forwarding the request reports it */
+    return catalog_scan(proxy->catalog, &unused) == 0 && catalog_find(proxy->catalog, target);
 }
 
 static const char *find_parameter(const void *request, const char *name)
@@ -127,8 +136,9 @@ static bool answer_from_store(const struct proxy *proxy, struct http_request *re
         held_since_ns = subscriptions_held_since_ns(proxy->subscriptions, service, &is_current);
         int64_t end_ns = INT64_MAX;
         const int64_t start_ns = window_start_ns(request, &end_ns);
+        /* Whatever its range, a timeline tells the oldest time that is held. */
         const bool is_timeline = strcmp(request->path, ROUTE_PREFIX "timeline") == 0;
-        if (start_ns == INT64_MAX ? !(is_timeline && is_current) : start_ns >= held_since_ns)
+        if (!(is_timeline && is_current) && start_ns >= held_since_ns)
             return false;
         /* The store lacks the present run. */
         if (!is_current && end_ns > held_since_ns)
@@ -197,7 +207,7 @@ static void write_request(const struct proxy *proxy, const struct http_request *
     const char *credentials = proxy->has_token ? NULL : http_header(request, "Authorization");
     if (credentials && !strpbrk(credentials, "\r\n"))
         output_format(output, "Authorization: %s\r\n", credentials);
-    output_string(output, "\r\n");
+    output_string(output, assets_wanted(request) ? "Accept: text/html\r\n\r\n" : "\r\n");
     output_bytes(output, request->body, request->body_size);
 }
 

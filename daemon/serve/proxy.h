@@ -18,8 +18,8 @@ struct proxy {
 
 /* Answers the request, now or later, from the service that its target= names, or from the store. */
 void proxy_forward(struct proxy *proxy, struct http_request *request);
-/* The service that the request's target= names. If there is none, the request is answered. */
-const struct service *proxy_find_target(struct proxy *proxy, struct http_request *request);
+/* Whether the request's target= names a service. */
+bool proxy_knows_target(struct proxy *proxy, const struct http_request *request);
 relay_callback proxy_on_answer;
 /* The HOST:PORT by which the client reached us. `room` may be used to hold it. */
 const char *proxy_public_address(const struct http_request *request, char room[LISTEN_TEXT_MAX]);

@@ -1,17 +1,26 @@
-// Starts Chromium, and drives the page as a person would: by pointer, keys and what is on screen.
+// Starts a browser, and drives the page as a person would: by pointer, keys and what is on screen.
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { chromium } from "playwright-core";
+import { readFile } from "node:fs/promises";
+import { chromium, firefox } from "playwright-core";
 
 const ROW_HEIGHT = 20;
-const AXIS_WIDTH = 44;
-const PATIENCE_MS = 120_000;
+export const AXIS_WIDTH = 76;
+const PATIENCE_MS = Number(process.env.PPROFD_PATIENCE_MS ?? 120_000);
+
+export const IS_FIREFOX = process.env.PPROFD_BROWSER === "firefox";
+
+const onPath = (name) =>
+  execFileSync("sh", ["-c", `command -v ${name}`], { encoding: "utf8" }).trim();
 
 export function launchBrowser() {
-  const executablePath =
-    process.env.CHROMIUM ??
-    execFileSync("sh", ["-c", "command -v chromium-headless-shell"], { encoding: "utf8" }).trim();
+  if (IS_FIREFOX) {
+    // This channel drives a stock Firefox, over WebDriver BiDi.
+    const executablePath = process.env.FIREFOX ?? onPath("firefox-esr");
+    return firefox.launch({ channel: "moz-firefox", executablePath });
+  }
+  const executablePath = process.env.CHROMIUM ?? onPath("chromium-headless-shell");
   return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
 }
 
@@ -57,12 +66,20 @@ export const waitForGraph = (page) =>
 export const fragmentOf = (page) =>
   page.evaluate(() => location.hash.slice(1)).then((text) => new URLSearchParams(text));
 
+export const shownOf = (page) =>
+  page.locator("#timeline").evaluate(({ dataset }) => [+dataset.from, +dataset.to]);
+
+export async function downloadBy(page, selector) {
+  const [file] = await Promise.all([page.waitForEvent("download"), page.click(selector)]);
+  return { name: file.suggestedFilename(), bytes: await readFile(await file.path()) };
+}
+
 /** Drags across the timeline so as to select the seconds from `from` up to `to`. */
 export async function dragSeconds(page, from, to) {
   const timeline = page.locator("#timeline");
   const box = await timeline.boundingBox();
   const moveTo = async (second) => {
-    const shown = await timeline.evaluate(({ dataset }) => [+dataset.from, +dataset.to]);
+    const shown = await shownOf(page);
     const part = (second + 0.5 - shown[0]) / (shown[1] - shown[0]);
     await page.mouse.move(box.x + AXIS_WIDTH + part * (box.width - AXIS_WIDTH), box.y + 30);
     return shown[1];
@@ -118,10 +135,10 @@ export async function colorAt(page, depth, part) {
   );
 }
 
-/** The table's rows, each as its cells' words. */
-export function tableOf(page) {
+/** A table's rows, each as its cells' words. */
+export function tableOf(page, selector = "#functions") {
   return page
-    .locator("#functions tbody tr")
+    .locator(`${selector} tbody tr`)
     .evaluateAll((rows) =>
       rows.map((row) =>
         [...row.cells].map((cell) =>

@@ -10,6 +10,7 @@ const TYPES = { css: "text/css", html: "text/html", js: "text/javascript", svg: 
 
 /** Years from the browser's clock, which the page must not consult. */
 export const START = 1_000_000_000;
+export const WEEK = 7 * 86400;
 export const CPU_TYPES = ["samples/count", "cpu/nanoseconds"];
 
 export function kind(route, traits) {
@@ -38,6 +39,40 @@ export function status(changes) {
   };
 }
 
+export const EVERY_KIND = status({
+  profiles: [
+    kind("profile", { windowed: true }),
+    kind("wall", { windowed: true }),
+    kind("threads"),
+    kind("heap", { cumulative: true }),
+    kind("mutex", { cumulative: true }),
+  ],
+});
+
+/**
+ * The timeline route of a store that holds some seconds from START on. `usageAt` gives a second's
+ * cores, waiting threads and bytes; a longer step has the figures of its first.
+ */
+export function timelineOf(seconds, runs, usageAt = () => [0.5, 1, 1 << 20]) {
+  return (query) => {
+    const isLatest = !query.has("to");
+    const from = Math.max(0, isLatest ? seconds - 900 : query.get("from") - START);
+    const to = Math.min(seconds, isLatest ? seconds : query.get("to") - START);
+    const step = Number(query.get("step") ?? 1);
+    const length = Math.ceil((to - from) / step);
+    const points = Array.from({ length }, (_, i) => usageAt(from + i * step));
+    return {
+      start: START + from,
+      step,
+      oldest: START,
+      cpu_ns: points.map(([cores]) => Math.round(cores * step * 1e9)),
+      waiting_ns: points.map(([, threads]) => Math.round(threads * step * 1e9)),
+      memory_bytes: points.map(([, , bytes]) => bytes),
+      runs,
+    };
+  };
+}
+
 /** Listens on a free port of loopback, without keeping a failed run from ending. */
 export async function listen(handler) {
   const server = createServer(handler).listen(0, "127.0.0.1").unref();
@@ -61,6 +96,7 @@ export async function serveCanned(overrides) {
   const routes = {
     status: status(),
     timeline: { start: START, cpu_ns: Array(100).fill(5e8) },
+    threads: Buffer.from("0 threads\n"),
     ...overrides,
   };
   const requests = [];

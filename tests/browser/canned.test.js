@@ -2,15 +2,13 @@
 
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
-import { after, test } from "node:test";
+import { test } from "node:test";
 import { gunzipSync, gzipSync } from "node:zlib";
 import {
   clickPointer,
   colorAt,
   dragSeconds,
   fragmentOf,
-  launchBrowser,
-  open,
   pointAt,
   searchFor,
   tableOf,
@@ -18,47 +16,17 @@ import {
   waitForGraph,
   waitForText,
 } from "./browser.js";
-import { CPU_TYPES, kind, serveCanned, START, status } from "./canned.js";
+import {
+  cpuProfile,
+  namesOf,
+  openCanned,
+  openGraph,
+  PROFILE,
+  REFUSED,
+  tooltipOf,
+} from "./canned-page.js";
+import { kind, START, status } from "./canned.js";
 import { encodeProfile } from "./encode.js";
-
-const browser = await launchBrowser();
-after(() => browser.close());
-
-const cpuProfile = (seconds, samples, comments) =>
-  encodeProfile({
-    types: CPU_TYPES,
-    seconds,
-    comments,
-    samples: samples.map(([stack, spent, labels]) => [stack, [spent * 100, spent * 1e9], labels]),
-  });
-
-const PROFILE = cpuProfile(
-  10,
-  [
-    ["main;walk;walk;parse:7|peek:30", 4, { thread: "io", pid: 42, constructor: "a" }],
-    ["main;walk;walk;parse:9", 1, { thread: "io", pid: 42 }],
-    ["main;walk;libc.so.6!memcpy", 2, { thread: "worker", pid: 43 }],
-    ["main;operator()(int*);libc.so.6!memcpy", 3, { thread: "worker", pid: 43 }],
-  ],
-  ["Only part of this window is held."],
-);
-const REFUSED = /Failed to load resource/;
-
-async function openCanned(t, routes, path = "ui", options = {}) {
-  const server = await serveCanned({ profile: PROFILE, ...routes });
-  const page = await open(t, browser, server.url + path, options);
-  t.after(server.close);
-  return { page, server };
-}
-
-async function openGraph(...parameters) {
-  const opened = await openCanned(...parameters);
-  await waitForGraph(opened.page);
-  return opened;
-}
-
-const tooltipOf = async (page) => (await textOf(page, "#tooltip")).replace(/\s+/g, " ");
-const namesOf = async (page) => (await tableOf(page)).map(([name]) => name);
 
 test("figures count a recursive function once, and sort", async (t) => {
   const { page, server } = await openGraph(t);
@@ -270,7 +238,7 @@ test("kinds: snapshots, deltas, recordings and those switched off", async (t) =>
   await page.getByLabel("Show", { exact: true }).selectOption("inuse_space");
   await page.click("#record");
   await waitForText(page, "#total", "2 KiB");
-  assert.deepEqual((await tableOf(page)).at(-1), ["drop", "-1 KiB -25.0%", "-1 KiB -25.0%"]);
+  assert.deepEqual((await tableOf(page)).at(-1), ["drop", "−1 KiB", "−1 KiB"]);
   assert.equal(await pointAt(page, 2, 0.9), "drop");
 });
 
@@ -297,7 +265,7 @@ test("failures are explained, and can be tried again", async (t) => {
   server.close();
   await page.click("#all-history");
   await waitForText(page, "#notice", "does not answer");
-  await waitForText(page, "#offline", "Not answering");
+  await waitForText(page, "#warnings", "does not answer");
 });
 
 test("a history that is just starting fills in by itself", async (t) => {
@@ -335,8 +303,11 @@ test("the index warns, copies commands, and hands on its target", async (t) => {
     `go tool pprof -http=: '${server.url}profile?seconds=30&target=it%27s+a'`,
   );
   const targets = await page.evaluate(() =>
-    [...document.links].map(({ href }) => new URL(href).searchParams.get("target")),
+    [...document.links]
+      .filter(({ id }) => id !== "services")
+      .map(({ href }) => new URL(href).searchParams.get("target")),
   );
+  assert.equal(await page.getAttribute("#services", "href"), server.url);
   await page.click("text=Explore");
   await waitForGraph(page);
   targets.push(...server.requests.map(({ query }) => query.get("target")));

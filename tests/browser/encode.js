@@ -26,7 +26,7 @@ function numbering(first, add) {
 }
 
 /**
- * A sample is `[stack, values, labels]`. A stack reads "main;caller|inlined;libc.so!leaf:12":
+ * A sample is `[stack, values, labels]`. A stack reads "main;caller|inlined;libc.so!leaf@a.c:12":
  * root first, each function in the program "app" and at line 1 unless it says otherwise.
  */
 export function encodeProfile({ types, samples, comments = [], seconds = 0, defaultType = "" }) {
@@ -36,9 +36,10 @@ export function encodeProfile({ types, samples, comments = [], seconds = 0, defa
   const mapping = numbering(1, (name, id) =>
     add(3, integer(1, id), integer(5, string(`/opt/${name}`))),
   );
-  const func = numbering(1, (name, id) =>
-    add(5, integer(1, id), integer(2, string(name)), integer(4, string("src/app.c"))),
-  );
+  const func = numbering(1, (text, id) => {
+    const [name, file = "src/app.c"] = text.split("@");
+    add(5, integer(1, id), integer(2, string(name)), integer(4, string(file)));
+  });
   const location = numbering(1, (text, id) => {
     const [, module = "app", names] = /^(?:(.*)!)?(.*)$/.exec(text);
     const lines = names

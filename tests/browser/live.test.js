@@ -2,8 +2,10 @@
 // and passes its address, its token, and the seconds in which it was busy and quiet.
 
 import assert from "node:assert/strict";
+import { exec } from "node:child_process";
 import { request } from "node:http";
 import { after, test } from "node:test";
+import { promisify } from "node:util";
 import {
   clickPointer,
   colorAt,
@@ -42,6 +44,7 @@ async function chooseThread(page, hasText) {
 
 test("drag across a spike, zoom, search, compare, download and come back", async (t) => {
   const page = await openGraph(t);
+  assert.doesNotMatch(await page.textContent("#comments"), /only part/);
   await dragSeconds(page, ...spike);
   await waitForGraph(page);
   assert.equal((await fragmentOf(page)).get("range"), spike.join("-"));
@@ -85,12 +88,10 @@ test("record, with markup in the names of a function and a thread", async (t) =>
 
 test("every kind that is listed shows a profile or says why not", async (t) => {
   const page = await openGraph(t);
-  await page.selectOption("#seconds", "1");
   for (const tab of await page.locator("#kinds button").all()) {
     await tab.click();
-    if (await page.isVisible("text=Start recording")) await page.click("text=Start recording");
     const explained = page.locator("#notice:visible", { hasText: /switched off|No samples/ });
-    await page.locator("#flames-canvas:visible").or(explained).waitFor();
+    await page.locator("#flames-canvas:visible, #threads:visible").or(explained).waitFor();
   }
 });
 
@@ -105,11 +106,18 @@ test("behind a path prefix, with the token in the address", async (t) => {
     ).end();
   });
   const address = `${proxy.origin.replace("//", `//anyone:${token}@`)}${prefix}/debug/pprof/`;
-  const page = await open(t, browser, address);
+  const page = await open(t, browser, address, { tolerate: /401/ });
   await waitForText(page, "#command-line", "page_host");
   const commands = await textOf(page, "#commands");
-  assert.ok(commands.includes(`${proxy.origin}${prefix}/debug/pprof/profile?`));
+  assert.ok(
+    commands.includes(
+      `${proxy.origin.replace("//", "//pprofd:TOKEN@")}${prefix}/debug/pprof/profile?`,
+    ),
+  );
   assert.ok(!commands.includes(token));
+  await page.fill("#token", token);
+  const command = await textOf(page, "#commands code:has-text('debug=2')");
+  assert.match((await promisify(exec)(command)).stdout, /^\d+ threads/);
   await page.click("text=Open the flame graph");
   await waitForGraph(page);
 

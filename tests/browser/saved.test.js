@@ -29,6 +29,11 @@ test("the file shows its profile, and needs nothing else", async (t) => {
   assert.ok((await tableOf(page))[0].some((cell) => cell.includes("spin")));
   assert.match(await searchFor(page, '"work"'), /\d/);
 
+  assert.deepEqual(
+    (await tableOf(page, "#callers")).map(([name]) => name),
+    ["obey"],
+  );
+
   await page.reload();
   await waitForGraph(page);
   assert.equal(await page.inputValue("#search"), '"work"');

@@ -4,8 +4,10 @@ PAGE_FILES = \
 	web/ui/canvas.js \
 	web/ui/colors.js \
 	web/ui/commands.js \
+	web/ui/comments.js \
 	web/ui/details.js \
 	web/ui/dom.js \
+	web/ui/empty.js \
 	web/ui/explorer.css \
 	web/ui/explorer.html \
 	web/ui/explorer.js \
@@ -14,7 +16,9 @@ PAGE_FILES = \
 	web/ui/flame-layout.js \
 	web/ui/flame-paint.js \
 	web/ui/format.js \
+	web/ui/function-panel.js \
 	web/ui/function-table.js \
+	web/ui/graph.css \
 	web/ui/header.js \
 	web/ui/health.js \
 	web/ui/icon.svg \
@@ -22,23 +26,42 @@ PAGE_FILES = \
 	web/ui/index.html \
 	web/ui/index.js \
 	web/ui/kinds.js \
+	web/ui/lanes.js \
 	web/ui/legend.js \
+	web/ui/names.js \
+	web/ui/native.js \
+	web/ui/neighbors.js \
 	web/ui/notice.js \
 	web/ui/profile.js \
+	web/ui/program.js \
 	web/ui/protobuf.js \
 	web/ui/results.js \
+	web/ui/run-strip.js \
+	web/ui/runs.js \
 	web/ui/saved.js \
 	web/ui/search.js \
 	web/ui/server.js \
+	web/ui/services.css \
+	web/ui/services.js \
 	web/ui/shortcuts.js \
 	web/ui/source-bar.js \
 	web/ui/source.js \
 	web/ui/stacks.js \
+	web/ui/takes.js \
 	web/ui/theme.js \
+	web/ui/thread-dump.js \
+	web/ui/thread-groups.js \
+	web/ui/thread-list.js \
+	web/ui/threads.css \
+	web/ui/timeline-frame.js \
 	web/ui/timeline-paint.js \
+	web/ui/timeline.css \
 	web/ui/timeline.js \
+	web/ui/toolbar.js \
 	web/ui/tooltip.js \
 	web/ui/tree.js \
+	web/ui/usage.js \
+	web/ui/view-history.js \
 	web/ui/view.js
 
 noinst_LTLIBRARIES += libpage.la

@@ -1,6 +1,7 @@
 // The path from the root to the zoomed box.
 
 import { find, make, refill } from "./dom.js";
+import { nameElement } from "./names.js";
 import { lineageOf } from "./tree.js";
 
 /** @import { TreeNode } from "./tree.js" */
@@ -13,8 +14,8 @@ const MAX_TAIL = 4;
  */
 export function showBreadcrumbs(zoomed, onZoom) {
   const [root, ...path] = lineageOf(zoomed);
-  /** @type {(node: TreeNode, label?: string) => HTMLElement} */
-  const crumb = (node, label = node.func.name) =>
+  /** @type {(node: TreeNode, label?: Node | string) => HTMLElement} */
+  const crumb = (node, label = nameElement(node.func.name)) =>
     make(
       "button",
       {

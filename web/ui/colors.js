@@ -11,9 +11,12 @@ const LIGHT = {
   faded: "#e9ebef",
   slivers: "#cfd4dc",
   marker: "#c9ced8",
-  usage: "#f08a4b",
+  cpu: "#f08a4b",
+  waiting: "#a796e0",
+  memory: "#5cb8a5",
   selection: "#d9480f",
   baseline: "#2b6fdb",
+  bad: "#c62f21",
 };
 /** @type {typeof LIGHT} */
 const DARK = {
@@ -23,9 +26,12 @@ const DARK = {
   faded: "#262b34",
   slivers: "#3d4452",
   marker: "#4a5262",
-  usage: "#d9773c",
+  cpu: "#d9773c",
+  waiting: "#7d6cc0",
+  memory: "#3a9482",
   selection: "#ff9a5c",
   baseline: "#6aa5ff",
+  bad: "#ff8577",
 };
 
 const MAIN_HUE = 24;

@@ -14,28 +14,37 @@ export function shellQuote(word) {
 
 /**
  * @param {Status} status
+ * @param {string} token empty if none is needed
  * @returns {[purpose: string, command: string][]}
  */
-function commandsFor(status) {
+function commandsFor(status, token) {
+  const user = token && `pprofd:${encodeURIComponent(token)}@`;
   /** @type {(route: string, query?: Query) => string} */
-  const url = (route, query) => shellQuote(routeUrl(route, query));
+  const url = (route, query) => shellQuote(routeUrl(route, query).replace("//", `//${user}`));
   const isOn = (/** @type {string} */ route) =>
     status.profiles.some((kind) => kind.route === route && kind.on);
+  const { past, history_seconds, profiles } = status;
+  if (past && history_seconds === 0)
+    return [["The hottest functions", `go tool pprof -top ${url(profiles[0].route)}`]];
   /** @type {[boolean, string, string][]} */
   const commands = [
     [
-      status.history_seconds > 0,
+      history_seconds > 0,
       "The last five minutes, at once",
-      `go tool pprof -top ${url("profile", { from: "-5m", to: "now" })}`,
+      `go tool pprof -top ${url("profile", past ? { seconds: 300 } : { from: "-5m", to: "now" })}`,
     ],
-    [true, "The next 30 seconds", `go tool pprof -http=: ${url("profile", { seconds: 30 })}`],
+    [!past, "The next 30 seconds", `go tool pprof -http=: ${url("profile", { seconds: 30 })}`],
     [
       true,
       "Folded stacks, for other tools",
       `curl ${url("profile", { seconds: 10, format: "folded" })}`,
     ],
-    [isOn("threads"), "What every thread is doing", `curl ${url("threads", { debug: 2 })}`],
-    [isOn("heap"), "What holds memory", `go tool pprof -top ${url("heap")}`],
+    [
+      isOn("threads"),
+      `What every thread ${past ? "was" : "is"} doing`,
+      `curl ${url("threads", { debug: past ? 1 : 2 })}`,
+    ],
+    [isOn("heap"), `What ${past ? "held" : "holds"} memory`, `go tool pprof -top ${url("heap")}`],
   ];
   return commands.filter(([applies]) => applies).map(([, purpose, command]) => [purpose, command]);
 }
@@ -53,9 +62,12 @@ function copy(code, button) {
   setTimeout(() => (button.textContent = "Copy"), COPIED_MS);
 }
 
-/** @param {Status} status */
-export function commandRows(status) {
-  return commandsFor(status).map(([purpose, command]) => {
+/**
+ * @param {Status} status
+ * @param {string} token empty if none is needed
+ */
+export function commandRows(status, token) {
+  return commandsFor(status, token).map(([purpose, command]) => {
     const code = make("code", {}, command);
     const button = make(
       "button",

@@ -2,6 +2,7 @@
 
 import { make } from "./dom.js";
 import { formatChange, formatShare, formatValue } from "./format.js";
+import { NATIVE_MARKER } from "./native.js";
 import { linesOf } from "./tree.js";
 
 /** @import { Box } from "./flame-layout.js" */
@@ -15,12 +16,12 @@ const MAX_NAME_LENGTH = 600;
  * @param {TreeNode} node
  * @param {Analysis} analysis
  */
-function amountsTable(node, { unit, magnitude, isComparison }) {
+function amountsTable(node, { unit, magnitude, isComparison, isSigned }) {
   /** @type {(title: string, value: number, baseline: number) => string[]} */
   const row = (title, value, baseline) => [
     title,
-    formatValue(value, unit),
-    formatShare(value, magnitude),
+    (isSigned ? formatChange : formatValue)(value, unit),
+    formatShare(Math.abs(value), magnitude),
     ...(isComparison ? [formatValue(baseline, unit), formatChange(value - baseline, unit)] : []),
   ];
   const rows = [
@@ -35,11 +36,18 @@ function amountsTable(node, { unit, magnitude, isComparison }) {
   );
 }
 
-/** @param {string} name */
-function markerMeaning(name) {
+/**
+ * @param {string} name
+ * @param {Analysis} analysis
+ */
+function markerMeaning(name, { isCpu }) {
   if (name === "[truncated]") return "The stack was deeper than what is kept.";
   if (name === "[lost]") return "Samples whose stacks were dropped for lack of room.";
-  if (name === "[unsampled]") return "CPU time that no sample covered, as in a short-lived thread.";
+  if (name === NATIVE_MARKER) return "Stacks that have only native frames, which are hidden.";
+  if (name === "[unsampled]")
+    return isCpu
+      ? "CPU time that no sample covered, as in a short-lived thread."
+      : "Threads whose stacks could not be read, whether they ran or waited.";
   return name.startsWith("[unwind failed") ? "The callers beyond this point are unknown." : "";
 }
 
@@ -51,7 +59,9 @@ function markerMeaning(name) {
 export function describeBox({ node, slivers }, analysis) {
   if (slivers) return [make("p", {}, "Functions too thin to draw. Zoom in to see them.")];
   const { name, module } = node.func;
-  const origin = [module || markerMeaning(name), node.inlined ? "inlined" : ""].filter(Boolean);
+  const origin = [module || markerMeaning(name, analysis), node.inlined ? "inlined" : ""].filter(
+    Boolean,
+  );
   const lines = linesOf(node, analysis.stacks, analysis.inverted).slice(0, MAX_LINES);
   return [
     make("strong", {}, name.length > MAX_NAME_LENGTH ? `${name.slice(0, MAX_NAME_LENGTH)}…` : name),

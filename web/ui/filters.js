@@ -2,6 +2,7 @@
 
 import { find, make, refill } from "./dom.js";
 import { formatShare } from "./format.js";
+import { THREADS_KIND } from "./view.js";
 
 /** @import { Profile, Sample } from "./profile.js" */
 /** @import { Source } from "./source.js" */
@@ -101,7 +102,9 @@ export function showFilters(source, view, change) {
   }
   const ordered = new Set([...TITLES.keys(), ...[...keys].sort()].filter((key) => keys.has(key)));
   refill(find("filters", HTMLElement), [
-    menu("Show", types, typeIndex, (index) => change({ sampleType: types[index] })),
+    ...(types.length > 1 && view.kind !== THREADS_KIND
+      ? [menu("Show", types, typeIndex, (index) => change({ sampleType: types[index] }))]
+      : []),
     ...[...ordered].map((key) => labelMenu(key, source, typeIndex, view, change)),
   ]);
 }

@@ -6,12 +6,14 @@ import { find } from "./dom.js";
 import { Layout, ROW_HEIGHT } from "./flame-layout.js";
 import { paintFlames } from "./flame-paint.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
+import { heaviestMatch } from "./tree.js";
 
 /** @import { Box } from "./flame-layout.js" */
 /** @import { Scene } from "./flame-paint.js" */
+/** @import { Func } from "./profile.js" */
 /** @import { TreeNode } from "./tree.js" */
 
-const ROWS_ABOVE_ZOOM = 3;
+const ROWS_ABOVE = 3;
 
 export class FlameGraph {
   #scroller = find("flames", HTMLElement);
@@ -26,6 +28,7 @@ export class FlameGraph {
   #cursor;
   /** @type {HTMLElement[]} */
   #description = [];
+  #isTouched = false;
   #onZoom;
   #describe;
 
@@ -37,9 +40,18 @@ export class FlameGraph {
     this.#onZoom = onZoom;
     this.#describe = describe;
     const canvas = this.#canvas;
-    canvas.addEventListener("pointermove", (event) => this.#point(this.#boxAt(event), event));
-    canvas.addEventListener("pointerleave", () => this.#point(undefined));
-    canvas.addEventListener("click", (event) => this.#zoomTo(this.#boxAt(event)?.node));
+    canvas.addEventListener(
+      "pointerdown",
+      (event) => (this.#isTouched = event.pointerType === "touch"),
+    );
+    canvas.addEventListener("pointermove", (event) => {
+      if (event.pointerType !== "touch") this.#point(this.#boxAt(event), event);
+    });
+    canvas.addEventListener("pointerleave", (event) => {
+      if (event.pointerType !== "touch") this.#point(undefined);
+    });
+    canvas.addEventListener("pointercancel", () => this.#point(undefined));
+    canvas.addEventListener("click", (event) => this.#click(event));
     this.#scroller.addEventListener("blur", () => this.#point(undefined));
     this.#scroller.addEventListener("keydown", (event) => this.#press(event));
     this.#scroller.addEventListener("scroll", () => this.#paint());
@@ -49,13 +61,30 @@ export class FlameGraph {
   /** @param {Scene} scene */
   show(scene) {
     const hasMoved = scene.zoomed !== this.#scene?.zoomed;
+    const hasSearched = scene.matches !== this.#scene?.matches;
     this.#scene = scene;
     this.#redraw();
-    if (!hasMoved) return;
-    const top = scene.zoomed.depth * ROW_HEIGHT;
+    if (hasMoved) this.#scrollTo(scene.zoomed.depth * ROW_HEIGHT);
+    if (hasSearched && scene.matches) this.#scrollToMatch(scene.zoomed, scene.matches);
+  }
+
+  /**
+   * @param {TreeNode} zoomed
+   * @param {Set<Func>} matches
+   */
+  #scrollToMatch(zoomed, matches) {
+    const match = heaviestMatch(zoomed, matches);
+    if (!match || !this.#boxesAt(match.depth).some((box) => box.node === match)) return;
+    const top = match.depth * ROW_HEIGHT;
+    const { scrollTop, clientHeight } = this.#scroller;
+    if (top < scrollTop || top + ROW_HEIGHT > scrollTop + clientHeight) this.#scrollTo(top);
+  }
+
+  /** @param {number} top of a row that is to be in the upper half */
+  #scrollTo(top) {
     const { scrollTop, clientHeight } = this.#scroller;
     if (top < scrollTop || top > scrollTop + clientHeight / 2) {
-      this.#scroller.scrollTop = top - ROWS_ABOVE_ZOOM * ROW_HEIGHT;
+      this.#scroller.scrollTop = top - ROWS_ABOVE * ROW_HEIGHT;
     }
   }
 
@@ -77,6 +106,16 @@ export class FlameGraph {
   #boxAt({ offsetX, offsetY }) {
     const row = this.#layout?.row(Math.floor((offsetY + this.#scroller.scrollTop) / ROW_HEIGHT));
     return row?.find(({ left, width }) => offsetX >= left && offsetX < left + width);
+  }
+
+  /**
+   * A finger cannot hover, so its first tap on a box shows the details and its second zooms.
+   * @param {MouseEvent} event
+   */
+  #click(event) {
+    const box = this.#boxAt(event);
+    if (this.#isTouched && box !== this.#cursor) this.#point(box, event);
+    else this.#zoomTo(box?.node);
   }
 
   /** @param {TreeNode | null | undefined} node */

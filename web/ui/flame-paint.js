@@ -3,6 +3,7 @@
 import { beginPaint, FONT_FAMILY } from "./canvas.js";
 import { palette } from "./colors.js";
 import { ROW_HEIGHT } from "./flame-layout.js";
+import { splitName } from "./names.js";
 
 /** @import { Box, Layout } from "./flame-layout.js" */
 /** @import { Func } from "./profile.js" */
@@ -24,6 +25,8 @@ const FONT = `12px ${FONT_FAMILY}`;
 
 /** @type {number[]} By UTF-16 code unit. Italics are taken to be as wide. */
 const characterWidths = [];
+/** @type {WeakMap<Func, ReturnType<typeof splitName>>} */
+const splitNames = new WeakMap();
 
 /**
  * @param {CanvasRenderingContext2D} context
@@ -49,6 +52,24 @@ function shorten(context, name, room) {
     if (width + ellipsisWidth <= room) kept = i + 1;
   }
   return name;
+}
+
+/**
+ * A name that does not fit loses its arguments, then its scope, and only then its end.
+ * @param {CanvasRenderingContext2D} context
+ * @param {Func} func
+ * @param {number} room
+ */
+function labelOf(context, func, room) {
+  const cut = shorten(context, func.name, room);
+  if (cut === func.name) return cut;
+  const [scope, method] = splitNames.get(func) ?? splitName(func.name);
+  splitNames.set(func, [scope, method]);
+  if (!scope) return cut;
+  const compact = scope + method;
+  return shorten(context, compact, room) === compact
+    ? compact
+    : shorten(context, `…${method}`, room);
 }
 
 /**
@@ -92,7 +113,7 @@ function paintLabels(context, boxes, scene) {
   for (const { node, left, top, width } of boxes) {
     if (width < MIN_LABEL_WIDTH) continue;
     context.fillStyle = isFaded(node, scene) ? faintText : text;
-    const label = shorten(context, node.func.name, width - PADDING - 2 * GAP);
+    const label = labelOf(context, node.func, width - PADDING - 2 * GAP);
     context.fillText(label, left + PADDING, top + ROW_HEIGHT / 2);
   }
 }

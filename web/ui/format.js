@@ -1,8 +1,16 @@
 // Numbers and times as people read them.
 
 export const NS_PER_SECOND = 1e9;
-const SECONDS_PER_MINUTE = 60;
-const SECONDS_PER_HOUR = 3600;
+export const SECONDS_PER_MINUTE = 60;
+export const SECONDS_PER_DAY = 86400;
+
+/** @type {[number, string][]} */
+const LENGTHS = [
+  [SECONDS_PER_DAY, "d"],
+  [3600, "h"],
+  [SECONDS_PER_MINUTE, "min"],
+  [1, "s"],
+];
 
 /** @type {Map<string, [number, string][]>} Largest first. */
 const SCALES = new Map([
@@ -26,6 +34,7 @@ const SCALES = new Map([
     ],
   ],
 ]);
+const DAY = new Intl.DateTimeFormat("en", { month: "short", day: "numeric" });
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const THREE_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 
@@ -77,19 +86,17 @@ export function formatCount(count, singular, plural = `${singular}s`) {
 }
 
 /**
- * A length of time, such as "210 ms" or "2 min 3 s".
+ * A length of time, such as "210 ms", "2 min 3 s" or "6 d 4 h".
  * @param {number} seconds
  */
 export function formatSeconds(seconds) {
   if (seconds === 0) return "0 s";
   if (seconds < SECONDS_PER_MINUTE) return formatValue(seconds * NS_PER_SECOND, "nanoseconds");
   const whole = Math.round(seconds);
-  const hours = Math.floor(whole / SECONDS_PER_HOUR);
-  const minutes = Math.floor((whole % SECONDS_PER_HOUR) / SECONDS_PER_MINUTE);
-  const rest = hours ? 0 : whole % SECONDS_PER_MINUTE;
-  return [hours && `${hours} h`, minutes && `${minutes} min`, rest && `${rest} s`]
-    .filter(Boolean)
-    .join(" ");
+  const first = LENGTHS.findIndex(([size]) => whole >= size);
+  const [[large, largeUnit], [small, smallUnit]] = LENGTHS.slice(first);
+  const rest = Math.floor((whole % large) / small);
+  return `${Math.floor(whole / large)} ${largeUnit}${rest ? ` ${rest} ${smallUnit}` : ""}`;
 }
 
 /**
@@ -100,7 +107,23 @@ export function formatClock(unixSeconds) {
   return new Date(unixSeconds * 1000).toTimeString().slice(0, "00:00:00".length);
 }
 
+/** @param {number} unixSeconds */
+export function formatDay(unixSeconds) {
+  return DAY.format(unixSeconds * 1000);
+}
+
+/**
+ * The time of day, after its date unless that goes without saying.
+ * @param {number} unixSeconds
+ * @param {number} [known] an instant whose date the reader knows
+ */
+export function formatInstant(unixSeconds, known = Date.now() / 1000) {
+  const [day, knownDay] = [unixSeconds, known].map((each) => new Date(each * 1000).toDateString());
+  const clock = formatClock(unixSeconds);
+  return day === knownDay ? clock : `${formatDay(unixSeconds)} ${clock}`;
+}
+
 /** @param {import("./view.js").Range} range */
 export function formatRange({ from, to }) {
-  return `${formatClock(from)} – ${formatClock(to)} (${formatSeconds(to - from)})`;
+  return `${formatInstant(from)} – ${formatInstant(to, from)} (${formatSeconds(to - from)})`;
 }

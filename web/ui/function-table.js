@@ -3,6 +3,8 @@
 import { moduleColor } from "./colors.js";
 import { find, make, refill, swatch } from "./dom.js";
 import { formatChange, formatCount, formatShare, formatValue } from "./format.js";
+import { nameElement } from "./names.js";
+import { exactQuery, isExact } from "./search.js";
 
 /** @import { Func } from "./profile.js" */
 /** @import { Analysis } from "./results.js" */
@@ -18,6 +20,9 @@ import { formatChange, formatCount, formatShare, formatValue } from "./format.js
  */
 
 const MAX_ROWS = 100;
+
+/** @param {Amounts} sums */
+const totalChangeOf = (sums) => sums.total - sums.baselineTotal;
 
 /** @type {Column} */
 const NAME = { id: "name", title: "Function" };
@@ -37,21 +42,34 @@ const COMPARED = [
   {
     id: "total",
     title: "Total change",
-    amountOf: (sums) => sums.total - sums.baselineTotal,
+    amountOf: totalChangeOf,
     isChange: true,
   },
 ];
 
 /**
- * Names sort upwards and amounts downwards, unless reversed.
+ * The rows to show, in order. Names sort upwards and amounts downwards, unless reversed. Of
+ * changes, the largest in either direction are shown.
  * @param {[Func, Amounts][]} rows
  * @param {Column} column
  * @param {boolean} isReversed
+ * @param {Set<Func> | null} picked are shown wherever they rank
  */
-function sortRows(rows, { amountOf }, isReversed) {
+function chooseRows(rows, { amountOf, isChange }, isReversed, picked) {
   const { compare } = new Intl.Collator("en");
-  rows.sort((a, b) => (amountOf ? amountOf(b[1]) - amountOf(a[1]) : compare(a[0].name, b[0].name)));
-  if (isReversed) rows.reverse();
+  /** @type {(measure: (amount: number) => number) => (a: [Func, Amounts], b: [Func, Amounts]) => number} */
+  const by = (measure) => (a, b) =>
+    amountOf
+      ? measure(amountOf(b[1])) - measure(amountOf(a[1])) ||
+        measure(totalChangeOf(b[1])) - measure(totalChangeOf(a[1]))
+      : compare(a[0].name, b[0].name);
+  const usual = by(Number);
+  /** @type {typeof usual} */
+  const order = isReversed ? (a, b) => usual(b, a) : usual;
+  return rows
+    .sort(isChange ? by(Math.abs) : order)
+    .filter(([func], rank) => rank < MAX_ROWS || picked?.has(func))
+    .sort(order);
 }
 
 /**
@@ -81,8 +99,8 @@ function amountCell({ isChange }, value, { unit, magnitude }) {
  * @param {ChangeView} change
  */
 function nameCell({ name, module }, mainModule, view, change) {
-  const query = `"${name}"`;
-  const isPicked = view.search === query;
+  const query = exactQuery(name);
+  const isPicked = view.search.trim() === query;
   return make(
     "td",
     {},
@@ -94,9 +112,21 @@ function nameCell({ name, module }, mainModule, view, change) {
         onclick: () => change({ search: isPicked ? "" : query }),
       },
       swatch(moduleColor(module, mainModule)),
-      name,
+      nameElement(name),
     ),
   );
+}
+
+/**
+ * Scrolls the table alone, and only if the row is out of sight.
+ * @param {HTMLElement | undefined} row
+ */
+function scrollToRow(row) {
+  if (!row) return;
+  const pane = find("table-pane", HTMLElement);
+  const top = row.offsetTop - pane.scrollTop;
+  if (top < row.offsetHeight || top + row.offsetHeight > pane.clientHeight)
+    pane.scrollTop = row.offsetTop - pane.clientHeight / 2;
 }
 
 /**
@@ -106,13 +136,13 @@ function nameCell({ name, module }, mainModule, view, change) {
  * @param {ChangeView} change
  */
 export function showFunctionTable(analysis, matches, view, change) {
-  const columns = [NAME, ...(analysis.isComparison ? COMPARED : PLAIN)];
+  const columns = [NAME, ...(analysis.isComparison || analysis.isSigned ? COMPARED : PLAIN)];
   const isReversed = view.sort.startsWith("-");
   const sorted = columns.find(({ id }) => id === view.sort.replace("-", "")) ?? columns[1];
   // A click on a row searches for its whole name, and should leave the other rows in place.
-  const listed = view.search.startsWith('"') ? null : matches;
-  const rows = [...analysis.functions].filter(([func]) => listed?.has(func) ?? true);
-  sortRows(rows, sorted, isReversed);
+  const picked = isExact(view.search) ? matches : null;
+  const all = [...analysis.functions].filter(([func]) => picked || (matches?.has(func) ?? true));
+  const rows = chooseRows(all, sorted, isReversed, picked);
 
   const order = isReversed === (sorted === NAME) ? "descending" : "ascending";
   const headings = columns.map((column) => {
@@ -120,27 +150,26 @@ export function showFunctionTable(analysis, matches, view, change) {
     const button = make("button", { onclick: () => change({ sort }) }, column.title);
     return make("th", { ariaSort: column === sorted ? order : null }, button);
   });
-  const body = rows
-    .slice(0, MAX_ROWS)
-    .map(([func, amounts]) =>
-      make(
-        "tr",
-        {},
-        ...columns.map((column) =>
-          column.amountOf
-            ? amountCell(column, column.amountOf(amounts), analysis)
-            : nameCell(func, analysis.mainModule, view, change),
-        ),
+  const body = rows.map(([func, amounts]) =>
+    make(
+      "tr",
+      {},
+      ...columns.map((column) =>
+        column.amountOf
+          ? amountCell(column, column.amountOf(amounts), analysis)
+          : nameCell(func, analysis.mainModule, view, change),
       ),
-    );
-  const count = formatCount(rows.length, "function");
+    ),
+  );
+  const count = formatCount(all.length, "function");
   refill(find("functions", HTMLTableElement), [
     make(
       "caption",
       {},
-      rows.length > MAX_ROWS ? `${MAX_ROWS} of ${count}. Search for the rest.` : count,
+      rows.length < all.length ? `${rows.length} of ${count}. Search for the rest.` : count,
     ),
     make("thead", {}, make("tr", {}, ...headings)),
     make("tbody", {}, ...body),
   ]);
+  if (matches) scrollToRow(body[rows.findIndex(([func]) => matches.has(func))]);
 }

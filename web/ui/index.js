@@ -2,29 +2,58 @@
 
 import { commandRows, shellQuote } from "./commands.js";
 import { find, make } from "./dom.js";
-import { showProgram, startHeader } from "./header.js";
+import { startHeader } from "./header.js";
 import { readingsOf, warningsOf } from "./health.js";
 import { canSnapshot, distinctKinds, titleOf } from "./kinds.js";
-import { fetchStatus, messageOf, poll, routeUrl } from "./server.js";
+import { Program } from "./program.js";
+import { messageOf, needsToken, poll, request, routeUrl } from "./server.js";
+import { saveFile } from "./source.js";
 import { formatView, parseView } from "./view.js";
 
-/** @import { Kind, Status } from "./server.js" */
+/** @import { Kind, Query, Status } from "./server.js" */
 
-const STATUS_POLL_MS = 5000;
+const STATUS_POLL_MS = 3000;
 const DOWNLOAD_SECONDS = 30;
+const DOWNLOAD_LIMIT_SECONDS = 180;
+
+const program = new Program(showWarnings);
+const tokenForm = find("token-form", HTMLElement);
+const tokenBox = find("token", HTMLInputElement);
+let downloadFailure = "";
+
+/**
+ * The page saves the file itself, so that it can show the wait and any failure.
+ * @param {Kind} kind
+ */
+function downloadLink(kind) {
+  const { route } = kind;
+  /** @type {Query} */
+  const query = canSnapshot(kind) ? {} : { seconds: DOWNLOAD_SECONDS };
+  const verb = program.status?.past ? "Last" : "Record";
+  const label = canSnapshot(kind) ? "Download" : `${verb} ${DOWNLOAD_SECONDS} s`;
+  const link = make("a", { href: routeUrl(route, query) }, label);
+  link.onclick = async (event) => {
+    event.preventDefault();
+    if (link.textContent !== label) return;
+    link.textContent = "Waiting…";
+    downloadFailure = "";
+    try {
+      const file = await request(route, query, { seconds: DOWNLOAD_LIMIT_SECONDS });
+      saveFile(file, `${program.status?.name}-${route}`, "pb.gz");
+    } catch (error) {
+      downloadFailure = `The download failed: ${messageOf(error)}`;
+    }
+    link.textContent = label;
+    showWarnings();
+  };
+  return link;
+}
 
 /** @param {Kind} kind */
 function kindRow(kind) {
   const explore = routeUrl("ui") + formatView({ ...parseView(""), kind: kind.route });
-  const download = canSnapshot(kind)
-    ? make("a", { href: routeUrl(kind.route) }, "Download")
-    : make(
-        "a",
-        { href: routeUrl(kind.route, { seconds: DOWNLOAD_SECONDS }) },
-        `Record ${DOWNLOAD_SECONDS} s`,
-      );
   const actions = kind.on
-    ? [make("a", { href: explore }, "Explore"), download]
+    ? [make("a", { href: explore }, "Explore"), downloadLink(kind)]
     : [
         make(
           "span",
@@ -47,15 +76,20 @@ function kindRow(kind) {
   );
 }
 
+function showCommands() {
+  if (!program.status) return;
+  const token = tokenForm.hidden ? "" : tokenBox.value.trim() || "TOKEN";
+  find("commands", HTMLElement).replaceChildren(...commandRows(program.status, token));
+}
+
 /** @param {Status} status */
 function showOverview(status) {
-  showProgram(status);
   find("title", HTMLElement).textContent = status.name;
   find("command-line", HTMLElement).textContent = status.command_line.map(shellQuote).join(" ");
   find("version", HTMLElement).textContent = `pprofd ${status.version}`;
   find("profiles", HTMLElement).replaceChildren(...distinctKinds(status).map(kindRow));
-  find("commands", HTMLElement).replaceChildren(...commandRows(status));
-  find("health", HTMLElement).hidden = Boolean(status.past);
+  showCommands();
+  for (const id of ["health", "metrics"]) find(id, HTMLElement).hidden = Boolean(status.past);
   find("overview", HTMLElement).hidden = false;
 }
 
@@ -71,24 +105,27 @@ function showHealth(status) {
     ),
   );
   find("readings", HTMLElement).replaceChildren(...cards);
-  showWarnings(warningsOf(status));
 }
 
-/** @param {string[]} warnings */
-function showWarnings(warnings) {
-  find("warnings", HTMLElement).replaceChildren(...warnings.map((text) => make("li", {}, text)));
+function showWarnings() {
+  const { status, failure } = program;
+  program.showWarnings([downloadFailure, ...(status && !failure ? warningsOf(status) : [])]);
 }
 
 async function refresh() {
-  try {
-    const status = await fetchStatus();
-    if (find("overview", HTMLElement).hidden) showOverview(status);
+  const { hasChanged } = await program.refresh();
+  const { status, failure } = program;
+  if (status && !failure) {
+    if (hasChanged) {
+      tokenForm.hidden = !(await needsToken());
+      showOverview(status);
+    }
     showHealth(status);
-  } catch (error) {
-    showWarnings([messageOf(error)]);
   }
+  showWarnings();
 }
 
 startHeader();
+tokenBox.addEventListener("input", showCommands);
 await refresh();
 poll(refresh, STATUS_POLL_MS);

@@ -1,6 +1,6 @@
 // What the pages need to know about kinds of profile, beyond what the server says of them.
 
-import { CPU_KIND } from "./view.js";
+import { CPU_KIND, THREADS_KIND } from "./view.js";
 
 /** @import { Kind, Status } from "./server.js" */
 
@@ -24,9 +24,12 @@ export function distinctKinds(status) {
   return status.profiles.filter((kind) => kind.route !== "goroutine");
 }
 
-/** @param {Kind} kind */
-export function canRecord(kind) {
-  return kind.windowed || kind.cumulative;
+/**
+ * @param {Kind} kind
+ * @param {Status} status
+ */
+export function canRecord(kind, status) {
+  return !status.past && kind.on && (kind.windowed || kind.cumulative);
 }
 
 /** @param {Kind} kind */
@@ -34,10 +37,12 @@ export function canSnapshot(kind) {
   return kind.cumulative || !kind.windowed;
 }
 
-/**
- * @param {Kind} kind
- * @param {Status} status
- */
-export function hasHistory(kind, status) {
-  return kind.route === CPU_KIND && status.history_seconds > 0;
+/** @param {Status} status */
+export function hasHistory(status) {
+  return status.history_seconds > 0;
+}
+
+/** @param {Status} status */
+export function hasLiveThreads({ past, profiles }) {
+  return !past && profiles.some((kind) => kind.route === THREADS_KIND && kind.on);
 }

@@ -31,7 +31,13 @@ function moduleEntries({ functions, magnitude, mainModule }) {
 }
 
 /** @param {Analysis} analysis */
-function changeEntries({ isDifference }) {
+function changeEntries({ isDifference, isSigned }) {
+  if (isSigned)
+    return [
+      entry(changeColor(1), "grew"),
+      entry(changeColor(-1), "shrank"),
+      make("li", { className: "faint" }, "Widths show a change's size in either direction."),
+    ];
   return [
     entry(changeColor(1), "more than the baseline"),
     entry(changeColor(0), "the same"),
@@ -48,7 +54,8 @@ function changeEntries({ isDifference }) {
 
 /** @param {Analysis} analysis */
 export function showLegend(analysis) {
-  const entries = analysis.isComparison ? changeEntries(analysis) : moduleEntries(analysis);
+  const entries =
+    analysis.isComparison || analysis.isSigned ? changeEntries(analysis) : moduleEntries(analysis);
   const inlined = make(
     "li",
     { className: "inlined" },

@@ -12,13 +12,13 @@ let progressTimer = 0;
 /**
  * @param {string} title
  * @param {Node | string} body
- * @param {Action} [action]
+ * @param {...Action} actions
  */
-export function showNotice(title, body, action) {
+export function showNotice(title, body, ...actions) {
   clearInterval(progressTimer);
   panel.replaceChildren(make("h2", {}, title), make("p", {}, body));
-  if (action)
-    panel.append(make("button", { className: "button", onclick: action.run }, action.label));
+  for (const { label, run } of actions)
+    panel.append(make("button", { className: "button", onclick: () => run() }, label));
   panel.className = "";
   panel.hidden = false;
 }
@@ -36,13 +36,13 @@ export function showLoading() {
 
 /**
  * @param {number} seconds
+ * @param {number} startMs by `performance.now`
  * @param {() => void} cancel
  */
-export function showRecording(seconds, cancel) {
+export function showRecording(seconds, startMs, cancel) {
   const bar = make("progress", { max: seconds, value: 0, ariaLabel: "Recording" });
   const words = make("span", { ariaHidden: "true" }, `${formatSeconds(seconds)} left`);
   showNotice("Recording", make("span", {}, bar, words), { label: "Cancel", run: cancel });
-  const startMs = performance.now();
   progressTimer = setInterval(() => {
     bar.value = (performance.now() - startMs) / 1000;
     const left = Math.ceil(seconds - bar.value);

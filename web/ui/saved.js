@@ -2,14 +2,15 @@
 // server.
 
 import { find } from "./dom.js";
-import { formatClock } from "./format.js";
+import { formatClock, formatSeconds } from "./format.js";
 import { showLoading, showNotice } from "./notice.js";
 import { decodeProfile } from "./profile.js";
 import { Results } from "./results.js";
 import { messageOf } from "./server.js";
 import { startShortcuts } from "./shortcuts.js";
 import { download } from "./source.js";
-import { onThemeChange, toggleTheme } from "./theme.js";
+import { onThemeChange, startThemeButton } from "./theme.js";
+import { startToolbar } from "./toolbar.js";
 import { formatView, parseView } from "./view.js";
 
 /** @import { Source } from "./source.js" */
@@ -17,7 +18,6 @@ import { formatView, parseView } from "./view.js";
 
 const saved = find("saved", HTMLScriptElement);
 const { name = "", pid = "", kind = "", description = "" } = saved.dataset;
-const searchBox = find("search", HTMLInputElement);
 const results = new Results(change);
 let view = parseView(location.hash);
 /** @type {Source} */
@@ -34,9 +34,6 @@ function change(changes) {
 }
 
 function show() {
-  if (searchBox.value !== view.search) searchBox.value = view.search;
-  find("invert", HTMLElement).ariaPressed = String(view.inverted);
-  find("table", HTMLElement).ariaPressed = String(view.table);
   results.show(source, view);
 }
 
@@ -45,22 +42,18 @@ function showHeader() {
   find("program", HTMLElement).textContent = name;
   find("pid", HTMLElement).textContent = `pid ${pid}`;
   find("hint", HTMLElement).textContent = description;
-  find("theme", HTMLElement).onclick = toggleTheme;
+  startThemeButton();
+  for (const part of document.querySelectorAll(".needs-server")) part.remove();
   for (const link of [...document.links])
     if (link.classList.contains("brand")) link.removeAttribute("href");
     else link.remove();
 }
 
 function wireControls() {
-  const actions = {
-    invert: () => change({ inverted: !view.inverted, zoom: [] }),
-    table: () => change({ table: !view.table }),
-    download: () => download(source.profile, `${name}-${kind}`),
-    help: () => find("keys", HTMLDialogElement).showModal(),
-  };
-  for (const [id, action] of Object.entries(actions)) find(id, HTMLElement).onclick = action;
-  find("download", HTMLButtonElement).disabled = false;
-  searchBox.addEventListener("input", () => change({ search: searchBox.value }));
+  startToolbar(() => view, change);
+  const button = find("download", HTMLButtonElement);
+  button.disabled = false;
+  button.onclick = () => download(source.profile, source.name);
   addEventListener("popstate", () => {
     view = parseView(location.hash);
     show();
@@ -73,14 +66,19 @@ async function start() {
   showLoading();
   try {
     const file = new Blob([Uint8Array.from(atob(saved.text), (byte) => byte.charCodeAt(0))]);
-    source = { profile: { ...(await decodeProfile(file)), file } };
+    source = {
+      name: `${name}-${kind}`,
+      profile: { ...(await decodeProfile(file)), file },
+      isWindow: false,
+    };
   } catch (error) {
     showNotice("The profile could not be loaded", messageOf(error));
     return;
   }
-  const { unixSeconds } = source.profile;
+  const { unixSeconds, durationSeconds } = source.profile;
   const day = new Date(unixSeconds * 1000).toLocaleDateString();
-  find("selection-label", HTMLElement).textContent = `${day} ${formatClock(unixSeconds)}`;
+  const length = durationSeconds > 0 ? ` (${formatSeconds(durationSeconds)})` : "";
+  find("selection-label", HTMLElement).textContent = `${day} ${formatClock(unixSeconds)}${length}`;
   wireControls();
   show();
 }

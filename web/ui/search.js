@@ -8,9 +8,9 @@
  * @param {string} query
  * @returns {(name: string) => boolean}
  */
-function matcherOf(query) {
+export function matcherOf(query) {
   const inner = query.slice(1, -1);
-  if (inner && query === `"${inner}"`) return (name) => name === inner;
+  if (isExact(query)) return (name) => name === inner;
   if (inner && query === `/${inner}/`) {
     const pattern = new RegExp(inner, "i");
     return (name) => pattern.test(name);
@@ -29,6 +29,19 @@ export function search(query, funcs) {
   if (!query.trim()) return null;
   const matches = matcherOf(query.trim());
   return new Set([...funcs].filter((func) => matches(func.name)));
+}
+
+/**
+ * The query for one name alone, which picks that function.
+ * @param {string} name
+ */
+export function exactQuery(name) {
+  return `"${name}"`;
+}
+
+/** @param {string} query */
+export function isExact(query) {
+  return /^".+"$/s.test(query.trim());
 }
 
 /**

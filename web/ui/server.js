@@ -21,12 +21,29 @@
  * @property {Kind[]} profiles
  * @property {Record<string, number>} counters by `metric{labels}`
  *
- * @typedef {object} Usage CPU use over the history
- * @property {number} start whole Unix seconds, by the server's clock
- * @property {number[]} cpu_ns one for each second
+ * @typedef {object} Run One life of the program, in Unix seconds.
+ * @property {number} pid
+ * @property {number} start
+ * @property {number} end the present, while it runs
+ * @property {string} ending
+ * @property {number} [status] if it exited
+ * @property {number} [signal] if one ended it
+ *
+ * @typedef {object} Usage A stretch of the timeline, in whole Unix seconds by the server's clock.
+ * @property {number} from
+ * @property {number} to
+ * @property {number} step the seconds in each point
+ * @property {number} oldest that is held, whatever the stretch
+ * @property {number[]} cpu_ns
+ * @property {(number | null)[]} waiting_ns
+ * @property {number[]} memory_bytes
+ * @property {Run[]} runs oldest first
  *
  * @typedef {Record<string, string | number>} Query
  */
+
+/** For the routes that answer at once. A stopped program accepts a connection and says nothing. */
+const PROMPT_SECONDS = 5;
 
 /**
  * @param {string} route
@@ -43,33 +60,61 @@ export function routeUrl(route, query = {}) {
 }
 
 /**
- * Throws an error whose message is fit to show.
+ * Returns the whole body, or throws an error whose message is fit to show.
  * @param {string} route
  * @param {Query} [query]
- * @param {AbortSignal} [signal]
+ * @param {{ seconds?: number, signal?: AbortSignal }} [limits]
  */
-export async function request(route, query, signal) {
-  const response = await fetch(routeUrl(route, query), { signal, cache: "no-store" }).catch(
-    (cause) => {
-      throw new Error("The profiler does not answer. The program may have ended.", { cause });
-    },
-  );
-  if (response.ok) return response;
+export async function request(route, query, { seconds = PROMPT_SECONDS, signal } = {}) {
+  const timeout = AbortSignal.timeout(Math.ceil(seconds * 1000));
+  let response, body;
+  try {
+    response = await fetch(routeUrl(route, query), {
+      signal: signal ? AbortSignal.any([signal, timeout]) : timeout,
+      cache: "no-store",
+    });
+    body = await response.blob();
+  } catch (cause) {
+    const guess = timeout.aborted ? "be stopped, or too busy" : "have ended";
+    throw new Error(`The profiler does not answer. The program may ${guess}.`, { cause });
+  }
+  if (response.ok) return body;
   // Anything but plain text is a proxy's error page.
-  const isPlain = response.headers.get("Content-Type")?.startsWith("text/plain");
-  const reason = isPlain ? (await response.text()).trim() : "";
+  const reason = body.type.startsWith("text/plain") ? (await body.text()).trim() : "";
   throw new Error(reason || `The server answered ${response.status} ${response.statusText}`);
 }
 
 /** @returns {Promise<Status>} */
 export async function fetchStatus() {
-  return (await request("status")).json();
+  return JSON.parse(await (await request("status")).text());
 }
 
-/** @returns {Promise<Usage>} */
-export async function fetchUsage() {
-  const { start, cpu_ns } = await (await request("timeline")).json();
-  return { start: Math.round(start), cpu_ns };
+/**
+ * Behind `pprofd serve`, a service of an earlier release gives only `start` and `cpu_ns`.
+ * @param {Query} query
+ * @returns {Promise<Usage>}
+ */
+export async function fetchUsage(query) {
+  const answer = JSON.parse(await (await request("timeline", query)).text());
+  const { start, step = 1, oldest = start, cpu_ns } = answer;
+  const { waiting_ns = [], memory_bytes = [], runs = [] } = answer;
+  const from = Math.round(start);
+  const to = from + step * cpu_ns.length;
+  return { from, to, step, oldest: Math.round(oldest), cpu_ns, waiting_ns, memory_bytes, runs };
+}
+
+/** Whether a request without the browser's credentials is refused. */
+export async function needsToken() {
+  const answer = fetch(routeUrl("status"), {
+    method: "HEAD",
+    credentials: "omit",
+    cache: "no-store",
+    signal: AbortSignal.timeout(PROMPT_SECONDS * 1000),
+  });
+  return answer.then(
+    ({ status }) => status === 401,
+    () => false,
+  );
 }
 
 /** @param {unknown} error */

@@ -1,31 +1,58 @@
-// Fetches the profiles that a view asks for, and saves them as files.
+// What to ask for to show a view, how to read the answers, and saving them as files.
 
 import { make } from "./dom.js";
 import { decodeProfile } from "./profile.js";
-import { messageOf, request } from "./server.js";
+import { messageOf } from "./server.js";
+import { readDump } from "./thread-dump.js";
+import { HEAP_KIND, THREADS_KIND, WALL_KIND } from "./view.js";
 
 /** @import { Profile } from "./profile.js" */
 /** @import { Query } from "./server.js" */
+/** @import { Take } from "./takes.js" */
+/** @import { Dump } from "./thread-dump.js" */
 /** @import { View } from "./view.js" */
 
 /**
  * @typedef {Profile & { file: Blob }} Fetched
- * @typedef {{ profile: Fetched, baseline?: Fetched }} Source
+ *
+ * @typedef {object} Source
+ * @property {string} name for its downloads
+ * @property {Fetched} profile
+ * @property {Fetched} [baseline]
+ * @property {Dump & { file: Blob }} [dump] of live threads
+ * @property {boolean} isWindow covers a stretch of time, and not a moment or all since the start
+ * @property {boolean} [spansRuns] covers more than one run of the program
+ * @property {boolean} [isMoment] of the heap, in the past
  */
 
 const DOWNLOAD_GRACE_MS = 60_000;
 /** `go tool pprof -diff_base` gives this label to the base's samples, and negates them. */
 const DIFF_BASE_LABEL = "pprof::base";
+const PARTLY_HELD = "only part of the window is held";
 
 /**
- * The view's own query, then its baseline's if it has one.
+ * No history is kept of threads, but wall time shows where they were.
  * @param {View} view
+ */
+export function routeOf({ kind, range }) {
+  return kind === THREADS_KIND && range ? WALL_KIND : kind;
+}
+
+/**
+ * The view's own query, then its baseline's or its thread dump's if it has one.
+ * @param {View} view
+ * @param {boolean} [hasLiveThreads]
  * @returns {Query[]}
  */
-function queriesOf({ seconds, range, baseline }) {
-  if (seconds) return [{ seconds }];
-  if (!range) return [{}];
-  return baseline ? [range, baseline] : [range];
+export function queriesOf({ kind, seconds, range, baseline, atEnd }, hasLiveThreads) {
+  if (seconds) return [{ seconds, full: 1 }];
+  if (!range)
+    return kind === THREADS_KIND && hasLiveThreads ? [{ full: 1 }, { debug: 2 }] : [{ full: 1 }];
+  return (baseline ? [range, baseline] : [range]).map(({ from, to }) => ({
+    ...(kind === HEAP_KIND && atEnd ? {} : { from }),
+    to,
+    full: 1,
+  }));
 }
 
 /**
@@ -39,7 +66,7 @@ export function sourceKey(view) {
 /**
  * A difference is shown as a comparison of the two profiles that it was made from.
  * @param {Fetched} profile
- * @returns {Source}
+ * @returns {Pick<Source, "profile" | "baseline">}
  */
 function separateBase(profile) {
   /** @type {Profile["samples"]} */
@@ -57,34 +84,53 @@ function separateBase(profile) {
 }
 
 /**
- * @param {View} view
- * @param {AbortSignal} signal
+ * @param {Blob} file
+ * @param {Query} query
+ * @returns {Promise<Fetched>}
+ */
+async function readAnswer(file, { from, to }) {
+  const profile = await decodeProfile(file).catch((cause) => {
+    throw new Error(`The answer is not a readable profile: ${messageOf(cause)}`, { cause });
+  });
+  // Ranges are whole seconds, and a program starts partway through its first.
+  const isWhole = Number(to) - Number(from) - profile.durationSeconds < 1;
+  const comments = profile.comments.filter((text) => !(isWhole && text.startsWith(PARTLY_HELD)));
+  // A moment has no length to be scaled by.
+  return { ...profile, comments, file, ...(to && !from && { durationSeconds: 0 }) };
+}
+
+/**
+ * @param {Take} take
  * @returns {Promise<Source>}
  */
-export async function fetchSource(view, signal) {
-  const [profile, baseline] = await Promise.all(
-    queriesOf(view).map(async (query) => {
-      const response = await request(view.kind, { ...query, full: 1 }, signal);
-      try {
-        const file = await response.blob();
-        return { ...(await decodeProfile(file)), file };
-      } catch (cause) {
-        throw new Error(`The answer is not a readable profile: ${messageOf(cause)}`, { cause });
-      }
-    }),
-  );
-  signal.throwIfAborted();
-  return baseline ? { profile, baseline } : separateBase(profile);
+export async function decodeSource({ name, files, queries }) {
+  const [first, second] = await files;
+  const profile = await readAnswer(first, queries[0]);
+  const isWindow = "seconds" in queries[0] || "from" in queries[0];
+  const source = { name, isWindow, isMoment: !isWindow && "to" in queries[0] };
+  if (!second) return { ...source, ...separateBase(profile) };
+  if (queries[1].debug)
+    return { ...source, profile, dump: { ...readDump(await second.text()), file: second } };
+  return { ...source, profile, baseline: await readAnswer(second, queries[1]) };
+}
+
+/**
+ * @param {Blob} file
+ * @param {string} name
+ * @param {string} extension
+ */
+export function saveFile(file, name, extension) {
+  const href = URL.createObjectURL(file);
+  make("a", { href, download: `${name.replace(/[^\w.-]+/g, "_")}.${extension}` }).click();
+  setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_GRACE_MS);
 }
 
 /**
  * Saves the very bytes that are on show, since a recording cannot be asked for twice.
- * @param {Fetched} profile
+ * @param {{ file: Blob, unixSeconds: number }} profile
  * @param {string} name
  */
-export function download(profile, name) {
+export function download(profile, name, extension = "pb.gz") {
   const time = new Date(profile.unixSeconds * 1000).toISOString().replace(/[-:]|\.\d+/g, "");
-  const href = URL.createObjectURL(profile.file);
-  make("a", { href, download: `${name.replace(/[^\w.-]+/g, "_")}-${time}.pb.gz` }).click();
-  setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_GRACE_MS);
+  saveFile(profile.file, `${name}-${time}`, extension);
 }

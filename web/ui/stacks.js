@@ -17,10 +17,10 @@
 
 /**
  * A sample that lacks a label counts as having it empty.
- * @param {Sample} sample
+ * @param {Pick<Sample, "labels">} sample
  * @param {Map<string, string>} filters
  */
-function passes(sample, filters) {
+export function passes(sample, filters) {
   for (const [key, value] of filters) if ((sample.labels.get(key) ?? "") !== value) return false;
   return true;
 }
@@ -54,9 +54,10 @@ export function selectStacks(profile, baseline, typeIndex, filters) {
 /**
  * The size that shares are taken of. Growth and shrinkage do not cancel out.
  * @param {Stack[]} stacks
+ * @param {"value" | "baseline"} [side]
  */
-export function magnitudeOf(stacks) {
-  return stacks.reduce((sum, stack) => sum + Math.abs(stack.value), 0);
+export function magnitudeOf(stacks, side = "value") {
+  return stacks.reduce((sum, stack) => sum + Math.abs(stack[side]), 0);
 }
 
 /**

@@ -1,5 +1,7 @@
 // Light or dark: the system's choice, until the reader makes another.
 
+import { find } from "./dom.js";
+
 const STORAGE_KEY = "pprofd-theme";
 const system = matchMedia("(prefers-color-scheme: dark)");
 const changes = new EventTarget();
@@ -9,7 +11,7 @@ export function isDark() {
   return dataset.theme ? dataset.theme === "dark" : system.matches;
 }
 
-export function toggleTheme() {
+function toggleTheme() {
   dataset.theme = isDark() ? "light" : "dark";
   changes.dispatchEvent(new Event("change"));
   try {
@@ -17,6 +19,10 @@ export function toggleTheme() {
   } catch {
     // With storage blocked, the choice lasts as long as the page.
   }
+}
+
+export function startThemeButton() {
+  find("theme", HTMLButtonElement).addEventListener("click", toggleTheme);
 }
 
 /** @param {() => void} listener */

@@ -1,5 +1,7 @@
 // Merges stacks into the tree that the flame graph draws, and names places in it.
 
+import { placeOf } from "./neighbors.js";
+
 /** @import { Frame, Func } from "./profile.js" */
 /** @import { Stack } from "./stacks.js" */
 
@@ -143,6 +145,22 @@ export function followPath(root, path) {
 }
 
 /**
+ * @param {TreeNode} root
+ * @param {Set<Func>} matches
+ */
+export function heaviestMatch(root, matches) {
+  /** @type {TreeNode | undefined} */
+  let best;
+  const pending = matches.size > 0 ? [root] : [];
+  for (let node; (node = pending.pop());) {
+    if (best && node.weight <= best.weight) continue;
+    if (matches.has(node.func)) best = node;
+    else for (const child of node.children.toReversed()) pending.push(child);
+  }
+  return best;
+}
+
+/**
  * The source lines merged in a node, as "file:line" and share of its weight, heaviest first.
  * @param {TreeNode} node
  * @param {Stack[]} stacks those that the tree was built from
@@ -157,7 +175,7 @@ export function linesOf(node, stacks, inverted) {
     const frame = frameAt(stack, node.depth - 1, inverted);
     if (frame?.func !== node.func || !frame.file) continue;
     if (!path.every(({ func }, level) => frameAt(stack, level, inverted)?.func === func)) continue;
-    const place = frame.line ? `${frame.file}:${frame.line}` : frame.file;
+    const place = placeOf(frame);
     lines.set(place, (lines.get(place) ?? 0) + weightOf(stack));
   }
   return [...lines].sort((a, b) => b[1] - a[1]);
