@@ -23,6 +23,7 @@ libruntimes_la_SOURCES = \
 
 include collector/runtime/cpython/Makefile.inc
 include collector/runtime/generated/Makefile.inc
+include collector/runtime/hotspot/Makefile.inc
 include collector/runtime/perl/Makefile.inc
 include collector/runtime/php/Makefile.inc
 include collector/runtime/v8/Makefile.inc

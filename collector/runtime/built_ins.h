@@ -7,6 +7,7 @@
 enum built_in {
     BUILT_IN_GENERATED,
     BUILT_IN_CPYTHON,
+    BUILT_IN_HOTSPOT,
     BUILT_IN_PERL,
     BUILT_IN_PHP,
     BUILT_IN_V8,

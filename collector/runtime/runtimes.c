@@ -2,6 +2,7 @@
 
 #include "collector/runtime/cpython/runtime.h"
 #include "collector/runtime/generated/runtime.h"
+#include "collector/runtime/hotspot/runtime.h"
 #include "collector/runtime/perl/runtime.h"
 #include "collector/runtime/php/runtime.h"
 #include "collector/runtime/v8/runtime.h"
@@ -11,6 +12,7 @@
 static const struct runtime *const list[BUILT_IN_COUNT] = {
     [BUILT_IN_GENERATED] = &generated_runtime,
     [BUILT_IN_CPYTHON] = &cpython_runtime,
+    [BUILT_IN_HOTSPOT] = &hotspot_runtime,
     [BUILT_IN_PERL] = &perl_runtime,
     [BUILT_IN_PHP] = &php_runtime,
     [BUILT_IN_V8] = &v8_runtime,

@@ -18,6 +18,15 @@ uint64_t placement_find_export(const struct address_space *space, const struct p
     return value ? value + placement->bias : 0;
 }
 
+uint64_t placement_find_variable(const struct address_space *space,
+                                 const struct placement *placement, const char *name, uint64_t size)
+{
+    struct elf_file file;
+    const uint64_t value =
+        open_module(space, placement, &file) ? elf_file_find_variable(&file, name, size) : 0;
+    return value ? value + placement->bias : 0;
+}
+
 uint64_t symbol_search_in(struct symbol_search *search, const struct address_space *space,
                           const struct placement *placement, const char *name,
                           uint64_t variable_size)

@@ -14,6 +14,10 @@ struct symbol_search {
 /* The address of an exported symbol in a placement's module, or 0. */
 uint64_t placement_find_export(const struct address_space *space, const struct placement *placement,
                                const char *name);
+/* That of a variable, exported or not. It reads every symbol. */
+uint64_t placement_find_variable(const struct address_space *space,
+                                 const struct placement *placement, const char *name,
+                                 uint64_t size);
 
 /* The same, remembered in `search`, which serves one name. With `variable_size`, it also finds a
  * variable that is not exported. */
