@@ -46,7 +46,8 @@ build_and_install() {
         quietly make -C "$sources" distclean
     fi
     [ -e "$sources/configure" ] || quietly autoreconf -fi "$sources"
-    local command=("$sources/configure" "--prefix=$prefix" "$@")
+    # libtool starts a shell for each file, and bash is slow to start it.
+    local command=("$sources/configure" "--prefix=$prefix" CONFIG_SHELL=/bin/dash "$@")
     if [ "$(cat "$directory/configured" 2>/dev/null)" != "${command[*]}" ]; then
         [ ! -e "$directory/Makefile" ] || make -C "$directory" distclean >/dev/null 2>&1 || true
         quietly env -C "$directory" "${command[@]}"

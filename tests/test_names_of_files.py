@@ -75,7 +75,10 @@ def test_program_reads_as_it_was_started(launch, workdir, way):
     script.chmod(0o755)
     command = {"absolute": [link], "relative": ["env", "-C", workdir, "bin/server"],
                "child": [*IN_A_CHILD, link], "script": [script]}[way]
-    assert_frames_read(launch.run(*command), "check-rdb" if way == "script" else "server", workdir)
+    host = launch.run(*command)
+    host.wait_for_output("ready")  # an exec would close an open request
+    host.wait_for_port()
+    assert_frames_read(host, "check-rdb" if way == "script" else "server", workdir)
 
 
 @needs_perf_events

@@ -11,7 +11,9 @@
 
 /* How long after a profile is due its names may take. Parca waits 3 seconds. */
 #define NAMING_NS (1800 * MILLISECOND_NS)
-/* The same for a profile that is written to a file. */
+/* One that is late already gets this much, so that asking again does give more. */
+#define LATE_NAMING_NS (200 * MILLISECOND_NS)
+/* For a profile that is written to a file. */
 #define UNHURRIED_NAMING_NS (60 * SECOND_NS)
 
 /* The unmapped modules whose names are being saved. */

@@ -162,6 +162,8 @@ static void job_answer(struct job *job, struct snapshot *snapshot, int64_t deadl
         (web->config.service->is_past || job->query.profile.to_unix_ns != 0))
         snapshot_add_comment(snapshot, "the past has none of the kernel's frames: kernel=1 works "
                                        "on a new profile, with seconds");
+    const int64_t own_deadline_ns =
+        MAXIMUM(job->due_ns + NAMING_NS, monotonic_ns() + LATE_NAMING_NS);
     const struct attribute service = {SERVICE_NAME_ATTRIBUTE, web->config.settings->name};
     const struct render_job work = {.options = job->query.options,
                                     .snapshot = snapshot,
@@ -169,7 +171,7 @@ static void job_answer(struct job *job, struct snapshot *snapshot, int64_t deadl
                                     .plan = plan_for(web, &job->query),
                                     .symbolizer = web->namer.symbolizer,
                                     .origin = &(struct otlp_origin){&service, .resource_count = 1},
-                                    .deadline_ns = MINIMUM(deadline_ns, job->due_ns + NAMING_NS)};
+                                    .deadline_ns = MINIMUM(deadline_ns, own_deadline_ns)};
     struct rendering rendering = {0};
     rendering.output.error = render_profile(&work, &rendering);
     web->profiles_fitted += rendering.fitted;

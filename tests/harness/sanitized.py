@@ -19,7 +19,7 @@ def sources(directory):
 
 def make(target):
     with locked(BUILD / "sanitized.lock"):
-        run("make", "-s", f"-j{min(os.cpu_count(), 8)}", "-f", "Makefile", "-f",
+        run("make", "-s", "-r", f"-j{min(os.cpu_count(), 8)}", "-f", "Makefile", "-f",
             ROOT / "tests/sanitized.mk", target, cwd=BUILD, timeout=600)
     return BUILD / target
 
