@@ -22,7 +22,7 @@ SLOW = ["3.13", "3.13t"]
 SANDWICH = ("<module>", "sandwich", "outer", "c_middle", "inner", "Shape.área")
 
 
-@pytest.fixture(params=[pytest.param(version, marks=pytest.mark.slow) if version in SLOW else version
+@pytest.fixture(params=[pytest.param(version, marks=[pytest.mark.slow] if version in SLOW else [])
                         for version in PYTHON_VERSIONS])
 def python(request):
     return find_program(f"python{request.param}")

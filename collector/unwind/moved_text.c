@@ -90,13 +90,13 @@ static const struct mapping *find_neighbour(const struct surroundings *around, i
     return NULL;
 }
 
-static int open_program(const struct address_space *space, char path[MODULE_PATH_MAX])
+static int open_program(const struct address_space *space, char name[MODULE_PATH_MAX])
 {
-    char proc_link[sizeof space->directory + 8];
-    (void)snprintf(proc_link, sizeof proc_link, "%s/exe", space->directory);
-    const ssize_t size = readlinkat(space->proc, proc_link, path, MODULE_PATH_MAX - 1);
-    path[MAXIMUM(size, 0)] = '\0';
-    return path[0] == '/' ? file_open(space->proc, proc_link) : -1;
+    char path[sizeof space->directory + 8];
+    (void)snprintf(path, sizeof path, "%s/exe", space->directory);
+    const ssize_t size = readlinkat(space->proc, path, name, MODULE_PATH_MAX - 1);
+    name[MAXIMUM(size, 0)] = '\0';
+    return name[0] == '/' ? file_open(space->proc, path) : -1;
 }
 
 static int try_file(const struct address_space *space, const struct mapping *mapping,
