@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { NEIGHBOUR_DISTANCE_MAX = 4 };
+enum { NEIGHBOUR_DISTANCE_MAX = 4, SEGMENT_PADDING_BYTES_MAX = 8 << 20 };
 
 /* A few may differ, where a debugger or the program has patched the code. */
 enum { PROBES = 5, PROBES_MATCHING_MIN = 3, PROBE_BYTES = 64 };
@@ -48,14 +48,29 @@ static const struct segment *match_segment(int fd, const struct elf_layout *layo
     return NULL;
 }
 
+/* A file may also be mapped just to be read. And V8 maps a part of its code a second time, with no
+ * data beside it, next to the blank memory that it generates code in. */
+static bool is_part_of_loaded_file(const struct surroundings *around, const struct mapping *part)
+{
+    for (size_t i = 0; part->offset != 0 && i < around->count; i++) {
+        const struct mapping *const other = &around->list[i];
+        const uint64_t skew = (other->start - other->offset) - (part->start - part->offset);
+        if (other->inode == part->inode && !other->executable &&
+            skew + SEGMENT_PADDING_BYTES_MAX <= 2 * (uint64_t)SEGMENT_PADDING_BYTES_MAX)
+            return true;
+    }
+    return false;
+}
+
 /* `neighbour` is a mapping of the file, or null for the program. Memory that is still to be filled
- * counts only where a later segment shows that the file is loaded, and not just mapped to be read.
- */
+ * counts only where that shows that the file is loaded. */
 static const struct segment *find_bias(int fd, const struct elf_layout *layout,
                                        const struct mapping *neighbour,
-                                       struct process_memory memory, const struct mapping *mapping,
-                                       uint64_t *bias)
+                                       struct process_memory memory,
+                                       const struct surroundings *around, uint64_t *bias)
 {
+    const struct mapping *const mapping = &around->list[around->index];
+    const bool may_be_blank = neighbour && is_part_of_loaded_file(around, neighbour);
     const uint64_t page = (uint64_t)getpagesize();
     const struct segment *found = NULL;
     for (uint32_t i = 0; !found && i < layout->segment_count; i++) {
@@ -67,8 +82,7 @@ static const struct segment *find_bias(int fd, const struct elf_layout *layout,
             *bias = neighbour->start - neighbour->offset - (segment->address - segment->offset);
         else
             continue;
-        found =
-            match_segment(fd, layout, *bias, memory, mapping, neighbour && neighbour->offset != 0);
+        found = match_segment(fd, layout, *bias, memory, mapping, may_be_blank);
     }
     if (found || neighbour)
         return found;
@@ -99,9 +113,10 @@ static int open_program(const struct address_space *space, char name[MODULE_PATH
     return name[0] == '/' ? file_open(space->proc, path) : -1;
 }
 
-static int try_file(const struct address_space *space, const struct mapping *mapping,
+static int try_file(const struct address_space *space, const struct surroundings *around,
                     const struct mapping *neighbour, struct moved_text *found)
 {
+    const struct mapping *const mapping = &around->list[around->index];
     CLEANUP(access_close)
     int fd =
         neighbour ? address_space_open_mapped(space, neighbour) : open_program(space, found->path);
@@ -109,7 +124,7 @@ static int try_file(const struct address_space *space, const struct mapping *map
     if (fd < 0 || elf_layout_read((struct elf_source){.fd = fd}, &found->layout) < 0)
         return -1;
     const struct segment *const segment =
-        find_bias(fd, &found->layout, neighbour, space->memory, mapping, &found->bias);
+        find_bias(fd, &found->layout, neighbour, space->memory, around, &found->bias);
     if (!segment || !file_identity_read(fd, &identity))
         return -1;
     const uint64_t first = found->bias + segment->address;
@@ -133,16 +148,15 @@ static bool may_be_moved(const struct surroundings *around)
 int moved_text_find(const struct address_space *space, const struct surroundings *around,
                     struct moved_text *found)
 {
-    const struct mapping *const mapping = &around->list[around->index];
     if (!may_be_moved(around))
         return -1;
     for (int direction = -1; direction <= 1; direction += 2) {
         const struct mapping *const neighbour = find_neighbour(around, direction);
-        const int fd = neighbour ? try_file(space, mapping, neighbour, found) : -1;
+        const int fd = neighbour ? try_file(space, around, neighbour, found) : -1;
         if (fd >= 0)
             return fd;
     }
-    return try_file(space, mapping, NULL, found);
+    return try_file(space, around, NULL, found);
 }
 
 /* Another library may have come to the same address with much the same code. So a file counts only
