@@ -13,6 +13,21 @@ static bool read_linked(struct runtime_view view, uint64_t symbols[RUNTIME_SYMBO
     return true;
 }
 
+bool placement_is_mapped_again(const struct address_space *space, const struct placement *placement)
+{
+    const struct placement *const placements = space->placements.data;
+    uint64_t own_bytes = 0, other_bytes = 0;
+    for (size_t i = 0; i < BUFFER_COUNT(&space->placements, struct placement); i++) {
+        const struct placement *const other = &placements[i];
+        const uint64_t size = other->limit - other->start;
+        if (other->is_elf && other->bias == placement->bias)
+            own_bytes += size;
+        else if (other->is_elf && other->inode == placement->inode)
+            other_bytes = MAXIMUM(other_bytes, size);
+    }
+    return own_bytes < other_bytes;
+}
+
 static void search(struct runtime_view view, const char *const names[], size_t count,
                    uint64_t symbols[RUNTIME_SYMBOLS_MAX])
 {
@@ -20,6 +35,8 @@ static void search(struct runtime_view view, const char *const names[], size_t c
     const struct placement *const placements = space->placements.data;
     for (size_t i = 0; !symbols[0] && i < BUFFER_COUNT(&space->placements, struct placement); i++) {
         symbols[0] = symbol_search_in(view.search, space, &placements[i], names[0], 0);
+        if (symbols[0] && placement_is_mapped_again(space, &placements[i]))
+            symbols[0] = 0;
         for (size_t j = 1; symbols[0] && j < count; j++)
             symbols[j] = placement_find_export(space, &placements[i], names[j]);
     }

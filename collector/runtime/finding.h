@@ -17,6 +17,11 @@ struct runtime_finding {
 bool runtime_find(struct runtime_view view, struct runtime_finding *finding,
                   const char *const names[], size_t count);
 
+/* Whether it is a part of a module's code that a runtime has mapped a second time, with none of the
+ * module's data beside it. */
+bool placement_is_mapped_again(const struct address_space *space,
+                               const struct placement *placement);
+
 /* Has the host part trace with this load, if the process has a channel. */
 void runtime_publish(struct runtime_view view, struct runtime_finding *finding,
                      const struct runtime_load *load);
