@@ -115,11 +115,12 @@ def test_each_tier(start, node, tier):
             "bool  default: --maglev" not in options:
         pytest.skip("this Node.js does not use Maglev")
     flags = [flag for flag in TIERS[tier] if f"  {flag.replace('--no-', '--')} " in options]
-    profile = gather(start("compute", *flags), 200, *COMPUTE)
-    assert profile.total("_start", "main", *COMPUTE) > 0.8 * (
+    order = COMPUTE[:1] if tier == "Maglev" else COMPUTE  # it inlines, and keeps no positions
+    profile = gather(start("compute", *flags), 200, *order)
+    assert profile.total("_start", "main", *order) > 0.8 * (
         profile.total("_start") - profile.total("_start", "[unsampled]")), profile.describe()
-    for sample in profile.select(*COMPUTE):
-        for frame in own_frames(sample)[-3:]:
+    for sample in profile.select(*order):
+        for frame in (frame for frame in own_frames(sample) if frame.name in order):
             assert 0 <= frame.line - LINES[f"first of {frame.name}"] <= 4, frame
 
 

@@ -41,12 +41,27 @@ uint64_t v8_element(struct v8_heap *heap, uint64_t array, uint64_t index)
     return v8_field(heap, array, V8_ARRAY_START + index * V8_WORD) & ~(uint64_t)V8_WEAK_BIT;
 }
 
+/* The maps of these types are read-only, and never move. */
+static bool has_fixed_map(const struct v8_layout *layout, uint16_t type)
+{
+    return type == layout->shared_type || type == layout->script_type ||
+           type == layout->scope_type || type == layout->code_type ||
+           (type != 0 && type == layout->instructions_type);
+}
+
 uint16_t v8_map_type(struct v8_heap *heap, uint64_t map)
 {
+    struct v8_known_map *const known = &heap->maps[hash_word(map) % COUNT_OF(heap->maps)];
     uint16_t type;
-    return v8_is_pointer(map) && v8_read(heap, map - V8_POINTER_TAG + MAP_TYPE, &type, sizeof type)
-               ? type
-               : V8_NO_TYPE;
+    if (!v8_is_pointer(map))
+        return V8_NO_TYPE;
+    if (known->map == map)
+        return known->type;
+    if (!v8_read(heap, map - V8_POINTER_TAG + MAP_TYPE, &type, sizeof type))
+        return V8_NO_TYPE;
+    if (has_fixed_map(&heap->layout, type))
+        *known = (struct v8_known_map){map, type};
+    return type;
 }
 
 uint16_t v8_type(struct v8_heap *heap, uint64_t object)

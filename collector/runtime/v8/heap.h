@@ -9,6 +9,10 @@ struct v8_heap {
     struct v8_layout layout;
     const struct address_space *space;
     int64_t bytes_left; /* that may be read until it is set again */
+    struct v8_known_map {
+        uint64_t map;
+        uint16_t type;
+    } maps[16];
 };
 
 /* The offsets in an array, of words or of bytes. */

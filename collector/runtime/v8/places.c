@@ -69,18 +69,22 @@ static size_t read_lines(struct v8_functions *functions, struct v8_heap *heap,
     return 0;
 }
 
-/* A program that makes and drops functions in a loop may put each at the addresses of the last, so
- * the function's own fingerprint is part of it. */
-static uint64_t sign_code(struct v8_heap *heap, const struct v8_code *code)
-{
-    const uint64_t function = code->kind == V8_OPTIMIZED_CODE ? outermost_function(heap, code) : 0;
-    return hash_bytes(code, sizeof *code) ^ hash_word(v8_function_key(heap, function).fingerprint);
-}
-
 static bool has_signature(struct v8_heap *heap, uint64_t object, uint64_t signature)
 {
     const struct v8_code code = v8_code_read(heap, object);
-    return code.object && sign_code(heap, &code) == signature;
+    return code.object && hash_bytes(&code, sizeof code) == signature;
+}
+
+/* A program that makes and drops functions in a loop may put each one's code at the addresses of
+ * the last one's, so the function must still be there too. */
+static bool is_unchanged(const struct v8_places *places, struct v8_heap *heap,
+                         const struct v8_place *place)
+{
+    const uint32_t function = v8_place_function(places, place);
+    const struct v8_key key =
+        function ? v8_function(&places->functions, function)->key : (struct v8_key){0};
+    return has_signature(heap, place->owner, place->signature) &&
+           v8_function_key(heap, key.object).fingerprint == key.fingerprint;
 }
 
 static struct v8_place read_code_place(struct v8_places *places, struct v8_heap *heap,
@@ -89,7 +93,7 @@ static struct v8_place read_code_place(struct v8_places *places, struct v8_heap 
     const struct v8_code code = v8_code_find(heap, address);
     struct v8_place place = {.address = address,
                              .owner = code.object,
-                             .signature = sign_code(heap, &code),
+                             .signature = hash_bytes(&code, sizeof code),
                              .kind = (uint8_t)code.kind};
     if (code.kind == V8_OPTIMIZED_CODE) {
         place.is_frameless = interrupted && v8_code_is_frameless(heap, &code, address);
@@ -120,7 +124,7 @@ struct v8_place v8_place_in_code(struct v8_places *places, struct v8_heap *heap,
     if (is_known && slot->checked_ns >= time_ns)
         return *slot;
     const int64_t now_ns = monotonic_ns();
-    if (is_known && has_signature(heap, slot->owner, slot->signature)) {
+    if (is_known && is_unchanged(places, heap, slot)) {
         slot->checked_ns = now_ns;
         return *slot;
     }

@@ -39,7 +39,8 @@ static const struct placement *find_module(const struct address_space *space, ui
     const struct placement *const placements = space->placements.data;
     for (size_t i = 0; i < BUFFER_COUNT(&space->placements, struct placement); i++)
         if (placements[i].is_elf && address >= placements[i].bias + placements[i].layout.start &&
-            address < placements[i].bias + placements[i].layout.limit)
+            address < placements[i].bias + placements[i].layout.limit &&
+            !placement_is_mapped_again(space, &placements[i]))
             return &placements[i];
     return NULL;
 }
@@ -62,8 +63,7 @@ static enum status examine(struct runtime_view view)
         !v8_builtins_find(view.process->unwinder, module, &v8->builtins))
         return UNREADABLE;
     v8->process = view.process;
-    v8->heap.space = space;
-    v8->heap.bytes_left = READ_BYTES_PER_TICK;
+    v8->heap = (struct v8_heap){*layout, space, .bytes_left = READ_BYTES_PER_TICK};
     if (!finder->finding.is_linked) {
         struct runtime_load load = {0};
         *(struct v8_load *)&load = layout->load;

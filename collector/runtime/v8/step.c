@@ -10,8 +10,12 @@ enum {
     LEAF_WORDS_MAX = 32,               /* that code with no frame may have pushed */
 };
 
-/* How long a function whose bytecode had no lines waits before they are looked for again. */
-#define BYTECODE_CHECK_NS SECOND_NS
+/* Where a note says whose a place is, what was read of it serves for this long. */
+#define NOTED_CODE_NS (100 * (int64_t)MILLISECOND_NS)
+#define NOTED_BYTECODE_NS SECOND_NS
+
+/* An isolate's generated code lies within this. WebAssembly's is mapped at random. */
+#define CODE_RANGE_BYTES (512 * MIB)
 
 struct stepper {
     struct v8 *v8;
@@ -21,7 +25,6 @@ struct stepper {
     /* The frame in hand. A slot that it has yet to push is 0. */
     uint64_t pc, sp, fp;
     bool interrupted;
-    bool is_first;
     enum v8_code_region region;
     uint64_t marker, function, arguments;
 };
@@ -151,26 +154,64 @@ static struct v8_script *script_of(const struct stepper *at, uint32_t function)
     return script ? v8_script(&at->v8->places.functions.scripts, script) : NULL;
 }
 
-static void add_known(struct stepper *at, struct v8_place place, struct v8_key key)
+/* Ignition's frames and Sparkplug's have it. */
+static bool has_bytecode(const struct stepper *at)
+{
+    return v8_is_pointer(stack_word(at, at->fp - V8_FRAME_BYTECODE));
+}
+
+/* Of the builtins that make a call, only the interpreter runs a script's function. The others may
+ * have one in their frame by chance, as when they save registers. */
+static bool is_stub_frame(const struct stepper *at)
+{
+    const uint64_t offset = stack_word(at, at->fp - V8_FRAME_BYTECODE_OFFSET);
+    return at->region == V8_BUILTIN_CODE && !at->interrupted &&
+           !(has_bytecode(at) && v8_is_integer(offset) && offset != 0);
+}
+
+/* A builtin that has a name is as old as its isolate. Returns whether it was one. */
+static bool add_builtin(struct stepper *at, uint32_t function)
+{
+    const bool is_builtin = function && !script_of(at, function) && at->region == V8_BUILTIN_CODE;
+    if (is_builtin)
+        add_function(at, function);
+    return is_builtin;
+}
+
+static uint32_t find_function(const struct stepper *at, struct v8_key key)
+{
+    return v8_functions_find(&at->v8->places.functions, &at->v8->heap, key);
+}
+
+static struct v8_place noted_code_place(const struct stepper *at, struct v8_key key)
 {
     struct v8 *const v8 = at->v8;
+    if (at->region == V8_BUILTIN_CODE)
+        return (struct v8_place){0};
+    const struct v8_place place = v8_place_in_code(&v8->places, &v8->heap, at->pc, at->interrupted,
+                                                   at->sample_ns - NOTED_CODE_NS);
+    const bool fits =
+        place.kind == V8_BASELINE_CODE ? has_bytecode(at) : is_place_of(at, &place, key);
+    return fits ? place : code_place(at, at->pc, at->interrupted);
+}
+
+static void add_known(struct stepper *at, struct v8_key key)
+{
+    struct v8_place place = noted_code_place(at, key);
     const uint32_t function = is_place_of(at, &place, key)
-                                  ? v8_place_function(&v8->places, &place)
-                                  : v8_functions_find(&v8->places.functions, &v8->heap, key);
-    if (!function) {
+                                  ? v8_place_function(&at->v8->places, &place)
+                                  : find_function(at, key);
+    if (add_builtin(at, function) || is_stub_frame(at))
+        return;
+    struct v8_script *const script = function ? script_of(at, function) : NULL;
+    /* A builtin that was interrupted is in a stub's frame, or has hidden where it returns to. */
+    if (!script || (at->region == V8_BUILTIN_CODE && !has_bytecode(at))) {
         add(at, V8_UNKNOWN_FRAME, 0);
         return;
     }
-    struct v8_script *const script = script_of(at, function);
-    if (script)
-        script->known_ns = MINIMUM(script->known_ns, at->sample_ns);
-    if (script && place.kind != V8_OPTIMIZED_CODE && place.kind != V8_BASELINE_CODE) {
-        place = bytecode_place(at, function, at->sample_ns - BYTECODE_CHECK_NS);
-        /* A stub's frame may hold a function by chance. */
-        if (at->region == V8_BUILTIN_CODE && !at->is_first &&
-            !v8_is_pointer(stack_word(at, at->fp - V8_FRAME_BYTECODE)))
-            return;
-    }
+    script->known_ns = MINIMUM(script->known_ns, at->sample_ns);
+    if (place.kind != V8_OPTIMIZED_CODE && place.kind != V8_BASELINE_CODE)
+        place = bytecode_place(at, function, at->sample_ns - NOTED_BYTECODE_NS);
     if (is_place_of(at, &place, key))
         add_place(at, &place);
     else
@@ -196,20 +237,17 @@ static bool frame_leads_to(const struct stepper *at, uint32_t function)
     return shared_now(at) == function_at(at, function)->key.object;
 }
 
-static void add_unnoted(struct stepper *at, struct v8_place place)
+static void add_unnoted(struct stepper *at)
 {
-    struct v8 *const v8 = at->v8;
-    if (place.kind != V8_OPTIMIZED_CODE)
+    struct v8_place place = at->region == V8_BUILTIN_CODE ? (struct v8_place){0}
+                                                          : code_place(at, at->pc, at->interrupted);
+    const bool is_optimized = place.kind == V8_OPTIMIZED_CODE;
+    if (!is_optimized && !is_stub_frame(at))
         place = bytecode_place(at, 0, at->sample_ns);
-    if (place.kind != V8_OPTIMIZED_CODE &&
-        (!place.line_count || place.checked_ns < at->sample_ns)) {
-        const uint32_t function = v8_functions_find(&v8->places.functions, &v8->heap,
-                                                    v8_function_key(&v8->heap, shared_now(at)));
-        /* The builtins that have names are as old as the isolate. */
-        if (function && !script_of(at, function) && at->region == V8_BUILTIN_CODE) {
-            add_function(at, function);
+    if (!is_optimized && (!place.line_count || place.checked_ns < at->sample_ns)) {
+        const uint32_t function = find_function(at, v8_function_key(&at->v8->heap, shared_now(at)));
+        if (add_builtin(at, function) || is_stub_frame(at))
             return;
-        }
         place = bytecode_place(at, function, at->sample_ns);
     }
     if (is_trusted(at, &place, frame_leads_to))
@@ -218,28 +256,29 @@ static void add_unnoted(struct stepper *at, struct v8_place place)
         add(at, V8_UNKNOWN_FRAME, 0);
 }
 
+/* Before V8 11, its frame begins with the string that it searches. */
+static bool is_regexp_frame(const struct stepper *at)
+{
+    const uint16_t type = at->v8->heap.layout.regexp_frame;
+    if (type != 0)
+        return has_type(at, type);
+    return at->region != V8_BUILTIN_CODE && v8_is_pointer(at->marker) &&
+           code_place(at, at->pc, at->interrupted).kind == V8_REGEXP_CODE;
+}
+
 static void add_frame(struct stepper *at)
 {
-    const struct v8_layout *const layout = &at->v8->heap.layout;
-    if (has_type(at, layout->wasm_frame))
+    if (is_function_frame(at)) {
+        const struct v8_key key = key_at_sample(at);
+        if (key.object)
+            add_known(at, key);
+        else
+            add_unnoted(at);
+    } else if (has_type(at, at->v8->heap.layout.wasm_frame)) {
         add(at, V8_WASM_FRAME, 0);
-    if (has_type(at, layout->regexp_frame))
+    } else if (is_regexp_frame(at)) {
         add(at, V8_REGEXP_FRAME, 0);
-    if (!v8_is_pointer(at->marker))
-        return;
-    const struct v8_place place = at->region == V8_BUILTIN_CODE
-                                      ? (struct v8_place){0}
-                                      : code_place(at, at->pc, at->interrupted);
-    if (!is_function_frame(at)) {
-        if (place.kind == V8_REGEXP_CODE)
-            add(at, V8_REGEXP_FRAME, 0);
-        return;
     }
-    const struct v8_key key = key_at_sample(at);
-    if (key.object)
-        add_known(at, place, key);
-    else
-        add_unnoted(at, place);
 }
 
 static bool is_v8_code(const struct stepper *at, uint64_t address)
@@ -290,7 +329,7 @@ static void leave_frameless_code(struct stepper *at)
     if (place.kind == V8_OPTIMIZED_CODE && !place.is_frameless)
         return;
     const int offset = v8_return_address_offset(&v8->heap, at->pc);
-    const uint64_t caller = offset < 0 ? find_return_address(at) : 0;
+    uint64_t caller = offset < 0 ? find_return_address(at) : 0;
     if (place.is_frameless && stack_is_frameless(at, 0)) {
         if (v8->process->is_asleep || is_trusted(at, &place, stack_is_frameless))
             add_place(at, &place);
@@ -298,9 +337,12 @@ static void leave_frameless_code(struct stepper *at)
             add(at, V8_UNKNOWN_FRAME, 0);
     } else if (place.kind == V8_REGEXP_CODE && offset >= 0) {
         add(at, V8_REGEXP_FRAME, 0);
-    } else if (is_generated && place.kind == V8_NO_CODE &&
-               (caller || has_type(at, v8->heap.layout.js_to_wasm_frame))) {
-        add(at, V8_WASM_FRAME, 0);
+    } else if (is_generated && place.kind == V8_NO_CODE) {
+        const bool is_far = caller && at->pc - caller + CODE_RANGE_BYTES > 2 * CODE_RANGE_BYTES;
+        if (is_far || has_type(at, v8->heap.layout.js_to_wasm_frame))
+            add(at, V8_WASM_FRAME, 0);
+        else
+            caller = 0; /* the code has been freed, and may have been the frame's own */
     }
     const uint64_t slot = at->sp + (uint64_t)offset;
     if (offset >= 0)
@@ -330,13 +372,12 @@ static enum pprofd_trace_result step_to_native(struct stepper *at)
         if (at->is_full)
             return PPROFD_TRACE_OVERFLOW;
         if (at->trace->read_stack(at->trace, at->fp, &fp) < 0 ||
-            at->trace->read_stack(at->trace, at->fp + V8_WORD, &pc) < 0 || pc == 0)
+            at->trace->read_stack(at->trace, at->fp + V8_WORD, &pc) < 0)
             return PPROFD_TRACE_FAILURE;
         const bool is_entry = v8_is_entry_marker(at->marker);
         enter(at, pc, at->fp + 2 * (uint64_t)V8_WORD, fp, false);
-        at->is_first = false;
         if (is_entry)
-            return PPROFD_TRACE_SUCCESS;
+            return pc != 0 ? PPROFD_TRACE_SUCCESS : PPROFD_TRACE_FAILURE;
     }
     return at->region == V8_NATIVE_CODE ? PPROFD_TRACE_SUCCESS : PPROFD_TRACE_OVERFLOW;
 }
@@ -344,7 +385,7 @@ static enum pprofd_trace_result step_to_native(struct stepper *at)
 enum pprofd_trace_result v8_step(struct v8 *v8, struct pprofd_trace *trace)
 {
     struct pprofd_registers *const registers = trace->registers;
-    struct stepper at = {v8, trace, v8->process->sample_ns, .is_first = true};
+    struct stepper at = {v8, trace, .sample_ns = v8->process->sample_ns};
     enter(&at, registers->pc, registers->sp, registers->fp, trace->interrupted);
     if (!is_v8_frame(&at))
         return PPROFD_TRACE_EMPTY;

@@ -5,8 +5,10 @@
  * the functions that it meets. */
 #include "collector/runtime/v8/trace.h"
 
+#include "collector/runtime/tracers.h"
+
 enum {
-    BATCH = 48, /* functions that are read together, in three system calls */
+    BATCH = 96, /* functions that are read together, in three system calls */
     RECENT_SLOTS = 64,
     FRAMES_MAX = 4 * STACK_FRAMES_MAX,
     FRAME_BYTES_MAX = 1 << 20,
@@ -15,6 +17,17 @@ enum {
     /* A chain that ends within so many frames was broken by a library with no frame pointers. */
     SHORT_CHAIN_FRAMES = 2,
 };
+
+union scratch {
+    uintptr_t stack[TRACE_LINE_BYTES / V8_WORD];
+    struct {
+        struct pprofd_range ranges[BATCH];
+        uint64_t words[BATCH];
+        struct v8_shared_fields fields[BATCH];
+    };
+};
+
+_Static_assert(sizeof(union scratch) <= TRACE_SCRATCH_BYTES, "it is the request's");
 
 static uintptr_t stack_word(struct pprofd_trace *trace, uintptr_t address)
 {
@@ -65,100 +78,89 @@ static size_t follow_chain(struct pprofd_trace *trace, uintptr_t fp)
     return count;
 }
 
+/* An exit frame keeps a stack pointer that lies just below it. */
 static uintptr_t find_exit_frame(struct pprofd_trace *trace)
 {
-    const uintptr_t sp = ROUND_UP(trace->registers->sp, V8_WORD);
-    uintptr_t word;
-    for (uintptr_t at = sp; at < sp + SEARCH_BYTES && trace->read_stack(trace, at, &word) == 0;
-         at += V8_WORD) {
-        const uintptr_t fp = at + V8_EXIT_FRAME_SP;
-        if (at - word < EXIT_FRAME_BYTES_MAX &&
-            v8_is_marker(stack_word(trace, fp - V8_FRAME_MARKER)) &&
-            is_next_frame(stack_word(trace, fp), fp + V8_WORD))
-            return fp;
+    uintptr_t *const words = ((union scratch *)trace->scratch)->stack;
+    const uintptr_t sp = trace->registers->sp;
+    for (uintptr_t line = sp / TRACE_LINE_BYTES * TRACE_LINE_BYTES;
+         line < sp + SEARCH_BYTES && trace->read(trace, line, words, TRACE_LINE_BYTES) == 0;
+         line += TRACE_LINE_BYTES) {
+        for (size_t i = 0; i < TRACE_LINE_BYTES / V8_WORD; i++) {
+            const uintptr_t at = line + i * V8_WORD, fp = at + V8_EXIT_FRAME_SP;
+            if (UNLIKELY(at - words[i] < EXIT_FRAME_BYTES_MAX) && at >= sp &&
+                v8_is_marker(stack_word(trace, fp - V8_FRAME_MARKER)) &&
+                is_next_frame(stack_word(trace, fp), fp + V8_WORD))
+                return fp;
+        }
     }
     return 0;
 }
 
-/* Reads `size` bytes for each range. Where that fails, `is_lost` is set. */
+/* The ranges are of one size, in whole words. One that is not there reads as zeros. */
 static void read_each(struct pprofd_trace *trace, const struct pprofd_range *ranges, size_t count,
-                      void *bytes, uint64_t *is_lost)
+                      void *bytes)
 {
     for (size_t done = 0; done < count; done++) {
-        done += trace->read_many(trace, ranges + done, count - done,
-                                 (char *)bytes + done * ranges[0].size);
-        *is_lost |= (uint64_t)(done < count) << done % 64;
+        const size_t size = ranges[0].size;
+        done += trace->read_many(trace, ranges + done, count - done, (char *)bytes + done * size);
+        for (size_t i = 0; done < count && i < size; i++)
+            ((volatile char *)bytes)[done * size + i] = 0;
     }
 }
 
-/* Neighbouring functions are mostly of one script. Returns the notes that could not be read. */
-static uint64_t add_fingerprints(struct pprofd_trace *trace, struct pprofd_frame *notes,
-                                 const struct v8_shared_fields *fields, size_t count,
-                                 struct pprofd_range ranges[BATCH])
+/* Drops the notes that lead to no SharedFunctionInfo, and returns how many are left. */
+static size_t add_shared(const struct v8_load *load, struct pprofd_trace *trace,
+                         struct pprofd_frame *notes, size_t count)
 {
-    uint64_t ids[BATCH], lost_scripts = 0, is_lost = 0;
+    union scratch *const work = trace->scratch;
+    for (size_t i = 0; i < count; i++)
+        work->ranges[i] = (struct pprofd_range){
+            (uintptr_t)notes[i].stack_address - V8_POINTER_TAG + load->function_shared, V8_WORD};
+    read_each(trace, work->ranges, count, work->words);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        const void *const function = notes[i].stack_address;
+        notes[i].stack_address = NULL;
+        if (v8_is_pointer(work->words[i]))
+            notes[kept++] = (struct pprofd_frame){.id = work->words[i], .stack_address = function};
+    }
+    return kept;
+}
+
+static void add_fingerprints(const struct v8_load *load, struct pprofd_trace *trace,
+                             struct pprofd_frame *notes, size_t count)
+{
+    union scratch *const work = trace->scratch;
+    for (size_t i = 0; i < count; i++)
+        work->ranges[i] = (struct pprofd_range){v8_shared_fields_address(load, notes[i].id),
+                                                sizeof work->fields[i]};
+    read_each(trace, work->ranges, count, work->fields);
+
+    /* Neighbouring functions are mostly of one script. Until its id is read, `detail` says which.
+     */
     size_t scripts = 0;
     for (size_t i = 0; i < count; i++) {
-        const uintptr_t id = fields[i].script - V8_POINTER_TAG + V8_SCRIPT_ID;
-        if (v8_has_script(&fields[i]) && (scripts == 0 || ranges[scripts - 1].start != id))
-            ranges[scripts++] = (struct pprofd_range){id, V8_WORD};
+        const uintptr_t id = work->fields[i].script - V8_POINTER_TAG + V8_SCRIPT_ID;
+        if (v8_has_script(&work->fields[i]) &&
+            (scripts == 0 || work->ranges[scripts - 1].start != id))
+            work->ranges[scripts++] = (struct pprofd_range){id, V8_WORD};
         notes[i].detail = scripts - 1;
     }
-    read_each(trace, ranges, scripts, ids, &lost_scripts);
-    for (size_t i = 0; i < count; i++) {
-        const size_t script = notes[i].detail;
-        const bool has_script = v8_has_script(&fields[i]);
-        if (has_script && lost_scripts >> script & 1)
-            is_lost |= UINT64_C(1) << i;
-        else
-            notes[i].detail = v8_fingerprint(&fields[i], has_script ? ids[script] : 0);
-    }
-    return is_lost;
+    read_each(trace, work->ranges, scripts, work->words);
+    for (size_t i = 0; i < count; i++)
+        notes[i].detail = v8_fingerprint(
+            &work->fields[i], v8_has_script(&work->fields[i]) ? work->words[notes[i].detail] : 0);
 }
-
-/* A note that cannot be completed is given no function. It is not inlined, so that a thread with no
- * JavaScript needs no stack for it. */
-__attribute__((noinline)) static void complete(const struct v8_load *load,
-                                               struct pprofd_trace *trace,
-                                               struct pprofd_frame *notes, size_t count)
-{
-    struct pprofd_range ranges[BATCH];
-    union {
-        uint64_t shared[BATCH];
-        struct v8_shared_fields fields[BATCH];
-    } read;
-    uint64_t is_lost = 0;
-    for (size_t i = 0; i < count; i++)
-        ranges[i] = (struct pprofd_range){
-            (uintptr_t)notes[i].stack_address - V8_POINTER_TAG + load->function_shared, V8_WORD};
-    read_each(trace, ranges, count, read.shared, &is_lost);
-
-    for (size_t i = 0; i < count; i++) {
-        is_lost |= (uint64_t)!v8_is_pointer(read.shared[i]) << i;
-        notes[i].id = read.shared[i];
-        /* A range that is not there would make the others slow. */
-        ranges[i] = (struct pprofd_range){
-            is_lost >> i & 1 ? (uintptr_t)trace : v8_shared_fields_address(load, read.shared[i]),
-            sizeof read.fields[i]};
-    }
-    read_each(trace, ranges, count, read.fields, &is_lost);
-
-    for (size_t i = 0; i < count; i++)
-        if (is_lost >> i & 1)
-            read.fields[i].number = -1;
-    is_lost |= add_fingerprints(trace, notes, read.fields, count, ranges);
-    for (size_t i = 0; i < count; i++)
-        if (is_lost >> i & 1)
-            notes[i].stack_address = NULL;
-}
-
-_Static_assert(BATCH < 64, "a word has a bit for each");
 
 enum pprofd_trace_result v8_trace(const struct v8_load *load, struct pprofd_trace *trace)
 {
     if (follow_chain(trace, trace->registers->fp) <= SHORT_CHAIN_FRAMES && trace->count == 0)
         follow_chain(trace, find_exit_frame(trace));
-    for (size_t done = 0; done < trace->count; done += BATCH)
-        complete(load, trace, trace->frames + done, MINIMUM(trace->count - done, (size_t)BATCH));
+    for (size_t done = 0; done < trace->count; done += BATCH) {
+        struct pprofd_frame *const notes = trace->frames + done;
+        const size_t count = MINIMUM(trace->count - done, (size_t)BATCH);
+        add_fingerprints(load, trace, notes, add_shared(load, trace, notes, count));
+    }
     return trace->count > 0 ? PPROFD_TRACE_SUCCESS : PPROFD_TRACE_EMPTY;
 }
