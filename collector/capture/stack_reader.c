@@ -90,17 +90,19 @@ size_t stack_reader_fetch(const struct stack_reader *reader, uint64_t address, v
 _Static_assert(sizeof(struct pprofd_range) == sizeof(struct iovec), "the kernel is given ranges");
 
 /* The kernel pins each page of the other process's side, but copies the caller's own directly. So
- * the many ranges are on the caller's side, and it writes them to itself. */
+ * the many ranges are on the caller's side, and it writes them to itself. Under a filter that came
+ * with the process, as in a container, it keeps to the call that tracers need anyway. */
 bool stack_reader_fetch_many(const struct stack_reader *reader, const struct pprofd_range *ranges,
                              size_t count, void *bytes, size_t size)
 {
     const struct thread *const thread = reader->thread;
-    const struct iovec remote = {bytes, size};
-    if (thread_may_be_confined(thread) || thread->registry->filtered || RUNNING_ON_VALGRIND)
+    const pid_t tid = atomic_load_explicit(&thread->slot->tid, memory_order_relaxed);
+    const struct iovec all = {bytes, size};
+    if (thread_may_be_confined(thread) || RUNNING_ON_VALGRIND)
         return false;
-    return RAW_SYSCALL(SYS_process_vm_writev,
-                       atomic_load_explicit(&thread->slot->tid, memory_order_relaxed), ranges,
-                       count, &remote, 1) == (long)size;
+    return (thread->registry->filtered
+                ? RAW_SYSCALL(SYS_process_vm_readv, tid, &all, 1, ranges, count)
+                : RAW_SYSCALL(SYS_process_vm_writev, tid, ranges, count, &all, 1)) == (long)size;
 }
 
 static void view_range(struct stack_view *view, struct live_range range)
