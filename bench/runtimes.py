@@ -19,6 +19,15 @@ SCRIPT = "\n".join([
     "f0 = ctypes.CDLL(sys.argv[1]).main",
     *(f"def f{number + 1}(): f{number}()" for number in range(DEPTH)),
     f"f{DEPTH}()"])
+PHP_SCRIPT = " ".join([
+    "function f0() { FFI::cdef('int main(void);', $GLOBALS['argv'][1])->main(); }",
+    *(f"function f{number + 1}() {{ f{number}(); }}" for number in range(DEPTH - 1)),
+    f"f{DEPTH - 1}();"])
+PERL_SCRIPT = " ".join([
+    "use DynaLoader; my $library = DynaLoader::dl_load_file(shift);",
+    "DynaLoader::dl_install_xsub('f0', DynaLoader::dl_find_symbol($library, 'main'));",
+    *(f"sub f{number + 1} {{ f{number}() }}" for number in range(DEPTH)),
+    f"f{DEPTH}()"])
 
 
 def measure(name, command, frames):
@@ -60,6 +69,10 @@ def main():
             continue
         measure(f"and {DEPTH} functions of Python {version}", command, [f"f{DEPTH}", "f1"])
     measure_node()
+    measure(f"and {DEPTH} functions of PHP", [find_program("php"), "-r", PHP_SCRIPT, library],
+            [f"f{DEPTH - 1}", "f0"])
+    measure(f"and {DEPTH} functions of Perl", [find_program("perl"), "-e", PERL_SCRIPT, library],
+            [f"main::f{DEPTH}", "main::f1"])
 
 
 if __name__ == "__main__":

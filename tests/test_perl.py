@@ -1,11 +1,13 @@
 """Perl's frames."""
 
+import ctypes.util
+
 import pytest
 
 from harness import Profile, PPROFD, run, wait_until
 from harness.attach import attach
 from harness.process import needs_perf_events
-from harness.runtimes import PROGRAMS, gather
+from harness.runtimes import PROGRAMS, find_program, gather
 from harness.scripts import (assert_in_order, check_layout, check_stress, complete_share,
                              find_interpreter, line_of, named_lines, versions)
 
@@ -68,10 +70,7 @@ def test_perl_calls_c_calls_perl(start):
 ], ids=lambda value: value if isinstance(value, str) else "")
 def test_call_order(start, scenario, order):
     profile = gather(start(scenario), 150, order[-1])
-    assert_in_order(profile, LOOP, MAIN, f"main::{scenario}", *order,
-                    share=0.2 if scenario == "helper" else 0.7)
-    for sample in profile.select(order[-1]) if scenario == "catching" else []:
-        assert sample.stack[sample.stack.index(INNER[0]) - 2] == LOOP, sample.stack
+    assert_in_order(profile, LOOP, MAIN, f"main::{scenario}", *order, share=0.7)
 
 
 def test_deeper_stack_keeps_its_leaf_end(start):
@@ -126,6 +125,14 @@ def test_forked_child(start):
     host = start("forked")
     wait_until(lambda: host.profile(seconds=0.3).select(
         "main::forked", *SANDWICH, where=lambda sample: sample.labels["pid"] != host.pid))
+
+
+def test_loaded_later_by_another_interpreter(launch):
+    library = ctypes.util.find_library("perl") or pytest.skip("there is no shared libperl")
+    host = launch.run(find_program("python3"), PROGRAMS / "perl/embed.py", library,
+                      flags=["--hz", 1000])
+    order = ("<module>", "run_perl", "perl_run", LOOP, "-e", "main::embedded")
+    assert_in_order(gather(host, 100, *order), *order)
 
 
 def test_script_that_has_ended(perl, tmp_path):

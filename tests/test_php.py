@@ -13,7 +13,8 @@ from harness.attach import attach
 from harness.process import needs_perf_events
 from harness.runtimes import PROGRAMS, find_program, gather, history
 from harness.scripts import (assert_in_order, check_layout, check_stress,
-                             find_interpreter, line_of, named_lines, profile_to_the_end, versions)
+                             find_interpreter, line_of, named_lines, own_lines, profile_to_the_end,
+                             versions)
 
 pytestmark = pytest.mark.both_placements
 
@@ -54,7 +55,7 @@ def test_layout(php):
 @pytest.mark.always_both(php="system")
 def test_php_calls_c_calls_php(start):
     profile = gather(start("sandwich"), 500, *SANDWICH)
-    assert_in_order(profile, "php_execute_script", LOOP, MAIN, *SANDWICH, share=0.95)
+    assert_in_order(profile, "zend_execute", LOOP, MAIN, *SANDWICH, share=0.95)
     for sample in profile.select(*SANDWICH):
         assert [line_of(sample, name) for name in (MAIN, *SANDWICH[:5:4], INNER[0])] == [
             LINES[name] for name in ("main", "sandwich", "compare", "inner")]
@@ -82,8 +83,8 @@ def test_call_order(start, scenario, order):
 
 
 def test_call_from_the_loop_s_cold_part(start):
-    order = ("zend_execute", MAIN, r"App\warnings", "zend_error", *CALLBACK, r"App\on_warning")
-    assert_in_order(gather(start("warnings"), 150, *INNER), *order, *INNER)
+    order = ("zend_execute", MAIN, r"App\warnings", "zend_error_zstr_at", *CALLBACK)
+    assert_in_order(gather(start("warnings"), 150, *INNER), *order, r"App\on_warning", *INNER)
 
 
 def test_fiber_is_under_the_code_that_resumed_it(start):
@@ -118,6 +119,20 @@ def test_sleeping_thread(start, route):
     samples = wait_until(lambda: host.profile(route, **query).select(
         LOOP, MAIN, r"App\napping", "array_map", *CALLBACK, "sleep", "sleep"))
     assert line_of(samples[0], r"App\napping") == LINES["napping"]
+
+
+def test_other_threads_have_no_php_frames(launch):
+    script = """
+        $c = FFI::cdef('void *dlsym(void *, const char *);
+                        int pthread_create(long *, void *, void *, void *);');
+        $thread = $c->new('long');
+        $c->pthread_create(FFI::addr($thread), null, $c->dlsym(null, 'pause'), null);
+        function napping() { sleep(100); }
+        napping();"""
+    host = launch.run(find_program("php"), "-r", script)
+    profile = wait_until(lambda: (now := host.profile("threads")).select("napping")
+                         and now.select("start_thread") and now)
+    assert not profile.select("start_thread", where=lambda sample: sample.has("napping"))
 
 
 def test_heap(start):
@@ -200,8 +215,7 @@ def test_opcache_and_its_jit(start, jit):
     options = ["-dopcache.enable_cli=1", "-dopcache.file_update_protection=0",
                "-dopcache.jit_buffer_size=16M", f"-dopcache.jit={jit}"]
     profile = gather(start("sandwich", options=options), 500, r"App\compare")
-    assert_in_order(profile, "php_execute_script", MAIN,
-                    *(name for name in SANDWICH if name != LOOP))
+    assert_in_order(profile, "zend_execute", LOOP, MAIN, *SANDWICH)
 
 
 @pytest.mark.slow
@@ -214,9 +228,12 @@ def test_agrees_with_excimer(launch):
     ours, theirs = collections.Counter(), collections.Counter()
     for sample in profile_to_the_end(host):
         ours.update(dict.fromkeys(sample.stack, sample.value))
-    for stack, count in (line.rsplit(" ", 1) for line in host.stderr.splitlines()):
+    for stack, count in (line.rsplit(" ", 1) for line in own_lines(host.stderr)):
         theirs.update(dict.fromkeys(stack.split(";"), int(count)))
-    names = [name for name, _ in theirs.most_common() if name.startswith("App\\")][:10]
+    # It calls a function `{closure}` where that was reached through one, and so sees less of it.
+    through_closures = [rf"App\{name}" for name in ("throwing", "task", "compare")]
+    names = [name for name, _ in theirs.most_common()
+             if name.startswith("App\\") and name not in through_closures][:10]
     shares = {name: (ours[name] / ours[MAIN], theirs[name] / theirs[MAIN]) for name in names}
     print(theirs[MAIN], shares)
     for our_share, their_share in shares.values():

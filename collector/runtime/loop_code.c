@@ -13,6 +13,7 @@ struct jump_scan {
     const struct placement *placement;
     struct function_range rest;
     struct function_range chunk;
+    bool takes_calls;
     uint8_t bytes[CHUNK_BYTES];
 };
 
@@ -32,7 +33,8 @@ static uint64_t next_target(struct jump_scan *scan)
         memcpy(&distance, code + 1, sizeof distance);
         const uint64_t target = at + JUMP_BYTES + (uint64_t)distance;
         const bool is_jump = code[0] == 0xe9 || code[0] >> 4 == 8; /* jmp, or the end of a jcc */
-        if (is_jump && target >= scan->placement->start && target < scan->placement->limit)
+        if ((is_jump || (scan->takes_calls && code[0] == 0xe8)) &&
+            target >= scan->placement->start && target < scan->placement->limit)
             return target;
     }
     return 0;
@@ -70,27 +72,62 @@ static struct function_range find_cold_part(struct unwinder *unwinder,
     return (struct function_range){0};
 }
 
-static void find_parts(struct runtime_view view, struct loop_code *loop, uint64_t address)
+static void add_part(struct loop_code *found, const struct placement *code,
+                     struct function_range part)
+{
+    if (part.start == 0 || found->count == LOOP_CODE_PARTS_MAX)
+        return;
+    found->parts[found->count].start = (uint32_t)(part.start - code->bias);
+    found->parts[found->count++].size = (uint32_t)(part.limit - part.start);
+}
+
+static void find_own_parts(struct unwinder *unwinder, const struct placement *code,
+                           struct function_range function, struct loop_code *found)
+{
+    add_part(found, code, function);
+    add_part(found, code, find_cold_part(unwinder, code, function));
+}
+
+static void find_callees(struct unwinder *unwinder, const struct placement *code,
+                         struct function_range function, struct loop_code *found)
+{
+    struct jump_scan scan;
+    begin_scan(&scan, unwinder, code, function);
+    scan.takes_calls = true;
+    for (uint64_t target, tried = 0; tried < CANDIDATES_MAX && (target = next_target(&scan));
+         tried++) {
+        const struct function_range callee = function_range_find(unwinder, code, target);
+        if (callee.start == target)
+            add_part(found, code, callee);
+    }
+}
+
+static bool holds(struct runtime_view view, struct loop_code *found, uint64_t address,
+                  frame_t frame,
+                  void (*find)(struct unwinder *, const struct placement *, struct function_range,
+                               struct loop_code *))
 {
     struct unwinder *const unwinder = view.process->unwinder;
     const struct address_space *const space = view.process->space;
     const struct placement *const code = address_space_find(space, address, space->generation);
-    if (!code || !code->is_elf)
-        return;
-    const struct function_range function = function_range_find(unwinder, code, address);
-    const struct function_range parts[] = {function, find_cold_part(unwinder, code, function)};
-    loop->address = address;
-    for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        loop->parts[i].start = frame_make(code->module, parts[i].start - code->bias);
-        loop->parts[i].size = parts[i].limit - parts[i].start;
+    if (code && code->is_elf && (address != found->address || code->module != found->module)) {
+        *found = (struct loop_code){address, code->module, .count = 0};
+        find(unwinder, code, function_range_find(unwinder, code, address), found);
     }
+    for (size_t i = 0; i < found->count; i++)
+        if (frame - frame_make(found->module, found->parts[i].start) < found->parts[i].size)
+            return true;
+    return false;
 }
 
 bool loop_code_holds(struct runtime_view view, struct loop_code *loop, uint64_t address,
                      frame_t frame)
 {
-    if (address != 0 && address != loop->address)
-        find_parts(view, loop, address);
-    return frame - loop->parts[0].start < loop->parts[0].size ||
-           frame - loop->parts[1].start < loop->parts[1].size;
+    return holds(view, loop, address, frame, find_own_parts);
+}
+
+bool loop_code_calls(struct runtime_view view, struct loop_code *callees, uint64_t address,
+                     frame_t frame)
+{
+    return holds(view, callees, address, frame, find_callees);
 }

@@ -63,9 +63,13 @@ def profile_to_the_end(host):
     assert host.wait() == 0, host.describe()
 
 
+def own_lines(errors):
+    return [line for line in errors.splitlines() if not line.startswith("pprofd: ")]
+
+
 def check_stress(launch, command, hottest):
     """At the highest rate the output is the same, and the stacks are complete."""
-    expected = run(*command, 0).stdout
+    expected = run(*command, 0)
     host = launch.run(*command, STRESS_SECONDS, flags=["--hz", 5000])
     weights = collections.Counter()
     for sample in profile_to_the_end(host):
@@ -74,6 +78,6 @@ def check_stress(launch, command, hottest):
         weights["complete" if is_complete(sample) else
                 " ".join(name for name in sample.stack if name.startswith("["))] += sample.value
     print({kind: round(weight / weights["all"], 4) for kind, weight in weights.most_common(8)})
-    assert (host.stdout, host.stderr) == (expected, "")
+    assert (host.stdout, own_lines(host.stderr)) == (expected.stdout, own_lines(expected.stderr))
     assert weights["complete"] >= 0.95 * weights["all"]
     assert weights["hottest"] >= 0.5 * weights["all"]

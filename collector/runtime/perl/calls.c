@@ -54,33 +54,52 @@ static bool read_file(struct perl_walk *walk, uint64_t address)
            walk->file.size > 0;
 }
 
+/* This and the next two return 0 for code that has not begun, or is being freed. No note has that
+ * id, so it would be shown as unknown. */
 static uint64_t identify_sub(struct perl_walk *walk, const struct perl_call *call)
 {
+    const uint64_t root = member_64(call->sub, PL_SUB_ROOT);
     const uint64_t file = call->statement_address ? member_64(call->statement, PL_STATEMENT_FILE)
                                                   : member_64(call->sub, PL_SUB_FILE);
-    uint64_t id =
-        hash_word(member_64(call->sub, PL_SUB_ROOT)) + member_32(call->sub, PL_SUB_SEQUENCE);
+    if (root == 0)
+        return 0;
+    uint64_t id = hash_word(root) + member_32(call->sub, PL_SUB_SEQUENCE);
     id = hash_word(id) + member_64(call->sub, PL_SUB_GLOB);
-    id = hash_word(id) + member_64(call->given_name, 0);
-    id = hash_word(hash_word(id) + file);
+    id = hash_word(id ^ member_64(call->given_name, 0)) + file;
     if (noted_name_is_wanted(walk->notes, id) && read_file(walk, file) &&
         perl_name_sub(walk, call->sub))
         noted_name_add(walk->notes, id, &walk->name, &walk->file);
     return id;
 }
 
-/* Code that is no sub has nothing to tell it by but its file, which has been read. */
-static uint64_t identify_other(struct perl_walk *walk, enum perl_code code)
+/* Its statements last as long as the interpreter. */
+static uint64_t identify_main_program(struct perl_walk *walk, const struct perl_call *call)
 {
-    const uint64_t id = hash_bytes(walk->file.bytes, walk->file.size) + code;
+    const uint64_t file = member_64(call->statement, PL_STATEMENT_FILE);
+    const uint64_t id = hash_word(call->statement_address) + file;
+    if (!noted_name_is_wanted(walk->notes, id))
+        return id;
+    if (!read_file(walk, file))
+        return 0;
+    walk->name.size = 0;
+    noted_name_add(walk->notes, id, &walk->name, &walk->file);
+    return id;
+}
+
+/* Other code has nothing to tell it by but the name of its file. */
+static uint64_t identify_other(struct perl_walk *walk, const struct perl_call *call)
+{
+    if (!read_file(walk, member_64(call->statement, PL_STATEMENT_FILE)))
+        return 0;
+    const uint64_t id = hash_bytes(walk->file.bytes, walk->file.size) + call->code;
     if (!noted_name_is_wanted(walk->notes, id))
         return id;
     walk->name.size = 0;
-    if (code == PERL_SORT_BLOCK)
+    if (call->code == PERL_SORT_BLOCK)
         NAME_TEXT_ADD(&walk->name, "(sort block)");
-    else if (code == PERL_REGEX_BLOCK)
+    else if (call->code == PERL_REGEX_BLOCK)
         NAME_TEXT_ADD(&walk->name, "(regex block)");
-    else if (code == PERL_DEFER_BLOCK)
+    else if (call->code == PERL_DEFER_BLOCK)
         NAME_TEXT_ADD(&walk->name, "(defer block)");
     noted_name_add(walk->notes, id, &walk->name, &walk->file);
     return id;
@@ -89,22 +108,15 @@ static uint64_t identify_other(struct perl_walk *walk, enum perl_code code)
 static void take_call(struct perl_walk *walk, const struct perl_call *call)
 {
     struct pprofd_trace *const trace = walk->trace;
-    const bool is_sub = call->code == PERL_SUB;
-    const bool is_known = is_sub ? member_64(call->sub, PL_SUB_ROOT) != 0
-                                 : read_file(walk, member_64(call->statement, PL_STATEMENT_FILE));
-    /* The innermost may not have begun, or may be being freed. */
-    if (!is_known && trace->count == 0)
-        return;
-    if (trace->count == trace->capacity) {
+    const uint64_t id = call->code == PERL_SUB            ? identify_sub(walk, call)
+                        : call->code == PERL_MAIN_PROGRAM ? identify_main_program(walk, call)
+                                                          : identify_other(walk, call);
+    if (trace->count == trace->capacity)
         walk->result = PPROFD_TRACE_OVERFLOW;
-        return;
-    }
-    /* No note has the id 0, so it is shown as unknown. */
-    const uint64_t id = !is_known ? 0
-                        : is_sub  ? identify_sub(walk, call)
-                                  : identify_other(walk, call->code);
-    trace->frames[trace->count++] = (struct pprofd_frame){
-        id, member_32(call->statement, PL_STATEMENT_LINE), call->is_entry ? entry_mark(0) : NULL};
+    else if (id != 0 || trace->count > 0)
+        trace->frames[trace->count++] =
+            (struct pprofd_frame){id, member_32(call->statement, PL_STATEMENT_LINE),
+                                  call->is_entry ? entry_mark(0) : NULL};
 }
 
 void perl_name_calls(struct perl_walk *walk)

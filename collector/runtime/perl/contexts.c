@@ -28,12 +28,13 @@ _Static_assert(sizeof(struct scratch) <= TRACE_SCRATCH_BYTES, "a trace has so mu
 /* A context alone does not tell all about the call within it. */
 static void correct_callee(struct perl_call *callee, const struct perl_call *caller, bool is_block)
 {
+    const bool is_called = callee->code == PERL_SUB || callee->code == PERL_FILE;
     /* Until its first statement, code has its caller's. A block need not have any of its own. */
-    if (callee->code <= PERL_FILE && callee->statement_address == caller->statement_address &&
+    if (is_called && callee->statement_address == caller->statement_address &&
         (callee->sub_address != caller->sub_address || callee->code == PERL_FILE))
         callee->statement_address = 0;
     /* A call that ends a block has nowhere to return to, just as one that C makes. */
-    if (is_block && callee->code <= PERL_FILE && callee->level == caller->level)
+    if (is_block && is_called && callee->level == caller->level)
         callee->is_entry = false;
 }
 
@@ -112,7 +113,7 @@ static bool walk_level(struct scratch *scratch)
     /* The main program is a block. Other threads, and BEGIN and END, start with a call. */
     if (top >= 0 && member_64(scratch->level, PL_LEVEL_OUTER) == 0 &&
         (scratch->contexts[0] & PL_CONTEXT_TYPE_MASK) == PL_CONTEXT_OF_BLOCK)
-        add_call(scratch, PERL_FILE, 0, true, false);
+        add_call(scratch, PERL_MAIN_PROGRAM, 0, true, false);
     return true;
 }
 

@@ -10,6 +10,7 @@ extern const char Perl_runops_debug[] __attribute__((weak));
 extern const char PL_version[] __attribute__((weak));
 extern const char PL_curinterp[] __attribute__((weak));
 extern const char PL_thr_key[] __attribute__((weak));
+extern const char PL_ppaddr[] __attribute__((weak));
 #pragma GCC visibility pop
 
 static bool find_linked(uint64_t symbols[RUNTIME_SYMBOLS_MAX], struct runtime_load *load)
@@ -22,6 +23,7 @@ static bool find_linked(uint64_t symbols[RUNTIME_SYMBOLS_MAX], struct runtime_lo
     symbols[PERL_MINOR_VERSION] = (uintptr_t)PL_version;
     symbols[PERL_FIRST_INTERPRETER] = (uintptr_t)PL_curinterp;
     symbols[PERL_THREAD_KEY] = (uintptr_t)PL_thr_key;
+    symbols[PERL_OPS] = (uintptr_t)PL_ppaddr;
     /* A reference would tie the library to a private version of glibc's symbols. */
     symbols[PERL_THREAD_VALUES] = (uintptr_t)dlsym(RTLD_DEFAULT, PERL_THREAD_VALUES_NAME);
     if (!symbols[PERL_THREAD_VALUES])

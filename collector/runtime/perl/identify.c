@@ -1,7 +1,7 @@
 /* Telling which Perl a process has. */
 #include "collector/runtime/perl/perl.h"
 
-bool perl_identify(struct process_memory memory, const uint64_t symbols[PERL_SYMBOLS],
+bool perl_identify(struct process_memory memory, uint64_t symbols[PERL_SYMBOLS],
                    struct runtime_load *load, uint8_t *version)
 {
     struct {
@@ -16,6 +16,9 @@ bool perl_identify(struct process_memory memory, const uint64_t symbols[PERL_SYM
             *(struct perl_load *)load =
                 (struct perl_load){perl_layouts[i], values.offset, symbols[PERL_FIRST_INTERPRETER],
                                    symbols[PERL_THREAD_KEY]};
+            process_read(memory,
+                         symbols[PERL_OPS] + perl_layouts[i].eval_block_op * sizeof(uint64_t),
+                         &symbols[PERL_EVAL_BLOCK], sizeof(uint64_t));
             return true;
         }
     return false;

@@ -74,13 +74,13 @@ enum {
 struct perl_layout {
     uint8_t version;
     uint16_t top_catch; /* in the interpreter; the bottom one follows it */
-    uint16_t statement_op;
+    uint16_t statement_op, eval_block_op;
 };
 
 static const struct perl_layout perl_layouts[] = {
-    {.version = 36, .top_catch = 760, .statement_op = 195},
-    {.version = 38, .top_catch = 776, .statement_op = 198},
-    {.version = 40, .top_catch = 776, .statement_op = 198},
-    {.version = 42, .top_catch = 776, .statement_op = 202},
-    {.version = 44, .top_catch = 776, .statement_op = 202},
+    {.version = 36, .top_catch = 760, .statement_op = 195, .eval_block_op = 347},
+    {.version = 38, .top_catch = 776, .statement_op = 198, .eval_block_op = 350},
+    {.version = 40, .top_catch = 776, .statement_op = 198, .eval_block_op = 350},
+    {.version = 42, .top_catch = 776, .statement_op = 202, .eval_block_op = 354},
+    {.version = 44, .top_catch = 776, .statement_op = 202, .eval_block_op = 354},
 };

@@ -18,8 +18,10 @@ enum perl_symbol {
     PERL_MINOR_VERSION,
     PERL_FIRST_INTERPRETER,
     PERL_THREAD_KEY,
+    PERL_OPS, /* the function of each kind of op */
     PERL_OWN_SYMBOLS,
     PERL_THREAD_VALUES = PERL_OWN_SYMBOLS, /* glibc's description of where a thread's values are */
+    PERL_EVAL_BLOCK,                       /* that op's function, which perl_identify fills in */
     PERL_SYMBOLS
 };
 
@@ -39,7 +41,14 @@ struct perl_position {
     uint64_t level;
 };
 
-enum perl_code { PERL_SUB, PERL_FILE, PERL_SORT_BLOCK, PERL_REGEX_BLOCK, PERL_DEFER_BLOCK };
+enum perl_code {
+    PERL_SUB,
+    PERL_FILE, /* the code of a `require`, a `do` or an `eval` of a string */
+    PERL_MAIN_PROGRAM,
+    PERL_SORT_BLOCK,
+    PERL_REGEX_BLOCK,
+    PERL_DEFER_BLOCK,
+};
 
 /* A call that has yet to be named, and what has been read about it. */
 struct perl_call {
@@ -67,7 +76,7 @@ struct perl_walk {
 };
 
 /* False if its frames cannot be read. Sets `version` in any case: 36 for 5.36, or 0. */
-bool perl_identify(struct process_memory memory, const uint64_t symbols[PERL_SYMBOLS],
+bool perl_identify(struct process_memory memory, uint64_t symbols[PERL_SYMBOLS],
                    struct runtime_load *load, uint8_t *version);
 
 /* The position of the thread's interpreter, with a level of 0 if it has none. False if memory

@@ -15,7 +15,8 @@ struct finder {
     bool is_readable;  /* `load` holds */
     bool was_readable; /* so records may have its frames */
     uint8_t version;
-    struct loop_code loop, debugging_loop;
+    uint64_t eval_block;
+    struct loop_code loop, debugging_loop, catcher;
 };
 
 static uint64_t find_thread_values(const struct address_space *space)
@@ -29,11 +30,10 @@ static uint64_t find_thread_values(const struct address_space *space)
 
 static void refresh(struct runtime_view view)
 {
-    static const char *const names[PERL_OWN_SYMBOLS] = {[PERL_LOOP] = "Perl_runops_standard",
-                                                        [PERL_DEBUGGING_LOOP] = "Perl_runops_debug",
-                                                        [PERL_MINOR_VERSION] = "PL_version",
-                                                        [PERL_FIRST_INTERPRETER] = "PL_curinterp",
-                                                        [PERL_THREAD_KEY] = "PL_thr_key"};
+    static const char *const names[PERL_OWN_SYMBOLS] = {
+        [PERL_LOOP] = "Perl_runops_standard", [PERL_DEBUGGING_LOOP] = "Perl_runops_debug",
+        [PERL_MINOR_VERSION] = "PL_version",  [PERL_FIRST_INTERPRETER] = "PL_curinterp",
+        [PERL_THREAD_KEY] = "PL_thr_key",     [PERL_OPS] = "PL_ppaddr"};
     struct finder *const finder = view.state;
     if (!runtime_find(view, &finder->finding, names, COUNT_OF(names)))
         return;
@@ -44,6 +44,7 @@ static void refresh(struct runtime_view view)
         symbols[PERL_THREAD_VALUES] = find_thread_values(view.process->space);
     finder->is_readable = symbols[PERL_LOOP] && perl_identify(view.process->space->memory, symbols,
                                                               &load, &finder->version);
+    finder->eval_block = symbols[PERL_EVAL_BLOCK];
     finder->was_readable |= finder->is_readable;
     memcpy(&finder->load, &load, sizeof finder->load);
     if (finder->is_readable && !finder->finding.is_linked)
@@ -81,11 +82,15 @@ static bool is_in_loop(struct runtime_view view, frame_t frame)
            loop_code_holds(view, &finder->debugging_loop, symbols[PERL_DEBUGGING_LOOP], frame);
 }
 
-/* An eval in code that C called needs a native frame to catch for it. That one comes straight from
- * the loop, and carries on with the same sub in another. */
+/* An eval in code that C called needs a native frame to catch for it, and that function carries on
+ * with the same sub in another loop. It is not exported, but an eval's op calls it, or jumps to it
+ * so that it seems to come straight from the loop. */
 static bool is_loop(struct runtime_view view, const frame_t *native, size_t count)
 {
-    return is_in_loop(view, native[0]) && !(count > 2 && is_in_loop(view, native[2]));
+    struct finder *const finder = view.state;
+    return is_in_loop(view, native[0]) &&
+           !(count > 2 && (is_in_loop(view, native[2]) ||
+                           loop_code_calls(view, &finder->catcher, finder->eval_block, native[1])));
 }
 
 static void explain_gaps(struct runtime_view view, void (*take)(void *context, const char *comment),

@@ -5,4 +5,6 @@ libtracers_la_SOURCES += \
 	collector/runtime/php/layouts.h \
 	collector/runtime/php/php.h
 
-libruntimes_la_SOURCES += collector/runtime/php/runtime.c collector/runtime/php/runtime.h
+libruntimes_la_SOURCES += \
+	collector/runtime/php/jit.c collector/runtime/php/jit.h \
+	collector/runtime/php/runtime.c collector/runtime/php/runtime.h

@@ -152,12 +152,11 @@ static bool runs_php(const struct pprofd_trace *trace, uint64_t bailout)
  * instruction only before something that may need it. */
 static uint64_t instruction_in_registers(const struct pprofd_registers *registers, uint64_t call)
 {
-#ifdef __x86_64__
-    enum { CALL_REGISTER = 14 };
-#else
-    enum { CALL_REGISTER = 27 };
-#endif
-    return registers->general[CALL_REGISTER] == call ? registers->general[CALL_REGISTER + 1] : 0;
+    static const uint8_t call_registers[] = {14 /* on x86-64 */, 27 /* on AArch64 */};
+    for (size_t i = 0; i < COUNT_OF(call_registers); i++)
+        if (registers->general[call_registers[i]] == call)
+            return registers->general[call_registers[i] + 1];
+    return 0;
 }
 
 enum pprofd_trace_result php_trace(const struct php_load *load, const struct php_layout *layout,
@@ -184,6 +183,7 @@ enum pprofd_trace_result php_trace(const struct php_load *load, const struct php
     walk->other_instruction = instruction_in_registers(trace->registers, read.call);
     walk->has_named = walk->has_left_fiber = false;
     walk->result = PPROFD_TRACE_SUCCESS;
+    walk->hashed_address = walk->hash = 0;
     walk->call_count = 0;
     scratch->window.page = read.stack_page;
     scratch->window.range = (struct pprofd_range){0, 0};

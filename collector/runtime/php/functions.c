@@ -53,9 +53,11 @@ static void read_calls(struct php_walk *walk)
         const uint64_t name = member_64(call->function, PHP_FUNCTION_NAME);
         /* A file's own code has the class of the method that included it. */
         const uint64_t class = name ? member_64(call->function, PHP_FUNCTION_CLASS) : 0;
+        const uint64_t file = script_member(call, layout->function.file);
         const bool has_line = has_instruction(layout, call, call->instruction);
         call->name = ask_for_string(batch, name);
-        call->file = ask_for_string(batch, script_member(call, layout->function.file));
+        call->file = call > first && call[-1].file.address == file ? call[-1].file
+                                                                   : ask_for_string(batch, file);
         call->class_name_address = batch_add(batch, class ? class + PHP_CLASS_NAME : 0, WORD);
         call->line =
             batch_add(batch, has_line ? call->instruction + PHP_INSTRUCTION_LINE : 0, WORD);
@@ -90,13 +92,16 @@ static bool add_string(struct php_walk *walk, struct name_text *text, struct php
 /* PHP has hashed nearly all names already. */
 static uint64_t mix_string(struct php_walk *walk, uint64_t hash, struct php_string string)
 {
-    uint64_t own = member_64(string.head, PHP_STRING_HASH);
-    if (own == 0 && string.address != 0) {
+    const uint64_t own = member_64(string.head, PHP_STRING_HASH);
+    if (own != 0 || string.address == 0)
+        return hash_word(hash + own);
+    if (string.address != walk->hashed_address) {
         walk->name.size = 0;
         add_string(walk, &walk->name, string);
-        own = hash_bytes(walk->name.bytes, walk->name.size);
+        walk->hashed_address = string.address;
+        walk->hash = hash_bytes(walk->name.bytes, walk->name.size);
     }
-    return hash_word(hash + own);
+    return hash_word(hash + walk->hash);
 }
 
 /* Before 8.4 all closures have one name. */

@@ -46,6 +46,7 @@ struct php_walk {
     bool has_named;             /* any call, so the next is not the innermost */
     bool has_left_fiber;        /* the calls from here on are on another native stack */
     enum pprofd_trace_result result;
+    uint64_t hashed_address, hash; /* of the last string that PHP had not hashed */
     size_t call_count;
     struct php_call calls[PHP_CALLS_MAX];
     struct name_text name, file;

@@ -4,6 +4,7 @@
 #include "collector/runtime/finding.h"
 #include "collector/runtime/loop_code.h"
 #include "collector/runtime/noted_tracer.h"
+#include "collector/runtime/php/jit.h"
 #include "collector/runtime/php/php.h"
 
 #include <errno.h>
@@ -17,6 +18,7 @@ struct finder {
     bool was_readable; /* so records may have its frames */
     uint32_t api;      /* 0 until it has started */
     struct loop_code loop;
+    struct unwinder *unwinder;
 };
 
 struct memory_reader {
@@ -77,18 +79,43 @@ static enum pprofd_trace_result trace(void *context, struct pprofd_trace *reques
                   : PPROFD_TRACE_EMPTY;
 }
 
-static const struct pprofd_tracer *tracer(struct runtime_view view)
+static size_t claim(void *context, struct pprofd_range *ranges, size_t capacity)
 {
-    const struct finder *const finder = view.state;
-    find(view);
-    return finder->was_readable ? noted_tracer_get(view, "PHP", trace) : NULL;
+    const struct finder *const finder = context;
+    return finder->is_readable ? php_jit_claim(&finder->unwinder->space, ranges, capacity) : 0;
 }
 
-static bool is_loop(struct runtime_view view, const frame_t *native, size_t count)
+static enum pprofd_trace_result step(void *context, struct pprofd_trace *request)
+{
+    const struct finder *const finder = context;
+    return php_jit_step(finder->unwinder, finder->load.symbols[PHP_LOOP], request);
+}
+
+static const struct pprofd_tracer *tracer(struct runtime_view view)
 {
     struct finder *const finder = view.state;
-    (void)count;
-    return loop_code_holds(view, &finder->loop, finder->load.symbols[PHP_LOOP], native[0]);
+    find(view);
+    if (!finder->was_readable || !noted_tracer_get(view, "PHP", trace))
+        return NULL;
+    finder->unwinder = view.process->unwinder;
+    finder->noted.tracer.claim = claim;
+    finder->noted.tracer.step = step;
+    return &finder->noted.tracer;
+}
+
+static bool is_in_loop(struct runtime_view view, frame_t frame)
+{
+    struct finder *const finder = view.state;
+    return loop_code_holds(view, &finder->loop, finder->load.symbols[PHP_LOOP], frame);
+}
+
+/* Until the JIT's code has been claimed, a walk by frame pointer shows it in place of the loop. */
+static bool is_loop(struct runtime_view view, const frame_t *native, size_t count)
+{
+    const struct address_space *const space = view.process->space;
+    return is_in_loop(view, native[0]) ||
+           (count > 1 && php_jit_owns(space, frame_module(native[0])) &&
+            !php_jit_owns(space, frame_module(native[1])) && !is_in_loop(view, native[1]));
 }
 
 static void explain_gaps(struct runtime_view view, void (*take)(void *context, const char *comment),

@@ -41,6 +41,7 @@ static void compare_contexts(const struct perl_layout *layout)
     AT(PL_STATEMENT_LINE, COP, cop_line);
     AT(PL_STATEMENT_FILE, COP, cop_file);
     SAME(layout->statement_op, OP_NEXTSTATE);
+    SAME(layout->eval_block_op, OP_ENTERTRY);
     const union {
         OP op;
         uint16_t halves[sizeof(OP) / 2];

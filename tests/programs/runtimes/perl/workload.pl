@@ -35,7 +35,7 @@ sub sandwich {
 }
 
 sub helper {
-    return length(('x' x 100_000) =~ s/x/yz/gr);  # helper
+    return ('ab' x 300) =~ /^(?:a|b)*(?:a|b)*[cd]/ ? 1 : 0;
 }
 
 sub after_eval {

@@ -36,7 +36,7 @@ function sandwich(): int
 
 function helper(): string
 {
-    return md5(str_repeat('x', 1 << 20));  # helper
+    return md5(str_repeat('x', 1 << 20));
 }
 
 function numbers(): \Generator
@@ -51,7 +51,7 @@ function relay(): \Generator
 
 function delegate(): \Generator
 {
-    yield from relay();  # delegate
+    yield from relay();
 }
 
 function generators(): int
