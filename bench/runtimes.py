@@ -2,13 +2,14 @@
 """How long a sample stops a thread, with no runtime and under Python's frames."""
 
 import sys
+import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 import pytest  # noqa: E402
 from common import BENCH, Launcher, heading, row  # noqa: E402
-from harness import build  # noqa: E402
+from harness import build, hotspot  # noqa: E402
 from harness.runtimes import (NODE_VERSIONS, PYTHON_VERSIONS, find_program,  # noqa: E402
                               find_version)
 
@@ -57,6 +58,24 @@ def measure_node():
         measure(f"and {DEPTH} functions of Node.js {version}", command, [f"f{DEPTH}", "f1"])
 
 
+def measure_java():
+    """The main of pause.c is a native method, under interpreted ones, whose frames are largest."""
+    library = build(BENCH / "pause.c", "-fno-ipa-icf", "-shared", "-fPIC", "-Dmain=Java_Deep_f0")
+    with tempfile.NamedTemporaryFile("w", suffix=".java") as source:
+        print("public class Deep { static native int f0();",
+              *(f"static void f{number + 1}() {{ f{number}(); }}" for number in range(DEPTH)),
+              f"public static void main(String[] a) {{ System.load(a[0]); f{DEPTH}(); }} }}",
+              file=source, flush=True)
+        for version in hotspot.VERSIONS:
+            try:
+                command = [hotspot.find_jdk(version) / "bin/java", source.name, library]
+            except pytest.skip.Exception as missing:
+                print(missing, file=sys.stderr)
+                continue
+            measure(f"and {DEPTH} methods of Java {version}", command,
+                    [f"Deep.f{DEPTH}", "Deep.f1"])
+
+
 def main():
     heading("Stack", "Pause beyond an empty handler's", "Ratio")
     measure("native", [build(BENCH / "pause.c", "-fno-ipa-icf")], ["main"])
@@ -68,6 +87,7 @@ def main():
             print(missing, file=sys.stderr)
             continue
         measure(f"and {DEPTH} functions of Python {version}", command, [f"f{DEPTH}", "f1"])
+    measure_java()
     measure_node()
     measure(f"and {DEPTH} functions of PHP", [find_program("php"), "-r", PHP_SCRIPT, library],
             [f"f{DEPTH - 1}", "f0"])

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import re
+import signal
 import zipfile
 
 import pytest
@@ -12,6 +13,7 @@ import pytest
 from harness import build, run, wait_until
 from harness.attach import attach
 from harness.hotspot import SOURCES, VERSIONS, find_jdk, java, jdks, workload
+from harness.launcher import SUPERVISED, Launcher
 from harness.runtimes import gather, history
 
 pytestmark = pytest.mark.both_placements
@@ -151,10 +153,26 @@ def check_payloads(profile):
     return named
 
 
-def test_unloaded_classes_lend_no_names(launch, jdk):
-    """Each class is called often enough to be compiled."""
-    host = launch.run(*java(jdk, "Churn", 600, 5000), flags=FAST)
-    wait_until(lambda: check_payloads(history(host)) > 0.5e9, "samples in payloads", timeout=120)
+@pytest.fixture
+def supervisor():
+    with Launcher(SUPERVISED) as launcher:
+        yield launcher
+
+
+@pytest.mark.parametrize("calls", [20, 2000], ids=["interpreted", "compiled"])
+def test_unloaded_classes_lend_no_names(supervisor, jdk, calls):
+    """While the gatherer is stopped, other classes take the memory that its samples point to."""
+    host = supervisor.run(*java(jdk, "Churn", 600, calls), flags=FAST)
+    wait_until(lambda: check_payloads(history(host)) > 0, "samples in payloads", timeout=120)
+    for _ in range(3):
+        os.kill(host.gatherer_pid, signal.SIGSTOP)
+        began = host.cpu_seconds()
+        wait_until(lambda: host.cpu_seconds() > began + 0.25, "more classes", timeout=120)
+        os.kill(host.gatherer_pid, signal.SIGCONT)
+        host.profile(seconds=0.05)
+    profile = history(host)
+    check_payloads(profile)
+    assert profile.select(MISSING) or profile.select("[unknown Java code]"), profile.describe()
 
 
 @pytest.mark.slow
