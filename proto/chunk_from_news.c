@@ -101,10 +101,12 @@ static void add_entries(struct chunk *chunk, const struct news *news, const stru
         site.node = intern_stack(chunk, stacks, samples[i].node);
         site.thread = chunk_intern_text(chunk, snapshot_text(snapshot, samples[i].thread));
         site.labels = chunk_intern_text(chunk, snapshot_text(snapshot, samples[i].labels));
+        /* News sums every series over its seconds, but a chunk holds this one as a level. */
+        const int64_t divisor = site.series == SERIES_RESIDENT ? MAXIMUM(spans[i].seconds, 1) : 1;
         const struct chunk_entry entry = {chunk_intern(chunk, CHUNK_SITES, &site),
                                           MAXIMUM(spans[i].first_second, 0),
                                           spans[i].seconds,
-                                          {samples[i].values[0], samples[i].values[1]}};
+                                          {samples[i].values[0] / divisor, samples[i].values[1]}};
         chunk_append(chunk, CHUNK_ENTRIES, &entry);
     }
 }

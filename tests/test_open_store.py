@@ -2,13 +2,17 @@
 
 import contextlib
 import json
+import os
 import shutil
+import signal
 import sqlite3
+import time
 
 import pytest
 
 from harness import PPROFD, ROOT, build, run, wait_until
 from harness.daemon import open_store, stored_profile, symbols
+from harness.supervised import named
 
 ARGUMENTS = ["an argument", "", "two\nlines\\", "\\n", "long" * 500, ""]
 
@@ -122,3 +126,19 @@ def test_folder_that_is_no_store_is_refused_and_left_alone(workdir):
     result = run(PPROFD, "open", "--listen", "127.0.0.1:0", workdir, check=False)
     assert result.returncode == 1 and "is not a store" in result.stderr
     assert list(workdir.iterdir()) == []
+
+
+def test_memory_of_seconds_that_are_stored_together_is_not_summed(launch, workdir):
+    host = launch.run(build("dying.c"), flags=["--store", workdir / "paused"])
+    kept = 64 << 20
+    host.order("keep 64")
+
+    def memory():
+        return json.loads(host.get("timeline").body)["memory_bytes"]
+
+    wait_until(lambda: max(memory(), default=0) > kept)
+    os.kill(named(host, "pprofd-gather"), signal.SIGSTOP)
+    time.sleep(4)
+    os.kill(named(host, "pprofd-gather"), signal.SIGCONT)
+    wait_until(lambda: sum(point > kept for point in memory()) >= 5)
+    assert max(memory()) < 1.5 * kept
