@@ -21,8 +21,8 @@ test("a picked function shows its callers, callees and lines, each stack once", 
   await page.click("#callees >> text=parse");
   assert.deepEqual((await tableOf(page, "#callees"))[1], ["Its own code", "1 s 20.0%"]);
   assert.deepEqual(await tableOf(page, "#lines"), [
-    ["src/app.c:7", "4 s 80.0%"],
-    ["src/app.c:9", "1 s 20.0%"],
+    ["app.c:7", "4 s 80.0%"],
+    ["app.c:9", "1 s 20.0%"],
   ]);
   await page.goBack();
   await waitForText(page, "#function-name", "walk");

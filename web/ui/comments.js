@@ -12,6 +12,8 @@ const toggle = find("all-comments", HTMLElement);
 /** The first few have a line each, until the reader asks for all. */
 function showToggle() {
   const isOpen = toggle.ariaExpanded === "true";
+  // It takes room from the lines that are measured.
+  if (!isOpen) toggle.textContent = "";
   const isCut = [...list.children].some((item) => item.scrollWidth > item.clientWidth);
   const hiddenCount = [...list.children].filter((item) => !item.checkVisibility()).length;
   toggle.hidden = !isOpen && !isCut && hiddenCount === 0;

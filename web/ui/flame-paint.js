@@ -66,10 +66,8 @@ function labelOf(context, func, room) {
   const [scope, method] = splitNames.get(func) ?? splitName(func.name);
   splitNames.set(func, [scope, method]);
   if (!scope) return cut;
-  const compact = scope + method;
-  return shorten(context, compact, room) === compact
-    ? compact
-    : shorten(context, `…${method}`, room);
+  const fits = (/** @type {string} */ label) => shorten(context, label, room) === label;
+  return [scope + method, `…${method}`].find(fits) ?? shorten(context, method, room);
 }
 
 /**

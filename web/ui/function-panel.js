@@ -3,7 +3,7 @@
 import { moduleColor } from "./colors.js";
 import { find, make, refill, swatch } from "./dom.js";
 import { formatChange, formatShare, formatValue } from "./format.js";
-import { nameElement, pathElement } from "./names.js";
+import { nameElement } from "./names.js";
 import { neighborsOf } from "./neighbors.js";
 import { exactQuery, matchedStacks } from "./search.js";
 import { magnitudeOf } from "./stacks.js";
@@ -49,7 +49,7 @@ function functionLabel(func, { mainModule }, change) {
 
 /** @param {string} place */
 function lineLabel(place) {
-  return make("code", { title: place }, pathElement(place));
+  return make("code", { title: place }, place.slice(place.lastIndexOf("/") + 1));
 }
 
 /**

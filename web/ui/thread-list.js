@@ -1,7 +1,7 @@
 // The list of threads: deadlocks first, then each thread's state, awaited mutex and stack.
 
 import { find, make } from "./dom.js";
-import { formatCount, formatValue } from "./format.js";
+import { formatCount, formatSeconds, formatValue, NS_PER_SECOND } from "./format.js";
 import { nameElement, pathElement } from "./names.js";
 import { matcherOf } from "./search.js";
 import { passes } from "./stacks.js";
@@ -163,7 +163,7 @@ export function showThreadList({ profile, dump }, typeIndex, view, change) {
   const { unit } = profile.sampleTypes[typeIndex];
   /** @param {Thread[]} group */
   const describeAmount = (group) => {
-    if (dump) return `${formatValue(amountOf(group), "nanoseconds")} of CPU`;
+    if (dump) return `${formatSeconds(amountOf(group) / NS_PER_SECOND)} of CPU`;
     return unit === "count"
       ? formatCount(amountOf(group), "thread")
       : formatValue(amountOf(group), unit);
