@@ -2,7 +2,11 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { readFile } from "node:fs/promises";
+import { mkdtempSync, rmSync } from "node:fs";
+import { readdir, readFile, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { chromium, firefox } from "playwright-core";
 
 const ROW_HEIGHT = 20;
@@ -14,11 +18,15 @@ export const IS_FIREFOX = process.env.PPROFD_BROWSER === "firefox";
 const onPath = (name) =>
   execFileSync("sh", ["-c", `command -v ${name}`], { encoding: "utf8" }).trim();
 
+let downloadsPath;
+
 export function launchBrowser() {
   if (IS_FIREFOX) {
     // This channel drives a stock Firefox, over WebDriver BiDi.
     const executablePath = process.env.FIREFOX ?? onPath("firefox-esr");
-    return firefox.launch({ channel: "moz-firefox", executablePath });
+    downloadsPath = mkdtempSync(join(tmpdir(), "pprofd-downloads-"));
+    process.on("exit", () => rmSync(downloadsPath, { recursive: true, force: true }));
+    return firefox.launch({ channel: "moz-firefox", executablePath, downloadsPath });
   }
   const executablePath = process.env.CHROMIUM ?? onPath("chromium-headless-shell");
   return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
@@ -69,7 +77,21 @@ export const fragmentOf = (page) =>
 export const shownOf = (page) =>
   page.locator("#timeline").evaluate(({ dataset }) => [+dataset.from, +dataset.to]);
 
+/** Firefox does not report a download that a script began, so its folder is watched. */
+async function takeDownloadedFile() {
+  for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline; await sleep(100)) {
+    const [name, ...others] = await readdir(downloadsPath);
+    if (!name || name.endsWith(".part") || others.length > 0) continue;
+    const bytes = await readFile(join(downloadsPath, name));
+    if (bytes.length === 0) continue;
+    await rm(join(downloadsPath, name));
+    return { name, bytes };
+  }
+  assert.fail("nothing was downloaded");
+}
+
 export async function downloadBy(page, selector) {
+  if (IS_FIREFOX) return page.click(selector, { noWaitAfter: true }).then(takeDownloadedFile);
   const [file] = await Promise.all([page.waitForEvent("download"), page.click(selector)]);
   return { name: file.suggestedFilename(), bytes: await readFile(await file.path()) };
 }

@@ -1,12 +1,12 @@
 // The page against made-up data: exact figures, and every state that it can be in.
 
 import assert from "node:assert/strict";
-import { readFile } from "node:fs/promises";
 import { test } from "node:test";
 import { gunzipSync, gzipSync } from "node:zlib";
 import {
   clickPointer,
   colorAt,
+  downloadBy,
   dragSeconds,
   fragmentOf,
   pointAt,
@@ -138,11 +138,7 @@ test("a comparison scales the baseline and keeps what vanished", async (t) => {
   const [grown, steady, gone] = await Promise.all([0.3, 0.8, 0.95].map((x) => colorAt(page, 2, x)));
   assert.ok(grown.red - grown.blue > 60 && gone.blue - gone.red > 60);
   assert.ok(Math.abs(steady.red - steady.blue) < 10);
-  const [download] = await Promise.all([
-    page.waitForEvent("download"),
-    page.click("#download-baseline"),
-  ]);
-  assert.deepEqual(await readFile(await download.path()), baseline);
+  assert.deepEqual((await downloadBy(page, "#download-baseline")).bytes, baseline);
   await page.click("#swap");
   await waitForText(page, "#total", "4 s · −10 s on the baseline");
 });

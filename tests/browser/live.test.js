@@ -3,12 +3,14 @@
 
 import assert from "node:assert/strict";
 import { exec } from "node:child_process";
+import { writeFile } from "node:fs/promises";
 import { request } from "node:http";
 import { after, test } from "node:test";
 import { promisify } from "node:util";
 import {
   clickPointer,
   colorAt,
+  downloadBy,
   dragSeconds,
   fragmentOf,
   launchBrowser,
@@ -64,9 +66,9 @@ test("drag across a spike, zoom, search, compare, download and come back", async
   const { red, blue } = await colorAt(page, depth, 0.5);
   assert.ok(red - blue > 60);
 
-  const [file] = await Promise.all([page.waitForEvent("download"), page.click("#download")]);
-  assert.match(file.suggestedFilename(), /-profile-\d{8}T\d{6}Z\.pb\.gz$/);
-  await file.saveAs(download);
+  const file = await downloadBy(page, "#download");
+  assert.match(file.name, /-profile-\d{8}T\d{6}Z\.pb\.gz$/);
+  await writeFile(download, file.bytes);
 
   const restored = await openGraph(t, new URL(page.url()).hash);
   assert.equal(await textOf(restored, "main"), await textOf(page, "main"));

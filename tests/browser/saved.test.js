@@ -1,9 +1,11 @@
 // The page that `--output FILE.html` writes. tests/test_page.py makes it, and passes its path.
 
 import assert from "node:assert/strict";
+import { writeFile } from "node:fs/promises";
 import { after, test } from "node:test";
 import { pathToFileURL } from "node:url";
 import {
+  downloadBy,
   launchBrowser,
   open,
   pointAtFunction,
@@ -37,8 +39,7 @@ test("the file shows its profile, and needs nothing else", async (t) => {
   await page.reload();
   await waitForGraph(page);
   assert.equal(await page.inputValue("#search"), '"work"');
-  const [saved] = await Promise.all([page.waitForEvent("download"), page.click("#download")]);
-  await saved.saveAs(download);
+  await writeFile(download, (await downloadBy(page, "#download")).bytes);
   assert.deepEqual(
     requested.filter((each) => !each.startsWith(url) && !/^(data|blob):/.test(each)),
     [],

@@ -184,6 +184,7 @@ function followRestart() {
 
 async function refresh() {
   const { hasChanged, hasRestarted } = await program.refresh();
+  document.body.classList.toggle("waiting", !program.status);
   if (!program.status) {
     const retry = { label: "Try again", run: refresh };
     return showNotice("Waiting for the program", program.failure, retry);
