@@ -115,7 +115,7 @@ async function measure(browser, stacks) {
 async function timeOldestBar(x) {
   for (;;) {
     const canvas = document.getElementById("timeline");
-    const column = canvas.getContext("2d").getImageData(x, 0, 1, canvas.height / 4).data;
+    const column = canvas.getContext("2d").getImageData(x, 0, 1, 1 + canvas.height / 4).data;
     if (column.filter((byte, i) => i % 4 === 3 && byte === 255).length > 10)
       return performance.now();
     await new Promise(requestAnimationFrame);

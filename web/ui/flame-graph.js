@@ -69,15 +69,19 @@ export class FlameGraph {
   }
 
   /**
+   * Stays where it is, unless a match elsewhere is over twice as wide as those in sight.
    * @param {TreeNode} zoomed
    * @param {Set<Func>} matches
    */
   #scrollToMatch(zoomed, matches) {
-    const match = heaviestMatch(zoomed, matches);
-    if (!match || !this.#boxesAt(match.depth).some((box) => box.node === match)) return;
-    const top = match.depth * ROW_HEIGHT;
     const { scrollTop, clientHeight } = this.#scroller;
-    if (top < scrollTop || top + ROW_HEIGHT > scrollTop + clientHeight) this.#scrollTo(top);
+    const inSight = this.#layout?.between(scrollTop, scrollTop + clientHeight - ROW_HEIGHT) ?? [];
+    const weight = inSight
+      .filter(({ node, slivers }) => !slivers && matches.has(node.func))
+      .reduce((most, { node }) => Math.max(most, node.weight), 0);
+    const match = heaviestMatch(zoomed, matches, 2 * weight);
+    if (match && this.#boxesAt(match.depth).some((box) => box.node === match))
+      this.#scrollTo(match.depth * ROW_HEIGHT);
   }
 
   /** @param {number} top of a row that is to be in the upper half */

@@ -147,13 +147,14 @@ export function followPath(root, path) {
 /**
  * @param {TreeNode} root
  * @param {Set<Func>} matches
+ * @param {number} floor which its weight must be above
  */
-export function heaviestMatch(root, matches) {
+export function heaviestMatch(root, matches, floor) {
   /** @type {TreeNode | undefined} */
   let best;
   const pending = matches.size > 0 ? [root] : [];
   for (let node; (node = pending.pop());) {
-    if (best && node.weight <= best.weight) continue;
+    if (node.weight <= (best?.weight ?? floor)) continue;
     if (matches.has(node.func)) best = node;
     else for (const child of node.children.toReversed()) pending.push(child);
   }
