@@ -93,6 +93,7 @@ def test_during_a_deadlock(launch, in_browser):
     in_browser("threads.test.js", url=host.url())
 
 
+@pytest.mark.slow
 def test_over_a_store_with_a_restart(launch, workdir, in_browser):
     for first, last in [("keep 64", "die 9"), ("work 100", "quit 3")]:
         host = launch.run(build("dying.c"), flags=["--heap", "--store", workdir / "store"])
@@ -104,6 +105,7 @@ def test_over_a_store_with_a_restart(launch, workdir, in_browser):
     in_browser("store.test.js", url=open_store(launch, workdir / "store").url())
 
 
+@pytest.mark.slow
 def test_behind_the_daemon(launch, in_browser):
     host = Host(launch)
     host.start("shop", "sleep", "600")

@@ -79,6 +79,7 @@ test("Cancel keeps a comparison, and Back does not record again", async (t) => {
 test("the last profile outlives the program", async (t) => {
   const { page, server } = await openGraph(t, {}, "ui", { tolerate: REFUSED });
   server.close();
+  await waitForText(page, "#warnings", "does not answer");
   await dragSeconds(page, START + 10, START + 20);
   await waitForText(page, "#notice", "does not answer");
   assert.deepEqual((await downloadBy(page, "#download")).bytes, PROFILE);

@@ -28,7 +28,10 @@ test("the list is a click away, in the chosen theme", async (t) => {
 });
 
 test("a browser gets a command line with spaces, and a file with an extension", async (t) => {
-  const page = await open(t, browser, `${origin}/debug/pprof/?target=shop`);
+  // Firefox wants an icon even for plain text.
+  const page = await open(t, browser, `${origin}/debug/pprof/?target=shop`, {
+    tolerate: /favicon/,
+  });
   await waitForText(page, "#title", "shop");
   await page.evaluate(() => (document.getElementById("metrics").href = "threads?target=shop"));
   assert.equal((await downloadBy(page, "#metrics")).name, "threads.pb.gz");
