@@ -207,10 +207,13 @@ def test_virtual_threads(launch, version):
 
 
 def leaf_methods(samples):
+    """Flight Recorder leaves out time in the VM, and gives an intrinsic's to its caller."""
     counts = collections.Counter()
     for sample in samples:
-        if sample.frames[-1].filename.endswith(".java"):
-            counts[sample.stack[-1]] += sample.values["samples"]
+        last = max(i for i, frame in enumerate(sample.frames) if frame.filename.endswith(".java"))
+        if not any(frame.mapping and "libjvm" in frame.mapping.filename
+                   for frame in sample.frames[last:]):
+            counts[sample.stack[last]] += sample.values["samples"]
     return counts
 
 
