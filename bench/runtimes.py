@@ -29,6 +29,11 @@ PERL_SCRIPT = " ".join([
     "DynaLoader::dl_install_xsub('f0', DynaLoader::dl_find_symbol($library, 'main'));",
     *(f"sub f{number + 1} {{ f{number}() }}" for number in range(DEPTH)),
     f"f{DEPTH}()"])
+RUBY_SCRIPT = "; ".join([
+    "require 'fiddle'",
+    "def f0 = Fiddle::Function.new(Fiddle.dlopen(ARGV[0])['main'], [], Fiddle::TYPE_INT).call",
+    *(f"def f{number + 1} = f{number}" for number in range(DEPTH - 1)),
+    f"f{DEPTH - 1}"])
 
 
 def measure(name, command, frames):
@@ -93,6 +98,8 @@ def main():
             [f"f{DEPTH - 1}", "f0"])
     measure(f"and {DEPTH} functions of Perl", [find_program("perl"), "-e", PERL_SCRIPT, library],
             [f"main::f{DEPTH}", "main::f1"])
+    measure(f"and {DEPTH} methods of Ruby", [find_program("ruby"), "-e", RUBY_SCRIPT, library],
+            [f"Object#f{DEPTH - 1}", "Object#f0"])
 
 
 if __name__ == "__main__":

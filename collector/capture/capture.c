@@ -52,6 +52,17 @@ static const struct allowance {
     {PAGE_BYTES_MIN, SHARED_RING_BYTES / 32},
 };
 
+/* Where the copy cannot reach the root, little beyond a runtime's outermost frame is of use. */
+static void shorten_cut_copy(const struct capture_space *space, struct stack_copy *copy)
+{
+    const struct traces *const traces = &space->tracing.traces;
+    if (!copy->cut || !space->record.traced || traces->total == 0)
+        return;
+    const uint64_t depth = (uintptr_t)traces->frames[traces->total - 1].stack_address - copy->start;
+    if (depth < copy->size)
+        copy->size = MINIMUM(copy->size, depth / WORD * WORD + ROOT_END_BYTES);
+}
+
 static bool queue_unfinished(const struct ring *ring, const struct capture_space *space,
                              struct allowance allowance)
 {
@@ -59,6 +70,8 @@ static bool queue_unfinished(const struct ring *ring, const struct capture_space
     struct stack_copy copies[STACK_COPIES_MAX];
     stack_reader_plan(&space->stack, space->walk.cursor.registers.values[REGISTER_SP],
                       allowance.copy_bytes, copies);
+    if (copies[1].size > 0)
+        shorten_cut_copy(space, &copies[0]);
     const size_t bytes = copies[0].size + copies[1].size;
     if ((size_t)ring_room(ring) * WORD < bytes + allowance.spare_bytes)
         return false;

@@ -194,6 +194,14 @@ static struct live_range certain_part(const struct stack_reader *reader, struct 
     return part.start < part.limit ? part : (struct live_range){range.start, range.start};
 }
 
+static void plan_root_end(struct stack_copy *leaf_end, struct stack_copy *root_end, uint64_t limit)
+{
+    if (!leaf_end->cut || leaf_end->size < 2 * (uint64_t)ROOT_END_BYTES || root_end->start != 0)
+        return;
+    leaf_end->size -= ROOT_END_BYTES;
+    *root_end = (struct stack_copy){limit - ROOT_END_BYTES, ROOT_END_BYTES, NULL, false};
+}
+
 void stack_reader_plan(const struct stack_reader *reader, uint64_t sp, size_t budget,
                        struct stack_copy copies[STACK_COPIES_MAX])
 {
@@ -215,6 +223,8 @@ void stack_reader_plan(const struct stack_reader *reader, uint64_t sp, size_t bu
             range.start, size, NULL, range.start + size < wanted[i].limit && (bounded || size > 0)};
         budget -= size;
     }
+    if (bounded)
+        plan_root_end(&copies[0], &copies[1], wanted[0].limit);
 }
 
 /* Copies until a page cannot be read, and returns how many bytes that was. process_vm_readv leaves

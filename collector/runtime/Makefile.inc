@@ -27,5 +27,6 @@ include collector/runtime/hotspot/Makefile.inc
 include collector/runtime/perl/Makefile.inc
 include collector/runtime/php/Makefile.inc
 include collector/runtime/v8/Makefile.inc
+include collector/runtime/ruby/Makefile.inc
 
 EXTRA_DIST += examples/toy_interpreter.c

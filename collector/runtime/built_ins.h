@@ -11,6 +11,7 @@ enum built_in {
     BUILT_IN_PERL,
     BUILT_IN_PHP,
     BUILT_IN_V8,
+    BUILT_IN_RUBY,
     BUILT_IN_COUNT,
 };
 

@@ -5,6 +5,7 @@
 #include "collector/runtime/hotspot/runtime.h"
 #include "collector/runtime/perl/runtime.h"
 #include "collector/runtime/php/runtime.h"
+#include "collector/runtime/ruby/runtime.h"
 #include "collector/runtime/v8/runtime.h"
 
 #include <errno.h>
@@ -16,6 +17,7 @@ static const struct runtime *const list[BUILT_IN_COUNT] = {
     [BUILT_IN_PERL] = &perl_runtime,
     [BUILT_IN_PHP] = &php_runtime,
     [BUILT_IN_V8] = &v8_runtime,
+    [BUILT_IN_RUBY] = &ruby_runtime,
 };
 
 /* Over the runtimes that have a function. */

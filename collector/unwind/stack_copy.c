@@ -92,6 +92,9 @@ void stack_copy_take(struct process_memory memory, struct stack_bounds bounds,
         const size_t used = copies[0].size;
         sp = interrupted;
         copies[1] = copy_from(memory, bounds, sp, bytes + used, STACK_COPY_BYTES_MAX - used);
+    } else if (copies[0].cut && is_within(bounds, sp)) {
+        copies[1] = copy_from(memory, bounds, bounds.high - ROOT_END_BYTES, bytes + copies[0].size,
+                              OTHER_COPY_BYTES_MAX);
     }
     cursor->root = is_within(bounds, sp) ? bounds.high : 0;
 }

@@ -6,6 +6,10 @@
 
 enum { SIGNAL_FRAME_BYTES_MAX = 16 << 10 };
 
+/* A stack may be too long for its copy because of one vast frame near its root, such as Ruby makes
+ * for each thread. So this much is copied from the root end too. */
+enum { ROOT_END_BYTES = 16 << 10 };
+
 struct stack_copy {
     uint64_t start;
     uint64_t size;

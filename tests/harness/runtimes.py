@@ -14,6 +14,7 @@ from .programs import build
 PROGRAMS = ROOT / "tests/programs/runtimes"
 PYTHON_VERSIONS = ["3.11", "3.12", "3.13", "3.14", "3.13t", "3.14t"]
 NODE_VERSIONS = ["18", "20", "22", "24"]
+RUBY_VERSIONS = ["3.1", "3.2", "3.3", "3.4", "4.0"]
 
 
 def find_program(name):
@@ -34,6 +35,13 @@ def find_version(directory, name):
         if path.parent.name == directory and (path / name).exists():
             return str(path / name)
     pytest.skip(f"{directory} is missing; see 'Testing other interpreters' in docs/runtimes.md")
+
+
+def find_ruby(version):
+    """The first is Debian 12's."""
+    if version == RUBY_VERSIONS[0]:
+        return find_program(f"ruby{version}")
+    return find_version(f"ruby{version}", "ruby")
 
 
 def build_linked(source):
