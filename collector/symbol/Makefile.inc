@@ -1,6 +1,6 @@
 noinst_LTLIBRARIES += libsymbol.la
 libsymbol_la_CPPFLAGS = $(AM_CPPFLAGS) $(DW_CFLAGS) $(ZLIB_CFLAGS)
-libsymbol_la_LIBADD = $(ZLIB_LIBS) $(IBERTY_LIBS) $(DECOMPRESSION_LIBS)
+libsymbol_la_LIBADD = libdecoder.la $(ZLIB_LIBS) $(IBERTY_LIBS) $(DECOMPRESSION_LIBS)
 libsymbol_la_SOURCES = \
 	collector/symbol/abbreviations.c collector/symbol/abbreviations.h \
 	collector/symbol/budget.c collector/symbol/budget.h \

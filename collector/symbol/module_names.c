@@ -291,6 +291,9 @@ static void name_by_surroundings(struct sources *sources, const struct module_in
         note_failure(resolution, result);
         sources->functions_read = result == 0;
     }
+    sources->unsized.is_stripped = sources->tables[DEBUG_SYMBOLS].symbols.size == 0 &&
+                                   sources->tables[OWN_SYMBOLS].symbols.size == 0 &&
+                                   sources->tables[MINI_SYMBOLS].symbols.size == 0;
     int result = -ENOENT;
     /* Any table that could not be read might have shown whose code it is. */
     if (sources->own.present && sources->functions_read && sources->mini_tried &&

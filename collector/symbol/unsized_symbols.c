@@ -1,9 +1,11 @@
 #include "collector/symbol/unsized_symbols.h"
 
+#include "collector/unwind/instruction.h"
+
 #include <errno.h>
 #include <string.h>
 
-enum { REACH_BYTES_MAX = 1 << 20, LABELS_PASSED_MAX = 1024 };
+enum { REACH_BYTES_MAX = 1 << 20, LABELS_PASSED_MAX = 1024, SWEEP_BYTES_MAX = 4096 };
 
 struct gathering {
     struct range_table *reaches;
@@ -96,6 +98,30 @@ static bool are_together(const struct range_table *functions, uint64_t label, ui
                range_table_count_before(functions, address + 1);
 }
 
+/* Whether the code at `start` has plainly ended before `address`: it has left, and no branch leads
+ * further on. A computed jump might lead anywhere. */
+static bool ends_before(const struct image *image, uint64_t start, uint64_t address)
+{
+    uint8_t code[SWEEP_BYTES_MAX + INSTRUCTION_WINDOW_BYTES] = {0};
+    const struct extent extent = image_extent_at(image, start);
+    const size_t size = MINIMUM(extent.size, (uint64_t)SWEEP_BYTES_MAX);
+    if (image_read(image, extent.offset, code, size) < 0)
+        return false;
+    struct instruction instruction;
+    for (uint64_t at = start, furthest = start;
+         at - start < size && arch_decode(code + (at - start), at, &instruction);) {
+        at += instruction.length;
+        if (at > address || instruction.flow == FLOW_COMPUTED_JUMP)
+            return false;
+        const bool is_near = instruction.target - start < size;
+        if ((instruction.flow == FLOW_BRANCH || instruction.flow == FLOW_JUMP) && is_near)
+            furthest = MAXIMUM(furthest, instruction.target);
+        if (at > furthest && (instruction.flow == FLOW_JUMP || instruction.flow == FLOW_LEAVE))
+            return true;
+    }
+    return false;
+}
+
 static bool is_local_label(const Elf64_Sym *symbol)
 {
     return ELF64_ST_TYPE(symbol->st_info) == STT_NOTYPE &&
@@ -143,5 +169,8 @@ int unsized_symbols_find(struct unsized_symbols *unsized, const struct symbol_ta
         /* Where the unwind table shows one function, a local label is only a place in it. */
         settled = !in_function || !is_local_label(&symbol);
     }
+    if (best && unsized->is_stripped && !in_function &&
+        ends_before(tables[best->value >> SYMBOL_NUMBER_BITS].image, best->start, address))
+        return -ENOENT;
     return best ? 0 : -ENOENT;
 }

@@ -6,8 +6,12 @@ libwalker_la_SOURCES = \
 	collector/unwind/stack_copy.c collector/unwind/stack_copy.h \
 	collector/unwind/walker.c collector/unwind/walker.h
 
+noinst_LTLIBRARIES += libdecoder.la
+libdecoder_la_SOURCES = collector/unwind/instruction.h
+
 # Users also link libwalker.la.
 noinst_LTLIBRARIES += libunwinder.la
+libunwinder_la_LIBADD = libdecoder.la
 libunwinder_la_SOURCES = \
 	collector/unwind/address_space.c collector/unwind/address_space.h \
 	collector/unwind/claims.h \
@@ -19,7 +23,6 @@ libunwinder_la_SOURCES = \
 	collector/unwind/file_rules.c collector/unwind/file_rules.h \
 	collector/unwind/frame_pointer.c \
 	collector/unwind/function_range.c collector/unwind/function_range.h \
-	collector/unwind/instruction.h \
 	collector/unwind/kept_code.c collector/unwind/kept_code.h \
 	collector/unwind/link_register.h \
 	collector/unwind/loose_tables.c collector/unwind/loose_tables.h \
@@ -46,12 +49,14 @@ libtables_la_LIBADD = $(UNWIND_LIBS) $(ZLIB_LIBS) $(DECOMPRESSION_LIBS)
 
 if AARCH64
 libwalker_la_SOURCES += collector/unwind/aarch64/registers.h collector/unwind/aarch64/sleeper.c
-libunwinder_la_SOURCES += collector/unwind/aarch64/code.c collector/unwind/aarch64/instruction.c \
+libdecoder_la_SOURCES += collector/unwind/aarch64/instruction.c
+libunwinder_la_SOURCES += collector/unwind/aarch64/code.c \
 	collector/unwind/aarch64/link_register.c collector/unwind/aarch64/perf_registers.c
 libtables_la_SOURCES += collector/unwind/aarch64/tables.c
 else
 libwalker_la_SOURCES += collector/unwind/x86_64/registers.h collector/unwind/x86_64/sleeper.c
-libunwinder_la_SOURCES += collector/unwind/x86_64/code.c collector/unwind/x86_64/instruction.c \
+libdecoder_la_SOURCES += collector/unwind/x86_64/instruction.c
+libunwinder_la_SOURCES += collector/unwind/x86_64/code.c \
 	collector/unwind/x86_64/link_register.c collector/unwind/x86_64/perf_registers.c
 libtables_la_SOURCES += collector/unwind/x86_64/tables.c
 endif

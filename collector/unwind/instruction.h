@@ -50,3 +50,10 @@ extern const struct calling_convention arch_convention;
 /* False if the bytes, which are at `address`, are no instruction that it knows. */
 bool arch_decode(const uint8_t code[INSTRUCTION_WINDOW_BYTES], uint64_t address,
                  struct instruction *instruction);
+
+/* These two are given the bytes that come just before `end`. */
+enum { PRECEDING_BYTES = 24 };
+/* Whether they are the C library's first call in a process or a thread. */
+bool arch_is_outermost_call(const uint8_t code[PRECEDING_BYTES]);
+/* The address that their last instruction would put in a register, or 0 if it is no such one. */
+uint64_t arch_address_taken(const uint8_t code[PRECEDING_BYTES], uint64_t end);

@@ -12,6 +12,9 @@ enum {
     ENTRY_SEARCH_BYTES = 16 << 10,
     ENTRY_DISTANCE_MAX = 64 << 10,
     ENTRIES_MAX = 8,
+    /* How far from an address its function may begin, and be named by an instruction. */
+    TAKEN_ENTRY_DISTANCE_MAX = 1 << 10,
+    TAKER_DISTANCE_MAX = 16 << 10,
     SURE_TRIAL_FRAMES = 16,   /* are as good as the root */
     CUT_TRIAL_FRAMES_MIN = 2, /* that a trial must get through before the copy ends */
 };
@@ -102,13 +105,38 @@ struct rule untabled_proven_rule(struct unwinder *unwinder, const struct placeme
     return rule;
 }
 
+/* The nearest address before `next` that the code around it takes, or 0. So a function with no
+ * symbol is known that is only called through a pointer, as are those that call musl's main and
+ * its threads' functions. */
+static uint64_t find_taken_entry(struct place *place, const struct code_source *source,
+                                 uint64_t next)
+{
+    uint8_t code[1024];
+    const uint64_t limit = MINIMUM(source->limit, next + TAKER_DISTANCE_MAX);
+    uint64_t entry = 0;
+    for (uint64_t at = next - MINIMUM(next - source->start, (uint64_t)TAKER_DISTANCE_MAX);
+         at + PRECEDING_BYTES <= limit; at += sizeof code - PRECEDING_BYTES) {
+        const size_t size = MINIMUM(sizeof code, limit - at);
+        if (!read_bytes(place, at, code, size))
+            return 0;
+        for (size_t i = 0; i + PRECEDING_BYTES <= size; i++) {
+            const uint64_t taken = arch_address_taken(code + i, at + i + PRECEDING_BYTES);
+            if (taken < next && next - taken <= TAKEN_ENTRY_DISTANCE_MAX)
+                entry = MAXIMUM(entry, taken);
+        }
+    }
+    return entry;
+}
+
 /* For a function that never returns. One that calls with its stack as it was at its entry was not
  * itself called, so the word on top of that stack is no return address. */
-static bool prove_from_symbol(struct place *place, struct code_source source, uint64_t next,
-                              bool interrupted, struct rule *rule)
+static bool prove_from_entry(struct place *place, struct code_source source, uint64_t next,
+                             bool interrupted, struct rule *rule)
 {
-    const struct function_range function =
+    struct function_range function =
         function_symbol_find(place->unwinder, place->placement, next - !interrupted);
+    if (function.start == 0 && !interrupted)
+        function = (struct function_range){find_taken_entry(place, &source, next), next + 1};
     struct reading reading;
     struct rule found;
     source.start = function.start;
@@ -132,6 +160,10 @@ struct rule untabled_rule(struct unwinder *unwinder, const struct placement *pla
         arch_infer_rule(&(struct code){read_word, &place}, next, interrupted, &rule);
     if (!arch_convention.has_decoder || !placement->is_elf)
         return rule;
+    uint8_t preceding[PRECEDING_BYTES];
+    if (!interrupted && read_bytes(&place, next - sizeof preceding, preceding, sizeof preceding) &&
+        arch_is_outermost_call(preceding))
+        return (struct rule){.kind = RULE_ROOT};
 
     const struct code_source source = source_of(&place, &instructions_left);
     struct readings readings;
@@ -147,7 +179,7 @@ struct rule untabled_rule(struct unwinder *unwinder, const struct placement *pla
     if (doubt == DOUBT_NONE) {
         proves_rule(&readings.list[0], &rule);
     } else if ((doubt == DOUBT_CALL || is_ambiguous) &&
-               prove_from_symbol(&place, source, next, interrupted, &rule)) {
+               prove_from_entry(&place, source, next, interrupted, &rule)) {
         if (interrupted)
             code_spread_rule(&source, next, &rule, receive, context);
     } else if (doubt == DOUBT_CALL) {

@@ -1,5 +1,5 @@
 /* The few x86-64 instructions that the unwinder recognizes. */
-#include "collector/unwind/arch.h"
+#include "collector/unwind/instruction.h"
 
 #include <string.h>
 
@@ -8,6 +8,26 @@
 bool arch_is_signal_return(const uint8_t code[CODE_WINDOW_BYTES])
 {
     return STARTS_WITH(code, "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"); /* rt_sigreturn */
+}
+
+/* musl's _start and __clone. Each clears the frame pointer, as the ABI asks of a first frame. */
+bool arch_is_outermost_call(const uint8_t code[PRECEDING_BYTES])
+{
+    const uint8_t *const end = code + PRECEDING_BYTES;
+    return (STARTS_WITH(end - 22, "\x48\x31\xed\x48\x89\xe7\x48\x8d\x35") && /* xor; mov; lea */
+            STARTS_WITH(end - 9, "\x48\x83\xe4\xf0\xe8")) ||                 /* and; call */
+           STARTS_WITH(end - 6, "\x31\xed\x5f\x41\xff\xd1");                 /* xor; pop; call */
+}
+
+/* lea OFFSET(%rip), REGISTER */
+uint64_t arch_address_taken(const uint8_t code[PRECEDING_BYTES], uint64_t end)
+{
+    const uint8_t *const last = code + PRECEDING_BYTES - 7;
+    if ((last[0] != 0x48 && last[0] != 0x4c) || last[1] != 0x8d || (last[2] & 0xc7) != 0x05)
+        return 0;
+    int32_t offset;
+    memcpy(&offset, last + 3, sizeof offset);
+    return end + (uint64_t)offset;
 }
 
 /* Before a function's first push, at its return, or anywhere in a bound PLT stub. */
