@@ -46,6 +46,22 @@ AC_CHECK_LIB([iberty], [rust_demangle_callback], [AC_SUBST([IBERTY_LIBS], [-libe
 AC_CHECK_PROGS([PROTOC_C], [protoc-c protoc])
 AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is missing (Debian: protobuf-c-compiler)])])
 
+AC_ARG_WITH([musl], [AS_HELP_STRING([--without-musl],
+    [do not also build the preloaded libraries for musl (default: on x86-64, if musl-gcc works)])])
+AC_ARG_VAR([MUSL_CC], [C compiler for musl])
+have_musl=no
+AS_IF([test "$with_musl" != no && test "$host_cpu" = x86_64], [
+    AS_CASE([$MUSL_CC:$CC], [:*ccache\ *], [MUSL_CC="${CC%% *} musl-gcc"], [:*], [MUSL_CC=musl-gcc])
+    AC_MSG_CHECKING([whether $MUSL_CC has musl 1.2.2 or later])
+    glibc_CC=$CC CC=$MUSL_CC
+    AC_LINK_IFELSE([AC_LANG_PROGRAM([[extern void *_dl_debug_addr; int _Fork(void);]],
+        [[return _dl_debug_addr && _Fork();]])], [have_musl=yes])
+    CC=$glibc_CC
+    AC_MSG_RESULT([$have_musl])])
+AS_IF([test "$with_musl" = yes && test "$have_musl" = no],
+    [AC_MSG_ERROR([--with-musl needs x86-64 and musl-gcc (Debian: musl-tools)])])
+AM_CONDITIONAL([MUSL], [test "$have_musl" = yes])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 

@@ -1,15 +1,16 @@
 noinst_LTLIBRARIES += libcommand.la
-libcommand_la_SOURCES = daemon/command.c daemon/command.h daemon/descriptors.c daemon/descriptors.h
+libcommand_la_SOURCES = daemon/command.c daemon/command.h daemon/descriptors.c daemon/descriptors.h \
+	daemon/private_program.c daemon/private_program.h
 
 include daemon/disk/Makefile.inc
 
 LIBDIR_FROM_BINDIR = $(shell realpath -ms --relative-to='$(bindir)' '$(libdir)')
 
 bin_PROGRAMS += pprofd
-pprofd_SOURCES = \
+pprofd_SOURCES = $(command_sources) daemon/module_check.c daemon/module_check.h
+command_sources = \
 	daemon/installation.c daemon/installation.h \
 	daemon/main.c \
-	daemon/module_check.c daemon/module_check.h \
 	daemon/program.c daemon/program.h \
 	daemon/run.c daemon/run.h \
 	daemon/supervise/forwarding.c daemon/supervise/forwarding.h \
@@ -17,8 +18,16 @@ pprofd_SOURCES = \
 	daemon/supervise/helper.c daemon/supervise/helper.h \
 	daemon/supervise/kernel_check.c daemon/supervise/kernel_check.h \
 	daemon/supervise/supervisor.c daemon/supervise/supervisor.h
-pprofd_CPPFLAGS = $(AM_CPPFLAGS) -DLIBDIR_FROM_BINDIR='"$(LIBDIR_FROM_BINDIR)"'
+pprofd_CPPFLAGS = $(AM_CPPFLAGS) -DLIBDIR_FROM_BINDIR='"$(LIBDIR_FROM_BINDIR)"' -DIS_BUNDLED=0
 pprofd_LDADD = libcommand.la libnamespace.la libbase.la
+
+# Only scripts/bundle builds it.
+EXTRA_PROGRAMS = pprofd-static
+CLEANFILES += pprofd-static
+pprofd_static_SOURCES = $(command_sources)
+pprofd_static_CPPFLAGS = $(AM_CPPFLAGS) -DLIBDIR_FROM_BINDIR='"../lib"' -DIS_BUNDLED=1
+pprofd_static_LDADD = libcommand.la libbase.la
+pprofd_static_LDFLAGS = -all-static
 
 privateexecdir = $(pkglibdir)
 privateexec_PROGRAMS = pprofd-serve

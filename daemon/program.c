@@ -57,14 +57,23 @@ static int check_privileges(const char *path, struct reason *why)
                    path, cause);
 }
 
-static int check_kind(const struct program_file *program, const char *path, struct reason *why)
+static int refuse_libc(const struct program_file *program, const char *path, struct reason *why)
+{
+    return explain(
+        why, -ENOTSUP,
+        "%s does not use glibc 2.%d or later (its dynamic linker is %s); " USE_PERF_EVENTS, path,
+        BUILD_GLIBC_MINOR, program->interpreter[0] ? program->interpreter : path);
+}
+
+static int check_kind(const struct program_file *program, const char *path, bool with_threads,
+                      struct reason *why)
 {
     switch (program->kind) {
     case PROGRAM_CUT_SHORT:
         return explain(why, -ENOEXEC, "%s is cut short", path);
     case PROGRAM_FOREIGN:
         return explain(
-            why, -ELIBBAD,
+            why, -ENOTSUP,
             "%s is built for another architecture, and needs a pprofd that is built for the same",
             path);
     case PROGRAM_NOT_EXECUTABLE:
@@ -74,19 +83,21 @@ static int check_kind(const struct program_file *program, const char *path, stru
                        "%s is statically linked, so no library can be preloaded; " USE_PERF_EVENTS,
                        path);
     case PROGRAM_MUSL:
-        return explain(why, -ELIBBAD,
+    case PROGRAM_OLD_MUSL:
+        if (!with_threads)
+            return 0;
+        return explain(why, -ENOTSUP,
                        "%s does not use glibc (its dynamic linker is %s); " USE_PERF_EVENTS, path,
                        program->interpreter);
     case PROGRAM_LINKER_MISSING:
         return explain(why, -ENOEXEC, "%s needs the dynamic linker %s, which is missing", path,
                        program->interpreter);
     case PROGRAM_OTHER_LIBC:
-        return explain(
-            why, -ELIBBAD,
-            "%s does not use glibc 2.%d or later (its dynamic linker is %s); " USE_PERF_EVENTS,
-            path, __GLIBC_MINOR__, program->interpreter[0] ? program->interpreter : path);
+        return refuse_libc(program, path, why);
     case PROGRAM_GLIBC:
-        return check_privileges(path, why);
+        return with_threads && program->glibc_minor < BUILD_GLIBC_MINOR
+                   ? refuse_libc(program, path, why)
+                   : check_privileges(path, why);
     default:
         return 0;
     }
@@ -135,7 +146,7 @@ static int check_file(const char *path, bool with_threads, char interpreter[PATH
     if (fd < 0 || program_file_read(fd, &program) < 0)
         return check_privileges(path, why);
     if (program.kind != PROGRAM_SCRIPT) {
-        const int error = check_kind(&program, path, why);
+        const int error = check_kind(&program, path, with_threads, why);
         return error ? error : check_sanitizer(fd, &program, path, with_threads, why);
     }
     struct reason cause;
@@ -158,4 +169,22 @@ int program_check(const char *path, bool with_threads, struct reason *why)
     if (is_script)
         return explain(why, result, "%s is a script, and %s", path, cause.text);
     return explain(why, result, "%s", cause.text);
+}
+
+enum preload_form program_supervised_form(const char *path, const char *library_directory)
+{
+    char current[PATH_MAX];
+    (void)snprintf(current, sizeof current, "%s", path);
+    for (int depth = 0; depth <= PROGRAM_INTERPRETERS_MAX; depth++) {
+        CLEANUP(program_file_close) const int fd = program_file_open(AT_FDCWD, current);
+        struct program_file program;
+        if (fd < 0 || program_file_read(fd, &program) < 0)
+            break;
+        if (program.kind == PROGRAM_MUSL && program.needs_sanitizer)
+            return PRELOAD_NOTHING;
+        if (program.kind != PROGRAM_SCRIPT && program.kind != PROGRAM_UNKNOWN)
+            return preload_form_for(&program, library_directory, true);
+        program_file_take_interpreter(&program, current);
+    }
+    return preload_form_for(NULL, library_directory, true);
 }

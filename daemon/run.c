@@ -6,7 +6,6 @@
 #include "collector/base/parse.h"
 #include "collector/channel/family_key.h"
 #include "daemon/installation.h"
-#include "daemon/module_check.h"
 #include "daemon/program.h"
 #include "daemon/supervise/supervisor.h"
 
@@ -34,33 +33,47 @@ static int export_appended(const char *name, const char *entry, struct reason *w
 }
 
 /* LD_PRELOAD cannot hold a path with a space, but LD_LIBRARY_PATH can. */
-static int preload_library(const char *name, bool is_first, struct reason *why)
+static int preload_library(const char *stem, enum preload_form form, bool is_first,
+                           struct reason *why)
 {
-    char path[PATH_MAX];
+    char name[NAME_MAX], path[PATH_MAX], entry[sizeof GLIBC_ONLY_PREFIX + PATH_MAX];
+    (void)snprintf(name, sizeof name, "%s%s", stem,
+                   preload_form_is_musl(form) ? MUSL_ENDING : GLIBC_ENDING);
     int error = installation_find(name, path, why);
     if (error)
         return error;
+    (void)snprintf(entry, sizeof entry, "%s%s", preload_form_prefix(form), path);
     if (!strpbrk(path, PRELOAD_SEPARATORS))
-        return export_appended("LD_PRELOAD", path, why);
+        return export_appended("LD_PRELOAD", entry, why);
     if (strpbrk(path, ":;"))
         return explain(why, -EINVAL, "cannot preload %s: its path holds a colon or semicolon",
                        path);
+    /* Either C library would follow a bare name. */
+    if (!preload_form_is_loaded(form))
+        return 0;
     *strrchr(path, '/') = '\0';
     if (is_first)
         error = export_appended("LD_LIBRARY_PATH", path, why);
     return error ? error : export_appended("LD_PRELOAD", name, why);
 }
 
+static bool is_build_of(const char *entry, const char *stem)
+{
+    const char *const ending = parse_after_prefix(basename(entry), stem);
+    return ending && ending[0] == '.';
+}
+
 /* Ours come first, so that they wrap an allocator that the user preloads. A second copy of one
  * of ours, as from an enclosing `pprofd run`, is dropped. */
-static int export_preloads(const struct settings *settings, bool can_preload, struct reason *why)
+static int export_preloads(const struct settings *settings, enum preload_form form,
+                           struct reason *why)
 {
-    const char *libraries[3] = {"libpprofd.so"};
+    const char *libraries[3] = {MAIN_LIBRARY_STEM};
     size_t count = 1;
     if (settings->heap)
-        libraries[count++] = "libpprofd-heap.so";
+        libraries[count++] = MAIN_LIBRARY_STEM "-heap";
     if (settings->locks)
-        libraries[count++] = "libpprofd-locks.so";
+        libraries[count++] = MAIN_LIBRARY_STEM "-locks";
 
     const char *inherited = getenv("LD_PRELOAD");
     CLEANUP(free_pointer) char *theirs = strdup(inherited ? inherited : "");
@@ -68,13 +81,17 @@ static int export_preloads(const struct settings *settings, bool can_preload, st
         return explain_errno(why, -ENOMEM, "cannot set LD_PRELOAD");
     unsetenv("LD_PRELOAD");
     int error = 0;
-    for (size_t i = 0; i < count && can_preload && !error; i++)
-        error = preload_library(libraries[i], i == 0, why);
+    for (size_t i = 0; i < count && form != PRELOAD_NOTHING && !error; i++)
+        error = preload_library(libraries[i], form, i == 0, why);
     char *rest = theirs;
     for (const char *entry; !error && (entry = strsep(&rest, PRELOAD_SEPARATORS));) {
         bool is_wanted = entry[0] != '\0';
         for (size_t i = 0; i < count; i++)
-            is_wanted &= strncmp(basename(entry), libraries[i], strlen(libraries[i])) != 0;
+            is_wanted &= !is_build_of(entry, libraries[i]);
+        /* An enclosing run chose its libraries for pprofd, and not for this program. */
+        if ((form != PRELOAD_GLIBC || strstr(entry, MUSL_ENDING)) &&
+            parse_after_prefix(basename(entry), MAIN_LIBRARY_STEM))
+            is_wanted = false;
         if (is_wanted)
             error = export_appended("LD_PRELOAD", entry, why);
     }
@@ -151,11 +168,12 @@ int run_execute(const char *path, char *const *arguments)
     return command_fail(status_for(error), &why);
 }
 
-static int run_embedded(struct invocation *invocation, const char *path)
+static int run_embedded(struct invocation *invocation, const char *path,
+                        module_checker *check_modules)
 {
     struct settings *const settings = &invocation->settings;
     struct reason why;
-    if (export_preloads(settings, true, &why) < 0 || module_check(&why) < 0 ||
+    if (export_preloads(settings, PRELOAD_GLIBC, &why) < 0 || check_modules(&why) < 0 ||
         try_settings(settings, &why) < 0 || export_settings(invocation, &why) < 0 ||
         export_blank_key(&why) < 0)
         return command_fail(EXIT_FAILURE, &why);
@@ -175,7 +193,12 @@ static int run_supervised(const struct invocation *invocation, const char *path,
 {
     const bool serves = wants_port(invocation);
     struct reason why;
-    if (export_preloads(&invocation->settings, can_preload, &why) < 0 ||
+    char directory[PATH_MAX];
+    if (installation_find("", directory, &why) < 0)
+        return command_fail(EXIT_FAILURE, &why);
+    const enum preload_form form =
+        can_preload ? program_supervised_form(path, directory) : PRELOAD_NOTHING;
+    if (export_preloads(&invocation->settings, form, &why) < 0 ||
         export_settings(invocation, &why) < 0)
         return command_fail(EXIT_FAILURE, &why);
     /* The port and the files are this run's, and not those of a pprofd that the program starts. */
@@ -212,10 +235,11 @@ static int complete_settings(struct settings *settings, const char *program, str
     return 0;
 }
 
-int run_program(struct invocation *invocation)
+int run_program(struct invocation *invocation, module_checker *check_modules)
 {
     const char *const program = invocation->operands[0];
     struct reason why;
+    invocation->settings.supervise |= !check_modules;
     if (complete_settings(&invocation->settings, program, &why) < 0)
         return command_fail(EXIT_USAGE, &why);
     char path[PATH_MAX];
@@ -224,5 +248,6 @@ int run_program(struct invocation *invocation)
         error = program_check(path, !invocation->settings.supervise, &why);
     if (invocation->settings.supervise && (!error || error == -ENOTSUP || error == -ELIBBAD))
         return run_supervised(invocation, path, error != -ELIBBAD);
-    return error ? command_fail(status_for(error), &why) : run_embedded(invocation, path);
+    return error ? command_fail(status_for(error), &why)
+                 : run_embedded(invocation, path, check_modules);
 }

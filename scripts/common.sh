@@ -40,7 +40,7 @@ build_and_install() {
         # Autoconf refuses a second build of sources that were configured in place.
         sources=$directory/sources
         rm -rf "$sources" && mkdir "$sources"
-        tar -c --exclude-vcs --exclude=node_modules --exclude=./build-{aarch64,demo,oldest,test} \
+        tar -c --exclude-vcs --exclude=node_modules --exclude=./build-{aarch64,bundle,demo,oldest,test} \
             --exclude=./build . |
             tar -x -C "$sources"
         quietly make -C "$sources" distclean

@@ -1,5 +1,5 @@
 # Whole directories are distributed, so that a new test, script or page needs no entry here.
-WHOLE_DIRECTORIES = .ci bench docs scripts tests
+WHOLE_DIRECTORIES = .ci bench docs examples scripts tests
 LINT_SETTINGS = .clang-format .clang-tidy .flake8
 
 dist-hook:

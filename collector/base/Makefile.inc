@@ -6,10 +6,12 @@ libbase_la_SOURCES = \
 	collector/base/common.h \
 	collector/base/explain.c collector/base/explain.h \
 	collector/base/instant.c collector/base/instant.h \
+	collector/base/libc.h \
 	collector/base/listen.c collector/base/listen.h \
 	collector/base/lock.c collector/base/lock.h \
 	collector/base/time_budget.h \
 	collector/base/parse.c collector/base/parse.h \
+	collector/base/preload_form.c collector/base/preload_form.h \
 	collector/base/proc.c collector/base/proc.h \
 	collector/base/program_file.c collector/base/program_file.h \
 	collector/base/public.h \

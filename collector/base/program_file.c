@@ -1,10 +1,12 @@
 #include "collector/base/program_file.h"
 
+#include "collector/base/libc.h"
 #include "collector/base/raw_syscall.h"
 
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <paths.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
@@ -85,28 +87,50 @@ static bool is_our_linker(int fd)
            memcmp(start, ours, sizeof start) == 0;
 }
 
-/* Goes by what `ld.so --version` prints, which one before glibc 2.33 cannot. */
-static enum program_kind judge_linker(int fd)
+/* The number that follows the next `text` before `limit`, or -1. `offset` moves on to it. */
+static int next_number(int fd, uint64_t *offset, uint64_t limit, const char *text)
 {
-    static const char version[] = " release version 2.";
-    if (is_our_linker(fd))
-        return PROGRAM_GLIBC;
-    const uint64_t offset = search(fd, 0, LINKER_BYTES_MAX, version, strlen(version));
+    *offset = search(fd, *offset, limit - *offset, text, strlen(text));
     char digits[4];
-    if (offset == 0 || read_at(fd, digits, sizeof digits, offset) < 0)
-        return PROGRAM_OTHER_LIBC;
-    int minor = 0;
+    if (*offset == 0 || read_at(fd, digits, sizeof digits, *offset) < 0)
+        return -1;
+    int number = 0;
     for (size_t i = 0; i < sizeof digits && digits[i] >= '0' && digits[i] <= '9'; i++)
-        minor = minor * 10 + digits[i] - '0';
-    return minor >= __GLIBC_MINOR__ ? PROGRAM_GLIBC : PROGRAM_OTHER_LIBC;
+        number = number * 10 + digits[i] - '0';
+    return number;
 }
 
-static enum program_kind judge_linker_at(const char *path)
+/* Goes by what `ld.so --version` prints, which one before glibc 2.33 cannot. */
+static enum program_kind judge_linker(int fd, int *glibc_minor)
 {
-    if (starts_with(basename(path), "ld-musl-"))
-        return PROGRAM_MUSL;
+    *glibc_minor = IS_GLIBC && is_our_linker(fd)
+                       ? BUILD_GLIBC_MINOR
+                       : next_number(fd, &(uint64_t){0}, LINKER_BYTES_MAX, " release version 2.");
+    return *glibc_minor >= OLDEST_GLIBC_MINOR ? PROGRAM_GLIBC : PROGRAM_OTHER_LIBC;
+}
+
+/* musl's is also its C library, and 1.2.2 was the first to have _Fork. */
+static enum program_kind judge_musl_linker(int fd)
+{
+    static const char name[] = "_Fork";
+    return (!IS_GLIBC && is_our_linker(fd)) || search(fd, 0, LINKER_BYTES_MAX, name, sizeof name)
+               ? PROGRAM_MUSL
+               : PROGRAM_OLD_MUSL;
+}
+
+static enum program_kind judge_linker_at(const char *path, int *glibc_minor)
+{
     CLEANUP(program_file_close) const int fd = program_file_open(AT_FDCWD, path);
-    return fd >= 0 ? judge_linker(fd) : fd == -ENOENT ? PROGRAM_LINKER_MISSING : PROGRAM_OTHER_LIBC;
+    if (fd < 0)
+        return fd == -ENOENT ? PROGRAM_LINKER_MISSING : PROGRAM_OTHER_LIBC;
+    const char *const slash = strrchr(path, '/');
+    return starts_with(slash ? slash + 1 : path, "ld-musl-") ? judge_musl_linker(fd)
+                                                             : judge_linker(fd, glibc_minor);
+}
+
+enum program_kind program_file_judge_linker(const char *path)
+{
+    return judge_linker_at(path, &(int){0});
 }
 
 static bool is_go_note(int fd, uint64_t offset)
@@ -194,8 +218,8 @@ static enum program_kind read_elf(int fd, struct program_file *program)
         return PROGRAM_NOT_EXECUTABLE;
     const bool is_linker = read_segments(fd, &header, program);
     if (program->interpreter[0])
-        return judge_linker_at(program->interpreter);
-    return is_linker ? judge_linker(fd) : PROGRAM_STATIC;
+        return judge_linker_at(program->interpreter, &program->glibc_minor);
+    return is_linker ? judge_linker(fd, &program->glibc_minor) : PROGRAM_STATIC;
 }
 
 int program_file_open(int directory, const char *path)
@@ -230,6 +254,30 @@ int program_file_read(int fd, struct program_file *program)
         *strchrnul(program->interpreter, '\n') = '\0';
     }
     return 0;
+}
+
+void program_file_take_interpreter(const struct program_file *program, char path[PROGRAM_LINE_MAX])
+{
+    const char *const name = program->interpreter + strspn(program->interpreter, " \t");
+    const size_t length = strcspn(name, " \t");
+    if (length > 0)
+        *(char *)mempcpy(path, name, length) = '\0';
+    else
+        memcpy(path, _PATH_BSHELL, sizeof _PATH_BSHELL);
+}
+
+int program_file_needed_glibc(int fd)
+{
+    Elf64_Ehdr header;
+    struct program_file library = {0};
+    read_at(fd, &header, sizeof header, 0);
+    read_segments(fd, &header, &library);
+    const uint64_t limit = library.names_offset + library.names_size;
+    int newest = OLDEST_GLIBC_MINOR, minor;
+    for (uint64_t at = library.names_offset;
+         (minor = next_number(fd, &at, limit, "GLIBC_2.")) >= 0;)
+        newest = MAXIMUM(newest, minor);
+    return newest;
 }
 
 /* The link editor lets a name share the end of a longer one, so only its end is certain. */

@@ -29,3 +29,4 @@ capture_sources = \
 	collector/capture/tracer_setup.c
 
 include collector/capture/preload/Makefile.inc
+include collector/capture/musl/Makefile.inc

@@ -23,6 +23,7 @@ struct agent_host {
     /* Whether the signal goes, or soon will, to a handler that was installed behind our back. */
     bool (*signal_is_displaced)(void);
     int signal;
+    const char *library_directory; /* of the preloaded libraries, with a slash at its end */
 };
 
 enum departure {

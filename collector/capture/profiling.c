@@ -22,7 +22,10 @@
 /* The kernel maps nothing else within 128 MiB of the main stack's top, whatever the limit. */
 #define MAIN_STACK_BYTES_MAX (120 * MIB)
 
+#ifdef __GLIBC__
 extern void *__libc_stack_end;
+#define MAIN_STACK_END ((uintptr_t)__libc_stack_end)
+#endif
 
 /* The forking thread's, since a child does not inherit a shared channel. */
 static struct {
@@ -37,7 +40,7 @@ static void find_main_stack(struct registry *registry)
     struct rlimit limit = {0};
     getrlimit(RLIMIT_STACK, &limit);
     /* The arguments lie above, so a few more words can be read. */
-    const uint64_t high = (uintptr_t)__libc_stack_end + 4 * sizeof(uint64_t);
+    const uint64_t high = MAIN_STACK_END + 4 * sizeof(uint64_t);
     /* The limit counts from the mapping's top, where the program's path is. */
     const uint64_t top = ROUND_UP(getauxval(AT_EXECFN) + PATH_MAX, (uint64_t)getpagesize());
     registry->main_stack_low = MAXIMUM(top, high) - MINIMUM(limit.rlim_cur, MAIN_STACK_BYTES_MAX);
@@ -54,7 +57,8 @@ int profiling_prepare(struct registry *registry, const struct agent_module *agen
     registry->guard_signal_overflow = guard_signal_overflow;
     registry->filtered = RAW_SYSCALL(SYS_prctl, PR_GET_SECCOMP) > 0;
     registry->signal_lost = signal_lost;
-    registry->pointer_above_handle = (uintptr_t)__builtin_thread_pointer() - pthread_self();
+    registry->pointer_above_handle =
+        (uintptr_t)__builtin_thread_pointer() - (uintptr_t)pthread_self();
     find_main_stack(registry);
     return registry->threads ? 0 : -ENOMEM;
 }

@@ -1,6 +1,7 @@
 #include "collector/capture/thread_life.h"
 
 #include "collector/base/clock.h"
+#include "collector/base/libc.h"
 #include "collector/base/raw_syscall.h"
 #include "collector/capture/capture.h"
 #include "collector/capture/signal_stack.h"
@@ -26,7 +27,7 @@ static void go_live(struct thread *thread, int64_t origin_ns, int64_t now_ns)
     thread->began_ns = monotonic_ns();
     thread->slot->tid = (pid_t)RAW_SYSCALL(SYS_gettid);
     /* In this order, a name given by its creator is either read here or finds the slot. */
-    thread->slot->handle = pthread_self();
+    thread->slot->handle = (uintptr_t)pthread_self();
     char name[THREAD_NAME_MAX] = "";
     RAW_SYSCALL(SYS_prctl, PR_GET_NAME, name);
     slot_set_name(thread->slot, name);
@@ -48,16 +49,31 @@ void thread_learn_layout(struct registry *registry, pthread_t other)
     void *low;
     size_t size;
     if (pthread_attr_getstack(&attributes, &low, &size) == 0)
-        registry->top_above_handle = (uintptr_t)low + size - other;
+        registry->top_above_handle = (uintptr_t)low + size - (uintptr_t)other;
     pthread_attr_destroy(&attributes);
 }
 
-/* The C library puts a thread's control block at the top of its stack, on some processors with
- * thread-local storage above it. Asking it for the bounds would call malloc. */
+/* For any thread but the main one. Under glibc it calls malloc. */
+static void ask_for_own_stack(struct thread *thread)
+{
+    pthread_attr_t attributes;
+    void *low;
+    size_t size;
+    if (pthread_getattr_np(pthread_self(), &attributes) != 0)
+        return;
+    /* glibc's figure includes the thread's control block. */
+    if (pthread_attr_getstack(&attributes, &low, &size) == 0)
+        slot_set_stack(thread->slot, (uintptr_t)low,
+                       IS_GLIBC ? (uintptr_t)pthread_self() : (uintptr_t)low + size);
+    pthread_attr_destroy(&attributes);
+}
+
+/* glibc puts a thread's control block at the top of its stack, on some processors with thread-local
+ * storage above it. */
 static uint64_t stack_bottom(const struct registry *registry, size_t stack_size)
 {
     const uint64_t above = registry->top_above_handle;
-    const uint64_t top = pthread_self() + MAXIMUM(above, 1);
+    const uint64_t top = (uintptr_t)pthread_self() + MAXIMUM(above, 1);
     return ROUND_UP(top, (uint64_t)getpagesize()) - stack_size;
 }
 
@@ -77,8 +93,11 @@ struct thread_start thread_begin(struct thread *thread, const void *frame)
     /* With no thread of the profiler's own, this is the first that can be measured. */
     if (registry->supervised)
         thread_learn_layout(registry, pthread_self());
-    slot_set_stack(thread->slot, stack_bottom(registry, thread->start.stack_size),
-                   MINIMUM((uintptr_t)frame + ROOT_FRAMES_BYTES, (uintptr_t)pthread_self()));
+    if (IS_GLIBC)
+        slot_set_stack(thread->slot, stack_bottom(registry, thread->start.stack_size),
+                       MINIMUM((uintptr_t)frame + ROOT_FRAMES_BYTES, (uintptr_t)pthread_self()));
+    else
+        ask_for_own_stack(thread);
     install_signal_stack(thread);
     go_live(thread, 0, 0);
     if (!registry->root_shown && !atomic_exchange(&registry->root_shown, true) &&
@@ -89,16 +108,10 @@ struct thread_start thread_begin(struct thread *thread, const void *frame)
 
 static void find_own_stack(struct thread *thread)
 {
-    pthread_attr_t attributes;
-    void *low;
-    size_t size;
-    if (gettid() == getpid()) {
+    if (gettid() == getpid())
         thread_set_main_stack(thread);
-    } else if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
-        if (pthread_attr_getstack(&attributes, &low, &size) == 0)
-            slot_set_stack(thread->slot, (uintptr_t)low, (uintptr_t)pthread_self());
-        pthread_attr_destroy(&attributes);
-    }
+    else
+        ask_for_own_stack(thread);
 }
 
 /* The gatherer of an earlier run may have given it a slot. */
@@ -186,7 +199,8 @@ void thread_renamed(const struct registry *registry, pthread_t handle, const cha
     if (!registry_channel(registry))
         return;
     FOR_EACH_THREAD (registry, thread)
-        if (thread_state(registry, thread) != THREAD_FREE && thread->slot->handle == handle)
+        if (thread_state(registry, thread) != THREAD_FREE &&
+            thread->slot->handle == (uintptr_t)handle)
             slot_set_name(thread->slot, name);
 }
 

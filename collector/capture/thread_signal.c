@@ -20,7 +20,7 @@ int thread_signal_send(struct thread *thread, pid_t tid, enum signal_purpose pur
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
                              .sigev_signo = thread->registry->signal,
                              .sigev_value = signal_value(purpose, (uint32_t)tid)};
-    event._sigev_un._tid = tid;
+    event.sigev_notify_thread_id = tid;
     int timer = NO_TIMER;
     const long error =
         RAW_SYSCALL(SYS_timer_create, urgency == AT_ONCE ? CLOCK_MONOTONIC : thread_cpu_clock(tid),

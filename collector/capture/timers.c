@@ -62,7 +62,7 @@ static void create(struct thread *thread)
     event.sigev_notify = SIGEV_THREAD_ID;
     event.sigev_signo = registry->signal;
     event.sigev_value = signal_value(SIGNAL_CPU, thread->number);
-    event._sigev_un._tid = thread->slot->tid;
+    event.sigev_notify_thread_id = thread->slot->tid;
     int id = NO_TIMER;
     if (atomic_fetch_add(&channel->timers.count, 1) < channel->timers.allowed &&
         RAW_SYSCALL(SYS_timer_create, thread_cpu_clock(thread->slot->tid), &event, &id) == 0)

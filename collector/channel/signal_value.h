@@ -5,6 +5,10 @@
 
 #include <signal.h>
 
+#ifndef sigev_notify_thread_id /* the kernel's name, which older glibc lacks */
+#define sigev_notify_thread_id _sigev_un._tid
+#endif
+
 enum signal_purpose {
     SIGNAL_WAKE,   /* for the embedded gatherer's own thread */
     SIGNAL_CPU,    /* with the thread's slot */

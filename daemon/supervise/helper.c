@@ -2,6 +2,7 @@
 
 #include "collector/base/explain.h"
 #include "daemon/command.h"
+#include "daemon/private_program.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,7 +29,7 @@ int helper_start(struct helper *helper, const char *path, const char *name, cons
         fcntl(theirs, F_SETFD, 0);
         unsetenv("LD_PRELOAD");
         unsetenv("PPROFD_WITHHELD");
-        execl(path, name, argument, number, NULL);
+        private_program_execute(path, (char *[]){(char *)name, (char *)argument, number, NULL});
         explain_errno(why, -errno, "cannot run %s", path);
         _exit(command_fail(EXIT_FAILURE, why));
     }

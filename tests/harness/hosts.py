@@ -25,7 +25,7 @@ SOURCES = {path.stem: path for path in sorted(DIRECTORY.glob("*.c*")) if path.st
 HOSTS = [pytest.param(name, marks=[pytest.mark.alone] * (name in ALONE)) for name in SOURCES]
 
 
-def install(name, directory):
+def install(name, directory, build=build):
     """Builds a host, and puts it in `directory` with any plugins that it loads."""
     if name == "dlopen_churn":
         for variant in "ab":
@@ -34,15 +34,15 @@ def install(name, directory):
     return shutil.copy(build(SOURCES[name], "-ldl", "-lm"), directory)
 
 
-def check_host(launch, name, flags=(), routes=(), **options):
+def check_host(launch, name, flags=(), routes=(), build=build, **options):
     """The host must print "ok", answer every scrape, and show NAME_work in its CPU profile.
 
     `flags` go to `pprofd run`. `routes`, such as "wall?seconds=0.3", are scraped as well.
-    Other options are those of `launch.run`.
+    `build` compiles it. Other options are those of `launch.run`.
     """
     release = launch.directory / "release"
     release.write_bytes(b"\0")
-    host = launch.run(install(name, launch.directory), SECONDS, release,
+    host = launch.run(install(name, launch.directory, build), SECONDS, release,
                       flags=["--hz", HIGHEST_HZ, *flags], wait=name not in UNSCRAPED,
                       user=_user(name), **options)
     last = None

@@ -44,12 +44,20 @@ static void last_of_all(int status, void *arg)
         ok();
 }
 
+#ifdef __GLIBC__
 /* Registered before any library is initialised, so it runs after their cleanup. */
 static void first_of_all(void)
 {
     on_exit(last_of_all, NULL);
 }
 __attribute__((section(".preinit_array"), used)) static void (*const preinit)(void) = first_of_all;
+#else
+/* musl lets a program run nothing later than this. */
+__attribute__((destructor)) static void at_the_end(void)
+{
+    last_of_all(0, NULL);
+}
+#endif
 
 NOINLINE void close_fds_work(void)
 {

@@ -6,6 +6,12 @@
 #include <libgen.h>
 #include <limits.h>
 
+#ifdef __GLIBC__
+#define UNLOADS true
+#else
+#define UNLOADS false /* musl keeps every library */
+#endif
+
 static void *bystander(void *arg)
 {
     while (running())
@@ -28,9 +34,10 @@ NOINLINE void dlopen_churn_work(const char *directory)
         CHECK(dladdr((void *)run, &info), "dladdr does not know %s", name);
         reused += info.dli_fbase == previous;
         previous = info.dli_fbase;
-        CHECK(run(200) == variant, "%s is stale or the wrong code", name);
+        const bool is_fresh = UNLOADS || loads < 2;
+        CHECK(run(200) == (is_fresh ? variant : 0), "%s is stale or the wrong code", name);
         CHECK(dlclose(plugin) == 0, "%s", dlerror());
-        CHECK(!dlopen(path, RTLD_NOW | RTLD_NOLOAD), "plugin stayed loaded");
+        CHECK(!UNLOADS || !dlopen(path, RTLD_NOW | RTLD_NOLOAD), "plugin stayed loaded");
         spin(50);
     }
     printf("%ld loads, %ld at the previous address\n", loads, reused);

@@ -24,6 +24,10 @@
 #define NOINLINE __attribute__((noinline, disable_tail_calls))
 #endif
 
+#ifndef __GLIBC__
+#define W_EXITCODE(status, signal) ((status) << 8 | (signal))
+#endif
+
 #define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
 /* Takes a printf message after the condition. */

@@ -212,8 +212,13 @@ static void check_mutexes(void)
     const struct timespec past = {0}, invalid = {.tv_nsec = -1};
     make_mutex(PTHREAD_MUTEX_ERRORCHECK, 0, 0);
     CHECK(pthread_mutex_unlock(&mutex) == EPERM, "unlocked a free mutex");
+#ifdef __GLIBC__
     CHECK(pthread_mutex_clocklock(&mutex, CLOCK_BOOTTIME, &past) == EINVAL, "took any clock");
     CHECK(pthread_rwlock_timedrdlock(&rwlock, &invalid) == EINVAL, "took any deadline");
+#else
+    CHECK(pthread_rwlock_timedrdlock(&rwlock, &invalid) == 0, "refused a free lock");
+    pthread_rwlock_unlock(&rwlock);
+#endif
     CHECK(pthread_mutex_timedlock(&mutex, &past) == 0, "a free mutex timed out");
     CHECK(pthread_mutex_lock(&mutex) == EDEADLK, "no deadlock was found");
     CHECK(pthread_cond_timedwait(&condition, &mutex, &past) == ETIMEDOUT, "no timeout");
@@ -271,7 +276,7 @@ static long from_plugin(NO_ARGUMENT)
     return ((int (*)(void))dlsym(plugin, "use_condition"))();
 }
 
-#ifdef __x86_64__
+#if defined __x86_64__ && defined __GLIBC__
 int old_timedwait(pthread_cond_t *, pthread_mutex_t *, const struct timespec *);
 __asm__(".symver old_timedwait, pthread_cond_timedwait@GLIBC_2.2.5");
 

@@ -15,6 +15,7 @@ libpprofd_la_SOURCES = $(capture_sources) \
 	collector/capture/preload/loader.c \
 	collector/capture/preload/masks.c \
 	collector/capture/preload/notifications.c \
+	collector/capture/preload/older_glibc.c \
 	collector/capture/preload/overflow.c \
 	collector/capture/preload/preload_list.c collector/capture/preload/preload_list.h \
 	collector/capture/preload/ptrace.c \
@@ -71,7 +72,10 @@ libpprofd_heap_la_LIBADD = liblive.la libpprofd.la
 libpprofd_heap_la_LDFLAGS = $(WRAPPER_LDFLAGS)
 
 lib_LTLIBRARIES += libpprofd-locks.la
-libpprofd_locks_la_SOURCES = collector/capture/preload/locks.c
+libpprofd_locks_la_SOURCES = \
+	collector/capture/preload/loaded.c collector/capture/preload/loaded.h \
+	collector/capture/preload/lock_layout.h \
+	collector/capture/preload/locks.c
 libpprofd_locks_la_LIBADD = libpprofd.la
 libpprofd_locks_la_LDFLAGS = $(WRAPPER_LDFLAGS) \
 	-Wl,--version-script=$(srcdir)/collector/capture/preload/locks_$(host_cpu).map

@@ -1,6 +1,7 @@
 /* The C library's allocation functions; its reallocarray and strdup call these. Only a look-up that
  * failed would allocate. That happens if the C library comes before us, and then no call reaches
  * these wrappers. */
+#include "collector/base/libc.h"
 #include "collector/capture/preload/allocator.h"
 #include "collector/capture/preload/allocator_libraries.h"
 
@@ -9,25 +10,33 @@
 #include <malloc.h>
 
 // clang-format off
+#ifdef __GLIBC__
+#define GLIBC_FUNCTIONS(X) X(pvalloc, NULL)
+#else
+#define GLIBC_FUNCTIONS(X)
+#endif
+
 #define FUNCTIONS(X)                                                                               \
     X(malloc, NULL) X(free, NULL) X(calloc, NULL) X(realloc, NULL) X(aligned_alloc, NULL)          \
-    X(memalign, NULL) X(posix_memalign, NULL) X(pvalloc, NULL) X(valloc, NULL)                   \
-    X(malloc_usable_size, NULL)
+    X(memalign, NULL) X(posix_memalign, NULL) X(valloc, NULL) X(malloc_usable_size, NULL)          \
+    GLIBC_FUNCTIONS(X)
 
 NEXT_FUNCTIONS(FUNCTIONS)
 
 WRAP_ALLOCATE(aligned_alloc, (size_t alignment, size_t size), (alignment, size), size)
 WRAP_ALLOCATE(memalign, (size_t alignment, size_t size), (alignment, size), size)
-WRAP_ALLOCATE(pvalloc, (size_t size), (size), size)
 WRAP_ALLOCATE(valloc, (size_t size), (size), size)
 WRAP_POSIX_MEMALIGN(posix_memalign)
 WRAP_REALLOCATE(realloc, (void *block, size_t size), (block, size))
 WRAP_FREE(free, (void *block), (block))
+#ifdef __GLIBC__
+WRAP_ALLOCATE(pvalloc, (size_t size), (size), size)
+#endif
 // clang-format on
 
 EXPORT void *calloc(size_t count, size_t size)
 {
-    if (UNLIKELY(allocator_dlmopen_calls_left > 0))
+    if (IS_GLIBC && UNLIKELY(allocator_dlmopen_calls_left > 0))
         allocator_watch_dlmopen(size, __builtin_return_address(0));
     __typeof__(&calloc) const next = NEXT(calloc);
     const struct allocation before = allocation_begin();
@@ -103,7 +112,8 @@ void pprofd_private_heap_wrappers(void)
 {
     find_next();
     allocator_find_cxx();
-    allocator_find_dlmopen();
+    if (IS_GLIBC)
+        allocator_find_dlmopen();
     allocator_find_extensions();
     allocator_follow_startup();
 }

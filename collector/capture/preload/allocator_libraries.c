@@ -185,3 +185,16 @@ void pprofd_private_heap_library_loaded(const void *code)
         follow_allocator(&_r_debug, map);
     allocator_follow_python(map);
 }
+
+#ifndef __GLIBC__
+/* For a library whose constructors have run, so that it is too late to follow its allocator. */
+EXPORT void pprofd_private_heap_library_missed(const struct link_map *map);
+void pprofd_private_heap_library_missed(const struct link_map *map)
+{
+    const struct loaded library = loaded_from(map);
+    if (is_known_allocator(&library))
+        pprofd_private_heap_unfollowed(UNFOLLOWED_ALLOCATOR);
+    if (loaded_address(&library, "PyMem_SetAllocator"))
+        pprofd_private_heap_unfollowed(UNFOLLOWED_PYTHON);
+}
+#endif

@@ -1,5 +1,6 @@
 #include "collector/capture/preload/children.h"
 
+#include "collector/base/libc.h"
 #include "collector/base/program_file.h"
 #include "collector/base/raw_syscall.h"
 #include "collector/base/say.h"
@@ -9,6 +10,7 @@
 #include "collector/capture/preload/seccomp.h"
 #include "collector/capture/preload/spawn_directory.h"
 #include "collector/capture/preload/state.h"
+#include "collector/channel/family_key.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -17,7 +19,7 @@
 #include <sys/stat.h>
 
 /* Where execvp looks if PATH is not set. */
-#define DEFAULT_PATH "/bin:/usr/bin"
+#define DEFAULT_PATH (IS_GLIBC ? "/bin:/usr/bin" : "/usr/local/bin:/bin:/usr/bin")
 
 struct verdict {
     enum preload_form form;
@@ -27,18 +29,16 @@ struct verdict {
     bool privileged; /* worked out only where it matters */
 };
 
-static enum preload_form form_for(int fd, const struct program_file *program)
+static enum preload_form form_for(int fd, const struct program_file *program, bool supervised)
 {
-    /* A static program ignores the list, but what it starts may be anything. */
-    if (program->kind == PROGRAM_MUSL || program->kind == PROGRAM_STATIC)
-        return PRELOAD_FOR_GLIBC_ONLY;
-    if (program->kind != PROGRAM_GLIBC)
-        return PRELOAD_NOTHING;
+    const enum preload_form form = preload_form_for(program, preload_list_directory(), supervised);
+    if (form != PRELOAD_GLIBC)
+        return form == PRELOAD_MUSL && program->needs_sanitizer ? PRELOAD_NOTHING : form;
     /* Its own options would replace ours; see sanitizers.c. */
     if (program->needs_address_sanitizer &&
         program_file_has_symbol(fd, program, "__asan_default_options"))
         return PRELOAD_NOTHING;
-    return program->needs_sanitizer ? PRELOAD_MAIN_LIBRARY : PRELOAD_ALL;
+    return program->needs_sanitizer ? PRELOAD_MAIN_LIBRARY : PRELOAD_GLIBC;
 }
 
 /* For a descriptor from O_PATH, which cannot be read. */
@@ -49,19 +49,9 @@ static int open_again(int fd)
     return program_file_open(AT_FDCWD, path);
 }
 
-/* If the kernel does not know a format, the C library or the host's shell gives it to /bin/sh. */
-static void take_interpreter(const struct program_file *program, char path[PROGRAM_LINE_MAX])
-{
-    const char *const name = program->interpreter + strspn(program->interpreter, " \t");
-    const size_t length = strcspn(name, " \t");
-    if (length > 0)
-        *(char *)mempcpy(path, name, length) = '\0';
-    else
-        memcpy(path, _PATH_BSHELL, sizeof _PATH_BSHELL);
-}
-
 /* Follows scripts to the program that will run. */
-static struct verdict judge_file(int working_directory, int directory, const char *path)
+static struct verdict judge_file(int working_directory, int directory, const char *path,
+                                 bool supervised)
 {
     char interpreter[PROGRAM_LINE_MAX];
     struct program_file program;
@@ -77,15 +67,15 @@ static struct verdict judge_file(int working_directory, int directory, const cha
         if (!is_readable && (opened < 0 || program_file_read(opened, &program) < 0))
             break;
         if (program.kind != PROGRAM_SCRIPT && program.kind != PROGRAM_UNKNOWN)
-            return (struct verdict){.form = form_for(is_readable ? directory : opened, &program),
-                                    .absent = program.kind == PROGRAM_LINKER_MISSING,
-                                    .is_program = program.kind != PROGRAM_LINKER_MISSING &&
-                                                  program.kind != PROGRAM_CUT_SHORT &&
-                                                  program.kind != PROGRAM_NOT_EXECUTABLE,
-                                    .is_go = program.is_go,
-                                    .privileged = preload_list_needs_search() &&
-                                                  program_file_privileges(path)};
-        take_interpreter(&program, interpreter);
+            return (struct verdict){
+                .form = form_for(is_readable ? directory : opened, &program, supervised),
+                .absent = program.kind == PROGRAM_LINKER_MISSING,
+                .is_program = program.kind != PROGRAM_LINKER_MISSING &&
+                              program.kind != PROGRAM_CUT_SHORT &&
+                              program.kind != PROGRAM_NOT_EXECUTABLE,
+                .is_go = program.is_go,
+                .privileged = preload_list_needs_search() && program_file_privileges(path)};
+        program_file_take_interpreter(&program, interpreter);
         directory = working_directory;
         path = interpreter;
     }
@@ -93,7 +83,7 @@ static struct verdict judge_file(int working_directory, int directory, const cha
 }
 
 static struct verdict judge_candidate(int working_directory, const char *directory, size_t length,
-                                      const char *name)
+                                      const char *name, bool supervised)
 {
     char path[length + strlen(name) + 2];
     stpcpy(stpcpy(mempcpy(path, directory, length), length > 0 ? "/" : ""), name);
@@ -101,18 +91,18 @@ static struct verdict judge_candidate(int working_directory, const char *directo
     const bool runs = RAW_SYSCALL(SYS_newfstatat, working_directory, path, &status, 0) == 0 &&
                       S_ISREG(status.st_mode) &&
                       RAW_SYSCALL(SYS_faccessat, working_directory, path, X_OK) == 0;
-    return runs ? judge_file(working_directory, working_directory, path)
+    return runs ? judge_file(working_directory, working_directory, path, supervised)
                 : (struct verdict){.absent = true};
 }
 
-static struct verdict judge_by_search(int working_directory, const char *name)
+static struct verdict judge_by_search(int working_directory, const char *name, bool supervised)
 {
     char *const *const variable = environment_find(environ, "PATH");
     const char *next = variable ? *variable + strlen("PATH=") : DEFAULT_PATH;
     for (bool more = strlen(name) <= NAME_MAX; more; next++) {
         const size_t length = strcspn(next, ":");
         const struct verdict verdict =
-            judge_candidate(working_directory, next, MINIMUM(length, PATH_MAX), name);
+            judge_candidate(working_directory, next, MINIMUM(length, PATH_MAX), name, supervised);
         if (!verdict.absent)
             return verdict;
         next += length;
@@ -153,12 +143,13 @@ static struct preload_choice choose(const struct child *child, char *const envir
         return (struct preload_choice){.form = PRELOAD_NOTHING};
     CLEANUP(program_file_close) const int working = spawn_directory_open(child->actions);
     const int directory = child->directory == AT_FDCWD ? working : child->directory;
+    const bool supervised = environment_find(environment, SUPERVISOR_VARIABLE);
     const struct verdict verdict = child->searches && !strchr(child->path, '/')
-                                       ? judge_by_search(working, child->path)
-                                       : judge_file(working, directory, child->path);
-    if (child->replaces_caller && verdict.is_program && verdict.form < PRELOAD_MAIN_LIBRARY)
+                                       ? judge_by_search(working, child->path, supervised)
+                                       : judge_file(working, directory, child->path, supervised);
+    if (child->replaces_caller && verdict.is_program && !preload_form_is_loaded(verdict.form))
         warn_of_leaving(child->path[0] ? child->path : "the new program", environment);
-    if (verdict.is_program && (verdict.form < PRELOAD_MAIN_LIBRARY || verdict.is_go))
+    if (verdict.is_program && (!preload_form_is_loaded(verdict.form) || verdict.is_go))
         announce_foreign_program();
     return (struct preload_choice){.form = verdict.form, .privileged = verdict.privileged};
 }

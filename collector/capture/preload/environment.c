@@ -11,9 +11,9 @@
 
 static char **initial_array;
 
-void environment_remember(int argument_count, char **arguments)
+void environment_remember(char **array)
 {
-    initial_array = arguments + argument_count + 1;
+    initial_array = array;
 }
 
 char **environment_find(char *const environment[], const char *name)

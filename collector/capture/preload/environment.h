@@ -4,8 +4,8 @@
 
 #include <stdbool.h>
 
-/* Notes where the kernel put the arguments and the environment. Once, from the constructor. */
-void environment_remember(int argument_count, char **arguments);
+/* Notes where the kernel put the environment. Once, from the constructor. */
+void environment_remember(char **array);
 /* For the constructor, when no other thread changes the environment. If there is no memory, the
  * environment stays as it was. */
 void environment_set(const char *name, const char *value);

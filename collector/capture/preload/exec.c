@@ -1,6 +1,7 @@
 /* Ending, and becoming another program. Samples are handed over first, and the new program inherits
  * the signal as the host believes it to be. */
 #include "collector/base/clock.h"
+#include "collector/base/libc.h"
 #include "collector/capture/errands.h"
 #include "collector/capture/preload/children.h"
 #include "collector/capture/preload/signals.h"
@@ -9,6 +10,7 @@
 
 #include <fcntl.h>
 #include <stdarg.h>
+#include <sys/syscall.h>
 
 static void depart(enum departure departure)
 {
@@ -92,7 +94,7 @@ static struct inheritance before_exec(void)
     CLEANUP(take_back) __attribute__((unused)) const struct inheritance inheritance_ = before_exec()
 
 struct exec_call {
-    enum real_function function;
+    enum { EXECVE, EXECVPE, FEXECVE, EXECVEAT } function;
     struct child child;
     char *const *arguments;
     int flags;
@@ -104,15 +106,20 @@ static int call_exec(const void *context, char *const environment[])
     const struct child *const child = &call->child;
     AROUND_EXEC;
     switch (call->function) {
-    case REAL_execve:
+    case EXECVE:
         return REAL(execve)(child->path, call->arguments, environment);
-    case REAL_execvpe:
+    case EXECVPE:
         return REAL(execvpe)(child->path, call->arguments, environment);
-    case REAL_fexecve:
+    case FEXECVE:
         return REAL(fexecve)(child->directory, call->arguments, environment);
     default:
+#ifdef __GLIBC__
         return REAL(execveat)(child->directory, child->path, call->arguments, environment,
                               call->flags);
+#else
+        return (int)REAL(syscall)(SYS_execveat, child->directory, child->path, call->arguments,
+                                  environment, call->flags);
+#endif
     }
 }
 
@@ -123,27 +130,27 @@ static int exec(const struct exec_call *call, char *const environment[])
 
 EXPORT int execve(const char *path, char *const arguments[], char *const environment[])
 {
-    return exec(&(struct exec_call){REAL_execve, {AT_FDCWD, path, false, true, NULL}, arguments, 0},
+    return exec(&(struct exec_call){EXECVE, {AT_FDCWD, path, false, true, NULL}, arguments, 0},
                 environment);
 }
 
 EXPORT int execvpe(const char *file, char *const arguments[], char *const environment[])
 {
-    return exec(&(struct exec_call){REAL_execvpe, {AT_FDCWD, file, true, true, NULL}, arguments, 0},
+    return exec(&(struct exec_call){EXECVPE, {AT_FDCWD, file, true, true, NULL}, arguments, 0},
                 environment);
 }
 
 EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
 {
-    return exec(&(struct exec_call){REAL_fexecve, {fd, "", false, true, NULL}, arguments, 0},
+    return exec(&(struct exec_call){FEXECVE, {fd, "", false, true, NULL}, arguments, 0},
                 environment);
 }
 
-EXPORT int execveat(int directory, const char *path, char *const arguments[],
-                    char *const environment[], int flags)
+GLIBC_EXPORT int execveat(int directory, const char *path, char *const arguments[],
+                          char *const environment[], int flags)
 {
     return exec(
-        &(struct exec_call){REAL_execveat, {directory, path, false, true, NULL}, arguments, flags},
+        &(struct exec_call){EXECVEAT, {directory, path, false, true, NULL}, arguments, flags},
         environment);
 }
 

@@ -5,7 +5,6 @@
 #include "collector/base/raw_syscall.h"
 #include "collector/capture/preload/loaded.h"
 
-#include <gnu/libc-version.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/shm.h> /* __getpagesize, a name that no host may take */
@@ -67,10 +66,7 @@ static void bind_table(const struct link_map *libc_map, ElfW(Sxword) tag, ElfW(S
 
 void libc_bind(void)
 {
-    const uintptr_t within = (uintptr_t)gnu_get_libc_version();
-    const struct link_map *libc = _r_debug.r_map;
-    while (libc && (libc->l_addr == 0 || !loaded_has_code(libc, within)))
-        libc = libc->l_next;
+    const struct link_map *const libc = loaded_libc();
     if (!libc)
         return;
     bool writable = false;

@@ -50,7 +50,19 @@ bool name_begins_with(const char *name, const char *prefix)
 bool loaded_has_soname(const struct loaded *library, const char *prefix)
 {
     const uintptr_t name = loaded_value(library, DT_SONAME);
-    return name != 0 && name_begins_with(library->names + name, prefix);
+    return name != 0 && library->names && name_begins_with(library->names + name, prefix);
+}
+
+const struct link_map *loaded_libc(void)
+{
+    const struct link_map *libc = NULL;
+    bool has_us = false;
+    for (const struct link_map *map = _r_debug.r_map; map && !(libc && has_us); map = map->l_next) {
+        const struct loaded library = loaded_from(map);
+        libc = !libc && loaded_is_libc(&library) ? map : libc;
+        has_us |= map->l_ld == _DYNAMIC;
+    }
+    return has_us ? libc : NULL;
 }
 
 uint32_t loaded_needed_version(const struct loaded *library, size_t symbol)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "collector/base/common.h"
+#include "collector/base/libc.h"
 
 #include <link.h>
 
@@ -34,10 +35,14 @@ const void *loaded_table(const struct loaded *library, ElfW(Sxword) tag);
 /* Whether its DT_SONAME begins so. */
 bool loaded_has_soname(const struct loaded *library, const char *prefix);
 
+/* musl's is its dynamic linker, and need not have a name. */
 static inline bool loaded_is_libc(const struct loaded *library)
 {
-    return loaded_has_soname(library, "libc.so.");
+    return IS_GLIBC ? loaded_has_soname(library, "libc.so.") : library->base == _r_debug.r_ldbase;
 }
+
+/* Null if we were loaded into a namespace other than the program's. */
+const struct link_map *loaded_libc(void);
 
 /* The hash of the name of the version that an undefined symbol asks for, or 0. */
 uint32_t loaded_needed_version(const struct loaded *library, size_t symbol);

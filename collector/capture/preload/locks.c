@@ -10,11 +10,11 @@
  * is then the leaf of the stack. */
 #include "collector/capture/lock_debt.h"
 #include "collector/capture/preload/loaded.h"
+#include "collector/capture/preload/lock_layout.h"
 #include "collector/capture/preload/reports.h"
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <gnu/libc-version.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <string.h>
@@ -23,11 +23,6 @@
 enum {
     DEBT_INDEX_BITS = 13,
     QUIET_UNLOCKS = 1 << 16, /* that make a lock calm again */
-    /* In glibc's __kind: robust, priority-inheriting or priority-protecting. */
-    SPECIAL_MUTEX_KINDS = 0x70,
-    /* In glibc's __readers, above which is their number. */
-    RWLOCK_WRITE_PHASE = 1,
-    RWLOCK_WRITER = 2,
 };
 
 /* That of today's condition variables; see locks_*.map. */
@@ -38,15 +33,22 @@ enum {
 #endif
 
 // clang-format off
+#ifdef __GLIBC__
+#define CLOCK_FUNCTIONS(X)                                                                         \
+    X(pthread_mutex_clocklock) X(pthread_rwlock_clockrdlock) X(pthread_rwlock_clockwrlock)         \
+    X(pthread_cond_clockwait) X(sem_clockwait)
+#else
+#define CLOCK_FUNCTIONS(X)
+#endif
+
 #define FUNCTIONS(X)                                                                               \
     X(pthread_mutex_lock) X(pthread_mutex_trylock) X(pthread_mutex_timedlock)                      \
-    X(pthread_mutex_clocklock) X(pthread_mutex_unlock)                                             \
+    X(pthread_mutex_unlock) X(pthread_rwlock_unlock)                                               \
     X(pthread_rwlock_rdlock) X(pthread_rwlock_tryrdlock) X(pthread_rwlock_timedrdlock)             \
-    X(pthread_rwlock_clockrdlock) X(pthread_rwlock_wrlock) X(pthread_rwlock_trywrlock)             \
-    X(pthread_rwlock_timedwrlock) X(pthread_rwlock_clockwrlock) X(pthread_rwlock_unlock)           \
-    X(pthread_cond_wait) X(pthread_cond_timedwait) X(pthread_cond_clockwait)                       \
+    X(pthread_rwlock_wrlock) X(pthread_rwlock_trywrlock) X(pthread_rwlock_timedwrlock)             \
+    X(pthread_cond_wait) X(pthread_cond_timedwait)                                                 \
     X(pthread_cond_init) X(pthread_cond_destroy) X(pthread_cond_signal) X(pthread_cond_broadcast)  \
-    X(sem_wait) X(sem_timedwait) X(sem_clockwait)                                                  \
+    X(sem_wait) X(sem_timedwait) CLOCK_FUNCTIONS(X)                                                \
     X(mtx_lock) X(mtx_trylock) X(mtx_timedlock) X(mtx_unlock) X(cnd_wait) X(cnd_timedwait)
 // clang-format on
 
@@ -58,9 +60,7 @@ static _Atomic bool has_other_library;
 
 static bool is_in_libc(const void *function)
 {
-    const struct link_map *map = _r_debug.r_map;
-    while (map && !loaded_has_code(map, (uintptr_t)gnu_get_libc_version()))
-        map = map->l_next;
+    const struct link_map *const map = loaded_libc();
     return map && loaded_has_code(map, (uintptr_t)function);
 }
 
@@ -69,7 +69,7 @@ static bool is_in_libc(const void *function)
 __attribute__((noinline, cold)) static void *find_next(void *_Atomic *next, const char *name)
 {
     const int saved_errno = errno;
-    const bool versioned = strstr(name, "pthread_cond_") && next != &next_pthread_cond_clockwait;
+    const bool versioned = strstr(name, "pthread_cond_") && !strstr(name, "clockwait");
     *next = versioned ? dlvsym(RTLD_NEXT, name, CONDITION_VERSION) : dlsym(RTLD_NEXT, name);
     if (!is_in_libc(*next))
         has_other_library = true;
@@ -224,9 +224,6 @@ static inline bool is_valid(clockid_t clock, const struct timespec *deadline)
            deadline->tv_nsec >= 0 && deadline->tv_nsec < SECOND_NS;
 }
 
-#define PEEK(type, lock, field)                                                                    \
-    __atomic_load_n(&((const type *)(lock))->__data.field, __ATOMIC_RELAXED)
-
 #define FOUND(name) ((__typeof__(&(name)))atomic_load_explicit(&next_##name, memory_order_relaxed))
 
 /* Defines a wrapper that jumps on, and saves no registers. */
@@ -255,31 +252,25 @@ static inline bool is_valid(clockid_t clock, const struct timespec *deadline)
     }                                                                                              \
     WRAP(name, parameters, arguments, looks_free, name##_attempt)
 
-/* Whether the caller, which holds a mutex, has entered it more than once. */
-#define REENTERED (PEEK(pthread_mutex_t, lock, __count) > 1)
-
 /* Trying one of the special kinds is not quite the same as locking it, so those are looked at.
  * The owner that is seen may be the caller, entering a recursive mutex again. */
 #define WRAP_MUTEX(name, parameters, arguments, valid)                                             \
-    WRAP_LOCK(name, parameters, arguments, PEEK(pthread_mutex_t, lock, __lock) == 0, valid,        \
-              LIKELY(!(PEEK(pthread_mutex_t, lock, __kind) & SPECIAL_MUTEX_KINDS))                 \
-                  ? NEXT(pthread_mutex_trylock)(lock)                                              \
-              : PEEK(pthread_mutex_t, lock, __owner) != 0 ? EBUSY                                  \
-                                                          : NEXT(name) arguments,                  \
-              EBUSY, ETIMEDOUT, REENTERED)
+    WRAP_LOCK(name, parameters, arguments, MUTEX_IS_FREE(lock), valid,                             \
+              LIKELY(!MUTEX_IS_SPECIAL(lock)) ? NEXT(pthread_mutex_trylock)(lock)                  \
+              : MUTEX_HAS_OWNER(lock)         ? EBUSY                                              \
+                                              : NEXT(name) arguments,                                      \
+              EBUSY, ETIMEDOUT, MUTEX_IS_REENTERED(lock))
 
 #define WRAP_C11_MUTEX(name, parameters, arguments, valid)                                         \
-    WRAP_LOCK(name, parameters, arguments, PEEK(pthread_mutex_t, lock, __lock) == 0, valid,        \
-              NEXT(mtx_trylock)(lock), thrd_busy, thrd_timedout, false)
+    WRAP_LOCK(name, parameters, arguments, MUTEX_IS_FREE(lock), valid, NEXT(mtx_trylock)(lock),    \
+              thrd_busy, thrd_timedout, false)
 
 #define WRAP_READER(name, parameters, arguments, valid)                                            \
-    WRAP_LOCK(name, parameters, arguments,                                                         \
-              !(PEEK(pthread_rwlock_t, lock, __readers) & RWLOCK_WRITER), valid,                   \
+    WRAP_LOCK(name, parameters, arguments, RWLOCK_ADMITS_READER(lock), valid,                      \
               NEXT(pthread_rwlock_tryrdlock)(lock), EBUSY, ETIMEDOUT, false)
 
 #define WRAP_WRITER(name, parameters, arguments, valid)                                            \
-    WRAP_LOCK(name, parameters, arguments,                                                         \
-              PEEK(pthread_rwlock_t, lock, __readers) <= RWLOCK_WRITE_PHASE, valid,                \
+    WRAP_LOCK(name, parameters, arguments, RWLOCK_IS_FREE(lock), valid,                            \
               NEXT(pthread_rwlock_trywrlock)(lock), EBUSY, ETIMEDOUT, false)
 
 /* The stack is taken once the lock is free, so that nobody waits for that too. */
@@ -356,31 +347,22 @@ static bool try_semaphore(sem_t *semaphore)
 
 WRAP_MUTEX(pthread_mutex_lock, (pthread_mutex_t *lock), (lock), true)
 WRAP_MUTEX(pthread_mutex_timedlock, (pthread_mutex_t *lock, DEADLINE), (lock, deadline), TIMED)
-WRAP_MUTEX(pthread_mutex_clocklock, (pthread_mutex_t *lock, CLOCK_AND_DEADLINE),
-           (lock, clock, deadline), CLOCKED)
-WRAP_UNLOCK(pthread_mutex_unlock, pthread_mutex_t, REENTERED)
+WRAP_UNLOCK(pthread_mutex_unlock, pthread_mutex_t, MUTEX_IS_REENTERED(lock))
 
 WRAP_READER(pthread_rwlock_rdlock, (pthread_rwlock_t *lock), (lock), true)
 WRAP_READER(pthread_rwlock_timedrdlock, (pthread_rwlock_t *lock, DEADLINE), (lock, deadline), TIMED)
-WRAP_READER(pthread_rwlock_clockrdlock, (pthread_rwlock_t *lock, CLOCK_AND_DEADLINE),
-            (lock, clock, deadline), CLOCKED)
 WRAP_WRITER(pthread_rwlock_wrlock, (pthread_rwlock_t *lock), (lock), true)
 WRAP_WRITER(pthread_rwlock_timedwrlock, (pthread_rwlock_t *lock, DEADLINE), (lock, deadline), TIMED)
-WRAP_WRITER(pthread_rwlock_clockwrlock, (pthread_rwlock_t *lock, CLOCK_AND_DEADLINE),
-            (lock, clock, deadline), CLOCKED)
 WRAP_UNLOCK(pthread_rwlock_unlock, pthread_rwlock_t, false)
 
 WRAP_C11_MUTEX(mtx_lock, (mtx_t *lock), (lock), true)
 WRAP_C11_MUTEX(mtx_timedlock, (mtx_t *lock, DEADLINE), (lock, deadline), TIMED)
-WRAP_UNLOCK(mtx_unlock, mtx_t, REENTERED)
+WRAP_UNLOCK(mtx_unlock, mtx_t, MUTEX_IS_REENTERED(lock))
 
 WRAP_CONDITION(pthread_cond_wait, (pthread_cond_t *condition, pthread_mutex_t *lock),
                (condition, lock))
 WRAP_CONDITION(pthread_cond_timedwait, (pthread_cond_t *condition, pthread_mutex_t *lock, DEADLINE),
                (condition, lock, deadline))
-WRAP_CONDITION(pthread_cond_clockwait,
-               (pthread_cond_t *condition, pthread_mutex_t *lock, CLOCK_AND_DEADLINE),
-               (condition, lock, clock, deadline))
 FORWARD(pthread_cond_init, (pthread_cond_t *condition, const pthread_condattr_t *attributes),
         (condition, attributes))
 FORWARD(pthread_cond_destroy, (pthread_cond_t *condition), (condition))
@@ -392,6 +374,18 @@ WRAP_CONDITION(cnd_timedwait, (cnd_t *condition, mtx_t *lock, DEADLINE),
 
 WRAP_SEMAPHORE(sem_wait, (sem_t *semaphore), (semaphore), true)
 WRAP_SEMAPHORE(sem_timedwait, (sem_t *semaphore, DEADLINE), (semaphore, deadline), TIMED)
+
+#ifdef __GLIBC__
+WRAP_MUTEX(pthread_mutex_clocklock, (pthread_mutex_t *lock, CLOCK_AND_DEADLINE),
+           (lock, clock, deadline), CLOCKED)
+WRAP_READER(pthread_rwlock_clockrdlock, (pthread_rwlock_t *lock, CLOCK_AND_DEADLINE),
+            (lock, clock, deadline), CLOCKED)
+WRAP_WRITER(pthread_rwlock_clockwrlock, (pthread_rwlock_t *lock, CLOCK_AND_DEADLINE),
+            (lock, clock, deadline), CLOCKED)
+WRAP_CONDITION(pthread_cond_clockwait,
+               (pthread_cond_t *condition, pthread_mutex_t *lock, CLOCK_AND_DEADLINE),
+               (condition, lock, clock, deadline))
 WRAP_SEMAPHORE(sem_clockwait, (sem_t *semaphore, CLOCK_AND_DEADLINE), (semaphore, clock, deadline),
                CLOCKED)
+#endif
 // clang-format on

@@ -1,6 +1,8 @@
 /* The C library runs a SIGEV_THREAD timer's function on a thread of its own making, with every
  * signal blocked. A stand-in enrols it and unblocks ours first. Each function keeps its stand-in
- * for good, so nothing needs freeing when a timer is deleted. */
+ * for good, so nothing needs freeing when a timer is deleted. glibc makes a thread for each call;
+ * musl uses one again, but ends its thread-local state in between. */
+#include "collector/base/libc.h"
 #include "collector/capture/preload/signals.h"
 #include "collector/capture/preload/threads.h"
 
@@ -12,7 +14,7 @@ typedef void notification(union sigval value);
 #define STAND_IN_DEFINE(index)                                                                     \
     static void stand_in_##index(union sigval value)                                               \
     {                                                                                              \
-        threads_enrol_self();                                                                      \
+        threads_enrol_self(IS_GLIBC);                                                              \
         masks_adopt();                                                                             \
         functions[index](value);                                                                   \
     }

@@ -1,6 +1,5 @@
 #include "collector/capture/preload/preload_list.h"
 
-#include "collector/base/program_file.h"
 #include "collector/base/raw_syscall.h"
 #include "collector/capture/preload/environment.h"
 
@@ -9,10 +8,7 @@
 #include <string.h>
 
 #define SEPARATORS ": "
-#define OUR_PREFIX "libpprofd"
-#define MAIN_LIBRARY "libpprofd.so"
-/* glibc replaces $LIB with its directory of libraries, from which this climbs back to the root. */
-#define GLIBC_ROOT "/$LIB/../../../.."
+#define OUR_PREFIX MAIN_LIBRARY_STEM
 
 struct span {
     const char *text;
@@ -24,6 +20,11 @@ static char our_directory[PATH_MAX];
 void preload_list_set_directory(const char *directory, size_t length)
 {
     memcpy(our_directory, directory, MINIMUM(length, sizeof our_directory - 1));
+}
+
+const char *preload_list_directory(void)
+{
+    return our_directory;
 }
 
 bool preload_list_needs_search(void)
@@ -77,7 +78,8 @@ size_t preload_list_room(char *const environment[])
     if (count == 0)
         return 0;
     return sizeof WITHHELD_VARIABLE "=::" + strlen(preload) + strlen(withheld) +
-           (count + count_ours(withheld)) * (sizeof GLIBC_ROOT + strlen(our_directory));
+           (count + count_ours(withheld)) *
+               (sizeof GLIBC_ONLY_PREFIX MUSL_ENDING + strlen(our_directory));
 }
 
 /* `access` judges by the real user with no capabilities, as the child will be; only `open` knows of
@@ -92,7 +94,7 @@ static bool child_can_open(const char *path)
 
 static bool child_searches_our_directory(char *const environment[], struct preload_choice choice)
 {
-    if (choice.privileged || choice.form == PRELOAD_FOR_GLIBC_ONLY || getuid() != geteuid() ||
+    if (choice.privileged || !preload_form_is_loaded(choice.form) || getuid() != geteuid() ||
         getgid() != getegid())
         return false;
     const size_t length = strlen(our_directory) - 1;
@@ -105,25 +107,39 @@ static bool child_searches_our_directory(char *const environment[], struct prelo
     return false;
 }
 
+/* Copies a library's path, changed if need be to that of the build for the form's C library. */
+static char *append_for_libc(char *end, struct span path, enum preload_form form)
+{
+    const struct span name = file_name(path);
+    const char *const dot = memchr(name.text, '.', name.length);
+    const size_t stem = dot ? (size_t)(dot - path.text) : path.length;
+    if (starts_with(after(path, stem), MUSL_ENDING) == preload_form_is_musl(form))
+        return mempcpy(end, path.text, path.length);
+    return stpcpy(mempcpy(end, path.text, stem),
+                  preload_form_is_musl(form) ? MUSL_ENDING : GLIBC_ENDING);
+}
+
 /* Returns the list's new end, which has a null, and is where it was if the child cannot have this
  * library. A relative path is made absolute, since the child may search or stand elsewhere. */
 static char *append_ours(char *end, struct span entry, char *const environment[],
                          struct preload_choice choice)
 {
-    if (starts_with(entry, GLIBC_ROOT "/"))
-        entry = after(entry, strlen(GLIBC_ROOT));
+    if (starts_with(entry, GLIBC_ONLY_PREFIX "/"))
+        entry = after(entry, strlen(GLIBC_ONLY_PREFIX));
+    else if (starts_with(entry, MUSL_ONLY_PREFIX "/"))
+        entry = after(entry, strlen(MUSL_ONLY_PREFIX));
     const bool is_absolute = entry.text[0] == '/';
     const bool needs_search = !is_absolute && preload_list_needs_search();
     entry = is_absolute ? entry : file_name(entry);
-    char *const path = stpcpy(end, choice.form == PRELOAD_FOR_GLIBC_ONLY ? GLIBC_ROOT : "");
+    char *const path = stpcpy(end, preload_form_prefix(choice.form));
     char *new_end =
-        mempcpy(stpcpy(path, is_absolute ? "" : our_directory), entry.text, entry.length);
+        append_for_libc(stpcpy(path, is_absolute ? "" : our_directory), entry, choice.form);
     *new_end = '\0';
     if (!child_can_open(path) ||
         (needs_search && !child_searches_our_directory(environment, choice)))
         new_end = end;
     else if (needs_search)
-        new_end = mempcpy(end, entry.text, entry.length);
+        new_end = append_for_libc(end, entry, choice.form);
     *new_end = '\0';
     return new_end;
 }
@@ -164,7 +180,7 @@ bool preload_list_rewrite(char *const environment[], struct preload_choice choic
         choice.form == PRELOAD_MAIN_LIBRARY ? entries->withheld : entries->preload;
     const char *rest = old_preload, *rest_withheld = old_withheld;
     for (struct span entry; next_entry(&rest, &entry);) {
-        const bool is_main = starts_with(file_name(entry), MAIN_LIBRARY);
+        const bool is_main = starts_with(file_name(entry), MAIN_LIBRARY_STEM ".");
         const bool is_wrappers = !is_main && starts_with(file_name(entry), OUR_PREFIX);
         append(is_wrappers ? for_wrappers : entries->preload, entry, environment, choice);
         while (is_main && next_entry(&rest_withheld, &entry))

@@ -2,19 +2,11 @@
  * children.h, it allocates nothing and leaves errno alone. */
 #pragma once
 
-#include "collector/base/common.h"
+#include "collector/base/preload_form.h"
 
 #define PRELOAD_VARIABLE "LD_PRELOAD"
 /* Entries that were kept from one program, and are given back to those that it starts. */
 #define WITHHELD_VARIABLE "PPROFD_WITHHELD"
-
-enum preload_form {
-    PRELOAD_NOTHING,
-    PRELOAD_FOR_GLIBC_ONLY, /* by paths that musl cannot follow, and so ignores */
-    PRELOAD_MAIN_LIBRARY,   /* without those that wrap allocators and locks */
-    PRELOAD_ALL,
-    PRELOAD_FORMS,
-};
 
 struct preload_choice {
     enum preload_form form;
@@ -29,6 +21,7 @@ struct preload_entries {
 
 /* `directory` holds our libraries, and ends in a slash. Once, from the constructor. */
 void preload_list_set_directory(const char *directory, size_t length);
+const char *preload_list_directory(void);
 /* Whether LD_PRELOAD cannot hold that directory's name, so that the libraries must be found through
  * LD_LIBRARY_PATH, which a privileged program ignores. */
 bool preload_list_needs_search(void);

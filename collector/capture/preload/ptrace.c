@@ -7,6 +7,12 @@
 
 #include <stdarg.h>
 
+#ifdef __GLIBC__
+typedef enum __ptrace_request ptrace_request;
+#else
+typedef int ptrace_request;
+#endif
+
 static void stop_signalling(void)
 {
     QUIETLY;
@@ -19,7 +25,7 @@ static void stop_signalling(void)
     overflow_pause_events();
 }
 
-EXPORT long ptrace(enum __ptrace_request request, ...)
+EXPORT long ptrace(ptrace_request request, ...)
 {
     va_list arguments;
     va_start(arguments, request);

@@ -24,21 +24,24 @@
 
 // clang-format off
 #if __GLIBC_PREREQ(2, 39)
-#define NEWER_FUNCTIONS(X) X(pidfd_spawn) X(pidfd_spawnp)
+#define GLIBC_FUNCTIONS(X) X(__sigaction) X(execveat) X(sysv_signal) X(pidfd_spawn) X(pidfd_spawnp)
+#elif defined __GLIBC__
+#define GLIBC_FUNCTIONS(X) X(__sigaction) X(execveat) X(sysv_signal)
 #else
-#define NEWER_FUNCTIONS(X)
+#define GLIBC_FUNCTIONS(X)
+#define REAL___sigaction REAL_sigaction
 #endif
 
 #define REAL_FUNCTIONS(X) \
-    X(_exit) X(chroot) X(daemon) X(dlclose) X(execve) X(execveat) X(execvpe) X(fexecve) X(fork) \
+    X(_exit) X(chroot) X(daemon) X(dlclose) X(execve) X(dlopen) X(execvpe) X(fexecve) X(fork) \
     X(forkpty) X(initgroups) X(posix_spawn) X(posix_spawnp) X(prctl) X(ptrace) \
     X(pthread_create) X(pthread_setname_np) X(pthread_sigmask) X(setegid) X(seteuid) X(setgid) \
     X(setgroups) X(setns) X(setregid) X(setresgid) X(setresuid) X(setreuid) X(setuid) \
     X(sigaction) X(sigaltstack) X(siginterrupt) X(signal) X(sigtimedwait) X(syscall) \
-    X(sysv_signal) X(thrd_create) X(timer_create) X(umount2) X(unshare) \
-    X(__sigaction) X(popen) X(system) X(wordexp) X(posix_spawn_file_actions_addchdir_np) \
+    X(thrd_create) X(timer_create) X(umount2) X(unshare) \
+    X(popen) X(system) X(wordexp) X(posix_spawn_file_actions_addchdir_np) \
     X(posix_spawn_file_actions_addfchdir_np) X(posix_spawn_file_actions_destroy) \
-    X(_Fork) X(posix_spawn_file_actions_init) NEWER_FUNCTIONS(X)
+    X(_Fork) X(posix_spawn_file_actions_init) GLIBC_FUNCTIONS(X)
 // clang-format on
 
 #define REAL_ENUMERATOR(name) REAL_##name,

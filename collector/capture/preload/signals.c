@@ -184,7 +184,7 @@ static bool must_flip(const struct sigaction *action)
 /* An action as the C library and the kernel would have stored it. */
 static struct sigaction as_stored(const struct sigaction *action)
 {
-    struct sigaction stored = *action, real;
+    struct sigaction stored = *action, real = {0};
     sigdelset(&stored.sa_mask, SIGKILL);
     sigdelset(&stored.sa_mask, SIGSTOP);
     if (signals_change_directly(sampling_signal, NULL, &real) == 0 &&
@@ -354,13 +354,6 @@ EXPORT sighandler_t signal(int number, sighandler_t handler)
                                                 : set_other(REAL(signal), number, handler);
 }
 
-EXPORT sighandler_t sysv_signal(int number, sighandler_t handler)
-{
-    return needs_our_sigaction(number, handler)
-               ? set_by_sigaction(number, handler, (int)(SA_RESETHAND | SA_NODEFER))
-               : set_other(REAL(sysv_signal), number, handler);
-}
-
 /* The C library's would take SA_RESTART from the real handler. */
 EXPORT int siginterrupt(int number, int interrupts)
 {
@@ -389,6 +382,14 @@ EXPORT sighandler_t sigset(int number, sighandler_t handler)
     return sigismember(&blocked, number) ? SIG_HOLD : old.sa_handler;
 }
 
+#ifdef __GLIBC__
+EXPORT sighandler_t sysv_signal(int number, sighandler_t handler)
+{
+    return needs_our_sigaction(number, handler)
+               ? set_by_sigaction(number, handler, (int)(SA_RESETHAND | SA_NODEFER))
+               : set_other(REAL(sysv_signal), number, handler);
+}
+
 /* Other names for the same, which headers pick by the standard that a program asks for. */
 EXPORT sighandler_t bsd_signal(int number, sighandler_t handler) __THROW
     __attribute__((alias("signal")));
@@ -397,3 +398,6 @@ EXPORT int __sigaction(int number, const struct sigaction *action, struct sigact
 EXPORT sighandler_t ssignal(int number, sighandler_t handler) __attribute__((alias("signal")));
 EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler)
     __attribute__((alias("sysv_signal")));
+#else
+EXPORT sighandler_t bsd_signal(int number, sighandler_t handler) __attribute__((alias("signal")));
+#endif

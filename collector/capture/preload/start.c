@@ -1,6 +1,7 @@
 /* The ways in: the constructor, pprofd_start and pprofd_stop. */
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
+#include "collector/base/libc.h"
 #include "collector/base/program_file.h"
 #include "collector/base/public.h"
 #include "collector/base/say.h"
@@ -66,14 +67,11 @@ static void find_modules(void)
     preload_list_set_directory(module_directory, strlen(module_directory) - strlen("pprofd"));
 }
 
+#ifdef __GLIBC__
 /* It binds to the C library first, since a host may have a `listen` or a `poll` of its own, and a
  * sanitizer a pthread_join that knows nothing of our threads. Sanitizers forbid that to dlopen. */
-static int load_agent(struct reason *why)
+static int load_embedded_agent(struct reason *why)
 {
-    if (!library.agent && supervised_is_wanted())
-        library.agent = &supervised_agent;
-    if (library.agent)
-        return 0;
     char path[PATH_MAX + 16];
     (void)snprintf(path, sizeof path, "%s/agent.so", module_directory);
     void *const module = dlmopen(LM_ID_BASE, path, RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND);
@@ -84,6 +82,19 @@ static int load_agent(struct reason *why)
         return explain(why, -ENOEXEC, "%s is from another release, %s", path, agent->version);
     library.agent = agent;
     return 0;
+}
+#else
+static int load_embedded_agent(struct reason *why)
+{
+    return explain(why, -ENOTSUP, "a program that uses musl needs `pprofd run --supervise`");
+}
+#endif
+
+static int load_agent(struct reason *why)
+{
+    if (!library.agent && supervised_is_wanted())
+        library.agent = &supervised_agent;
+    return library.agent ? 0 : load_embedded_agent(why);
 }
 
 static int check_sanitizer(struct reason *why)
@@ -122,6 +133,7 @@ static int start_locked(const struct settings *settings, bool tell_children, str
     const struct agent_host host = {.capture = &capture_calls,
                                     .registry = &library.registry,
                                     .module_directory = module_directory,
+                                    .library_directory = preload_list_directory(),
                                     .create_thread = threads_create_own,
                                     .set_variable = tell_children ? environment_set : NULL,
                                     .say = say,
@@ -314,7 +326,8 @@ __attribute__((constructor)) static void on_load(int argument_count, char **argu
 {
     QUIETLY;
     library_prepare();
-    environment_remember(argument_count, arguments);
+    /* musl gives a constructor no arguments. */
+    environment_remember(IS_GLIBC ? arguments + argument_count + 1 : environ);
     find_modules();
     fork_watch();
     threads_count_self();

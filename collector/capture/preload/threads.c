@@ -47,13 +47,13 @@ void threads_count_self(void)
     watch_for_end();
 }
 
-void threads_enrol_self(void)
+void threads_enrol_self(bool from_birth)
 {
     QUIETLY;
     if (this_thread.slot || !has_end_key || library.registry.any_confined || !profiled_freely() ||
         !registry_channel(&library.registry))
         return;
-    this_thread.slot = thread_enrol(&library.registry, NULL, true);
+    this_thread.slot = thread_enrol(&library.registry, NULL, from_birth);
     threads_count_self();
 }
 

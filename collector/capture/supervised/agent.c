@@ -1,6 +1,8 @@
 #include "collector/capture/supervised/agent.h"
 
 #include "collector/base/buffer.h"
+#include "collector/base/libc.h"
+#include "collector/base/preload_form.h"
 #include "collector/base/raw_syscall.h"
 #include "collector/capture/errands.h"
 #include "collector/capture/profiling.h"
@@ -71,14 +73,24 @@ static const struct link_map *last_library(void)
     return map;
 }
 
+/* It stops short of later libraries, since under musl the caller does not hold the loader's lock.
+ */
+static bool has_loaded_more(void)
+{
+    const struct link_map *map = _r_debug.r_map;
+    while (map && map != supervisor.last_at_start)
+        map = map->l_next;
+    return !map || map->l_next;
+}
+
 static bool call(uint32_t calls, int64_t timeout_ns)
 {
     struct channel *const channel = registry_channel(supervisor.registry);
     if (!channel)
         return false;
     /* The program and its own libraries are still being started, and most programs end before the
-     * gatherer needs to look at them. Whoever loads a library holds the loader's lock. */
-    if (calls == CALL_SCAN && last_library() == supervisor.last_at_start)
+     * gatherer needs to look at them. */
+    if (calls == CALL_SCAN && !has_loaded_more())
         return true;
     atomic_fetch_or(&channel->calls, calls);
     const uint32_t ticket = atomic_fetch_add(&channel->asked, 1) + 1;
@@ -145,6 +157,19 @@ static void restart_timers(void)
                                                             .slot = thread->number}});
 }
 
+/* The doorbell is in glibc's build of the library. Where that cannot be mapped, this gives a page
+ * on which nobody waits, and the gatherer hears nothing until it next looks. */
+static const void *find_doorbell_page(const struct agent_host *host)
+{
+    static const void *page;
+    if (IS_GLIBC || page)
+        return page ? page : &__ehdr_start;
+    CLEANUP(program_file_close)
+    const int fd = preload_open_library(host->library_directory, MAIN_LIBRARY_STEM GLIBC_ENDING);
+    const long mapped = RAW_SYSCALL(SYS_mmap, NULL, DOORBELL_BYTES, PROT_READ, MAP_PRIVATE, fd, 0);
+    return page = mapped < 0 ? &__ehdr_start : (const void *)mapped;
+}
+
 /* A process that cannot join says nothing: the gatherer finds it anyway, and tells of it in the
  * profiles. */
 static int start(const struct settings *settings, const struct agent_host *host,
@@ -156,7 +181,7 @@ static int start(const struct settings *settings, const struct agent_host *host,
         host->signal_is_displaced() || join_may_be_fatal(&supervisor.key) || make_fork_flag() < 0)
         return -ENOTCONN;
     supervisor.host = *host;
-    supervisor.doorbell = doorbell_find(&__ehdr_start, &supervisor.key);
+    supervisor.doorbell = doorbell_find(find_doorbell_page(host), &supervisor.key);
     supervisor.last_at_start = last_library();
 
     struct channel *channel = registry_channel(supervisor.registry);

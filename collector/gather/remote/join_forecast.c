@@ -1,7 +1,7 @@
 #include "collector/gather/remote/join_forecast.h"
 
 #include "collector/base/access.h"
-#include "collector/base/program_file.h"
+#include "collector/base/preload_form.h"
 #include "collector/gather/remote/remotes.h"
 
 #include <stdio.h>
@@ -61,6 +61,6 @@ bool join_is_expected(struct remote *remote, int64_t waited_ns)
     const char *const maps = target_read_file(target, "maps");
     if (!maps || !maps[0])
         return true;
-    return strstr(maps, "/libpprofd.so") && !is_copy(target) && !has_more_filters(remote) &&
-           !is_in_other_network(target) && !takes_every_signal(target);
+    return strstr(maps, "/" MAIN_LIBRARY_STEM ".") && !is_copy(target) &&
+           !has_more_filters(remote) && !is_in_other_network(target) && !takes_every_signal(target);
 }

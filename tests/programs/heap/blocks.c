@@ -90,7 +90,9 @@ NOINLINE static long forms(NO_ARGUMENT)
     sdallocx(mallocx(FORM, 0), FORM, 0);
     tc_free(tc_malloc(FORM));
     free_sized(malloc(FORM), FORM);
+#ifdef __GLIBC__
     CHECK(!realloc(malloc(FORM), 0), "realloc kept an empty block");
+#endif
     return held_count - before;
 }
 

@@ -12,6 +12,10 @@
 #include <sys/wait.h>
 #include <wordexp.h>
 
+#ifndef __GLIBC__
+#define execveat(...) syscall(SYS_execveat, __VA_ARGS__)
+#endif
+
 #define IS(name) (strcmp(way, name) == 0)
 
 static void exec_by(const char *way, char **command)
