@@ -75,7 +75,8 @@ def test_call_order(start, scenario, order):
 
 def test_deeper_stack_keeps_its_leaf_end(start):
     profile = gather(start("too_deep"), 100, *INNER)
-    assert profile.share("[truncated]", *["main::descend"] * 600, *SANDWICH) > 0.7
+    order = ("[truncated]", *["main::descend"] * 600, *SANDWICH)
+    assert profile.total(*order) == profile.total(*INNER) > 0, profile.describe()
 
 
 def test_evals_are_named_though_freed(start):

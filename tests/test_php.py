@@ -95,7 +95,8 @@ def test_fiber_is_under_the_code_that_resumed_it(start):
 
 def test_deeper_stack_keeps_its_leaf_end(start):
     profile = gather(start("too_deep"), 100, *INNER)
-    assert profile.share("[truncated]", *[r"App\descend"] * 600, *SANDWICH) > 0.9
+    order = ("[truncated]", *[r"App\descend"] * 600, *SANDWICH)
+    assert profile.total(*order) == profile.total(*INNER) > 0, profile.describe()
 
 
 def test_evals_are_named_though_freed(start):
@@ -152,6 +153,16 @@ def test_attached(launch, php):
         profiler = attach(launch, host.pid)
         wait_until(lambda: profiler.profile(route, seconds=0.3).select(LOOP, MAIN, *order))
         host.popen.kill()
+
+
+@pytest.mark.parametrize("refused, order", [("writev", SANDWICH),
+                                            ("readv", ("[missing PHP frames]", LOOP))],
+                         ids=["writev", "readv"])
+def test_under_a_filter(launch, refused, order):
+    refuser = build("refuse.c", f"-DCALL=SYS_process_vm_{refused}", "-DERROR=EPERM")
+    host = launch.run(find_program("php"), "-n", WORKLOAD, "sandwich", under=[refuser],
+                      flags=["--hz", 1000])
+    wait_until(lambda: host.profile(seconds=0.1).select(*order))
 
 
 def test_unknown_versions(launch):

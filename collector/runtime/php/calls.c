@@ -165,6 +165,9 @@ enum pprofd_trace_result php_trace(const struct php_load *load, const struct php
     struct scratch *const scratch = trace->scratch;
     struct php_walk *const walk = &scratch->walk;
     const uint64_t globals = load->symbols[PHP_GLOBALS];
+    uint64_t any;
+    if (!layout)
+        return read_word(trace, globals, &any) ? PPROFD_TRACE_EMPTY : PPROFD_TRACE_FAILURE;
     const struct pprofd_range members[] = {{globals + PHP_GLOBALS_BAILOUT, WORD},
                                            {globals + layout->globals.stack_page, WORD},
                                            {globals + layout->globals.call, WORD}};

@@ -36,8 +36,7 @@ static enum pprofd_trace_result trace(const struct runtime_load *published, stru
         known = owner | php_read_api(load, request);
         atomic_store_explicit(&known_api, known, memory_order_relaxed);
     }
-    const struct php_layout *const layout = php_find_layout((uint32_t)known);
-    return layout ? php_trace(load, layout, notes, request) : PPROFD_TRACE_EMPTY;
+    return php_trace(load, php_find_layout((uint32_t)known), notes, request);
 }
 
 const struct host_part php_host_part = {find_linked, trace};

@@ -61,5 +61,7 @@ const struct php_layout *php_find_layout(uint32_t api);
 /* Turns the waiting calls into frames. */
 void php_name_calls(struct php_walk *walk);
 
+/* Without a layout it only tells whether memory is closed, so that the version could not be read.
+ */
 enum pprofd_trace_result php_trace(const struct php_load *load, const struct php_layout *layout,
                                    struct note_slot *notes, struct pprofd_trace *trace);

@@ -72,11 +72,11 @@ static bool tick(struct runtime_view view)
 static enum pprofd_trace_result trace(void *context, struct pprofd_trace *request)
 {
     struct finder *const finder = context;
-    if (finder->is_readable && finder->api == 0)
+    if (!finder->is_readable)
+        return PPROFD_TRACE_EMPTY;
+    if (finder->api == 0)
         finder->api = php_read_api(&finder->load, request);
-    const struct php_layout *const layout = php_find_layout(finder->api);
-    return layout ? php_trace(&finder->load, layout, finder->noted.notes, request)
-                  : PPROFD_TRACE_EMPTY;
+    return php_trace(&finder->load, php_find_layout(finder->api), finder->noted.notes, request);
 }
 
 static size_t claim(void *context, struct pprofd_range *ranges, size_t capacity)
