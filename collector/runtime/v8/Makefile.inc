@@ -10,9 +10,11 @@ libruntimes_la_SOURCES += \
 	collector/runtime/v8/functions.c collector/runtime/v8/functions.h \
 	collector/runtime/v8/heap.c collector/runtime/v8/heap.h \
 	collector/runtime/v8/layout.c collector/runtime/v8/layout.h \
+	collector/runtime/v8/naming.c \
 	collector/runtime/v8/places.c collector/runtime/v8/places.h \
 	collector/runtime/v8/positions.c collector/runtime/v8/positions.h \
 	collector/runtime/v8/records.c collector/runtime/v8/records.h \
 	collector/runtime/v8/runtime.c collector/runtime/v8/runtime.h \
 	collector/runtime/v8/scripts.c collector/runtime/v8/scripts.h \
-	collector/runtime/v8/step.c collector/runtime/v8/step.h
+	collector/runtime/v8/step.c collector/runtime/v8/step.h \
+	collector/runtime/v8/stepper.h
