@@ -111,8 +111,7 @@ def test_lines_of_inlined_functions(start):
 @pytest.mark.parametrize("tier", TIERS)
 def test_each_tier(start, node, tier):
     options = run(node, "--v8-options").stdout
-    if tier == "Maglev" and "--maglev (enable the maglev optimizing compiler)\n        type: " \
-            "bool  default: --maglev" not in options:
+    if tier == "Maglev" and not re.search(r"default: --maglev$", options, re.M):
         pytest.skip("this Node.js does not use Maglev")
     flags = [flag for flag in TIERS[tier] if f"  {flag.replace('--no-', '--')} " in options]
     order = COMPUTE[:1] if tier == "Maglev" else COMPUTE  # it inlines, and keeps no positions
@@ -210,8 +209,9 @@ def test_attached(launch, node):
 def test_attached_never_gives_another_s_name(launch, node):
     host = launch.plain(node, *CHURN_FLAGS, CHURN, 600)
     profiler = attach(launch, host.pid, "--hz", 1000)
-    wait_until(lambda: (past := history(profiler)).total("anchor_3") > 0.2e9
-               and check_churn(past) > 0, timeout=200)
+    for _ in range(3):
+        wait_until(lambda: (profile := profiler.profile(seconds=2)).select("anchor_3")
+                   and check_churn(profile) > 0, timeout=200)
 
 
 def test_unknown_version_gets_a_comment(launch):
@@ -243,7 +243,8 @@ def profile_whole_run(workdir, *command):
 
 @pytest.mark.slow
 def test_agrees_with_cpu_prof(node, workdir):
-    """Both watch one run. V8's profiler takes the collector's time away from the functions."""
+    """Both watch one run. V8's profiler takes the collector's time away from the functions, and
+    mostly counts an inlined function, such as `mix`, as its caller."""
     profile, _ = profile_whole_run(workdir, node, "--cpu-prof", f"--cpu-prof-dir={workdir}",
                                    "--cpu-prof-name=v8.json", WORKLOAD, "mixed", 500)
 
@@ -251,8 +252,8 @@ def test_agrees_with_cpu_prof(node, workdir):
         return profile.total(*names) - profile.total(*names, "v8::internal::Heap::CollectGarbage")
 
     theirs = shares_by_cpu_prof(workdir / "v8.json")
-    for name in ["compute", "middle", "mix", "fibonacci", "allocate", "throughNative", "toJSON",
-                 "throughBuiltin", "catcher", "matcher", "callWasm"]:
+    for name in ["compute", "fibonacci", "allocate", "throughNative", "toJSON", "throughBuiltin",
+                 "catcher", "matcher", "callWasm"]:
         ours = time_in("mixed", name) / time_in("mixed")
         print(f"{name}: {ours:.3f}, by --cpu-prof {theirs[name]:.3f}")
         assert ours == pytest.approx(theirs[name], abs=0.05), name
@@ -276,7 +277,7 @@ def test_typescript_compiler(node, workdir):
     assert complete >= 0.95, profile.describe(where=lambda sample: not is_complete(sample))
     assert profile.select("executeCommandLine", "checkSourceFile")
     source = compiler.with_name("_tsc.js")
-    starts = {}  # of its functions, which are all at the margin or within one that is
+    starts = {}  # the first and last line of each function at the margin
     for number, text in enumerate(source.read_text().split("\n"), 1):
         if match := re.match(r"function (\w+)\(", text):
             starts[name := match[1]] = [number, None]
