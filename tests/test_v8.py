@@ -38,7 +38,8 @@ CALLS = {
     "throughBuiltin": {"orders.inferred"}, "orders.inferred": {"mix"},
     "catcher": {"thrower"}, "callWasm": {"calledByWasm"}, "calledByWasm": {"fibonacci"},
 }
-TIERS = {"Ignition": ["--no-opt", "--no-sparkplug", "--no-maglev"],
+TIERS = {"Ignition": ["--no-opt", "--no-sparkplug", "--no-maglev",
+                      "--no-enable-lazy-source-positions"],
          "Sparkplug": ["--no-opt", "--always-sparkplug", "--no-maglev"],
          "Maglev": ["--maglev", "--no-turbofan"]}
 
@@ -98,14 +99,13 @@ def test_mixed_workload(start):
                                                        for order in ORDERS))
 
 
+def has_exact_lines(sample):
+    return [frame.line for frame in own_frames(sample)][-3:] == [LINES[name] for name in COMPUTE]
+
+
 def test_lines_of_inlined_functions(start):
     host = start("compute")
-    exact = tuple(LINES[name] for name in COMPUTE)
-
-    def is_exact(sample):
-        return tuple(frame.line for frame in own_frames(sample))[-3:] == exact
-
-    wait_until(lambda: gather(host, 200, *COMPUTE).share(*COMPUTE, where=is_exact) > 0.8)
+    wait_until(lambda: gather(host, 200, *COMPUTE).share(*COMPUTE, where=has_exact_lines) > 0.8)
 
 
 @pytest.mark.parametrize("tier", TIERS)
@@ -121,6 +121,8 @@ def test_each_tier(start, node, tier):
     for sample in profile.select(*order):
         for frame in (frame for frame in own_frames(sample) if frame.name in order):
             assert 0 <= frame.line - LINES[f"first of {frame.name}"] <= 4, frame
+    if tier == "Ignition":
+        assert profile.total(*order, where=has_exact_lines) > 0.8 * profile.total(*order)
 
 
 def test_unusual_scope_source_and_file(start):

@@ -126,12 +126,28 @@ static void leave_frameless_code(struct stepper *at)
         at->region = V8_BUILTIN_CODE; /* so that the frame is not taken for this code's */
 }
 
+static bool has_v8_shape(const struct stepper *at)
+{
+    return is_function_frame(at) || v8_is_marker(at->marker);
+}
+
+/* A frame that is still being made has no shape yet, but its caller's has. */
+static bool is_begun_for_v8(const struct stepper *at)
+{
+    if (at->fp != at->sp)
+        return false;
+    struct stepper caller = *at;
+    enter(&caller, stack_word(at, at->fp + V8_WORD), at->fp + 2 * (uint64_t)V8_WORD,
+          stack_word(at, at->fp), false);
+    return caller.region != V8_NATIVE_CODE && has_v8_shape(&caller);
+}
+
 /* Whole gaps between modules are claimed, where other compilers may have code too. */
 static bool is_v8_frame(const struct stepper *at)
 {
     if (at->region == V8_NATIVE_CODE)
         return false;
-    return at->region == V8_BUILTIN_CODE || is_function_frame(at) || v8_is_marker(at->marker) ||
+    return at->region == V8_BUILTIN_CODE || has_v8_shape(at) || is_begun_for_v8(at) ||
            code_place(at, at->pc, at->interrupted).kind != V8_NO_CODE;
 }
 
