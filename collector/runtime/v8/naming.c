@@ -112,7 +112,7 @@ static bool is_stub_frame(const struct stepper *at)
 /* A builtin that has a name is as old as its isolate. Returns whether it was one. */
 static bool add_builtin(struct stepper *at, uint32_t function)
 {
-    const bool is_builtin = function && !script_of(at, function) && at->region == V8_BUILTIN_CODE;
+    const bool is_builtin = function && !script_of(at, function);
     if (is_builtin)
         add_function(at, function);
     return is_builtin;
@@ -190,7 +190,7 @@ static void add_unnoted(struct stepper *at)
         place = bytecode_place(at, 0, at->sample_ns);
     if (!is_optimized && (!place.line_count || place.checked_ns < at->sample_ns)) {
         const uint32_t function = find_function(at, v8_function_key(&at->v8->heap, shared_now(at)));
-        if (add_builtin(at, function) || is_stub_frame(at))
+        if ((at->region == V8_BUILTIN_CODE && add_builtin(at, function)) || is_stub_frame(at))
             return;
         place = bytecode_place(at, function, at->sample_ns);
     }
