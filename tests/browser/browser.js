@@ -41,12 +41,10 @@ export async function open(t, browser, url, { tolerate, prepare, ...options } = 
   context.setDefaultTimeout(PATIENCE_MS);
   const page = await context.newPage();
   const problems = [];
-  page.on("pageerror", (error) => problems.push(error.stack));
+  const report = (text) => tolerate?.test(text) || problems.push(text);
+  page.on("pageerror", (error) => report(error.stack));
   page.on("dialog", (dialog) => problems.push(`dialog: ${dialog.message()}`));
-  page.on("console", (message) => {
-    if (message.type() === "error" && !tolerate?.test(message.text()))
-      problems.push(message.text());
-  });
+  page.on("console", (message) => message.type() === "error" && report(message.text()));
   t.after(async () => {
     const whileOpen = [...problems];
     await context.close();

@@ -9,6 +9,7 @@ import {
   downloadBy,
   dragSeconds,
   fragmentOf,
+  IS_FIREFOX,
   pointAt,
   searchFor,
   tableOf,
@@ -16,15 +17,7 @@ import {
   waitForGraph,
   waitForText,
 } from "./browser.js";
-import {
-  cpuProfile,
-  namesOf,
-  openCanned,
-  openGraph,
-  PROFILE,
-  REFUSED,
-  tooltipOf,
-} from "./canned-page.js";
+import { cpuProfile, namesOf, openCanned, openGraph, PROFILE, tooltipOf } from "./canned-page.js";
 import { kind, START, status } from "./canned.js";
 import { encodeProfile } from "./encode.js";
 
@@ -243,7 +236,7 @@ test("failures are explained, and can be tried again", async (t) => {
     t,
     { status: new Error("no target <b>x</b>") },
     "ui#range=oops",
-    { tolerate: REFUSED },
+    { tolerate: /Failed to (load resource|read data)/ },
   );
   await waitForText(page, "#notice", "no target <b>x</b>");
   server.routes.status = status();
@@ -271,16 +264,20 @@ test("a history that is just starting fills in by itself", async (t) => {
   await waitForGraph(page);
 });
 
-test("the theme follows the system until one is chosen", async (t) => {
-  const { page } = await openGraph(t, {}, "ui", { colorScheme: "dark" });
-  const dark = await colorAt(page, 1, 0.5);
-  await page.click("#theme");
-  const light = await colorAt(page, 1, 0.5);
-  assert.ok(light.green > dark.green + 50);
-  await page.reload();
-  await waitForGraph(page);
-  assert.deepEqual(await colorAt(page, 1, 0.5), light);
-});
+test(
+  "the theme follows the system until one is chosen",
+  { skip: IS_FIREFOX && "its colour scheme cannot be emulated" },
+  async (t) => {
+    const { page } = await openGraph(t, {}, "ui", { colorScheme: "dark" });
+    const dark = await colorAt(page, 1, 0.5);
+    await page.click("#theme");
+    const light = await colorAt(page, 1, 0.5);
+    assert.ok(light.green > dark.green + 50);
+    await page.reload();
+    await waitForGraph(page);
+    assert.deepEqual(await colorAt(page, 1, 0.5), light);
+  },
+);
 
 test("the index warns, copies commands, and hands on its target", async (t) => {
   const counters = {
