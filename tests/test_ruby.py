@@ -120,9 +120,10 @@ def test_agrees_with_backtrace(launch, ruby):
     ours = [frame for frame in sample.frames if is_ruby(frame)]
     assert [frame.name for frame in ours] == BACKTRACE
     assert len(theirs) == len(ours) and sample.whole, sample.stack
-    # Ruby gives a C method its caller's file and line.
+    # Ruby gives its own methods their callers' files and lines.
     places = [((frame.filename, frame.line), (file, int(line)))
-              for frame, (_, file, line) in zip(ours, theirs) if frame.filename]
+              for frame, (_, file, line) in zip(ours, theirs)
+              if frame.filename and not frame.filename.startswith("<internal:")]
     assert len(places) >= 16
     assert [place for place, _ in places] == [place for _, place in places]
 
@@ -344,16 +345,17 @@ def test_unknown_version(launch):
 @debian_only
 def test_agrees_with_stackprof(start):
     host = start("stackprof")
-    profile = gather(host, 3000, "Object#shares")
+    profiles = [gather(host, 500, "Object#shares") for _ in range(7)]
     host.send("")
     assert host.wait() == 0, host.describe()
     theirs = {name: int(count) for count, name in re.findall(r"stackprof (\d+) (.*)", host.stdout)}
     assert sum(theirs.values()) > 600
     for name in ("Object#heavy", "Object#light", AREA):
         share = theirs[name] / sum(theirs.values())
-        print(f"{name}: {profile.share(name):.3f} here, and {share:.3f} by stackprof")
-        # Four standard errors, with 600 samples on one side and 3,000 on the other.
-        assert profile.share(name) == pytest.approx(share, abs=0.09)
+        ours = sum(profile.share(name) for profile in profiles) / len(profiles)
+        print(f"{name}: {ours:.3f} here, and {share:.3f} by stackprof")
+        # Four standard errors, with 600 samples on one side and 3,500 on the other.
+        assert ours == pytest.approx(share, abs=0.09)
 
 
 @pytest.mark.slow
@@ -362,8 +364,8 @@ def test_rdoc(launch, ruby, workdir):
 
     def command(output):
         script = 'require "rdoc/rdoc"; RDoc::RDoc.new.document(ARGV)'
-        return [ruby.program, "-e", script, "--", "--quiet", "--ri", "--op", workdir / output,
-                library / "optparse.rb", library / "net", library / "fileutils.rb"]
+        return [ruby.program, "-e", script, "--", "--quiet", "--ri", "--root", library,
+                "--op", workdir / output, library / "optparse.rb", library / "net"]
 
     host = launch.run(*command("profiled"), flags=["--hz", 5000])
     total = complete = 0

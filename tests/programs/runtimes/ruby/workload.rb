@@ -55,19 +55,16 @@ def light(count)
 end
 
 def shares
-  loop do
-    heavy(60_000)
-    light(20_000)
-    Geometry::Shape.new.área(12_000)
+  until $stdin.wait_readable(0)
+    heavy(600_000)
+    light(200_000)
+    Geometry::Shape.new.área(120_000)
   end
 end
 
 def stackprof
   require "stackprof"
-  Thread.new(Thread.current) do |main|
-    $stdin.gets
-    main.raise(StopIteration)
-  end
+  require "io/wait"
   frames = StackProf.run(mode: :cpu, interval: 1000) { shares }[:frames]
   frames.each_value { |frame| puts "stackprof #{frame[:samples]} #{frame[:name]}" }
 end
