@@ -10,15 +10,8 @@ enum { WORD = sizeof(uint64_t), PAGE_AWAITS_SWEEP = 1 };
 bool ruby_read(struct ruby_reader reader, uint64_t address, void *bytes, size_t size)
 {
     const struct pprofd_range range = {address, size};
-    const uint64_t *const words = ruby_prefetched(reader.prefetch, address, size);
-    if (!words || (uintptr_t)bytes % WORD != 0)
-        return reader.trace->read_many(reader.trace, &range, 1, bytes) == 1;
-    typedef uint64_t any_word __attribute__((may_alias));
-    for (size_t i = 0; i < size / WORD; i++) {
-        ((any_word *)bytes)[i] = words[i];
-        __asm__("" : "+r"(i)); /* or the loop may become a call of memcpy */
-    }
-    return true;
+    return ruby_copy_prefetched(reader.prefetch, address, bytes, size) ||
+           reader.trace->read_many(reader.trace, &range, 1, bytes) == 1;
 }
 
 uint64_t ruby_read_word(struct ruby_reader reader, uint64_t address)

@@ -71,3 +71,15 @@ const uint64_t *ruby_prefetched(const struct ruby_prefetch *prefetch, uint64_t a
     }
     return NULL;
 }
+
+bool ruby_copy_prefetched(const struct ruby_prefetch *prefetch, uint64_t address, void *bytes,
+                          size_t size)
+{
+    typedef uint64_t any_word __attribute__((aligned(1), may_alias));
+    const uint64_t *const words = ruby_prefetched(prefetch, address, size);
+    for (size_t i = 0; words && i < size / WORD; i++) {
+        ((any_word *)bytes)[i] = words[i];
+        __asm__("" : "+r"(i)); /* or the loop may become a call of memcpy */
+    }
+    return words != NULL;
+}

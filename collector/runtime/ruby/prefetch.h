@@ -22,3 +22,6 @@ void ruby_prefetch_remember(const struct ruby *ruby, const struct pprofd_trace *
 /* Null unless all those whole words were fetched. `prefetch` may be null. */
 const uint64_t *ruby_prefetched(const struct ruby_prefetch *prefetch, uint64_t address,
                                 size_t size);
+/* The same, as a copy. */
+bool ruby_copy_prefetched(const struct ruby_prefetch *prefetch, uint64_t address, void *bytes,
+                          size_t size);
