@@ -15,7 +15,7 @@ HANDLER_SOURCES = sorted(
     and re.search(r"Runs[\s*]+in[\s*]+signal[\s*]+handlers", path.read_text()))
 
 ALLOWED = {
-    "pprofd_private_heap",  # data
+    "pprofd_private_heap", "host_parts",  # data
     "lock_release", "live_table_grow",  # bare system calls, which do not wait
     "lock_take_within",  # only at exec and at a stop, not in a handler
     "clock_gettime",  # async-signal-safe; the coarse clock is read in the vDSO

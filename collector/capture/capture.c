@@ -72,7 +72,9 @@ static bool queue_unfinished(const struct ring *ring, const struct capture_space
                       allowance.copy_bytes, copies);
     if (copies[1].size > 0)
         shorten_cut_copy(space, &copies[0]);
-    const size_t bytes = copies[0].size + copies[1].size;
+    size_t bytes = 0;
+    for (size_t i = 0; i < STACK_COPIES_MAX; i++)
+        bytes += copies[i].size;
     if ((size_t)ring_room(ring) * WORD < bytes + allowance.spare_bytes)
         return false;
     uint64_t *const first = ring_reserve(ring, fixed_words + (uint32_t)(bytes / WORD));
@@ -223,6 +225,17 @@ __attribute__((noinline)) static void run_tracers(struct thread *thread, uint32_
         space->walk.stack_pointers = space->stack_pointers;
 }
 
+__attribute__((noinline)) static void add_runtime_stacks(const struct channel *channel,
+                                                         struct stack_reader *stack)
+{
+    const struct sampled_thread sampled = {stack->first_sp, fetch_for_tracer, stack};
+    struct pprofd_range ranges[RUNTIME_STACKS_MAX];
+    const size_t count = tracer_list_stacks(channel, &sampled, ranges);
+    for (size_t i = 0; i < count; i++)
+        stack_reader_add(stack,
+                         (struct live_range){ranges[i].start, ranges[i].start + ranges[i].size});
+}
+
 bool capture_stack(struct thread *thread, const stack_t *alternate)
 {
     struct capture_space *const space = thread->space;
@@ -241,6 +254,8 @@ bool capture_stack(struct thread *thread, const stack_t *alternate)
     space->record.end =
         (uint8_t)walker_run(walk, &channel->rules, &space->memo, space->record.generation);
     space->record.count = (uint16_t)walk->count;
+    if (UNLIKELY(tracers != 0) && space->record.end == WALK_MISS && !thread_may_be_confined(thread))
+        add_runtime_stacks(channel, &space->stack);
     return queue_and_end(thread);
 }
 

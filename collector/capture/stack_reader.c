@@ -116,7 +116,7 @@ static void view_range(struct stack_view *view, struct live_range range)
 static bool move_view(struct stack_view *view, uint64_t address)
 {
     struct stack_reader *const reader = (struct stack_reader *)view;
-    for (size_t i = 0; i < STACK_COPIES_MAX; i++)
+    for (size_t i = 0; i < THREAD_STACKS_MAX; i++)
         if (contains(reader->ranges[i], address)) {
             view_range(view, reader->ranges[i]);
             return true;
@@ -177,6 +177,7 @@ void stack_reader_open(struct stack_reader *reader, const struct thread *thread,
     }
     reader->thread = thread;
     reader->first_sp = sp;
+    reader->added_count = 0;
     reader->view.move = move_view;
     reader->view.readable_page = 0;
     view_range(&reader->view, reader->ranges[0]);
@@ -202,18 +203,45 @@ static void plan_root_end(struct stack_copy *leaf_end, struct stack_copy *root_e
     *root_end = (struct stack_copy){limit - ROOT_END_BYTES, ROOT_END_BYTES, NULL, false};
 }
 
+/* A runtime that runs on the thread's own stack does not know where that begins. */
+void stack_reader_add(struct stack_reader *reader, struct live_range stack)
+{
+    const struct thread_slot *const slot = reader->thread->slot;
+    const struct live_range own = {slot->stack_low, slot->stack_high};
+    if (contains(own, stack.start))
+        stack.limit = own.limit;
+    stack = (struct live_range){stack.start / WORD * WORD, stack.limit / WORD * WORD};
+    if (stack.start < stack.limit && reader->added_count < RUNTIME_STACKS_MAX)
+        reader->added[reader->added_count++] = stack;
+}
+
+/* Empty if no stack is known to hold the address. */
+static struct live_range stack_at(const struct stack_reader *reader, uint64_t address)
+{
+    for (size_t i = 0; i < THREAD_STACKS_MAX; i++)
+        if (contains(reader->ranges[i], address))
+            return reader->ranges[i];
+    for (size_t i = 0; i < reader->added_count; i++)
+        if (contains(reader->added[i], address))
+            return reader->added[i];
+    return (struct live_range){0, 0};
+}
+
 void stack_reader_plan(const struct stack_reader *reader, uint64_t sp, size_t budget,
                        struct stack_copy copies[STACK_COPIES_MAX])
 {
-    const struct live_range *const ranges = reader->ranges;
-    const bool in_first = contains(ranges[0], sp);
-    const bool bounded = in_first || contains(ranges[1], sp);
+    const struct live_range none = {0, 0}, current = stack_at(reader, sp);
+    const bool bounded = current.limit != 0;
     const uint64_t start = sp / WORD * WORD;
-    const struct live_range wanted[STACK_COPIES_MAX] = {
-        bounded ? in_use(ranges[in_first ? 0 : 1], sp)
-                : (struct live_range){start, start + UNBOUNDED_COPY_BYTES_MAX},
-        in_first ? ranges[1] : (struct live_range){0, 0},
-    };
+    struct live_range wanted[STACK_COPIES_MAX];
+    wanted[0] = bounded ? in_use(current, sp)
+                        : (struct live_range){start, start + UNBOUNDED_COPY_BYTES_MAX};
+    wanted[1] = contains(reader->ranges[0], sp) ? reader->ranges[1] : none;
+    for (size_t i = 0; i < RUNTIME_STACKS_MAX; i++) {
+        const struct live_range added = i < reader->added_count ? reader->added[i] : none;
+        const bool is_taken = added.limit == wanted[0].limit || added.limit == wanted[1].limit;
+        wanted[THREAD_STACKS_MAX + i] = is_taken ? none : added;
+    }
     for (size_t i = 0; i < STACK_COPIES_MAX; i++) {
         struct live_range range = wanted[i];
         if (thread_may_be_confined(reader->thread))
@@ -266,8 +294,7 @@ uint64_t *stack_reader_copy(const struct stack_reader *reader,
     for (struct stack_copy *copy = copies; copy < copies + STACK_COPIES_MAX; copy++) {
         if (thread_may_be_confined(reader->thread)) {
             copy_words(to, (const void *)copy->start, copy->size / WORD);
-        } else if (contains(reader->ranges[0], copy->start) ||
-                   contains(reader->ranges[1], copy->start)) {
+        } else if (stack_at(reader, copy->start).limit != 0) {
             copy_across_holes(reader->thread, copy, to);
         } else if (copy->size > 0) {
             const size_t got = copy_readable(reader->thread, copy->start, to, copy->size);

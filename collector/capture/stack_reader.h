@@ -18,8 +18,10 @@ struct stack_reader {
     const struct thread *thread;
     /* What is in use of the stack that it is on and, in a handler on an alternate stack, of the one
      * that was interrupted. */
-    struct live_range ranges[STACK_COPIES_MAX];
+    struct live_range ranges[THREAD_STACKS_MAX];
     uint64_t first_sp;
+    size_t added_count;
+    struct live_range added[RUNTIME_STACKS_MAX];
     uint64_t fetched[PAGE_BYTES_MIN / sizeof(uint64_t)]; /* a page of any other memory */
 };
 
@@ -37,6 +39,8 @@ size_t stack_reader_fetch(const struct stack_reader *reader, uint64_t address, v
 bool stack_reader_fetch_many(const struct stack_reader *reader, const struct pprofd_range *ranges,
                              size_t count, void *bytes, size_t size);
 
+/* Has another stack copied too, up to RUNTIME_STACKS_MAX of them. */
+void stack_reader_add(struct stack_reader *reader, struct live_range stack);
 /* Chooses what to copy for a walk that stopped at `sp`, within `budget` bytes. */
 void stack_reader_plan(const struct stack_reader *reader, uint64_t sp, size_t budget,
                        struct stack_copy copies[STACK_COPIES_MAX]);

@@ -22,6 +22,22 @@ const struct pprofd_tracer *tracer_list_get(const struct tracer_list *list, size
     if (number < HOST_TRACERS_MAX)
         return tracer_list_host(list, number);
     const size_t built_in = number - HOST_TRACERS_MAX;
-    return built_in < BUILT_IN_COUNT && host_parts[built_in] ? &list->built_ins[built_in].tracer
-                                                             : NULL;
+    return built_in < BUILT_IN_COUNT && host_parts[built_in] && host_parts[built_in]->trace
+               ? &list->built_ins[built_in].tracer
+               : NULL;
+}
+
+size_t tracer_list_stacks(const struct channel *channel, const struct sampled_thread *thread,
+                          struct pprofd_range stacks[RUNTIME_STACKS_MAX])
+{
+    const uint32_t traced = atomic_load_explicit(&channel->traced_runtimes, memory_order_acquire);
+    size_t count = 0;
+    for (size_t i = 0; i < BUILT_IN_COUNT && count == 0; i++) {
+        if (!(traced & 1U << i) || !host_parts[i] || !host_parts[i]->list_stacks)
+            continue;
+        const struct channel_runtime *const runtime = &channel->runtimes[i];
+        const uint32_t load = atomic_load_explicit(&runtime->load, memory_order_acquire);
+        count = host_parts[i]->list_stacks(&runtime->loads[load], thread, stacks);
+    }
+    return count;
 }

@@ -37,6 +37,10 @@ const struct pprofd_tracer *tracer_list_host(const struct tracer_list *list, siz
 /* The `trace` of every struct built_in_tracer. */
 enum pprofd_trace_result tracer_list_trace_built_in(void *context, struct pprofd_trace *trace);
 
+/* As the `list_stacks` of the first host part that knows the thread. */
+size_t tracer_list_stacks(const struct channel *channel, const struct sampled_thread *thread,
+                          struct pprofd_range stacks[RUNTIME_STACKS_MAX]);
+
 /* A bit for each tracer that may be switched on. */
 static inline uint32_t tracer_list_numbers(const struct tracer_list *list,
                                            const struct channel *channel)

@@ -18,6 +18,7 @@ const struct counter_description counter_descriptions[COUNTER_COUNT] = {
     [COUNTER_UNREADABLE_STACK] = {FAILURES, .labels = "reason=\"unreadable stack\""},
     [COUNTER_UNKNOWN_CODE] = {FAILURES, .labels = "reason=\"unknown code\""},
     [COUNTER_NO_ROOM] = {FAILURES, .labels = "reason=\"no room for the stack\""},
+    [COUNTER_OTHER_STACK] = {FAILURES, .labels = "reason=\"caller on another stack\""},
     [COUNTER_SAMPLED_NS] = {CPU_SECONDS, "state=\"sampled\"",
                             "The program's CPU time, by what profiles know of it.",
                             .nanoseconds = true},

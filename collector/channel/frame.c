@@ -13,6 +13,7 @@ const char *marker_name(enum marker marker)
         [MARKER_UNREADABLE_STACK] = "[unwind failed: unreadable stack]",
         [MARKER_UNKNOWN_CODE] = "[unwind failed: unknown code]",
         [MARKER_NO_ROOM] = "[unwind failed: no room for the stack]",
+        [MARKER_OTHER_STACK] = "[unwind failed: caller on another stack]",
     };
     return marker > MARKER_NONE && marker < MARKER_COUNT ? names[marker] : "[unknown]";
 }

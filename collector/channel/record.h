@@ -18,8 +18,10 @@ enum {
     RECORD_AT_ROOT = MARKER_NONE,
     RECORD_UNFINISHED = MARKER_COUNT,
 
-    RECORD_REGISTERS = 33, /* enough for any processor */
-    STACK_COPIES_MAX = 2,
+    RECORD_REGISTERS = 33,  /* enough for any processor */
+    THREAD_STACKS_MAX = 2,  /* its own, and that for signals */
+    RUNTIME_STACKS_MAX = 3, /* see struct host_part */
+    STACK_COPIES_MAX = THREAD_STACKS_MAX + RUNTIME_STACKS_MAX,
     STACK_COPY_BYTES_MAX = 640 << 10, /* for all of a record's copies together */
     NO_SLOT = UINT16_MAX,
 

@@ -11,9 +11,14 @@ enum rule_kind {
     RULE_SIGNAL,        /* the interrupted registers are on the stack */
     RULE_FRAME_POINTER, /* there is no table, so trust the frame pointer */
     RULE_LINK_REGISTER, /* nor a frame record yet: the return address is in REGISTER_EXTRA */
-    RULE_IRREGULAR,     /* only libunwind can follow it */
-    RULE_UNTABLED,      /* there is no table, and the gatherer must read the code for each stack */
-    RULE_CLAIMED,       /* a runtime steps over it, on the gatherer; never in the cache */
+    RULE_INJECTED,      /* as RULE_FRAME, but a signal handler made the caller seem to call it */
+    RULE_SWITCH,        /* as RULE_FRAME, but the frame may be on another stack */
+    /* The frame is on another stack, which may have moved. At `extra_offset` from the stack pointer
+     * is a depth in that stack, and then a pointer to its start and limit. */
+    RULE_SWITCH_BY_DEPTH,
+    RULE_IRREGULAR, /* only libunwind can follow it */
+    RULE_UNTABLED,  /* there is no table, and the gatherer must read the code for each stack */
+    RULE_CLAIMED,   /* a runtime steps over it, on the gatherer; never in the cache */
 };
 
 /* In place of an offset. The return address of a leaf may be unchanged in REGISTER_EXTRA. */
@@ -29,6 +34,11 @@ struct rule {
     uint8_t base; /* REGISTER_SP, REGISTER_FP or REGISTER_EXTRA */
     uint8_t kind; /* enum rule_kind */
 };
+
+static inline bool rule_switches_stacks(const struct rule *rule)
+{
+    return rule->kind == RULE_SWITCH || rule->kind == RULE_SWITCH_BY_DEPTH;
+}
 
 static inline bool rule_equal(const struct rule *a, const struct rule *b)
 {

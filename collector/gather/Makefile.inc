@@ -1,5 +1,5 @@
 # The gatherer, and what it stands on.
-gather_libraries = libgather.la libruntimes.la libtracers.la libunwinder.la libwalker.la libchannel.la liblive.la
+gather_libraries = libgather.la libruntimes.la libfile_namers.la libtracers.la libunwinder.la libwalker.la libchannel.la liblive.la
 
 noinst_LTLIBRARIES += libgather.la
 libgather_la_SOURCES = \

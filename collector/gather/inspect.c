@@ -59,9 +59,12 @@ enum finding inspect_thread(struct target *target, const struct target_thread *t
     struct sample sample = {.time_ns = stack.time_ns};
     stack.tid = thread->inner_tid;
     stack.handle = details.handle;
+    stack.stands_still = true;
+    const uint32_t live_reads = target->unwinder.live_reads;
     compose_sleeper(target, &stack, &sample);
-    /* A runtime's frames were read from the thread itself, not from the copy. */
-    if (sample.text_size > 0 && has_run(target, thread->tid, cpu_ns))
+    /* A runtime's frames and stacks were read from the thread itself, not from the copy. */
+    if ((sample.text_size > 0 || target->unwinder.live_reads != live_reads) &&
+        has_run(target, thread->tid, cpu_ns))
         return FOUND_AWAKE;
     inspection->stack =
         saved_stack_new(target, &sample, inspection->wait.state, details.labels, stack.generation);

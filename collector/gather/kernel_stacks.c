@@ -48,7 +48,8 @@ static size_t count_followed(const struct kernel_stacks *stacks)
 void kernel_stack_read(struct kernel_stack *stack, const uint64_t *chain, uint64_t count)
 {
     stack->count = 0;
-    for (uint64_t i = 0; i < count && stack->count < KERNEL_FRAMES_MAX; i++)
+    for (uint64_t i = 0;
+         i < count && chain[i] != PERF_CONTEXT_USER && stack->count < KERNEL_FRAMES_MAX; i++)
         if (chain[i] < PERF_CONTEXT_MAX) {
             stack->frames[stack->count] = frame_in_kernel(chain[i] - (stack->count > 0));
             stack->count++;

@@ -31,6 +31,11 @@ static int learn_from_runtime(void *context, const struct placement *placement, 
                           receiver);
 }
 
+static int amend_walk(void *context, const struct raw_stack *stack, struct walk *walk, int end)
+{
+    return runtimes_amend(&((struct target *)context)->runtimes, stack, walk, end);
+}
+
 int target_open(struct target *target, const _Atomic uint32_t *generation, int64_t delay_ns)
 {
     struct gatherer *const gatherer = target->gatherer;
@@ -42,6 +47,7 @@ int target_open(struct target *target, const _Atomic uint32_t *generation, int64
     unwinder->counters = &gatherer->counters;
     unwinder->meet_generated = meet_generated;
     unwinder->learn_from_runtime = learn_from_runtime;
+    unwinder->amend = amend_walk;
     unwinder->context = target;
     target->runtimes.process = (struct runtime_process){
         unwinder, &unwinder->space, target->channel, target->pid, .inner_pid = target->inner_pid};

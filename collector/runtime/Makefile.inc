@@ -9,7 +9,11 @@ libtracers_la_SOURCES = \
 	collector/runtime/own_stack.h \
 	collector/runtime/tracers.c collector/runtime/tracers.h
 
-# Users also link libtracers.la and libunwinder.la.
+# What reads files, for the symbolizer too. Users also link libbase.la.
+noinst_LTLIBRARIES += libfile_namers.la
+libfile_namers_la_SOURCES = collector/runtime/file_namers.c collector/runtime/file_namers.h
+
+# Users also link libfile_namers.la, libtracers.la and libunwinder.la.
 noinst_LTLIBRARIES += libruntimes.la
 libruntimes_la_SOURCES = \
 	collector/runtime/entries.c collector/runtime/entries.h \
@@ -23,6 +27,7 @@ libruntimes_la_SOURCES = \
 
 include collector/runtime/cpython/Makefile.inc
 include collector/runtime/generated/Makefile.inc
+include collector/runtime/go/Makefile.inc
 include collector/runtime/hotspot/Makefile.inc
 include collector/runtime/perl/Makefile.inc
 include collector/runtime/php/Makefile.inc

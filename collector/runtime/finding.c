@@ -42,13 +42,17 @@ static void search(struct runtime_view view, const char *const names[], size_t c
     }
 }
 
+uint64_t runtime_hash_code(struct runtime_view view)
+{
+    const struct address_space *const space = view.process->space;
+    return hash_word(hash_word((uint64_t)space->scanned_ns) + space->generation) +
+           space->placements.size;
+}
+
 bool runtime_find(struct runtime_view view, struct runtime_finding *finding,
                   const char *const names[], size_t count)
 {
-    const struct address_space *const space = view.process->space;
-    const uint64_t searched =
-        hash_word(hash_word((uint64_t)space->scanned_ns) + space->generation) +
-        space->placements.size;
+    const uint64_t searched = runtime_hash_code(view);
     uint64_t symbols[RUNTIME_SYMBOLS_MAX] = {0};
     finding->is_linked = read_linked(view, symbols);
     if (!finding->is_linked) {

@@ -11,6 +11,9 @@ struct runtime_finding {
     uint64_t searched; /* a hash of the address space as it was then */
 };
 
+/* It changes whenever code may have come or gone. */
+uint64_t runtime_hash_code(struct runtime_view view);
+
 /* Brings `finding` up to date, cheaply if no code has come or gone. The module that exports the
  * first of the names is searched for the others. Returns whether the symbols have changed; the
  * runtime is then no longer traced, unless it is linked. */

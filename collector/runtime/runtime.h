@@ -56,6 +56,9 @@ struct runtime {
     /* Its own name for a thread, or null; valid until the next call. `tid` is as the process knows
      * it. */
     const char *(*name_thread)(struct runtime_view view, pid_t tid);
+    /* Completes a walk through its code; see struct unwinder's `amend`. */
+    int (*amend)(struct runtime_view view, const struct raw_stack *stack, struct walk *walk,
+                 int end);
     /* Comments on what cannot be shown. */
     void (*explain)(struct runtime_view view, void (*take)(void *context, const char *comment),
                     void *context);

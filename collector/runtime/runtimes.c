@@ -2,6 +2,7 @@
 
 #include "collector/runtime/cpython/runtime.h"
 #include "collector/runtime/generated/runtime.h"
+#include "collector/runtime/go/runtime.h"
 #include "collector/runtime/hotspot/runtime.h"
 #include "collector/runtime/perl/runtime.h"
 #include "collector/runtime/php/runtime.h"
@@ -13,6 +14,7 @@
 static const struct runtime *const list[BUILT_IN_COUNT] = {
     [BUILT_IN_GENERATED] = &generated_runtime,
     [BUILT_IN_CPYTHON] = &cpython_runtime,
+    [BUILT_IN_GO] = &go_runtime,
     [BUILT_IN_HOTSPOT] = &hotspot_runtime,
     [BUILT_IN_PERL] = &perl_runtime,
     [BUILT_IN_PHP] = &php_runtime,
@@ -135,6 +137,14 @@ const char *runtimes_name_thread(struct runtimes *runtimes, pid_t tid)
     FOR_EACH_RUNTIME (i, name_thread)
         name = name ? name : list[i]->name_thread(view(runtimes, i), tid);
     return name;
+}
+
+int runtimes_amend(struct runtimes *runtimes, const struct raw_stack *stack, struct walk *walk,
+                   int end)
+{
+    FOR_EACH_RUNTIME (i, amend)
+        end = list[i]->amend(view(runtimes, i), stack, walk, end);
+    return end;
 }
 
 void runtimes_explain(struct runtimes *runtimes, void (*take)(void *context, const char *comment),

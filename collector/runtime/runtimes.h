@@ -32,6 +32,8 @@ bool runtimes_find_loops(struct runtimes *runtimes, size_t number, const frame_t
 int runtimes_learn(struct runtimes *runtimes, const struct placement *placement, uint64_t address,
                    rule_receiver *receive, void *receiver);
 const char *runtimes_name_thread(struct runtimes *runtimes, pid_t tid);
+int runtimes_amend(struct runtimes *runtimes, const struct raw_stack *stack, struct walk *walk,
+                   int end);
 void runtimes_explain(struct runtimes *runtimes, void (*take)(void *context, const char *comment),
                       void *context);
 void runtimes_inherit(struct runtimes *runtimes, struct runtimes *parent);

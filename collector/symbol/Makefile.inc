@@ -1,6 +1,6 @@
 noinst_LTLIBRARIES += libsymbol.la
 libsymbol_la_CPPFLAGS = $(AM_CPPFLAGS) $(DW_CFLAGS) $(ZLIB_CFLAGS)
-libsymbol_la_LIBADD = libdecoder.la $(ZLIB_LIBS) $(IBERTY_LIBS) $(DECOMPRESSION_LIBS)
+libsymbol_la_LIBADD = libdecoder.la libfile_namers.la $(ZLIB_LIBS) $(IBERTY_LIBS) $(DECOMPRESSION_LIBS)
 libsymbol_la_SOURCES = \
 	collector/symbol/abbreviations.c collector/symbol/abbreviations.h \
 	collector/symbol/budget.c collector/symbol/budget.h \
@@ -31,6 +31,7 @@ libsymbol_la_SOURCES = \
 	collector/symbol/pool.c collector/symbol/pool.h \
 	collector/symbol/range_table.c collector/symbol/range_table.h \
 	collector/symbol/renaming.c collector/symbol/renaming.h \
+	collector/symbol/runtime_names.c collector/symbol/runtime_names.h \
 	collector/symbol/saved_names.c collector/symbol/saved_names.h \
 	collector/symbol/scope_table.c collector/symbol/scope_table.h \
 	collector/symbol/section.c collector/symbol/section.h \

@@ -7,6 +7,7 @@
 #include "collector/symbol/mini_debug_info.h"
 #include "collector/symbol/plt.h"
 #include "collector/symbol/renaming.h"
+#include "collector/symbol/runtime_names.h"
 #include "collector/symbol/saved_names.h"
 #include "collector/symbol/twins.h"
 #include "collector/symbol/unsized_symbols.h"
@@ -39,6 +40,7 @@ struct sources {
     struct range_table functions;
     struct unsized_symbols unsized;
     struct twins twins;
+    struct runtime_names runtime;
     struct debug_info *debug_info;
 };
 
@@ -57,6 +59,7 @@ static void forget(struct module_names *names)
     range_table_free(&sources->functions);
     range_table_free(&sources->unsized.reaches);
     twins_free(&sources->twins);
+    runtime_names_free(&sources->runtime);
     for (size_t i = 0; i < TABLE_COUNT; i++)
         symbol_table_free(&sources->tables[i]);
     image_free(&sources->own);
@@ -67,6 +70,7 @@ static void forget(struct module_names *names)
                                     .budget = &names->budget,
                                     .missing = &names->history->missing};
     *sources = (struct sources){.saved.budget = &names->budget,
+                                .runtime.budget = &names->budget,
                                 .separate = none,
                                 .supplement = none,
                                 .functions.ranges.budget = &names->budget,
@@ -372,6 +376,13 @@ static void resolve_from_files(struct module_names *names, const struct module_i
     struct sources *const sources = &names->sources;
     resolution->is_stub = false;
     resolution->shortfall = SHORTFALL_NONE;
+    const int count = runtime_names_find(&sources->runtime, &sources->own, module->bias, offset,
+                                         resolution->lines);
+    if (count > 0) {
+        resolution->count = (uint32_t)count;
+        return;
+    }
+    note_failure(resolution, count);
     const bool described = read_debug_info(names, module, offset, deadline_ns, resolution);
     if (!described)
         shortfall_add(&resolution->shortfall, sources->own_shortfall);

@@ -1,6 +1,6 @@
-/* Everything that can name code in one module, asked in order of trust: DWARF and symbol tables,
- * then PLT stubs, symbols with no size and the unwind table. Files are opened and indexes built
- * when first needed. */
+/* Everything that can name code in one module, asked in order of trust: a runtime's own table,
+ * DWARF and symbol tables, then PLT stubs, symbols with no size and the unwind table. Files are
+ * opened and indexes built when first needed. */
 #pragma once
 
 #include "collector/symbol/debug_info.h"

@@ -86,7 +86,8 @@ void stack_copy_take(struct process_memory memory, struct stack_bounds bounds,
     const bool elsewhere = bounds.high != 0 && !is_within(bounds, sp);
     copies[0] =
         copy_from(memory, bounds, sp, bytes, elsewhere ? OTHER_COPY_BYTES_MAX : OWN_COPY_BYTES_MAX);
-    copies[1] = (struct stack_copy){0};
+    for (size_t i = 1; i < STACK_COPIES_MAX; i++)
+        copies[i] = (struct stack_copy){0};
     const uint64_t interrupted = is_within(bounds, sp) ? 0 : find_interrupted_sp(&copies[0], sp);
     if (interrupted != 0) {
         const size_t used = copies[0].size;
@@ -97,6 +98,17 @@ void stack_copy_take(struct process_memory memory, struct stack_bounds bounds,
                               OTHER_COPY_BYTES_MAX);
     }
     cursor->root = is_within(bounds, sp) ? bounds.high : 0;
+}
+
+bool stack_copies_read(const struct stack_copy copies[STACK_COPIES_MAX], uint64_t address,
+                       uint64_t *word)
+{
+    for (const struct stack_copy *copy = copies; copy < copies + STACK_COPIES_MAX; copy++)
+        if (copy->size >= WORD && address - copy->start <= copy->size - WORD) {
+            *word = word_at(copy, address - copy->start);
+            return true;
+        }
+    return false;
 }
 
 void unfinished_read(const struct unfinished *rest, const uint8_t *bytes, struct cursor *cursor,

@@ -29,6 +29,9 @@ void stack_copy_take(struct process_memory memory, struct stack_bounds bounds,
                      struct cursor *cursor, struct stack_copy copies[STACK_COPIES_MAX],
                      uint8_t bytes[STACK_COPY_BYTES_MAX]);
 
+bool stack_copies_read(const struct stack_copy copies[STACK_COPIES_MAX], uint64_t address,
+                       uint64_t *word);
+
 /* To and from the form that a channel holds, where the copies' bytes follow one another. The first
  * is safe in a signal handler. */
 static inline void unfinished_write(struct unfinished *rest, const struct cursor *cursor,

@@ -255,12 +255,11 @@ static bool passes_trial(struct inquiry *inquiry, const struct cursor *caller)
         trial.stack->ran_out = false;
         end = unwinder_step(unwinder, placement, &rule, inquiry->generation, &trial);
     }
-    inquiry->is_sure = end == WALK_ROOT || end == MARKER_TRUNCATED ||
-                       (trial.stack->ran_out && trial.count >= SURE_TRIAL_FRAMES);
+    const bool is_whole = end == WALK_ROOT || end == MARKER_TRUNCATED || end == MARKER_OTHER_STACK;
+    inquiry->is_sure = is_whole || (trial.stack->ran_out && trial.count >= SURE_TRIAL_FRAMES);
     inquiry->has_passed_trial |= inquiry->is_sure;
     inquiry->is_cut |= trial.stack->ran_out;
-    return end == WALK_ROOT || end == MARKER_TRUNCATED ||
-           (trial.stack->ran_out && trial.count > CUT_TRIAL_FRAMES_MIN);
+    return is_whole || (trial.stack->ran_out && trial.count > CUT_TRIAL_FRAMES_MIN);
 }
 
 /* The code of a module is what the thread ran, but generated code may have been replaced since. */

@@ -51,11 +51,23 @@ static const struct placement *locate(struct unwinder *unwinder, const struct ra
 struct copied_stack {
     struct stack_view view;
     const struct stack_copy *copies;
+    struct unwinder *live; /* set once the walk of a thread that stands still has left its stack */
+    uint8_t page[PAGE_BYTES_MIN];
 };
+
+static bool view_live_page(struct copied_stack *stack, uint64_t address)
+{
+    struct stack_view *const view = &stack->view;
+    stack->live->live_reads++;
+    view->start = address / PAGE_BYTES_MIN * PAGE_BYTES_MIN;
+    view->size = process_read(stack->live->space.memory, view->start, stack->page, PAGE_BYTES_MIN);
+    view->bytes = stack->page;
+    return view->size > 0;
+}
 
 static bool move_among_copies(struct stack_view *view, uint64_t address)
 {
-    const struct copied_stack *const stack = (const struct copied_stack *)view;
+    struct copied_stack *const stack = (struct copied_stack *)view;
     bool beyond_cut = false;
     for (size_t i = 0; i < STACK_COPIES_MAX; i++) {
         const struct stack_copy *const copy = &stack->copies[i];
@@ -67,6 +79,8 @@ static bool move_among_copies(struct stack_view *view, uint64_t address)
         }
         beyond_cut |= copy->cut && address >= copy->start;
     }
+    if (stack->live)
+        return view_live_page(stack, address);
     view->ran_out |= beyond_cut;
     return false;
 }
@@ -90,6 +104,8 @@ static int step(struct unwinder *unwinder, const struct raw_stack *stack, struct
     /* Assembly keeps constants among its code, and a wrong table may lead to a pointer to them. */
     if (rule.kind == RULE_UNTABLED && mending_is_needed(unwinder, stack->generation, walk))
         return MARKER_BAD_UNWIND_INFO;
+    if (stack->stands_still && rule_switches_stacks(&rule))
+        ((struct copied_stack *)walk->stack)->live = unwinder;
     return unwinder_step(unwinder, placement, &rule, stack->generation, walk);
 }
 
@@ -100,7 +116,8 @@ static int walk_on(struct unwinder *unwinder, const struct raw_stack *stack, str
         walk->stack->ran_out = false;
         end = step(unwinder, stack, walk);
     } while (end == WALK_ON);
-    return walk->stack->ran_out && end != WALK_ROOT ? MARKER_TRUNCATED : end;
+    return walk->stack->ran_out && end != WALK_ROOT && end != MARKER_OTHER_STACK ? MARKER_TRUNCATED
+                                                                                 : end;
 }
 
 /* The walk has failed. If the last frame's table is wrong, it goes on by a better rule. */
@@ -121,7 +138,10 @@ static int mend(struct unwinder *unwinder, const struct raw_stack *stack, struct
 /* Appends the addresses that the copy holds, and returns how the walk ended. */
 static int walk_copy(struct unwinder *unwinder, const struct raw_stack *stack, struct walk *walk)
 {
-    struct copied_stack copied = {{.move = move_among_copies}, stack->copies};
+    struct copied_stack copied;
+    copied.view = (struct stack_view){.move = move_among_copies};
+    copied.copies = stack->copies;
+    copied.live = NULL;
     walk->cursor = stack->cursor;
     walk->stack = &copied.view;
     unwinder_begin_walk(unwinder);
@@ -168,6 +188,8 @@ uint32_t unwinder_finish_with_pointers(struct unwinder *unwinder, const struct r
     walk.cursor.guessed |= stack->end == MARKER_NO_UNWIND_INFO;
     if (end >= MARKER_FIRST_FAILURE && mending_find_root(unwinder, stack->generation, &walk))
         end = WALK_ROOT;
+    if (unwinder->amend)
+        end = unwinder->amend(unwinder->context, stack, &walk, end);
     drop_own_frames(&walk, stack->caller);
     count = walk.count;
 

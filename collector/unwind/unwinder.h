@@ -25,6 +25,11 @@ struct raw_stack {
     struct stack_copy copies[STACK_COPIES_MAX];
     const struct traces *traces;    /* what the runtimes' tracers gave, or null */
     const uint64_t *stack_pointers; /* one for each address, or null */
+    /* What the kernel found by following frame pointers: the program counter, and then each return
+     * address. It may be nonsense, but it was read at the sample, on whichever stack. */
+    const uint64_t *chain;
+    uint32_t chain_count;
+    bool stands_still; /* so its other stacks can be read now; see `live_reads` */
 };
 
 /* Recently read pieces of modules. libunwind asks for a word at a time. */
@@ -47,6 +52,9 @@ struct unwinder {
      * the module's tables; or else -ENOENT. May be null. */
     int (*learn_from_runtime)(void *context, const struct placement *placement, uint64_t address,
                               rule_receiver *receive, void *receiver);
+    /* Lets a runtime add the frames that no rule leads to, and returns how the walk ends then. The
+     * cursor is set only if the walk was over a copy. May be null. */
+    int (*amend)(void *context, const struct raw_stack *stack, struct walk *walk, int end);
     void *context;
     struct steerer *steerer; /* for the stack in hand; while it is null, claims count for nothing */
     struct file_rules *file_rules; /* shared with other processes' unwinders; may be null */
@@ -55,6 +63,7 @@ struct unwinder {
     uint32_t instructions_left;    /* that may still be read for the stack in hand */
     uint32_t rules_read;           /* from code, for that stack */
     bool reads_kept_code;          /* in place of the generated code that is there now */
+    uint32_t live_reads;           /* of stacks; they hold only if the thread has not run since */
     struct image_page pages[IMAGE_PAGES];
 };
 

@@ -71,6 +71,46 @@ static int step_by_table(struct walk *walk, const struct rule *rule)
     return caller == 0 && cursor->root == 0 ? WALK_ROOT : WALK_ON;
 }
 
+static int step_over_injected_call(struct walk *walk, const struct rule *rule)
+{
+    const int end = step_by_table(walk, rule);
+    walk->cursor.interrupted |= end == WALK_ON;
+    return end;
+}
+
+static bool find_by_depth(struct stack_view *stack, uint64_t slot, uint64_t *place)
+{
+    uint64_t depth, bounds, start, limit;
+    if (!stack_view_read(stack, slot, &depth) ||
+        !stack_view_read(stack, slot + sizeof(uint64_t), &bounds) ||
+        !stack_view_read(stack, bounds, &start) ||
+        !stack_view_read(stack, bounds + sizeof(uint64_t), &limit) || depth > limit - start)
+        return false;
+    *place = limit - depth;
+    return true;
+}
+
+/* If it fails, the cursor is as it was. */
+static int step_to_other_stack(struct walk *walk, const struct rule *rule)
+{
+    uint64_t *const values = walk->cursor.registers.values;
+    uint64_t base = values[rule->base], caller;
+    walk->stack->by_table = false;
+    if (rule->kind == RULE_SWITCH_BY_DEPTH &&
+        !find_by_depth(walk->stack, base + (uint64_t)rule->extra_offset, &base))
+        return MARKER_OTHER_STACK;
+    const uint64_t frame = base + (uint64_t)rule->frame_offset;
+    if (!stack_view_read(walk->stack, frame + (uint64_t)rule->return_offset, &caller) ||
+        caller == 0)
+        return MARKER_OTHER_STACK;
+    restore(walk->stack, frame, rule->fp_offset, &values[REGISTER_FP]);
+    values[REGISTER_SP] = frame;
+    values[REGISTER_PC] = arch_code_address(caller);
+    values[REGISTER_EXTRA] = 0;
+    walk->cursor.interrupted = walk->cursor.guessed = false;
+    return WALK_ON;
+}
+
 static int step_by_frame_pointer(struct walk *walk)
 {
     struct cursor *const cursor = &walk->cursor;
@@ -131,6 +171,11 @@ int walker_step(struct walk *walk, const struct rule *rule)
     switch (rule->kind) {
     case RULE_FRAME:
         return step_by_table(walk, rule);
+    case RULE_INJECTED:
+        return step_over_injected_call(walk, rule);
+    case RULE_SWITCH:
+    case RULE_SWITCH_BY_DEPTH:
+        return step_to_other_stack(walk, rule);
     case RULE_FRAME_POINTER:
         return step_by_frame_pointer(walk);
     case RULE_LINK_REGISTER:

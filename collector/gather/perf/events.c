@@ -28,7 +28,6 @@ static int open_one(struct events *events, pid_t tid, int cpu, int64_t period_ns
                                              .sample_type =
                                                  RECORD_ORIGIN_FIELDS | PERF_SAMPLE_CALLCHAIN |
                                                  PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
-                                             .exclude_callchain_user = true,
                                              .exclude_callchain_kernel = events->user_only,
                                              .sample_regs_user = perf_register_mask,
                                              .sample_stack_user = STACK_COPY_BYTES,

@@ -12,7 +12,7 @@ struct sample_record {
     struct perf_event_header header;
     struct record_origin origin;
     uint64_t chain_count;
-    uint64_t chain[]; /* the kernel's, and then a struct user_state */
+    uint64_t chain[]; /* the kernel's and the program's, and then a struct user_state */
 };
 
 struct user_state {
@@ -49,6 +49,15 @@ static struct stack_copy remake_popped(struct unwinder *unwinder, const struct r
     return (struct stack_copy){values[REGISTER_SP] - POPPED_BYTES, POPPED_BYTES, popped, false};
 }
 
+static void find_user_chain(const struct sample_record *sample, struct raw_stack *stack)
+{
+    for (uint64_t i = 0; i < sample->chain_count && !stack->chain; i++)
+        if (sample->chain[i] == PERF_CONTEXT_USER) {
+            stack->chain = &sample->chain[i + 1];
+            stack->chain_count = (uint32_t)(sample->chain_count - i - 1);
+        }
+}
+
 void stack_read_kernel(const struct ring_record *record, struct kernel_stack *stack)
 {
     const struct sample_record *const sample = (const void *)record->header;
@@ -72,6 +81,7 @@ bool stack_compose(struct target *target, const struct ring_record *record, stru
                               .time_ns = record->time_ns,
                               .cursor.interrupted = true};
     registers_from_perf(&stack.cursor.registers, sample->registers);
+    find_user_chain(whole, &stack);
     const uint64_t sp = stack.cursor.registers.values[REGISTER_SP];
     uint64_t size;
     memcpy(&size, sample->stack + sample->room, sizeof size);

@@ -32,4 +32,4 @@ static enum pprofd_trace_result trace(const struct runtime_load *load, struct no
     return cpython_trace(&python, request);
 }
 
-const struct host_part cpython_host_part = {find_linked, trace};
+const struct host_part cpython_host_part = {.find_linked = find_linked, .trace = trace};

@@ -37,4 +37,4 @@ static enum pprofd_trace_result trace(const struct runtime_load *load, struct no
     return perl_trace((const struct perl_load *)load, notes, request);
 }
 
-const struct host_part perl_host_part = {find_linked, trace};
+const struct host_part perl_host_part = {.find_linked = find_linked, .trace = trace};

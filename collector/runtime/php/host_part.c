@@ -39,4 +39,4 @@ static enum pprofd_trace_result trace(const struct runtime_load *published, stru
     return php_trace(load, php_find_layout((uint32_t)known), notes, request);
 }
 
-const struct host_part php_host_part = {find_linked, trace};
+const struct host_part php_host_part = {.find_linked = find_linked, .trace = trace};

@@ -29,4 +29,4 @@ static enum pprofd_trace_result trace(const struct runtime_load *load, struct no
     return v8_trace((const struct v8_load *)load, request);
 }
 
-const struct host_part v8_host_part = {find_linked, trace};
+const struct host_part v8_host_part = {.find_linked = find_linked, .trace = trace};
