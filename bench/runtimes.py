@@ -9,7 +9,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 import pytest  # noqa: E402
 from common import BENCH, Launcher, heading, row  # noqa: E402
-from harness import build, hotspot  # noqa: E402
+from harness import build, hotspot, run  # noqa: E402
 from harness.runtimes import (NODE_VERSIONS, PYTHON_VERSIONS, find_program,  # noqa: E402
                               find_version)
 
@@ -81,6 +81,32 @@ def measure_java():
                     [f"Deep.f{DEPTH}", "Deep.f1"])
 
 
+def measure_go():
+    """The signals come in C, so each sample also crosses from the system stack."""
+    library = build(BENCH / "pause.c", "-fno-ipa-icf", "-shared", "-fPIC", "-Dmain=pause_main",
+                    name="libpause.so")
+    source = "\n".join([
+        "package main", f"// #cgo LDFLAGS: {library}", "// int pause_main(void);", 'import "C"',
+        "func f0() { C.pause_main() }",
+        *(f"//go:noinline\nfunc f{number + 1}() {{ f{number}() }}" for number in range(DEPTH)),
+        f"func main() {{ f{DEPTH}() }}"])
+    with tempfile.TemporaryDirectory() as directory:
+        Path(directory, "deep.go").write_text(source)
+        run("go", "build", "deep.go", cwd=directory, env={"CGO_ENABLED": "1"}, timeout=600)
+        measure(f"and {DEPTH} functions of Go", [Path(directory, "deep")], [f"main.f{DEPTH}"])
+
+
+def measure_luajit(library):
+    """By its last turn the loop is a trace, which calls the main of pause.c."""
+    script = f"""local ffi = require("ffi")
+        ffi.cdef("int main(void); int getpid(void);")
+        pause = ffi.load("{library}")
+        local calls, pointer = {{}}, ffi.typeof("int (*)(void)")
+        for i = 1, 300 do calls[i] = ffi.cast(pointer, i < 300 and ffi.C.getpid or pause.main) end
+        for i = 1, 300 do calls[i]() end"""
+    measure("and a trace of LuaJIT", ["luajit", "-e", script], ["lua_pcall"])
+
+
 def main():
     heading("Stack", "Pause beyond an empty handler's", "Ratio")
     measure("native", [build(BENCH / "pause.c", "-fno-ipa-icf")], ["main"])
@@ -100,6 +126,8 @@ def main():
             [f"main::f{DEPTH}", "main::f1"])
     measure(f"and {DEPTH} methods of Ruby", [find_program("ruby"), "-e", RUBY_SCRIPT, library],
             [f"Object#f{DEPTH - 1}", "Object#f0"])
+    measure_go()
+    measure_luajit(library)
 
 
 if __name__ == "__main__":

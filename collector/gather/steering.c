@@ -18,6 +18,7 @@ void steering_refresh_claims(struct target *target)
     struct pprofd_range ranges[CLAIMS_MAX];
     size_t count = 0;
     target->claimed_ns = monotonic_ns();
+    target->unwinder.space.claims_are_stale = false;
     for (size_t number = 0; number < TRACERS_MAX; number++) {
         const struct pprofd_tracer *const tracer = steering_tracer(target, number);
         const size_t room = CLAIMS_MAX - count;

@@ -21,7 +21,10 @@ enum {
 
 static void meet_generated(void *context, int64_t time_ns)
 {
-    runtimes_meet_code(&((struct target *)context)->runtimes, time_ns);
+    struct target *const target = context;
+    runtimes_meet_code(&target->runtimes, time_ns);
+    if (target->unwinder.space.claims_are_stale)
+        steering_refresh_claims(target);
 }
 
 static int learn_from_runtime(void *context, const struct placement *placement, uint64_t address,

@@ -29,6 +29,7 @@ include collector/runtime/cpython/Makefile.inc
 include collector/runtime/generated/Makefile.inc
 include collector/runtime/go/Makefile.inc
 include collector/runtime/hotspot/Makefile.inc
+include collector/runtime/luajit/Makefile.inc
 include collector/runtime/perl/Makefile.inc
 include collector/runtime/php/Makefile.inc
 include collector/runtime/v8/Makefile.inc

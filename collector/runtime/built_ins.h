@@ -9,6 +9,7 @@ enum built_in {
     BUILT_IN_CPYTHON,
     BUILT_IN_GO,
     BUILT_IN_HOTSPOT,
+    BUILT_IN_LUAJIT,
     BUILT_IN_PERL,
     BUILT_IN_PHP,
     BUILT_IN_V8,

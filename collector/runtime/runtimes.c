@@ -4,6 +4,7 @@
 #include "collector/runtime/generated/runtime.h"
 #include "collector/runtime/go/runtime.h"
 #include "collector/runtime/hotspot/runtime.h"
+#include "collector/runtime/luajit/runtime.h"
 #include "collector/runtime/perl/runtime.h"
 #include "collector/runtime/php/runtime.h"
 #include "collector/runtime/ruby/runtime.h"
@@ -16,6 +17,7 @@ static const struct runtime *const list[BUILT_IN_COUNT] = {
     [BUILT_IN_CPYTHON] = &cpython_runtime,
     [BUILT_IN_GO] = &go_runtime,
     [BUILT_IN_HOTSPOT] = &hotspot_runtime,
+    [BUILT_IN_LUAJIT] = &luajit_runtime,
     [BUILT_IN_PERL] = &perl_runtime,
     [BUILT_IN_PHP] = &php_runtime,
     [BUILT_IN_V8] = &v8_runtime,
@@ -72,10 +74,12 @@ void runtimes_refresh(struct runtimes *runtimes)
         list[i]->refresh(view(runtimes, i));
 }
 
+/* The first in the list is for code that no other will claim. */
 void runtimes_meet_code(struct runtimes *runtimes, int64_t time_ns)
 {
-    FOR_EACH_RUNTIME (i, meet_code)
-        list[i]->meet_code(view(runtimes, i), time_ns);
+    for (size_t i = BUILT_IN_COUNT; i-- > 0;)
+        if (list[i]->meet_code && (i > 0 || !runtimes->process.space->claims_are_stale))
+            list[i]->meet_code(view(runtimes, i), time_ns);
 }
 
 const char *runtimes_name_code(struct runtimes *runtimes, uint64_t address, int64_t time_ns)

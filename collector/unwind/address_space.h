@@ -50,6 +50,7 @@ struct address_space {
     bool generated_has_tables;        /* or may have, so handlers leave it to the unwinder */
     int frame_pointer_score;          /* of generated code: rises with each frame that keeps one */
     struct buffer claims;
+    bool claims_are_stale; /* a runtime has just found code that it will claim */
     struct kept_code kept_code;
     struct rule_writer rules;
 };

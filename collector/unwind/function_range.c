@@ -37,6 +37,23 @@ struct function_range function_range_find(struct unwinder *unwinder,
     return range.start ? range : none;
 }
 
+bool function_range_by_index(struct unwinder *unwinder, const struct placement *placement,
+                             uint32_t index, struct function_range *range)
+{
+    const uint64_t header = placement->bias + placement->layout.eh_frame_header;
+    uint32_t count;
+    int32_t entries[2][ENTRY_BYTES / sizeof(int32_t)];
+    if (!placement->layout.eh_frame_header ||
+        !unwinder_read(unwinder, placement, header + COUNT_OFFSET, &count, sizeof count) ||
+        index >= count ||
+        !unwinder_read(unwinder, placement, header + ENTRIES_OFFSET + (uint64_t)index * ENTRY_BYTES,
+                       entries, sizeof entries))
+        return false;
+    range->start = header + (uint64_t)entries[0][0];
+    range->limit = index + 1 < count ? header + (uint64_t)entries[1][0] : placement->limit;
+    return true;
+}
+
 /* A compiler moves a function's unlikely blocks away, under a symbol of their own. */
 static bool names_a_part(struct elf_file *file, const Elf64_Shdr *table, const Elf64_Sym *symbol)
 {

@@ -17,3 +17,7 @@ struct function_range function_range_find(struct unwinder *unwinder,
  * entered by a call. It may read every symbol. */
 struct function_range function_symbol_find(struct unwinder *unwinder,
                                            const struct placement *placement, uint64_t address);
+
+/* What function_range_find gives, for each function of the unwind table in turn. */
+bool function_range_by_index(struct unwinder *unwinder, const struct placement *placement,
+                             uint32_t index, struct function_range *range);

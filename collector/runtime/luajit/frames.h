@@ -1,0 +1,15 @@
+/* Steps from a trace to whatever called the interpreter.
+ *
+ * The interpreter jumps to a trace, which has its frame just below the interpreter's. How far below
+ * is known only within a trace's body, so the interpreter's frame must also look like one. */
+#pragma once
+
+#include "collector/runtime/luajit/traces.h"
+#include "collector/runtime/runtime.h"
+
+/* Both are a tracer's `step`, and write no frame. */
+enum pprofd_trace_result luajit_step_from_trace(struct unwinder *unwinder,
+                                                struct luajit_traces *traces,
+                                                struct pprofd_trace *request);
+enum pprofd_trace_result luajit_step_from_exit(struct unwinder *unwinder,
+                                               struct pprofd_trace *request);
