@@ -49,6 +49,12 @@ pprofd_labels pprofd_labels_save(void);
 /* Replaces all the calling thread's labels. -EINVAL for a number that was never saved. */
 int pprofd_labels_restore(pprofd_labels labels);
 
+/* Says which span of which distributed trace the calling thread is in from now on, by the 16 and
+ * the 8 bytes of their W3C ids. Nulls or zeros say that it is in none; if only one is, so does
+ * -EINVAL. It is as cheap and safe as setting a label, and ids need never repeat. See
+ * pprofd_span_set(3). */
+int pprofd_span_set(const uint8_t *trace_id, const uint8_t *span_id);
+
 /* Set `size`; later releases add members at the end. */
 struct pprofd_registers {
     size_t size; /* sizeof(struct pprofd_registers) */

@@ -9,6 +9,7 @@ dist_man_MANS += \
 	man/pprofd_labels_restore.3 \
 	man/pprofd_labels_save.3 \
 	man/pprofd_name_code.3 \
+	man/pprofd_span_set.3 \
 	man/pprofd_start.3 \
 	man/pprofd_stop.3 \
 	man/pprofd_thaw.3 \

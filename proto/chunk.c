@@ -135,6 +135,15 @@ void chunk_sum_comment(struct chunk *chunk, uint64_t kind, const char *text, int
                          chunk_intern(chunk, CHUNK_SITES, &site), first_second, seconds, {0}});
 }
 
+bool chunk_has_spans(const struct chunk *chunk)
+{
+    const struct chunk_site *const sites = chunk->rows[CHUNK_SITES].data;
+    for (size_t i = 0; i < chunk_count(chunk, CHUNK_SITES); i++)
+        if (span_is_set(&sites[i].span))
+            return true;
+    return false;
+}
+
 size_t chunk_memory_bytes(const struct chunk *chunk)
 {
     size_t bytes = chunk->text.size;
@@ -205,6 +214,8 @@ uint64_t chunk_copy(struct chunk_copier *copier, enum chunk_table table, uint64_
     } else if (*known == 0) {
         uint64_t row[CHUNK_COLUMNS_MAX];
         copy_row(copier, table, number, row);
+        if (table == CHUNK_SITES && copier->drops_spans)
+            memset((char *)row + offsetof(struct chunk_site, span), 0, sizeof(struct trace_span));
         *known = (uint32_t)chunk_intern(copier->to, table, row);
     }
     return *known;

@@ -5,6 +5,7 @@
  * the empty text. A row refers only to earlier rows of its own table, and to earlier tables. */
 #pragma once
 
+#include "collector/channel/span.h"
 #include "collector/store/series.h"
 #include "proto/table.h"
 
@@ -65,6 +66,7 @@ struct chunk_site {
     uint64_t thread; /* these two are texts, as in struct snapshot_sample */
     uint64_t labels;
     uint64_t key;
+    struct trace_span span; /* or none. Early writers left it out. */
 };
 
 /* See struct news_span. */
@@ -124,6 +126,8 @@ const struct chunk_state *chunk_state(const struct chunk *chunk);
                                                 : NULL;                                            \
          entry != end_; entry++)
 
+bool chunk_has_spans(const struct chunk *chunk);
+
 static inline const struct chunk_site *chunk_site_of(const struct chunk *chunk,
                                                      const struct chunk_entry *entry)
 {
@@ -155,6 +159,7 @@ struct chunk_copier {
     struct chunk *to;
     const struct chunk *from;
     struct buffer numbers[CHUNK_TABLE_COUNT]; /* uint32_t: what each row became, or 0 */
+    bool drops_spans;                         /* of the sites that it copies from now on */
 };
 
 /* Interns a row and all that it refers to, and returns its new number. */

@@ -96,8 +96,10 @@ static void add_entries(struct chunk *chunk, const struct news *news, const stru
     const struct snapshot_sample *const samples = snapshot->samples.data;
     const struct news_span *const spans = news->spans.data;
     for (size_t i = 0; i < BUFFER_COUNT(&news->spans, struct news_span); i++) {
-        struct chunk_site site = {
-            .series = spans[i].series, .pid = (uint32_t)samples[i].pid, .key = samples[i].key};
+        struct chunk_site site = {.series = spans[i].series,
+                                  .pid = (uint32_t)samples[i].pid,
+                                  .key = samples[i].key,
+                                  .span = spans[i].of_trace};
         site.node = intern_stack(chunk, stacks, samples[i].node);
         site.thread = chunk_intern_text(chunk, snapshot_text(snapshot, samples[i].thread));
         site.labels = chunk_intern_text(chunk, snapshot_text(snapshot, samples[i].labels));

@@ -210,6 +210,10 @@ static void add_samples(struct conversion *conversion)
                                          .thread = copy_text(conversion, offsets, site->thread),
                                          .labels = copy_text(conversion, offsets, site->labels),
                                          .key = site->key};
+        if (span_is_set(&site->span))
+            sample.labels =
+                (uint32_t)checked(conversion, snapshot_add_span_labels(conversion->snapshot,
+                                                                       &site->span, sample.labels));
         memcpy(sample.values + (site->series == SERIES_LIVE ? COUNT_OF(entry->values) : 0),
                entry->values, sizeof entry->values);
         checked(conversion, snapshot_add_sample(conversion->snapshot, &sample));

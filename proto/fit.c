@@ -3,6 +3,7 @@
  * puts callers before callees, and the longest run of ranks that fits is kept. */
 #include "proto/fit.h"
 
+#include "proto/labels.h"
 #include "proto/merge.h"
 
 #include <errno.h>
@@ -198,6 +199,25 @@ static int coarsen(struct fitter *fitter, enum coarsening step, struct buffer *l
     return 0;
 }
 
+/* Spans never repeat, so they go before any other label. What is left of equal texts gets one
+ * offset. */
+static int drop_spans(struct fitter *fitter)
+{
+    CLEANUP(buffer_free) struct buffer offsets = {0};
+    table_clear(&fitter->seen);
+    for (size_t i = 0; i < fitter->sample_count; i++) {
+        uint32_t *const labels = &fitter->sample_items[i].coarse.labels;
+        *labels += (uint32_t)labels_span_length(snapshot_text(fitter->whole, *labels));
+        const char *const rest = snapshot_text(fitter->whole, *labels);
+        const int32_t number = table_intern(&fitter->seen, rest, strlen(rest) + 1);
+        if (number < 0 || ((size_t)number == BUFFER_COUNT(&offsets, uint32_t) &&
+                           buffer_append(&offsets, labels, sizeof *labels) < 0))
+            return -ENOMEM;
+        *labels = ((const uint32_t *)offsets.data)[number];
+    }
+    return 0;
+}
+
 static int choose_coarse_labels(struct fitter *fitter)
 {
     CLEANUP(buffer_free) struct buffer listed = {0};
@@ -210,6 +230,8 @@ static int choose_coarse_labels(struct fitter *fitter)
         fitter->sample_items[i].coarse = label_set_of(&fitter->samples[i]);
         one_process &= fitter->samples[i].pid == fitter->samples[0].pid;
     }
+    if (drop_spans(fitter) < 0)
+        return -ENOMEM;
     for (enum coarsening step = DROP_PID; step < COARSENING_COUNT; step++)
         if (coarsen(fitter, step, &listed) < 0)
             return -ENOMEM;

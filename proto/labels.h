@@ -42,18 +42,36 @@ static inline bool label_is_of_span(const struct label *label)
 }
 
 /* An id that is missing or malformed is zeros. The first of a key counts. */
-static inline struct span labels_span(const char *labels)
+static inline struct trace_span labels_span(const char *labels)
 {
-    struct span span = {0}, read;
+    struct trace_span span = {0}, read;
     for (struct label label; label_next(&labels, &label);) {
-        if (label_has_key(&label, TRACE_ID_LABEL) && !id_is_set(span.trace_id, TRACE_ID_BYTES) &&
+        if (label_has_key(&label, TRACE_ID_LABEL) && !span_has_trace_id(&span) &&
             id_parse(label.value, label.value_size, read.trace_id, TRACE_ID_BYTES))
             memcpy(span.trace_id, read.trace_id, TRACE_ID_BYTES);
-        if (label_has_key(&label, SPAN_ID_LABEL) && !id_is_set(span.span_id, SPAN_ID_BYTES) &&
+        if (label_has_key(&label, SPAN_ID_LABEL) && !span_has_span_id(&span) &&
             id_parse(label.value, label.value_size, read.span_id, SPAN_ID_BYTES))
             memcpy(span.span_id, read.span_id, SPAN_ID_BYTES);
     }
     return span;
+}
+
+static inline bool labels_pass(const char *labels, const struct trace_span *filter)
+{
+    if (!span_filter_is_on(filter))
+        return true;
+    const struct trace_span span = labels_span(labels);
+    return span_filter_takes(filter, &span);
+}
+
+/* How long the span's labels at the start of these are. */
+static inline size_t labels_span_length(const char *labels)
+{
+    const char *end = labels;
+    struct label label;
+    for (const char *rest = labels; label_next(&rest, &label) && label_is_of_span(&label);)
+        end = rest;
+    return (size_t)(end - labels);
 }
 
 /* `go tool pprof -diff_base` gives this label, with the value "true", to the base's samples. */

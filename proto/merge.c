@@ -2,6 +2,7 @@
 #include "proto/merge.h"
 
 #include "collector/store/call_tree.h"
+#include "proto/labels.h"
 
 #include <errno.h>
 #include <string.h>
@@ -125,6 +126,8 @@ int samples_accumulate(struct buffer *samples, struct table *seen,
 static int merge_sample(struct merger *merger, const struct snapshot *source,
                         const struct snapshot_sample *original, bool subtract)
 {
+    if (!labels_pass(snapshot_text(source, original->labels), &merger->rules.trace))
+        return 0;
     struct snapshot_sample sample = {.node = translate_node(merger, original->node),
                                      .key = merger->rules.key ? original->key : 0};
     if (sample.node == SNAPSHOT_NO_NODE)

@@ -10,6 +10,7 @@ struct merge_rules {
     bool labels; /* the pid, the thread and the string labels */
     bool key;
     int value_count;
+    struct trace_span trace; /* a filter: the samples that it does not take are left out */
 };
 
 /* Fills the empty `merged` with `later` less `earlier`, which may be null. In it each string,

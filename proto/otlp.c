@@ -153,7 +153,7 @@ static int32_t encode_labels(struct encoder *encoder, const struct snapshot_samp
     add_integer(encoder, attributes, "process.pid", sample->pid);
     if (encoder->snapshot->kind == PROFILE_HEAP)
         add_integer(encoder, attributes, "bytes", (int64_t)sample->key);
-    const struct span span = labels_span(labels);
+    const struct trace_span span = labels_span(labels);
     for (struct label label; label_next(&labels, &label);)
         if (!(span_is_set(&span) && label_is_of_span(&label)) &&
             (encoder->type->is_from_file || !label_is_reserved(&label)))

@@ -134,7 +134,7 @@ int32_t otlp_attribute(struct otlp_dictionary *dictionary, int32_t key,
     return intern(dictionary, OTLP_ATTRIBUTES, &message.base);
 }
 
-int32_t otlp_link(struct otlp_dictionary *dictionary, const struct span *span)
+int32_t otlp_link(struct otlp_dictionary *dictionary, const struct trace_span *span)
 {
     Pprofd__Otlp__Link message = PPROFD__OTLP__LINK__INIT;
     message.trace_id = (ProtobufCBinaryData){TRACE_ID_BYTES, (uint8_t *)span->trace_id};

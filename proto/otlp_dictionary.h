@@ -40,7 +40,7 @@ int32_t otlp_text(struct otlp_dictionary *dictionary, const char *text, size_t s
 int32_t otlp_string(struct otlp_dictionary *dictionary, const char *string);
 int32_t otlp_attribute(struct otlp_dictionary *dictionary, int32_t key,
                        Pprofd__Otlp__AnyValue *value, int32_t unit);
-int32_t otlp_link(struct otlp_dictionary *dictionary, const struct span *span);
+int32_t otlp_link(struct otlp_dictionary *dictionary, const struct trace_span *span);
 int32_t otlp_stack(struct otlp_dictionary *dictionary, int32_t leaf);
 
 /* Writes it as a Dictionary. */

@@ -19,17 +19,17 @@ static struct merge_rules rules_for(const struct render_options *options)
 {
     const struct profile_type *const type = options->type;
     const int stored = type->windowed ? 1 : type->value_count;
-    switch (options->format) {
-    case FORMAT_PPROF:
-    case FORMAT_OTLP:
-        return (struct merge_rules){true, type->kind == PROFILE_HEAP, stored};
-    case FORMAT_THREAD_DUMP:
-        return (struct merge_rules){true, true, SAMPLE_VALUES};
-    case FORMAT_GROUPED:
-        return (struct merge_rules){type->kind == PROFILE_THREADS, false, stored};
-    default:
-        return (struct merge_rules){false, false, stored};
+    struct merge_rules rules = {.value_count = stored, .trace = options->trace};
+    if (options->format == FORMAT_THREAD_DUMP) {
+        rules.labels = rules.key = true;
+        rules.value_count = SAMPLE_VALUES;
+    } else if (options->format == FORMAT_GROUPED) {
+        rules.labels = type->kind == PROFILE_THREADS;
+    } else if (format_is_binary(options->format)) {
+        rules.labels = true;
+        rules.key = type->kind == PROFILE_HEAP;
     }
+    return rules;
 }
 
 static void write_format(const struct render_job *job, const struct names *names,
@@ -116,6 +116,10 @@ int render_profile(const struct render_job *job, struct rendering *rendering)
     int result = snapshot_merge(job->snapshot, job->baseline, rules_for(options), &whole);
     if (result < 0)
         return result;
+    if (span_filter_is_on(&options->trace) && whole.samples.size == 0 &&
+        snapshot_add_comment(&whole, "no sample of that time has that trace or span; one that is "
+                                     "short can fall between two samples") < 0)
+        return -ENOMEM;
     if (options->format == FORMAT_THREAD_DUMP && options->omits_stacks)
         return write_dump_without_stacks(&whole, &rendering->output);
     if (job->symbolizer) {

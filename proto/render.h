@@ -28,9 +28,10 @@ static inline bool format_is_binary(enum profile_format format)
 struct render_options {
     const struct profile_type *type;
     enum profile_format format;
-    int value_index;   /* the one that FORMAT_FOLDED shows */
-    bool full;         /* do not fit */
-    bool omits_stacks; /* from FORMAT_THREAD_DUMP, which then needs no names */
+    int value_index;         /* the one that FORMAT_FOLDED shows */
+    bool full;               /* do not fit */
+    bool omits_stacks;       /* from FORMAT_THREAD_DUMP, which then needs no names */
+    struct trace_span trace; /* a filter */
 };
 
 struct render_job {

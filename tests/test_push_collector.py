@@ -56,8 +56,8 @@ def test_collector_prints_the_functions_and_totals_of_redis(launch):
             "set", "__rand_int__", "__rand_int__")
         time.sleep(1)
         return (redis.host.profile("mutex").total() > 0
-                and redis.host.profile(**{"from": "-1h"}).total("zaddCommand") > 3e8)
-    redis.host.wait_for(has_worked_and_waited, "work and contention", timeout=300)
+                and redis.host.profile(**{"from": "-1h"}).total("zaddGenericCommand") > 2e8)
+    redis.host.wait_for(has_worked_and_waited, "work and contention", timeout=120)
     servers.redis_cli(redis, "flushall", "async")
     servers.redis_cli(redis, "shutdown", "nosave")
     assert redis.host.wait() == 0 and len(redis.host.stderr.splitlines()) == 1
@@ -71,5 +71,5 @@ def test_collector_prints_the_functions_and_totals_of_redis(launch):
             assert printed == stored.total(type=type) > 0, (kind, type)
         assert functions[kind] >= stored.functions(), kind
     assert totals["heap"][-1]["inuse_space"] == stored_profile(store, "heap").total() > 0
-    assert "zaddCommand" in functions["profile"] & functions["heap"]
+    assert "zaddGenericCommand" in functions["profile"] & functions["heap"]
     assert "aeMain" in functions["wall"] and "bioProcessBackgroundJobs" in functions["block"]

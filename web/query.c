@@ -10,7 +10,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { INSTANT_TEXT_MAX = 64, PAST_SECONDS_MAX = 366 * 24 * 3600 };
+enum { INSTANT_TEXT_MAX = 64, ID_TEXT_MAX = 128, PAST_SECONDS_MAX = 366 * 24 * 3600 };
 
 struct reader {
     struct parameters parameters;
@@ -120,6 +120,57 @@ static int read_past_window(struct reader *reader, int64_t duration_ns)
     return 0;
 }
 
+static bool parse_id(const char *text, uint8_t *id, size_t size)
+{
+    static const uint8_t none[TRACE_ID_BYTES];
+    return id_parse(text, strlen(text), id, size) && memcmp(id, none, size) != 0;
+}
+
+/* Jaeger and Zipkin may show only the lower half of an id. */
+static bool parse_trace_id(char *text, uint8_t id[TRACE_ID_BYTES])
+{
+    enum { DIGITS = 2 * TRACE_ID_BYTES, VERSION_LENGTH = 3 };
+    const bool is_traceparent = strlen(text) > VERSION_LENGTH + DIGITS &&
+                                text[VERSION_LENGTH - 1] == '-' &&
+                                text[VERSION_LENGTH + DIGITS] == '-';
+    if (is_traceparent)
+        text[VERSION_LENGTH + DIGITS] = '\0';
+    return parse_id(is_traceparent ? text + VERSION_LENGTH : text, id, TRACE_ID_BYTES) ||
+           parse_id(text, id + TRACE_ID_BYTES / 2, TRACE_ID_BYTES / 2);
+}
+
+/* An unknown parameter would be ignored, and the whole profile pass for one trace's. */
+static const char *spelling(const struct reader *reader, const char *name, const char *short_name)
+{
+    return find(reader, name) ? name : find(reader, short_name) ? short_name : NULL;
+}
+
+bool query_names_trace(struct parameters parameters)
+{
+    const struct reader reader = {.parameters = parameters};
+    return spelling(&reader, TRACE_ID_LABEL, "trace") || spelling(&reader, SPAN_ID_LABEL, "span");
+}
+
+static int read_trace(struct reader *reader)
+{
+    const char *const trace = spelling(reader, TRACE_ID_LABEL, "trace");
+    const char *const span = spelling(reader, SPAN_ID_LABEL, "span");
+    struct trace_span filter = {0};
+    char text[ID_TEXT_MAX];
+    if (trace && (parse_text(find(reader, trace), text, sizeof text) < 0 ||
+                  !parse_trace_id(text, filter.trace_id)))
+        return refuse(reader, trace, "32 or 16 hexadecimal digits, not all 0, or a traceparent");
+    if (span && (parse_text(find(reader, span), text, sizeof text) < 0 ||
+                 !parse_id(text, filter.span_id, SPAN_ID_BYTES)))
+        return refuse(reader, span, "16 hexadecimal digits, not all 0");
+    if ((trace || span) && reader->type->cumulative)
+        return explain(reader->why, -EINVAL,
+                       "%s has no spans: %s works on profile, wall and threads", reader->type->name,
+                       trace ? trace : span);
+    reader->query.profile.trace = reader->query.options.trace = filter;
+    return 0;
+}
+
 static int read_window(struct reader *reader)
 {
     int64_t duration_ns = 0;
@@ -129,6 +180,13 @@ static int read_window(struct reader *reader)
         return -EINVAL;
     if (is_past)
         return read_past_window(reader, duration_ns);
+    /* Whoever has a trace's id has it from the past. */
+    if (reader->type->windowed && duration_ns == 0 &&
+        span_filter_is_on(&reader->query.profile.trace)) {
+        past_window_resolve(&(struct past_window){.has_from = true}, reader->now_unix_ns,
+                            &reader->query.profile);
+        return 0;
+    }
     if (reader->type->windowed) {
         reader->query.profile.duration_ns =
             duration_ns > 0 ? duration_ns : QUERY_SECONDS_DEFAULT * SECOND_NS;
@@ -211,7 +269,7 @@ int query_parse(const struct profile_type *type, struct parameters parameters, i
     struct reader reader = {
         parameters, type, now_unix_ns, {.profile.kind = type->kind, .options.type = type}, why};
     bool stacks = true;
-    if (read_window(&reader) < 0 || read_format(&reader) < 0 ||
+    if (read_trace(&reader) < 0 || read_window(&reader) < 0 || read_format(&reader) < 0 ||
         read_boolean(&reader, "stacks", &stacks) < 0 ||
         read_integer(&reader, "pid", 1, INT32_MAX, &reader.query.profile.pid) < 0 ||
         read_boolean(&reader, "signal", &reader.query.profile.signal) < 0 ||

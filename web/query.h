@@ -21,6 +21,8 @@ struct parameters {
 /* For the timeline's route. Fails as query_parse does. */
 int query_parse_timeline(struct parameters parameters, int64_t now_unix_ns,
                          struct timeline_query *query, struct reason *why);
+/* Whether they ask for one trace or span. With no window, that is in all of the history. */
+bool query_names_trace(struct parameters parameters);
 /* -EINVAL, with a reason that names the parameter. */
 int query_parse(const struct profile_type *type, struct parameters parameters, int64_t now_unix_ns,
                 struct query *query, struct reason *why);

@@ -157,6 +157,7 @@ struct record *capture_begin(struct thread *thread, uint8_t kind)
     record->time_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
     record->values[0] = record->values[1] = 0;
     record->key = record->caller = 0;
+    record->span = (struct trace_span){0};
     record->labels = atomic_load_explicit(&slot->labels, memory_order_acquire);
     for (size_t i = 0; i < COUNT_OF(record->name); i++)
         record->name[i] = atomic_load_explicit(&slot->name[i], memory_order_relaxed);
@@ -236,10 +237,23 @@ __attribute__((noinline)) static void add_runtime_stacks(const struct channel *c
                          (struct live_range){ranges[i].start, ranges[i].start + ranges[i].size});
 }
 
+static void capture_span(const struct thread *thread, struct trace_span *span)
+{
+    const union tls_place place = {
+        .word =
+            atomic_load_explicit(&thread->registry->channel->thread_context, memory_order_relaxed)};
+    *span = slot_span(thread->slot);
+    if (UNLIKELY(place.word != 0) && !span_is_set(span))
+        thread_context_read(place, (uintptr_t)__builtin_thread_pointer(),
+                            (struct word_reader){thread_read_words, thread}, span);
+}
+
 bool capture_stack(struct thread *thread, const stack_t *alternate)
 {
     struct capture_space *const space = thread->space;
     struct walk *const walk = &space->walk;
+    if (space->record.kind == PROFILE_CPU || space->record.kind == PROFILE_THREADS)
+        capture_span(thread, &space->record.span);
     stack_reader_open(&space->stack, thread, &walk->cursor, alternate);
     walk->cursor.interrupted = true;
     walk->cursor.guessed = false;

@@ -109,6 +109,10 @@ static void describe_process(struct registry *registry, struct channel *channel,
         *registry->has_shared_channel = true;
     channel->signal = registry->signal;
     channel->signal_lost = registry->signal_lost;
+#ifdef __GLIBC__
+    channel->is_glibc = true;
+#endif
+    channel->pointer_above_handle = registry->pointer_above_handle;
     channel->entry = getauxval(AT_ENTRY);
     timers_reset(registry, period_ns);
     registry->root_shown = false;

@@ -75,6 +75,7 @@ static void reset(struct thread *thread)
     slot->timer = NO_TIMER;
     slot->foreign = slot->stack_wanted = false;
     slot->labels = 0;
+    slot_set_span(slot, &(struct trace_span){0});
     slot->stack_high = slot->start_address = slot->handle = 0;
     slot->period_ns = 0;
     slot->state = THREAD_STARTING;

@@ -275,6 +275,12 @@ static size_t copy_readable(const struct thread *thread, uint64_t start, uint64_
     return done;
 }
 
+bool thread_read_words(const void *thread, uint64_t address, uint64_t *words, size_t count)
+{
+    return !thread_may_be_confined(thread) &&
+           copy_readable(thread, address, words, count * WORD) == count * WORD;
+}
+
 /* A guard page becomes zeros, so that the frames above it are not lost. */
 static void copy_across_holes(const struct thread *thread, const struct stack_copy *copy,
                               uint64_t *to)

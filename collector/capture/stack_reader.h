@@ -35,6 +35,9 @@ bool stack_reader_can_read(const struct stack_reader *reader, uint64_t address);
 size_t stack_reader_fetch(const struct stack_reader *reader, uint64_t address, void *bytes,
                           size_t size);
 
+/* A word_reader, for memory that the thread, a struct thread, was using when it was interrupted. */
+bool thread_read_words(const void *thread, uint64_t address, uint64_t *words, size_t count);
+
 /* Many ranges, of `size` bytes together, in one system call. False unless it had them all. */
 bool stack_reader_fetch_many(const struct stack_reader *reader, const struct pprofd_range *ranges,
                              size_t count, void *bytes, size_t size);

@@ -15,6 +15,7 @@ libchannel_la_SOURCES = \
 	collector/channel/rule.h \
 	collector/channel/rule_cache.c collector/channel/rule_cache.h \
 	collector/channel/signal_value.h \
+	collector/channel/thread_context.h \
 	collector/channel/thread_slot.h \
 	collector/channel/tracing.h \
 	collector/channel/untrusted.h

@@ -18,6 +18,7 @@
 #include "collector/channel/record.h"
 #include "collector/channel/ring.h"
 #include "collector/channel/rule_cache.h"
+#include "collector/channel/thread_context.h"
 #include "collector/channel/thread_slot.h"
 #include "collector/channel/tracing.h"
 
@@ -180,6 +181,9 @@ struct channel {
     _Atomic uint64_t entry;           /* the address at which the program began */
     _Atomic uint32_t linked_runtimes; /* a bit for each of `runtimes`, set after its `linked` */
     _Atomic uint32_t wraps_locks;
+    _Atomic uint32_t is_glibc;
+    _Atomic uint64_t pointer_above_handle; /* from a pthread_t to its thread pointer */
+    _Atomic uint64_t thread_context;       /* from the gatherer: a union tls_place */
     struct channel_heap heap;
     /* By kind: what found no room in the rings, and what happened where no stack could be taken. */
     struct shared_weight lost[PROFILE_KIND_COUNT];

@@ -8,6 +8,7 @@
 #include "collector/base/public.h"
 #include "collector/channel/frame.h"
 #include "collector/channel/kind.h"
+#include "collector/channel/span.h"
 
 enum {
     /* A record's kind is an enum profile_kind or this: the stack of a thread that is starting,
@@ -53,6 +54,7 @@ struct record {
     int64_t values[2];
     uint64_t key;
     uint64_t name[THREAD_NAME_MAX / sizeof(uint64_t)];
+    struct trace_span span; /* only with a stack of PROFILE_CPU or PROFILE_THREADS */
 };
 
 /* What each tracer gave, by its number. Their frames follow one another. */

@@ -14,6 +14,7 @@
 #include "collector/base/lock.h"
 #include "collector/channel/kind.h"
 #include "collector/channel/ring.h"
+#include "collector/channel/span.h"
 
 enum { NO_TIMER = -1 };
 
@@ -51,7 +52,27 @@ struct thread_slot {
     _Atomic int64_t unsampled_ns;
     _Atomic int64_t first_expiry_ns; /* on its CPU clock; this and the next change under `lock` */
     _Atomic int64_t charged_before_ns;
+
+    _Atomic uint64_t span[SPAN_WORDS]; /* from pprofd_span_set */
 };
+
+/* Only for its own thread. A signal handler that interrupts this finds no span, and never half of
+ * one. */
+static inline void slot_set_span(struct thread_slot *slot, const struct trace_span *span)
+{
+    atomic_store_explicit(&slot->span[SPAN_WORDS - 1], 0, memory_order_relaxed);
+    for (size_t i = 0; i < SPAN_WORDS; i++)
+        atomic_store_explicit(&slot->span[i], span->words[i], memory_order_release);
+}
+
+/* Its thread must be standing still. */
+static inline struct trace_span slot_span(const struct thread_slot *slot)
+{
+    struct trace_span span;
+    for (size_t i = SPAN_WORDS; i-- > 0;)
+        span.words[i] = atomic_load_explicit(&slot->span[i], memory_order_acquire);
+    return span_is_set(&span) ? span : (struct trace_span){0};
+}
 
 static inline uint32_t slot_state(const struct thread_slot *slot)
 {

@@ -181,8 +181,10 @@ static bool answer_calls(struct agent *agent)
     if (calls == 0 && ticket == agent->answered_ticket)
         return true;
     drain_thoroughly(&agent->local.target);
-    if (calls & CALL_SCAN)
+    if (calls & CALL_SCAN) {
         unwinder_refresh(&agent->local.target.unwinder);
+        spans_find_context(&agent->local.target);
+    }
     if (calls & CALL_OPEN_FILES)
         collector_open_files(agent);
     if (calls & (CALL_PAUSE_EVENTS | CALL_PARK))

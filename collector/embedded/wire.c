@@ -16,6 +16,7 @@ struct wire_sample {
     uint64_t key;
     int64_t values[SAMPLE_VALUES];
     char thread[THREAD_NAME_MAX];
+    struct trace_span span;
 };
 
 _Static_assert(sizeof(struct wire_sample) + SAMPLE_FRAMES_MAX * sizeof(frame_t) + LABELS_TEXT_MAX +
@@ -204,6 +205,7 @@ int wire_append_sample(struct buffer *buffer, const struct sample *sample)
                                  .text_size = (uint16_t)sample->text_size,
                                  .round = sample->round,
                                  .time_ns = sample->time_ns,
+                                 .span = sample->span,
                                  .key = sample->key};
     memcpy(wire->values, sample->values, sizeof wire->values);
     memcpy(wire->thread, sample->thread, sizeof wire->thread);
@@ -260,6 +262,7 @@ size_t wire_read_sample(const void *bytes, size_t size, struct sample *sample)
                           .round = (uint32_t)wire->round,
                           .labels = wire->labels_size > 0 ? labels : NULL,
                           .key = wire->key,
+                          .span = wire->span,
                           .frames = (const frame_t *)(wire + 1),
                           .frame_count = wire->frame_count,
                           .text = text,

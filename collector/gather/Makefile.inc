@@ -27,6 +27,7 @@ libgather_la_SOURCES = \
 	collector/gather/saved_stack.c collector/gather/saved_stack.h \
 	collector/gather/signallers.c collector/gather/signallers.h \
 	collector/gather/steering.c collector/gather/steering.h \
+	collector/gather/spans.c collector/gather/spans.h \
 	collector/gather/target.c collector/gather/target.h \
 	collector/gather/task.c collector/gather/task.h \
 	collector/gather/thread_name.c collector/gather/thread_name.h \

@@ -148,6 +148,7 @@ static void take_record(const struct drain *drain, const struct checked_record *
                             .labels = labels[0] ? labels : NULL,
                             .values = {record->values[0], record->values[1]}};
     memcpy(sample.thread, record->name, sizeof sample.thread);
+    sample.span = record->span;
     if (record->leaf == MARKER_NONE)
         compose_stack(target, &stack, &sample);
     else

@@ -53,10 +53,11 @@ enum finding inspect_thread(struct target *target, const struct target_thread *t
     stack.time_ns = monotonic_ns();
     target_read_thread(target, thread, &details);
     copy_stack(target, &details, &stack);
+    const struct trace_span span = spans_read_sleeper(target, thread);
     if (has_run(target, thread->tid, cpu_ns))
         return FOUND_AWAKE;
 
-    struct sample sample = {.time_ns = stack.time_ns};
+    struct sample sample = {.time_ns = stack.time_ns, .span = span};
     stack.tid = thread->inner_tid;
     stack.handle = details.handle;
     stack.stands_still = true;

@@ -3,6 +3,7 @@
 
 #include "collector/channel/frame.h"
 #include "collector/channel/kind.h"
+#include "collector/channel/span.h"
 
 enum { LABELS_TEXT_MAX = 2048, SAMPLE_TEXT_MAX = 60 << 10, TITLE_MAX = 48 };
 
@@ -73,6 +74,7 @@ struct sample {
     const char *text;           /* the strings of FRAME_TEXT frames, each ended by NUL */
     uint32_t text_size;         /* at most SAMPLE_TEXT_MAX */
     const char *runtime_thread; /* or null; for the gatherer alone: see thread_name.h */
+    struct trace_span span;     /* for PROFILE_CPU, PROFILE_WALL and PROFILE_THREADS; or none */
     /* For cpu_add, which puts them before `frames`. */
     const frame_t *kernel_frames;
     uint32_t kernel_frame_count;

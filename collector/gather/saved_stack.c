@@ -50,6 +50,7 @@ struct saved_stack *saved_stack_new(struct target *target, const struct sample *
                                   .last_serial = target->gatherer->modules->last_serial,
                                   .state = state,
                                   .labels = labels,
+                                  .span = sample->span,
                                   .generation = generation,
                                   .frame_count = sample->frame_count,
                                   .text_size = sample->text_size,
@@ -76,8 +77,8 @@ struct saved_stack *saved_stack_unsampled(struct target *target, uint64_t start_
 bool saved_stack_equal(const struct saved_stack *a, const struct saved_stack *b)
 {
     return a && b && a->state == b->state && a->labels == b->labels &&
-           a->frame_count == b->frame_count && a->text_size == b->text_size &&
-           a->name_size == b->name_size &&
+           span_equal(&a->span, &b->span) && a->frame_count == b->frame_count &&
+           a->text_size == b->text_size && a->name_size == b->name_size &&
            memcmp(a->frames, b->frames,
                   a->frame_count * sizeof(frame_t) + a->text_size + a->name_size) == 0;
 }
@@ -115,6 +116,8 @@ void saved_stack_emit(struct target *target, const struct saved_stack *stack, in
             (const char *)(stack->frames + stack->frame_count) + stack->text_size;
     thread_name_apply(target, &sample, labels);
     task_state_label(state, labels + strlen(labels));
+    if (stack)
+        sample.span = stack->span;
     if (stack &&
         (stack->generation != unwinder_generation(&target->unwinder) ||
          stack->last_serial != target->gatherer->modules->last_serial) &&

@@ -15,6 +15,7 @@ struct saved_stack {
     uint64_t last_serial; /* of the modules, when it was saved */
     int state;            /* see task_wait.h */
     uint32_t labels;      /* a set */
+    struct trace_span span;
     uint32_t generation;
     uint32_t frame_count;
     uint32_t text_size;

@@ -194,6 +194,7 @@ static int64_t tend_runtimes(struct target *target, uint64_t undescribed_before,
                          space->generation != generation &&
                          target->loading_generation != generation;
     target->loading_generation = generation;
+    spans_find_context(target);
     /* Handlers would walk newly claimed code by frame pointer, and no stack be left to us. */
     if (target->claimed_ns < now_ns - BUSY_INTERVAL_NS && space->scanned_ns != 0 &&
         space->rules.cache->generated_count > 0)

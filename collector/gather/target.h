@@ -10,6 +10,7 @@
 #include "collector/gather/heap.h"
 #include "collector/gather/kernel_stacks.h"
 #include "collector/gather/signallers.h"
+#include "collector/gather/spans.h"
 #include "collector/gather/thread_table.h"
 #include "collector/gather/tick_counts.h"
 #include "collector/gather/title.h"
@@ -103,6 +104,7 @@ struct target {
     struct signallers signallers;
     struct kernel_stacks kernel_stacks;
     struct title title;
+    struct spans spans;
     struct wall wall;
     int hidden_error;   /* why /proc last would not show a sleeping thread */
     struct buffer dump; /* while a thread dump is being taken */

@@ -4,6 +4,7 @@
 
 #include "collector/base/time_budget.h"
 #include "collector/channel/record.h"
+#include "collector/gather/spans.h"
 #include "collector/gather/steering.h"
 #include "collector/runtime/frame_text.h"
 #include "collector/runtime/runtimes.h"
@@ -27,6 +28,7 @@ struct composition {
 struct workspace {
     struct composition composition;
     struct runtime_searches searches;
+    struct context_searches context_searches;
     /* A copy of a record, or else of a sleeping thread's stack. */
     union {
         uint64_t record[RECORD_WORDS_MAX];

@@ -13,6 +13,7 @@ libstore_la_SOURCES = \
 	collector/store/history_entry.c collector/store/history_entry.h \
 	collector/store/live_totals.c collector/store/live_totals.h \
 	collector/store/sites.c collector/store/sites.h \
+	collector/store/span_log.c collector/store/span_log.h \
 	collector/store/store.c collector/store/store.h \
 	collector/store/store_export.c \
 	collector/store/tally.c collector/store/tally.h \

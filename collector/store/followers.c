@@ -52,8 +52,7 @@ int followers_add(struct requests *requests, int64_t since_unix_ns, int wake_fd,
 
 static void clear(struct requests *requests, struct journal *journal)
 {
-    buffer_free(&journal->entries);
-    *journal = (struct journal){0};
+    journal_free(journal);
     requests->store.has_garbage = true;
 }
 
@@ -123,15 +122,33 @@ static bool explain_short_series(struct store *store, uint32_t first, struct buf
     return kept;
 }
 
-/* From the first second that begins at or after `*since_ns`, so that nothing is told twice. */
-static bool copy_history(struct store *store, int64_t *since_ns, struct buffer *entries)
+static bool explain_lost_spans(struct store *store, uint32_t first, uint32_t end,
+                               struct buffer *entries)
 {
+    bool kept = true;
+    for (enum profile_kind kind = PROFILE_CPU; kind <= PROFILE_WALL && first < end; kind++) {
+        struct history_entry entry =
+            recorder_make_comment(store, 0, kind, "some samples had no room for their spans");
+        entry.second = first;
+        entry.more_seconds = end - first - 1;
+        kept &= entry.node == CALL_TREE_ROOT || append(entries, entry);
+    }
+    return kept;
+}
+
+/* From the first second that begins at or after `*since_ns`, so that nothing is told twice. */
+static bool copy_history(struct store *store, int64_t *since_ns, struct journal *journal)
+{
+    struct buffer *const entries = &journal->entries;
     const struct history *const history = &store->history;
     uint32_t first = history->tracks[SERIES_CPU].first_second;
     if (*since_ns > history->opened_ns)
         first = MAXIMUM(first, history_second(history, *since_ns + SECOND_NS - 1));
     *since_ns = MAXIMUM(history->opened_ns, history_time_ns(history, first));
-    bool kept = explain_short_series(store, first, entries);
+    const uint32_t spanned = MAXIMUM(history->tracks[SERIES_CPU].first_spanned_second,
+                                     history->tracks[SERIES_WALL].first_spanned_second);
+    bool kept = explain_short_series(store, first, entries) &&
+                explain_lost_spans(store, first, spanned, entries);
     for (enum series series = 0; series < SERIES_COUNT; series++) {
         const uint32_t held = MAXIMUM(first, history->tracks[series].first_second);
         if (series == SERIES_LIVE)
@@ -139,7 +156,7 @@ static bool copy_history(struct store *store, int64_t *since_ns, struct buffer *
         for (size_t i = 0; i < history_count(history, series); i++) {
             struct history_entry entry = history_entry(history, series, i);
             if (entry_clip(&entry, held, UINT32_MAX))
-                kept &= append(entries, entry);
+                kept &= journal_add(journal, &entry, history_span(history, series, i));
         }
     }
     return kept;
@@ -152,11 +169,14 @@ int followers_take_news(struct requests *requests, struct follower *follower, st
     const int64_t now_ns = monotonic_ns(), offset_ns = history_unix_offset_ns(&store->history);
     int64_t since_ns = follower->since_ns;
     news->restates_live = !journal->is_on;
-    int error = journal->is_on || copy_history(store, &since_ns, &journal->entries) ? 0 : -ENOMEM;
+    int error = journal->is_on || copy_history(store, &since_ns, journal) ? 0 : -ENOMEM;
+    if (journal->lost_spans)
+        explain_lost_spans(store, history_second(&store->history, since_ns),
+                           history_second(&store->history, now_ns) + 1, &journal->entries);
     entries_coalesce(&journal->entries);
     if (error == 0)
         error = store_export_news(
-            store, &journal->entries, requests->main_module,
+            store, journal, requests->main_module,
             (store->history.origin_ns + offset_ns + SECOND_NS / 2) / SECOND_NS, news);
     if (error < 0) {
         clear(requests, journal);
@@ -165,6 +185,8 @@ int followers_take_news(struct requests *requests, struct follower *follower, st
     if (news->restates_live || journal->entries.capacity > JOURNAL_KEPT_BYTES)
         buffer_free(&journal->entries);
     journal->entries.size = journal->coalesced_size = 0;
+    span_log_free(&journal->spans);
+    journal->lost_spans = false;
     journal->is_on = true;
     late_names_apply(requests->gatherer, &news->snapshot);
     /* What that has to say goes with the next news. */

@@ -6,6 +6,10 @@
 
 enum {
     RECENT_SLOTS = 4096,
+    TRACK_SPANS_MAX =
+        (HISTORY_SPAN_BYTES_MAX - SPAN_LOG_INDEX_BYTES) / sizeof(struct spanned_entry),
+    JOURNAL_SPANS_MAX = 2 * TRACK_SPANS_MAX, /* a first news has both tracks' */
+    SHED_SPANS_DIVISOR = 4,
     /* Expired entries are removed once they are this part of the history, to move memory seldom. */
     STALE_DIVISOR = 16,
     COALESCED_BYTES_MIN = 16 << 10,
@@ -63,14 +67,29 @@ static size_t bytes_max(enum series series)
                                                          : HISTORY_OTHER_BYTES_MAX;
 }
 
-size_t history_count(const struct history *history, enum series series)
+/* Of the entries that have no span. */
+static size_t plain_count(const struct history *history, enum series series)
 {
     return history->tracks[series].entries.size / entry_size(series);
+}
+
+size_t history_count(const struct history *history, enum series series)
+{
+    return plain_count(history, series) + span_log_count(&history->tracks[series].spans);
+}
+
+const struct trace_span *history_span(const struct history *history, enum series series,
+                                      size_t index)
+{
+    const size_t count = plain_count(history, series);
+    return index < count ? NULL : span_log_span(&history->tracks[series].spans, index - count);
 }
 
 struct history_entry history_entry(const struct history *history, enum series series, size_t index)
 {
     const void *const entries = history->tracks[series].entries.data;
+    if (index >= plain_count(history, series))
+        return span_log_entry(&history->tracks[series].spans, index - plain_count(history, series));
     if (series != SERIES_CPU)
         return ((const struct history_entry *)entries)[index];
     const struct cpu_entry *const entry = (const struct cpu_entry *)entries + index;
@@ -81,7 +100,8 @@ size_t history_bytes(const struct history *history)
 {
     size_t bytes = history->recent.size;
     for (enum series series = 0; series < SERIES_COUNT; series++)
-        bytes += history->tracks[series].entries.size;
+        bytes +=
+            history->tracks[series].entries.size + span_log_bytes(&history->tracks[series].spans);
     return bytes;
 }
 
@@ -89,7 +109,8 @@ static bool remove_stale(struct history *history, enum series series)
 {
     struct track *const track = &history->tracks[series];
     char *const bytes = track->entries.data;
-    const size_t count = history_count(history, series), size = entry_size(series);
+    const size_t count = plain_count(history, series), size = entry_size(series);
+    const size_t all = history_count(history, series);
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         struct history_entry entry = history_entry(history, series, i);
@@ -100,7 +121,8 @@ static bool remove_stale(struct history *history, enum series series)
     track->coalesced_size = MINIMUM(track->coalesced_size, track->entries.size);
     if (kept < count)
         pages_discard(bytes + track->entries.size, track->entries.capacity - track->entries.size);
-    return kept < count;
+    span_log_trim(&track->spans, track->first_second, 0);
+    return history_count(history, series) < all;
 }
 
 static size_t count_reaching(const struct history *history, enum series series, uint32_t second)
@@ -158,12 +180,19 @@ static bool is_full(struct buffer *entries, size_t *coalesced_size, size_t size_
     return entries->size > size_max / 4 * 3;
 }
 
-static void add_to_journal(struct journal *journal, const struct history_entry *entry)
+bool journal_add(struct journal *journal, const struct history_entry *entry,
+                 const struct trace_span *span)
 {
-    if (!is_full(&journal->entries, &journal->coalesced_size, JOURNAL_BYTES_MAX) &&
-        buffer_append(&journal->entries, entry, sizeof *entry) == 0)
-        return;
+    if (span && span_log_add(&journal->spans, entry, span, JOURNAL_SPANS_MAX))
+        return true;
+    journal->lost_spans |= span != NULL;
+    return buffer_append(&journal->entries, entry, sizeof *entry) == 0;
+}
+
+void journal_free(struct journal *journal)
+{
     buffer_free(&journal->entries);
+    span_log_free(&journal->spans);
     *journal = (struct journal){0};
 }
 
@@ -179,7 +208,7 @@ static bool add_to_recent(struct history *history, const struct history_entry *a
             ? (uint32_t *)history->recent.data +
                   hash_word((uint64_t)added->node << 32 | added->second) % RECENT_SLOTS
             : &unused;
-    if (*index < history_count(history, SERIES_CPU)) {
+    if (*index < plain_count(history, SERIES_CPU)) {
         struct cpu_entry *const entry = (struct cpu_entry *)entries->data + *index;
         if (entry->node == added->node && entry->second == added->second) {
             entry->cpu_ns = bounded_sum(entry->cpu_ns, added->values[0]);
@@ -188,18 +217,13 @@ static bool add_to_recent(struct history *history, const struct history_entry *a
     }
     if (entries->size >= bytes_max(SERIES_CPU))
         history_shed(history, SERIES_CPU);
-    *index = (uint32_t)history_count(history, SERIES_CPU);
+    *index = (uint32_t)plain_count(history, SERIES_CPU);
     return false;
 }
 
-void history_add(struct history *history, struct history_entry entry)
+static void add_plain(struct history *history, struct history_entry entry)
 {
     struct track *const track = &history->tracks[entry.series];
-    if (history->length_ns == 0 || (entry.values[0] == 0 && entry.values[1] == 0))
-        return;
-    for (size_t i = 0; i < JOURNALS_MAX; i++)
-        if (history->journals[i].is_on)
-            add_to_journal(&history->journals[i], &entry);
     if (!entry_clip(&entry, track->first_second, UINT32_MAX) ||
         (entry.series == SERIES_CPU && add_to_recent(history, &entry)))
         return;
@@ -211,9 +235,57 @@ void history_add(struct history *history, struct history_entry entry)
         track->first_second = MAXIMUM(track->first_second, entry_end(&entry));
 }
 
+static void add_without_span(struct history *history, struct history_entry entry)
+{
+    struct track *const track = &history->tracks[entry.series];
+    track->first_spanned_second = MAXIMUM(track->first_spanned_second, entry_end(&entry));
+    add_plain(history, entry);
+}
+
+/* The oldest part of a track's time in spans stays without them. */
+static void shed_spans(struct history *history, struct track *track)
+{
+    /* Adding to the track may shorten it, and would then trim the log under our feet. */
+    struct span_log log = track->spans;
+    const size_t count = span_log_count(&log) / SHED_SPANS_DIVISOR;
+    track->spans = (struct span_log){0};
+    for (size_t i = 0; i < count; i++)
+        add_without_span(history, span_log_entry(&log, i));
+    span_log_trim(&log, track->first_second, count);
+    track->spans = log;
+}
+
+void history_add_in(struct history *history, struct history_entry entry,
+                    const struct trace_span *span)
+{
+    struct track *const track = &history->tracks[entry.series];
+    if (history->length_ns == 0 || (entry.values[0] == 0 && entry.values[1] == 0))
+        return;
+    span = span && span_is_set(span) ? span : NULL;
+    for (struct journal *each = history->journals; each < history->journals + JOURNALS_MAX; each++)
+        if (each->is_on && (is_full(&each->entries, &each->coalesced_size, JOURNAL_BYTES_MAX) ||
+                            !journal_add(each, &entry, span)))
+            journal_free(each);
+    if (!span) {
+        add_plain(history, entry);
+        return;
+    }
+    if (span_log_count(&track->spans) == TRACK_SPANS_MAX)
+        shed_spans(history, track);
+    if (entry_clip(&entry, track->first_second, UINT32_MAX) &&
+        !span_log_add(&track->spans, &entry, span, TRACK_SPANS_MAX))
+        add_without_span(history, entry);
+}
+
+void history_add(struct history *history, struct history_entry entry)
+{
+    history_add_in(history, entry, NULL);
+}
+
 /* In at most three entries: the whole seconds, and a part of one at each end. */
 void history_spread(struct history *history, struct history_entry entry, size_t index,
-                    int64_t amount, int64_t length_ns, int64_t end_ns)
+                    int64_t amount, int64_t length_ns, int64_t end_ns,
+                    const struct trace_span *span)
 {
     if (end_ns <= history->opened_ns)
         return;
@@ -230,15 +302,17 @@ void history_spread(struct history *history, struct history_entry entry, size_t 
         entry.more_seconds = (uint32_t)pieces - 1;
         entry.values[index] = at_ns == end_ns ? left / pieces : (int64_t)(rate * (double)piece_ns);
         left -= entry.values[index] * pieces;
-        history_add(history, entry);
+        history_add_in(history, entry, span);
     }
 }
 
 void history_free(struct history *history)
 {
-    for (enum series series = 0; series < SERIES_COUNT; series++)
+    for (enum series series = 0; series < SERIES_COUNT; series++) {
         buffer_free(&history->tracks[series].entries);
+        span_log_free(&history->tracks[series].spans);
+    }
     for (size_t i = 0; i < JOURNALS_MAX; i++)
-        buffer_free(&history->journals[i].entries);
+        journal_free(&history->journals[i]);
     buffer_free(&history->recent);
 }

@@ -1,6 +1,7 @@
 /* What has entered the history since its follower last asked, on its way to a store on disk. */
 #pragma once
 
+#include "collector/channel/span.h"
 #include "collector/store/series.h"
 #include "collector/store/snapshot.h"
 
@@ -10,6 +11,7 @@ struct news_span {
     enum series series;
     uint32_t seconds;
     int64_t first_second;
+    struct trace_span of_trace; /* that the time was spent in, or none */
 };
 
 /* Zeroed, it is empty. */

@@ -73,18 +73,37 @@ int past_place(const struct requests *requests, struct profile_request *request,
     return 0;
 }
 
-static void tally_amounts(const struct history *history, struct window window, struct tally *tally,
-                          size_t *bytes_held)
+/* The newest come first, so that theirs are the spans that there is room for. */
+static void tally_amounts(const struct store *store, const struct profile_query *query,
+                          struct window window, struct tally *tally, size_t *bytes_held)
 {
     const enum series series = series_of(tally->kind);
-    for (size_t i = 0, count = history_count(history, series); i < count; i++) {
-        struct history_entry entry = history_entry(history, series, i);
-        if (entry_clip(&entry, window.first, window.end))
+    for (size_t i = history_count(&store->history, series); i-- > 0;) {
+        struct history_entry entry = history_entry(&store->history, series, i);
+        const struct trace_span *const span = history_span(&store->history, series, i);
+        if (!entry_clip(&entry, window.first, window.end))
+            continue;
+        if (span)
+            tally_add_in(tally, entry.node, entry_total(&entry, 0),
+                         query_span(query, store_node_pid(store, entry.node), span), bytes_held);
+        else
             tally_add(
                 tally, entry.node,
                 (const int64_t[SAMPLE_VALUES]){entry_total(&entry, 0), entry_total(&entry, 1)},
                 bytes_held);
     }
+}
+
+static void explain_shed_spans(const struct history *history, enum series series,
+                               struct window window, struct snapshot *snapshot)
+{
+    const uint32_t spanned = history->tracks[series].first_spanned_second;
+    char text[INSTANT_TEXT_MAX];
+    if (window.first < spanned)
+        snapshot_add_comment(
+            snapshot, "to keep within its memory, the history has let go of spans from before %s",
+            instant_format(history_time_ns(history, spanned) + history_unix_offset_ns(history),
+                           text));
 }
 
 static void tally_changes(const struct history *history, struct window window, int sign,
@@ -164,7 +183,8 @@ int past_export(struct requests *requests, const struct profile_request *request
         snapshot->time_unix_ns =
             MAXIMUM(request->end_ns, start_ns) + history_unix_offset_ns(history);
     } else {
-        tally_amounts(history, window, &tally, &bytes_held);
+        tally_amounts(store, query, window, &tally, &bytes_held);
+        explain_shed_spans(history, series_of(query->kind), window, snapshot);
         if (query->kind == PROFILE_HEAP)
             tally_changes(history, window, 1, &tally, &bytes_held);
         date_window(history, request, start_ns, snapshot);

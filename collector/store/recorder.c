@@ -14,7 +14,7 @@ static void add_wait(struct history *history, struct history_entry entry,
     const int64_t length_ns = sample->values[WAIT_LENGTH];
     if (history_second(history, sample->time_ns - length_ns) < entry.second) {
         history_spread(history, (struct history_entry){entry.node, .series = entry.series}, 1,
-                       sample->values[1], length_ns, sample->time_ns);
+                       sample->values[1], length_ns, sample->time_ns, NULL);
         entry.values[1] = 0;
     }
     history_add(history, entry);
@@ -46,12 +46,12 @@ void recorder_add(struct recorder *recorder, const struct sample *sample, uint32
         has_run = true;
     } else if (sample->kind == PROFILE_WALL) {
         history_spread(history, entry, 0, sample->values[0], sample_span_ns(sample),
-                       sample->time_ns);
+                       sample->time_ns, &sample->span);
         has_run = store_node_is_running(recorder->store, node);
     } else if (sample->kind == PROFILE_MUTEX || sample->kind == PROFILE_BLOCK) {
         add_wait(history, entry, sample);
     } else {
-        history_add(history, entry);
+        history_add_in(history, entry, sample->kind == PROFILE_CPU ? &sample->span : NULL);
     }
     if (has_run)
         recorder->active_ns = MAXIMUM(recorder->active_ns, sample->time_ns);

@@ -17,6 +17,7 @@ static void add_to_window(struct profile_request *request, const struct sample *
     if (sample->kind == PROFILE_CPU &&
         sample->stream == (request->fast ? CPU_STREAM_SLOW : CPU_STREAM_FAST))
         return;
+    const struct trace_span *const span = query_span(&request->query, sample->pid, &sample->span);
     request->has_fast_samples |= sample->kind == PROFILE_CPU && sample->stream == CPU_STREAM_FAST;
     if (sample->kind == PROFILE_WALL) {
         const int64_t span_ns = sample_span_ns(sample);
@@ -27,7 +28,7 @@ static void add_to_window(struct profile_request *request, const struct sample *
         if (span_ns != sample->values[0])
             overlap[0] =
                 (int64_t)((double)overlap[0] / (double)span_ns * (double)sample->values[0]);
-        tally_add(&request->tally, node, overlap, bytes_held);
+        tally_add_in(&request->tally, node, overlap[0], span, bytes_held);
     } else if (sample->kind == PROFILE_HEAP && sample->round != 0) {
         const int64_t live[SAMPLE_VALUES] = {0, 0, sample->values[2], sample->values[3]};
         if (request->state == REQUEST_FLUSHING && sample->round == request->round)
@@ -35,7 +36,10 @@ static void add_to_window(struct profile_request *request, const struct sample *
     } else if (sample->kind == PROFILE_THREADS
                    ? request->state == REQUEST_FLUSHING && sample->round == request->round
                    : sample->time_ns >= request->start_ns && sample->time_ns < request->end_ns) {
-        tally_add(&request->tally, node, sample->values, bytes_held);
+        if (sample->kind == PROFILE_CPU)
+            tally_add_in(&request->tally, node, sample->values[0], span, bytes_held);
+        else
+            tally_add(&request->tally, node, sample->values, bytes_held);
     }
 }
 
@@ -93,6 +97,14 @@ void requests_add_from(struct requests *requests, const struct sample *sample, u
         (void)snprintf(labels, sizeof labels, TITLE_LABEL "[other]%s",
                        strchrnul(sample->labels, '\n'));
         whole.labels = labels;
+    }
+    /* A dump has only one for each thread, so its spans can be labels like any other. */
+    char spanned[LABELS_TEXT_MAX];
+    if (sample->kind == PROFILE_THREADS && span_is_set(&sample->span)) {
+        span_format_labels(&sample->span, spanned);
+        (void)snprintf(spanned + SPAN_LABELS_LENGTH, sizeof spanned - SPAN_LABELS_LENGTH, "%s",
+                       whole.labels ? whole.labels : "");
+        whole.labels = spanned;
     }
     struct sample own = whole;
     own.frames += sample_count_kernel_frames(&whole);

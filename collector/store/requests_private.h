@@ -22,6 +22,14 @@ static inline bool query_takes_pid(const struct profile_query *query, pid_t pid)
     return query->pid == 0 || pid == 0 || query->pid == pid;
 }
 
+/* The span with which a query's tally is to keep a sample, or null. */
+static inline const struct trace_span *query_span(const struct profile_query *query, pid_t pid,
+                                                  const struct trace_span *span)
+{
+    return span && query_takes_pid(query, pid) && span_filter_takes(&query->trace, span) ? span
+                                                                                         : NULL;
+}
+
 static inline bool query_is_past(const struct profile_query *query)
 {
     return query->from_unix_ns != 0 || query->to_unix_ns != 0;

@@ -21,6 +21,8 @@ struct profile_query {
     bool signal;    /* sleeping threads may be signalled */
     bool kernel;    /* of a CPU window: with the kernel's frames */
     bool peak;      /* of the heap: what was live when most was, in place of what is live now */
+    /* A filter. The answer keeps its room for spans for these, but may hold other samples too. */
+    struct trace_span trace;
 };
 
 struct profile_request;

@@ -35,6 +35,20 @@ int32_t snapshot_add_text(struct snapshot *snapshot, const char *text)
     return *text ? add(&snapshot->text, text, strlen(text) + 1, 1) : 0;
 }
 
+int32_t snapshot_add_span_labels(struct snapshot *snapshot, const struct trace_span *span,
+                                 uint32_t labels)
+{
+    const size_t offset = snapshot->text.size, length = strlen(snapshot_text(snapshot, labels));
+    char *const room = offset + length < INT32_MAX / 2
+                           ? buffer_extend(&snapshot->text, SPAN_LABELS_LENGTH + length + 1)
+                           : NULL;
+    if (!room)
+        return -ENOMEM;
+    span_format_labels(span, room);
+    memcpy(room + SPAN_LABELS_LENGTH, snapshot_text(snapshot, labels), length);
+    return (int32_t)offset;
+}
+
 int32_t snapshot_add_comment(struct snapshot *snapshot, const char *format, ...)
 {
     struct reason comment;

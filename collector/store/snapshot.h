@@ -5,6 +5,7 @@
 #include "collector/base/buffer.h"
 #include "collector/channel/frame.h"
 #include "collector/channel/kind.h"
+#include "collector/channel/span.h"
 
 enum { SNAPSHOT_NO_NODE = -1 };
 
@@ -56,6 +57,9 @@ int32_t snapshot_add_node(struct snapshot *snapshot, frame_t frame, int32_t call
 int32_t snapshot_add_sample(struct snapshot *snapshot, const struct snapshot_sample *sample);
 int32_t snapshot_add_module(struct snapshot *snapshot, const struct module_info *module);
 int32_t snapshot_add_text(struct snapshot *snapshot, const char *text);
+/* A text that has a span's labels, and then those of the text at `labels`. */
+int32_t snapshot_add_span_labels(struct snapshot *snapshot, const struct trace_span *span,
+                                 uint32_t labels);
 PRINTF_LIKE(2, 3) int32_t snapshot_add_comment(struct snapshot *snapshot, const char *format, ...);
 
 static inline const char *snapshot_text(const struct snapshot *snapshot, uint64_t offset)

@@ -112,8 +112,8 @@ void store_detach(struct store *store, struct tally *tally)
     for (size_t i = 0; i < STORE_TALLIES_MAX; i++)
         if (store->tallies[i] == tally)
             store->tallies[i] = NULL;
-    store->has_garbage |=
-        tally->count > 0 && (tally->kind != PROFILE_CPU || !store->history.length_ns);
+    store->has_garbage |= (tally->count > 0 || span_log_count(&tally->spans) > 0) &&
+                          (tally->kind != PROFILE_CPU || !store->history.length_ns);
     tally_free(tally, &store->tally_bytes);
 }
 
@@ -127,6 +127,12 @@ static void keep_frame(void *context, frame_t frame)
         text_table_mark(&store->texts, frame_offset(frame) & ((1U << CONTEXT_TEXT_BITS) - 1));
 }
 
+static void mark_spans(struct store *store, const struct span_log *log)
+{
+    for (size_t i = 0; i < span_log_count(log); i++)
+        call_tree_mark(&store->tree, span_log_entry(log, i).node);
+}
+
 static void mark_history(struct store *store)
 {
     const struct history *const history = &store->history;
@@ -137,6 +143,7 @@ static void mark_history(struct store *store)
         const struct buffer *const entries = &history->journals[i].entries;
         for (size_t j = 0; j < BUFFER_COUNT(entries, struct history_entry); j++)
             call_tree_mark(&store->tree, ((const struct history_entry *)entries->data)[j].node);
+        mark_spans(store, &history->journals[i].spans);
     }
     struct history_entry live;
     for (size_t cursor = 0; live_totals_next(&store->live, &cursor, &live);)
@@ -146,10 +153,14 @@ static void mark_history(struct store *store)
 static void collect(struct store *store)
 {
     mark_history(store);
-    for (size_t i = 0; i < STORE_TALLIES_MAX; i++)
+    for (size_t i = 0; i < STORE_TALLIES_MAX; i++) {
+        if (!store->tallies[i])
+            continue;
         for (const struct tally_entry *entry = NULL;
-             store->tallies[i] && (entry = tally_next(store->tallies[i], entry));)
+             (entry = tally_next(store->tallies[i], entry));)
             call_tree_mark(&store->tree, (uint32_t)entry->node);
+        mark_spans(store, &store->tallies[i]->spans);
+    }
     call_tree_sweep(&store->tree, keep_frame, store);
     text_table_sweep(&store->texts);
     modules_sweep(store->modules);

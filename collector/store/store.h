@@ -68,10 +68,10 @@ uint64_t store_node_key(const struct store *store, uint32_t node);
 /* For a node of the wall profile: whether its thread was on a CPU. */
 bool store_node_is_running(const struct store *store, uint32_t node);
 
-/* Fills the snapshot and spans of empty news from a buffer of struct history_entry. The history's
+/* Fills the snapshot and spans of empty news from a journal. The history's
  * second 0 is `origin_second` in Unix time. */
-int store_export_news(const struct store *store, const struct buffer *entries, uint32_t main_module,
-                      int64_t origin_second, struct news *news);
+int store_export_news(const struct store *store, const struct journal *journal,
+                      uint32_t main_module, int64_t origin_second, struct news *news);
 /* Adds a tally's samples to an empty snapshot: those of one process, or with `pid` 0 of all. */
 int store_export(const struct store *store, const struct tally *tally, pid_t pid,
                  uint32_t main_module, struct snapshot *snapshot);

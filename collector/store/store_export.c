@@ -173,8 +173,28 @@ static void export_overflow(struct export_state *state, const struct tally *firs
     checked(state, snapshot_add_sample(state->snapshot, &sample));
 }
 
-static void export_entry(struct export_state *state, const struct history_entry *entry)
+static void export_spans(struct export_state *state, const struct span_log *log)
 {
+    for (size_t i = 0; i < span_log_count(log) && !state->failed; i++) {
+        const struct history_entry entry = span_log_entry(log, i);
+        struct snapshot_sample sample = {.values = {entry.values[0]}};
+        if (state->pid != 0 && store_node_pid(state->store, entry.node) != state->pid)
+            continue;
+        export_node(state, entry.node, true, &sample);
+        sample.labels = (uint32_t)checked(
+            state, snapshot_add_span_labels(state->snapshot, span_log_span(log, i), sample.labels));
+        checked(state, snapshot_add_sample(state->snapshot, &sample));
+    }
+}
+
+static void export_entry(struct export_state *state, const struct history_entry *entry,
+                         const struct trace_span *span, int64_t origin_second, struct news *news)
+{
+    if (state->failed || (entry->values[0] == 0 && entry->values[1] == 0))
+        return;
+    const struct news_span seconds = {entry->series, entry->more_seconds + 1,
+                                      origin_second + entry->second, *span};
+    checked(state, buffer_append(&news->spans, &seconds, sizeof seconds));
     const bool with_stack = entry->series != SERIES_RESIDENT && entry->series != SERIES_COMMENT;
     struct snapshot_sample sample = {SNAPSHOT_NO_NODE,
                                      .values = {entry_total(entry, 0), entry_total(entry, 1)}};
@@ -186,8 +206,8 @@ static void export_entry(struct export_state *state, const struct history_entry 
     checked(state, snapshot_add_sample(state->snapshot, &sample));
 }
 
-int store_export_news(const struct store *store, const struct buffer *entries, uint32_t main_module,
-                      int64_t origin_second, struct news *news)
+int store_export_news(const struct store *store, const struct journal *journal,
+                      uint32_t main_module, int64_t origin_second, struct news *news)
 {
     struct export_state state = {store, &news->snapshot,
                                  .places = pages_allocate(sizeof *state.places)};
@@ -196,14 +216,12 @@ int store_export_news(const struct store *store, const struct buffer *entries, u
     checked(&state, snapshot_add_text(&news->snapshot, ""));
     if (modules_get(store->modules, main_module))
         export_module(&state, main_module);
-    for (size_t i = 0; i < BUFFER_COUNT(entries, struct history_entry) && !state.failed; i++) {
-        const struct history_entry *const entry = (const struct history_entry *)entries->data + i;
-        const struct news_span span = {entry->series, entry->more_seconds + 1,
-                                       origin_second + entry->second};
-        if (entry->values[0] == 0 && entry->values[1] == 0)
-            continue;
-        export_entry(&state, entry);
-        checked(&state, buffer_append(&news->spans, &span, sizeof span));
+    const struct history_entry *const entries = journal->entries.data;
+    for (size_t i = 0; i < BUFFER_COUNT(&journal->entries, struct history_entry); i++)
+        export_entry(&state, &entries[i], &(struct trace_span){0}, origin_second, news);
+    for (size_t i = 0; i < span_log_count(&journal->spans); i++) {
+        const struct history_entry entry = span_log_entry(&journal->spans, i);
+        export_entry(&state, &entry, span_log_span(&journal->spans, i), origin_second, news);
     }
     pages_free(state.places, sizeof *state.places);
     return state.failed ? -ENOMEM : 0;
@@ -228,7 +246,11 @@ int store_export_sum(const struct store *store, const struct tally *first,
     if (modules_get(store->modules, main_module))
         export_module(&state, main_module);
     export_samples(&state, first, second);
+    export_spans(&state, &first->spans);
+    export_spans(&state, &second->spans);
     export_overflow(&state, first, second);
+    if (first->lost_spans || second->lost_spans)
+        snapshot_add_comment(snapshot, SPANS_LEFT_OUT_COMMENT);
     if (first->lost_contexts)
         snapshot_add_comment(snapshot, "there have been too many processes, threads and stacks to "
                                        "keep apart, so newer totals have no pid, thread or labels");

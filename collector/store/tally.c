@@ -92,6 +92,25 @@ void tally_add(struct tally *tally, uint32_t node, const int64_t values[SAMPLE_V
     }
 }
 
+/* Stacks come before spans, so those get none of the last third of the room. */
+void tally_add_in(struct tally *tally, uint32_t node, int64_t time_ns,
+                  const struct trace_span *span, size_t *bytes_held)
+{
+    if (span && span_is_set(span) && time_ns > 0) {
+        const size_t before = span_log_bytes(&tally->spans);
+        const size_t count_max = *bytes_held < TALLIES_BYTES_MAX / 3 * 2 ? SPANS_SHOWN_MAX : 0;
+        const bool is_kept =
+            node != 0 &&
+            span_log_add(&tally->spans, &(struct history_entry){node, .values = {time_ns}}, span,
+                         count_max);
+        *bytes_held += span_log_bytes(&tally->spans) - before;
+        tally->lost_spans |= !is_kept;
+        if (is_kept)
+            return;
+    }
+    tally_add(tally, node, (const int64_t[SAMPLE_VALUES]){time_ns}, bytes_held);
+}
+
 void tally_change_live(struct tally *tally, uint32_t node, int64_t objects, int64_t bytes,
                        size_t *bytes_held)
 {
@@ -115,6 +134,7 @@ struct tally_entry *tally_next(const struct tally *tally, const struct tally_ent
 void tally_free(struct tally *tally, size_t *bytes_held)
 {
     pages_free(tally->slots, tally->slot_count * entry_size(tally));
-    *bytes_held -= tally->slot_count * entry_size(tally);
+    *bytes_held -= tally->slot_count * entry_size(tally) + span_log_bytes(&tally->spans);
+    span_log_free(&tally->spans);
     *tally = (struct tally){.kind = tally->kind};
 }

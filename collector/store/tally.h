@@ -1,8 +1,7 @@
 /* The values that one profile holds for each node of the call-tree. */
 #pragma once
 
-#include "collector/base/buffer.h"
-#include "collector/channel/kind.h"
+#include "collector/store/span_log.h"
 
 /* All tallies together. */
 #define TALLIES_BYTES_MAX (24 * MIB)
@@ -22,6 +21,8 @@ struct tally {
     int64_t sums[SAMPLE_VALUES];     /* over all the entries */
     bool saturated;                  /* some value was cut; see tally_add */
     bool lost_contexts;              /* see totals.h */
+    struct span_log spans;           /* further values, whose entries have no times */
+    bool lost_spans;
 };
 
 size_t tally_value_count(enum profile_kind kind);
@@ -32,6 +33,9 @@ size_t tally_value_count(enum profile_kind kind);
  * adds up or subtracts profiles can wrap. Near that limit, only small entries still grow. */
 void tally_add(struct tally *tally, uint32_t node, const int64_t values[SAMPLE_VALUES],
                size_t *bytes_held);
+/* The same for CPU or wall time that may be in a span. With no room for that, it has none. */
+void tally_add_in(struct tally *tally, uint32_t node, int64_t time_ns,
+                  const struct trace_span *span, size_t *bytes_held);
 /* For the heap: adds to its live objects and bytes, which may be negative, without any limit. */
 void tally_change_live(struct tally *tally, uint32_t node, int64_t objects, int64_t bytes,
                        size_t *bytes_held);

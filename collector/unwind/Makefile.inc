@@ -19,6 +19,7 @@ libunwinder_la_SOURCES = \
 	collector/unwind/code_state.c collector/unwind/code_state.h \
 	collector/unwind/descriptor_search.c collector/unwind/descriptor_search.h \
 	collector/unwind/elf_file.c collector/unwind/elf_file.h \
+	collector/unwind/tls_reference.c collector/unwind/tls_reference.h \
 	collector/unwind/elf_layout.c collector/unwind/elf_layout.h \
 	collector/unwind/file_rules.c collector/unwind/file_rules.h \
 	collector/unwind/frame_pointer.c \

@@ -103,7 +103,7 @@ static uint32_t gnu_hash(const char *name)
     return hash;
 }
 
-uint64_t elf_file_find_export(struct elf_file *file, const char *name)
+bool elf_file_exports(struct elf_file *file, const char *name, Elf64_Sym *found)
 {
     Elf64_Shdr hashes, table, strings;
     struct {
@@ -113,7 +113,7 @@ uint64_t elf_file_find_export(struct elf_file *file, const char *name)
         !elf_file_section(file, hashes.sh_link, &table) ||
         !elf_file_section(file, table.sh_link, &strings) ||
         !elf_file_read(file, hashes.sh_offset, &head, sizeof head) || head.bucket_count == 0)
-        return 0;
+        return false;
     const uint32_t hash = gnu_hash(name);
     uint32_t index, link = 0;
     const uint64_t buckets = hashes.sh_offset + sizeof head + head.filter_words * sizeof(uint64_t);
@@ -121,7 +121,7 @@ uint64_t elf_file_find_export(struct elf_file *file, const char *name)
     if (!elf_file_read(file, buckets + hash % head.bucket_count * sizeof index, &index,
                        sizeof index) ||
         index < head.first_symbol)
-        return 0;
+        return false;
     /* A link is its symbol's hash, with the lowest bit set at the end of the chain. */
     for (int i = 0; i < CHAIN_LINKS_MAX && link % 2 == 0; i++, index++) {
         Elf64_Sym symbol;
@@ -129,10 +129,28 @@ uint64_t elf_file_find_export(struct elf_file *file, const char *name)
                            sizeof link))
             break;
         if (link / 2 == hash / 2 && elf_file_symbol(file, &table, index, &symbol) &&
-            symbol.st_shndx != SHN_UNDEF && has_name(file, &strings, symbol.st_name, name))
-            return symbol.st_value;
+            symbol.st_shndx != SHN_UNDEF && has_name(file, &strings, symbol.st_name, name)) {
+            *found = symbol;
+            return true;
+        }
     }
-    return 0;
+    return false;
+}
+
+uint64_t elf_file_find_export(struct elf_file *file, const char *name)
+{
+    Elf64_Sym symbol;
+    return elf_file_exports(file, name, &symbol) ? symbol.st_value : 0;
+}
+
+bool elf_file_symbol_is(struct elf_file *file, const Elf64_Shdr *table, uint64_t index,
+                        const char *name)
+{
+    Elf64_Sym symbol;
+    Elf64_Shdr strings;
+    return elf_file_symbol(file, table, index, &symbol) &&
+           elf_file_section(file, table->sh_link, &strings) &&
+           has_name(file, &strings, symbol.st_name, name);
 }
 
 uint64_t elf_file_find_variable(struct elf_file *file, const char *name, uint64_t size)

@@ -28,7 +28,12 @@ bool elf_file_section_of_type(struct elf_file *file, uint32_t type, Elf64_Shdr *
 bool elf_file_symbol(struct elf_file *file, const Elf64_Shdr *table, uint64_t index,
                      Elf64_Sym *symbol);
 
-/* The value of a symbol that the file exports, or 0. It takes a few reads. */
+bool elf_file_symbol_is(struct elf_file *file, const Elf64_Shdr *table, uint64_t index,
+                        const char *name);
+
+/* Finds a symbol that the file exports. It takes a few reads. */
+bool elf_file_exports(struct elf_file *file, const char *name, Elf64_Sym *found);
+/* That symbol's value, or 0. */
 uint64_t elf_file_find_export(struct elf_file *file, const char *name);
 /* The value of a variable of a known size, exported or not, or 0. It reads every symbol. */
 uint64_t elf_file_find_variable(struct elf_file *file, const char *name, uint64_t size);

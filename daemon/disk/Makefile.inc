@@ -17,6 +17,7 @@ libdisk_la_SOURCES = \
 	daemon/disk/schema.c daemon/disk/schema.h \
 	daemon/disk/sealing.c daemon/disk/sealing.h \
 	daemon/disk/services.c daemon/disk/services.h \
+	daemon/disk/spans.c daemon/disk/spans.h \
 	daemon/disk/timeline.c \
 	daemon/disk/writer.c
 libdisk_la_CPPFLAGS = $(AM_CPPFLAGS) $(SQLITE_CFLAGS) $(DECOMPRESSION_CFLAGS)

@@ -4,6 +4,7 @@
 #include "collector/base/explain.h"
 #include "daemon/disk/range.h"
 #include "daemon/disk/services.h"
+#include "daemon/disk/spans.h"
 #include "proto/chunk_names.h"
 #include "proto/types.h"
 
@@ -209,6 +210,23 @@ static void explain_coverage(const struct range *range, struct window window,
                 first);
 }
 
+static void explain_spans(const struct range *range, struct window window)
+{
+    if (range->kind != PROFILE_CPU && range->kind != PROFILE_WALL)
+        return;
+    STATEMENT row =
+        QUERY(range->disk,
+              "SELECT until_ms FROM chunks WHERE service = ? AND sealed = ? AND"
+              " until_ms >= ? AND since_ms < ? ORDER BY until_ms DESC LIMIT 1",
+              range->service, SEALED_AND_STRIPPED, window.from * 1000, window.to * 1000);
+    char text[INSTANT_TEXT_MAX];
+    if (database_next(range->disk, row))
+        comment(range, "to keep within its size, the store has let go of spans from before %s",
+                instant_format(column_milliseconds(row, 0) * MILLISECOND_NS, text));
+    if (range->lost_spans)
+        comment(range, SPANS_LEFT_OUT_COMMENT);
+}
+
 static void explain_contents(const struct range *range)
 {
     const char *const flag = profile_type_of_kind(range->kind)->flag;
@@ -278,6 +296,7 @@ static void read_profile(struct range *range, const struct stored_service *servi
     if (range->kind == PROFILE_THREADS)
         count_threads(range->sum, (coverage.until_ms - coverage.since_ms) * MILLISECOND_NS);
     explain_coverage(range, window, &coverage);
+    explain_spans(range, window);
     explain_contents(range);
     const bool is_snapshot = window.is_moment || range->kind == PROFILE_THREADS;
     range->state.since_ms = is_snapshot ? coverage.until_ms : coverage.since_ms;
@@ -292,7 +311,8 @@ int disk_read_profile(struct disk *disk, const struct stored_service *service,
                       const struct profile_query *query, struct chunk *chunk, struct reason *why)
 {
     database_begin(disk, false);
-    read_profile(&(struct range){disk, service->id, query->kind, query->pid, .sum = chunk}, service,
-                 query);
+    read_profile(&(struct range){disk, service->id, query->kind, query->pid, .sum = chunk,
+                                 .trace = query->trace},
+                 service, query);
     return database_end(disk, why);
 }

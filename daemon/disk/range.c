@@ -1,6 +1,8 @@
 #include "daemon/disk/range.h"
 
 #include "daemon/disk/parts.h"
+#include "daemon/disk/spans.h"
+#include "proto/labels.h"
 #include "proto/merge.h"
 
 enum { COMMENTS_MAX = 32 };
@@ -22,6 +24,26 @@ static void add_values(struct chunk_copier *copier, uint64_t site, const int64_t
                               chunk_copy(copier, CHUNK_SITES, site), 0, 1, {values[0], values[1]}});
 }
 
+/* Its ids may be labels that the program has set itself. */
+static bool is_of_trace(const struct range *range, const struct chunk *chunk,
+                        const struct chunk_site *site)
+{
+    return span_is_set(&site->span) ? span_filter_takes(&range->trace, &site->span)
+                                    : labels_pass(chunk_text(chunk, site->labels), &range->trace);
+}
+
+static void add_amounts(struct range *range, struct chunk_copier *copier,
+                        const struct chunk_entry *entry)
+{
+    const size_t sites = chunk_count(range->sum, CHUNK_SITES);
+    const bool has_span = span_is_set(&chunk_site_of(copier->from, entry)->span);
+    /* Without its span, a sample of one trace would be left out. */
+    copier->drops_spans = range->spans >= SPANS_SHOWN_MAX && !span_filter_is_on(&range->trace);
+    add_values(copier, entry->site, entry->values);
+    range->spans += has_span && chunk_count(range->sum, CHUNK_SITES) > sites;
+    range->lost_spans |= has_span && copier->drops_spans;
+}
+
 static void take_state(struct range *range, struct chunk_copier *copier)
 {
     if (chunk_state(copier->from)->until_ms >= range->state.until_ms)
@@ -36,7 +58,8 @@ static void add_entries(struct range *range, const struct chunk *chunk, int64_t 
         const bool is_comment = site->series == SERIES_COMMENT && site->key == range->kind &&
                                 (site->pid == 0 || is_wanted(range, site, SERIES_COMMENT));
         struct chunk_entry part;
-        if (!(is_comment || is_wanted(range, site, series_read(range))) ||
+        if (!(is_comment ||
+              (is_wanted(range, site, series_read(range)) && is_of_trace(range, chunk, site))) ||
             !chunk_entry_cut(entry, from, to, &part))
             continue;
         if (is_comment && range->comments == COMMENTS_MAX) {
@@ -48,7 +71,7 @@ static void add_entries(struct range *range, const struct chunk *chunk, int64_t 
         if (is_comment)
             chunk_sum_comment(range->sum, range->kind, chunk_text(chunk, site->labels), 0, 1);
         else
-            add_values(&copier, entry->site, part.values);
+            add_amounts(range, &copier, &part);
         range->comments += is_comment && chunk_count(range->sum, CHUNK_SITES) > sites;
     }
     if (chunk_state(chunk)->since_ms / 1000 < to)
@@ -62,6 +85,25 @@ static bool add_chunk(struct range *range, int64_t id, int64_t from, int64_t to)
     if (loaded)
         add_entries(range, &chunk, from, to);
     return loaded;
+}
+
+static bool store_has_spans(const struct range *range, int64_t first, int64_t last)
+{
+    return RUN(range->disk,
+               "SELECT 1 FROM chunks WHERE service = ? AND sealed = ? AND until_ms >= ? AND"
+               " since_ms / 1000 <= ? LIMIT 1",
+               range->service, SEALED_WITH_SPANS, first * 1000, last);
+}
+
+/* A roll-up has no spans, so its chunks stand in for it while there is room for theirs. */
+static bool needs_spans(struct range *range, int64_t first, int64_t last)
+{
+    if ((series_read(range) != SERIES_CPU && series_read(range) != SERIES_WALL) ||
+        !store_has_spans(range, first, last))
+        return false;
+    const bool has_room = range->spans < SPANS_SHOWN_MAX || span_filter_is_on(&range->trace);
+    range->lost_spans |= !has_room;
+    return has_room;
 }
 
 /* A roll-up serves if the range takes in all of its own time, or none. Otherwise, and if it is
@@ -84,7 +126,8 @@ static void add_children(struct range *range, int64_t parent, int64_t parent_lev
         if (!has_only_wanted_run && run != 0)
             continue;
         const bool serves =
-            has_only_wanted_run && (level == 0 || to <= start || (from <= start && last < to));
+            has_only_wanted_run && (level == 0 || ((to <= start || (from <= start && last < to)) &&
+                                                   !needs_spans(range, start, last)));
         if (serves && add_chunk(range, id, from, to))
             continue;
         if (level == 0)

@@ -1,8 +1,9 @@
 #include "daemon/disk/sealing.h"
 
 #include "daemon/disk/parts.h"
+#include "daemon/disk/spans.h"
 
-enum { CHUNKS_IN_A_ROLL_UP = 6, LEVEL_MAX = 8, COMMENTS_MAX = 256 };
+enum { CHUNKS_IN_A_ROLL_UP = 6, LEVEL_MAX = 8, COMMENTS_MAX = 256, STRIPPED_AT_ONCE_MAX = 4 };
 
 /* In this order, neighbours differ least. */
 static int compare_entries(const void *left, const void *right, void *chunk)
@@ -27,17 +28,36 @@ static int pack(struct chunk *chunk, struct buffer *part)
     return part_make(chunk, &(struct chunk_mark){0}, true, part);
 }
 
+static void rewrite(struct disk *disk, int64_t id, struct chunk *chunk)
+{
+    CLEANUP(buffer_free) struct buffer part = {0};
+    if (pack(chunk, &part) < 0)
+        return;
+    RUN(disk, "DELETE FROM parts WHERE chunk = ?", id);
+    RUN(disk, "UPDATE chunks SET bytes = 0 WHERE id = ?", id);
+    part_insert(disk, id, &part);
+}
+
 /* One that cannot be read stays as it is. */
 static void compact(struct disk *disk, int64_t id)
 {
     CLEANUP(chunk_free) struct chunk chunk = {0};
-    CLEANUP(buffer_free) struct buffer part = {0};
-    if (parts_load(disk, id, &chunk) && pack(&chunk, &part) == 0) {
-        RUN(disk, "DELETE FROM parts WHERE chunk = ?", id);
-        RUN(disk, "UPDATE chunks SET bytes = 0 WHERE id = ?", id);
-        part_insert(disk, id, &part);
+    const bool is_loaded = parts_load(disk, id, &chunk);
+    if (is_loaded)
+        rewrite(disk, id, &chunk);
+    RUN(disk, "UPDATE chunks SET sealed = ? WHERE id = ?",
+        is_loaded && chunk_has_spans(&chunk) ? SEALED_WITH_SPANS : SEALED, id);
+}
+
+static void strip(struct disk *disk, int64_t id)
+{
+    CLEANUP(chunk_free) struct chunk chunk = {0};
+    CLEANUP(chunk_free) struct chunk stripped = {0};
+    if (parts_load(disk, id, &chunk)) {
+        spans_strip(&chunk, &stripped);
+        rewrite(disk, id, &stripped);
     }
-    RUN(disk, "UPDATE chunks SET sealed = 1 WHERE id = ?", id);
+    RUN(disk, "UPDATE chunks SET sealed = ? WHERE id = ?", SEALED_AND_STRIPPED, id);
 }
 
 struct roll_up {
@@ -50,7 +70,8 @@ struct roll_up {
 /* What lies before the roll-up's own time keeps its seconds, for the ranges that end there. */
 static void add_to_roll_up(struct roll_up *roll_up, const struct chunk *from)
 {
-    CLEANUP(chunk_copier_free) struct chunk_copier copier = {&roll_up->chunk, .from = from};
+    CLEANUP(chunk_copier_free)
+    struct chunk_copier copier = {&roll_up->chunk, from, .drops_spans = true};
     FOR_EACH_CHUNK_ENTRY (entry, from) {
         const uint64_t series = chunk_site_of(from, entry)->series;
         if (series == SERIES_LIVE || series == SERIES_RESIDENT)
@@ -122,6 +143,9 @@ void seal_chunks(struct disk *disk, int64_t service)
 {
     for (int64_t id; (id = RUN(disk, "SELECT id " AWAITING " AND NOT sealed", service, 0)) != 0;)
         compact(disk, id);
+    for (int64_t count = 0, id;
+         count < STRIPPED_AT_ONCE_MAX && (id = spans_choose_excess(disk)) != 0; count++)
+        strip(disk, id);
     for (int64_t level = 0; level < LEVEL_MAX; level++)
         if (RUN(disk, "SELECT count(*) " AWAITING, service, level) >= CHUNKS_IN_A_ROLL_UP)
             roll_up_level(disk, service, level);

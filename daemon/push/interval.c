@@ -31,7 +31,7 @@ struct interval interval_at(const struct chunk *news, size_t index, size_t count
 /* Without its key, the size of a heap block, of which a receiver would make a series. */
 static uint64_t copy_site(struct chunk_copier *copier, const struct chunk_site *site)
 {
-    struct chunk_site copy = {.series = site->series, .pid = site->pid};
+    struct chunk_site copy = {.series = site->series, .pid = site->pid, .span = site->span};
     copy.node = chunk_copy(copier, CHUNK_NODES, site->node);
     copy.thread = chunk_copy(copier, CHUNK_TEXTS, site->thread);
     copy.labels = chunk_copy(copier, CHUNK_TEXTS, site->labels);

@@ -121,6 +121,10 @@ static int64_t window_start_ns(const struct http_request *request, int64_t *end_
     int64_t length_ns = 0;
     if (seconds)
         parse_duration(seconds, &length_ns);
+    if (range.to_unix_ns == 0 && length_ns == 0 && !strstr(request->path, "threads") &&
+        !strstr(request->path, "goroutine") &&
+        query_names_trace((struct parameters){find_parameter, request}))
+        return 1;
     return range.to_unix_ns != 0 ? range.to_unix_ns - length_ns : INT64_MAX;
 }
 

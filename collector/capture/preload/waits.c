@@ -14,6 +14,7 @@ static struct label_sets sets;
 
 static THREAD_LOCAL struct {
     uint32_t labels;
+    struct trace_span span;
     struct thread *slot; /* for a thread that is older than the profiler, or that no wrapper saw */
 } own;
 
@@ -34,11 +35,19 @@ static void carry(uint32_t labels)
         labels_carry(slot, &sets, labels);
 }
 
+static void carry_span(void)
+{
+    struct thread *const thread = has_started ? own_slot() : NULL;
+    if (thread && registry_channel(thread->registry))
+        slot_set_span(thread->slot, &own.span);
+}
+
 /* The caller has been given a slot of its own, or the one that it had was its parent's. */
 static void change_slot(void)
 {
     own.slot = NULL;
     carry(own.labels);
+    carry_span();
 }
 
 void waits_started(void)
@@ -74,6 +83,19 @@ int pprofd_labels_restore(pprofd_labels labels)
         return -EINVAL;
     carry(labels);
     return 0;
+}
+
+int pprofd_span_set(const uint8_t *trace_id, const uint8_t *span_id)
+{
+    struct trace_span span = {0};
+    if (trace_id && span_id) {
+        __builtin_memcpy(span.trace_id, trace_id, TRACE_ID_BYTES);
+        __builtin_memcpy(span.span_id, span_id, SPAN_ID_BYTES);
+    }
+    own.span = span;
+    carry_span();
+    return !trace_id == !span_id && span_has_trace_id(&span) == span_has_span_id(&span) ? 0
+                                                                                        : -EINVAL;
 }
 
 static int check_caller(void)

@@ -1,4 +1,4 @@
-/* The library's side of labels, freezing and profiles without HTTP. */
+/* The library's side of labels, spans, freezing and profiles without HTTP. */
 #pragma once
 
 /* The calling thread has started another, from `caller`. */

@@ -216,8 +216,10 @@ void joined_answer(struct remote *remote)
         children_expect(remote->remotes);
     }
     target_visit(target);
-    if (calls & CALL_SCAN)
+    if (calls & CALL_SCAN) {
         refresh_code(target);
+        spans_find_context(target);
+    }
     if (calls & CALL_OPEN_FILES)
         census_take(target);
     if (calls & (CALL_GOODBYE | CALL_PAUSE_EVENTS)) {
