@@ -266,9 +266,12 @@ static void span_from_before_the_history_is_left_out(void **state)
 static void follower_that_falls_behind_is_told_afresh(void **state)
 {
     (void)state;
-    struct follower *const follower = follow(0, -1), *other = follow(0, -1);
-    assert_int_equal(service->follow(&requests, 0, -1, &other), -EBUSY);
-    service->unfollow(&requests, other);
+    struct follower *const follower = follow(0, -1), *others[JOURNALS_MAX - 1], *refused;
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        others[i] = follow(0, -1);
+    assert_int_equal(service->follow(&requests, 0, -1, &refused), -EBUSY);
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        service->unfollow(&requests, others[i]);
     change_live(PID, 1000);
     take_news(follower);
     enum { SECONDS = 300, KEYS = 1000 };
