@@ -241,8 +241,7 @@ static void explain_gaps(struct runtime_view view, void (*take)(void *context, c
         take(context, comment.text);
     } else if (generated->met && monotonic_ns() - generated->met_ns < LATELY_NS &&
                !has_code_names(view)) {
-        take(context, "generated code has no names: have its runtime write /tmp/perf-PID.map "
-                      "(node --perf-basic-prof; jcmd PID Compiler.perfmap)");
+        take(context, "generated code has no names: have its runtime write /tmp/perf-PID.map");
     }
     if (generated->names.overflowed) {
         explain(&comment, 0,
