@@ -66,7 +66,7 @@ static void pass_stack(const struct tracer_proxy *proxy, struct tracer_call *cal
     const bool ran_out = space->target->stack->ran_out;
     uintptr_t word;
     uint64_t start = sp / sizeof word * sizeof word;
-    while (sp - start < RED_ZONE_BYTES &&
+    while (start + RED_ZONE_BYTES > sp &&
            request->read_stack(request, start - sizeof word, &word) == 0)
         start -= sizeof word;
     size_t count = 0;
