@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="Go's rul
 slow = pytest.mark.slow
 versions = pytest.mark.parametrize("version", ["debian", pytest.param("go1.26", marks=slow)])
 
-STRIPPED = "-ldflags=-s -w"
+STRIPPED = "-ldflags=-s -w -extldflags=-rdynamic"  # so that C keeps its names
 HZ = ["--hz", 500]
 WORK_MS = 200
 OTHER_STACK = "[unwind failed: caller on another stack]"
@@ -170,7 +170,7 @@ def test_heap_and_locks_of_c(launch, version):
 
 BUILDS = {"unstripped": [],
           "pie": ["-buildmode=pie", STRIPPED],
-          "lld": ["-buildmode=pie", "-ldflags=-s -w -extldflags=-fuse-ld=lld"],
+          "lld": ["-buildmode=pie", "-ldflags=-s -w -extldflags '-fuse-ld=lld -rdynamic'"],
           "unoptimized": ["-gcflags=-N -l"]}
 
 

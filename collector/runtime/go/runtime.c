@@ -225,9 +225,9 @@ static void explain_gaps(struct runtime_view view, void (*take)(void *context, c
                 pid);
     else if (process->has_lost_callers)
         explain(&comment, 0,
-                "some stacks of process %d end where it passes between Go and C, because a perf "
-                "event copies only one of its stacks: `pprofd run` shows them whole, if the "
-                "program is linked dynamically",
+                "some stacks of process %d end where Go changes stacks, as between Go and C: a "
+                "perf event copies only one. `pprofd run` reads them all, if the program has cgo "
+                "and is linked dynamically",
                 pid);
     else
         return;

@@ -69,7 +69,6 @@ static void adopt(struct runtime_view view, const struct placement *placement,
 /* A program may run nothing but traces for as long as it is sampled. */
 static void search_module(struct runtime_view view, const struct placement *placement)
 {
-    struct luajit_process *const process = view.state;
     struct unwinder *const unwinder = view.process->unwinder;
     const uint64_t serial = serial_of(view, placement);
     uint64_t *const offset = &view.search->modules[placement->module].value;
@@ -84,7 +83,7 @@ static void search_module(struct runtime_view view, const struct placement *plac
         return;
     struct luajit_interpreter interpreter;
     if (!CAN_STEP)
-        process->is_unreadable = true;
+        ((struct luajit_process *)view.state)->is_unreadable = true;
     else if (luajit_interpreter_is(
                  unwinder, placement,
                  function_range_find(unwinder, placement, placement->bias + *offset), &interpreter))
@@ -200,12 +199,12 @@ static size_t claim(void *context, struct pprofd_range *ranges, size_t capacity)
 static enum pprofd_trace_result step(void *context, struct pprofd_trace *request)
 {
     struct luajit_process *const process = context;
-    struct unwinder *const unwinder = process->view.process->unwinder;
+    const struct luajit_walk walk = {process->view.process->unwinder, process->interpreter.code};
     const uint64_t address = request->registers->pc - !request->interrupted;
     if (address >= process->interpreter.exit.start && address < process->interpreter.exit.limit)
-        return luajit_step_from_exit(unwinder, request);
+        return luajit_step_from_exit(&walk, request);
     meet_code(process->view, 0);
-    return is_in_area(process, address) ? luajit_step_from_trace(unwinder, process->traces, request)
+    return is_in_area(process, address) ? luajit_step_from_trace(&walk, process->traces, request)
                                         : PPROFD_TRACE_EMPTY;
 }
 
