@@ -1,5 +1,7 @@
 #include "collector/capture/preload/real.h"
 
+#include "collector/capture/preload/loaded.h"
+
 #include <errno.h>
 #include <stdbool.h>
 
@@ -22,10 +24,35 @@ static void *current_version(size_t function, const char *name, void *found)
     return found;
 }
 
+#if __GLIBC_PREREQ(2, 39)
+static int cannot_spawn(pid_t *result, const char *path, const posix_spawn_file_actions_t *actions,
+                        const posix_spawnattr_t *attributes, char *const arguments[],
+                        char *const environment[])
+{
+    (void)result, (void)path, (void)actions, (void)attributes, (void)arguments, (void)environment;
+    return ENOSYS;
+}
+#endif
+
+/* The host's glibc may be older than the build's. A look-up would then allocate its error message,
+ * and end at our own wrapper. */
+static void stand_in_for_newer_functions(void)
+{
+#if __GLIBC_PREREQ(2, 39)
+    const struct link_map *const map = loaded_libc();
+    if (!map)
+        return;
+    const struct loaded libc = loaded_from(map);
+    if (!loaded_address(&libc, "pidfd_spawn"))
+        real_functions[REAL_pidfd_spawn] = real_functions[REAL_pidfd_spawnp] = cannot_spawn;
+#endif
+}
+
 void real_find_all(void)
 {
     static const char *const names[REAL_COUNT] = {REAL_FUNCTIONS(REAL_NAME)};
     const int saved_errno = errno;
+    stand_in_for_newer_functions();
     for (size_t i = 0; i < REAL_COUNT; i++) {
         if (real_if_known(i))
             continue;
