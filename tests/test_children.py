@@ -88,20 +88,39 @@ def test_musl_program_that_a_static_one_starts():
     assert_runs("execve", child("static"), child("musl"))
 
 
-def test_older_glibc_is_given_no_library(tmp_path):
-    """This machine's dynamic linker, told that it is older."""
+def child_on_older_glibc(tmp_path, minor):
+    """It has this machine's dynamic linker, told that it is older."""
     linker = re.search(r"interpreter: (.*)\]", run("readelf", "-l", starter()).stdout)[1]
-    content = bytearray(re.sub(rb"release version 2\.\d\d", b"release version 2.33",
+    content = bytearray(re.sub(rb"release version 2\.\d\d", b"release version 2.%d" % minor,
                                open(linker, "rb").read()))
     content[15] = 1  # padding, so that its first page differs too
     older = tmp_path / os.path.basename(linker)
     older.write_bytes(content)
     older.chmod(0o755)
-    program = build("wrappers/child.c", f"-Wl,--dynamic-linker={older}")
+    return build("wrappers/child.c", f"-Wl,--dynamic-linker={older}")
+
+
+def test_older_glibc_is_given_no_library(tmp_path):
+    program = child_on_older_glibc(tmp_path, 33)
     listing = run(PPROFD, "run", "--listen", free_port(), starter(), "execve", program,
                   "/usr/bin/env", env={"LD_PRELOAD": "libm.so.6"}).stdout
     assert re.findall("^LD_PRELOAD=.*", listing, re.MULTILINE) == ["LD_PRELOAD=libm.so.6"]
     assert "does not use glibc 2." in run(PPROFD, "run", program, check=False).stderr
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="older linkers pack none elsewhere")
+def test_library_with_packed_relocations_needs_glibc_2_36(tmp_path):
+    prefix = shutil.copytree(PREFIX, tmp_path / "prefix", symlinks=True,
+                             ignore=shutil.ignore_patterns("*.a", "pprofd-top"))
+    program = child_on_older_glibc(tmp_path, 35)
+
+    def is_preloaded(packing):
+        shutil.copy(build("wrappers/child.c", "-shared", "-fPIC", f"-Wl,-z,{packing}"),
+                    prefix / "lib/libpprofd-locks.so")
+        return "libpprofd" in run(prefix / "bin/pprofd", "run", "--supervise", "--listen",
+                                  free_port(), program, "/usr/bin/env").stdout
+
+    assert is_preloaded("nopack-relative-relocs") and not is_preloaded("pack-relative-relocs")
 
 
 @needs_root

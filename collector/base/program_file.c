@@ -268,6 +268,12 @@ void program_file_take_interpreter(const struct program_file *program, char path
 
 int program_file_needed_glibc(int fd)
 {
+    /* Versions that the link editor asks for by name, and the first release sure to have each. */
+    static const struct {
+        const char *name;
+        int minor;
+    } features[] = {
+        {"GLIBC_ABI_DT_RELR", 36}, {"GLIBC_ABI_DT_X86_64_PLT", 43}, {"GLIBC_ABI_GNU2_TLS", 43}};
     Elf64_Ehdr header;
     struct program_file library = {0};
     read_at(fd, &header, sizeof header, 0);
@@ -277,6 +283,10 @@ int program_file_needed_glibc(int fd)
     for (uint64_t at = library.names_offset;
          (minor = next_number(fd, &at, limit, "GLIBC_2.")) >= 0;)
         newest = MAXIMUM(newest, minor);
+    for (size_t i = 0; i < COUNT_OF(features); i++)
+        if (search(fd, library.names_offset, library.names_size, features[i].name,
+                   strlen(features[i].name)))
+            newest = MAXIMUM(newest, features[i].minor);
     return newest;
 }
 

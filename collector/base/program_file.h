@@ -50,7 +50,7 @@ int program_file_read(int fd, struct program_file *program);
 void program_file_take_interpreter(const struct program_file *program, char path[PROGRAM_LINE_MAX]);
 /* The kind of the programs that have this dynamic linker. */
 enum program_kind program_file_judge_linker(const char *path);
-/* The N of the newest GLIBC_2.N that a library names. */
+/* The N of the oldest glibc 2.N that has every version that a library names. */
 int program_file_needed_glibc(int fd);
 /* Whether the program imports or exports a symbol. This reads all their names. */
 bool program_file_has_symbol(int fd, const struct program_file *program, const char *name);
