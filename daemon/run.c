@@ -189,6 +189,15 @@ static bool wants_port(const struct invocation *invocation)
            (variable && !parse_is_word(variable, "") && !getenv(FAMILY_VARIABLE));
 }
 
+/* unsetenv alone would leave the value in /proc/PID/environ, which the program can read. */
+static void erase_variable(const char *name)
+{
+    char *const value = getenv(name);
+    if (value)
+        explicit_bzero(value, strlen(value));
+    unsetenv(name);
+}
+
 static int run_supervised(const struct invocation *invocation, const char *path, bool can_preload)
 {
     const bool serves = wants_port(invocation);
@@ -208,7 +217,7 @@ static int run_supervised(const struct invocation *invocation, const char *path,
     unsetenv("PPROFD_STORE");
     for (const struct setting *setting = settings_table; setting->name; setting++)
         if (parse_after_prefix(setting->name, "push-"))
-            unsetenv(setting->variable);
+            erase_variable(setting->variable);
     if (invocation->settings.store[0])
         unsetenv("PPROFD_HISTORY");
     return supervise_program(invocation, path, serves);

@@ -236,7 +236,8 @@ def test_credentials_go_to_their_own_receiver_and_show_nowhere(launch, receive):
             for each in to_pyroscope.requests} == {(f"Basic {basic}", "tenant")}
     shown = [host.get(route).text for route in ("", "status", "cmdline", "timeline", "/metrics")]
     shown += [Path(f"/proc/{pid}/cmdline").read_text() for pid in host.all_pids()]
-    shown.append(Path(f"/proc/{host.obeying_pid}/environ").read_text())
+    shown += [Path(f"/proc/{pid}/environ").read_text() for pid in host.all_pids()
+              if os.geteuid() == 0 or pid in (host.popen.pid, host.obeying_pid)]
     end(host)
     assert [text for text in (*shown, host.stderr) if SECRET in text or basic in text] == []
 
