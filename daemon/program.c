@@ -180,8 +180,6 @@ enum preload_form program_supervised_form(const char *path, const char *library_
         struct program_file program;
         if (fd < 0 || program_file_read(fd, &program) < 0)
             break;
-        if (program.kind == PROGRAM_MUSL && program.needs_sanitizer)
-            return PRELOAD_NOTHING;
         if (program.kind != PROGRAM_SCRIPT && program.kind != PROGRAM_UNKNOWN)
             return preload_form_for(&program, library_directory, true);
         program_file_take_interpreter(&program, current);

@@ -159,6 +159,14 @@ def test_children_of_a_static_program_start():
     assert preloaded_by(static, lister(build_musl)) == set()
 
 
+@pytest.mark.parametrize("before", [[], ["env"]])
+def test_children_of_a_go_program_start(before):
+    command = [*before, build_musl("wrappers/child.c", "-DLIKE_GO", "-Wl,--build-id=none")]
+    assert preloaded_by(*command, lister(build_musl)) == BUILDS["musl"][1]
+    assert run(PPROFD, "run", "--supervise", "--listen", free_port(), *command,
+               build("wrappers/child.c")).stdout == "ran\n"
+
+
 def test_older_musl_is_given_no_library(tmp_path):
     """This machine's, without the function that tells its age."""
     older = tmp_path / os.path.basename(LINKER)

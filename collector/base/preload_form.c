@@ -51,7 +51,12 @@ enum preload_form preload_form_for(const struct program_file *program, const cha
         return is_new_enough(program->glibc_minor, directory, supervised) ? PRELOAD_GLIBC
                                                                           : PRELOAD_NOTHING;
     case PROGRAM_MUSL:
-        return supervised && has_musl_build(directory) ? PRELOAD_MUSL : PRELOAD_FOR_GLIBC_ONLY;
+        if (!supervised || !has_musl_build(directory))
+            return PRELOAD_FOR_GLIBC_ONLY;
+        if (program->needs_sanitizer)
+            return PRELOAD_NOTHING;
+        /* Go starts its children by bare system calls, so they get the list as it is. */
+        return program->is_go ? PRELOAD_FOR_MUSL_ONLY : PRELOAD_MUSL;
     case PROGRAM_OLD_MUSL:
         return PRELOAD_FOR_GLIBC_ONLY;
     case PROGRAM_STATIC:

@@ -17,7 +17,7 @@
 
 enum preload_form {
     PRELOAD_NOTHING,
-    /* For a program that will load nothing, and whose children may use either C library. */
+    /* For a program that will pass the list on unchanged, to children of either C library. */
     PRELOAD_FOR_GLIBC_ONLY,
     PRELOAD_FOR_MUSL_ONLY,
     PRELOAD_MAIN_LIBRARY, /* glibc's, without those that wrap allocators and locks */
@@ -27,7 +27,7 @@ enum preload_form {
 };
 
 /* `directory` holds the libraries, and ends in a slash. A `program` that is null could not be read.
- * Sanitizers are left to the caller. */
+ * Under glibc, sanitizers are left to the caller. */
 enum preload_form preload_form_for(const struct program_file *program, const char *directory,
                                    bool supervised);
 

@@ -33,7 +33,7 @@ static enum preload_form form_for(int fd, const struct program_file *program, bo
 {
     const enum preload_form form = preload_form_for(program, preload_list_directory(), supervised);
     if (form != PRELOAD_GLIBC)
-        return form == PRELOAD_MUSL && program->needs_sanitizer ? PRELOAD_NOTHING : form;
+        return form;
     /* Its own options would replace ours; see sanitizers.c. */
     if (program->needs_address_sanitizer &&
         program_file_has_symbol(fd, program, "__asan_default_options"))

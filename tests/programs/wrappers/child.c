@@ -9,6 +9,25 @@ const char *__asan_default_options(void)
 }
 #endif
 
+#ifdef LIKE_GO /* which has this note, and makes its own system calls */
+#include <sys/syscall.h>
+
+__asm__(".pushsection .note.go.buildid, \"a\", @note; .balign 4; .long 4, 0, 4;"
+        ".ascii \"Go\\0\\0\"; .popsection");
+
+static int execute_directly(const char *path, char *const arguments[])
+{
+    extern char **environ;
+    long result = SYS_execve;
+    __asm__ volatile("syscall"
+                     : "+a"(result)
+                     : "D"(path), "S"(arguments), "d"(environ)
+                     : "rcx", "r11", "memory");
+    return (int)-result;
+}
+#define execv execute_directly
+#endif
+
 int main(int argc, char **argv)
 {
 #ifdef LIST_LIBRARIES /* and do nothing else */
