@@ -64,6 +64,12 @@ def test_tracer_slower_than_the_period_does_not_stop_the_thread(host):
     request.connection.close()
 
 
+def test_tracer_in_a_bare_child_leaves_its_parent_alone(launch):
+    host = launch.run(build_linked("runtimes/tracer.c"), flags=["--heap", "--heap-rate", 1])
+    host.order("add 0")
+    assert host.order("bare") == 0
+
+
 def test_refusals(host):
     assert host.order("flags 2") == -errno.EINVAL
     assert host.order("add 1") == -errno.EDOM, "and if it were called it would abort"

@@ -164,13 +164,13 @@ struct record *capture_begin(struct thread *thread, uint8_t kind)
     return record;
 }
 
-/* Tracers often read the thread's stack, for which it is enough to ask about the page. What they
- * fetch lies within one. */
+/* Tracers often read the thread's stack, for which it is enough to ask about the page. */
 static size_t fetch_for_tracer(void *context, uint64_t address, void *bytes, size_t size)
 {
     struct stack_reader *const stack = context;
     const struct live_range own = stack->ranges[0];
-    if (address + size <= own.start || address >= own.limit)
+    if (address + size <= own.start || address >= own.limit ||
+        address % PAGE_BYTES_MIN + size > PAGE_BYTES_MIN)
         return stack_reader_fetch(stack, address, bytes, size);
     if (!stack_reader_can_read(stack, address))
         return 0;
@@ -181,7 +181,9 @@ static size_t fetch_for_tracer(void *context, uint64_t address, void *bytes, siz
 static bool fetch_many_for_tracer(void *context, const struct pprofd_range *ranges, size_t count,
                                   void *bytes, size_t size)
 {
-    return stack_reader_fetch_many(context, ranges, count, bytes, size);
+    const struct stack_reader *const stack = context;
+    return stack_reader_fetch_many(stack, ranges, count, bytes, size,
+                                   stack->thread->space->record.caller == 0);
 }
 
 static const struct pprofd_tracer *tracer_at(void *context, size_t number)

@@ -90,17 +90,18 @@ size_t stack_reader_fetch(const struct stack_reader *reader, uint64_t address, v
 _Static_assert(sizeof(struct pprofd_range) == sizeof(struct iovec), "the kernel is given ranges");
 
 /* The kernel pins each page of the other process's side, but copies the caller's own directly. So
- * the many ranges are on the caller's side, and it writes them to itself. Under a filter that came
- * with the process, as in a container, it keeps to the call that tracers need anyway. */
+ * the many ranges are on the caller's side, and it writes them to itself. It only reads under a
+ * filter that came with the process, as in a container, and outside our signal handler: a wrapper
+ * may be running in a child that no fork handler saw, where the slot's id is the parent's. */
 bool stack_reader_fetch_many(const struct stack_reader *reader, const struct pprofd_range *ranges,
-                             size_t count, void *bytes, size_t size)
+                             size_t count, void *bytes, size_t size, bool in_handler)
 {
     const struct thread *const thread = reader->thread;
     const pid_t tid = atomic_load_explicit(&thread->slot->tid, memory_order_relaxed);
     const struct iovec all = {bytes, size};
     if (thread_may_be_confined(thread) || RUNNING_ON_VALGRIND)
         return false;
-    return (thread->registry->filtered
+    return (thread->registry->filtered || !in_handler
                 ? RAW_SYSCALL(SYS_process_vm_readv, tid, &all, 1, ranges, count)
                 : RAW_SYSCALL(SYS_process_vm_writev, tid, ranges, count, &all, 1)) == (long)size;
 }

@@ -2,12 +2,16 @@
 #include "tests/programs/commands.h"
 
 #include <pprofd.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 
 static volatile enum pprofd_trace_result result = PPROFD_TRACE_EMPTY;
 static volatile size_t count;
 static volatile int prepared;
 static volatile double delay_seconds;
 static const void *volatile anchor;
+static volatile bool is_child;
+static bool read_in_child;
 
 static int prepare(void *context)
 {
@@ -18,6 +22,11 @@ static int prepare(void *context)
 static enum pprofd_trace_result trace(void *context, struct pprofd_trace *request)
 {
     char byte;
+    if (is_child) {
+        const struct pprofd_range range = {(uintptr_t)&is_child, sizeof is_child};
+        request->read_many(request, &range, 1, &read_in_child);
+        _exit(0);
+    }
     if (context || !prepared || request->tid != gettid() ||
         request->read(request, 16, &byte, 1) != -EFAULT ||
         request->read(request, (uintptr_t) "x", &byte, 1) != 0 || byte != 'x')
@@ -80,9 +89,27 @@ static long slow(long microseconds)
     return 0;
 }
 
+/* Returns whether the tracer of a child that no fork handler saw has changed this process. */
+static long trace_in_bare_child(NO_ARGUMENT)
+{
+    int status;
+    const pid_t child = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+    if (child == 0) {
+        is_child = true;
+        void *volatile block = malloc(1 << 24);
+        free(block);
+        _exit(0);
+    }
+    CHECK(waitpid(child, &status, 0) == child && status == 0, "the child failed");
+    return read_in_child;
+}
+
 int main(void)
 {
-    static const struct command commands[] = {
-        {"add", add}, {"flags", add_with_flags}, {"run", run}, {"slow", slow}};
+    static const struct command commands[] = {{"add", add},
+                                              {"flags", add_with_flags},
+                                              {"run", run},
+                                              {"slow", slow},
+                                              {"bare", trace_in_bare_child}};
     return obey(commands, sizeof commands / sizeof *commands);
 }
