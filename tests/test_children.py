@@ -158,6 +158,11 @@ def test_child_under_a_strict_filter(way, kind, call):
     assert_runs(way, child(kind), env={"FORBID": call})
 
 
+def test_interpreter_under_a_filter_that_kills_for_reading_memory(tmp_path):
+    program = script(tmp_path / "ran.pl", '#!/usr/bin/perl\nprint "ran\\n";\n')
+    assert_runs("execve", program, env={"FORBID": "process_vm_readv"})
+
+
 def test_first_process_says_when_it_loses_the_library():
     result = run(PPROFD, "run", "--listen", free_port(), "env", child("musl"))
     assert result.stdout == "ran\n"

@@ -36,8 +36,8 @@ static bool is_taken(uint16_t test, uint32_t value, uint32_t operand)
 }
 
 /* Runs the filter for one system call. It follows what filters do to tell system calls apart, and
- * takes anything else, such as a test of an argument, for a refusal. */
-static bool allows(const struct sock_fprog *filter, uint32_t number)
+ * expects the worst of anything else, such as a test of an argument. */
+static uint32_t action_for(const struct sock_fprog *filter, uint32_t number)
 {
     uint32_t value = 0;
     for (size_t i = 0; i < filter->len; i++) {
@@ -54,11 +54,22 @@ static bool allows(const struct sock_fprog *filter, uint32_t number)
         else if (BPF_CLASS(step.code) == BPF_JMP && BPF_SRC(step.code) == BPF_K)
             i += is_taken(BPF_OP(step.code), value, step.k) ? step.jt : step.jf;
         else
-            return step.code == (BPF_RET | BPF_K) &&
-                   ((step.k & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_ALLOW ||
-                    (step.k & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_LOG);
+            return step.code == (BPF_RET | BPF_K) ? step.k & SECCOMP_RET_ACTION_FULL
+                                                  : SECCOMP_RET_KILL_PROCESS;
     }
-    return false;
+    return SECCOMP_RET_KILL_PROCESS;
+}
+
+static bool allows(const struct sock_fprog *filter, uint32_t number)
+{
+    const uint32_t action = action_for(filter, number);
+    return action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG;
+}
+
+/* For a call that the profiler can do without, but will try. */
+static bool spares(const struct sock_fprog *filter, uint32_t number)
+{
+    return allows(filter, number) || action_for(filter, number) == SECCOMP_RET_ERRNO;
 }
 
 static bool allows_all(const struct sock_fprog *filter, const uint16_t *numbers, size_t count)
@@ -86,6 +97,7 @@ static bool allows_profiled_children(const struct sock_fprog *filter)
                                               SYS_getuid,    SYS_memfd_create, SYS_nanosleep,
                                               SYS_prctl,     SYS_read,         SYS_tgkill};
     return filter && allows_all(filter, needed, COUNT_OF(needed)) &&
+           spares(filter, SYS_process_vm_readv) &&
            (!supervised_is_wanted() ||
             allows_all(filter, needed_to_join, COUNT_OF(needed_to_join)));
 }

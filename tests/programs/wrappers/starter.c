@@ -113,7 +113,9 @@ int main(int argc, char **argv)
         CHECK(setuid((uid_t)atoi(getenv("USER_ID"))) == 0, "setuid: %m");
     const char *const forbidden = getenv("FORBID");
     if (forbidden)
-        forbid(strcmp(forbidden, "openat") == 0 ? SYS_openat : SYS_timer_create);
+        forbid(strcmp(forbidden, "openat") == 0         ? SYS_openat
+               : strcmp(forbidden, "timer_create") == 0 ? SYS_timer_create
+                                                        : SYS_process_vm_readv);
     const int status = start_by(argv[1], argv + 2);
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
