@@ -73,6 +73,9 @@ static bool describe(struct descriptions *known, const struct pprofd_tracer *tra
 const char *descriptions_find(struct descriptions *known, const struct pprofd_tracer *tracer,
                               const struct pprofd_frame *frame)
 {
+    /* A process can claim to have frames for a runtime that only steps. */
+    if (!tracer->describe)
+        return NULL;
     if (known->strings.size > DESCRIPTIONS_BYTES_MAX)
         descriptions_free(known);
     if (!known->slots.data &&

@@ -29,4 +29,5 @@ void noted_tracer_free(struct runtime_view view)
 {
     struct noted_tracer *const noted = view.state;
     pages_free(noted->own_notes, FRAME_NOTES * sizeof *noted->own_notes);
+    noted->notes = noted->own_notes = NULL;
 }

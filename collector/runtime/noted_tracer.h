@@ -14,5 +14,5 @@ struct noted_tracer {
 const struct pprofd_tracer *
 noted_tracer_get(struct runtime_view view, const char *name,
                  enum pprofd_trace_result (*trace)(void *context, struct pprofd_trace *trace));
-/* As a runtime's `free`. */
+/* As a runtime's `free`, and as its `pause` if the next program may give the same ids. */
 void noted_tracer_free(struct runtime_view view);

@@ -142,6 +142,7 @@ static void take_exec(struct remote *remote, int64_t time_ns)
     FOR_EACH_TARGET_THREAD (thread, &target->threads)
         target_remove_thread(target, thread, time_ns);
     runtimes_pause(&target->runtimes);
+    descriptions_free(&target->descriptions);
     target->title = (struct title){0};
     address_space_clear(&target->unwinder.space);
     remote->image.needs_scan = false;

@@ -1,6 +1,7 @@
 #include "collector/runtime/cpython/thread_names.h"
 
 #include "collector/base/clock.h"
+#include "collector/base/time_budget.h"
 #include "collector/runtime/runtime.h"
 
 #include <ctype.h>
@@ -15,7 +16,8 @@ enum {
     READ_INTERVAL_NS = SECOND_NS,
     READ_TIME_DIVISOR = 500,
     READ_BURST_NS = 10 * MILLISECOND_NS,
-    KEPT_NS = 2 * SECOND_NS, /* samples are read after their thread has ended */
+    READ_NS_MAX = 500 * MILLISECOND_NS, /* the process chooses how many threads and attributes */
+    KEPT_NS = 2 * SECOND_NS,            /* samples are read after their thread has ended */
 };
 
 struct known_thread {
@@ -144,7 +146,8 @@ static void read_all(struct python_thread_names *names, const struct cpython *py
     const size_t count =
         names->active ? python_read_items(&reader, names->active, &names->items) : 0;
     const struct python_item *const items = names->items.data;
-    for (size_t i = 0; i < count; i++)
+    struct time_budget budget = time_budget_begin(READ_NS_MAX);
+    for (size_t i = 0; i < count && time_budget_allows(&budget); i++)
         if (items[i].value)
             read_thread(names, &reader, items[i].value);
     /* It always has the main thread, unless the interpreter has been finalized. */
