@@ -99,6 +99,18 @@ static bool is_in_area(const struct luajit_process *process, uint64_t address)
     return false;
 }
 
+/* Kept in order as it grows, since qsort may call the host's malloc. */
+static bool insert_area(struct buffer *areas, struct function_range area)
+{
+    struct function_range *place = buffer_extend(areas, sizeof area);
+    if (!place)
+        return false;
+    for (; place != areas->data && place[-1].start > area.start; place--)
+        *place = place[-1];
+    *place = area;
+    return true;
+}
+
 /* Returns its size, or 0 if no area begins there. */
 static uint64_t add_area(struct runtime_view view, uint64_t start, uint64_t limit)
 {
@@ -110,8 +122,7 @@ static uint64_t add_area(struct runtime_view view, uint64_t start, uint64_t limi
         return 0;
     if (is_in_area(process, start) && is_in_area(process, start + head.size - 1))
         return head.size;
-    const struct function_range area = {start, start + head.size};
-    if (buffer_append(&process->areas, &area, sizeof area) < 0)
+    if (!insert_area(&process->areas, (struct function_range){start, start + head.size}))
         return 0;
     view.process->space->claims_are_stale = true;
     return head.size;
@@ -131,9 +142,6 @@ static void find_areas(struct runtime_view view)
              BUFFER_COUNT(areas, struct function_range) < AREAS_MAX;
              start += size)
             size = add_area(view, start, placements[i].limit);
-    if (areas->size > 0)
-        qsort(areas->data, BUFFER_COUNT(areas, struct function_range),
-              sizeof(struct function_range), compare_words);
 }
 
 static void meet_code(struct runtime_view view, int64_t time_ns)

@@ -129,5 +129,6 @@ const struct runtime perl_runtime = {
     .is_loop = is_loop,
     .explain = explain_gaps,
     .inherit = inherit,
+    .pause = noted_tracer_free,
     .free = noted_tracer_free,
 };

@@ -6,7 +6,7 @@ enum {
     WORD = sizeof(uint64_t),
     CHUNK_WORDS = 512,
     DATA_BYTES_MAX = 1 << 20,
-    THREADS_MAX = 1 << 14,
+    LINKS_MAX = 1 << 16, /* for all candidates together */
     RACTOR_BYTES_MAX = 4096,
     /* An operator's ID is its serial number. Any other's has some bits of scope below that. */
     OPERATORS_LIMIT = 1024,
@@ -55,7 +55,8 @@ static bool is_symbol_table(struct ruby_reader reader, uint64_t address, const u
 }
 
 /* The one link in the main thread's list that is no thread is in the first ractor. */
-static void try_as_vm(struct ruby_reader reader, uint64_t vm, struct ruby_globals *globals)
+static void try_as_vm(struct ruby_reader reader, uint64_t vm, int *links,
+                      struct ruby_globals *globals)
 {
     uint64_t link = ruby_may_be_address(vm) ? ruby_read_word(reader, vm + RUBY_VM_MAIN_THREAD) : 0;
     if (!ruby_may_be_address(link) || ruby_read_word(reader, link + RUBY_THREAD_VM) != vm)
@@ -63,7 +64,7 @@ static void try_as_vm(struct ruby_reader reader, uint64_t vm, struct ruby_global
     const uint64_t context = ruby_read_word(reader, link + reader.layout->thread_context);
     if (ruby_read_word(reader, context + RUBY_CONTEXT_THREAD) != link)
         return;
-    for (int i = 0; i < THREADS_MAX && ruby_read_word(reader, link + RUBY_THREAD_VM) == vm; i++)
+    for (; *links < LINKS_MAX && ruby_read_word(reader, link + RUBY_THREAD_VM) == vm; ++*links)
         link = ruby_read_word(reader, link);
     const uint64_t offset = link - ruby_read_word(reader, vm + RUBY_VM_RACTORS);
     if (offset + RACTOR_BYTES_MAX < 2 * (uint64_t)RACTOR_BYTES_MAX &&
@@ -80,6 +81,7 @@ bool ruby_find_globals(struct ruby_reader reader, struct pprofd_range data,
     const uint64_t limit = (data.start + data.size) / WORD * WORD;
     const uint64_t start = limit - MINIMUM(data.size, DATA_BYTES_MAX) / WORD * WORD;
     uint64_t words[CHUNK_WORDS + 2] = {0};
+    int links = 0;
     for (uint64_t at = limit; at > start && !(globals->vm && globals->symbols);) {
         const size_t count = MINIMUM((at - start) / WORD, CHUNK_WORDS);
         at -= count * WORD;
@@ -88,7 +90,7 @@ bool ruby_find_globals(struct ruby_reader reader, struct pprofd_range data,
             return false;
         for (size_t i = 0; i < count; i++) {
             if (!globals->vm && words[i] - data.start >= data.size)
-                try_as_vm(reader, words[i], globals);
+                try_as_vm(reader, words[i], &links, globals);
             if (!globals->symbols && is_symbol_table(reader, at + i * WORD, words + i))
                 globals->symbols = at + i * WORD;
         }
