@@ -133,10 +133,10 @@ static bool answer_from_store(const struct proxy *proxy, struct http_request *re
                               const struct service *service)
 {
     int64_t held_since_ns = INT64_MAX;
+    bool is_current = false;
     if (!service->is_past) {
         if (!proxy->subscriptions)
             return false;
-        bool is_current;
         held_since_ns = subscriptions_held_since_ns(proxy->subscriptions, service, &is_current);
         int64_t end_ns = INT64_MAX;
         const int64_t start_ns = window_start_ns(request, &end_ns);
@@ -154,7 +154,10 @@ static bool answer_from_store(const struct proxy *proxy, struct http_request *re
     struct reason why;
     const int error =
         disk_find_service(proxy->catalog->disk, service->file.st_uid, name, &stored, &why);
-    if (!service->is_past && (error < 0 || stored.first_unix_ns >= held_since_ns - SECOND_NS))
+    const bool has_earlier_run =
+        error == 0 && is_current && stored.first_unix_ns < stored.last_run.start_unix_ns;
+    if (!service->is_past && !has_earlier_run &&
+        (error < 0 || stored.first_unix_ns >= held_since_ns - SECOND_NS))
         return false;
     if (error < 0)
         http_fail(request, error == -ESRCH ? MHD_HTTP_NOT_FOUND : MHD_HTTP_SERVICE_UNAVAILABLE,
