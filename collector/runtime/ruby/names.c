@@ -28,7 +28,7 @@ static bool read_method(struct ruby_reader reader, uint64_t address, struct meth
     method->iseq = is_ruby ? member_64(definition, RUBY_DEFINITION_ISEQ) : 0;
     method->id = member_64(definition, RUBY_DEFINITION_NAME);
     method->fingerprint = ruby_method_fingerprint(method->owner, definition);
-    return true;
+    return !is_ruby || method->iseq != 0;
 }
 
 /* Goes out to the method, class body or file that some code is in, counting the blocks. */
@@ -79,13 +79,14 @@ static bool describe_live(const struct ruby_names *names, struct ruby_place plac
         method.fingerprint + (place.iseq != 0 ? ruby_code_fingerprint(reader, &body) : 0);
     if ((fingerprint ^ place.fingerprint) << RUBY_ADDRESS_BITS != 0)
         return false;
+    /* A method in C has no instructions, so a place among some belongs to an earlier method. */
     if (iseq == 0)
-        return place.method != 0 &&
+        return place.method != 0 && place.pc_words == 0 &&
                ruby_read_symbol(reader, names->globals, method.id, name, sizeof name) >= 0 &&
                write_name(names, 0, method.owner, name, info);
     int levels = 0;
     info->line = ruby_read_line(reader, &body, place.pc_words);
-    return ruby_read_path(reader, &body, info->file, sizeof info->file) >= 0 &&
+    return ruby_read_path(reader, &body, info->file, sizeof info->file) >= 0 && info->file[0] &&
            find_outermost(reader, &iseq, &body, &levels) &&
            ruby_read_string(reader, member_64(&body, RUBY_BODY_LABEL), name, sizeof name) >= 0 &&
            write_name(names, levels, iseq == method.iseq ? method.owner : 0, name, info);
