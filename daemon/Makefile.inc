@@ -12,6 +12,7 @@ command_sources = \
 	daemon/installation.c daemon/installation.h \
 	daemon/main.c \
 	daemon/program.c daemon/program.h \
+	daemon/filter_trial.c daemon/filter_trial.h \
 	daemon/run.c daemon/run.h \
 	daemon/supervise/forwarding.c daemon/supervise/forwarding.h \
 	daemon/supervise/handshake.h \

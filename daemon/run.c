@@ -4,7 +4,9 @@
 
 #include "collector/base/explain.h"
 #include "collector/base/parse.h"
+#include "collector/base/say.h"
 #include "collector/channel/family_key.h"
+#include "daemon/filter_trial.h"
 #include "daemon/installation.h"
 #include "daemon/program.h"
 #include "daemon/supervise/supervisor.h"
@@ -255,6 +257,14 @@ int run_program(struct invocation *invocation, module_checker *check_modules)
     int error = program_find(program, path, &why);
     if (!error)
         error = program_check(path, !invocation->settings.supervise, &why);
+    if ((!error || error == -ENOTSUP) && filter_kills_for_reading()) {
+        error =
+            explain(&why, -ELIBBAD,
+                    "a seccomp filter would kill the program for process_vm_readv, so the "
+                    "library cannot be loaded: allow that call (systemd: SystemCallFilter=@ipc)");
+        if (invocation->settings.supervise)
+            say(STDERR_FILENO, why.text);
+    }
     if (invocation->settings.supervise && (!error || error == -ENOTSUP || error == -ELIBBAD))
         return run_supervised(invocation, path, error != -ELIBBAD);
     return error ? command_fail(status_for(error), &why)

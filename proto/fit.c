@@ -210,10 +210,10 @@ static int drop_spans(struct fitter *fitter)
         *labels += (uint32_t)labels_span_length(snapshot_text(fitter->whole, *labels));
         const char *const rest = snapshot_text(fitter->whole, *labels);
         const int32_t number = table_intern(&fitter->seen, rest, strlen(rest) + 1);
-        if (number < 0 || ((size_t)number == BUFFER_COUNT(&offsets, uint32_t) &&
-                           buffer_append(&offsets, labels, sizeof *labels) < 0))
+        if (number >= 0 && (size_t)number < BUFFER_COUNT(&offsets, uint32_t))
+            *labels = ((const uint32_t *)offsets.data)[number];
+        else if (number < 0 || buffer_append(&offsets, labels, sizeof *labels) < 0)
             return -ENOMEM;
-        *labels = ((const uint32_t *)offsets.data)[number];
     }
     return 0;
 }

@@ -163,6 +163,17 @@ def test_interpreter_under_a_filter_that_kills_for_reading_memory(tmp_path):
     assert_runs("execve", program, env={"FORBID": "process_vm_readv"})
 
 
+def test_pprofd_under_a_filter_that_kills_for_reading_memory():
+    def start(*flags):
+        return run(starter(), "execve", PPROFD, "run", "--listen", free_port(), *flags, "perl",
+                   "-e", 'print "ran\\n"', env={"FORBID": "process_vm_readv"}, check=False)
+
+    embedded, supervised = start(), start("--supervise")
+    assert (embedded.returncode, embedded.stdout) == (126, "")
+    assert (supervised.returncode, supervised.stdout) == (0, "ran\n")
+    assert "process_vm_readv" in embedded.stderr and "process_vm_readv" in supervised.stderr
+
+
 def test_first_process_says_when_it_loses_the_library():
     result = run(PPROFD, "run", "--listen", free_port(), "env", child("musl"))
     assert result.stdout == "ran\n"
