@@ -79,6 +79,11 @@ sanitized/asan/fuzz/%: sanitized/asan/objects/tests/fuzz/%.c.o sanitized/asan/pr
 $(call objects_of,asan,$(libpprofd_heap_la_SOURCES) collector/capture/preload/reports.c): \
 	private TEST_CFLAGS += -fno-sanitize=address
 
+# Optimizing these takes four times as long, and the tests spend little time in them.
+unoptimized = collector/embedded collector/gather collector/runtime daemon web
+$(foreach folder,$(unoptimized), \
+	$(eval sanitized/asan/objects/$(folder)/%: private TEST_CFLAGS += -O0))
+
 sanitized/asan/objects/tests/fuzz/%: private TEST_CFLAGS += -Wno-missing-prototypes
 
 # For clang-tidy, which reads one flag a line.

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.both_placements
 WORKLOAD = PROGRAMS / "workload.py"
 LINES = {text.split("  # ")[1]: number
          for number, text in enumerate(WORKLOAD.read_text().splitlines(), 1) if "  # " in text}
-SLOW = ["3.13", "3.13t"]
+SLOW = ["3.12", "3.13", "3.13t", "3.14t"]
 SANDWICH = ("<module>", "sandwich", "outer", "c_middle", "inner", "Shape.área")
 
 
@@ -135,14 +135,12 @@ def test_generators_and_coroutines(start):
 
 def test_deep_stack_is_whole(start):
     profile = gather(start("deep"), 200, "inner")
-    assert profile.share("Py_RunMain", "deep", *["descend"] * 521, *SANDWICH[1:]) > 0.9
+    assert profile.sampled_share("Py_RunMain", "deep", *["descend"] * 521, *SANDWICH[1:]) > 0.95
 
 
 def test_deeper_stack_keeps_its_leaf_end(start):
     profile = gather(start("too_deep"), 200, "inner")
-    # Tracing this deep is mostly system time, which is [unsampled] at this rate.
-    sampled = profile.total() - profile.total("[unsampled]")
-    assert profile.total("[truncated]", *["descend"] * 512, *SANDWICH[1:]) > 0.95 * sampled > 0
+    assert profile.sampled_share("[truncated]", *["descend"] * 512, *SANDWICH[1:]) > 0.95
 
 
 def test_freed_code_never_gets_another_s_name(start, python):

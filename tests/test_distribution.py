@@ -47,6 +47,7 @@ def test_tarball_has_every_tracked_file(unpacked):
                 if not (unpacked / name).exists() and not name.endswith(".gitignore")}
 
 
+@pytest.mark.slow
 def test_main_job_from_the_tarball(launch, unpacked):
     # These shorten the build: libtool starts a shell for each file, and bash is slow to start it.
     install_and_check(launch, unpacked, "CFLAGS=-O0", "CONFIG_SHELL=/bin/dash",

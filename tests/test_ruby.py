@@ -234,7 +234,7 @@ def test_deep_stack_is_whole(start):
 
 def test_deeper_stack_keeps_its_leaf_end(start):
     profile = gather(start("too_deep"), 100, *RANK)
-    assert profile.share("[truncated]", *["Object#descend"] * 512, *INTERLEAVED) > 0.9
+    assert profile.sampled_share("[truncated]", *["Object#descend"] * 512, *INTERLEAVED) > 0.9
 
 
 def test_forked_child(start):

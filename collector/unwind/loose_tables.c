@@ -147,7 +147,9 @@ static bool read_common_part(struct span record, struct common_part *common)
     common->factors = record;
     take_leb128(&record);
     take_leb128(&record);
-    take_leb128(&record);
+    /* libunwind takes the return column for an index, unchecked. Version 1 has it in one byte. */
+    record.failed |=
+        (common->version == 1 ? take_fixed(&record, 1) : take_leb128(&record)) >= REGISTER_COUNT;
     common->factors.limit = record.next;
 
     common->has_data = span_size(letters) > 0;

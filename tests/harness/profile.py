@@ -84,11 +84,15 @@ class Profile:
         assert self.total(type=type), "the profile is empty"
         return self.total(*names, type=type, **conditions) / self.total(type=type)
 
-    def whole_share(self):
-        """The fraction of samples that reach their thread's root. Unsampled time is no sample."""
+    def sampled_share(self, *names, **conditions):
+        """The same, of the samples alone. Above the tick, system time is no sample."""
         sampled = self.total() - self.total("[unsampled]")
         assert sampled, "the profile has no samples"
-        return self.total(where=lambda sample: sample.whole) / sampled
+        return self.total(*names, **conditions) / sampled
+
+    def whole_share(self):
+        """The fraction of samples that reach their thread's root."""
+        return self.sampled_share(where=lambda sample: sample.whole)
 
     def stacks(self, *names, **conditions):
         """The weight of each distinct stack of names in `select`."""
