@@ -163,6 +163,7 @@ def test_node(start):
     check_compiled(gather(host, 1500), r"\*'?fibonacci .*hot\.js")
 
 
+@pytest.mark.slow
 def test_java(start, workdir):
     run(find_program("javac"), "-d", workdir, PROGRAMS / "Hot.java")
     host = start(find_program("java"), "-XX:+PreserveFramePointer", "-cp", workdir, "Hot")

@@ -4,7 +4,8 @@ import pytest
 
 from harness.hosts import HOSTS, check_host
 
-pytestmark = [pytest.mark.both_placements, pytest.mark.always_both]
+pytestmark = [pytest.mark.both_placements, *(pytest.mark.always_both(name=name)
+                                             for name in list(HOSTS)[::2])]
 
 
 @pytest.mark.parametrize("name", HOSTS)

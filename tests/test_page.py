@@ -52,7 +52,9 @@ def test_every_file_is_served_under_a_strict_policy(launch):
     assert 'href="profile"' in host.get("", headers=AS_BROWSER).text
 
 
-@pytest.mark.parametrize("name", ["canned", "incident", "timeline", "functions"])
+@pytest.mark.parametrize("name", [
+    "canned", "incident", pytest.param("timeline", marks=pytest.mark.slow),
+    pytest.param("functions", marks=pytest.mark.slow)])
 def test_with_made_up_profiles(in_browser, name):
     in_browser(f"{name}.test.js")
 

@@ -33,7 +33,9 @@ def test_total_is_the_kernels(launch, crowd, ending):
         host.order(command, timeout=180)
         profile, missing_ns = shortfall(host, launch)
         # One thread's own samples can be a period early or late, at each end.
-        assert abs(missing_ns - at_start_ns) <= 0.02 * profile.total() + 2 * profile.period, (
+        # What was missing at the start may have been filled in since.
+        error_ns = max(missing_ns - max(at_start_ns, 0), min(at_start_ns, 0) - missing_ns)
+        assert error_ns <= 0.02 * profile.total() + 2 * profile.period, (
             command, profile.describe())
         assert profile.total("main", "steady", where=lambda sample: sample.whole) == (
             pytest.approx(STEADY_MS * 1e6, rel=0.1)), profile.describe()

@@ -5,8 +5,13 @@ import pytest
 from harness import ROOT
 from harness.sanitized import make, run_sanitized, sources
 
+# Under TSan these take long, and have no threads for it to watch.
+LONG = {"code_reader", "disk_limits", "disk_ranges", "rules", "spans", "symbolizer"}
 
-@pytest.mark.parametrize("name", sources("unit"))
-@pytest.mark.parametrize("sanitizer", ["asan", "tsan"])
+
+@pytest.mark.parametrize("sanitizer, name", [
+    pytest.param(sanitizer, name,
+                 marks=[pytest.mark.slow] if sanitizer == "tsan" and name in LONG else [])
+    for sanitizer in ["asan", "tsan"] for name in sources("unit")])
 def test_unit(sanitizer, name):
     run_sanitized(make(f"sanitized/{sanitizer}/unit/{name}"), cwd=ROOT, timeout=240)
