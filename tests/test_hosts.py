@@ -2,10 +2,10 @@
 
 import pytest
 
-from harness.hosts import HOSTS, check_host
+from harness.hosts import HOSTS, SOURCES, check_host
 
 pytestmark = [pytest.mark.both_placements, *(pytest.mark.always_both(name=name)
-                                             for name in list(HOSTS)[::2])]
+                                             for name in list(SOURCES)[::2])]
 
 
 @pytest.mark.parametrize("name", HOSTS)
