@@ -136,7 +136,7 @@ def test_service_that_was_frozen_before_its_end_says_what_is_missing(host):
 @pytest.mark.parametrize("cgroup", ["stays", pytest.param("goes", marks=pytest.mark.slow)])
 def test_leak_is_explained_after_the_oom_kill(limited_cgroup, launch, host, cgroup):
     """A service manager removes the cgroup, perhaps before a busy daemon has looked at it."""
-    service = host.start("shop", build("dying.c"), flags=["--heap"])
+    service = host.start("shop", build("dying.c"), flags=["--heap", "--heap-rate", "32KiB"])
     (pid,) = (int(row["PID"]) for row in host.ps())
     limited_cgroup.write_text(str(pid))
     service.order("keep 24")
