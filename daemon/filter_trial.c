@@ -1,5 +1,6 @@
 #include "daemon/filter_trial.h"
 
+#include <errno.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
