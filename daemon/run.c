@@ -4,7 +4,6 @@
 
 #include "collector/base/explain.h"
 #include "collector/base/parse.h"
-#include "collector/base/say.h"
 #include "collector/channel/family_key.h"
 #include "daemon/filter_trial.h"
 #include "daemon/installation.h"
@@ -263,7 +262,7 @@ int run_program(struct invocation *invocation, module_checker *check_modules)
                     "a seccomp filter would kill the program for process_vm_readv, so the "
                     "library cannot be loaded: allow that call (systemd: SystemCallFilter=@ipc)");
         if (invocation->settings.supervise)
-            say(STDERR_FILENO, why.text);
+            fprintf(stderr, "pprofd: %s\n", why.text);
     }
     if (invocation->settings.supervise && (!error || error == -ENOTSUP || error == -ELIBBAD))
         return run_supervised(invocation, path, error != -ELIBBAD);
