@@ -7,7 +7,8 @@ from harness import build, wait_until
 pytestmark = pytest.mark.both_placements
 
 STEADY_MS = 600
-CROWDS = {"threads": "threads 2000", "workers": "workers 200", "children": "children 700"}
+# Long enough that 2% is more than the few periods by which the balance waits for late samples.
+CROWDS = {"threads": "threads 2000", "workers": "workers 500", "children": "children 3000"}
 
 
 def own_ns(host, launch):

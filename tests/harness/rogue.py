@@ -34,9 +34,10 @@ def check_misdeed(launch, misdeed, **options):
 
     rogue = host.order(f"start_rogue {MISDEEDS.index(misdeed)}")
     host.order("work", timeout=120)
-    assert host.profile("threads").select(pid=sibling)
+    # These two ask once, since a flood may leave no time for debug information.
+    assert host.request("threads").profile().select(pid=sibling)
     last_read = time.monotonic_ns()
-    while_alive = host.profile(**{"from": "-10m"}).total(pid=rogue)
+    while_alive = host.request("profile", **{"from": "-10m"}).profile().total(pid=rogue)
     kernel = host.order("stop_rogue")
     profile = host.profile(**{"from": "-10m"})
     ended = time.monotonic_ns()
