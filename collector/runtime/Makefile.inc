@@ -21,6 +21,7 @@ libruntimes_la_SOURCES = \
 	collector/runtime/frame_text.c collector/runtime/frame_text.h \
 	collector/runtime/loop_code.c collector/runtime/loop_code.h \
 	collector/runtime/noted_tracer.c collector/runtime/noted_tracer.h \
+	collector/runtime/memory_reader.c collector/runtime/memory_reader.h \
 	collector/runtime/runtime.h \
 	collector/runtime/runtimes.c collector/runtime/runtimes.h \
 	collector/runtime/symbol_search.c collector/runtime/symbol_search.h

@@ -80,3 +80,14 @@ bool runtime_is_traced(struct runtime_view view)
 {
     return view.process->channel && view.process->channel->traced_runtimes & 1U << view.number;
 }
+
+const struct placement *placement_of_variable(const struct address_space *space, uint64_t address)
+{
+    const struct placement *const placements = space->placements.data;
+    for (size_t i = 0; i < BUFFER_COUNT(&space->placements, struct placement); i++)
+        if (placements[i].is_elf && address >= placements[i].bias + placements[i].layout.start &&
+            address < placements[i].bias + placements[i].layout.limit &&
+            !placement_is_mapped_again(space, &placements[i]))
+            return &placements[i];
+    return NULL;
+}

@@ -25,6 +25,9 @@ bool runtime_find(struct runtime_view view, struct runtime_finding *finding,
 bool placement_is_mapped_again(const struct address_space *space,
                                const struct placement *placement);
 
+/* The code of the module that has a variable, or null. */
+const struct placement *placement_of_variable(const struct address_space *space, uint64_t address);
+
 /* Has the host part trace with this load, if the process has a channel. */
 void runtime_publish(struct runtime_view view, struct runtime_finding *finding,
                      const struct runtime_load *load);

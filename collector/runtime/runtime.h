@@ -33,7 +33,8 @@ struct runtime_view {
  * waits until the runtime has been found. */
 struct runtime {
     size_t state_size;
-    /* Each time that the gatherer comes by. Returns whether it should come back soon. */
+    /* Each time that the gatherer comes by. Returns whether it should come back soon. Without one,
+     * `refresh` is called. */
     bool (*tick)(struct runtime_view view);
     /* Catches up with the process, before a profile is made or when it is about to go. */
     void (*refresh)(struct runtime_view view);

@@ -63,8 +63,11 @@ void runtimes_free(struct runtimes *runtimes)
 bool runtimes_tick(struct runtimes *runtimes)
 {
     bool soon = false;
-    FOR_EACH_RUNTIME (i, tick)
-        soon |= list[i]->tick(view(runtimes, i));
+    for (size_t i = 0; i < BUILT_IN_COUNT; i++)
+        if (list[i]->tick)
+            soon |= list[i]->tick(view(runtimes, i));
+        else if (list[i]->refresh)
+            list[i]->refresh(view(runtimes, i));
     return soon;
 }
 

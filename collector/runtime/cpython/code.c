@@ -1,21 +1,24 @@
 /* Checks the code objects of the frames that a walk has found, and gives each frame its lasting
  * form. Runs in signal handlers: nothing here calls the C library. */
 #include "collector/runtime/cpython/cpython.h"
+#include "collector/runtime/tracers.h"
 
 enum {
-    WORD = sizeof(uint64_t),
     CODE_UNIT_BYTES = 2,
     FILE_BYTES_HASHED = 256,
     NOTED_LINE_TABLE_BYTES_MAX = 16 << 10,
     BATCH_MAX = 48,
 };
 
-/* Code objects that were read together. They lie in the frames' unused room. */
-struct batch {
-    size_t count;
-    const uint64_t *words;
-    const uint64_t *name_hashes; /* only where hash_contents needs them */
+/* The code objects of BATCH_MAX frames, read together. */
+struct scratch {
+    struct batch batch;
+    const uint64_t *codes[BATCH_MAX];
+    const uint64_t *name_hashes[BATCH_MAX]; /* only where hash_contents needs them */
 };
+
+_Static_assert(sizeof(struct scratch) <= TRACE_SCRATCH_BYTES, "a trace has so much");
+_Static_assert(BATCH_WORDS >= BATCH_MAX * (PYTHON_CODE_WORDS + 1), "the batch is never full");
 
 /* Freeing an object leaves a zero or a heap address where its count was. A free-threaded build has
  * two counts, of which that is the shared one. */
@@ -39,11 +42,12 @@ static uint64_t hash_contents(const struct cpython_layout *layout, struct pprofd
 {
     uint64_t hash = name_hash ? *name_hash : 0;
     if (!name_hash)
-        reader->read(reader, word_at(code, PYTHON_CODE_NAME) + PYTHON_STRING_HASH, &hash,
+        reader->read(reader, member_64(code, PYTHON_CODE_NAME) + PYTHON_STRING_HASH, &hash,
                      sizeof hash);
     char file[FILE_BYTES_HASHED];
-    if (number_at(code, PYTHON_CODE_FLAGS) & PYTHON_CODE_IS_FUNCTION ||
-        cpython_read_string(layout, reader, word_at(code, PYTHON_CODE_FILE), file, sizeof file) < 0)
+    if (member_32(code, PYTHON_CODE_FLAGS) & PYTHON_CODE_IS_FUNCTION ||
+        cpython_read_string(layout, reader, member_64(code, PYTHON_CODE_FILE), file, sizeof file) <
+            0)
         return hash;
     for (const char *next = file; *next; next++)
         hash = hash_word(hash) + (uint8_t)*next;
@@ -55,16 +59,16 @@ static uint64_t take_fingerprint(const struct cpython *python, struct pprofd_tra
                                  uint64_t address, const uint64_t *code, const uint64_t *name_hash)
 {
     const struct cpython_layout *const layout = python->layout;
-    if (word_at(code, PYTHON_OBJECT_TYPE) != python->code_type ||
+    if (member_64(code, PYTHON_OBJECT_TYPE) != python->code_type ||
         !is_alive(layout, reader, address, code[0]))
         return 0;
-    uint64_t hash = layout->code.version ? number_at(code, layout->code.version)
+    uint64_t hash = layout->code.version ? member_32(code, layout->code.version)
                                          : hash_contents(layout, reader, code, name_hash);
-    hash = hash_word(hash) + number_at(code, layout->code.first_line);
-    hash = hash_word(hash) + word_at(code, PYTHON_OBJECT_LENGTH);
-    hash = hash_word(hash) + word_at(code, PYTHON_CODE_FILE);
-    hash = hash_word(hash) + word_at(code, PYTHON_CODE_QUALIFIED_NAME);
-    hash = hash_word(hash) + word_at(code, PYTHON_CODE_LINES);
+    hash = hash_word(hash) + member_32(code, layout->code.first_line);
+    hash = hash_word(hash) + member_64(code, PYTHON_OBJECT_LENGTH);
+    hash = hash_word(hash) + member_64(code, PYTHON_CODE_FILE);
+    hash = hash_word(hash) + member_64(code, PYTHON_CODE_QUALIFIED_NAME);
+    hash = hash_word(hash) + member_64(code, PYTHON_CODE_LINES);
     return (hash_word(hash) | 1) << PYTHON_INDEX_BITS;
 }
 
@@ -85,9 +89,9 @@ static void add_note(const struct cpython *python, struct pprofd_trace *reader,
     const struct cpython_layout *const layout = python->layout;
     union frame_note note;
     if (!python->notes || !note_is_wanted(python->notes, frame) ||
-        cpython_read_string(layout, reader, word_at(code, PYTHON_CODE_QUALIFIED_NAME), note.name,
+        cpython_read_string(layout, reader, member_64(code, PYTHON_CODE_QUALIFIED_NAME), note.name,
                             sizeof note.name) != 0 ||
-        cpython_read_string(layout, reader, word_at(code, PYTHON_CODE_FILE), note.file,
+        cpython_read_string(layout, reader, member_64(code, PYTHON_CODE_FILE), note.file,
                             sizeof note.file) != 0)
         return;
     note.line =
@@ -102,7 +106,7 @@ static int64_t find_index(const struct cpython_layout *layout, struct pprofd_tra
     uint64_t first = cpython_object(layout, found->id) + layout->code.instructions;
     if (place.copy != 0)
         reader->read(reader,
-                     word_at(code, layout->code.copies) + PYTHON_COPIES_ENTRIES +
+                     member_64(code, layout->code.copies) + PYTHON_COPIES_ENTRIES +
                          place.copy * sizeof first,
                      &first, sizeof first);
     return (int64_t)(place.instruction - first) / CODE_UNIT_BYTES;
@@ -116,55 +120,50 @@ static bool settle(const struct cpython *python, struct pprofd_trace *reader,
     const int64_t index = find_index(layout, reader, frame, code);
     const int64_t first = (union python_place){.word = frame->detail}.in_generator
                               ? -1
-                              : (int32_t)number_at(code, layout->code.first_traceable);
-    if (index < first || index >= (int64_t)word_at(code, PYTHON_OBJECT_LENGTH))
+                              : (int32_t)member_32(code, layout->code.first_traceable);
+    if (index < first || index >= (int64_t)member_64(code, PYTHON_OBJECT_LENGTH))
         return false;
     frame->detail =
         fingerprint | (uint64_t)MINIMUM(MAXIMUM(index, 0), (1 << PYTHON_INDEX_BITS) - 1);
-    if (!(number_at(code, PYTHON_CODE_FLAGS) & PYTHON_CODE_IS_FUNCTION))
+    if (!(member_32(code, PYTHON_CODE_FLAGS) & PYTHON_CODE_IS_FUNCTION))
         add_note(python, reader, code, frame);
     return true;
 }
 
-/* Of as many of the frames from `first` on as can be read, and fit. */
-static struct batch read_batch(const struct cpython_layout *layout, struct pprofd_trace *trace,
-                               size_t first)
+static void read_batch(const struct cpython_layout *layout, struct pprofd_trace *trace,
+                       size_t first)
 {
-    const size_t size = layout->code.instructions;
-    const size_t room = (trace->capacity - trace->count) * sizeof *trace->frames;
-    size_t count = MINIMUM(room / (sizeof(struct pprofd_range) + size + WORD), (size_t)BATCH_MAX);
-    count = MINIMUM(count, trace->count - first);
-    struct pprofd_range *const ranges = (struct pprofd_range *)(trace->frames + trace->count);
-    uint64_t *const hashes = (uint64_t *)(ranges + count), *const words = hashes + count;
+    struct scratch *const scratch = trace->scratch;
+    const size_t count = MINIMUM(trace->count - first, (size_t)BATCH_MAX);
+    batch_clear(&scratch->batch);
     for (size_t i = 0; i < count; i++)
-        ranges[i] =
-            (struct pprofd_range){cpython_object(layout, trace->frames[first + i].id), size};
-    count = count > 0 ? trace->read_many(trace, ranges, count, words) : 0;
-    if (layout->code.version || count == 0)
-        return (struct batch){count, words, NULL};
+        scratch->codes[i] =
+            batch_add(&scratch->batch, cpython_object(layout, trace->frames[first + i].id),
+                      layout->code.instructions);
+    batch_read(&scratch->batch, trace);
     for (size_t i = 0; i < count; i++)
-        ranges[i] = (struct pprofd_range){
-            word_at(words + i * size / WORD, PYTHON_CODE_NAME) + PYTHON_STRING_HASH, WORD};
-    return (struct batch){trace->read_many(trace, ranges, count, hashes), words, hashes};
+        scratch->name_hashes[i] =
+            layout->code.version
+                ? NULL
+                : batch_add(&scratch->batch,
+                            member_64(scratch->codes[i], PYTHON_CODE_NAME) + PYTHON_STRING_HASH,
+                            sizeof(uint64_t));
+    batch_read(&scratch->batch, trace);
 }
 
 /* An innermost frame whose code has gone is being taken down, so it is no failure. */
 bool cpython_settle_frames(const struct cpython *python, struct pprofd_trace *trace)
 {
-    const size_t code_words = python->layout->code.instructions / WORD;
+    const struct scratch *const scratch = trace->scratch;
     struct pprofd_frame *const frames = trace->frames;
-    struct batch batch = {0};
     size_t kept = 0;
     bool whole = true;
-    for (size_t i = 0, first = 0; i < trace->count; i++) {
-        if (i >= first + batch.count)
-            batch = read_batch(python->layout, trace, first = i);
-        uint64_t alone[PYTHON_CODE_WORDS];
-        const uint64_t *const code = batch.count ? batch.words + (i - first) * code_words : alone;
-        const uint64_t fingerprint =
-            batch.count ? take_fingerprint(python, trace, frames[i].id, code,
-                                           batch.name_hashes ? &batch.name_hashes[i - first] : NULL)
-                        : cpython_read_code(python, trace, frames[i].id, alone);
+    for (size_t i = 0; i < trace->count; i++) {
+        if (i % BATCH_MAX == 0)
+            read_batch(python->layout, trace, i);
+        const uint64_t *const code = scratch->codes[i % BATCH_MAX];
+        const uint64_t fingerprint = take_fingerprint(python, trace, frames[i].id, code,
+                                                      scratch->name_hashes[i % BATCH_MAX]);
         whole &= fingerprint != 0 || kept == 0;
         if (fingerprint != 0 && settle(python, trace, &frames[i], code, fingerprint))
             frames[kept++] = frames[i];

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "collector/base/proc.h"
+#include "collector/runtime/batch.h"
 #include "collector/runtime/cpython/layouts.h"
 #include "collector/runtime/notes.h"
 
@@ -81,17 +82,6 @@ static inline uint64_t cpython_index(const struct pprofd_frame *frame)
 static inline uint64_t cpython_object(const struct cpython_layout *layout, uint64_t address)
 {
     return address + layout->head;
-}
-
-static inline uint64_t word_at(const uint64_t *words, size_t offset)
-{
-    return words[offset / sizeof *words];
-}
-
-/* For smaller members, of a little-endian structure. */
-static inline uint32_t number_at(const uint64_t *words, size_t offset)
-{
-    return (uint32_t)(word_at(words, offset) >> offset % sizeof *words * 8);
 }
 
 /* Returns its fingerprint, in the bits above the index; or 0 unless a live code object is there. */

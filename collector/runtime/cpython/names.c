@@ -20,9 +20,9 @@ static bool describe_live(const struct cpython *python, struct pprofd_trace *rea
     const struct cpython_layout *const layout = python->layout;
     uint64_t code[PYTHON_CODE_WORDS];
     if (!read_same_code(python, reader, frame, code) ||
-        cpython_read_string(layout, reader, word_at(code, PYTHON_CODE_QUALIFIED_NAME), info->name,
+        cpython_read_string(layout, reader, member_64(code, PYTHON_CODE_QUALIFIED_NAME), info->name,
                             sizeof info->name) < 0 ||
-        cpython_read_string(layout, reader, word_at(code, PYTHON_CODE_FILE), info->file,
+        cpython_read_string(layout, reader, member_64(code, PYTHON_CODE_FILE), info->file,
                             sizeof info->file) < 0)
         return false;
     info->line =
@@ -34,7 +34,7 @@ int cpython_describe(const struct cpython *python, struct process_memory memory,
                      const struct pprofd_frame *frame, struct pprofd_frame_info *info)
 {
     struct python_reader reader = python_reader_make(python->layout, memory);
-    if (describe_live(python, &reader.trace, frame, info))
+    if (describe_live(python, &reader.process.trace, frame, info))
         return 0;
     union frame_note note;
     if (!python->notes || !note_find(python->notes, frame, &note))

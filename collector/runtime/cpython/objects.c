@@ -1,6 +1,5 @@
 #include "collector/runtime/cpython/objects.h"
 
-#include <errno.h>
 #include <string.h>
 
 enum {
@@ -11,22 +10,21 @@ enum {
     CHUNK_WORDS = 384, /* a whole number of entries of either kind */
 };
 
-static int read_memory(struct pprofd_trace *trace, uintptr_t address, void *bytes, size_t size)
+static int read_memory(struct python_reader *reader, uint64_t address, void *bytes, size_t size)
 {
-    const struct process_memory memory = ((const struct python_reader *)trace)->memory;
-    return process_read(memory, address, bytes, size) == size ? 0 : -EFAULT;
+    return reader->process.trace.read(&reader->process.trace, address, bytes, size);
 }
 
 struct python_reader python_reader_make(const struct cpython_layout *layout,
                                         struct process_memory memory)
 {
-    return (struct python_reader){{.read = read_memory}, memory, layout};
+    return (struct python_reader){memory_reader_make(memory), layout};
 }
 
 uint64_t python_read_word(struct python_reader *reader, uint64_t address)
 {
     uint64_t word;
-    return read_memory(&reader->trace, address, &word, sizeof word) == 0 ? word : 0;
+    return read_memory(reader, address, &word, sizeof word) == 0 ? word : 0;
 }
 
 static uint64_t read_member(struct python_reader *reader, uint64_t object, size_t offset)
@@ -48,11 +46,11 @@ static size_t read_table(struct python_reader *reader, uint64_t keys, uint64_t v
 {
     uint64_t words[CHUNK_WORDS];
     items->size = 0;
-    if (read_memory(&reader->trace, keys, words, PYTHON_KEYS_INDICES) < 0)
+    if (read_memory(reader, keys, words, PYTHON_KEYS_INDICES) < 0)
         return 0;
-    const uint8_t log_index_bytes = (uint8_t)number_at(words, PYTHON_KEYS_LOG_INDEX_BYTES);
-    const size_t width = (uint8_t)number_at(words, PYTHON_KEYS_KIND) == PYTHON_KEYS_GENERAL ? 3 : 2;
-    const size_t count = word_at(words, PYTHON_KEYS_COUNT);
+    const uint8_t log_index_bytes = (uint8_t)member_32(words, PYTHON_KEYS_LOG_INDEX_BYTES);
+    const size_t width = (uint8_t)member_32(words, PYTHON_KEYS_KIND) == PYTHON_KEYS_GENERAL ? 3 : 2;
+    const size_t count = member_64(words, PYTHON_KEYS_COUNT);
     struct python_item *const each = log_index_bytes <= LOG_INDEX_BYTES_MAX && count - 1 < ITEMS_MAX
                                          ? buffer_extend(items, count * sizeof *each)
                                          : NULL;
@@ -61,13 +59,12 @@ static size_t read_table(struct python_reader *reader, uint64_t keys, uint64_t v
     const uint64_t entries = keys + PYTHON_KEYS_INDICES + (UINT64_C(1) << log_index_bytes);
     for (size_t i = 0; i < count; i++) {
         const size_t at = i * width % CHUNK_WORDS;
-        if (at == 0 && read_memory(&reader->trace, entries + i * width * WORD, words,
+        if (at == 0 && read_memory(reader, entries + i * width * WORD, words,
                                    MINIMUM((count - i) * width * WORD, sizeof words)) < 0)
             return items->size = 0;
         each[i] = (struct python_item){words[at + width - 2], words[at + width - 1]};
     }
-    if (values &&
-        (count > CHUNK_WORDS || read_memory(&reader->trace, values, words, count * WORD) < 0))
+    if (values && (count > CHUNK_WORDS || read_memory(reader, values, words, count * WORD) < 0))
         return items->size = 0;
     for (size_t i = 0; values && i < count; i++)
         each[i].value = words[i];
@@ -100,7 +97,7 @@ static uint64_t find_values(struct python_reader *reader, uint64_t object, uint6
     const uint64_t head = read_member(reader, type, PYTHON_TYPE_FLAGS) & PYTHON_TYPE_INLINE_VALUES
                               ? python_read_word(reader, values)
                               : 0;
-    return (uint8_t)number_at(&head, PYTHON_VALUES_VALID) ? first_value(layout, values) : 0;
+    return (uint8_t)member_32(&head, PYTHON_VALUES_VALID) ? first_value(layout, values) : 0;
 }
 
 size_t python_read_attributes(struct python_reader *reader, uint64_t object, struct buffer *items)
@@ -123,8 +120,8 @@ uint64_t python_find_item(struct python_reader *reader, const struct buffer *ite
     for (size_t i = 0; i < BUFFER_COUNT(items, struct python_item); i++)
         if (each[i].value &&
             read_member(reader, each[i].key, PYTHON_OBJECT_LENGTH) == strlen(key) &&
-            cpython_read_string(reader->layout, &reader->trace, each[i].key, text, sizeof text) ==
-                0 &&
+            cpython_read_string(reader->layout, &reader->process.trace, each[i].key, text,
+                                sizeof text) == 0 &&
             strcmp(text, key) == 0)
             return each[i].value;
     return 0;

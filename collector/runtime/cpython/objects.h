@@ -4,11 +4,10 @@
 
 #include "collector/base/buffer.h"
 #include "collector/runtime/cpython/cpython.h"
+#include "collector/runtime/memory_reader.h"
 
-/* Lets the functions that take a tracer's request read a process from the gatherer. */
 struct python_reader {
-    struct pprofd_trace trace;
-    struct process_memory memory;
+    struct memory_reader process;
     const struct cpython_layout *layout;
 };
 

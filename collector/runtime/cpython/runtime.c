@@ -39,12 +39,6 @@ static void refresh(struct runtime_view view)
         runtime_publish(view, &finder->finding, &finder->load);
 }
 
-static bool tick(struct runtime_view view)
-{
-    refresh(view);
-    return false;
-}
-
 static enum pprofd_trace_result trace(void *context, struct pprofd_trace *request)
 {
     const struct finder *const finder = context;
@@ -121,7 +115,6 @@ static void free_state(struct runtime_view view)
 
 const struct runtime cpython_runtime = {
     .state_size = sizeof(struct finder),
-    .tick = tick,
     .refresh = refresh,
     .tracer = tracer,
     .name_thread = name_thread,

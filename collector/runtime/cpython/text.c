@@ -65,7 +65,7 @@ int cpython_read_string(const struct cpython_layout *layout, struct pprofd_trace
     address = cpython_object(layout, address);
     if (reader->read(reader, address, head, sizeof head) < 0)
         return -EFAULT;
-    const uint32_t state = number_at(head, PYTHON_STRING_STATE) >> layout->string.state_shift;
+    const uint32_t state = member_32(head, PYTHON_STRING_STATE) >> layout->string.state_shift;
     const unsigned width = state & PYTHON_STRING_KIND;
     uint64_t data = address + (state & PYTHON_STRING_ASCII && state & PYTHON_STRING_COMPACT
                                    ? layout->string.ascii_data
@@ -74,7 +74,7 @@ int cpython_read_string(const struct cpython_layout *layout, struct pprofd_trace
         (!(state & PYTHON_STRING_COMPACT) && reader->read(reader, data, &data, sizeof data) < 0))
         return -EFAULT;
     struct stream stream;
-    stream_open(&stream, reader, data, word_at(head, PYTHON_OBJECT_LENGTH) * width);
+    stream_open(&stream, reader, data, member_64(head, PYTHON_OBJECT_LENGTH) * width);
     char *to = text;
     while (stream.left > 0 && to + UTF8_BYTES_MAX < text + size) {
         uint32_t character = 0;
@@ -103,13 +103,13 @@ static int64_t next_signed_varint(struct stream *stream)
 int cpython_read_line(const struct cpython_layout *layout, struct pprofd_trace *reader,
                       const uint64_t *code, uint64_t index, size_t bytes_max)
 {
-    const uint64_t table = cpython_object(layout, word_at(code, PYTHON_CODE_LINES));
+    const uint64_t table = cpython_object(layout, member_64(code, PYTHON_CODE_LINES));
     uint64_t size, covered = 0;
     if (reader->read(reader, table + PYTHON_OBJECT_LENGTH, &size, sizeof size) < 0)
         return 0;
     struct stream stream;
     stream_open(&stream, reader, table + PYTHON_BYTES_DATA, MINIMUM(size, bytes_max));
-    int64_t line = (int32_t)number_at(code, layout->code.first_line);
+    int64_t line = (int32_t)member_32(code, layout->code.first_line);
     while (stream.left > 0 && covered <= index) {
         const uint8_t byte = stream_next(&stream);
         if (!(byte & 0x80))

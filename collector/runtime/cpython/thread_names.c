@@ -122,7 +122,7 @@ static void read_thread(struct python_thread_names *names, struct python_reader 
     python_read_attributes(reader, object, &names->attributes);
     const pid_t tid = (pid_t)python_read_small_integer(
         reader, python_find_item(reader, &names->attributes, "_native_id"));
-    if (tid <= 0 || cpython_read_string(reader->layout, &reader->trace,
+    if (tid <= 0 || cpython_read_string(reader->layout, &reader->process.trace,
                                         python_find_item(reader, &names->attributes, "_name"), name,
                                         sizeof name) < 0)
         return;

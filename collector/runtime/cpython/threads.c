@@ -45,12 +45,13 @@ static bool read_state(const struct cpython_layout *layout, struct pprofd_trace 
     uint64_t words[PYTHON_THREAD_BYTES / sizeof(uint64_t)];
     if (trace->read(trace, address, words, sizeof words) < 0)
         return false;
-    state->next = word_at(words, PYTHON_THREAD_NEXT);
-    state->interpreter = word_at(words, PYTHON_THREAD_INTERPRETER);
-    state->tid = word_at(words, layout->thread.tid);
-    state->top = word_at(words, layout->thread.top);
-    state->wanted = state->tid == (uint64_t)trace->tid ||
-                    (trace->thread != 0 && word_at(words, layout->thread.handle) == trace->thread);
+    state->next = member_64(words, PYTHON_THREAD_NEXT);
+    state->interpreter = member_64(words, PYTHON_THREAD_INTERPRETER);
+    state->tid = member_64(words, layout->thread.tid);
+    state->top = member_64(words, layout->thread.top);
+    state->wanted =
+        state->tid == (uint64_t)trace->tid ||
+        (trace->thread != 0 && member_64(words, layout->thread.handle) == trace->thread);
     /* The root C frame, which runs nothing, is within the state itself. */
     if (layout->c_frame.previous && state->top - address < PYTHON_THREAD_BYTES_MAX)
         state->top = 0;

@@ -27,11 +27,11 @@ static void add_frame(struct python_walk *walk, const uint64_t *frame, uint8_t o
     if (walk->overflowed)
         return;
     const union python_place place = {
-        {.instruction = word_at(frame, layout->frame.instruction),
-         .copy = layout->code.copies ? number_at(frame, layout->frame.copy) : 0,
+        {.instruction = member_64(frame, layout->frame.instruction),
+         .copy = layout->code.copies ? member_32(frame, layout->frame.copy) : 0,
          .in_generator = owner == PYTHON_OWNED_BY_GENERATOR}};
     trace->frames[trace->count++] = (struct pprofd_frame){
-        word_at(frame, layout->frame.code) & ~(uint64_t)REFERENCE_TAG_MASK, place.word, NULL};
+        member_64(frame, layout->frame.code) & ~(uint64_t)REFERENCE_TAG_MASK, place.word, NULL};
 }
 
 static void place_frames(const struct python_walk *walk, uint64_t stack_address)
@@ -64,7 +64,7 @@ static bool walk_frames(struct python_walk *walk, uint64_t address, uint64_t end
         if (walk->trace->read(walk->trace, address, frame,
                               ROUND_UP(layout->frame.owner + 1U, sizeof *frame)) < 0)
             return false;
-        const uint8_t owner = (uint8_t)number_at(frame, layout->frame.owner);
+        const uint8_t owner = (uint8_t)member_32(frame, layout->frame.owner);
         walk->entered = owner >= PYTHON_OWNED_BY_C;
         if (walk->entered)
             place_frames(walk, address);
@@ -72,7 +72,7 @@ static bool walk_frames(struct python_walk *walk, uint64_t address, uint64_t end
             add_frame(walk, frame, owner);
         if (walk->overflowed && (walk->entered || layout->c_frame.previous))
             break;
-        address = word_at(frame, layout->frame.previous);
+        address = member_64(frame, layout->frame.previous);
     }
     return true;
 }
@@ -85,8 +85,8 @@ static bool read_c_frame(const struct python_walk *walk, uint64_t address, uint6
     if (address != 0 && walk->trace->read(walk->trace, address, words,
                                           layout->c_frame.previous + sizeof *words) < 0)
         return false;
-    *frame = word_at(words, layout->c_frame.frame);
-    *previous = word_at(words, layout->c_frame.previous);
+    *frame = member_64(words, layout->c_frame.frame);
+    *previous = member_64(words, layout->c_frame.previous);
     return true;
 }
 

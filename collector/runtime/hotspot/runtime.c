@@ -45,19 +45,10 @@ static void forget_jvm(struct finder *finder)
     finder->retry_ns = finder->retry_pause_ns = 0;
 }
 
-static const struct placement *find_library(const struct address_space *space, uint64_t address)
-{
-    const struct placement *const placements = space->placements.data;
-    for (size_t i = 0; i < BUFFER_COUNT(&space->placements, struct placement); i++)
-        if (placements[i].is_elf && address - placements[i].bias >= placements[i].layout.start &&
-            address - placements[i].bias < placements[i].layout.limit)
-            return &placements[i];
-    return NULL;
-}
-
 static int open_jvm(struct finder *finder, const struct address_space *space)
 {
-    const struct placement *const library = find_library(space, finder->finding.symbols[0]);
+    const struct placement *const library =
+        placement_of_variable(space, finder->finding.symbols[0]);
     struct vm vm = {0};
     /* Frames are stepped over by reading x86-64 code. */
     const int error = !arch_convention.has_decoder ? -ENOEXEC

@@ -51,12 +51,6 @@ static void refresh(struct runtime_view view)
         runtime_publish(view, &finder->finding, &load);
 }
 
-static bool tick(struct runtime_view view)
-{
-    refresh(view);
-    return false;
-}
-
 static enum pprofd_trace_result trace(void *context, struct pprofd_trace *request)
 {
     const struct finder *const finder = context;
@@ -123,7 +117,6 @@ static void inherit(struct runtime_view view, struct runtime_view parent)
 
 const struct runtime perl_runtime = {
     .state_size = sizeof(struct finder),
-    .tick = tick,
     .refresh = refresh,
     .tracer = tracer,
     .is_loop = is_loop,

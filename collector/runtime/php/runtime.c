@@ -3,11 +3,11 @@
 #include "collector/base/explain.h"
 #include "collector/runtime/finding.h"
 #include "collector/runtime/loop_code.h"
+#include "collector/runtime/memory_reader.h"
 #include "collector/runtime/noted_tracer.h"
 #include "collector/runtime/php/jit.h"
 #include "collector/runtime/php/php.h"
 
-#include <errno.h>
 #include <string.h>
 
 struct finder {
@@ -20,17 +20,6 @@ struct finder {
     struct loop_code loop;
     struct unwinder *unwinder;
 };
-
-struct memory_reader {
-    struct pprofd_trace trace;
-    struct process_memory memory;
-};
-
-static int read_memory(struct pprofd_trace *reader, uintptr_t address, void *bytes, size_t size)
-{
-    const struct process_memory memory = ((const struct memory_reader *)reader)->memory;
-    return process_read(memory, address, bytes, size) == size ? 0 : -EFAULT;
-}
 
 static void find(struct runtime_view view)
 {
@@ -57,16 +46,10 @@ static void find(struct runtime_view view)
 static void refresh(struct runtime_view view)
 {
     struct finder *const finder = view.state;
-    struct memory_reader reader = {{.read = read_memory}, view.process->space->memory};
+    struct memory_reader reader = memory_reader_make(view.process->space->memory);
     find(view);
     if (finder->is_readable && finder->api == 0)
         finder->api = php_read_api(&finder->load, &reader.trace);
-}
-
-static bool tick(struct runtime_view view)
-{
-    refresh(view);
-    return false;
 }
 
 static enum pprofd_trace_result trace(void *context, struct pprofd_trace *request)
@@ -143,7 +126,6 @@ static void inherit(struct runtime_view view, struct runtime_view parent)
 
 const struct runtime php_runtime = {
     .state_size = sizeof(struct finder),
-    .tick = tick,
     .refresh = refresh,
     .tracer = tracer,
     .is_loop = is_loop,

@@ -14,21 +14,10 @@ enum {
     SYMBOLS_MIN = 256,
 };
 
-static size_t read_many(struct pprofd_trace *trace, const struct pprofd_range *ranges, size_t count,
-                        void *bytes)
-{
-    const struct process_memory memory = ((const struct ruby_memory *)trace)->memory;
-    for (size_t i = 0, done = 0; i < count; done += ranges[i++].size)
-        if (process_read(memory, ranges[i].start, (char *)bytes + done, ranges[i].size) !=
-            ranges[i].size)
-            return i;
-    return count;
-}
-
-struct ruby_reader ruby_open_memory(struct ruby_memory *storage, const struct ruby_layout *layout,
+struct ruby_reader ruby_open_memory(struct memory_reader *storage, const struct ruby_layout *layout,
                                     struct process_memory memory)
 {
-    *storage = (struct ruby_memory){{.read_many = read_many}, memory};
+    *storage = memory_reader_make(memory);
     return (struct ruby_reader){layout, &storage->trace, NULL};
 }
 

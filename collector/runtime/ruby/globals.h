@@ -2,6 +2,7 @@
  * does as well as any. */
 #pragma once
 
+#include "collector/runtime/memory_reader.h"
 #include "collector/runtime/ruby/objects.h"
 
 /* Each member is 0 until it has been found. */
@@ -19,12 +20,6 @@ bool ruby_find_globals(struct ruby_reader reader, struct pprofd_range data,
 int ruby_read_symbol(struct ruby_reader reader, const struct ruby_globals *globals, uint64_t id,
                      char *text, size_t size);
 
-/* What reads a process's memory on the gatherer. */
-struct ruby_memory {
-    struct pprofd_trace trace;
-    struct process_memory memory;
-};
-
 /* The result is valid while `storage` is. */
-struct ruby_reader ruby_open_memory(struct ruby_memory *storage, const struct ruby_layout *layout,
+struct ruby_reader ruby_open_memory(struct memory_reader *storage, const struct ruby_layout *layout,
                                     struct process_memory memory);

@@ -25,7 +25,7 @@ struct instance {
     struct ruby_hints hints;
     /* These are set at each use, and one may be under way when another Ruby is found. */
     struct ruby ruby;
-    struct ruby_memory memory;
+    struct memory_reader memory;
     struct ruby_names names;
     struct pprofd_tracer tracer;
 };

@@ -33,25 +33,14 @@ static void forget_functions(struct v8 *v8)
     v8->edition++;
 }
 
-/* The module that has a variable. */
-static const struct placement *find_module(const struct address_space *space, uint64_t address)
-{
-    const struct placement *const placements = space->placements.data;
-    for (size_t i = 0; i < BUFFER_COUNT(&space->placements, struct placement); i++)
-        if (placements[i].is_elf && address >= placements[i].bias + placements[i].layout.start &&
-            address < placements[i].bias + placements[i].layout.limit &&
-            !placement_is_mapped_again(space, &placements[i]))
-            return &placements[i];
-    return NULL;
-}
-
 static enum status examine(struct runtime_view view)
 {
     struct finder *const finder = view.state;
     struct v8 *const v8 = &finder->v8;
     const struct address_space *const space = view.process->space;
     struct v8_layout *const layout = &v8->heap.layout;
-    const struct placement *const module = find_module(space, finder->finding.symbols[V8_MAJOR]);
+    const struct placement *const module =
+        placement_of_variable(space, finder->finding.symbols[V8_MAJOR]);
     if (!finder->finding.symbols[V8_MAJOR] || !module)
         return ABSENT;
     const struct v8_version *const version =
