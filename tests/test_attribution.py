@@ -17,6 +17,9 @@ needs_off_tick = pytest.mark.skipif(
     platform.machine() != "x86_64" or "PREEMPT_RT" in platform.version() or PARANOID > 2
     or "Seccomp:\t0" not in Path("/proc/self/status").read_text(),
     reason="samples cannot be taken off the tick here")
+# An event drifts through a paced loop's cycle, so up to 30 samples in a row fall in one part. That
+# evens out over each sweep, unless other work keeps taking the core and restarts the sweep.
+sweeps_the_cycle = pytest.mark.alone
 FAULT_HANDLER = "handle_mm_fault"
 
 
@@ -61,6 +64,7 @@ def warm_up(host, command):
 
 
 @needs_off_tick
+@sweeps_the_cycle
 @pytest.mark.always_both(loop="spinning")
 @pytest.mark.parametrize("loop", ["spinning", "sleeping"])
 def test_paced_loop_is_split_truly(launch, loop):
@@ -72,6 +76,7 @@ def test_paced_loop_is_split_truly(launch, loop):
 
 
 @needs_off_tick
+@sweeps_the_cycle
 def test_paced_loop_is_split_truly_at_a_rate_of_its_own(launch):
     profile, truth = profile_of(launch.run(paced()), "spinning 500", hz=1000)
     assert_split(profile, "first_part", truth)
@@ -93,7 +98,7 @@ def test_thread_that_switches_often_gives_up_its_event(launch):
 
 
 @needs_off_tick
-@pytest.mark.alone
+@sweeps_the_cycle
 def test_brief_paced_loop_is_split_truly(launch):
     host = launch.run(paced(), flags=["--hz", 250])
     warm_up(host, "blinking")
@@ -174,6 +179,7 @@ def test_kernel_frames(launch, child):
 
 @needs_root
 @needs_perf_events
+@sweeps_the_cycle
 @pytest.mark.embedded_only("it attaches")
 def test_kernel_frames_and_a_paced_loop_when_attached(launch):
     host, address = launch.plain(paced()), f"127.0.0.1:{free_port()}"

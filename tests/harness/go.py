@@ -23,7 +23,7 @@ def find_go(version):
 def build_go(version, *flags, cgo=True, c_flags=""):
     """Builds programs/runtimes/go, once for each set of arguments."""
     go, source = find_go(version), PROGRAMS / "go"
-    digest = hashlib.sha256(repr([go, flags, cgo, c_flags]).encode())
+    digest = hashlib.sha256(repr([go, source, flags, cgo, c_flags]).encode())
     for path in sorted(source.iterdir()):
         digest.update(path.read_bytes())
     directory = cache_directory() / digest.hexdigest()[:20]
