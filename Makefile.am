@@ -1,8 +1,10 @@
 ACLOCAL_AMFLAGS = -I m4
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(builddir)
+ARCHITECTURES = x86_64 aarch64 arm
+
+AM_CPPFLAGS = -D_GNU_SOURCE $(ARCH_CPPFLAGS) -I$(srcdir) -I$(builddir)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -Wall -Wextra -Wshadow -Wstrict-prototypes \
-	-Wmissing-prototypes $(WERROR)
+	-Wmissing-prototypes $(ARCH_CFLAGS) $(WERROR)
 
 # Whatever is loaded into a host binds at once, so that no signal handler enters the dynamic
 # linker, and stays loaded, since threads and handlers may still point into it.

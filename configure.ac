@@ -11,11 +11,27 @@ AC_PROG_CC
 AM_PROG_AR
 LT_INIT([disable-static pic-only])
 
+# 32-bit ARM has neither wide times and offsets nor unwind tables unless they are asked for.
 AS_CASE([$host],
-    [x86_64-*linux-gnu | aarch64-*linux-gnu], [],
-    [AC_MSG_ERROR([pprofd needs x86-64 or AArch64 Linux with glibc, not $host])])
-AM_CONDITIONAL([X86_64], [test "$host_cpu" = x86_64])
-AM_CONDITIONAL([AARCH64], [test "$host_cpu" = aarch64])
+    [x86_64-*linux-gnu], [ARCH=x86_64],
+    [aarch64-*linux-gnu], [ARCH=aarch64],
+    [arm*-*linux-gnueabihf], [ARCH=arm
+        ARCH_CPPFLAGS="-D_FILE_OFFSET_BITS=64 -D_TIME_BITS=64" ARCH_CFLAGS=-funwind-tables],
+    [ARCH=])
+AS_IF([test -z "$ARCH"], [AC_MSG_ERROR([m4_normalize([pprofd needs Linux with glibc on x86-64,
+    AArch64 or ARMv7 with the hard-float ABI (armhf), not $host])])])
+given_CPPFLAGS=$CPPFLAGS CPPFLAGS="$CPPFLAGS -I$srcdir"
+AC_COMPILE_IFELSE([AC_LANG_SOURCE([[#include "collector/base/arch.h"
+    _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "");]])], [],
+    [AC_MSG_ERROR([m4_normalize([$CC $CFLAGS compiles for a processor or ABI that pprofd does not
+        support, such as ARMv6, i386, x32 or a big-endian one])])])
+CPPFLAGS=$given_CPPFLAGS
+AC_SUBST([ARCH])
+AC_SUBST([ARCH_CPPFLAGS])
+AC_SUBST([ARCH_CFLAGS])
+AM_CONDITIONAL([X86_64], [test "$ARCH" = x86_64])
+AM_CONDITIONAL([AARCH64], [test "$ARCH" = aarch64])
+AM_CONDITIONAL([ARM], [test "$ARCH" = arm])
 
 AC_CHECK_FUNCS([close_range pthread_create], [],
     [AC_MSG_ERROR([pprofd needs glibc 2.34 or later])])
@@ -50,7 +66,7 @@ AC_ARG_WITH([musl], [AS_HELP_STRING([--without-musl],
     [do not also build the preloaded libraries for musl (default: on x86-64, if musl-gcc works)])])
 AC_ARG_VAR([MUSL_CC], [C compiler for musl])
 have_musl=no
-AS_IF([test "$with_musl" != no && test "$host_cpu" = x86_64], [
+AS_IF([test "$with_musl" != no && test "$ARCH" = x86_64], [
     AS_CASE([$MUSL_CC:$CC], [:*ccache\ *], [MUSL_CC="${CC%% *} musl-gcc"], [:*], [MUSL_CC=musl-gcc])
     AC_MSG_CHECKING([whether $MUSL_CC has musl 1.2.2 or later])
     glibc_CC=$CC CC=$MUSL_CC

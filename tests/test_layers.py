@@ -18,6 +18,13 @@ def sources(folder):
     return [path for path in (ROOT / folder).rglob("*.[ch]") if ".pb-c." not in path.name]
 
 
+def includes(path):
+    text = path.read_text()
+    return re.findall(r'^#\s*include "(.*)"', text, re.M) + [
+        f"collector/{layer}/{name}"
+        for layer, name in re.findall(r"^#\s*include ARCH_HEADER\((.*), (.*)\)", text, re.M)]
+
+
 def test_every_source_is_in_a_layer():
     paths = {str(path.relative_to(ROOT))
              for folder in ("collector", "proto", "web", "daemon") for path in sources(folder)}
@@ -29,5 +36,5 @@ def test_layer_uses_only_those_above_it(layer):
     allowed = LAYERS[:LAYERS.index(layer) + 1]
     assert sources(layer)
     assert [f"{path.relative_to(ROOT)} includes {header}" for path in sources(layer)
-            for header in re.findall(r'^#\s*include "(.*)"', path.read_text(), re.M)
+            for header in includes(path)
             if header != PUBLIC_HEADER and layer_of(header) not in allowed] == []

@@ -1,6 +1,7 @@
 noinst_LTLIBRARIES += libbase.la
 libbase_la_SOURCES = \
 	collector/base/access.c collector/base/access.h \
+	collector/base/arch.h \
 	collector/base/buffer.c collector/base/buffer.h collector/base/buffer_spares.h \
 	collector/base/clock.h \
 	collector/base/common.h \
@@ -15,14 +16,12 @@ libbase_la_SOURCES = \
 	collector/base/proc.c collector/base/proc.h \
 	collector/base/program_file.c collector/base/program_file.h \
 	collector/base/public.h \
-	collector/base/raw_syscall.h \
-	collector/base/raw_syscall_aarch64.h \
-	collector/base/raw_syscall_x86_64.h \
+	collector/base/raw_syscall.h collector/base/raw_syscall_64.h \
 	collector/base/runtime_dir.c collector/base/runtime_dir.h \
 	collector/base/say.c collector/base/say.h \
 	collector/base/settings.c collector/base/settings.h \
 	collector/base/signal_context.h \
-	collector/base/signal_context_aarch64.h \
-	collector/base/signal_context_x86_64.h \
 	collector/base/task_wait.h \
 	collector/base/valgrind.h
+EXTRA_DIST += $(foreach arch,$(ARCHITECTURES), \
+	$(addprefix collector/base/$(arch)/,machine.h raw_syscall.h signal_context.h))

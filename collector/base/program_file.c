@@ -39,7 +39,7 @@ struct table {
 
 static long read_at(int fd, void *bytes, size_t size, uint64_t offset)
 {
-    return RAW_SYSCALL(SYS_pread64, fd, memset(bytes, 0, size), size, offset);
+    return raw_pread(fd, memset(bytes, 0, size), size, offset);
 }
 
 /* Null past the end of the table or of the file. */
@@ -225,8 +225,8 @@ static enum program_kind read_elf(int fd, struct program_file *program)
 int program_file_open(int directory, const char *path)
 {
     /* Merely opening a device or a pipe can have effects. */
-    struct stat status = {0};
-    const long error = RAW_SYSCALL(SYS_newfstatat, directory, path, &status, 0);
+    raw_stat status = {0};
+    const long error = RAW_SYSCALL(CALL_FSTATAT, directory, path, &status, 0);
     if (error < 0 || !S_ISREG(status.st_mode))
         return error < 0 ? (int)error : -EACCES;
     return (int)RAW_SYSCALL(SYS_openat, directory, path,
@@ -298,8 +298,8 @@ bool program_file_has_symbol(int fd, const struct program_file *program, const c
 
 const char *program_file_privileges(const char *path)
 {
-    struct stat status = {0};
-    RAW_SYSCALL(SYS_newfstatat, AT_FDCWD, path, &status, 0);
+    raw_stat status = {0};
+    RAW_SYSCALL(CALL_FSTATAT, AT_FDCWD, path, &status, 0);
     if (status.st_mode & S_ISUID)
         return "is setuid";
     if ((status.st_mode & S_ISGID) && (status.st_mode & S_IXGRP))

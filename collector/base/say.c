@@ -21,9 +21,9 @@ static struct {
     long access;
 } standard_error;
 
-static bool read_status(int fd, struct stat *status)
+static bool read_status(int fd, raw_stat *status)
 {
-    return RAW_SYSCALL(SYS_newfstatat, fd, "", status, AT_EMPTY_PATH) == 0;
+    return RAW_SYSCALL(CALL_FSTATAT, fd, "", status, AT_EMPTY_PATH) == 0;
 }
 
 static long access_mode(int fd)
@@ -33,7 +33,7 @@ static long access_mode(int fd)
 
 void say_remember_stderr(void)
 {
-    struct stat status = {0};
+    raw_stat status = {0};
     /* A descriptor that closes on exec was not inherited: the process has opened it itself. */
     standard_error.known =
         RAW_SYSCALL(SYS_fcntl, STDERR_FILENO, F_GETFD) == 0 && read_status(STDERR_FILENO, &status);
@@ -44,7 +44,7 @@ void say_remember_stderr(void)
 
 static bool is_standard_error(int fd)
 {
-    struct stat status = {0};
+    raw_stat status = {0};
     return standard_error.known && read_status(fd, &status) &&
            status.st_dev == standard_error.device && status.st_ino == standard_error.inode &&
            access_mode(fd) == standard_error.access;

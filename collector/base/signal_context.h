@@ -5,6 +5,7 @@
  *   PLACE_PERF_REGISTERS      the registers that place_from_perf needs, as perf numbers them */
 #pragma once
 
+#include "collector/base/arch.h"
 #include "collector/base/common.h"
 
 #include <ucontext.h>
@@ -35,8 +36,4 @@ static inline struct handler_entry context_handler_entry(const ucontext_t *conte
 /* Whether the registers that the kernel leaves alone for a handler are the same in both. */
 static inline bool context_follows(const ucontext_t *context, const ucontext_t *interrupted);
 
-#ifdef __aarch64__
-#include "collector/base/signal_context_aarch64.h"
-#else
-#include "collector/base/signal_context_x86_64.h"
-#endif
+#include ARCH_HEADER(base, signal_context.h)

@@ -14,7 +14,7 @@ enum { GUARD_BYTES = 64 << 10 };
 void registry_cover_channel(const struct registry *registry)
 {
     if (registry->channel && !registry_channel(registry))
-        RAW_SYSCALL(SYS_mmap, registry->channel, sizeof(struct shared_channel),
+        RAW_SYSCALL(CALL_MMAP, registry->channel, sizeof(struct shared_channel),
                     PROT_READ | PROT_WRITE,
                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
 }
@@ -24,9 +24,9 @@ static bool map_memory(struct thread *thread)
 {
     const size_t space = GUARD_BYTES + ROUND_UP((size_t)SIGNAL_STACK_BYTES, 64);
     const size_t size = space + sizeof *thread->space;
-    const long memory = RAW_SYSCALL(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE,
+    const long memory = RAW_SYSCALL(CALL_MMAP, NULL, size, PROT_READ | PROT_WRITE,
                                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (memory < 0)
+    if (raw_failed(memory))
         return false;
     if (RAW_SYSCALL(SYS_mprotect, memory, GUARD_BYTES, PROT_NONE) < 0) {
         RAW_SYSCALL(SYS_munmap, memory, size);

@@ -117,9 +117,9 @@ bool live_table_grow(struct live_table *table)
         return false;
     /* Raw calls, since a host may wrap mmap with something that allocates. */
     const size_t size = sizeof(struct live_bucket) << level_bits(level);
-    const long pages = RAW_SYSCALL(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE,
+    const long pages = RAW_SYSCALL(CALL_MMAP, NULL, size, PROT_READ | PROT_WRITE,
                                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (pages < 0)
+    if (raw_failed(pages))
         return false;
     struct live_bucket *none = NULL;
     if (!atomic_compare_exchange_strong(&table->later_levels[level - 1], &none, (void *)pages))

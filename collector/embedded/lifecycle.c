@@ -52,7 +52,7 @@ static void await_thread_exit(const struct agent *agent, pid_t tid)
     const int64_t deadline_ns = monotonic_ns() + THREAD_EXIT_WAIT_NS;
     while (tid != 0 && RAW_SYSCALL(SYS_tgkill, agent->local.target.pid, tid, 0) == 0 &&
            monotonic_ns() < deadline_ns)
-        RAW_SYSCALL(SYS_nanosleep, &(struct timespec){.tv_nsec = 20 * MICROSECOND_NS});
+        raw_sleep(&(struct timespec){.tv_nsec = 20 * MICROSECOND_NS});
 }
 
 static bool end_collector(struct agent *agent, uint32_t calls)

@@ -12,13 +12,10 @@
  *                        corrects it for the next rule; false if that rule cannot be followed */
 #pragma once
 
+#include "collector/base/arch.h"
 #include "collector/channel/rule.h"
 
-#ifdef __aarch64__
-#include "collector/unwind/aarch64/registers.h"
-#else
-#include "collector/unwind/x86_64/registers.h"
-#endif
+#include ARCH_HEADER(unwind, registers.h)
 
 struct registers {
     uint64_t values[REGISTER_COUNT];

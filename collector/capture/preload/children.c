@@ -87,8 +87,8 @@ static struct verdict judge_candidate(int working_directory, const char *directo
 {
     char path[length + strlen(name) + 2];
     stpcpy(stpcpy(mempcpy(path, directory, length), length > 0 ? "/" : ""), name);
-    struct stat status = {0};
-    const bool runs = RAW_SYSCALL(SYS_newfstatat, working_directory, path, &status, 0) == 0 &&
+    raw_stat status = {0};
+    const bool runs = RAW_SYSCALL(CALL_FSTATAT, working_directory, path, &status, 0) == 0 &&
                       S_ISREG(status.st_mode) &&
                       RAW_SYSCALL(SYS_faccessat, working_directory, path, X_OK) == 0;
     return runs ? judge_file(working_directory, working_directory, path, supervised)

@@ -2,6 +2,7 @@
  * for all threads would bind the profiler's too, so the profiler stops. */
 #include "collector/capture/preload/seccomp.h"
 
+#include "collector/base/raw_syscall.h"
 #include "collector/base/say.h"
 #include "collector/capture/preload/environment.h"
 #include "collector/capture/preload/signals.h"
@@ -11,12 +12,6 @@
 
 #include <linux/audit.h>
 #include <linux/seccomp.h>
-#include <sys/syscall.h>
-
-#include <elf.h>
-#include <link.h>
-
-extern const ElfW(Ehdr) __ehdr_start __attribute__((visibility("hidden")));
 
 /* The filters, of any thread or child of vfork, under which no child can be profiled. */
 static _Atomic int strict_filters;
@@ -46,7 +41,7 @@ static uint32_t action_for(const struct sock_fprog *filter, uint32_t number)
             value = number;
         else if (step.code == (BPF_LD | BPF_W | BPF_ABS) &&
                  step.k == offsetof(struct seccomp_data, arch))
-            value = __ehdr_start.e_machine | __AUDIT_ARCH_64BIT | __AUDIT_ARCH_LE;
+            value = ARCH_AUDIT;
         else if (step.code == (BPF_ALU | BPF_AND | BPF_K))
             value &= step.k;
         else if (step.code == (BPF_JMP | BPF_JA))
@@ -75,17 +70,17 @@ static bool spares(const struct sock_fprog *filter, uint32_t number)
 static bool allows_all(const struct sock_fprog *filter, const uint16_t *numbers, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (!allows(filter, numbers[i]))
+        if (!allows(filter, (uint32_t)syscall_widened(numbers[i])))
             return false;
     return true;
 }
 
 /* The calls that look at a child's file, and those of a profiler that the dynamic linker does not
- * make as well. */
+ * make as well. The C library's locks use a futex that is not widened. */
 static bool allows_profiled_children(const struct sock_fprog *filter)
 {
     static const uint16_t needed[] = {
-        SYS_close,         SYS_faccessat,      SYS_newfstatat,   SYS_openat,
+        SYS_close,         SYS_faccessat,      CALL_FSTATAT,     SYS_openat,
         SYS_pread64,       SYS_clock_gettime,  SYS_close_range,  SYS_connect,
         SYS_epoll_create1, SYS_epoll_ctl,      SYS_epoll_pwait,  SYS_fcntl,
         SYS_futex,         SYS_getdents64,     SYS_getpid,       SYS_gettid,
@@ -94,9 +89,9 @@ static bool allows_profiled_children(const struct sock_fprog *filter)
         SYS_sendmsg,       SYS_sigaltstack,    SYS_socket,       SYS_timer_create,
         SYS_timer_delete,  SYS_timer_settime,  SYS_clone};
     static const uint16_t needed_to_join[] = {SYS_ftruncate, SYS_geteuid,      SYS_getsockopt,
-                                              SYS_getuid,    SYS_memfd_create, SYS_nanosleep,
+                                              SYS_getuid,    SYS_memfd_create, CALL_SLEEP,
                                               SYS_prctl,     SYS_read,         SYS_tgkill};
-    return filter && allows_all(filter, needed, COUNT_OF(needed)) &&
+    return filter && allows_all(filter, needed, COUNT_OF(needed)) && allows(filter, SYS_futex) &&
            spares(filter, SYS_process_vm_readv) &&
            (!supervised_is_wanted() ||
             allows_all(filter, needed_to_join, COUNT_OF(needed_to_join)));

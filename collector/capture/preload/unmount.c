@@ -19,7 +19,7 @@ EXPORT int umount2(const char *target, int flags)
         if (errno != EBUSY || !profiled_freely() || pauses >= PAUSES_MAX)
             return -1;
         pauses++;
-        RAW_SYSCALL(SYS_nanosleep, &pause);
+        raw_sleep(&pause);
         errno = saved_errno;
     }
     return 0;

@@ -166,8 +166,8 @@ static const void *find_doorbell_page(const struct agent_host *host)
         return page ? page : &__ehdr_start;
     CLEANUP(program_file_close)
     const int fd = preload_open_library(host->library_directory, MAIN_LIBRARY_STEM GLIBC_ENDING);
-    const long mapped = RAW_SYSCALL(SYS_mmap, NULL, DOORBELL_BYTES, PROT_READ, MAP_PRIVATE, fd, 0);
-    return page = mapped < 0 ? &__ehdr_start : (const void *)mapped;
+    const long mapped = RAW_SYSCALL(CALL_MMAP, NULL, DOORBELL_BYTES, PROT_READ, MAP_PRIVATE, fd, 0);
+    return page = raw_failed(mapped) ? &__ehdr_start : (const void *)mapped;
 }
 
 /* A process that cannot join says nothing: the gatherer finds it anyway, and tells of it in the
@@ -217,7 +217,7 @@ static bool refuse_signals(struct channel *channel)
     while (channel->signalling) {
         if (!doorbell_is_attended(supervisor.doorbell) || monotonic_ns() >= deadline_ns)
             return false;
-        RAW_SYSCALL(SYS_nanosleep, &pause);
+        raw_sleep(&pause);
     }
     return true;
 }

@@ -45,14 +45,15 @@ struct channel *join_make_channel(void *address, int *fd)
 {
     *fd = make_file();
     const long channel =
-        RAW_SYSCALL(SYS_mmap, address, CHANNEL_BYTES, PROT_READ | PROT_WRITE,
+        RAW_SYSCALL(CALL_MMAP, address, CHANNEL_BYTES, PROT_READ | PROT_WRITE,
                     MAP_NORESERVE | (*fd >= 0 ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS), *fd, 0);
-    if (channel >= 0 && RAW_SYSCALL(SYS_madvise, channel, CHANNEL_BYTES, MADV_DONTFORK) == 0) {
+    if (!raw_failed(channel) &&
+        RAW_SYSCALL(SYS_madvise, channel, CHANNEL_BYTES, MADV_DONTFORK) == 0) {
         RAW_SYSCALL(SYS_madvise, channel, CHANNEL_BYTES, MADV_DONTDUMP);
         RAW_SYSCALL(SYS_madvise, channel, CHANNEL_BYTES, MADV_NOHUGEPAGE);
         return (struct channel *)channel;
     }
-    if (channel >= 0)
+    if (!raw_failed(channel))
         RAW_SYSCALL(SYS_munmap, channel, CHANNEL_BYTES);
     close_raw(fd);
     *fd = -1;
@@ -69,7 +70,7 @@ static int connect_soon(int socket, const struct family_key *key, const uint32_t
     long result;
     while ((result = RAW_SYSCALL(SYS_connect, socket, &address, size)) == -EAGAIN &&
            doorbell_is_attended(doorbell) && monotonic_ns() < deadline_ns)
-        RAW_SYSCALL(SYS_nanosleep, &pause);
+        raw_sleep(&pause);
     return (int)result;
 }
 

@@ -134,7 +134,7 @@ bool tracer_thread_stop(void)
         if (monotonic_ns() >= deadline_ns)
             return false;
         RAW_SYSCALL(SYS_futex, &helper.channel->tracer_call.asked, FUTEX_WAKE, INT_MAX);
-        RAW_SYSCALL(SYS_nanosleep, &pause);
+        raw_sleep(&pause);
     }
     pthread_join(helper.handle, NULL);
     helper.channel->helper_tid = 0;

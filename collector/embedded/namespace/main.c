@@ -1,6 +1,7 @@
 /* namespace.so is the first object in the private link namespace. As with a main program, its
  * definitions come before those of the C library there. It replaces what a second copy of that
  * library cannot do safely, and must itself call nothing but its imports. */
+#include "collector/base/arch.h"
 #include "collector/embedded/namespace/imports.h"
 
 #include <errno.h>
@@ -87,13 +88,8 @@ ALLOCATOR int private_malloc_trim(size_t padding)
 /* Valgrind takes over any function named malloc, and would report our blocks with the host's. It
  * passes over a symbol that has no type, which the dynamic linker binds like any other. */
 #define EXPORT_UNTYPED(name)                                                                       \
-    __asm__(".pushsection .text\n.balign 4\n.globl " #name "\n" #name ":\n" LAND_AND_JUMP          \
-            " private_" #name "\n.popsection")
-#ifdef __aarch64__
-#define LAND_AND_JUMP "hint 34\nb" /* bti c */
-#else
-#define LAND_AND_JUMP "endbr64\njmp"
-#endif
+    __asm__(".pushsection .text\n.balign 4\n.globl " #name                                         \
+            "\n" ARCH_FUNCTION_ALIAS(#name, "private_" #name) "\n.popsection")
 
 /* The set that the glibc manual lists under "Replacing malloc", and malloc_trim. */
 EXPORT_UNTYPED(aligned_alloc);

@@ -1,3 +1,4 @@
+/* See raw_syscall.h. */
 #pragma once
 
 static inline long raw_syscall(long number, long a, long b, long c, long d, long e, long f)
@@ -11,3 +12,5 @@ static inline long raw_syscall(long number, long a, long b, long c, long d, long
                      : "rcx", "r11", "memory");
     return number;
 }
+
+#include "collector/base/raw_syscall_64.h"

@@ -1,3 +1,4 @@
+/* See raw_syscall.h. */
 #pragma once
 
 static inline long raw_syscall(long number, long a, long b, long c, long d, long e, long f)
@@ -15,3 +16,5 @@ static inline long raw_syscall(long number, long a, long b, long c, long d, long
                      : "memory");
     return x0;
 }
+
+#include "collector/base/raw_syscall_64.h"
