@@ -10,7 +10,7 @@ enum rule_kind {
     RULE_ENTRY,         /* a root that was never called: its return address was planted */
     RULE_SIGNAL,        /* the interrupted registers are on the stack */
     RULE_FRAME_POINTER, /* there is no table, so trust the frame pointer */
-    RULE_LINK_REGISTER, /* nor a frame record yet: the return address is in REGISTER_EXTRA */
+    RULE_LINK_REGISTER, /* nor a frame record yet: the return address is in REGISTER_LINK */
     RULE_INJECTED,      /* as RULE_FRAME, but a signal handler made the caller seem to call it */
     RULE_SWITCH,        /* as RULE_FRAME, but the frame may be on another stack */
     /* The frame is on another stack, which may have moved. At `extra_offset` from the stack pointer
@@ -21,11 +21,11 @@ enum rule_kind {
     RULE_CLAIMED,   /* a runtime steps over it, on the gatherer; never in the cache */
 };
 
-/* In place of an offset. The return address of a leaf may be unchanged in REGISTER_EXTRA. */
+/* In place of an offset. The return address of a leaf may be unchanged in REGISTER_LINK. */
 enum { SAVED_UNCHANGED = 0, SAVED_NOWHERE = INT16_MIN };
 
 /* The frame's address, which is the caller's stack pointer, is a register plus `frame_offset`.
- * The other offsets are from there. */
+ * The other offsets are from there. For RULE_SIGNAL it adds to SIGNAL_CONTEXT_OFFSET. */
 struct rule {
     _Alignas(16) int32_t frame_offset;
     int32_t return_offset; /* these two may be at the far end of a large frame */

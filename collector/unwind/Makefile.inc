@@ -54,7 +54,17 @@ libdecoder_la_SOURCES += collector/unwind/aarch64/instruction.c
 libunwinder_la_SOURCES += collector/unwind/aarch64/code.c \
 	collector/unwind/aarch64/link_register.c collector/unwind/aarch64/perf_registers.c
 libtables_la_SOURCES += collector/unwind/aarch64/tables.c
-else
+endif
+
+if ARM
+libwalker_la_SOURCES += collector/unwind/arm/registers.h collector/unwind/arm/sleeper.c
+libdecoder_la_SOURCES += collector/unwind/arm/instruction.c
+libunwinder_la_SOURCES += collector/unwind/arm/code.c \
+	collector/unwind/arm/link_register.c collector/unwind/arm/perf_registers.c
+libtables_la_SOURCES += collector/unwind/arm/tables.c
+endif
+
+if X86_64
 libwalker_la_SOURCES += collector/unwind/x86_64/registers.h collector/unwind/x86_64/sleeper.c
 libdecoder_la_SOURCES += collector/unwind/x86_64/instruction.c
 libunwinder_la_SOURCES += collector/unwind/x86_64/code.c \

@@ -106,7 +106,7 @@ static void name_anonymous(const struct mapping *mapping, struct module_info *in
 static void add_loose_tables(struct address_space *space, const struct placement *placement, int fd)
 {
     struct elf_file file;
-    Elf64_Shdr header;
+    ElfW(Shdr) header;
     CLEANUP(buffer_free) struct buffer bytes = {0};
     if (!elf_file_open(&file, fd) || !elf_file_section_named(&file, ".eh_frame", &header) ||
         header.sh_size == 0 || header.sh_size > LOOSE_TABLES_BYTES_MAX ||

@@ -30,14 +30,15 @@ struct debug_link {
 static bool inflate_section(const struct buffer *packed, bool is_gnu, size_t room,
                             struct buffer *bytes)
 {
-    Elf64_Chdr header = {.ch_type = ELFCOMPRESS_ZLIB};
+    ElfW(Chdr) header = {.ch_type = ELFCOMPRESS_ZLIB};
     const size_t skipped = is_gnu ? GNU_HEADER_BYTES : sizeof header;
     if (packed->size < skipped)
         return false;
     const uint8_t *const data = (const uint8_t *)packed->data + skipped;
     if (is_gnu) {
-        memcpy(&header.ch_size, data - sizeof header.ch_size, sizeof header.ch_size);
-        header.ch_size = __builtin_bswap64(header.ch_size);
+        uint64_t size;
+        memcpy(&size, data - sizeof size, sizeof size);
+        header.ch_size = MINIMUM(__builtin_bswap64(size), (uint64_t)room + 1);
     } else {
         memcpy(&header, packed->data, sizeof header);
     }
@@ -52,7 +53,7 @@ static bool inflate_section(const struct buffer *packed, bool is_gnu, size_t roo
 
 static bool read_section(struct elf_file *file, size_t room, struct buffer *result)
 {
-    Elf64_Shdr section;
+    ElfW(Shdr) section;
     const bool is_gnu = !elf_file_section_named(file, ".debug_frame", &section);
     CLEANUP(buffer_free) struct buffer stored = {0};
     CLEANUP(buffer_free) struct buffer inflated = {0};
@@ -72,7 +73,7 @@ static bool read_section(struct elf_file *file, size_t room, struct buffer *resu
 
 static bool read_link(struct elf_file *file, struct debug_link *link)
 {
-    Elf64_Shdr section;
+    ElfW(Shdr) section;
     *link = (struct debug_link){0};
     if (!elf_file_section_named(file, ".gnu_debuglink", &section) ||
         section.sh_size <= sizeof link->checksum || section.sh_size >= sizeof link->name ||
@@ -157,7 +158,7 @@ static void load(const struct debug_frame_source *source)
     struct module *const module = source->module;
     const size_t room = DEBUG_FRAMES_BYTES_MAX - source->modules->debug_frame_bytes;
     struct elf_file file;
-    Elf64_Shdr section;
+    ElfW(Shdr) section;
     module->debug_frame_due_ns = monotonic_ns() + SEARCH_INTERVAL_NS;
     if (!elf_file_open(&file, modules_file(source->modules, module)) ||
         elf_file_section_named(&file, ".go.buildinfo", &section))

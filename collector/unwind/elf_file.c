@@ -1,6 +1,7 @@
 #include "collector/unwind/elf_file.h"
 
 #include "collector/base/access.h"
+#include "collector/base/arch.h"
 
 #include <string.h>
 
@@ -13,10 +14,10 @@ enum {
 
 static bool read_header(struct elf_file *file)
 {
-    const Elf64_Ehdr *const header = &file->header;
+    const ElfW(Ehdr) *const header = &file->header;
     return elf_file_read(file, 0, &file->header, sizeof *header) &&
            memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
-           header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_shentsize == sizeof(Elf64_Shdr);
+           header->e_ident[EI_CLASS] == ARCH_ELF_CLASS && header->e_shentsize == sizeof(ElfW(Shdr));
 }
 
 bool elf_file_open(struct elf_file *file, int fd)
@@ -53,14 +54,14 @@ bool elf_file_read(struct elf_file *file, uint64_t offset, void *bytes, size_t s
     return true;
 }
 
-bool elf_file_section(struct elf_file *file, uint32_t index, Elf64_Shdr *section)
+bool elf_file_section(struct elf_file *file, uint32_t index, ElfW(Shdr) * section)
 {
     return index < file->header.e_shnum &&
            elf_file_read(file, file->header.e_shoff + index * sizeof *section, section,
                          sizeof *section);
 }
 
-static bool has_name(struct elf_file *file, const Elf64_Shdr *strings, uint32_t offset,
+static bool has_name(struct elf_file *file, const ElfW(Shdr) * strings, uint32_t offset,
                      const char *name)
 {
     char found[NAME_BYTES_MAX];
@@ -69,9 +70,9 @@ static bool has_name(struct elf_file *file, const Elf64_Shdr *strings, uint32_t 
            memcmp(found, name, size) == 0;
 }
 
-bool elf_file_section_named(struct elf_file *file, const char *name, Elf64_Shdr *section)
+bool elf_file_section_named(struct elf_file *file, const char *name, ElfW(Shdr) * section)
 {
-    Elf64_Shdr names;
+    ElfW(Shdr) names;
     if (!elf_file_section(file, file->header.e_shstrndx, &names))
         return false;
     for (uint32_t i = 0; elf_file_section(file, i, section); i++)
@@ -80,7 +81,7 @@ bool elf_file_section_named(struct elf_file *file, const char *name, Elf64_Shdr 
     return false;
 }
 
-bool elf_file_section_of_type(struct elf_file *file, uint32_t type, Elf64_Shdr *section)
+bool elf_file_section_of_type(struct elf_file *file, uint32_t type, ElfW(Shdr) * section)
 {
     for (uint32_t i = 0; elf_file_section(file, i, section); i++)
         if (section->sh_type == type)
@@ -88,8 +89,8 @@ bool elf_file_section_of_type(struct elf_file *file, uint32_t type, Elf64_Shdr *
     return false;
 }
 
-bool elf_file_symbol(struct elf_file *file, const Elf64_Shdr *table, uint64_t index,
-                     Elf64_Sym *symbol)
+bool elf_file_symbol(struct elf_file *file, const ElfW(Shdr) * table, uint64_t index,
+                     ElfW(Sym) * symbol)
 {
     return index < MINIMUM(table->sh_size / sizeof *symbol, (uint64_t)SYMBOLS_MAX) &&
            elf_file_read(file, table->sh_offset + index * sizeof *symbol, symbol, sizeof *symbol);
@@ -103,9 +104,9 @@ static uint32_t gnu_hash(const char *name)
     return hash;
 }
 
-bool elf_file_exports(struct elf_file *file, const char *name, Elf64_Sym *found)
+bool elf_file_exports(struct elf_file *file, const char *name, ElfW(Sym) * found)
 {
-    Elf64_Shdr hashes, table, strings;
+    ElfW(Shdr) hashes, table, strings;
     struct {
         uint32_t bucket_count, first_symbol, filter_words, filter_shift;
     } head;
@@ -116,7 +117,8 @@ bool elf_file_exports(struct elf_file *file, const char *name, Elf64_Sym *found)
         return false;
     const uint32_t hash = gnu_hash(name);
     uint32_t index, link = 0;
-    const uint64_t buckets = hashes.sh_offset + sizeof head + head.filter_words * sizeof(uint64_t);
+    const uint64_t buckets =
+        hashes.sh_offset + sizeof head + (uint64_t)head.filter_words * sizeof(ElfW(Addr));
     const uint64_t links = buckets + head.bucket_count * sizeof index;
     if (!elf_file_read(file, buckets + hash % head.bucket_count * sizeof index, &index,
                        sizeof index) ||
@@ -124,7 +126,7 @@ bool elf_file_exports(struct elf_file *file, const char *name, Elf64_Sym *found)
         return false;
     /* A link is its symbol's hash, with the lowest bit set at the end of the chain. */
     for (int i = 0; i < CHAIN_LINKS_MAX && link % 2 == 0; i++, index++) {
-        Elf64_Sym symbol;
+        ElfW(Sym) symbol;
         if (!elf_file_read(file, links + (index - head.first_symbol) * sizeof link, &link,
                            sizeof link))
             break;
@@ -139,15 +141,15 @@ bool elf_file_exports(struct elf_file *file, const char *name, Elf64_Sym *found)
 
 uint64_t elf_file_find_export(struct elf_file *file, const char *name)
 {
-    Elf64_Sym symbol;
+    ElfW(Sym) symbol;
     return elf_file_exports(file, name, &symbol) ? symbol.st_value : 0;
 }
 
-bool elf_file_symbol_is(struct elf_file *file, const Elf64_Shdr *table, uint64_t index,
+bool elf_file_symbol_is(struct elf_file *file, const ElfW(Shdr) * table, uint64_t index,
                         const char *name)
 {
-    Elf64_Sym symbol;
-    Elf64_Shdr strings;
+    ElfW(Sym) symbol;
+    ElfW(Shdr) strings;
     return elf_file_symbol(file, table, index, &symbol) &&
            elf_file_section(file, table->sh_link, &strings) &&
            has_name(file, &strings, symbol.st_name, name);
@@ -156,11 +158,11 @@ bool elf_file_symbol_is(struct elf_file *file, const Elf64_Shdr *table, uint64_t
 uint64_t elf_file_find_variable(struct elf_file *file, const char *name, uint64_t size)
 {
     const uint64_t exported = elf_file_find_export(file, name);
-    Elf64_Shdr table, strings;
+    ElfW(Shdr) table, strings;
     if (exported || !elf_file_section_of_type(file, SHT_SYMTAB, &table) ||
         !elf_file_section(file, table.sh_link, &strings))
         return exported;
-    Elf64_Sym symbol;
+    ElfW(Sym) symbol;
     for (uint64_t i = 0, candidates = 0; elf_file_symbol(file, &table, i, &symbol); i++)
         if (symbol.st_size == size && ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT &&
             symbol.st_shndx != SHN_UNDEF && candidates++ < CANDIDATES_MAX &&

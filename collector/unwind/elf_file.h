@@ -4,7 +4,7 @@
 
 #include "collector/base/common.h"
 
-#include <elf.h>
+#include <link.h>
 
 enum { ELF_WINDOW_BYTES = 4096 };
 
@@ -14,25 +14,25 @@ struct elf_file {
     size_t size;          /* of `bytes`, or of what `window` holds */
     uint64_t window_offset;
     uint8_t window[ELF_WINDOW_BYTES];
-    Elf64_Ehdr header;
+    ElfW(Ehdr) header;
 };
 
 bool elf_file_open(struct elf_file *file, int fd);
 bool elf_file_open_memory(struct elf_file *file, const void *bytes, size_t size);
 
 bool elf_file_read(struct elf_file *file, uint64_t offset, void *bytes, size_t size);
-bool elf_file_section(struct elf_file *file, uint32_t index, Elf64_Shdr *section);
-bool elf_file_section_named(struct elf_file *file, const char *name, Elf64_Shdr *section);
-bool elf_file_section_of_type(struct elf_file *file, uint32_t type, Elf64_Shdr *section);
+bool elf_file_section(struct elf_file *file, uint32_t index, ElfW(Shdr) * section);
+bool elf_file_section_named(struct elf_file *file, const char *name, ElfW(Shdr) * section);
+bool elf_file_section_of_type(struct elf_file *file, uint32_t type, ElfW(Shdr) * section);
 /* False past the end of the table. */
-bool elf_file_symbol(struct elf_file *file, const Elf64_Shdr *table, uint64_t index,
-                     Elf64_Sym *symbol);
+bool elf_file_symbol(struct elf_file *file, const ElfW(Shdr) * table, uint64_t index,
+                     ElfW(Sym) * symbol);
 
-bool elf_file_symbol_is(struct elf_file *file, const Elf64_Shdr *table, uint64_t index,
+bool elf_file_symbol_is(struct elf_file *file, const ElfW(Shdr) * table, uint64_t index,
                         const char *name);
 
 /* Finds a symbol that the file exports. It takes a few reads. */
-bool elf_file_exports(struct elf_file *file, const char *name, Elf64_Sym *found);
+bool elf_file_exports(struct elf_file *file, const char *name, ElfW(Sym) * found);
 /* That symbol's value, or 0. */
 uint64_t elf_file_find_export(struct elf_file *file, const char *name);
 /* The value of a variable of a known size, exported or not, or 0. It reads every symbol. */

@@ -1,10 +1,11 @@
 #include "collector/unwind/elf_layout.h"
 
 #include "collector/base/access.h"
+#include "collector/base/arch.h"
 #include "collector/base/proc.h"
 
-#include <elf.h>
 #include <errno.h>
+#include <link.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -23,7 +24,7 @@ static bool read_at(struct elf_source source, uint64_t offset, void *bytes, size
     return process_read(source.memory, source.address + offset, bytes, size) == size;
 }
 
-static void find_build_id(struct elf_source source, const Elf64_Phdr *header,
+static void find_build_id(struct elf_source source, const ElfW(Phdr) * header,
                           struct elf_layout *layout)
 {
     uint8_t notes[NOTE_BYTES_MAX];
@@ -31,11 +32,11 @@ static void find_build_id(struct elf_source source, const Elf64_Phdr *header,
     const size_t alignment = header->p_align == 8 ? 8 : 4;
     if (!read_at(source, header->p_offset, notes, size))
         return;
-    for (size_t offset = 0; offset + sizeof(Elf64_Nhdr) <= size;) {
-        Elf64_Nhdr note;
+    for (size_t offset = 0; offset + sizeof(ElfW(Nhdr)) <= size;) {
+        ElfW(Nhdr) note;
         memcpy(&note, notes + offset, sizeof note);
         const size_t name = offset + sizeof note;
-        const size_t value = ROUND_UP(name + note.n_namesz, alignment);
+        const uint64_t value = ROUND_UP((uint64_t)name + note.n_namesz, alignment);
         if (value + note.n_descsz > size)
             return;
         if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof ELF_NOTE_GNU &&
@@ -50,27 +51,30 @@ static void find_build_id(struct elf_source source, const Elf64_Phdr *header,
 
 int elf_layout_read(struct elf_source source, struct elf_layout *layout)
 {
-    Elf64_Ehdr file;
-    Elf64_Phdr headers[PROGRAM_HEADERS_MAX];
+    ElfW(Ehdr) file;
+    ElfW(Phdr) headers[PROGRAM_HEADERS_MAX];
     if (!read_at(source, 0, &file, sizeof file) || memcmp(file.e_ident, ELFMAG, SELFMAG) != 0 ||
-        file.e_ident[EI_CLASS] != ELFCLASS64 || file.e_phentsize != sizeof headers[0] ||
+        file.e_ident[EI_CLASS] != ARCH_ELF_CLASS || file.e_phentsize != sizeof headers[0] ||
         file.e_phnum > PROGRAM_HEADERS_MAX ||
         !read_at(source, file.e_phoff, headers, file.e_phnum * sizeof headers[0]))
         return -ENOEXEC;
 
     struct elf_layout found = {.start = UINT64_MAX};
-    for (const Elf64_Phdr *header = headers; header < headers + file.e_phnum; header++) {
+    for (const ElfW(Phdr) *header = headers; header < headers + file.e_phnum; header++) {
         if (header->p_type == PT_GNU_EH_FRAME) {
             found.eh_frame_header = header->p_vaddr;
         } else if (header->p_type == SEGMENT_SFRAME) {
             found.sframe = header->p_vaddr;
+        } else if (header->p_type == PT_ARM_EXIDX && file.e_machine == EM_ARM) {
+            found.exidx = header->p_vaddr;
+            found.exidx_size = (uint32_t)header->p_memsz;
         } else if (header->p_type == PT_NOTE) {
             find_build_id(source, header, &found);
         } else if (header->p_type == PT_LOAD && found.segment_count < SEGMENTS_MAX) {
             found.segments[found.segment_count++] = (struct segment){
                 header->p_vaddr, header->p_offset, header->p_filesz, header->p_flags & PF_X};
             found.start = MINIMUM(found.start, header->p_vaddr);
-            found.limit = MAXIMUM(found.limit, header->p_vaddr + header->p_memsz);
+            found.limit = MAXIMUM(found.limit, (uint64_t)header->p_vaddr + header->p_memsz);
         }
     }
     if (found.segment_count == 0)
@@ -126,7 +130,7 @@ int elf_layout_copy_image(const struct elf_layout *layout, struct process_memory
             copy_range(fd, segment->offset, memory, bias + segment->address,
                        MINIMUM(segment->file_size, (uint64_t)IMAGE_SEGMENT_BYTES_MAX));
     }
-    Elf64_Ehdr header;
+    ElfW(Ehdr) header;
     if (pread(fd, &header, sizeof header, 0) != sizeof header)
         return -EIO;
     header.e_shoff = header.e_shnum = header.e_shstrndx = 0;

@@ -21,6 +21,8 @@ struct elf_layout {
     uint64_t limit;
     uint64_t eh_frame_header; /* an address, or 0 */
     uint64_t sframe;          /* likewise */
+    uint64_t exidx;           /* likewise */
+    uint32_t exidx_size;
     uint8_t build_id[BUILD_ID_MAX];
     uint8_t build_id_size;
 };

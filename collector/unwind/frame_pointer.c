@@ -11,7 +11,7 @@
 #include "collector/unwind/unwinder_rules.h"
 
 enum {
-    WORD = sizeof(uint64_t),
+    WORD = sizeof(uintptr_t),
     PROLOGUE_DISTANCE_MAX = 1024, /* a function may test a few things before it makes its frame */
     SEARCH_BYTES_MAX = 256 << 10,
     TRIAL_WALKS_MAX = 16,
@@ -153,7 +153,7 @@ static int walk_to_need(struct copy_walk *at)
 static void recover_link(struct copy_walk *at, struct unwinder *unwinder, struct raw_stack *stack)
 {
     copy_walk_begin(at, unwinder, stack, &stack->cursor);
-    if (stack->cursor.registers.values[REGISTER_EXTRA] == 0 && copy_walk_find_rule(at) &&
+    if (stack->cursor.registers.values[REGISTER_LINK] == 0 && copy_walk_find_rule(at) &&
         at->rule.kind == RULE_FRAME && at->rule.return_offset == SAVED_UNCHANGED)
         arch_recover_link(at, &stack->cursor.registers);
 }
@@ -170,7 +170,7 @@ void sleeper_recover(struct unwinder *unwinder, struct raw_stack *stack)
         copy_walk_begin(&search.at, unwinder, stack, &stack->cursor);
         end = walk_to_need(&search.at);
     }
-    if (end != WALK_MISS)
+    if (end != WALK_MISS || !HAS_FRAME_RECORDS)
         return;
     const uint64_t address = cursor_address(&search.at.walk.cursor);
     search.function = unwinder_tabled_function(unwinder, search.at.placement, address);

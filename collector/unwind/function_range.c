@@ -6,6 +6,9 @@
 
 enum { COUNT_OFFSET = 8, ENTRIES_OFFSET = 12, ENTRY_BYTES = 8 };
 
+/* A function's symbol has the bit that its addresses have for their mode. */
+#define MODE_BIT (uint64_t)(CONTEXT_MODE_MASK != 0)
+
 enum { SYMBOLS_MAX = 1 << 18, NAME_BYTES_MAX = 4096 };
 
 /* A binary search of .eh_frame_hdr. */
@@ -55,9 +58,9 @@ bool function_range_by_index(struct unwinder *unwinder, const struct placement *
 }
 
 /* A compiler moves a function's unlikely blocks away, under a symbol of their own. */
-static bool names_a_part(struct elf_file *file, const Elf64_Shdr *table, const Elf64_Sym *symbol)
+static bool names_a_part(struct elf_file *file, const ElfW(Shdr) * table, const ElfW(Sym) * symbol)
 {
-    Elf64_Shdr strings;
+    ElfW(Shdr) strings;
     char name[NAME_BYTES_MAX + 1] = "";
     return elf_file_section(file, table->sh_link, &strings) && symbol->st_name < strings.sh_size &&
            elf_file_read(file, strings.sh_offset + symbol->st_name, name,
@@ -71,13 +74,13 @@ struct function_range function_symbol_find(struct unwinder *unwinder,
     struct modules *const modules = unwinder->space.modules;
     struct module *const module = modules_get(modules, placement->module);
     struct elf_file file;
-    Elf64_Shdr table;
-    Elf64_Sym symbol;
+    ElfW(Shdr) table;
+    ElfW(Sym) symbol;
     if (module && placement->is_elf && elf_file_open(&file, modules_file(modules, module)) &&
         (elf_file_section_of_type(&file, SHT_SYMTAB, &table) ||
          elf_file_section_of_type(&file, SHT_DYNSYM, &table)))
         for (uint64_t i = 0; i < SYMBOLS_MAX && elf_file_symbol(&file, &table, i, &symbol); i++) {
-            const uint64_t start = placement->bias + symbol.st_value;
+            const uint64_t start = placement->bias + (symbol.st_value & ~MODE_BIT);
             if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && address - start < symbol.st_size)
                 return names_a_part(&file, &table, &symbol)
                            ? (struct function_range){0}

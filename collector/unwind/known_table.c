@@ -4,7 +4,13 @@
 #include <string.h>
 
 /* Addresses are made up too. */
-enum { TABLE = 0x10000, CODE = 0x10100, PROLOGUE_BYTES = 4, CODE_BYTES = 16, WORD = 8 };
+enum {
+    TABLE = 0x10000,
+    CODE = 0x10100,
+    PROLOGUE_BYTES = 4,
+    CODE_BYTES = 16,
+    WORD = sizeof(uintptr_t)
+};
 
 struct layout {
     int32_t search_table[2];
@@ -47,9 +53,10 @@ static const struct layout layout = {
 static bool read_word(void *context, uint64_t address, uint64_t *word)
 {
     (void)context;
-    if (address - TABLE > sizeof layout - sizeof *word)
+    if (address - TABLE > sizeof layout - WORD)
         return false;
-    memcpy(word, (const uint8_t *)&layout + (address - TABLE), sizeof *word);
+    *word = 0;
+    memcpy(word, (const uint8_t *)&layout + (address - TABLE), WORD);
     return true;
 }
 

@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-enum { WORD = sizeof(uint64_t), FUNCTION_BYTES_MAX = 16 << 20, RECORD_BYTES_MAX = 1 << 20 };
+enum { WORD = sizeof(uintptr_t), SEARCH_ENTRY_BYTES = 2 * sizeof(int32_t) };
+enum { FUNCTION_BYTES_MAX = 16 << 20, RECORD_BYTES_MAX = 1 << 20 };
 
 /* The DW_EH_PE_ values. */
 enum {
@@ -89,6 +90,7 @@ static uint64_t take_encoded(struct span *span, uint64_t encoding)
 {
     switch (encoding & FORMAT_MASK) {
     case FORMAT_WORD:
+        return take_fixed(span, WORD);
     case FORMAT_UDATA8:
     case FORMAT_SDATA8:
         return take_fixed(span, 8);
@@ -178,7 +180,7 @@ static void write_image(struct image *image, const struct function *function,
                         const struct common_part *common, struct span instructions)
 {
     uint8_t *const first = (uint8_t *)image->words;
-    uint8_t *const cie = first + WORD;
+    uint8_t *const cie = first + SEARCH_ENTRY_BYTES;
     uint8_t *to = put_number(cie + 8, common->version, 1);
     to = (uint8_t *)stpcpy((char *)to, common->signal_frame ? "zRS" : "zR") + 1;
     to = put_span(to, common->factors);
@@ -200,7 +202,7 @@ static bool add_function(struct loose_tables *set, struct function function,
 {
     const size_t size = ROUND_UP(IMAGE_FIXED_BYTES + span_size(common->factors) +
                                      span_size(common->instructions) + span_size(instructions),
-                                 WORD);
+                                 sizeof(uint64_t));
     function.offset = (uint32_t)set->bytes.size;
     struct image *const image =
         set->bytes.size + size <= LOOSE_TABLES_BYTES_MAX ? buffer_extend(&set->bytes, size) : NULL;
@@ -256,7 +258,7 @@ static struct span take_debug_record(struct span *section, uint64_t *id)
 {
     const uint64_t size = take_fixed(section, 4);
     const bool is_64_bit = size == UINT32_MAX;
-    struct span record = take_span(section, is_64_bit ? take_fixed(section, WORD) : size);
+    struct span record = take_span(section, is_64_bit ? take_fixed(section, 8) : size);
     *id = take_encoded(&record, is_64_bit ? FORMAT_SDATA8 : FORMAT_SDATA4);
     return record;
 }
@@ -327,6 +329,7 @@ static bool read_image(void *context, uint64_t address, uint64_t *word)
     const struct image *const image = context;
     if (address - image->address > image->size - WORD)
         return false;
+    *word = 0;
     memcpy(word, (const uint8_t *)image->words + (address - image->address), WORD);
     return true;
 }

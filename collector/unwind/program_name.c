@@ -2,8 +2,8 @@
 
 #include "collector/base/access.h"
 
-#include <elf.h>
 #include <fcntl.h>
+#include <link.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -15,8 +15,8 @@ static uint64_t find_path_address(const struct address_space *space)
     CLEANUP(buffer_free) struct buffer vector = {0};
     if (proc_read(space->proc, &vector, "%s/auxv", space->directory) < 0)
         return 0;
-    const Elf64_auxv_t *const entries = vector.data;
-    for (size_t i = 0; i < BUFFER_COUNT(&vector, Elf64_auxv_t); i++)
+    const ElfW(auxv_t) *const entries = vector.data;
+    for (size_t i = 0; i < BUFFER_COUNT(&vector, ElfW(auxv_t)); i++)
         if (entries[i].a_type == AT_EXECFN)
             return entries[i].a_un.a_val;
     return 0;

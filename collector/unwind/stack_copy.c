@@ -3,8 +3,9 @@
 #include <string.h>
 
 enum {
-    WORD = sizeof(uint64_t),
-    SIGNAL_FRAME_BYTES_MIN = 896, /* a context, a siginfo and the floating-point registers */
+    WORD = sizeof(uintptr_t),
+    /* A context, the floating-point registers and perhaps a siginfo. */
+    SIGNAL_FRAME_BYTES_MIN = MINIMUM(sizeof(ucontext_t), 896),
     OWN_COPY_BYTES_MAX = 512 << 10,
     OTHER_COPY_BYTES_MAX = STACK_COPY_BYTES_MAX - OWN_COPY_BYTES_MAX,
 };
@@ -49,14 +50,15 @@ static struct stack_copy copy_from(struct process_memory memory, struct stack_bo
 
 static uint64_t word_at(const struct stack_copy *copy, size_t offset)
 {
-    uint64_t word;
+    uintptr_t word;
     memcpy(&word, copy->bytes + offset, sizeof word);
     return word;
 }
 
 /* In a handler on an alternate stack, a signal frame records that very stack, and a stack pointer
- * outside it. Returns that pointer, or 0, and ends the copy where the alternate stack does. */
-static uint64_t find_interrupted_sp(struct stack_copy *copy, uint64_t sp)
+ * outside it. Returns that pointer, or 0, and ends the copy where the alternate stack does. A frame
+ * that records no stack must lead to the thread's own. */
+static uint64_t find_interrupted_sp(struct stack_copy *copy, uint64_t sp, struct stack_bounds own)
 {
     const size_t sp_offset = arch_context_offset(REGISTER_SP);
     for (size_t at = sp / WORD * WORD - copy->start; at + sp_offset + WORD <= copy->size;
@@ -65,6 +67,9 @@ static uint64_t find_interrupted_sp(struct stack_copy *copy, uint64_t sp)
         const struct stack_bounds alternate = {
             low, low + word_at(copy, at + offsetof(ucontext_t, uc_stack.ss_size))};
         const uint64_t interrupted = word_at(copy, at + sp_offset);
+        if (arch_context_lacks_stack(word_at(copy, at + offsetof(ucontext_t, uc_flags))) &&
+            is_within(own, interrupted))
+            return interrupted;
         if (low != 0 && word_at(copy, at + offsetof(ucontext_t, uc_link)) == 0 &&
             is_within(alternate, sp) &&
             is_within(alternate, copy->start + at + SIGNAL_FRAME_BYTES_MIN) &&
@@ -88,7 +93,8 @@ void stack_copy_take(struct process_memory memory, struct stack_bounds bounds,
         copy_from(memory, bounds, sp, bytes, elsewhere ? OTHER_COPY_BYTES_MAX : OWN_COPY_BYTES_MAX);
     for (size_t i = 1; i < STACK_COPIES_MAX; i++)
         copies[i] = (struct stack_copy){0};
-    const uint64_t interrupted = is_within(bounds, sp) ? 0 : find_interrupted_sp(&copies[0], sp);
+    const uint64_t interrupted =
+        is_within(bounds, sp) ? 0 : find_interrupted_sp(&copies[0], sp, bounds);
     if (interrupted != 0) {
         const size_t used = copies[0].size;
         sp = interrupted;

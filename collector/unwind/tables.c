@@ -12,6 +12,7 @@
 
 #include <errno.h>
 #include <libunwind.h>
+#include <limits.h>
 #include <string.h>
 
 /* Exported by libunwind, though its headers do not declare it. */
@@ -23,10 +24,12 @@ enum {
     TABLE_READS_MAX = 1 << 20,
     ROW_READS_MAX = 1 << 10,
     PLT_STUB_BYTES = 16,
-    TAG_SHIFT = 52,
+    WORD_BITS = sizeof(unw_word_t) * CHAR_BIT,
+    TAG_SHIFT = WORD_BITS == 64 ? 52 : 25,
 };
 
-#define TAG_LOADED (UINT64_C(1) << 62)
+#define TAG_MIDDLE (UINT64_C(1) << (WORD_BITS == 64 ? 40 : TAG_SHIFT - 1))
+#define TAG_LOADED (UINT64_C(1) << (WORD_BITS - 2))
 
 /* What one libunwind cursor sees. */
 struct target {
@@ -99,23 +102,37 @@ static int read_table(struct target *target, uint64_t address, uint64_t *word)
     return 0;
 }
 
-static int access_mem(unw_addr_space_t space, unw_word_t address, unw_word_t *word, int write,
-                      void *argument)
+/* A tag must be no address in a table. With 32 bits, tags keep to the other half of the space. */
+static uint64_t tag_origin(const struct unwind_tables *tables)
 {
-    (void)space;
-    struct target *const target = argument;
+    return WORD_BITS == 64 ? 0 : ~tables->start & UINT32_C(1) << 31;
+}
+
+static int read_memory(struct target *target, uint64_t address, uint64_t *word)
+{
     const struct unwind_tables *const tables = target->tables;
-    if (write || target->reads_left == 0)
+    if (target->reads_left == 0)
         return -UNW_EINVAL;
     target->reads_left--;
     if (target->stack && stack_view_read(target->stack, address, word))
         return 0;
     if (address >= tables->start && address < tables->limit)
         return read_table(target, address, word);
-    if (target->stack || address >> TAG_SHIFT == 0 || address & TAG_LOADED)
+    if (target->stack || (address ^ tag_origin(tables)) >> TAG_SHIFT == 0 || address & TAG_LOADED)
         return -UNW_EINVAL;
     *word = address | TAG_LOADED;
     return 0;
+}
+
+static int access_mem(unw_addr_space_t space, unw_word_t address, unw_word_t *word, int write,
+                      void *argument)
+{
+    (void)space;
+    uint64_t value;
+    const int error = write ? -UNW_EINVAL : read_memory(argument, address, &value);
+    if (error == 0)
+        *word = (unw_word_t)value;
+    return error;
 }
 
 static int access_reg(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value, int write,
@@ -124,7 +141,7 @@ static int access_reg(unw_addr_space_t space, unw_regnum_t number, unw_word_t *v
     (void)space;
     const struct target *const target = argument;
     const bool followed = number == REGISTER_PC || number == REGISTER_SP || number == REGISTER_FP ||
-                          number == REGISTER_EXTRA;
+                          number == REGISTER_EXTRA || number == REGISTER_LINK;
     if (write || number < 0 || number >= REGISTER_COUNT || !(followed || target->all_registers))
         return -UNW_EBADREG;
     *value = target->registers.values[number];
@@ -148,10 +165,11 @@ static int apply(struct target *target, void *row, struct registers *caller)
     if (unw_init_remote(&cursor, address_space, target) < 0 ||
         unw_apply_reg_state(&cursor, row) < 0)
         return -EINVAL;
-    for (size_t i = 0; i < COUNT_OF(followed); i++)
-        if (unw_get_reg(&cursor, followed[i] == REGISTER_PC ? UNW_REG_IP : followed[i],
-                        &caller->values[followed[i]]) < 0)
-            caller->values[followed[i]] = 0;
+    for (size_t i = 0; i < COUNT_OF(followed); i++) {
+        unw_word_t value;
+        const int number = followed[i] == REGISTER_PC ? UNW_REG_IP : followed[i];
+        caller->values[followed[i]] = unw_get_reg(&cursor, number, &value) < 0 ? 0 : value;
+    }
     return 0;
 }
 
@@ -174,8 +192,9 @@ static bool read_saved(uint64_t value, uint64_t unchanged, uint64_t frame, int32
 static struct rule probe_once(struct target target, void *row, uint64_t pc, uint64_t salt)
 {
     uint64_t *const tags = target.registers.values;
+    const uint64_t origin = tag_origin(target.tables);
     for (uint64_t i = 0; i < REGISTER_COUNT; i++)
-        tags[i] = (i + 1) << TAG_SHIFT | UINT64_C(1) << 40 | salt;
+        tags[i] = origin | (i + 1) << TAG_SHIFT | TAG_MIDDLE | salt;
     tags[REGISTER_PC] = pc;
     struct registers caller;
     if (apply(&target, row, &caller) < 0)
@@ -185,7 +204,7 @@ static struct rule probe_once(struct target target, void *row, uint64_t pc, uint
         return (struct rule){.kind = RULE_ROOT};
 
     const uint64_t frame = values[REGISTER_SP];
-    const uint64_t base = (frame >> TAG_SHIFT) - 1;
+    const uint64_t base = ((frame ^ origin) >> TAG_SHIFT) - 1;
     if (base != REGISTER_SP && base != REGISTER_FP && base != REGISTER_EXTRA)
         return irregular;
     struct rule rule = {
@@ -193,7 +212,7 @@ static struct rule probe_once(struct target target, void *row, uint64_t pc, uint
     int32_t extra_offset = 0;
     const bool regular =
         tags[base] + (uint64_t)rule.frame_offset == frame &&
-        read_saved(values[REGISTER_PC], tags[REGISTER_EXTRA], frame, &rule.return_offset) &&
+        read_saved(values[REGISTER_PC], tags[REGISTER_LINK], frame, &rule.return_offset) &&
         read_saved(values[REGISTER_FP], tags[REGISTER_FP], frame, &rule.fp_offset) &&
         read_saved(values[REGISTER_EXTRA], tags[REGISTER_EXTRA], frame, &extra_offset);
     /* Its loss can end a walk early, under a trampoline of the dynamic linker, but not mislead. */

@@ -1,9 +1,16 @@
 #include "collector/unwind/tls_reference.h"
 
-enum { RELOCATIONS_MAX = 1 << 21, AARCH64_CONTROL_BLOCK_BYTES = 16, SEGMENT_BYTES_MAX = 1 << 30 };
+#include "collector/base/arch.h"
+
+enum { RELOCATIONS_MAX = 1 << 21, SEGMENT_BYTES_MAX = 1 << 30 };
+enum { CONTROL_BLOCK_BYTES = 2 * sizeof(uintptr_t) };
 
 static enum tls_model model_of(const struct elf_file *file, uint64_t type)
 {
+    if (file->header.e_machine == EM_ARM)
+        return type == R_ARM_TLS_TPOFF32    ? TLS_OFFSET
+               : type == R_ARM_TLS_DTPMOD32 ? TLS_INDEX
+                                            : TLS_NO_REFERENCE;
     const bool is_aarch64 = file->header.e_machine == EM_AARCH64;
     if (type == (is_aarch64 ? R_AARCH64_TLS_TPREL : R_X86_64_TPOFF64))
         return TLS_OFFSET;
@@ -13,11 +20,10 @@ static enum tls_model model_of(const struct elf_file *file, uint64_t type)
                                                                            : TLS_NO_REFERENCE;
 }
 
-/* A program's variables lie next to the thread pointer: below it on x86-64, and above on AArch64.
- */
+/* A program's variables lie next to the thread pointer: below it on x86-64, and above on ARM. */
 static bool find_fixed(struct elf_file *file, uint64_t value, struct tls_reference *reference)
 {
-    Elf64_Phdr segment, variables = {0};
+    ElfW(Phdr) segment, variables = {0};
     bool is_program = file->header.e_type == ET_EXEC;
     for (uint32_t i = 0;
          i < file->header.e_phnum &&
@@ -30,8 +36,8 @@ static bool find_fixed(struct elf_file *file, uint64_t value, struct tls_referen
     if (!is_program || value >= variables.p_memsz || variables.p_memsz > SEGMENT_BYTES_MAX ||
         unit > SEGMENT_BYTES_MAX / 4)
         return false;
-    const int64_t start = reference->is_aarch64
-                              ? (int64_t)ROUND_UP(AARCH64_CONTROL_BLOCK_BYTES, unit)
+    const int64_t start = file->header.e_machine != EM_X86_64
+                              ? (int64_t)ROUND_UP(CONTROL_BLOCK_BYTES, unit)
                               : (int64_t)skew - (int64_t)ROUND_UP(variables.p_memsz + skew, unit);
     reference->model = TLS_FIXED;
     reference->offset = (int32_t)(start + (int64_t)value);
@@ -41,18 +47,19 @@ static bool find_fixed(struct elf_file *file, uint64_t value, struct tls_referen
 /* A relocation that names no symbol is for some variable of the file's own, as under -Bsymbolic,
  * and tells where the others are too. One that names the variable is better, since another file may
  * define it first. Returns whether it found one of those. */
-static bool search(struct elf_file *file, const Elf64_Shdr *section, const char *name,
-                   const Elf64_Sym *definition, size_t *left, struct tls_reference *reference)
+static bool search(struct elf_file *file, const ElfW(Shdr) * section, const char *name,
+                   const ElfW(Sym) * definition, size_t *left, struct tls_reference *reference)
 {
-    Elf64_Shdr symbols;
-    Elf64_Rela row;
+    ElfW(Shdr) symbols;
+    ElfW(Rela) row = {0};
+    const size_t size = section->sh_type == SHT_RELA ? sizeof row : sizeof(ElfW(Rel));
     if (!elf_file_section(file, section->sh_link, &symbols))
         return false;
     for (uint64_t at = 0; at<section->sh_size && * left> 0 &&
-                          elf_file_read(file, section->sh_offset + at, &row, sizeof row);
-         at += sizeof row, --*left) {
-        const enum tls_model model = model_of(file, ELF64_R_TYPE(row.r_info));
-        const uint64_t symbol = ELF64_R_SYM(row.r_info);
+                          elf_file_read(file, section->sh_offset + at, &row, size);
+         at += size, --*left) {
+        const enum tls_model model = model_of(file, ARCH_R_TYPE(row.r_info));
+        const uint64_t symbol = ARCH_R_SYM(row.r_info);
         if (model == TLS_NO_REFERENCE ||
             (symbol == 0 ? !definition : !elf_file_symbol_is(file, &symbols, symbol, name)))
             continue;
@@ -67,15 +74,16 @@ static bool search(struct elf_file *file, const Elf64_Shdr *section, const char 
 }
 
 struct tls_reference tls_reference_find(struct elf_file *file, const char *name,
-                                        const Elf64_Sym *definition)
+                                        const ElfW(Sym) * definition)
 {
     struct tls_reference reference = {.is_aarch64 = file->header.e_machine == EM_AARCH64};
     if (definition && find_fixed(file, definition->st_value, &reference))
         return reference;
     size_t left = RELOCATIONS_MAX;
-    Elf64_Shdr section;
+    ElfW(Shdr) section;
     for (uint32_t i = 0; elf_file_section(file, i, &section); i++)
-        if (section.sh_type == SHT_RELA && section.sh_flags & SHF_ALLOC &&
+        if ((section.sh_type == SHT_RELA || section.sh_type == SHT_REL) &&
+            section.sh_flags & SHF_ALLOC &&
             search(file, &section, name, definition, &left, &reference))
             break;
     return reference;

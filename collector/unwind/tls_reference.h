@@ -24,4 +24,4 @@ struct tls_reference {
 /* `definition` is the variable's symbol if the file defines it, or else null. It may read all the
  * file's relocations. */
 struct tls_reference tls_reference_find(struct elf_file *file, const char *name,
-                                        const Elf64_Sym *definition);
+                                        const ElfW(Sym) * definition);

@@ -8,7 +8,7 @@
 #include "collector/unwind/unwinder_rules.h"
 
 enum {
-    WORD = sizeof(uint64_t),
+    WORD = sizeof(uintptr_t),
     ENTRY_SEARCH_BYTES = 16 << 10,
     ENTRY_DISTANCE_MAX = 64 << 10,
     ENTRIES_MAX = 8,

@@ -155,7 +155,7 @@ static int walk_copy(struct unwinder *unwinder, const struct raw_stack *stack, s
 static void drop_own_frames(struct walk *walk, uint64_t caller)
 {
     for (uint32_t i = 0; caller != 0 && i < walk->count; i++) {
-        if (walk->addresses[i] != arch_code_address(caller) - 1)
+        if (walk->addresses[i] != call_address(arch_code_address(caller)))
             continue;
         walk->count -= i;
         memmove(walk->addresses, walk->addresses + i, walk->count * sizeof(uint64_t));

@@ -4,14 +4,16 @@
 /* The dynamic linker's entry has no table; it is this near the main thread's root. */
 enum { ROOT_SLACK_BYTES = 64 };
 
-typedef uint64_t unaligned_word __attribute__((aligned(1), may_alias));
+enum { WORD = sizeof(uintptr_t) };
+
+typedef uintptr_t unaligned_word __attribute__((aligned(1), may_alias));
 
 /* A live stack has its compiler's red zones in it, and its other frames' owners write to it. */
 #define READS_ANY_STACK __attribute__((no_sanitize("address", "thread")))
 
 static inline bool holds(const struct stack_view *view, uint64_t address)
 {
-    return view->size >= sizeof(uint64_t) && address - view->start <= view->size - sizeof(uint64_t);
+    return view->size >= WORD && address - view->start <= view->size - WORD;
 }
 
 static bool check_page(struct stack_view *view, uint64_t address)
@@ -26,8 +28,7 @@ static bool check_page(struct stack_view *view, uint64_t address)
 
 static bool check_word(struct stack_view *view, uint64_t address)
 {
-    return !view->can_read ||
-           (check_page(view, address) && check_page(view, address + sizeof(uint64_t) - 1));
+    return !view->can_read || (check_page(view, address) && check_page(view, address + WORD - 1));
 }
 
 READS_ANY_STACK bool stack_view_read(struct stack_view *view, uint64_t address, uint64_t *word)
@@ -52,7 +53,7 @@ static int step_by_table(struct walk *walk, const struct rule *rule)
     struct cursor *const cursor = &walk->cursor;
     uint64_t *const values = cursor->registers.values;
     const uint64_t frame = values[rule->base] + (uint64_t)rule->frame_offset;
-    uint64_t caller = values[REGISTER_EXTRA];
+    uint64_t caller = values[REGISTER_LINK];
     if (rule->return_offset != SAVED_UNCHANGED) {
         if (frame == values[REGISTER_SP])
             return MARKER_BAD_UNWIND_INFO;
@@ -81,10 +82,9 @@ static int step_over_injected_call(struct walk *walk, const struct rule *rule)
 static bool find_by_depth(struct stack_view *stack, uint64_t slot, uint64_t *place)
 {
     uint64_t depth, bounds, start, limit;
-    if (!stack_view_read(stack, slot, &depth) ||
-        !stack_view_read(stack, slot + sizeof(uint64_t), &bounds) ||
-        !stack_view_read(stack, bounds, &start) ||
-        !stack_view_read(stack, bounds + sizeof(uint64_t), &limit) || depth > limit - start)
+    if (!stack_view_read(stack, slot, &depth) || !stack_view_read(stack, slot + WORD, &bounds) ||
+        !stack_view_read(stack, bounds, &start) || !stack_view_read(stack, bounds + WORD, &limit) ||
+        depth > limit - start)
         return false;
     *place = limit - depth;
     return true;
@@ -119,11 +119,11 @@ static int step_by_frame_pointer(struct walk *walk)
     if (cursor->root && cursor->root - values[REGISTER_SP] <= ROOT_SLACK_BYTES)
         return WALK_ROOT;
     uint64_t caller;
-    if (record < values[REGISTER_SP] || record % sizeof(uint64_t) != 0 ||
-        !stack_view_read(walk->stack, record + sizeof(uint64_t), &caller) || caller == 0 ||
+    if (!HAS_FRAME_RECORDS || record < values[REGISTER_SP] || record % WORD != 0 ||
+        !stack_view_read(walk->stack, record + WORD, &caller) || caller == 0 ||
         !stack_view_read(walk->stack, record, &values[REGISTER_FP]))
         return MARKER_NO_UNWIND_INFO;
-    values[REGISTER_SP] = record + 2 * sizeof(uint64_t);
+    values[REGISTER_SP] = record + 2 * (uint64_t)WORD;
     values[REGISTER_PC] = arch_code_address(caller);
     values[REGISTER_EXTRA] = 0;
     cursor->interrupted = false;
@@ -134,22 +134,27 @@ static int step_by_frame_pointer(struct walk *walk)
 static int step_by_link_register(struct cursor *cursor)
 {
     uint64_t *const values = cursor->registers.values;
-    if (!cursor->interrupted || values[REGISTER_EXTRA] == 0)
+    if (!cursor->interrupted || values[REGISTER_LINK] == 0)
         return MARKER_NO_UNWIND_INFO;
-    values[REGISTER_PC] = arch_code_address(values[REGISTER_EXTRA]);
+    values[REGISTER_PC] = arch_code_address(values[REGISTER_LINK]);
     cursor->interrupted = false;
     cursor->guessed = true;
     return WALK_ON;
 }
 
-static int step_over_signal(struct walk *walk)
+static int step_over_signal(struct walk *walk, const struct rule *rule)
 {
     struct cursor *const cursor = &walk->cursor;
-    const uint64_t context = cursor->registers.values[REGISTER_SP] + SIGNAL_CONTEXT_OFFSET;
+    const uint64_t context = cursor->registers.values[REGISTER_SP] + SIGNAL_CONTEXT_OFFSET +
+                             (uint64_t)rule->frame_offset;
     for (unsigned i = 0; i < REGISTER_COUNT; i++)
         if (!stack_view_read(walk->stack, context + arch_context_offset(i),
                              &cursor->registers.values[i]))
             return MARKER_UNREADABLE_STACK;
+    uint64_t status;
+    if (CONTEXT_MODE_MASK != 0 &&
+        stack_view_read(walk->stack, context + CONTEXT_MODE_OFFSET, &status))
+        cursor->registers.values[REGISTER_PC] |= (status & CONTEXT_MODE_MASK) != 0;
     cursor->interrupted = true;
     cursor->guessed = false;
     return WALK_ON;
@@ -181,7 +186,7 @@ int walker_step(struct walk *walk, const struct rule *rule)
     case RULE_LINK_REGISTER:
         return step_by_link_register(&walk->cursor);
     case RULE_SIGNAL:
-        return step_over_signal(walk);
+        return step_over_signal(walk, rule);
     case RULE_ENTRY: /* On a thread's own stack, a guess has only met a pointer to a function. */
         return walk->cursor.guessed && walk->cursor.root ? MARKER_NO_UNWIND_INFO : WALK_ROOT;
     default:
@@ -198,8 +203,7 @@ enum { PREFETCH_BYTES = 512, CACHE_LINE_BYTES = 64 };
 
 static inline bool is_near(int32_t offset)
 {
-    return offset == SAVED_UNCHANGED ||
-           (uint32_t)offset + NEAR_BYTES <= NEAR_BYTES - sizeof(uint64_t);
+    return offset == SAVED_UNCHANGED || (uint32_t)offset + NEAR_BYTES <= NEAR_BYTES - WORD;
 }
 
 static inline struct memo_entry *memo_at(struct rule_memo *memo, uint64_t sp)
@@ -285,11 +289,11 @@ run_ordinary_frames(struct walk *walk, const struct rule_cache *cache, struct ru
                     uint64_t *stack_pointers)
 {
     struct stack_view *const stack = walk->stack;
-    if (stack->size < NEAR_BYTES + sizeof(uint64_t) || walk->cursor.guessed)
+    if (stack->size < NEAR_BYTES + WORD || walk->cursor.guessed)
         return;
     const uint64_t lowest = stack->start + NEAR_BYTES;
-    const uint64_t span = stack->size - NEAR_BYTES - sizeof(uint64_t);
-    const uintptr_t shift = (uintptr_t)stack->bytes - stack->start;
+    const uint64_t span = stack->size - NEAR_BYTES - WORD;
+    const uintptr_t shift = (uintptr_t)stack->bytes - (uintptr_t)stack->start;
     uint64_t *const values = walk->cursor.registers.values;
     uint64_t sp = values[REGISTER_SP], fp = values[REGISTER_FP], extra = values[REGISTER_EXTRA];
     uint64_t address = cursor_address(&walk->cursor);
@@ -313,7 +317,7 @@ run_ordinary_frames(struct walk *walk, const struct rule_cache *cache, struct ru
                 break;
             page = (frame + (uint64_t)rule->return_offset) / PAGE_BYTES_MIN * PAGE_BYTES_MIN;
         }
-        const uint8_t *const saved = (const uint8_t *)(frame + shift);
+        const uint8_t *const saved = (const uint8_t *)((uintptr_t)frame + shift);
         const uint64_t caller = *(const unaligned_word *)(saved + rule->return_offset);
         if (caller == 0)
             break;
@@ -324,7 +328,7 @@ run_ordinary_frames(struct walk *walk, const struct rule_cache *cache, struct ru
         if (stack_pointers)
             stack_pointers[count] = sp;
         addresses[count++] = address;
-        address = arch_code_address(caller) - 1;
+        address = call_address(arch_code_address(caller));
         sp = frame;
     }
     if (count == walk->count)
@@ -332,7 +336,7 @@ run_ordinary_frames(struct walk *walk, const struct rule_cache *cache, struct ru
     walk->count = count;
     stack->readable_page = page / PAGE_BYTES_MIN;
     walk->cursor.interrupted = walk->cursor.guessed = false;
-    values[REGISTER_PC] = address + 1;
+    values[REGISTER_PC] = resume_address(address, false);
     values[REGISTER_SP] = sp;
     values[REGISTER_FP] = fp;
     values[REGISTER_EXTRA] = extra;

@@ -74,7 +74,7 @@ enum { WALK_ROOT = RECORD_AT_ROOT, WALK_MISS = RECORD_UNFINISHED, WALK_ON };
 
 static inline uint64_t cursor_address(const struct cursor *cursor)
 {
-    return cursor->registers.values[REGISTER_PC] - !cursor->interrupted;
+    return cursor->registers.values[REGISTER_PC] - (uint64_t)!cursor->interrupted * CALL_OFFSET;
 }
 
 /* Adds the cursor's frame, under this address. */
@@ -85,6 +85,7 @@ static inline void walk_add(struct walk *walk, uint64_t address)
     walk->addresses[walk->count++] = address;
 }
 
+/* A word is as wide as the processor's. */
 bool stack_view_read(struct stack_view *view, uint64_t address, uint64_t *word);
 
 /* Takes one step. On WALK_MISS, for a rule that it cannot follow, nothing has changed. */

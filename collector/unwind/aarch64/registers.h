@@ -8,19 +8,30 @@
 
 enum {
     REGISTER_FP = 29,
-    REGISTER_EXTRA = 30, /* the link register */
+    REGISTER_LINK = 30,
+    REGISTER_EXTRA = REGISTER_LINK,
     REGISTER_SP = 31,
     REGISTER_PC = 32,
     REGISTER_RETURN_COLUMN = REGISTER_EXTRA, /* where unwind tables put the return address */
     REGISTER_COUNT = 33,
     RED_ZONE_BYTES = 0,
     SIGNAL_CONTEXT_OFFSET = sizeof(siginfo_t),
+    CALL_OFFSET = 1,
+    HAS_FRAME_RECORDS = true,
+    CONTEXT_MODE_OFFSET = 0,
+    CONTEXT_MODE_MASK = 0,
 };
 
 /* sp and pc follow x30, as their numbers do. */
 static inline size_t arch_context_offset(unsigned number)
 {
     return offsetof(ucontext_t, uc_mcontext.regs) + number * sizeof(uint64_t);
+}
+
+static inline bool arch_context_lacks_stack(uint64_t flags)
+{
+    (void)flags;
+    return false;
 }
 
 __attribute__((always_inline)) static inline void arch_registers_here(uint64_t *values)

@@ -7,6 +7,7 @@
 
 enum {
     REGISTER_EXTRA = 3, /* rbx, on which the dynamic linker's trampolines base their frames */
+    REGISTER_LINK = REGISTER_EXTRA,
     REGISTER_FP = 6,
     REGISTER_SP = 7,
     REGISTER_PC = 16,
@@ -14,6 +15,10 @@ enum {
     REGISTER_COUNT = 17,
     RED_ZONE_BYTES = 128,
     SIGNAL_CONTEXT_OFFSET = 0,
+    CALL_OFFSET = 1,
+    HAS_FRAME_RECORDS = true,
+    CONTEXT_MODE_OFFSET = 0,
+    CONTEXT_MODE_MASK = 0,
 };
 
 static inline size_t arch_context_offset(unsigned number)
@@ -22,6 +27,12 @@ static inline size_t arch_context_offset(unsigned number)
         REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
         REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
     return offsetof(ucontext_t, uc_mcontext.gregs) + slots[number] * sizeof(greg_t);
+}
+
+static inline bool arch_context_lacks_stack(uint64_t flags)
+{
+    (void)flags;
+    return false;
 }
 
 __attribute__((always_inline)) static inline void arch_registers_here(uint64_t *values)
