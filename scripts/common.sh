@@ -10,8 +10,8 @@ export PYTHONDONTWRITEBYTECODE=1
 # No debugger or other tool that is run from here asks a public server.
 export DEBUGINFOD_URLS=
 jobs=$(nproc)
-# shellcheck disable=SC2034 # for the scripts
-SKIPPED=77 # an exit status, as in Automake
+SKIPPED=77          # an exit status, as in Automake
+NO_TESTS_SELECTED=5 # pytest's
 
 say() {
     printf '== %s\n' "$*"
@@ -31,29 +31,35 @@ quietly() {
     }
 }
 
-# build_and_install DIRECTORY PREFIX [CONFIGURE OPTION...]
-build_and_install() {
-    local directory=$1 prefix=$2 sources=$PWD
-    shift 2
+# build_in DIRECTORY [CONFIGURE OPTION...]
+build_in() {
+    local directory=$1 sources=$PWD
+    shift
     mkdir -p "$directory"
     if [ -e config.status ]; then
         # Autoconf refuses a second build of sources that were configured in place.
         sources=$directory/sources
         rm -rf "$sources" && mkdir "$sources"
-        tar -c --exclude-vcs --exclude=node_modules --exclude=./build-{aarch64,bundle,demo,oldest,test} \
+        tar -c --exclude-vcs --exclude=node_modules --exclude=./build-{arm,bundle,demo,oldest,test} \
             --exclude=./build . |
             tar -x -C "$sources"
         quietly make -C "$sources" distclean
     fi
     [ -e "$sources/configure" ] || quietly autoreconf -fi "$sources"
     # libtool starts a shell for each file, and bash is slow to start it.
-    local command=("$sources/configure" "--prefix=$prefix" CONFIG_SHELL=/bin/dash "$@")
+    local command=("$sources/configure" CONFIG_SHELL=/bin/dash "$@")
     if [ "$(cat "$directory/configured" 2>/dev/null)" != "${command[*]}" ]; then
         [ ! -e "$directory/Makefile" ] || make -C "$directory" distclean >/dev/null 2>&1 || true
         quietly env -C "$directory" "${command[@]}"
         echo "${command[*]}" >"$directory/configured"
     fi
     quietly make -C "$directory" -j"$jobs"
+}
+
+# build_and_install DIRECTORY PREFIX [CONFIGURE OPTION...]
+build_and_install() {
+    local directory=$1 prefix=$2
+    build_in "$directory" "--prefix=$prefix" "${@:3}"
     rm -rf "$prefix"
     quietly make -C "$directory" install
 }
@@ -77,6 +83,37 @@ prepare_tests() {
     export PPROFD_PREFIX
     say "Building in $PPROFD_BUILD"
     build_and_install "$PPROFD_BUILD" "$PPROFD_PREFIX" --enable-werror
+}
+
+passed=0 failed=0 skipped=0
+
+# Runs a command, and counts it as one test.
+run_check() {
+    if "$@"; then
+        ((++passed))
+    elif [ $? = "$SKIPPED" ]; then
+        ((++skipped))
+    else
+        ((++failed))
+    fi
+}
+
+# Runs pytest with these arguments, and counts its tests.
+run_pytest() {
+    local report status=0 counts=(0 0 0)
+    report=$(mktemp)
+    "$PYTHON" -m pytest -q --timeout=900 --durations=5 --junitxml="$report" "$@" || status=$?
+    [ ! -s "$report" ] || read -ra counts < <("$PYTHON" scripts/count_results.py "$report")
+    rm "$report"
+    # A run can also fail outside any test.
+    ((status == 0 || status == NO_TESTS_SELECTED || counts[1] > 0)) || counts[1]=1
+    passed=$((passed + counts[0])) failed=$((failed + counts[1])) skipped=$((skipped + counts[2]))
+}
+
+# Succeeds if something passed and nothing failed.
+report_counts() {
+    echo "$passed passed, $failed failed, $skipped skipped"
+    ((failed == 0 && passed > 0))
 }
 
 # find_interpreters [--all]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import build, run, wait_until
+from harness import LOCAL, build, machine, run, wait_until
 from harness.linking import LINK_FLAGS
 from harness.scenarios import EXPECTED, STUB, SYSTEM, build_scenarios, check_stack, is_cut_short
 
@@ -40,8 +40,11 @@ def test_threads_that_are_busy_in_malloc_and_dlopen(freezer, count):
 
 @functools.cache
 def functions_of(path):
-    rows = (line.split() for line in run("nm", "-nS", "--defined-only", path).stdout.splitlines())
-    return [(int(row[0], 16), int(row[1], 16), row[3]) for row in rows if len(row) == 4]
+    listing = run("nm", "-nS", "--defined-only", path, on=LOCAL).stdout
+    rows = (line.split() for line in listing.splitlines())
+    thumb_bit = machine.processor == "armv7l"
+    return [(int(row[0], 16) & ~thumb_bit, int(row[1], 16), row[3])
+            for row in rows if len(row) == 4]
 
 
 def name_of(place, is_return_address):

@@ -8,6 +8,7 @@ import time
 import urllib.parse
 from dataclasses import dataclass
 
+from .machines import machine
 from .profile import Profile
 
 NAMING_SECONDS_MAX = 60
@@ -71,8 +72,8 @@ class Request:
 class Endpoint:
     """A server at `HOST:PORT` or `unix:PATH`. A route not starting with / is in /debug/pprof/."""
 
-    def __init__(self, address):
-        self.address = address
+    def __init__(self, address, on=machine):
+        self.address, self.machine = address, on
 
     @property
     def port(self):
@@ -88,14 +89,7 @@ class Endpoint:
         else:
             host = self.address.rpartition(":")[0].strip("[]") or "127.0.0.1"
             family, peer = socket.AF_INET6 if ":" in host else socket.AF_INET, (host, self.port)
-        connection = socket.socket(family)
-        connection.settimeout(timeout)
-        try:
-            connection.connect(peer)
-        except OSError:
-            connection.close()
-            raise
-        return connection
+        return self.machine.connect(family, peer, timeout)
 
     def is_listening(self):
         try:

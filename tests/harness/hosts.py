@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from .machines import machine
 from .paths import ROOT
 from .process import NOBODY
 from .programs import build
@@ -49,8 +50,7 @@ def check_host(launch, name, flags=(), routes=(), build=build, **options):
     if name not in UNSCRAPED:
         _scrape(host, f"{name}_work", routes)
         last = host.begin(seconds=60)  # the host must be able to end with a request open
-    with release.open("r+b") as file:
-        file.write(b"\1")
+    machine.overwrite(release, "y")
     assert host.wait(SECONDS + PATIENCE_SECONDS) == 0, host.describe()
     if last:
         last.connection.close()

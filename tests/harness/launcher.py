@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from .machines import machine
 from .paths import PPROFD, PRELOAD
 from .process import Process, free_port
 from .supervised import SupervisedProcess
@@ -17,7 +18,7 @@ class Launcher:
     def __init__(self, placement=EMBEDDED):
         self.supervised = placement == SUPERVISED
         self.placement_flags = ["--supervise"] if self.supervised else []
-        self.directory = Path(tempfile.mkdtemp(prefix="pprofd-test-"))
+        self.directory = Path(tempfile.mkdtemp(prefix="pprofd-test-", dir=machine.scratch))
         self.directory.chmod(0o1777)
         self._processes = []
 

@@ -2,51 +2,41 @@
 
 import contextlib
 import os
-import pwd
 import random
 import re
-import resource
 import signal
 import socket
-import subprocess
-import tempfile
 import time
-from pathlib import Path
 
 import pytest
 
 from .endpoint import Endpoint
+from .machines import machine
 
 # The user for `user=`: an ordinary one when the tests run as root, otherwise whoever runs them.
-NOBODY = "nobody" if os.getuid() == 0 else None
-needs_root = pytest.mark.skipif(os.getuid() != 0, reason="changing user needs root")
-PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
-needs_perf_events = pytest.mark.skipif(os.getuid() != 0 and PARANOID > 2,
+NOBODY = "nobody" if machine.is_root else None
+needs_root = pytest.mark.skipif(not machine.is_root, reason="changing user needs root")
+PARANOID = machine.paranoid
+needs_perf_events = pytest.mark.skipif(not machine.is_root and PARANOID > 2,
                                        reason="kernel.perf_event_paranoid forbids perf events")
 
-# Linux no longer enforces this limit, yet it survives fork, exec, setsid, setuid and an
-# overwritten environment. A unique value therefore marks all that descends from one program.
-RLIMIT_LOCKS = 10
 PORTS = range(20000, 32768)  # below the ports that the kernel gives to clients
 
 _random = random.SystemRandom()
 _port_reservations = []
 
 
-def environment(extra=None):
-    """The tests' environment, without any profiler setting or proxy, plus `extra`."""
-    kept = {name: value for name, value in os.environ.items()
-            if not name.startswith(("PPROFD_", "OTEL_", "PYROSCOPE_"))
-            and not name.lower().endswith("_proxy")}
-    return kept | {name: str(value) for name, value in (extra or {}).items()}
+def environment(extra=None, on=machine):
+    return on.environment() | {name: str(value) for name, value in (extra or {}).items()}
 
 
-def run(*command, env=None, check=True, timeout=120, text=True, **options):
-    """Runs a command to its end, capturing its output. With `check`, it must succeed."""
-    if "input" not in options:
-        options.setdefault("stdin", subprocess.DEVNULL)
-    result = subprocess.run(list(map(str, command)), env=environment(env), capture_output=True,
-                            text=text, timeout=timeout, **options)
+def run(*command, env=None, check=True, timeout=120, text=True, on=machine, **options):
+    """Runs a command to its end, capturing its output. With `check`, it must succeed.
+
+    A tool that only reads or makes files can run `on=LOCAL`, wherever the programs do.
+    """
+    result = on.run(list(map(str, command)), env=environment(env, on), text=text, timeout=timeout,
+                    **options)
     assert not check or result.returncode == 0, (
         f"{' '.join(result.args)} gave {result.returncode}\n{result.stdout}\n{result.stderr}")
     return result
@@ -84,33 +74,27 @@ def free_port():
         return port
 
 
-def stat_fields(pid):
+def stat_fields(pid, on=machine):
     """/proc/PID/stat from the state on, so that field N of proc(5) is at N - 3."""
-    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
+    return on.read(f"/proc/{pid}/stat").rpartition(")")[2].split()
 
 
 def cpu_seconds(pid):
     """The kernel's user and system time for a whole process, ended threads included."""
-    return time.clock_gettime(~pid << 3 | 2)  # what clock_getcpuclockid(3) returns
+    return machine.clock_gettime(~pid << 3 | 2)  # what clock_getcpuclockid(3) returns
 
 
 class Process(Endpoint):
     """A running program and, if it is profiled, the endpoint at `address`."""
 
-    def __init__(self, command, address=None, env=None, user=None, **options):
-        super().__init__(address)
+    def __init__(self, command, address=None, env=None, on=machine, **options):
+        super().__init__(address, on)
         self.command = list(map(str, command))
-        self._mark = _random.randrange(1 << 40, 1 << 62)
-        self._stdout, self._stderr = (tempfile.TemporaryFile("a+b") for _ in range(2))
-        if user:
-            options |= {"user": user, "group": pwd.getpwnam(user).pw_gid, "extra_groups": []}
-        self.popen = subprocess.Popen(
-            self.command, env=environment(env), stdin=subprocess.PIPE, stdout=self._stdout,
-            stderr=self._stderr, start_new_session=True, preexec_fn=self._set_mark, **options)
+        self._mark = _random.randrange(1 << on.word_bits - 2, 1 << on.word_bits - 1)
+        self._stdout, self._stderr = on.output_file(), on.output_file()
+        self.popen = on.start(self.command, mark=self._mark, env=environment(env, on),
+                              stdout=self._stdout, stderr=self._stderr, **options)
         self.pid = self.obeying_pid = self.popen.pid
-
-    def _set_mark(self):
-        resource.setrlimit(RLIMIT_LOCKS, (self._mark, resource.RLIM_INFINITY))
 
     @staticmethod
     def _read(file):
@@ -178,10 +162,10 @@ class Process(Endpoint):
     def all_pids(self):
         """The family, and any processes of the profiler's own."""
         pids = []
-        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        for pid in self.machine.pids():
             with contextlib.suppress(OSError):
-                if f" {self._mark} " in Path(f"/proc/{pid}/limits").read_text():
-                    fields = stat_fields(pid)
+                if f" {self._mark} " in self.machine.read(f"/proc/{pid}/limits"):
+                    fields = stat_fields(pid, self.machine)
                     if fields[0] not in "ZX" or int(fields[17]) > 1:
                         pids.append(pid)
         return pids
@@ -192,11 +176,11 @@ class Process(Endpoint):
             pids = self.all_pids()
             for pid in pids:
                 with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
+                    self.machine.kill(pid, signal.SIGKILL)
             return not pids
         self.popen.kill()
         wait_until(all_ended, "killed processes to end")
         self.popen.wait()
         for file in (self.popen.stdin, self._stdout, self._stderr):
-            with contextlib.suppress(BrokenPipeError):
+            with contextlib.suppress(ConnectionError):
                 file.close()

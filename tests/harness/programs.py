@@ -3,6 +3,8 @@
 import hashlib
 import os
 
+from .local import LOCAL
+from .machines import machine
 from .paths import ROOT, cache_directory, locked
 from .process import run
 
@@ -19,13 +21,14 @@ def build(source, *flags, compiler=None, name=None):
     """
     source = (ROOT / "tests/programs" / source).resolve()
     defaults = RUST_FLAGS if source.suffix == ".rs" else C_FLAGS
-    command = [compiler or COMPILERS[source.suffix], *defaults, str(source), *map(str, flags)]
+    command = [*machine.compiler(compiler or COMPILERS[source.suffix]), *defaults, str(source),
+               *map(str, flags)]
     name = name or source.stem
     directory = cache_directory() / _fingerprint([name, *command], source)
     directory.mkdir(exist_ok=True)
     with locked(directory / "lock"):
         if not (directory / "built").exists():
-            run(*command, "-o", directory / name, cwd=source.parent, timeout=300)
+            run(*command, "-o", directory / name, cwd=source.parent, timeout=300, on=LOCAL)
             (directory / "built").touch()
     return directory / name
 

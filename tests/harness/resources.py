@@ -5,9 +5,11 @@ import os
 import re
 from pathlib import Path
 
+from .machines import machine
+
 
 def status(pid, field):
-    return re.search(rf"^{field}:\s*(\S+)", Path(f"/proc/{pid}/status").read_text(), re.M)[1]
+    return re.search(rf"^{field}:\s*(\S+)", machine.read(f"/proc/{pid}/status"), re.M)[1]
 
 
 def private_bytes(pid):
@@ -15,7 +17,7 @@ def private_bytes(pid):
 
 
 def threads(pid):
-    return sorted(os.listdir(f"/proc/{pid}/task"))
+    return sorted(machine.listdir(f"/proc/{pid}/task"))
 
 
 def descriptors(pid):
@@ -28,8 +30,8 @@ def descriptors(pid):
 
 
 def mapping_count(pid):
-    return Path(f"/proc/{pid}/maps").read_bytes().count(b"\n")
+    return machine.read(f"/proc/{pid}/maps").count("\n")
 
 
 def timer_count(pid):
-    return Path(f"/proc/{pid}/timers").read_text().count("signal:")
+    return machine.read(f"/proc/{pid}/timers").count("signal:")

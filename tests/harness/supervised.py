@@ -5,8 +5,8 @@ import os
 import pty
 import re
 import select
-from pathlib import Path
 
+from .machines import machine
 from .process import Process, stat_fields, wait_until
 
 PROFILER_NAMES = {"pprofd", "pprofd-gather", "pprofd-broker", "pprofd-store", "pprofd-download",
@@ -16,7 +16,7 @@ PROFILER_NAMES = {"pprofd", "pprofd-gather", "pprofd-broker", "pprofd-store", "p
 def _read(path):
     """Empty once the process has gone."""
     try:
-        return Path(path).read_text(errors="replace")
+        return machine.read(path)
     except (FileNotFoundError, ProcessLookupError):
         return ""
 
@@ -60,7 +60,7 @@ def named(process, name):
     def find():
         for pid in process.all_pids():
             with contextlib.suppress(OSError):
-                if Path(f"/proc/{pid}/comm").read_text() == f"{name}\n":
+                if machine.read(f"/proc/{pid}/comm") == f"{name}\n":
                     return pid
     return process.wait_for(find, name)
 

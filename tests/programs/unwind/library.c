@@ -13,7 +13,10 @@
 
 enum { library_a_words = 20, library_b_words = 40, library_c_words = 900 };
 
-NOINLINE static void NAMED(_call)(void (*callback)(void))
+/* So that each variant's functions have the same addresses, though their code differs in length. */
+#define ALIGNED __attribute__((aligned(256)))
+
+NOINLINE ALIGNED static void NAMED(_call)(void (*callback)(void))
 {
     volatile uintptr_t frame[NAMED(_words)];
     frame[0] = 0;
@@ -21,7 +24,7 @@ NOINLINE static void NAMED(_call)(void (*callback)(void))
     frame[1] = frame[0];
 }
 
-void NAMED(_enter)(void (*callback)(void))
+ALIGNED void NAMED(_enter)(void (*callback)(void))
 {
     NAMED(_call)(callback);
 }

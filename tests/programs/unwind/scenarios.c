@@ -167,12 +167,15 @@ static void *_Atomic *jump_slot(void)
 {
     uintptr_t values[DT_NUM] = {0};
     dynamic_values(values);
-    const ElfW(Rela) *relocations = (const void *)values[DT_JMPREL];
+    const size_t stride = values[DT_PLTREL] == DT_RELA ? sizeof(ElfW(Rela)) : sizeof(ElfW(Rel));
     const ElfW(Sym) *symbols = (const void *)values[DT_SYMTAB];
-    for (size_t i = 0; i < values[DT_PLTRELSZ] / sizeof *relocations; i++) {
-        const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(relocations[i].r_info)];
+    for (size_t offset = 0; offset < values[DT_PLTRELSZ]; offset += stride) {
+        const ElfW(Rel) *relocation = (const void *)(values[DT_JMPREL] + offset);
+        const uint64_t info = relocation->r_info;
+        const ElfW(Sym) *symbol =
+            &symbols[sizeof(void *) == 8 ? ELF64_R_SYM(info) : ELF32_R_SYM(info)];
         if (strcmp((const char *)values[DT_STRTAB] + symbol->st_name, "library_a_nothing") == 0)
-            return (void *)relocations[i].r_offset;
+            return (void *)relocation->r_offset;
     }
     fail(__FILE__, __LINE__, "library_a_nothing has no PLT stub");
 }
