@@ -24,6 +24,14 @@ static inline ssize_t getdents64(int fd, void *entries, size_t size)
     return getdents(fd, entries, size);
 }
 
+/* musl's is that of POSIX, which may write to the path. */
+#define basename gnu_basename
+static inline const char *gnu_basename(const char *path)
+{
+    const char *const slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
 /* musl has one version of each function, and a new thread always inherits its signal mask. */
 #define dlvsym(handle, name, version) dlsym(handle, name)
 #define pthread_attr_getsigmask_np(attributes, mask) ((void)(mask), -1)
