@@ -33,8 +33,7 @@ def jdk(request):
 
 
 def is_whole(sample):
-    return sample.whole and not any(name in (MISSING, "[unknown Java code]", "[anon]")
-                                    for name in sample.stack)
+    return sample.whole and not {"[unknown Java code]", "[anon]"} & set(sample.stack)
 
 
 def is_sampled(sample):

@@ -38,7 +38,6 @@ def check_whole(profile, share=0.95):
     summary = profile.describe(where=lambda sample: not sample.whole)
     print(f"{profile.whole_share():.4f} whole", summary)
     assert profile.whole_share() > share, summary
-    assert profile.total("[missing LuaJIT frames]") < (1 - share) * profile.total(), summary
     traced = profile.select(where=is_in_trace)
     assert traced, profile.describe()
     assert [sample.stack for sample in traced if not sample.has("__libc_start_main", "lua_pcall")

@@ -24,9 +24,9 @@ class Sample:
 
     @property
     def whole(self):
-        """Whether it was sampled and reaches its thread's root."""
-        return not any(name.startswith(("[unwind failed", "[truncated]", "[lost]", "[unsampled]"))
-                       for name in self.stack)
+        """Whether it was sampled, reaches its thread's root and lacks no runtime's frames."""
+        gaps = ("[unwind failed", "[truncated]", "[lost]", "[unsampled]", "[missing ")
+        return not any(name.startswith(gaps) for name in self.stack)
 
 
 class Profile:
@@ -91,7 +91,7 @@ class Profile:
         return self.total(*names, **conditions) / sampled
 
     def whole_share(self):
-        """The fraction of samples that reach their thread's root."""
+        """The fraction of samples that are whole."""
         return self.sampled_share(where=lambda sample: sample.whole)
 
     def stacks(self, *names, **conditions):
