@@ -125,6 +125,12 @@ def test_each_tier(start, node, tier):
         assert profile.total(*order, where=has_exact_lines) > 0.8 * profile.total(*order)
 
 
+def test_code_with_no_frame_that_cpp_has_called(start):
+    profile = gather(start("callBriefly", "--no-opt", "--always-sparkplug"), 600, "callBriefly")
+    assert profile.share("[anon]") == 0, profile.describe("[anon]")
+    assert profile.select("callBriefly", "v8::internal::JsonStringify", "toJSON")
+
+
 def test_unusual_scope_source_and_file(start):
     profile = gather(start("crowded"), 50, "crowded", "compute")
     assert {(frame.filename, frame.line) for sample in profile.samples for frame in sample.frames

@@ -108,5 +108,7 @@ size_t v8_claim_code(const struct v8_builtins *builtins, const struct address_sp
         gap = placement->limit;
         has_generated = false;
     }
+    if (count < capacity && has_generated)
+        ranges[count++] = (struct pprofd_range){gap, (UINT64_C(1) << FRAME_OFFSET_BITS) - 1 - gap};
     return count;
 }

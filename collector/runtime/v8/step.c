@@ -134,7 +134,7 @@ static bool has_v8_shape(const struct stepper *at)
 /* A frame that is still being made has no shape yet, but its caller's has. */
 static bool is_begun_for_v8(const struct stepper *at)
 {
-    if (at->fp != at->sp)
+    if (at->fp - at->sp >= V8_FRAME_ARGUMENT_COUNT)
         return false;
     struct stepper caller = *at;
     enter(&caller, stack_word(at, at->fp + V8_WORD), at->fp + 2 * (uint64_t)V8_WORD,
@@ -171,6 +171,13 @@ static enum pprofd_trace_result step_to_native(struct stepper *at)
     return at->region == V8_NATIVE_CODE ? PPROFD_TRACE_SUCCESS : PPROFD_TRACE_OVERFLOW;
 }
 
+static bool is_in_file(const struct v8 *v8, uint64_t address)
+{
+    const struct address_space *const space = v8->process->space;
+    const struct placement *const placement = address_space_find(space, address, space->generation);
+    return placement && placement->is_elf;
+}
+
 enum pprofd_trace_result v8_step(struct v8 *v8, struct pprofd_trace *trace)
 {
     struct pprofd_registers *const registers = trace->registers;
@@ -181,6 +188,10 @@ enum pprofd_trace_result v8_step(struct v8 *v8, struct pprofd_trace *trace)
     if (at.interrupted)
         leave_frameless_code(&at);
     const enum pprofd_trace_result result = step_to_native(&at);
+    /* With no function to count it as, as when C++ has called code that has yet to make its frame,
+     * the code itself is shown. */
+    if (result == PPROFD_TRACE_SUCCESS && trace->count == 0 && !is_in_file(v8, registers->pc))
+        v8_add_frame(&at, V8_UNKNOWN_FRAME, 0);
     registers->pc = at.pc;
     registers->sp = at.sp;
     registers->fp = at.fp;

@@ -131,8 +131,15 @@ const crowded = vm.runInThisContext(
   `//\r\n//\r//\u2028//\n(function crowded(work) { let ${variables}; ` +
   `return work(() => [${variables}]); })`, { filename: "file:///odd%20place.js", lineOffset: 10 });
 
+// Much of its time is spent making and leaving its frame, with no other above it but C++'s.
+const brief = Array(2000).fill({ toJSON() {} });
+
+function callBriefly() {
+  return JSON.stringify(brief).length;
+}
+
 /** @type {Record<string, () => number>} */
-const scenarios = { mixed, compute, hoarding, crowded: () => crowded(compute), nap: () => napping(1e6) };
+const scenarios = { mixed, compute, hoarding, callBriefly, crowded: () => crowded(compute), nap: () => napping(1e6) };
 
 function main() {
   const [name, rounds = Infinity] = isMainThread ? process.argv.slice(2) : [workerData];
