@@ -17,7 +17,10 @@
 #include <string.h>
 
 enum {
-    SHARED_RING_KEPT_BYTES = 64 << 10, /* stays in memory between bursts */
+    /* Of a shared ring, so much stays in memory: always, and at most while it is in use. */
+    SHARED_RING_KEPT_BYTES = 64 << 10,
+    SHARED_RING_BUSY_BYTES = 1 << 20,
+    RING_REVIEW_NS = SECOND_NS,
     FLOOD_BYTES = 256 << 10,
     QUEUEING_NS_MAX = SECOND_NS, /* from a record's time until it is in a ring */
     /* Many processes together must not hold the gatherer up either. Drains that come late in a turn
@@ -207,17 +210,35 @@ static void release_pages(const struct target *target, char *start, size_t size)
         access_remove_pages(start + skipped, (size - skipped) / page * page);
 }
 
+/* A page that is released costs a handler a fault, which is dearer than the rest of its sample. So
+ * this keeps what has been needed lately, and returns how many bytes that is. */
+static size_t review_ring_use(struct ring_use *use, size_t used_bytes, int64_t now_ns)
+{
+    size_t kept_bytes = SHARED_RING_BUSY_BYTES;
+    use->resident_bytes = MAXIMUM(use->resident_bytes, used_bytes);
+    use->peak_bytes = MAXIMUM(use->peak_bytes, used_bytes);
+    if (now_ns >= use->review_ns) {
+        kept_bytes = MINIMUM(kept_bytes, MAXIMUM(use->peak_bytes, (size_t)SHARED_RING_KEPT_BYTES));
+        use->peak_bytes = 0;
+        use->review_ns = now_ns + RING_REVIEW_NS;
+    }
+    return kept_bytes;
+}
+
 /* Starting again from the front keeps the memory in use to one interval's worth. */
-static void rewind_ring(struct target *target, size_t index)
+static void rewind_ring(struct target *target, size_t index, int64_t now_ns)
 {
     struct shared_ring *const shared = &target->channel->shared[index];
     const struct ring ring = channel_shared_ring(target->channel, index);
     if (!lock_try(&shared->lock))
         return;
     if (ring_is_empty(&ring)) {
-        if (shared->positions.head > SHARED_RING_KEPT_BYTES / sizeof(uint64_t))
-            release_pages(target, (char *)ring.words + SHARED_RING_KEPT_BYTES,
-                          SHARED_RING_BYTES - SHARED_RING_KEPT_BYTES);
+        struct ring_use *const use = &target->ring_uses[index];
+        const size_t kept = review_ring_use(use, shared->positions.head * sizeof(uint64_t), now_ns);
+        if (use->resident_bytes > kept) {
+            release_pages(target, (char *)ring.words + kept, SHARED_RING_BYTES - kept);
+            use->resident_bytes = kept;
+        }
         ring_reset(&ring);
     }
     lock_release_tried(&shared->lock);
@@ -278,9 +299,10 @@ static bool drain_within(struct target *target, int64_t budget_ns, const struct 
     const uint32_t was_gathering = atomic_exchange(&channel->gathering, true);
     const bool pending = atomic_exchange(&channel->pending, false);
     /* The shared rings come first, since they hold what shows the threads' root frames. */
-    for (size_t i = 0; pending && i < SHARED_RINGS; i++)
-        if (drain_ring(&drain, channel_shared_ring(channel, i)))
-            rewind_ring(target, i);
+    for (size_t i = 0; i < SHARED_RINGS; i++)
+        if ((pending && drain_ring(&drain, channel_shared_ring(channel, i))) ||
+            target->ring_uses[i].resident_bytes > SHARED_RING_KEPT_BYTES)
+            rewind_ring(target, i, drain.budget.began_ns);
     for (uint32_t number = 0, used = channel_used(channel); number < used; number++) {
         struct thread_slot *const slot = &channel->threads[number];
         if (pending)

@@ -63,6 +63,13 @@ struct target_operations {
     bool (*parent_lives)(struct target *target);
 };
 
+/* How much of one of the channel's shared rings is needed. */
+struct ring_use {
+    size_t resident_bytes;
+    size_t peak_bytes; /* between two drains, since the last review */
+    int64_t review_ns; /* when the next is due */
+};
+
 /* Zero it, set the first five members and those of `unwinder.space` that say where the process is,
  * and call target_open. */
 struct target {
@@ -80,6 +87,7 @@ struct target {
     int64_t interval_ns;
     size_t records; /* since the last routine */
     int64_t drained_ns;
+    struct ring_use ring_uses[SHARED_RINGS];
     bool flooded; /* the last drain found much, or did not finish */
     bool is_behind;
     bool is_garbled; /* its channel has held what no honest process writes */
