@@ -104,12 +104,37 @@ static uint32_t gnu_hash(const char *name)
     return hash;
 }
 
+struct hash_head {
+    uint32_t bucket_count, first_symbol, filter_words, filter_shift;
+};
+
+struct export_filter elf_file_export_filter(struct elf_file *file)
+{
+    ElfW(Shdr) hashes;
+    struct hash_head head;
+    if (!elf_file_section_of_type(file, SHT_GNU_HASH, &hashes) ||
+        !elf_file_read(file, hashes.sh_offset, &head, sizeof head))
+        return (struct export_filter){0};
+    return (struct export_filter){hashes.sh_offset + sizeof head, head.filter_words,
+                                  head.filter_shift % 32};
+}
+
+bool export_filter_passes(const struct export_filter *filter, int fd, const char *name)
+{
+    const uint32_t hash = gnu_hash(name);
+    ElfW(Addr) word;
+    enum { BITS = 8 * sizeof word };
+    if (filter->word_count == 0)
+        return false;
+    const uint64_t offset = filter->offset + hash / BITS % filter->word_count * sizeof word;
+    return access_read_file(fd, &word, sizeof word, (off_t)offset) == sizeof word &&
+           (word >> hash % BITS & 1) && (word >> (hash >> filter->shift) % BITS & 1);
+}
+
 bool elf_file_exports(struct elf_file *file, const char *name, ElfW(Sym) * found)
 {
     ElfW(Shdr) hashes, table, strings;
-    struct {
-        uint32_t bucket_count, first_symbol, filter_words, filter_shift;
-    } head;
+    struct hash_head head;
     if (!elf_file_section_of_type(file, SHT_GNU_HASH, &hashes) ||
         !elf_file_section(file, hashes.sh_link, &table) ||
         !elf_file_section(file, table.sh_link, &strings) ||

@@ -31,6 +31,17 @@ bool elf_file_symbol(struct elf_file *file, const ElfW(Shdr) * table, uint64_t i
 bool elf_file_symbol_is(struct elf_file *file, const ElfW(Shdr) * table, uint64_t index,
                         const char *name);
 
+/* Where a file has the Bloom filter of its exports. Without words, it exports nothing. */
+struct export_filter {
+    uint64_t offset;
+    uint32_t word_count;
+    uint32_t shift;
+};
+
+struct export_filter elf_file_export_filter(struct elf_file *file);
+/* False if that file surely does not export the name. It takes one read. */
+bool export_filter_passes(const struct export_filter *filter, int fd, const char *name);
+
 /* Finds a symbol that the file exports. It takes a few reads. */
 bool elf_file_exports(struct elf_file *file, const char *name, ElfW(Sym) * found);
 /* That symbol's value, or 0. */

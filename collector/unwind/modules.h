@@ -10,6 +10,7 @@
 
 #include "collector/base/buffer.h"
 #include "collector/channel/frame.h"
+#include "collector/unwind/elf_file.h"
 
 enum { MODULES_MAX = 4096, SAVED_NAMES_BYTES_MAX = 16 << 20, DEBUG_FRAMES_BYTES_MAX = 64 << 20 };
 
@@ -31,9 +32,11 @@ struct module {
     struct buffer saved_names;  /* in the symbolizer's format */
     struct buffer debug_frame;  /* see debug_frame.h */
     int64_t debug_frame_due_ns; /* when it may be looked for again */
-    bool marked;                /* by a frame, until the next sweep */
-    bool path_stale;            /* it was found to lead elsewhere */
-    bool has_new_frames;        /* that `saved_names` may lack */
+    struct export_filter exports;
+    bool has_read_exports;
+    bool marked;         /* by a frame, until the next sweep */
+    bool path_stale;     /* it was found to lead elsewhere */
+    bool has_new_frames; /* that `saved_names` may lack */
     bool being_named;
 };
 
