@@ -201,31 +201,42 @@ static uint64_t hash_registers(const struct registers *registers)
     return hash | 1;
 }
 
-__attribute__((noinline)) static void run_tracers(struct thread *thread, uint32_t numbers,
-                                                  const stack_t *alternate)
+static void walk_stack(struct thread *thread)
 {
     struct capture_space *const space = thread->space;
+    space->record.end = (uint8_t)walker_run(&space->walk, &thread->registry->channel->rules,
+                                            &space->memo, space->record.generation);
+    space->record.count = (uint16_t)space->walk.count;
+}
+
+/* The walk comes first, so that the tracers know where it stopped. */
+__attribute__((noinline)) static void walk_and_trace(struct thread *thread, uint32_t numbers)
+{
+    struct capture_space *const space = thread->space;
+    struct stack_view *const view = &space->stack.view;
     const bool timed = space->record.caller == 0 && !thread_may_be_confined(thread);
-    const struct trace_target target = {
+    struct trace_target target = {
         .tid = space->record.tid,
         .handle = atomic_load_explicit(&thread->slot->handle, memory_order_relaxed),
         .is_caller = true,
         .place = timed ? hash_registers(&space->walk.cursor.registers) : 0,
         .numbers = numbers,
-        .stack = &space->stack.view,
+        .stack = view,
         .fetch = fetch_for_tracer,
         .fetch_many = fetch_many_for_tracer,
         .tracer = tracer_at,
         .context = &space->stack,
     };
-    space->stack.view.by_table = true;
     tracers_set_registers(&space->tracing, &space->walk.cursor, space->record.caller == 0);
+    space->walk.stack_pointers = space->stack_pointers;
+    walk_stack(thread);
+
+    const uint64_t walked_page = view->readable_page;
+    target.unfinished = space->record.end == WALK_MISS ? &space->walk.cursor : NULL;
+    view->by_table = true;
     tracers_run(&space->tracing, &target);
-    /* They may have moved the view. */
-    stack_reader_open(&space->stack, thread, &space->walk.cursor, alternate);
+    view->readable_page = walked_page;
     space->record.traced = true;
-    if (space->tracing.traces.total > 0)
-        space->walk.stack_pointers = space->stack_pointers;
 }
 
 __attribute__((noinline)) static void add_runtime_stacks(const struct channel *channel,
@@ -263,13 +274,13 @@ bool capture_stack(struct thread *thread, const stack_t *alternate)
     walk->addresses = space->addresses;
     walk->count = 0;
     walk->stack_pointers = NULL;
-    struct channel *const channel = thread->registry->channel;
+    const struct channel *const channel = thread->registry->channel;
     const uint32_t tracers = tracer_list_numbers(&thread->registry->tracers, channel);
-    if (UNLIKELY(tracers != 0) && space->record.kind != RECORD_THREAD_ROOT)
-        run_tracers(thread, tracers, alternate);
-    space->record.end =
-        (uint8_t)walker_run(walk, &channel->rules, &space->memo, space->record.generation);
-    space->record.count = (uint16_t)walk->count;
+    if (UNLIKELY(tracers != 0) && space->record.kind != RECORD_THREAD_ROOT &&
+        tracer_list_any_traces(&thread->registry->tracers, tracers))
+        walk_and_trace(thread, tracers);
+    else
+        walk_stack(thread);
     if (UNLIKELY(tracers != 0) && space->record.end == WALK_MISS && !thread_may_be_confined(thread))
         add_runtime_stacks(channel, &space->stack);
     return queue_and_end(thread);

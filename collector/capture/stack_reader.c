@@ -10,6 +10,8 @@
 enum {
     WORD = sizeof(uint64_t),
     UNBOUNDED_COPY_BYTES_MAX = 64 << 10, /* from a stack whose top is not known */
+    CHECKED_PAGES = 64,
+    LOOK_BACK_BYTES = 256, /* a walk goes upwards, but a frame's words are read in any order */
 };
 
 typedef uint64_t any_word __attribute__((may_alias));
@@ -55,15 +57,20 @@ static bool kernel_can_read(uint64_t address)
 }
 
 /* A thread that must make no system call believes its unwind tables, and no guess. */
-static bool can_read(const struct stack_view *view, uint64_t address)
+static bool can_read(struct stack_view *view, uint64_t address)
 {
-    const struct stack_reader *const reader = (const struct stack_reader *)view;
-    if (!thread_may_be_confined(reader->thread))
-        return kernel_can_read(address);
-    return view->by_table;
+    struct stack_reader *const reader = (struct stack_reader *)view;
+    if (thread_may_be_confined(reader->thread))
+        return view->by_table;
+    const uint64_t page = address / PAGE_BYTES_MIN - reader->ranges[0].start / PAGE_BYTES_MIN;
+    const uint64_t bit = page < CHECKED_PAGES ? UINT64_C(1) << page : 0;
+    if (!(reader->checked_pages & bit) && !kernel_can_read(address))
+        return false;
+    reader->checked_pages |= bit;
+    return true;
 }
 
-bool stack_reader_can_read(const struct stack_reader *reader, uint64_t address)
+bool stack_reader_can_read(struct stack_reader *reader, uint64_t address)
 {
     return can_read(&reader->view, address);
 }
@@ -122,8 +129,10 @@ static bool move_view(struct stack_view *view, uint64_t address)
             view_range(view, reader->ranges[i]);
             return true;
         }
-    view->start = address / PAGE_BYTES_MIN * PAGE_BYTES_MIN;
-    view->size = stack_reader_fetch(reader, view->start, reader->fetched, sizeof reader->fetched);
+    const uint64_t offset = address % PAGE_BYTES_MIN / WORD * WORD;
+    const uint64_t skipped = offset - MINIMUM(offset, (uint64_t)LOOK_BACK_BYTES);
+    view->start = address / PAGE_BYTES_MIN * PAGE_BYTES_MIN + skipped;
+    view->size = stack_reader_fetch(reader, view->start, reader->fetched, PAGE_BYTES_MIN - skipped);
     view->bytes = (const uint8_t *)reader->fetched;
     view->can_read = NULL;
     return view->size > 0;
@@ -178,6 +187,7 @@ void stack_reader_open(struct stack_reader *reader, const struct thread *thread,
     }
     reader->thread = thread;
     reader->first_sp = sp;
+    reader->checked_pages = 0;
     reader->added_count = 0;
     reader->view.move = move_view;
     reader->view.readable_page = 0;

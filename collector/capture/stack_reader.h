@@ -20,6 +20,7 @@ struct stack_reader {
      * that was interrupted. */
     struct live_range ranges[THREAD_STACKS_MAX];
     uint64_t first_sp;
+    uint64_t checked_pages; /* a bit for each of the first of `ranges[0]` that is there */
     size_t added_count;
     struct live_range added[RUNTIME_STACKS_MAX];
     uint64_t fetched[PAGE_BYTES_MIN / sizeof(uint64_t)]; /* a page of any other memory */
@@ -30,7 +31,7 @@ void stack_reader_open(struct stack_reader *reader, const struct thread *thread,
                        struct cursor *cursor, const stack_t *alternate);
 
 /* Whether a page of the thread's stack is there. */
-bool stack_reader_can_read(const struct stack_reader *reader, uint64_t address);
+bool stack_reader_can_read(struct stack_reader *reader, uint64_t address);
 /* Reads memory that may not be there, and returns how many bytes were. */
 size_t stack_reader_fetch(const struct stack_reader *reader, uint64_t address, void *bytes,
                           size_t size);

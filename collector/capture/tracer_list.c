@@ -27,6 +27,17 @@ const struct pprofd_tracer *tracer_list_get(const struct tracer_list *list, size
                : NULL;
 }
 
+bool tracer_list_any_traces(const struct tracer_list *list, uint32_t numbers)
+{
+    for (size_t number = 0; number < TRACERS_MAX; number++) {
+        const struct pprofd_tracer *const tracer =
+            numbers & 1U << number ? tracer_list_get(list, number) : NULL;
+        if (tracer && tracer->trace)
+            return true;
+    }
+    return false;
+}
+
 size_t tracer_list_stacks(const struct channel *channel, const struct sampled_thread *thread,
                           struct pprofd_range stacks[RUNTIME_STACKS_MAX])
 {

@@ -34,6 +34,9 @@ void tracer_list_publish(struct tracer_list *list, struct channel *channel);
 const struct pprofd_tracer *tracer_list_get(const struct tracer_list *list, size_t number);
 const struct pprofd_tracer *tracer_list_host(const struct tracer_list *list, size_t number);
 
+/* Whether any of the tracers that have a bit in `numbers` has a `trace`. */
+bool tracer_list_any_traces(const struct tracer_list *list, uint32_t numbers);
+
 /* The `trace` of every struct built_in_tracer. */
 enum pprofd_trace_result tracer_list_trace_built_in(void *context, struct pprofd_trace *trace);
 

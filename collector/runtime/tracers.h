@@ -13,6 +13,7 @@ struct trace_target {
     uint64_t place;   /* a hash of an interrupted thread's registers, or 0 */
     uint32_t numbers; /* a bit for each tracer to run */
     struct stack_view *stack;
+    const struct cursor *unfinished; /* where the handler's walk stopped short, or null */
     /* Returns how many bytes could be read. */
     size_t (*fetch)(void *context, uint64_t address, void *bytes, size_t size);
     /* May be null. Reads many ranges at once; if it cannot, they are fetched one by one. */
@@ -47,6 +48,13 @@ void tracers_set_registers(struct trace_space *space, const struct cursor *curso
 
 /* Fills in `space->traces`. With a `place` it reads the fine clock, which may be a system call. */
 void tracers_run(struct trace_space *space, const struct trace_target *target);
+
+/* For a host part whose notes serve the gatherer's steps: the frame at which those will begin, or
+ * null if the handler has finished the walk. */
+static inline const struct cursor *tracers_unfinished_walk(const struct pprofd_trace *request)
+{
+    return ((const struct trace_space *)request)->target->unfinished;
+}
 
 /* For calling a tracer in another way. The first forgets what was read for the last stack. The
  * second makes `space->request` anew, with room for so many frames. */

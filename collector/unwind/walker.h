@@ -17,7 +17,7 @@ struct stack_view {
     bool (*move)(struct stack_view *view, uint64_t address);
     /* For a live stack, which may have a guard page anywhere: whether the page that holds an
      * address can be read. Null if all that is in view can. */
-    bool (*can_read)(const struct stack_view *view, uint64_t address);
+    bool (*can_read)(struct stack_view *view, uint64_t address);
     uint64_t readable_page; /* the number of the last that it allowed, or 0 */
     bool by_table;          /* an unwind table leads to what is being read, and not a guess */
     bool ran_out;           /* `move` sets it for an address beyond a copy that was cut short */

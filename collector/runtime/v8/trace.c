@@ -1,8 +1,9 @@
 /* Runs in signal handlers: nothing here calls the C library.
  *
- * It finds frames by the chain of frame pointers, without unwind tables, so it may take other words
- * for a frame or miss some. Neither does harm: the gatherer makes the real walk, and only looks up
- * the functions that it meets. */
+ * It follows the chain of frame pointers from where the handler's walk stopped, which may be in
+ * native code whose rules are not known yet. So it may take other words for a frame, or miss some.
+ * Neither does harm: the gatherer makes the real walk, and only looks up the functions that it
+ * meets. */
 #include "collector/runtime/v8/trace.h"
 
 #include "collector/runtime/tracers.h"
@@ -53,14 +54,13 @@ static void add_function(struct pprofd_trace *trace, uint16_t recent[RECENT_SLOT
 }
 
 /* Returns how many frames there were. */
-static size_t follow_chain(struct pprofd_trace *trace, uintptr_t fp)
+static size_t follow_chain(struct pprofd_trace *trace, uintptr_t sp, uintptr_t fp)
 {
     uint16_t recent[RECENT_SLOTS];
     for (size_t i = 0; i < RECENT_SLOTS; i++) {
         recent[i] = 0;
         __asm__("" : "+r"(i)); /* or the loop may be compiled to a call of memset */
     }
-    uintptr_t sp = trace->registers->sp;
     size_t count = 0;
     for (; count < FRAMES_MAX && is_next_frame(fp, sp); count++) {
         const bool is_built = fp - sp >= V8_FRAME_ARGUMENT_COUNT;
@@ -79,10 +79,9 @@ static size_t follow_chain(struct pprofd_trace *trace, uintptr_t fp)
 }
 
 /* An exit frame keeps a stack pointer that lies just below it. */
-static uintptr_t find_exit_frame(struct pprofd_trace *trace)
+static uintptr_t find_exit_frame(struct pprofd_trace *trace, uintptr_t sp)
 {
     uintptr_t *const words = ((union scratch *)trace->scratch)->stack;
-    const uintptr_t sp = trace->registers->sp;
     for (uintptr_t line = sp / TRACE_LINE_BYTES * TRACE_LINE_BYTES;
          line < sp + SEARCH_BYTES && trace->read(trace, line, words, TRACE_LINE_BYTES) == 0;
          line += TRACE_LINE_BYTES) {
@@ -155,8 +154,13 @@ static void add_fingerprints(const struct v8_load *load, struct pprofd_trace *tr
 
 enum pprofd_trace_result v8_trace(const struct v8_load *load, struct pprofd_trace *trace)
 {
-    if (follow_chain(trace, trace->registers->fp) <= SHORT_CHAIN_FRAMES && trace->count == 0)
-        follow_chain(trace, find_exit_frame(trace));
+    const struct cursor *const walk = tracers_unfinished_walk(trace);
+    if (!walk)
+        return PPROFD_TRACE_EMPTY;
+    const uintptr_t sp = walk->registers.values[REGISTER_SP];
+    if (follow_chain(trace, sp, walk->registers.values[REGISTER_FP]) <= SHORT_CHAIN_FRAMES &&
+        trace->count == 0)
+        follow_chain(trace, sp, find_exit_frame(trace, sp));
     for (size_t done = 0; done < trace->count; done += BATCH) {
         struct pprofd_frame *const notes = trace->frames + done;
         const size_t count = MINIMUM(trace->count - done, (size_t)BATCH);
