@@ -147,7 +147,7 @@ static size_t list_pending(struct target *target, struct composition *work, bool
     for (size_t number = 0; number < TRACERS_MAX; next += traces->counts[number++]) {
         const uint8_t result = traces->results[number];
         const struct pprofd_tracer *const tracer =
-            result == TRACE_NOT_RUN ? NULL : steering_tracer(target, number);
+            result == TRACE_NOT_RUN ? NULL : steering_tracer(&work->steering, number);
         if (!tracer)
             continue;
         target->gatherer->counters.values[COUNTER_TRACES_SUCCESS + result]++;

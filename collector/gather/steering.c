@@ -2,14 +2,28 @@
 
 #include "collector/gather/target.h"
 
+#include <string.h>
+
 enum { LATE_TRACE_NS_MAX = 5 * MILLISECOND_NS };
 
-const struct pprofd_tracer *steering_tracer(void *target, size_t number)
+static const struct pprofd_tracer *find_tracer(struct target *target, size_t number)
 {
-    struct target *const owner = target;
     if (number >= HOST_TRACERS_MAX)
-        return runtimes_tracer(&owner->runtimes, number - HOST_TRACERS_MAX);
-    return owner->channel ? owner->operations->tracer(owner, number) : NULL;
+        return runtimes_tracer(&target->runtimes, number - HOST_TRACERS_MAX);
+    return target->channel ? target->operations->tracer(target, number) : NULL;
+}
+
+/* One that is not there is looked for again, since the walk may find its runtime. */
+const struct pprofd_tracer *steering_tracer(struct steering *steering, size_t number)
+{
+    if (!steering->tracers[number])
+        steering->tracers[number] = find_tracer(steering->target, number);
+    return steering->tracers[number];
+}
+
+static const struct pprofd_tracer *tracer_at(void *context, size_t number)
+{
+    return steering_tracer(context, number);
 }
 
 void steering_refresh_claims(struct target *target)
@@ -20,7 +34,7 @@ void steering_refresh_claims(struct target *target)
     target->claimed_ns = monotonic_ns();
     target->unwinder.space.claims_are_stale = false;
     for (size_t number = 0; number < TRACERS_MAX; number++) {
-        const struct pprofd_tracer *const tracer = steering_tracer(target, number);
+        const struct pprofd_tracer *const tracer = find_tracer(target, number);
         const size_t room = CLAIMS_MAX - count;
         const size_t given =
             tracer && tracer->claim ? tracer->claim(tracer->context, ranges, room) : 0;
@@ -64,7 +78,7 @@ static int move_to_caller(struct cursor *cursor, const struct pprofd_registers *
 static int step(struct steerer *steerer, const struct claim *claim, struct walk *walk)
 {
     struct steering *const steering = (struct steering *)steerer;
-    const struct pprofd_tracer *const tracer = steering_tracer(steering->target, claim->tracer);
+    const struct pprofd_tracer *const tracer = steering_tracer(steering, claim->tracer);
     if (!tracer || !tracer->step)
         return WALK_MISS;
     const size_t capacity = STACK_FRAMES_MAX - walk->count;
@@ -97,8 +111,8 @@ static int step(struct steerer *steerer, const struct claim *claim, struct walk 
 
 static size_t fetch(void *context, uint64_t address, void *bytes, size_t size)
 {
-    const struct target *const target = context;
-    return process_read(target->unwinder.space.memory, address, bytes, size);
+    const struct steering *const steering = context;
+    return process_read(steering->target->unwinder.space.memory, address, bytes, size);
 }
 
 void steering_begin(struct steering *steering, struct target *target, const struct raw_stack *stack)
@@ -115,8 +129,9 @@ void steering_begin(struct steering *steering, struct target *target, const stru
                                              .handle = stack->handle,
                                              .numbers = (1U << TRACERS_MAX) - 1,
                                              .fetch = fetch,
-                                             .tracer = steering_tracer,
-                                             .context = target};
+                                             .tracer = tracer_at,
+                                             .context = steering};
+    memset(steering->tracers, 0, sizeof steering->tracers);
     tracers_begin(&steering->space, &steering->thread);
     target->unwinder.steerer = &steering->steerer;
 }
@@ -158,7 +173,7 @@ void steering_trace_late(struct steering *steering, const struct raw_stack *stac
     struct target *const target = steering->target;
     steering->thread.numbers = 0;
     for (size_t number = HOST_TRACERS_MAX; stack->tid && number < TRACERS_MAX; number++) {
-        const struct pprofd_tracer *const tracer = steering_tracer(target, number);
+        const struct pprofd_tracer *const tracer = steering_tracer(steering, number);
         if (tracer && tracer->trace && tracer->flags == PPROFD_TRACER_ANY_THREAD) {
             steering->thread.numbers |= 1U << number;
             target->late_tracer = tracer->name;

@@ -38,7 +38,10 @@ struct runtime {
     bool (*tick)(struct runtime_view view);
     /* Catches up with the process, before a profile is made or when it is about to go. */
     void (*refresh)(struct runtime_view view);
-    /* A sample of that time has met code that is in no file. */
+    /* A sample has met code that is in no file, and is not claimed. If this finds more to claim, it
+     * sets the address space's `claims_are_stale`. */
+    void (*seek_code)(struct runtime_view view);
+    /* A sample of that time has met such code, and no runtime has found any to claim. */
     void (*meet_code)(struct runtime_view view, int64_t time_ns);
     /* The name of such code at a time, or null. Valid until the next call. */
     const char *(*name_code)(struct runtime_view view, uint64_t address, int64_t time_ns);
@@ -46,7 +49,7 @@ struct runtime {
     const char *(*name_code_late)(struct runtime_view view, uint64_t address);
     bool (*has_code_names)(struct runtime_view view);
     /* Its tracer, or null while there is nothing to trace. The gatherer calls `trace` only for a
-     * sleeping thread; a running one's is the host part's. */
+     * sleeping thread; a running one's is the host part's. It is asked for once for each stack. */
     const struct pprofd_tracer *(*tracer)(struct runtime_view view);
     /* Whether the first of these native frames, which the others called, is that of an
      * interpreter's loop; see entries.h. */
@@ -63,7 +66,8 @@ struct runtime {
     /* Comments on what cannot be shown. */
     void (*explain)(struct runtime_view view, void (*take)(void *context, const char *comment),
                     void *context);
-    /* The process is a copy of the one that `parent` is about. */
+    /* The process is a copy of the one that `parent` is about. Without one, `refresh` is called,
+     * since a child may end before its first sample is read. */
     void (*inherit)(struct runtime_view view, struct runtime_view parent);
     /* Its address space is about to be forgotten, though the process may be profiled again. */
     void (*pause)(struct runtime_view view);

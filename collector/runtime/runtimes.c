@@ -77,12 +77,14 @@ void runtimes_refresh(struct runtimes *runtimes)
         list[i]->refresh(view(runtimes, i));
 }
 
-/* The first in the list is for code that no other will claim. */
 void runtimes_meet_code(struct runtimes *runtimes, int64_t time_ns)
 {
-    for (size_t i = BUILT_IN_COUNT; i-- > 0;)
-        if (list[i]->meet_code && (i > 0 || !runtimes->process.space->claims_are_stale))
-            list[i]->meet_code(view(runtimes, i), time_ns);
+    FOR_EACH_RUNTIME (i, seek_code)
+        list[i]->seek_code(view(runtimes, i));
+    if (runtimes->process.space->claims_are_stale)
+        return;
+    FOR_EACH_RUNTIME (i, meet_code)
+        list[i]->meet_code(view(runtimes, i), time_ns);
 }
 
 const char *runtimes_name_code(struct runtimes *runtimes, uint64_t address, int64_t time_ns)
@@ -163,8 +165,11 @@ void runtimes_explain(struct runtimes *runtimes, void (*take)(void *context, con
 
 void runtimes_inherit(struct runtimes *runtimes, struct runtimes *parent)
 {
-    FOR_EACH_RUNTIME (i, inherit)
-        list[i]->inherit(view(runtimes, i), view(parent, i));
+    for (size_t i = 0; i < BUILT_IN_COUNT; i++)
+        if (list[i]->inherit)
+            list[i]->inherit(view(runtimes, i), view(parent, i));
+        else if (list[i]->refresh)
+            list[i]->refresh(view(runtimes, i));
 }
 
 void runtimes_pause(struct runtimes *runtimes)

@@ -100,12 +100,6 @@ static void explain_gaps(struct runtime_view view, void (*take)(void *context, c
     take(context, comment.text);
 }
 
-static void inherit(struct runtime_view view, struct runtime_view parent)
-{
-    (void)parent;
-    refresh(view);
-}
-
 static void free_state(struct runtime_view view)
 {
     struct finder *const finder = view.state;
@@ -119,6 +113,5 @@ const struct runtime cpython_runtime = {
     .tracer = tracer,
     .name_thread = name_thread,
     .explain = explain_gaps,
-    .inherit = inherit,
     .free = free_state,
 };

@@ -144,12 +144,11 @@ static void find_areas(struct runtime_view view)
             size = add_area(view, start, placements[i].limit);
 }
 
-static void meet_code(struct runtime_view view, int64_t time_ns)
+static void seek_code(struct runtime_view view)
 {
     struct luajit_process *const process = view.state;
     const struct buffer *const list = &view.process->space->placements;
     const uint64_t surveyed = runtime_hash_code(view);
-    (void)time_ns;
     if (process->surveyed == surveyed)
         return;
     process->surveyed = surveyed;
@@ -211,7 +210,7 @@ static enum pprofd_trace_result step(void *context, struct pprofd_trace *request
     const uint64_t address = request->registers->pc - !request->interrupted;
     if (address >= process->interpreter.exit.start && address < process->interpreter.exit.limit)
         return luajit_step_from_exit(&walk, request);
-    meet_code(process->view, 0);
+    seek_code(process->view);
     return is_in_area(process, address) ? luajit_step_from_trace(&walk, process->traces, request)
                                         : PPROFD_TRACE_EMPTY;
 }
@@ -273,7 +272,7 @@ static void free_state(struct runtime_view view)
 const struct runtime luajit_runtime = {
     .state_size = sizeof(struct luajit_process),
     .tick = tick,
-    .meet_code = meet_code,
+    .seek_code = seek_code,
     .name_code = name_code,
     .tracer = tracer,
     .learn = learn,

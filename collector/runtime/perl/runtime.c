@@ -109,19 +109,12 @@ static void explain_gaps(struct runtime_view view, void (*take)(void *context, c
     take(context, comment.text);
 }
 
-static void inherit(struct runtime_view view, struct runtime_view parent)
-{
-    (void)parent;
-    refresh(view);
-}
-
 const struct runtime perl_runtime = {
     .state_size = sizeof(struct finder),
     .refresh = refresh,
     .tracer = tracer,
     .is_loop = is_loop,
     .explain = explain_gaps,
-    .inherit = inherit,
     .pause = noted_tracer_free,
     .free = noted_tracer_free,
 };

@@ -196,12 +196,6 @@ static void explain_gaps(struct runtime_view view, void (*take)(void *context, c
     take(context, comment.text);
 }
 
-static void inherit(struct runtime_view view, struct runtime_view parent)
-{
-    (void)parent;
-    refresh(view);
-}
-
 /* The next program may have its V8 at the same addresses. */
 static void forget(struct runtime_view view)
 {
@@ -217,7 +211,6 @@ const struct runtime v8_runtime = {
     .refresh = refresh,
     .tracer = tracer,
     .explain = explain_gaps,
-    .inherit = inherit,
     .pause = forget,
     .free = forget,
 };
