@@ -65,26 +65,34 @@ def check_calls(profile):
     assert checked > 0
 
 
-def check_work(profile):
+PATHS = [[OWN + "outer", OWN + "middle", OWN + "inner"],
+         [OWN + "fibonacci"] * 10,
+         [OWN + "dispatch"],
+         [OWN + "allocate", "java.util.HashMap.put"],
+         [OWN + "recover", OWN + "fail", "JVM_FillInStackTrace"],
+         [OWN + "inNative", "Java_example_Workload_inNative", "native_spin"],
+         [OWN + "inNative", "Java_example_Workload_inNative", "call_stub", OWN + "calledBack",
+          OWN + "middle"],
+         [OWN + "indirect", OWN + "größe𝒳"]]
+
+
+def check_work(profiler):
+    profile = gather(profiler, 1500, OWN + "work")
     assert whole_share(profile, thread="worker") >= 0.95, describe_broken(profile, thread="worker")
     assert profile.total(*WORK) >= profile.total(where=is_whole, thread="worker")
-    check_calls(profile)
-    for path in ([OWN + "outer", OWN + "middle", OWN + "inner"],
-                 [OWN + "fibonacci"] * 10,
-                 [OWN + "dispatch"],
-                 [OWN + "allocate", "java.util.HashMap.put"],
-                 [OWN + "recover", OWN + "fail", "JVM_FillInStackTrace"],
-                 [OWN + "inNative", "Java_example_Workload_inNative", "native_spin"],
-                 [OWN + "inNative", "Java_example_Workload_inNative", "call_stub",
-                  OWN + "calledBack", OWN + "middle"],
-                 [OWN + "indirect", OWN + "größe𝒳"]):
-        assert profile.select(*WORK, *path), (path, profile.describe())
     assert not any("perf-PID.map" in comment for comment in profile.comments)
+    unseen = PATHS
 
+    def has_seen_all():
+        nonlocal profile, unseen
+        check_calls(profile)
+        unseen = [path for path in unseen if not profile.select(*WORK, *path)]
+        if unseen:
+            print("not seen yet:", unseen)
+            profile = gather(profiler, 500, OWN + "work")
+        return not unseen
 
-def gather_work(profiler):
-    """The rarest of the paths takes about a hundredth of the time."""
-    return gather(profiler, 2500, OWN + "work")
+    wait_until(has_seen_all, "a sample on each path", timeout=120)
 
 
 def check_sleepers(profiler):
@@ -104,7 +112,7 @@ def check_sleepers(profiler):
 def test_every_kind_of_frame(launch, jdk):
     host = launch.run(*workload(jdk), flags=FAST)
     host.wait_for_output("warm", 120)
-    check_work(gather_work(host))
+    check_work(host)
     check_sleepers(host)
     check_calls(history(host))
 
@@ -115,7 +123,7 @@ def test_attached(launch, jdk):
     target.wait_for_output("warm", 120)
     profiler = attach(launch, target.pid, *FAST)
     check_sleepers(profiler)
-    check_work(gather_work(profiler))
+    check_work(profiler)
 
 
 def test_heap_and_locks(launch, jdk):

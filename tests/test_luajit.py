@@ -118,12 +118,13 @@ def test_sleep_and_allocation_in_a_trace(launch, version):
 @versions
 def test_flush_gives_no_trace_the_name_of_another(launch, version):
     host = launch.run(luajit(version), SCRIPT, flags=HZ)
-    host.order("flushes 1000")
+    host.order("flushes 700")
+    wait_until(lambda: host.order("flushes 300") == 0 and history(host).select(where=is_in_trace))
     profile = history(host)
     callers = {name for sample in profile.samples if any("cbrt" in name for name in sample.stack)
                for name in sample.stack if name.startswith("TRACE ")}
     print(profile.describe())
-    assert callers <= {trace_at("with_c")} and profile.select(where=is_in_trace)
+    assert callers <= {trace_at("with_c")}
 
 
 @slow

@@ -126,9 +126,9 @@ def test_each_tier(start, node, tier):
 
 
 def test_code_with_no_frame_that_cpp_has_called(start):
-    profile = gather(start("callBriefly", "--no-opt", "--always-sparkplug"), 600, "callBriefly")
+    host = start("callBriefly", "--no-opt", "--always-sparkplug")
+    profile = gather(host, 600, "callBriefly", "v8::internal::JsonStringify", "toJSON")
     assert profile.share("[anon]") == 0, profile.describe("[anon]")
-    assert profile.select("callBriefly", "v8::internal::JsonStringify", "toJSON")
 
 
 def test_unusual_scope_source_and_file(start):
