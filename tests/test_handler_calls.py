@@ -1,8 +1,9 @@
 """Nothing unsafe can be reached from the functions that the kernel calls for our signals.
 
-It follows the calls in the linked library, whatever file they lead to. What is reached through a
-pointer, such as a tracer, is left to test_handler_symbols.py."""
+It follows the calls in the linked library, whatever file they lead to. It starts from the runtimes'
+host parts too; what else is reached through a pointer is left to test_handler_symbols.py."""
 
+import collections
 import re
 
 import pytest
@@ -17,6 +18,10 @@ ALLOWED = {
 }
 ENTRY_POINTS = sorted({name for path in (ROOT / "collector/capture").rglob("*.c")
                        for name in re.findall(r"\{\s*\.sa_sigaction = (\w+)", path.read_text())})
+# Of a struct host_part, only `find_linked` runs outside the handler.
+HOST_PARTS = {path.parent.name: re.findall(r"\.(?!find_linked)\w+ = (\w+)",
+                                           path.read_text().partition("struct host_part ")[2])
+              for path in sorted((ROOT / "collector/runtime").glob("*/host_part.c"))}
 BRANCH = re.compile(r"\t(?:bnd |notrack )?(?:call|j\w+|bl?|b\.\w+|[ct]bn?z)\s[^<\n]*?"
                     r"([0-9a-f]+) <([^>+]+)(?:\+0x([0-9a-f]+))?>")
 
@@ -61,3 +66,14 @@ def test_an_unsafe_call_would_be_seen(functions):
 def test_entry_point_reaches_only_allowed_functions(functions, entry_point):
     reached = imports_reached(functions, entry_point)
     assert {name: chain for name, chain in reached.items() if name not in ALLOWED} == {}
+
+
+def test_host_parts_reach_only_allowed_functions(functions):
+    """Their functions are static, so several have one name, and each of those is followed."""
+    assert len(HOST_PARTS) >= 6 and all(HOST_PARTS.values()), HOST_PARTS
+    built = collections.Counter(name for name, _ in functions.values())
+    for name, count in collections.Counter(sum(HOST_PARTS.values(), [])).items():
+        assert built[name] >= count
+        reached = imports_reached(functions, name)
+        assert {name: chain for name, chain in reached.items() if name not in ALLOWED} == {}
+    assert "dlsym" in imports_reached(functions, "find_linked")
