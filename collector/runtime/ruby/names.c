@@ -62,10 +62,11 @@ static bool write_name(const struct ruby_names *names, int levels, uint64_t owne
     return true;
 }
 
-static bool describe_live(const struct ruby_names *names, struct ruby_place place,
+static bool describe_live(const struct ruby_names *names, const struct pprofd_frame *frame,
                           struct pprofd_frame_info *info)
 {
     const struct ruby_reader reader = names->reader;
+    struct ruby_place place = ruby_frame_to_place(frame);
     struct method method = {0};
     struct ruby_body body;
     char name[PART_BYTES];
@@ -75,9 +76,10 @@ static bool describe_live(const struct ruby_names *names, struct ruby_place plac
     uint64_t iseq = place.iseq != 0 ? place.iseq : method.iseq;
     if (iseq != 0 && !ruby_read_body(reader, iseq, &body))
         return false;
-    const uint64_t fingerprint =
+    place.fingerprint =
         method.fingerprint + (place.iseq != 0 ? ruby_code_fingerprint(reader, &body) : 0);
-    if ((fingerprint ^ place.fingerprint) << RUBY_ADDRESS_BITS != 0)
+    const struct pprofd_frame now = ruby_place_to_frame(place);
+    if (now.id != frame->id || now.detail != frame->detail)
         return false;
     /* A method in C has no instructions, so a place among some belongs to an earlier method. */
     if (iseq == 0)
@@ -94,11 +96,11 @@ static bool describe_live(const struct ruby_names *names, struct ruby_place plac
 
 /* A collection between two reads may have put another object where a pointer led. The next reading
  * then fails, or differs. */
-static bool describe_steadily(const struct ruby_names *names, struct ruby_place place,
+static bool describe_steadily(const struct ruby_names *names, const struct pprofd_frame *frame,
                               struct pprofd_frame_info *info)
 {
     struct pprofd_frame_info again = {0};
-    return describe_live(names, place, info) && describe_live(names, place, &again) &&
+    return describe_live(names, frame, info) && describe_live(names, frame, &again) &&
            strcmp(info->name, again.name) == 0 && strcmp(info->file, again.file) == 0 &&
            info->line == again.line;
 }
@@ -106,7 +108,7 @@ static bool describe_steadily(const struct ruby_names *names, struct ruby_place 
 int ruby_describe(const struct ruby_names *names, const struct pprofd_frame *frame,
                   struct pprofd_frame_info *info)
 {
-    if (describe_steadily(names, ruby_frame_to_place(frame), info))
+    if (describe_steadily(names, frame, info))
         return 0;
     union frame_note note;
     if (!names->notes || !note_find(names->notes, frame, &note))
