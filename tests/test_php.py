@@ -1,10 +1,10 @@
 """PHP's frames, from the command and from FPM."""
 
 import collections
-import glob
 import os
 import socket
 import struct
+from pathlib import Path
 
 import pytest
 
@@ -95,8 +95,10 @@ def test_fiber_is_under_the_code_that_resumed_it(start):
 
 def test_deeper_stack_keeps_its_leaf_end(start):
     profile = gather(start("too_deep"), 100, *INNER)
-    order = ("[truncated]", *[r"App\descend"] * 600, *SANDWICH)
-    assert profile.total(*order) == profile.total(*INNER) > 0, profile.describe()
+    order = ("[truncated]", *[r"App\descend"] * 600)
+    assert profile.total(*order, *INNER) == profile.total(*INNER) > 0, profile.describe()
+    # A sample that meets new code while the rings are full keeps only its first native frames.
+    assert profile.total(*order, *SANDWICH) > 0.9 * profile.total(*INNER), profile.describe()
 
 
 def test_evals_are_named_though_freed(start):
@@ -188,11 +190,13 @@ def fetch_page(address, path):
         return connection.makefile("rb").read()
 
 
-@pytest.mark.always_both(opcache=0)
+@pytest.mark.always_both(php="system", opcache=0)
 @pytest.mark.parametrize("opcache", [0, 1])
-def test_fpm(launch, opcache):
+def test_fpm(launch, php, opcache):
     """Without opcache each request's functions are freed, and the next's get their addresses."""
-    fpm = next(iter(glob.glob("/usr/sbin/php-fpm*")), None) or find_program("php-fpm")
+    fpm = next(Path(php).resolve().parents[1].glob("sbin/php-fpm*"), None)
+    if not fpm:
+        pytest.skip("this PHP has no FPM")
     folder = launch.directory
     (folder / "fpm.conf").write_text(
         f"error_log = {folder}/log\n[pool]\nlisten = {folder}/socket\nuser = nobody\n"
@@ -227,6 +231,7 @@ def test_opcache_and_its_jit(start, jit):
                "-dopcache.jit_buffer_size=16M", f"-dopcache.jit={jit}"]
     profile = gather(start("sandwich", options=options), 500, r"App\compare")
     assert_in_order(profile, "zend_execute", LOOP, MAIN, *SANDWICH)
+    assert (profile.sampled_share("[PHP JIT code]") > 0.5) == (jit != "off"), profile.describe()
 
 
 @pytest.mark.slow

@@ -19,6 +19,7 @@ pytestmark = pytest.mark.both_placements
 
 WORKLOAD = PROGRAMS / "ruby/workload.rb"
 LINES = named_lines(WORKLOAD)
+JIT = "[Ruby JIT code]"
 AREA = "Geometry::Shape#área"
 RANK = ("Object#sandwich", "Report#rank", "Array#each", "block in Report#rank",
         "Enumerable#sort_by", "block (2 levels) in Report#rank", "Report#key")
@@ -174,7 +175,27 @@ def test_yjit(start, ruby, scenario):
     profile = gather(start(scenario, "--yjit", flags=["--hz", 250]), 200, *RANK, AREA)
     print(f"whole and named: {complete_share(profile, 'Object#sandwich'):.4f}")
     assert complete_share(profile, "Object#sandwich") >= 0.95, profile.describe()
-    assert profile.share("[anon]") > 0.5 and profile.share(*RANK) > 0.8, profile.describe()
+    assert min(profile.sampled_share(JIT), profile.sampled_share(*RANK)) > 0.8, profile.describe()
+    assert "[anon]" not in profile.functions(), profile.describe("[anon]")
+
+
+@pytest.mark.slow
+@debian_only
+def test_other_generated_code_is_not_the_jit_s(launch, ruby):
+    needs_yjit(ruby)
+    script = """require "fiddle"
+        c = ->(name, count) {
+          Fiddle::Function.new(Fiddle::Handle::DEFAULT[name], [-Fiddle::TYPE_LONG] * count,
+                               Fiddle::TYPE_LONG) }
+        page = c["mmap", 6].call(0, 4096, 7, 0x22, 0, 0)
+        Fiddle::Pointer.new(page)[0, 2] = "\\xeb\\xfe".b  # a jump to itself
+        Thread.new { Fiddle::Function.new(page, [], Fiddle::TYPE_VOID).call }
+        def compiled(count) = (count -= 1 while count > 0)
+        loop { compiled(1000) }"""
+    host = launch.run(ruby.program, "--yjit", "-e", script)
+    wait_until(lambda: host.profile(seconds=0.2).select(JIT))
+    profile = gather(host, 100, "Fiddle::Function#call", "[anon]")
+    assert not profile.select("Fiddle::Function#call", JIT)
 
 
 def check_sleepers(endpoint, route, where=is_complete):
@@ -233,7 +254,7 @@ def test_deep_stack_is_whole(start):
 
 
 def test_deeper_stack_keeps_its_leaf_end(start):
-    profile = gather(start("too_deep"), 100, *RANK)
+    profile = gather(start("too_deep"), 200, *RANK)
     assert profile.sampled_share("[truncated]", *["Object#descend"] * 512, *INTERLEAVED) > 0.9
 
 
@@ -337,7 +358,7 @@ def test_loaded_later(launch, ruby):
 def test_unknown_version(launch):
     program = build("runtimes/ruby/embed.c", "-DFUTURE", "-rdynamic", "-ldl")
     profile = gather(launch.run(program, flags=["--hz", 1000]), 100, "main")
-    assert profile.share("_start", "main") > 0.9
+    assert profile.sampled_share("_start", "main") > 0.9
     assert any("Ruby 9.1" in comment for comment in profile.comments)
 
 

@@ -224,6 +224,7 @@ __attribute__((noinline)) static void walk_and_trace(struct thread *thread, uint
         .stack = view,
         .fetch = fetch_for_tracer,
         .fetch_many = fetch_many_for_tracer,
+        .ranges_are_costly = stack_reader_pins_ranges(&space->stack, space->record.caller == 0),
         .tracer = tracer_at,
         .context = &space->stack,
     };

@@ -100,6 +100,11 @@ _Static_assert(sizeof(struct pprofd_range) == sizeof(struct iovec), "the kernel 
  * the many ranges are on the caller's side, and it writes them to itself. It only reads under a
  * filter that came with the process, as in a container, and outside our signal handler: a wrapper
  * may be running in a child that no fork handler saw, where the slot's id is the parent's. */
+bool stack_reader_pins_ranges(const struct stack_reader *reader, bool in_handler)
+{
+    return reader->thread->registry->filtered || !in_handler;
+}
+
 bool stack_reader_fetch_many(const struct stack_reader *reader, const struct pprofd_range *ranges,
                              size_t count, void *bytes, size_t size, bool in_handler)
 {
@@ -108,7 +113,7 @@ bool stack_reader_fetch_many(const struct stack_reader *reader, const struct ppr
     const struct iovec all = {bytes, size};
     if (thread_may_be_confined(thread) || RUNNING_ON_VALGRIND)
         return false;
-    return (thread->registry->filtered || !in_handler
+    return (stack_reader_pins_ranges(reader, in_handler)
                 ? RAW_SYSCALL(SYS_process_vm_readv, tid, &all, 1, ranges, count)
                 : RAW_SYSCALL(SYS_process_vm_writev, tid, ranges, count, &all, 1)) == (long)size;
 }

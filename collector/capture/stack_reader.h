@@ -42,6 +42,8 @@ bool thread_read_words(const void *thread, uint64_t address, uint64_t *words, si
 /* Many ranges, of `size` bytes together, in one system call. False unless it had them all. */
 bool stack_reader_fetch_many(const struct stack_reader *reader, const struct pprofd_range *ranges,
                              size_t count, void *bytes, size_t size, bool in_handler);
+/* Whether that takes the slower of its two ways, whose cost is mostly in the number of ranges. */
+bool stack_reader_pins_ranges(const struct stack_reader *reader, bool in_handler);
 
 /* Has another stack copied too, up to RUNTIME_STACKS_MAX of them. */
 void stack_reader_add(struct stack_reader *reader, struct live_range stack);

@@ -7,6 +7,7 @@ libtracers_la_SOURCES = \
 	collector/runtime/noted_names.c collector/runtime/noted_names.h \
 	collector/runtime/notes.c collector/runtime/notes.h \
 	collector/runtime/own_stack.h \
+	collector/runtime/read_ahead.c collector/runtime/read_ahead.h \
 	collector/runtime/tracers.c collector/runtime/tracers.h
 
 # What reads files, for the symbolizer too. Users also link libbase.la.

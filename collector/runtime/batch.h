@@ -9,6 +9,7 @@ enum { BATCH_RANGES = 192, BATCH_WORDS = 1792, BATCH_RANGE_BYTES_MAX = 256 };
 
 /* It belongs in a trace's `scratch`. */
 struct batch {
+    struct pprofd_trace *trace;
     size_t count;
     size_t read; /* of the words; those from here to `used` are for the ranges */
     size_t used;
@@ -17,11 +18,11 @@ struct batch {
 };
 
 /* Also ends the life of all that was read. */
-void batch_clear(struct batch *batch);
-/* Where the next batch_read will put these bytes. They are zeros if they cannot be read, if
+void batch_begin(struct batch *batch, struct pprofd_trace *trace);
+/* Where these bytes will be after the next batch_read. They are zeros if they cannot be read, if
  * `address` is in the first page, or if the batch is full. */
 const void *batch_add(struct batch *batch, uint64_t address, size_t size);
-void batch_read(struct batch *batch, struct pprofd_trace *trace);
+void batch_read(struct batch *batch);
 
 /* Aligned members of a structure that was read. */
 static inline uint64_t member_64(const void *bytes, size_t offset)

@@ -72,6 +72,11 @@ bool name_text_read(struct name_text *text, struct pprofd_trace *trace, uint64_t
     return true;
 }
 
+void noted_name_expect(const struct note_slot *notes, uint64_t id)
+{
+    note_expect(notes, &(struct pprofd_frame){.id = id});
+}
+
 bool noted_name_is_wanted(struct note_slot *notes, uint64_t id)
 {
     return note_is_wanted(notes, &(struct pprofd_frame){.id = id});

@@ -21,6 +21,7 @@ void name_text_add_place(struct name_text *text, const struct name_text *file, u
 bool name_text_read(struct name_text *text, struct pprofd_trace *trace, uint64_t address,
                     uint64_t size);
 
+void noted_name_expect(const struct note_slot *notes, uint64_t id);
 bool noted_name_is_wanted(struct note_slot *notes, uint64_t id);
 /* An empty name stands for the file's. If the two are too long for a note, "..." takes the place of
  * the name's end or the path's start. */

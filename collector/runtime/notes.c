@@ -36,6 +36,11 @@ static uint64_t last_used(const struct note_slot *slot)
     return atomic_load_explicit(&slot->used, memory_order_relaxed);
 }
 
+void note_expect(const struct note_slot *notes, const struct pprofd_frame *frame)
+{
+    __builtin_prefetch(&notes[first_index(key_of(frame))]);
+}
+
 bool note_is_wanted(struct note_slot *notes, const struct pprofd_frame *frame)
 {
     const size_t index = find_index(notes, key_of(frame));

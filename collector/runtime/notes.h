@@ -18,7 +18,9 @@ union frame_note {
 _Static_assert(sizeof(union frame_note) == FRAME_NOTE_WORDS * sizeof(uint64_t), "all is copied");
 
 /* In each, `notes` are the channel's FRAME_NOTES. A later note may take the slot of one that has
- * not been asked about for a while. */
+ * not been asked about for a while. Slots are seldom in the processor's cache: expecting each of
+ * many notes, before asking about any, lets it fetch them side by side. */
+void note_expect(const struct note_slot *notes, const struct pprofd_frame *frame);
 bool note_is_wanted(struct note_slot *notes, const struct pprofd_frame *frame);
 void note_add(struct note_slot *notes, const struct pprofd_frame *frame,
               const union frame_note *note);

@@ -71,6 +71,71 @@ static size_t read_many(struct pprofd_trace *request, const struct pprofd_range 
     return count;
 }
 
+static bool copy_ahead(struct read_ahead *ahead, uint64_t address, uint8_t *to, size_t size)
+{
+    for (size_t piece; size > 0; address += piece, to += piece, size -= piece) {
+        piece = read_ahead_piece(ahead, address, size);
+        const uint8_t *const from = read_ahead_find(ahead, address, piece);
+        if (!from)
+            return false;
+        copy_bytes(to, from, piece);
+    }
+    return true;
+}
+
+static int read_memory_ahead(struct pprofd_trace *request, uintptr_t address, void *bytes,
+                             size_t size)
+{
+    struct read_ahead *const ahead = &((struct trace_space *)request)->ahead;
+    if (copy_ahead(ahead, address, bytes, size))
+        return 0;
+    const int status = read_memory(request, address, bytes, size);
+    if (status == 0)
+        read_ahead_want(ahead, address, size);
+    return status;
+}
+
+static size_t read_many_ahead(struct pprofd_trace *request, const struct pprofd_range *ranges,
+                              size_t count, void *bytes)
+{
+    struct read_ahead *const ahead = &((struct trace_space *)request)->ahead;
+    uint8_t *to = bytes;
+    size_t done = 0;
+    while (done < count && copy_ahead(ahead, ranges[done].start, to, ranges[done].size))
+        to += ranges[done++].size;
+    if (done == count)
+        return count;
+    for (size_t read = read_many(request, ranges + done, count - done, to); read > 0;
+         read--, done++)
+        read_ahead_want(ahead, ranges[done].start, ranges[done].size);
+    return done;
+}
+
+void tracers_read_ahead(struct pprofd_trace *request)
+{
+    struct trace_space *const space = (struct trace_space *)request;
+    const struct trace_target *const target = space->target;
+    struct read_ahead *const ahead = &space->ahead;
+    if (!target->fetch_many)
+        return;
+    request->read = read_memory_ahead;
+    request->read_many = read_many_ahead;
+    if (space->ahead_serial == space->serial)
+        return;
+    space->ahead_serial = space->serial;
+    const size_t size = read_ahead_plan(ahead, target->ranges_are_costly);
+    if (size > 0 &&
+        !target->fetch_many(target->context, ahead->ranges, ahead->count, ahead->words, size))
+        read_ahead_clear(ahead);
+}
+
+const void *tracers_find_ahead(struct pprofd_trace *request, uint64_t address, size_t size)
+{
+    return request->read == read_memory_ahead
+               ? read_ahead_find(&((struct trace_space *)request)->ahead, address, size)
+               : NULL;
+}
+
 static int read_stack(struct pprofd_trace *request, uintptr_t address, uintptr_t *word)
 {
     struct stack_view *const stack = ((const struct trace_space *)request)->target->stack;

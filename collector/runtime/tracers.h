@@ -1,6 +1,7 @@
 /* Running the runtimes' tracers over one thread. It is safe in a signal handler. */
 #pragma once
 
+#include "collector/runtime/read_ahead.h"
 #include "collector/unwind/walker.h"
 
 enum { TRACE_LINES = 6, TRACE_LINE_BYTES = 2048, TRACE_SCRATCH_BYTES = 32 << 10 };
@@ -19,6 +20,7 @@ struct trace_target {
     /* May be null. Reads many ranges at once; if it cannot, they are fetched one by one. */
     bool (*fetch_many)(void *context, const struct pprofd_range *ranges, size_t count, void *bytes,
                        size_t size);
+    bool ranges_are_costly; /* to `fetch_many` */
     /* The tracer with a number below TRACERS_MAX, or null. */
     const struct pprofd_tracer *(*tracer)(void *context, size_t number);
     void *context;
@@ -40,6 +42,8 @@ struct trace_space {
     struct traces traces;
     uint8_t lines[TRACE_LINES][TRACE_LINE_BYTES];
     _Alignas(max_align_t) uint8_t scratch[TRACE_SCRATCH_BYTES];
+    uint64_t ahead_serial; /* of the stack for which `ahead` was fetched */
+    struct read_ahead ahead;
 };
 
 /* Sets the registers that the next calls are given. Without `has_all`, those are only the ones that
@@ -55,6 +59,12 @@ static inline const struct cursor *tracers_unfinished_walk(const struct pprofd_t
 {
     return ((const struct trace_space *)request)->target->unfinished;
 }
+
+/* For a host part's `trace`, to call first if it follows pointers: the request's reads are then
+ * served from one fetch where they can be; see read_ahead.h. */
+void tracers_read_ahead(struct pprofd_trace *request);
+/* Those bytes if that fetch had them, or else null. `request` is any that a tracer was given. */
+const void *tracers_find_ahead(struct pprofd_trace *request, uint64_t address, size_t size);
 
 /* For calling a tracer in another way. The first forgets what was read for the last stack. The
  * second makes `space->request` anew, with room for so many frames. */

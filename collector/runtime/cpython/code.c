@@ -135,12 +135,12 @@ static void read_batch(const struct cpython_layout *layout, struct pprofd_trace 
 {
     struct scratch *const scratch = trace->scratch;
     const size_t count = MINIMUM(trace->count - first, (size_t)BATCH_MAX);
-    batch_clear(&scratch->batch);
+    batch_begin(&scratch->batch, trace);
     for (size_t i = 0; i < count; i++)
         scratch->codes[i] =
             batch_add(&scratch->batch, cpython_object(layout, trace->frames[first + i].id),
                       layout->code.instructions);
-    batch_read(&scratch->batch, trace);
+    batch_read(&scratch->batch);
     for (size_t i = 0; i < count; i++)
         scratch->name_hashes[i] =
             layout->code.version
@@ -148,7 +148,7 @@ static void read_batch(const struct cpython_layout *layout, struct pprofd_trace 
                 : batch_add(&scratch->batch,
                             member_64(scratch->codes[i], PYTHON_CODE_NAME) + PYTHON_STRING_HASH,
                             sizeof(uint64_t));
-    batch_read(&scratch->batch, trace);
+    batch_read(&scratch->batch);
 }
 
 /* An innermost frame whose code has gone is being taken down, so it is no failure. */

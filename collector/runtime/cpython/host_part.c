@@ -1,6 +1,7 @@
 #include "collector/runtime/cpython/runtime.h"
 
 #include "collector/runtime/cpython/cpython.h"
+#include "collector/runtime/tracers.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 #pragma GCC visibility push(default)
@@ -27,6 +28,7 @@ static bool find_linked(uint64_t symbols[RUNTIME_SYMBOLS_MAX], struct runtime_lo
 static enum pprofd_trace_result trace(const struct runtime_load *load, struct note_slot *notes,
                                       struct pprofd_trace *request)
 {
+    tracers_read_ahead(request);
     struct cpython python;
     cpython_from_load(&python, load, notes, &hints);
     return cpython_trace(&python, request);

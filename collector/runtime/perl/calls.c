@@ -24,27 +24,27 @@ static void read_calls(struct perl_walk *walk)
 {
     struct batch *const batch = &walk->batch;
     struct perl_call *const first = walk->calls, *const limit = first + walk->call_count;
-    batch_clear(batch);
+    batch_begin(batch, walk->trace);
     for (struct perl_call *call = first; call < limit; call++) {
         call->statement = batch_add(batch, call->statement_address, PL_STATEMENT_FILE + WORD);
         call->sub_head = batch_add(batch, call->sub_address, PL_VALUE_BYTES);
     }
-    batch_read(batch, walk->trace);
+    batch_read(batch);
     for (struct perl_call *call = first; call < limit; call++)
         call->sub = batch_add(batch, body_address(call), PL_SUB_BYTES);
-    batch_read(batch, walk->trace);
+    batch_read(batch);
 
     /* From the glob to its body, to its name, to that name's hash and length. */
     for (struct perl_call *call = first; call < limit; call++)
         call->given_name =
             batch_add(batch, was_renamed(call) ? member_64(call->sub, PL_SUB_GLOB) : 0, WORD);
     for (size_t step = 0; step < 2; step++) {
-        batch_read(batch, walk->trace);
+        batch_read(batch);
         for (struct perl_call *call = first; call < limit; call++)
             call->given_name = batch_add(
                 batch, member_64(call->given_name, 0) + (step == 0 ? PL_GLOB_NAME : 0), WORD);
     }
-    batch_read(batch, walk->trace);
+    batch_read(batch);
 }
 
 static bool read_file(struct perl_walk *walk, uint64_t address)
@@ -54,22 +54,30 @@ static bool read_file(struct perl_walk *walk, uint64_t address)
            walk->file.size > 0;
 }
 
+static uint64_t file_of_sub(const struct perl_call *call)
+{
+    return call->statement_address ? member_64(call->statement, PL_STATEMENT_FILE)
+                                   : member_64(call->sub, PL_SUB_FILE);
+}
+
+static uint64_t hash_sub(const struct perl_call *call)
+{
+    uint64_t id =
+        hash_word(member_64(call->sub, PL_SUB_ROOT)) + member_32(call->sub, PL_SUB_SEQUENCE);
+    id = hash_word(id) + member_64(call->sub, PL_SUB_GLOB);
+    return hash_word(id ^ member_64(call->given_name, 0)) + file_of_sub(call);
+}
+
 /* This and the next two return 0 for code that has not begun, or is being freed. No note has that
  * id, so it would be shown as unknown. */
 static uint64_t identify_sub(struct perl_walk *walk, const struct perl_call *call)
 {
-    const uint64_t root = member_64(call->sub, PL_SUB_ROOT);
-    const uint64_t file = call->statement_address ? member_64(call->statement, PL_STATEMENT_FILE)
-                                                  : member_64(call->sub, PL_SUB_FILE);
-    if (root == 0)
+    if (member_64(call->sub, PL_SUB_ROOT) == 0)
         return 0;
-    uint64_t id = hash_word(root) + member_32(call->sub, PL_SUB_SEQUENCE);
-    id = hash_word(id) + member_64(call->sub, PL_SUB_GLOB);
-    id = hash_word(id ^ member_64(call->given_name, 0)) + file;
-    if (noted_name_is_wanted(walk->notes, id) && read_file(walk, file) &&
+    if (noted_name_is_wanted(walk->notes, call->id) && read_file(walk, file_of_sub(call)) &&
         perl_name_sub(walk, call->sub))
-        noted_name_add(walk->notes, id, &walk->name, &walk->file);
-    return id;
+        noted_name_add(walk->notes, call->id, &walk->name, &walk->file);
+    return call->id;
 }
 
 /* Its statements last as long as the interpreter. */
@@ -122,6 +130,10 @@ static void take_call(struct perl_walk *walk, const struct perl_call *call)
 void perl_name_calls(struct perl_walk *walk)
 {
     read_calls(walk);
+    for (size_t i = 0; i < walk->call_count; i++) {
+        walk->calls[i].id = hash_sub(&walk->calls[i]);
+        noted_name_expect(walk->notes, walk->calls[i].id);
+    }
     for (size_t i = 0; i < walk->call_count && walk->result == PPROFD_TRACE_SUCCESS; i++)
         take_call(walk, &walk->calls[i]);
     walk->call_count = 0;

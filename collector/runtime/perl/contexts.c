@@ -9,8 +9,6 @@
 
 enum {
     WORD = sizeof(uint64_t),
-    CONTEXT_WORDS = PL_CONTEXT_BYTES / WORD,
-    CONTEXTS_READ = 96, /* at once */
     STEPS_MAX = 1 << 13,
 };
 
@@ -20,7 +18,7 @@ struct scratch {
     uint64_t statement; /* of the next call to be found */
     uint64_t level_address;
     uint64_t level[PL_LEVEL_BYTES / WORD];
-    uint64_t contexts[CONTEXTS_READ * CONTEXT_WORDS];
+    uint64_t context[PL_CONTEXT_BYTES / WORD];
 };
 
 _Static_assert(sizeof(struct scratch) <= TRACE_SCRATCH_BYTES, "a trace has so much");
@@ -82,37 +80,28 @@ static bool take_context(struct scratch *scratch, const uint64_t *context, int32
     return true;
 }
 
-static bool read_bytes(struct pprofd_trace *trace, uint64_t address, void *bytes, size_t size)
-{
-    const struct pprofd_range range = {address, size};
-    return trace->read_many(trace, &range, 1, bytes) == 1;
-}
-
 static bool walk_level(struct scratch *scratch)
 {
     struct perl_walk *const walk = &scratch->walk;
-    if (!read_bytes(walk->trace, scratch->level_address, scratch->level, sizeof scratch->level))
+    struct pprofd_trace *const trace = walk->trace;
+    uint64_t *const context = scratch->context;
+    if (trace->read(trace, scratch->level_address, scratch->level, sizeof scratch->level) < 0)
         return false;
     const uint64_t contexts = member_64(scratch->level, PL_LEVEL_CONTEXTS);
     const int32_t top = (int32_t)member_32(scratch->level, PL_LEVEL_TOP);
-    for (int32_t index = top, first = INT32_MAX; index >= 0; index--) {
+    for (int32_t index = top; index >= 0; index--) {
         if (walk->result != PPROFD_TRACE_SUCCESS)
             return true;
-        if (++scratch->steps >= STEPS_MAX || index == INT32_MAX)
+        if (++scratch->steps >= STEPS_MAX ||
+            trace->read(trace, contexts + (uint64_t)index * PL_CONTEXT_BYTES, context,
+                        sizeof scratch->context) < 0)
             return false;
-        if (index < first) {
-            first = MAXIMUM(index - (CONTEXTS_READ - 1), 0);
-            if (!read_bytes(walk->trace, contexts + (uint64_t)first * PL_CONTEXT_BYTES,
-                            scratch->contexts, (size_t)(index + 1 - first) * PL_CONTEXT_BYTES))
-                return false;
-        }
-        const uint64_t *const context = scratch->contexts + (size_t)(index - first) * CONTEXT_WORDS;
         if (take_context(scratch, context, index))
             scratch->statement = member_64(context, PL_CONTEXT_CALLER);
     }
     /* The main program is a block. Other threads, and BEGIN and END, start with a call. */
     if (top >= 0 && member_64(scratch->level, PL_LEVEL_OUTER) == 0 &&
-        (scratch->contexts[0] & PL_CONTEXT_TYPE_MASK) == PL_CONTEXT_OF_BLOCK)
+        (context[0] & PL_CONTEXT_TYPE_MASK) == PL_CONTEXT_OF_BLOCK)
         add_call(scratch, PERL_MAIN_PROGRAM, 0, true, false);
     return true;
 }

@@ -1,6 +1,7 @@
 #include "collector/runtime/perl/runtime.h"
 
 #include "collector/runtime/perl/perl.h"
+#include "collector/runtime/tracers.h"
 
 #include <dlfcn.h>
 
@@ -34,6 +35,7 @@ static bool find_linked(uint64_t symbols[RUNTIME_SYMBOLS_MAX], struct runtime_lo
 static enum pprofd_trace_result trace(const struct runtime_load *load, struct note_slot *notes,
                                       struct pprofd_trace *request)
 {
+    tracers_read_ahead(request);
     return perl_trace((const struct perl_load *)load, notes, request);
 }
 

@@ -61,6 +61,7 @@ struct perl_call {
     const void *sub_head;
     const void *sub;
     const void *given_name;
+    uint64_t id; /* of a sub */
 };
 
 /* One thread's trace, in its scratch memory. */

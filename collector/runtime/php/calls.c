@@ -7,20 +7,11 @@
 enum {
     WORD = sizeof(uint64_t),
     STEPS_MAX = 2 * TRACED_FRAMES_MAX,
-    WINDOW_BYTES = 6 << 10,
     DELEGATIONS_MAX = 128,
-};
-
-/* Most calls lie one above the other in PHP's own stack, so they are read together. */
-struct window {
-    struct pprofd_range range;
-    uint64_t page; /* of that stack */
-    uint64_t words[WINDOW_BYTES / WORD];
 };
 
 struct scratch {
     struct php_walk walk;
-    struct window window;
     uint64_t call[PHP_CALL_BYTES / WORD];
     uint64_t delegations[DELEGATIONS_MAX];
 };
@@ -49,31 +40,12 @@ const struct php_layout *php_find_layout(uint32_t api)
     return NULL;
 }
 
-static const uint64_t *read_lone_call(struct scratch *scratch, uint64_t address)
-{
-    struct pprofd_trace *const trace = scratch->walk.trace;
-    return trace->read(trace, address, scratch->call, sizeof scratch->call) == 0 ? scratch->call
-                                                                                 : NULL;
-}
-
 /* Null if it is not there, and valid until the next is read. */
 static const uint64_t *read_call(struct scratch *scratch, uint64_t address)
 {
     struct pprofd_trace *const trace = scratch->walk.trace;
-    struct window *const window = &scratch->window;
-    const uint64_t limit = address + PHP_CALL_BYTES;
-    if (address - window->page >= PHP_STACK_PAGE_BYTES || address % WORD != 0)
-        return read_lone_call(scratch, address);
-    if (address < window->range.start || limit > window->range.start + window->range.size) {
-        window->range.size = MINIMUM(limit - window->page, (uint64_t)WINDOW_BYTES);
-        window->range.start = limit - window->range.size;
-        /* A fiber's page is small, and anything may lie beyond it. */
-        if (trace->read_many(trace, &window->range, 1, window->words) != 1) {
-            window->range.size = 0;
-            return read_lone_call(scratch, address);
-        }
-    }
-    return window->words + (address - window->range.start) / WORD;
+    return trace->read(trace, address, scratch->call, sizeof scratch->call) == 0 ? scratch->call
+                                                                                 : NULL;
 }
 
 static struct php_call *add_call(struct php_walk *walk, const uint64_t *words)
@@ -169,10 +141,9 @@ enum pprofd_trace_result php_trace(const struct php_load *load, const struct php
     if (!layout)
         return read_word(trace, globals, &any) ? PPROFD_TRACE_EMPTY : PPROFD_TRACE_FAILURE;
     const struct pprofd_range members[] = {{globals + PHP_GLOBALS_BAILOUT, WORD},
-                                           {globals + layout->globals.stack_page, WORD},
-                                           {globals + layout->globals.call, WORD}};
+                                           {globals + layout->current_call, WORD}};
     struct {
-        uint64_t bailout, stack_page, call;
+        uint64_t bailout, call;
     } read;
     if (trace->read_many(trace, members, COUNT_OF(members), &read) != COUNT_OF(members))
         return PPROFD_TRACE_FAILURE;
@@ -188,8 +159,6 @@ enum pprofd_trace_result php_trace(const struct php_load *load, const struct php
     walk->result = PPROFD_TRACE_SUCCESS;
     walk->hashed_address = walk->hash = 0;
     walk->call_count = 0;
-    scratch->window.page = read.stack_page;
-    scratch->window.range = (struct pprofd_range){0, 0};
     const bool is_whole = walk_calls(scratch, read.call);
     php_name_calls(walk);
     if (walk->result != PPROFD_TRACE_SUCCESS)

@@ -41,10 +41,10 @@ static void read_calls(struct php_walk *walk)
     const struct php_layout *const layout = walk->layout;
     struct batch *const batch = &walk->batch;
     struct php_call *const first = walk->calls, *const limit = first + walk->call_count;
-    batch_clear(batch);
+    batch_begin(batch, walk->trace);
     for (struct php_call *call = first; call < limit; call++)
         call->function = batch_add(batch, call->function_address, layout->function.first_line + 4U);
-    batch_read(batch, walk->trace);
+    batch_read(batch);
 
     if (!walk->has_named && first < limit &&
         has_instruction(layout, first, walk->other_instruction))
@@ -62,11 +62,11 @@ static void read_calls(struct php_walk *walk)
         call->line =
             batch_add(batch, has_line ? call->instruction + PHP_INSTRUCTION_LINE : 0, WORD);
     }
-    batch_read(batch, walk->trace);
+    batch_read(batch);
 
     for (struct php_call *call = first; call < limit; call++)
         call->class_name = ask_for_string(batch, member_64(call->class_name_address, 0));
-    batch_read(batch, walk->trace);
+    batch_read(batch);
 }
 
 /* Freeing a string leaves an address where its type was. */
@@ -104,6 +104,19 @@ static uint64_t mix_string(struct php_walk *walk, uint64_t hash, struct php_stri
     return hash_word(hash + walk->hash);
 }
 
+static uint32_t first_line_of(const struct php_walk *walk, const struct php_call *call)
+{
+    return is_script(call) ? member_32(call->function, walk->layout->function.first_line) : 0;
+}
+
+static void identify(struct php_walk *walk, struct php_call *call)
+{
+    uint64_t id = mix_string(walk, first_line_of(walk, call), call->name);
+    id = mix_string(walk, id, call->class_name);
+    call->id = mix_string(walk, id, call->file);
+    noted_name_expect(walk->notes, call->id);
+}
+
 /* Before 8.4 all closures have one name. */
 static void name_closure(struct php_walk *walk, uint32_t first_line)
 {
@@ -112,8 +125,7 @@ static void name_closure(struct php_walk *walk, uint32_t first_line)
     NAME_TEXT_ADD(&walk->name, "}");
 }
 
-static void note_name(struct php_walk *walk, const struct php_call *call, uint32_t first_line,
-                      uint64_t id)
+static void note_name(struct php_walk *walk, const struct php_call *call)
 {
     const bool is_closure =
         (member_32(call->function, PHP_FUNCTION_FLAGS) &
@@ -126,28 +138,23 @@ static void note_name(struct php_walk *walk, const struct php_call *call, uint32
     if (walk->name.size > 0)
         NAME_TEXT_ADD(&walk->name, "::");
     if (is_closure && !walk->layout->names_closures)
-        name_closure(walk, first_line);
+        name_closure(walk, first_line_of(walk, call));
     else if (!add_string(walk, &walk->name, call->name))
         return;
-    noted_name_add(walk->notes, id, &walk->name, &walk->file);
+    noted_name_add(walk->notes, call->id, &walk->name, &walk->file);
 }
 
 static void add_frame(struct php_walk *walk, const struct php_call *call)
 {
-    const uint32_t first_line =
-        is_script(call) ? member_32(call->function, walk->layout->function.first_line) : 0;
     const uint32_t line = member_32(call->line, 0);
-    const uint64_t id = mix_string(
-        walk, mix_string(walk, mix_string(walk, first_line, call->name), call->class_name),
-        call->file);
-    if (noted_name_is_wanted(walk->notes, id))
-        note_name(walk, call, first_line, id);
+    if (noted_name_is_wanted(walk->notes, call->id))
+        note_name(walk, call);
     /* The C function that makes a call mostly has the variable for its result. */
     const void *const place = walk->has_left_fiber              ? PLACED_AT_ROOT
                               : call->is_top && is_script(call) ? entry_mark(call->result_address)
                                                                 : NULL;
     walk->trace->frames[walk->trace->count++] =
-        (struct pprofd_frame){id, line ? line : first_line, place};
+        (struct pprofd_frame){call->id, line ? line : first_line_of(walk, call), place};
 }
 
 static void take_call(struct php_walk *walk, const struct php_call *call)
@@ -174,6 +181,8 @@ static void take_call(struct php_walk *walk, const struct php_call *call)
 void php_name_calls(struct php_walk *walk)
 {
     read_calls(walk);
+    for (size_t i = 0; i < walk->call_count; i++)
+        identify(walk, &walk->calls[i]);
     for (size_t i = 0; i < walk->call_count && walk->result == PPROFD_TRACE_SUCCESS; i++)
         take_call(walk, &walk->calls[i]);
     walk->call_count = 0;

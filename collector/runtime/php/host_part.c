@@ -1,6 +1,7 @@
 #include "collector/runtime/php/runtime.h"
 
 #include "collector/runtime/php/php.h"
+#include "collector/runtime/tracers.h"
 
 #pragma GCC visibility push(default)
 extern const char execute_ex[] __attribute__((weak));
@@ -29,6 +30,7 @@ static bool find_linked(uint64_t symbols[RUNTIME_SYMBOLS_MAX], struct runtime_lo
 static enum pprofd_trace_result trace(const struct runtime_load *published, struct note_slot *notes,
                                       struct pprofd_trace *request)
 {
+    tracers_read_ahead(request);
     const struct php_load *const load = (const struct php_load *)published;
     const uint64_t owner = load->symbols[PHP_GLOBALS] << 32;
     uint64_t known = atomic_load_explicit(&known_api, memory_order_relaxed);

@@ -10,7 +10,6 @@ enum {
     PHP_TABLE_DATA = 16, /* whose first word is the first value */
     PHP_MODULE_API = 4,
     PHP_GLOBALS_BAILOUT = 416,
-    PHP_STACK_PAGE_BYTES = 256 << 10,
 
     PHP_CALL_INSTRUCTION = 0, /* a call is a zend_execute_data */
     PHP_CALL_RESULT = 16,
@@ -50,10 +49,8 @@ enum {
 };
 
 struct php_layout {
-    uint32_t api; /* ZEND_MODULE_API_NO */
-    struct {
-        uint16_t stack_page, call;
-    } globals;
+    uint32_t api;          /* ZEND_MODULE_API_NO */
+    uint16_t current_call; /* in the globals */
     struct {
         uint16_t instruction_count, instructions, file, first_line; /* the last lies furthest */
     } function;
@@ -61,8 +58,8 @@ struct php_layout {
 };
 
 static const struct php_layout php_layouts[] = {
-    {.api = 20220829, .globals = {472, 488}, .function = {80, 88, 152, 160}},     /* 8.2 */
-    {.api = 20230831, .globals = {472, 488}, .function = {76, 80, 144, 152}},     /* 8.3 */
-    {.api = 20240924, .globals = {472, 488}, .function = {96, 104, 168, 176}, 1}, /* 8.4 */
-    {.api = 20250925, .globals = {496, 512}, .function = {96, 104, 168, 176}, 1}, /* 8.5 */
+    {.api = 20220829, .current_call = 488, .function = {80, 88, 152, 160}},     /* 8.2 */
+    {.api = 20230831, .current_call = 488, .function = {76, 80, 144, 152}},     /* 8.3 */
+    {.api = 20240924, .current_call = 488, .function = {96, 104, 168, 176}, 1}, /* 8.4 */
+    {.api = 20250925, .current_call = 512, .function = {96, 104, 168, 176}, 1}, /* 8.5 */
 };

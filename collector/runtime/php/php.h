@@ -34,6 +34,7 @@ struct php_call {
     const void *line;
     const void *class_name_address;
     struct php_string name, class_name, file;
+    uint64_t id;
 };
 
 /* One thread's trace, in its scratch memory. */

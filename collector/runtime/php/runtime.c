@@ -86,6 +86,16 @@ static const struct pprofd_tracer *tracer(struct runtime_view view)
     return &finder->noted.tracer;
 }
 
+static const char *name_code(struct runtime_view view, uint64_t address, int64_t time_ns)
+{
+    (void)time_ns;
+    const struct address_space *const space = view.process->space;
+    const struct placement *const code = ((const struct finder *)view.state)->is_readable
+                                             ? address_space_find(space, address, space->generation)
+                                             : NULL;
+    return code && php_jit_owns(space, code->module) ? "[PHP JIT code]" : NULL;
+}
+
 static bool is_in_loop(struct runtime_view view, frame_t frame)
 {
     struct finder *const finder = view.state;
@@ -127,6 +137,7 @@ static void inherit(struct runtime_view view, struct runtime_view parent)
 const struct runtime php_runtime = {
     .state_size = sizeof(struct finder),
     .refresh = refresh,
+    .name_code = name_code,
     .tracer = tracer,
     .is_loop = is_loop,
     .explain = explain_gaps,

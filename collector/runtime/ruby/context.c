@@ -24,7 +24,6 @@ static bool read_context(struct ruby_reader reader, uint64_t address, struct rub
     const uint64_t stack_words = member_64(words, RUBY_CONTEXT_STACK_WORDS);
     const uint64_t size = member_64(words, reader.layout->machine_stack + RUBY_MACHINE_STACK_SIZE);
     context->address = address;
-    context->values_start = stack;
     context->frame = member_64(words, RUBY_CONTEXT_FRAME);
     context->frames_limit = stack + stack_words * WORD;
     context->tag = member_64(words, RUBY_CONTEXT_TAG);

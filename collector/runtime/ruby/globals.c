@@ -18,7 +18,7 @@ struct ruby_reader ruby_open_memory(struct memory_reader *storage, const struct 
                                     struct process_memory memory)
 {
     *storage = memory_reader_make(memory);
-    return (struct ruby_reader){layout, &storage->trace, NULL};
+    return (struct ruby_reader){layout, &storage->trace};
 }
 
 /* The names are in an array of arrays, where each is followed by its Symbol. */

@@ -1,6 +1,7 @@
 #include "collector/runtime/ruby/runtime.h"
 
 #include "collector/runtime/ruby/ruby.h"
+#include "collector/runtime/tracers.h"
 
 #include <link.h>
 #include <pthread.h>
@@ -54,8 +55,9 @@ static bool find_linked(uint64_t symbols[RUNTIME_SYMBOLS_MAX], struct runtime_lo
 static enum pprofd_trace_result trace(const struct runtime_load *published, struct note_slot *notes,
                                       struct pprofd_trace *request)
 {
+    tracers_read_ahead(request);
     const struct ruby_load *const load = (const struct ruby_load *)published;
-    const struct ruby ruby = {&ruby_layouts[load->layout], load, &hints, notes, .is_caller = true};
+    const struct ruby ruby = {&ruby_layouts[load->layout], load, &hints, notes};
     return ruby_trace(&ruby, request);
 }
 

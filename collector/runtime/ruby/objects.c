@@ -1,8 +1,6 @@
 /* Runs in signal handlers: nothing here calls the C library. */
 #include "collector/runtime/ruby/objects.h"
 
-#include "collector/runtime/ruby/prefetch.h"
-
 #include <errno.h>
 
 enum { WORD = sizeof(uint64_t), PAGE_AWAITS_SWEEP = 1 };
@@ -10,8 +8,7 @@ enum { WORD = sizeof(uint64_t), PAGE_AWAITS_SWEEP = 1 };
 bool ruby_read(struct ruby_reader reader, uint64_t address, void *bytes, size_t size)
 {
     const struct pprofd_range range = {address, size};
-    return ruby_copy_prefetched(reader.prefetch, address, bytes, size) ||
-           reader.trace->read_many(reader.trace, &range, 1, bytes) == 1;
+    return reader.trace->read_many(reader.trace, &range, 1, bytes) == 1;
 }
 
 uint64_t ruby_read_word(struct ruby_reader reader, uint64_t address)

@@ -24,12 +24,10 @@ struct tags {
 _Static_assert(sizeof(struct tags) <= TRACE_SCRATCH_BYTES, "they are kept there");
 
 /* Another thread may have moved since its stack was copied, and its frames are read as they are. */
-static uint64_t read_word(const struct ruby *ruby, struct pprofd_trace *trace, uint64_t address)
+static uint64_t read_word(struct pprofd_trace *trace, uint64_t address)
 {
-    uintptr_t word;
-    const int status = ruby->is_caller ? trace->read_stack(trace, address, &word)
-                                       : trace->read(trace, address, &word, sizeof word);
-    return status == 0 ? word : UINT64_MAX;
+    uint64_t word;
+    return trace->read(trace, address, &word, sizeof word) == 0 ? word : UINT64_MAX;
 }
 
 static void list_tags(const struct ruby *ruby, struct pprofd_trace *trace,
@@ -42,10 +40,9 @@ static void list_tags(const struct ruby *ruby, struct pprofd_trace *trace,
                         tag >= context->stack_start && tag < context->stack_limit;
          links++) {
         tags->root = tag;
-        if (read_word(ruby, trace, tag + RUBY_TAG_VALUE) == ruby->layout->nil)
-            tags->list[tags->count++] =
-                (struct tag){tag, read_word(ruby, trace, tag + RUBY_TAG_RESUME)};
-        tag = read_word(ruby, trace, tag + RUBY_TAG_PREVIOUS);
+        if (read_word(trace, tag + RUBY_TAG_VALUE) == ruby->layout->nil)
+            tags->list[tags->count++] = (struct tag){tag, read_word(trace, tag + RUBY_TAG_RESUME)};
+        tag = read_word(trace, tag + RUBY_TAG_PREVIOUS);
     }
     /* A thread's first tags may be made above the top that it has recorded. */
     tags->is_whole = tag == 0 || tag - context->stack_limit < LOOP_FRAME_BYTES_MAX;
@@ -87,10 +84,10 @@ static uint64_t find_loop_resume(const struct ruby *ruby, const struct tags *tag
 }
 
 /* rb_vm_exec calls the loop proper, so its frames go in the frame just below its stack pointer. */
-static const void *place_by_tag(const struct ruby *ruby, struct pprofd_trace *trace, uint64_t tag)
+static const void *place_by_tag(struct pprofd_trace *trace, uint64_t tag)
 {
     for (uint64_t offset = RUBY_TAG_SP; offset <= RUBY_TAG_SP + WORD; offset += WORD) {
-        const uint64_t sp = read_word(ruby, trace, tag + offset);
+        const uint64_t sp = read_word(trace, tag + offset);
         if (tag - sp < LOOP_FRAME_BYTES_MAX)
             return (const void *)(sp - WORD);
     }
@@ -126,7 +123,7 @@ void ruby_place_frames(const struct ruby *ruby, struct pprofd_trace *trace,
         for (; tag < tags->count && (tags->list[tag].resume != resume || spare_tags > 0); tag++)
             spare_tags -= tags->list[tag].resume == resume;
         frames[i].stack_address =
-            tag < tags->count ? place_by_tag(ruby, trace, tags->list[tag++].address) : NULL;
+            tag < tags->count ? place_by_tag(trace, tags->list[tag++].address) : NULL;
     }
     /* C methods that no Ruby code called, as at the root of an enumerator's fiber. */
     if (is_whole && tags->root != 0 && !frames[trace->count - 1].stack_address)

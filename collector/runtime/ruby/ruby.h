@@ -7,7 +7,7 @@
 #include "collector/runtime/notes.h"
 #include "collector/runtime/ruby/layouts.h"
 
-enum { RUBY_THREAD_HINTS = 1 << 12, RUBY_LAST_SAMPLES = 128, RUBY_UNSUPPORTED_MAX = 64 };
+enum { RUBY_THREAD_HINTS = 1 << 12, RUBY_UNSUPPORTED_MAX = 64 };
 
 enum ruby_symbol { RUBY_API_VERSION, RUBY_ISEQ_CLASS, RUBY_SYMBOLS };
 
@@ -26,9 +26,6 @@ struct __attribute__((may_alias)) ruby_load {
 struct ruby_hints {
     _Atomic uint64_t context_distance; /* of ruby_current_ec, below a thread's handle */
     _Atomic uint64_t loop_resume;      /* where rb_vm_exec's tags resume */
-    struct ruby_last_sample {
-        _Atomic uint64_t context, frame, frames_limit, value, values_start;
-    } last_samples[RUBY_LAST_SAMPLES];
     _Atomic uint64_t threads[RUBY_THREAD_HINTS];
 };
 
@@ -37,24 +34,21 @@ struct ruby {
     const struct ruby_load *load;
     struct ruby_hints *hints;
     struct note_slot *notes; /* null if the process has no channel */
-    bool is_caller;          /* the thread is tracing itself */
 };
 
 /* If its frames cannot be read, returns false and says what it is, such as "Ruby 3.0". */
 bool ruby_identify(struct process_memory memory, uint64_t api_version, struct ruby_load *load,
                    char unsupported[RUBY_UNSUPPORTED_MAX]);
 
-/* Of the trace, objects are read with `read_many` alone. */
+/* Of the trace, only `read` and `read_many` may be set. */
 struct ruby_reader {
     const struct ruby_layout *layout;
     struct pprofd_trace *trace;
-    const struct ruby_prefetch *prefetch; /* may be null */
 };
 
 /* What is running on a thread: one of its fibers. */
 struct ruby_context {
     uint64_t address;
-    uint64_t values_start;
     uint64_t frame; /* the innermost; its callers follow it */
     uint64_t frames_limit;
     uint64_t tag;

@@ -2,6 +2,7 @@
 
 #include "collector/base/explain.h"
 #include "collector/runtime/finding.h"
+#include "collector/runtime/ruby/jit.h"
 #include "collector/runtime/ruby/names.h"
 
 #include <string.h>
@@ -22,6 +23,8 @@ struct instance {
     int searches;
     int64_t next_search_ns;
     int64_t found_ns;
+    struct ruby_jit jit;
+    int64_t jit_search_edition; /* of the mappings, when the JIT was last looked for */
     struct ruby_hints hints;
     /* These are set at each use, and one may be under way when another Ruby is found. */
     struct ruby ruby;
@@ -146,7 +149,7 @@ static const struct pprofd_tracer *tracer(struct runtime_view view)
     if (!instance)
         return NULL;
     const struct ruby_reader reader = open_memory(view, instance);
-    instance->ruby = (struct ruby){reader.layout, load_of(instance), &instance->hints, NULL, false};
+    instance->ruby = (struct ruby){reader.layout, load_of(instance), &instance->hints, NULL};
     instance->names =
         (struct ruby_names){reader, &instance->globals, &instance->classes,
                             view.process->channel ? view.process->channel->notes : NULL};
@@ -157,6 +160,23 @@ static const struct pprofd_tracer *tracer(struct runtime_view view)
                                               .describe = describe,
                                               .flags = PPROFD_TRACER_ANY_THREAD};
     return &instance->tracer;
+}
+
+/* A program may switch its JIT on at any time, which maps new code. */
+static const char *name_code(struct runtime_view view, uint64_t address, int64_t time_ns)
+{
+    (void)time_ns;
+    struct instance *const instance = ((const struct finder *)view.state)->instance;
+    const struct address_space *const space = view.process->space;
+    const int64_t edition = space->scanned_ns + space->generation;
+    if (!instance || !instance->iseq_class)
+        return NULL;
+    if (!ruby_jit_holds(&instance->jit, address) && instance->jit_search_edition != edition) {
+        instance->jit_search_edition = edition;
+        ruby_find_jit(open_memory(view, instance), find_data(space, instance->iseq_class), space,
+                      address, &instance->jit);
+    }
+    return ruby_jit_holds(&instance->jit, address) ? "[Ruby JIT code]" : NULL;
 }
 
 static void explain_gaps(struct runtime_view view, void (*take)(void *context, const char *comment),
@@ -211,6 +231,7 @@ const struct runtime ruby_runtime = {
     .state_size = sizeof(struct finder),
     .tick = tick,
     .refresh = refresh,
+    .name_code = name_code,
     .tracer = tracer,
     .explain = explain_gaps,
     .inherit = inherit,

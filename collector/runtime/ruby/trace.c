@@ -4,7 +4,6 @@
  * it is that method's own frame, one to its code. All frames take each step together. */
 #include "collector/runtime/ruby/code.h"
 
-#include "collector/runtime/ruby/prefetch.h"
 #include "collector/runtime/tracers.h"
 
 enum {
@@ -40,7 +39,6 @@ struct frame {
 };
 
 struct work {
-    struct ruby_prefetch prefetch;
     struct batch batch;
     struct frame frames[BATCH_FRAMES];
 };
@@ -152,19 +150,16 @@ static void take_step(struct ruby_reader reader, struct frame *frame, struct cha
     }
 }
 
-static void take_prefetched(struct ruby_reader reader, struct frame *frame)
+/* Goes on at once through what was read ahead. Returns whether it then waits for the batch. */
+static bool ask(struct ruby_reader reader, struct batch *batch, struct frame *frame,
+                struct chain *chain)
 {
-    for (int i = 0; i < STEPS_MAX && frame->to_method.step == STEP_ENVIRONMENT; i++) {
-        const uint64_t *const words = ruby_prefetched(reader.prefetch, frame->to_method.address,
-                                                      step_bytes[STEP_ENVIRONMENT]);
-        if (!words)
-            return;
-        take_environment(frame, words);
+    for (int i = 0; i < STEPS_MAX && chain->step != STEP_DONE && chain->address % WORD == 0; i++) {
+        chain->bytes = tracers_find_ahead(reader.trace, chain->address, step_bytes[chain->step]);
+        if (!chain->bytes)
+            break;
+        take_step(reader, frame, chain);
     }
-}
-
-static bool ask(struct batch *batch, struct chain *chain)
-{
     if (chain->step != STEP_DONE)
         chain->bytes = batch_add(batch, chain->address, step_bytes[chain->step]);
     return chain->step != STEP_DONE;
@@ -175,15 +170,14 @@ static void follow_chains(struct ruby_reader reader, struct work *work, size_t c
     struct frame *const limit = work->frames + count;
     for (int steps = 0; steps < STEPS_MAX; steps++) {
         size_t asked = 0;
-        batch_clear(&work->batch);
+        batch_begin(&work->batch, reader.trace);
         for (struct frame *frame = work->frames; frame < limit; frame++) {
-            take_prefetched(reader, frame);
-            asked += ask(&work->batch, &frame->to_code);
-            asked += ask(&work->batch, &frame->to_method);
+            asked += ask(reader, &work->batch, frame, &frame->to_method);
+            asked += ask(reader, &work->batch, frame, &frame->to_code);
         }
         if (asked == 0)
             return;
-        batch_read(&work->batch, reader.trace);
+        batch_read(&work->batch);
         /* A step to the method may start the chain to the code, so that goes first. */
         for (struct frame *frame = work->frames; frame < limit; frame++) {
             take_step(reader, frame, &frame->to_code);
@@ -196,9 +190,10 @@ static void read_frames(struct ruby_reader reader, struct work *work, uint64_t a
                         size_t count)
 {
     const size_t size = reader.layout->frame_bytes;
-    const bool is_read = ruby_read(reader, address, work->batch.words, count * size);
     for (size_t i = 0; i < count; i++) {
-        const uint64_t *const words = work->batch.words + i * size / WORD;
+        uint64_t words[RUBY_FRAME_ENVIRONMENT / WORD + 1] = {0};
+        const bool is_read =
+            reader.trace->read(reader.trace, address + i * size, words, sizeof words) == 0;
         struct frame *const frame = &work->frames[i];
         frame->place.method = frame->place.fingerprint = 0;
         frame->place.iseq = member_64(words, RUBY_FRAME_ISEQ);
@@ -267,8 +262,7 @@ enum pprofd_trace_result ruby_trace(const struct ruby *ruby, struct pprofd_trace
 {
     struct ruby_context context;
     struct work *const work = trace->scratch;
-    const struct ruby_reader reader = {ruby->layout, trace, &work->prefetch};
-    ruby_prefetch(ruby, trace, &work->prefetch);
+    const struct ruby_reader reader = {ruby->layout, trace};
     struct ruby_walk walk = {ruby, reader, false, ruby_find_context(ruby, reader, &context)};
     if (walk.result != PPROFD_TRACE_SUCCESS)
         return walk.result;
@@ -277,9 +271,6 @@ enum pprofd_trace_result ruby_trace(const struct ruby *ruby, struct pprofd_trace
     for (size_t done = 0; done < total && walk.result == PPROFD_TRACE_SUCCESS;) {
         const size_t count = MINIMUM(total - done, BATCH_FRAMES);
         read_frames(reader, work, context.frame + done * size, count);
-        if (done == 0 && ruby->is_caller)
-            ruby_prefetch_remember(ruby, trace, &context,
-                                   member_64(work->batch.words, RUBY_FRAME_SP));
         follow_chains(reader, work, count);
         for (size_t i = 0; i < count && walk.result == PPROFD_TRACE_SUCCESS; i++, done++)
             take_frame(&walk, &work->frames[i], done == 0);

@@ -14,8 +14,7 @@ static void compare_calls(const struct php_layout *layout)
     AT(0, Bucket, val.value.ptr);
     AT(PHP_MODULE_API, zend_module_entry, zend_api);
     AT(PHP_GLOBALS_BAILOUT, zend_executor_globals, bailout);
-    AT(layout->globals.stack_page, zend_executor_globals, vm_stack);
-    AT(layout->globals.call, zend_executor_globals, current_execute_data);
+    AT(layout->current_call, zend_executor_globals, current_execute_data);
     AT(PHP_CALL_INSTRUCTION, zend_execute_data, opline);
     AT(PHP_CALL_RESULT, zend_execute_data, return_value);
     AT(PHP_CALL_FUNCTION, zend_execute_data, func);
