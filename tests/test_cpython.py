@@ -58,8 +58,8 @@ def test_layout(python):
 @pytest.mark.always_both(python="3.11")
 def test_python_calls_c_calls_python(start):
     profile = gather(start("sandwich"), 800, *SANDWICH)
-    print(f"in order: {profile.share(*SANDWICH):.4f}")
-    assert profile.share("Py_RunMain", *SANDWICH) >= 0.95, profile.describe()
+    print(f"in order: {profile.sampled_share(*SANDWICH):.4f}")
+    assert profile.sampled_share("Py_RunMain", *SANDWICH) >= 0.95, profile.describe()
     assert profile.whole_share() >= 0.95
     for sample in profile.select(*SANDWICH):
         lines = [frame.line for frame in python_frames(sample)]
@@ -72,7 +72,7 @@ def test_threads_with_and_without_the_gil(start):
                   ("c_thread_main", "inner", "Shape.área")]:
         assert profile.total(*order) > 0, profile.describe()
     # A search for a thread's state rightly fails if it meets one that is being made or freed.
-    assert profile.share("[missing Python frames]") < 0.1, profile.describe()
+    assert profile.sampled_share("[missing Python frames]") < 0.1, profile.describe()
     for sample in profile.select("c_spin"):
         stateless = sample.has("c_thread_main") or sample.has("[missing Python frames]")
         assert [frame.name for frame in python_frames(sample)] == (
@@ -124,13 +124,14 @@ def test_attached(launch, python):
     assert any("Python frames of a running thread" in comment for comment in profile.comments)
     for sample in profile.select("c_spin"):
         assert sample.has("without_gil") or sample.has("[missing Python frames]"), sample.stack
-    assert profile.total("without_gil", "c_spin", thread_name="Thread-1 (without_gil)") > 0
+    wait_until(lambda: profiler.profile(seconds=0.2).select(
+        "without_gil", "c_spin", thread_name="Thread-1 (without_gil)"))
 
 
 def test_generators_and_coroutines(start):
     profile = gather(start("coroutines"), 200, "inner")
     order = ("coroutines", "Handle._run", "task", "awaited", "delegate", "numbers", "inner")
-    assert profile.share(*order) > 0.8, profile.describe()
+    assert profile.sampled_share(*order) > 0.8, profile.describe()
 
 
 def test_deep_stack_is_whole(start):
@@ -155,7 +156,7 @@ def test_freed_code_never_gets_another_s_name(start, python):
 
 def test_module_bodies_are_named_though_freed(start):
     profile = gather(start("modules"), 400, "call_odd")
-    assert profile.share("modules", "<module>") > 0.8, profile.describe()
+    assert profile.sampled_share("modules", "<module>") > 0.8, profile.describe()
     for kind, line in [("even", 100), ("odd", 101)]:
         bodies = [[frame for frame in sample.frames if frame.name == "<module>"][-1]
                   for sample in profile.select(f"call_{kind}", "<module>")]
@@ -169,6 +170,7 @@ def test_forked_child(start):
         "forked", *SANDWICH[1:], where=lambda sample: sample.labels["pid"] != host.pid))
 
 
+@pytest.mark.slow
 def test_agrees_with_py_spy(start, python, workdir):
     if python.endswith("t"):
         pytest.skip("py-spy does not read free-threaded builds")
@@ -221,7 +223,7 @@ def test_loaded_and_unloaded_later(launch, python):
 def test_unknown_version(launch):
     host = launch.run(build("runtimes/future_python.c", "-rdynamic"), flags=["--hz", 1000])
     profile = gather(host, 100, "main")
-    assert profile.share("_start", "main") > 0.9
+    assert profile.sampled_share("_start", "main") > 0.9
     assert any("Python 3.99" in comment for comment in profile.comments)
 
 

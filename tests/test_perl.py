@@ -9,7 +9,7 @@ from harness.attach import attach
 from harness.process import needs_perf_events
 from harness.runtimes import PROGRAMS, find_program, gather
 from harness.scripts import (assert_in_order, check_layout, check_stress, complete_share,
-                             find_interpreter, line_of, named_lines, versions)
+                             find_interpreter, is_complete, line_of, named_lines, versions)
 
 pytestmark = pytest.mark.both_placements
 
@@ -75,14 +75,16 @@ def test_call_order(start, scenario, order):
 
 def test_deeper_stack_keeps_its_leaf_end(start):
     profile = gather(start("too_deep"), 100, *INNER)
-    order = ("[truncated]", *["main::descend"] * 600, *SANDWICH)
-    assert profile.total(*order) == profile.total(*INNER) > 0, profile.describe()
+    order = ("[truncated]", *["main::descend"] * 600)
+    assert profile.total(*order, *INNER) == profile.total(*INNER) > 0, profile.describe()
+    # A sample that meets new code while the rings are full keeps only its first native frames.
+    assert profile.total(*order, *SANDWICH) > 0.9 * profile.total(*INNER), profile.describe()
 
 
 def test_evals_are_named_though_freed(start):
     profile = gather(start("evals"), 150, *INNER)
     assert_in_order(profile, "main::evals", *INNER, share=0.8)
-    for sample in profile.select(*INNER):
+    for sample in profile.select(*INNER, where=is_complete):
         frame = sample.frames[sample.stack.index(INNER[0]) - 1]
         assert frame.name.startswith("(eval ") and (frame.filename, frame.line) == (frame.name, 3)
 
@@ -92,12 +94,14 @@ def test_freed_subs_keep_their_own_names(start, scenario, prefix):
     profile = gather(start(scenario), 200, *INNER)
     for kind in ["even", "odd"]:
         caller = f"main::call_{kind}"
-        assert {stack[stack.index(caller) + 1]
-                for stack in profile.stacks(caller, *INNER)} == {prefix + kind}
+        stacks = profile.stacks(caller, *INNER, where=is_complete)
+        assert {stack[stack.index(caller) + 1] for stack in stacks} == {prefix + kind}
+        assert stacks.total() > 0.9 * profile.total(caller, *INNER), profile.describe()
 
 
 def test_each_thread_has_its_own_frames(start):
     host = start("threaded")
+    wait_until(lambda: host.profile(seconds=0.05).select("main::helper"))
     profile = gather(host, 300, "main::worker")
     for order in [("Perl_call_sv", LOOP, "main::worker", *SANDWICH),
                   ("perl_run", LOOP, MAIN, "main::threaded", "main::helper")]:

@@ -24,8 +24,9 @@ sub inner ($rounds = 5000) {
     return Shape->área($rounds);  # inner
 }
 
+# The work is uneven, so that it cannot fall into step with the samples.
 sub compare {
-    first { inner() < 0 } 1;  # compare
+    first { inner(2500 + int rand 5000) < 0 } 1;  # compare
     return $a <=> $b;
 }
 

@@ -21,9 +21,10 @@ function inner(int $rounds = 20000): int
     return (new Shape)->área($rounds);  # inner
 }
 
+// The work is uneven, so that it cannot fall into step with the samples.
 function compare(int $a, int $b): int
 {
-    array_map(fn ($rounds) => inner($rounds), [20000]);  # compare
+    array_map(fn ($rounds) => inner($rounds), [mt_rand(10000, 30000)]);  # compare
     return $a <=> $b;
 }
 

@@ -20,9 +20,9 @@ module Checked
   def check(count)
     raise ArgumentError, "odd" if count.odd?
 
-    Geometry::Shape.new.área(300)
+    Geometry::Shape.new.área(800)
   rescue ArgumentError
-    Geometry::Shape.new.área(300)  # rescued
+    Geometry::Shape.new.área(800)  # rescued
   end
 end
 
