@@ -16,6 +16,7 @@ libunwinder_la_SOURCES = \
 	collector/unwind/address_space.c collector/unwind/address_space.h \
 	collector/unwind/claims.h \
 	collector/unwind/code_reader.c collector/unwind/code_reader.h \
+	collector/unwind/code_rules.h \
 	collector/unwind/code_state.c collector/unwind/code_state.h \
 	collector/unwind/descriptor_search.c collector/unwind/descriptor_search.h \
 	collector/unwind/elf_file.c collector/unwind/elf_file.h \
@@ -56,11 +57,29 @@ libunwinder_la_SOURCES += collector/unwind/aarch64/code.c \
 libtables_la_SOURCES += collector/unwind/aarch64/tables.c
 endif
 
+# It compiles for any processor, so that its tests and its fuzz target run on any.
+EXTRA_LTLIBRARIES = libarm_reader.la
+libarm_reader_la_SOURCES = \
+	collector/unwind/arm/decode_arm.c collector/unwind/arm/decode_thumb.c \
+	collector/unwind/arm/decoder.h \
+	collector/unwind/arm/decoding.c collector/unwind/arm/decoding.h \
+	collector/unwind/arm/exidx.c collector/unwind/arm/exidx.h \
+	collector/unwind/arm/exits.c collector/unwind/arm/exits.h \
+	collector/unwind/arm/landmarks.c collector/unwind/arm/landmarks.h \
+	collector/unwind/arm/paths.c collector/unwind/arm/paths.h \
+	collector/unwind/arm/reader.c collector/unwind/arm/reader.h \
+	collector/unwind/arm/state.c collector/unwind/arm/state.h \
+	collector/unwind/arm/survey.c collector/unwind/arm/survey.h \
+	collector/unwind/arm/text.c collector/unwind/arm/text.h
+CLEANFILES += libarm_reader.la
+
 if ARM
+libunwinder_la_LIBADD += libarm_reader.la
 libwalker_la_SOURCES += collector/unwind/arm/registers.h collector/unwind/arm/sleeper.c
 libdecoder_la_SOURCES += collector/unwind/arm/instruction.c
 libunwinder_la_SOURCES += collector/unwind/arm/code.c \
-	collector/unwind/arm/link_register.c collector/unwind/arm/perf_registers.c
+	collector/unwind/arm/link_register.c collector/unwind/arm/module.c \
+	collector/unwind/arm/module.h collector/unwind/arm/perf_registers.c
 libtables_la_SOURCES += collector/unwind/arm/tables.c
 endif
 

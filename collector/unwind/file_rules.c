@@ -20,7 +20,8 @@ void file_rules_add(struct file_rules *rules, struct modules *modules,
                     const struct rule *rule)
 {
     const uint64_t key = start < limit ? key_of(modules, placement, start) : 0;
-    if (key == 0 || !placement->layout_from_file || !placement->layout.eh_frame_header ||
+    if (key == 0 || !placement->layout_from_file ||
+        !(placement->layout.eh_frame_header || placement->layout.exidx) ||
         modules_file(modules, modules_get(modules, placement->module)) < 0)
         return;
     rules->writer.cache = &rules->cache;

@@ -162,6 +162,7 @@ void sleeper_recover(struct unwinder *unwinder, struct raw_stack *stack)
 {
     struct search search;
     unwinder_refresh(unwinder);
+    unwinder_complete_pc(unwinder, stack);
     recover_link(&search.at, unwinder, stack);
     copy_walk_begin(&search.at, unwinder, stack, &stack->cursor);
     int end = walk_to_need(&search.at);

@@ -1,5 +1,6 @@
 #include "collector/unwind/mending.h"
 
+#include "collector/unwind/code_rules.h"
 #include "collector/unwind/untabled.h"
 #include "collector/unwind/unwinder_rules.h"
 
@@ -43,7 +44,7 @@ bool mending_rewind(struct unwinder *unwinder, uint32_t generation, struct walk 
 {
     const uint64_t address = walk->count > 0 ? walk->addresses[walk->count - 1] : 0;
     const struct placement *const placement = find_module(unwinder, address, generation);
-    if (!placement || walk->cursor.guessed || walk->cursor.interrupted ||
+    if (!placement || arch_code_rules || walk->cursor.guessed || walk->cursor.interrupted ||
         address == cursor_address(&walk->cursor) ||
         is_return_address(unwinder, generation, &walk->cursor))
         return false;
@@ -109,7 +110,7 @@ bool mending_find_root(struct unwinder *unwinder, uint32_t generation, struct wa
     const uint64_t next = walk->count > 0 ? walk->addresses[walk->count - 1] + 1 : 0;
     const struct placement *const placement = find_module(unwinder, next, generation);
     uint64_t target;
-    if (!placement || walk->cursor.root != 0 || walk->cursor.guessed ||
+    if (!placement || arch_code_rules || walk->cursor.root != 0 || walk->cursor.guessed ||
         last_was_interrupted(unwinder, generation, walk) ||
         is_signal_frame(unwinder, generation, next - 1) ||
         untabled_follows_call(unwinder, placement, next, &target) ||

@@ -2,6 +2,7 @@
 #include "collector/unwind/unwinder_rules.h"
 
 #include "collector/base/clock.h"
+#include "collector/unwind/code_rules.h"
 #include "collector/unwind/mending.h"
 
 #include <string.h>
@@ -46,6 +47,15 @@ static const struct placement *locate(struct unwinder *unwinder, const struct ra
         !unwinder_claim(unwinder, address))
         unwinder->meet_generated(unwinder->context, stack->time_ns);
     return placement;
+}
+
+void unwinder_complete_pc(struct unwinder *unwinder, struct raw_stack *stack)
+{
+    uint64_t *const pc = &stack->cursor.registers.values[REGISTER_PC];
+    const struct placement *const placement =
+        arch_code_rules ? find_or_scan(unwinder, stack, *pc) : NULL;
+    if (placement)
+        *pc = arch_code_rules->add_mode(unwinder, placement, *pc);
 }
 
 struct copied_stack {

@@ -87,6 +87,9 @@ void unwinder_refresh(struct unwinder *unwinder);
 struct rule unwinder_rule(struct unwinder *unwinder, const struct placement *placement,
                           uint64_t address, bool interrupted);
 
+/* For registers from a perf event or a wait, whose pc lacks any bit for its mode. */
+void unwinder_complete_pc(struct unwinder *unwinder, struct raw_stack *stack);
+
 /* Reads what is at an address in a module, even one that has been unloaded. */
 bool unwinder_read(struct unwinder *unwinder, const struct placement *placement, uint64_t address,
                    void *bytes, size_t size);

@@ -4,6 +4,7 @@
 #include "collector/base/access.h"
 #include "collector/base/clock.h"
 #include "collector/unwind/code_reader.h"
+#include "collector/unwind/code_rules.h"
 #include "collector/unwind/debug_frame.h"
 #include "collector/unwind/file_rules.h"
 #include "collector/unwind/function_range.h"
@@ -146,15 +147,19 @@ void unwinder_teach(struct unwinder *unwinder, const struct placement *placement
     unwinder->counters->values[COUNTER_RULES_LEARNED]++;
 }
 
-static void teach(const struct table_source *source, uint64_t start, uint64_t limit,
-                  const struct rule *rule)
+void unwinder_share(struct unwinder *unwinder, const struct placement *placement, uint64_t start,
+                    uint64_t limit, const struct rule *rule)
 {
-    const struct placement *const placement = source->placement;
-    struct unwinder *const unwinder = source->unwinder;
     unwinder_teach(unwinder, placement, start, limit, rule);
     if (unwinder->file_rules && !placement->gone && placement->is_elf)
         file_rules_add(unwinder->file_rules, unwinder->space.modules, placement,
                        MAXIMUM(start, placement->start), MINIMUM(limit, placement->limit), rule);
+}
+
+static void teach(const struct table_source *source, uint64_t start, uint64_t limit,
+                  const struct rule *rule)
+{
+    unwinder_share(source->unwinder, source->placement, start, limit, rule);
 }
 
 /* What was learned for another process. As in learn_neighbours, one that lasts is taught more. */
@@ -232,6 +237,22 @@ uint64_t unwinder_tabled_function(struct unwinder *unwinder, const struct placem
     return learn(&source, address) == 0 && source.first != UINT64_MAX ? source.first : 0;
 }
 
+static void pick_row(void *context, uint64_t start, uint64_t limit, const struct rule *rule)
+{
+    struct table_source *const source = context;
+    if (source->wanted >= start && source->wanted < limit)
+        source->rule = *rule;
+}
+
+struct rule unwinder_tabled_rule(struct unwinder *unwinder, const struct placement *placement,
+                                 uint64_t address)
+{
+    struct table_source source = {unwinder, placement, .wanted = address};
+    const struct unwind_tables tables = find_tables(&source, address);
+    return unwinder->reader->learn(&tables, address, pick_row, &source) == 0 ? source.rule
+                                                                             : (struct rule){0};
+}
+
 /* A path may go on into a function whose own table has been read. */
 static void receive_read_rule(void *context, uint64_t start, uint64_t limit,
                               const struct rule *rule)
@@ -284,6 +305,10 @@ static struct rule native_rule(struct unwinder *unwinder, const struct placement
         source.rule = recall(unwinder, placement, address);
     if (source.rule.kind != RULE_UNKNOWN && source.rule.kind != RULE_IRREGULAR)
         return source.rule;
+    if (arch_code_rules)
+        return source.rule.kind == RULE_IRREGULAR
+                   ? source.rule
+                   : arch_code_rules->read(unwinder, placement, address, interrupted);
     if (!placement->is_elf)
         return learn(&source, address) == -ENOENT ? rule_without_table(&source, interrupted)
                                                   : source.rule;
@@ -326,6 +351,8 @@ static int step_natively(struct unwinder *unwinder, const struct placement *plac
         return end;
     const uint64_t address = cursor_address(&walk->cursor);
     walk_add(walk, address);
+    if (rule->kind == RULE_UNTABLED && arch_code_rules) /* the walk may read no more */
+        return MARKER_TRUNCATED;
     if (rule->kind == RULE_UNTABLED)
         return untabled_step(unwinder, placement, generation, walk);
     if (rule->kind != RULE_IRREGULAR)

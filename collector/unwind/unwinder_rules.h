@@ -14,6 +14,15 @@ int unwinder_step(struct unwinder *unwinder, const struct placement *placement,
 uint64_t unwinder_tabled_function(struct unwinder *unwinder, const struct placement *placement,
                                   uint64_t address);
 
+/* What the DWARF tables say at an address, or RULE_UNKNOWN. It teaches nothing. */
+struct rule unwinder_tabled_rule(struct unwinder *unwinder, const struct placement *placement,
+                                 uint64_t address);
+
+/* Puts a rule that rests on a module's file alone in the cache, and keeps it for other processes.
+ */
+void unwinder_share(struct unwinder *unwinder, const struct placement *placement, uint64_t start,
+                    uint64_t limit, const struct rule *rule);
+
 /* Puts a rule in this process's cache alone, since it rests on what the process had on a stack. */
 void unwinder_teach(struct unwinder *unwinder, const struct placement *placement, uint64_t start,
                     uint64_t limit, const struct rule *rule);

@@ -81,6 +81,7 @@ bool stack_compose(struct target *target, const struct ring_record *record, stru
                               .time_ns = record->time_ns,
                               .cursor.interrupted = true};
     registers_from_perf(&stack.cursor.registers, sample->registers);
+    unwinder_complete_pc(unwinder, &stack);
     find_user_chain(whole, &stack);
     const uint64_t sp = stack.cursor.registers.values[REGISTER_SP];
     uint64_t size;

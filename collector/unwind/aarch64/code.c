@@ -5,6 +5,8 @@
  * case, what the code does next with that register shows it. */
 #include "collector/unwind/arch.h"
 
+#include "collector/unwind/code_rules.h"
+
 #include <string.h>
 
 enum { INSTRUCTION_BYTES = 4, FOLLOWED_INSTRUCTIONS_MAX = 1024, PLT_HEADER_INSTRUCTIONS = 5 };
@@ -14,6 +16,8 @@ enum { INSTRUCTION_BYTES = 4, FOLLOWED_INSTRUCTIONS_MAX = 1024, PLT_HEADER_INSTR
 #define BR_X16 0xd61f0200U
 #define BR_X17 0xd61f0220U
 #define PUSH_X16_X30 0xa9bf7bf0U /* begins a PLT's header */
+
+const struct code_rules *const arch_code_rules = NULL;
 
 bool arch_is_signal_return(const uint8_t code[CODE_WINDOW_BYTES])
 {

@@ -1,4 +1,4 @@
-/* Code is read by reader.h, since its mode and its link register need more than this decoder has.
+/* ARM has a reader of its own, with a decoder that knows of modes and conditions: see reader.h.
  */
 #include "collector/unwind/instruction.h"
 

@@ -16,6 +16,8 @@ bool arch_restarted_wait(const struct registers *registers, struct task_wait *wa
     return false;
 }
 
+/* The rest serve only the search for a frame record, and ARM has none. */
+
 uint64_t arch_frame_size(const uint8_t code[PROLOGUE_BYTES])
 {
     (void)code;

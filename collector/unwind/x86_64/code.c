@@ -1,9 +1,13 @@
 /* The few x86-64 instructions that the unwinder recognizes. */
 #include "collector/unwind/instruction.h"
 
+#include "collector/unwind/code_rules.h"
+
 #include <string.h>
 
 #define STARTS_WITH(code, bytes) (memcmp(code, bytes, sizeof(bytes) - 1) == 0)
+
+const struct code_rules *const arch_code_rules = NULL;
 
 bool arch_is_signal_return(const uint8_t code[CODE_WINDOW_BYTES])
 {
