@@ -3,11 +3,10 @@
 import math
 import re
 import time
-from pathlib import Path
 
 import pytest
 
-from harness import build, resources, wait_until
+from harness import build, machine, resources, wait_until
 from harness.process import stat_fields
 
 pytestmark = pytest.mark.both_placements
@@ -26,9 +25,9 @@ def start_load(launch, *flags):
 
 def program_seconds(host):
     """The kernel's figure, less the profiler's threads, which no profile covers."""
-    own_ns = sum(int((task / "schedstat").read_text().split()[0])
-                 for task in Path(f"/proc/{host.pid}/task").iterdir()
-                 if (task / "comm").read_text().startswith("pprofd-"))
+    tasks = [f"/proc/{host.pid}/task/{tid}" for tid in resources.threads(host.pid)]
+    own_ns = sum(int(machine.read(f"{task}/schedstat").split()[0])
+                 for task in tasks if machine.read(f"{task}/comm").startswith("pprofd-"))
     return host.cpu_seconds() - own_ns / 1e9
 
 

@@ -15,8 +15,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (NOBODY, PPROFD, Profile, build, free_port, go_pprof, needs_root, resources,
-                     run, servers, wait_until)
+from harness import (NOBODY, PPROFD, Profile, build, free_port, go_pprof, machine, needs_root,
+                     resources, run, servers, wait_until)
 from harness.attach import attach
 from harness.daemon import Host
 from harness.process import PARANOID, needs_perf_events, stat_fields
@@ -138,10 +138,8 @@ def test_no_call_is_interrupted(launch, workdir):
             assert profiler.get("threads", debug=2, signal=1).status == 200
         return min(request.profile().total("no_eintr_work") for request in requests)
     wait_until(both_see_it_work)
-    status = Path(f"/proc/{target.pid}/status").read_text()
-    assert "TracerPid:\t0\n" in status
-    with release.open("r+b") as file:
-        file.write(b"y")
+    assert resources.status(target.pid, "TracerPid") == "0"
+    machine.overwrite(release, "y")
     assert (target.wait(), target.stdout) == (0, "ok\n")
 
 

@@ -1,19 +1,18 @@
 """Rates above the kernel's tick, and requests at different rates at once."""
 
 import signal
-import time
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from harness import NOBODY, build, needs_root
+from harness import NOBODY, build, machine, needs_root
 
 pytestmark = pytest.mark.both_placements
 
-TICK_HZ = round(1 / time.clock_getres(6))  # CLOCK_MONOTONIC_COARSE
-PERF_ALLOWED = (int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) <= 2
-                and "Seccomp:\t0" in Path("/proc/self/status").read_text())
+TICK_HZ = machine.tick_hz
+PERF_ALLOWED = machine.paranoid <= 2 and (
+    machine.emulated or "Seccomp:\t0" in Path("/proc/self/status").read_text())
 needs_perf = pytest.mark.skipif(not PERF_ALLOWED, reason="perf events are not allowed here")
 
 

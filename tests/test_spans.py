@@ -1,12 +1,11 @@
 """Samples carry the trace and the span that their thread was in."""
 
 import errno
-import platform
 import re
 
 import pytest
 
-from harness import ROOT, build, made_up, otlp, receivers, wait_until
+from harness import ROOT, build, machine, made_up, otlp, receivers, wait_until
 from harness.daemon import Host, open_store, stored_profile
 from harness.made_up import sample
 
@@ -17,7 +16,7 @@ FIRST, SECOND, CHURNED = ("aa" * 16, f"{1:016x}"), ("bb" * 16, f"{2:016x}"), "cc
 SPANS = {"in_first": FIRST, "in_second": SECOND, "in_none": (None, None)}
 CONTEXT = ROOT / "tests/programs/spans/context.c"
 DESCRIPTORS, CALLS = (f"-mtls-dialect={name}" for name in (
-    ("desc", "trad") if platform.machine() == "aarch64" else ("gnu2", "gnu")))
+    ("desc", "trad") if machine.processor == "aarch64" else ("gnu2", "gnu")))
 # Without spare static room, a library's variables get a block of their own in each thread.
 NO_STATIC_ROOM = {"GLIBC_TUNABLES": "glibc.rtld.optional_static_tls=0"}
 

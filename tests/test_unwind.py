@@ -1,10 +1,10 @@
 """Each unwind scenario shows its frames in order, before its rules are cached and after."""
 
 import collections
-import time
 
 import pytest
 
+from harness import machine
 from harness.scenarios import (EXPECTED, build_scenarios, check_stack, is_at_bottom, is_cut_short,
                                outline)
 
@@ -35,7 +35,7 @@ def sample_scenario(host, name, until=None):
     request = host.begin(seconds=0.3)
     host.send(name)
     counts, all_cut_short = collections.Counter(), 0
-    deadline = time.monotonic() + 30
+    is_late = machine.deadline(30)
     while True:
         profile, after = request.profile(), host.metrics()
         cold, warm = after[COLD] - before[COLD], after[WARM] - before[WARM]
@@ -51,7 +51,7 @@ def sample_scenario(host, name, until=None):
                 and (name != "unloaded" or all_cut_short * 100 <= counts.total())
                 and (until is None or until(cold, warm))):
             break
-        assert time.monotonic() < deadline, f"{cold} cold, {warm} warm\n{profile.describe()}"
+        assert not is_late(), f"{cold} cold, {warm} warm\n{profile.describe()}"
         request = host.request("profile", seconds=0.3)
     stops = host.stdout.count("stopped")
     host.send("stop")

@@ -7,7 +7,8 @@ import time
 
 import pytest
 
-from harness import NOBODY, build, go_pprof, needs_root, resources, run, servers, wait_until
+from harness import (NOBODY, build, go_pprof, machine, needs_root, resources, run, servers,
+                     wait_until)
 
 pytestmark = pytest.mark.both_placements
 
@@ -163,10 +164,10 @@ def test_children_are_covered(launch):
 def test_window_is_whole_though_a_process_hears_of_it_late(launch):
     host = waiters(launch, "reads", "spins", user=None)
     child = start(host, ["reads", "spins"], "fork")
-    os.kill(child, signal.SIGSTOP)
+    machine.kill(child, signal.SIGSTOP)
     request = host.begin("wall", seconds=2)
     time.sleep(0.2)
-    os.kill(child, signal.SIGCONT)
+    machine.kill(child, signal.SIGCONT)
     profile = request.profile()
     for name in ("reads", "spins"):
         assert window_share(profile, name, pid=child) == pytest.approx(1, abs=0.05)

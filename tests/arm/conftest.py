@@ -1,5 +1,5 @@
-"""The tests here need the emulated machine of scripts/test-arm. This also picks, from the other
-files that it collects, the tests that shared.txt lists."""
+"""The tests here need the emulated machine of scripts/test-arm. When this whole folder is run, it
+also picks from the other files the tests that shared.txt lists."""
 
 import fnmatch
 import shlex
@@ -9,7 +9,7 @@ import pytest
 
 from harness import machine
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
 
 if not machine.emulated:
     collect_ignore_glob = ["*.py"]
@@ -36,8 +36,8 @@ def matches(item, pattern):
 
 
 @pytest.hookimpl(tryfirst=True)  # before -k and -m select
-def pytest_collection_modifyitems(items):
-    if not machine.emulated:
+def pytest_collection_modifyitems(config, items):
+    if not machine.emulated or HERE not in (Path(word).resolve() for word in config.args):
         return
     for file, patterns in shared_patterns().items():
         of_file = [item for item in items if item.path == HERE.parent / file]

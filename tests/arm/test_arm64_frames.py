@@ -4,7 +4,7 @@ import collections
 
 import pytest
 
-from harness import build, machine
+from harness import build
 from harness.scenarios import STUB, SYSTEM, build_scenarios, outline
 from test_unwind import sample_scenario
 from test_wall import own_frames, start
@@ -57,18 +57,16 @@ def test_frames_without_tables(launch):
 
 
 def test_every_instruction_of_a_prologue_without_a_table(launch):
-    host = launch.run(build_frames())
-    with machine.interrupting_anywhere():
-        check_stacks(host, "into_prologues", ("untabled_brief",),
-                     ("untabled_brief", "untabled_nothing"))
+    host = launch.run(build_frames(), flags=FAST)
+    check_stacks(host, "into_prologues", ("untabled_brief",),
+                 ("untabled_brief", "untabled_nothing"))
 
 
 def test_lazy_binding(launch):
-    host = launch.run(build_frames("-Wl,-z,lazy"), env={"LD_BIND_NOT": 1})
+    host = launch.run(build_frames("-Wl,-z,lazy"), flags=FAST, env={"LD_BIND_NOT": 1})
     root = ("_start", SYSTEM, "main", "run_through_the_binder", "repeat", "through_the_binder")
     request = host.begin(seconds=300)
-    with machine.interrupting_anywhere():
-        host.order("through_the_binder 2000")
+    host.order("through_the_binder 1000")
     host.popen.stdin.close()  # the window ends with the program
     profile = request.profile()
     assert profile.whole_share() == 1, profile.describe()

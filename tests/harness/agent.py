@@ -9,7 +9,8 @@ import threading
 import time
 
 GUEST_PORT = 2000
-PATIENCE_SECONDS = 120
+SLOWEST = 10  # seconds here for one in the guest, on a busy machine
+PATIENCE_SECONDS = 30 * SLOWEST
 HEADER = struct.Struct("<qI")
 USERS = {None: 0, "root": 0, "daemon": 1, "nobody": 65534}  # as in guest/init.sh
 
@@ -39,6 +40,13 @@ class Agent:
         except GuestFailure as failure:
             connection.close()
             raise failure.error from None
+
+    def deadline(self, seconds):
+        """The time must pass both here and in the guest, whose clock keeps its own pace."""
+        def guest_seconds():
+            return self.call("get_time", time.CLOCK_MONOTONIC)[0] / 1e9
+        here, there = time.monotonic() + seconds, guest_seconds() + seconds
+        return lambda: time.monotonic() >= here and guest_seconds() >= there
 
     def _open(self):
         connection = socket.create_connection(("127.0.0.1", self._port), PATIENCE_SECONDS)
@@ -89,9 +97,9 @@ class GuestPopen:
         return self.returncode
 
     def wait(self, timeout=PATIENCE_SECONDS):
-        deadline = time.monotonic() + timeout
+        is_late = self._agent.deadline(timeout)
         while self.poll() is None:
-            if time.monotonic() > deadline:
+            if is_late():
                 raise subprocess.TimeoutExpired(self.args, timeout)
             time.sleep(0.03)
         return self.returncode

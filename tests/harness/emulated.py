@@ -4,7 +4,6 @@ Only the programs run there. pytest and the compilers stay here, and share direc
 """
 
 import atexit
-import contextlib
 import functools
 import os
 import shutil
@@ -17,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from .agent import Agent, GuestPopen
+from .agent import SLOWEST, Agent, GuestPopen
 from .paths import PREFIX, cache_directory
 from .qemu import BOARDS, Qemu
 
@@ -26,6 +25,7 @@ class EmulatedMachine:
     emulated = True
     is_root = True
     paranoid = 2  # guest/init.sh sets it
+    tick_hz = 250  # in Debian's kernels
 
     def __init__(self, name, sysroot):
         self.name, self.sysroot, self._board = name, Path(sysroot), BOARDS[name]
@@ -51,10 +51,7 @@ class EmulatedMachine:
 
     @functools.cached_property
     def _agent(self):
-        agent = Agent(self._qemu.agent_port)
-        agent.call("get_time", time.CLOCK_REALTIME)  # the first exchange is slow
-        agent.call("set_time", *divmod(time.time_ns(), 10**9))
-        return agent
+        return Agent(self._qemu.agent_port)
 
     @functools.cached_property
     def _gcc_version(self):
@@ -98,6 +95,12 @@ class EmulatedMachine:
     def clock_gettime(self, clock):
         return self._agent.call("get_time", clock)[0] / 1e9
 
+    def set_date(self):
+        self._agent.call("set_time", *divmod(time.time_ns(), 10**9))
+
+    def deadline(self, seconds):
+        return self._agent.deadline(seconds)
+
     def pids(self):
         """Without the kernel's first threads, each of which would cost an exchange."""
         return [int(name) for name in self.listdir("/proc")
@@ -111,21 +114,8 @@ class EmulatedMachine:
 
     def connect(self, family, peer, timeout):
         _, connection = self._agent.stream("connect", peer if family == socket.AF_UNIX else peer[1])
-        connection.settimeout(timeout)
+        connection.settimeout(timeout * SLOWEST)
         return connection
-
-    @contextlib.contextmanager
-    def interrupting_anywhere(self):
-        """Meanwhile a sample can land on any instruction. That is slow, so otherwise QEMU takes
-        interrupts only after a branch."""
-        switch = "one-insn-per-tb"
-        if switch not in self._qemu.monitor("help"):
-            switch = "singlestep"  # before QEMU 8.1
-        self._qemu.monitor(f"{switch} on")
-        try:
-            yield
-        finally:
-            self._qemu.monitor(f"{switch} off")
 
 
 def _refuse_other_processes(event, arguments):

@@ -4,7 +4,6 @@ import contextlib
 import http.client
 import re
 import socket
-import time
 import urllib.parse
 from dataclasses import dataclass
 
@@ -124,10 +123,10 @@ class Endpoint:
         A starved server runs out of time for debug information, and reads on at the next request.
         So for a profile with no window of its own, this waits until the names are complete.
         """
-        deadline = time.monotonic() + NAMING_SECONDS_MAX
+        is_late = self.machine.deadline(NAMING_SECONDS_MAX)
         windowed = "seconds" in options or "seconds=" in route
         while (profile := self.request(route, **options).profile()).hurried and not windowed:
-            assert time.monotonic() < deadline, f"naming never ends: {profile.comments}"
+            assert not is_late(), f"naming never ends: {profile.comments}"
         return profile
 
     def begin(self, route="profile", **options):

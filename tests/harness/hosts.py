@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import time
 
 import pytest
 
@@ -14,7 +13,7 @@ from .programs import build
 
 DIRECTORY = ROOT / "tests/hosts"
 SECONDS = float(os.environ.get("PPROFD_HOST_SECONDS", 1.5))
-HIGHEST_HZ = 5000
+HIGHEST_HZ = 1000 if machine.emulated else 5000  # where each sample takes many times as long
 PATIENCE_SECONDS = 40  # for a starved host to show its function
 
 # Serving needs a process that may start threads.
@@ -67,9 +66,9 @@ def _user(name):
 
 
 def _scrape(host, function, routes):
-    started = time.monotonic()
+    is_enough, is_late = machine.deadline(SECONDS), machine.deadline(PATIENCE_SECONDS)
     seen = False
-    while not seen or time.monotonic() < started + SECONDS:
+    while not seen or not is_enough():
         request = host.request("profile", seconds=0.4)
         for route in routes:
             response = host.get(route)
@@ -77,5 +76,4 @@ def _scrape(host, function, routes):
         host.metrics()
         profile = request.profile()
         seen = seen or function in profile.functions()
-        assert seen or time.monotonic() < started + PATIENCE_SECONDS, (
-            f"{function} is not in the profile:\n{profile.describe()}")
+        assert seen or not is_late(), f"{function} is not in the profile:\n{profile.describe()}"

@@ -21,6 +21,7 @@ class Launcher:
         self.directory = Path(tempfile.mkdtemp(prefix="pprofd-test-", dir=machine.scratch))
         self.directory.chmod(0o1777)
         self._processes = []
+        machine.set_date()
 
     def __enter__(self):
         return self

@@ -22,6 +22,7 @@ class LocalMachine:
     word_bits = 8 * struct.calcsize("P")
     is_root = os.getuid() == 0
     paranoid = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+    tick_hz = round(1 / time.clock_getres(6))  # CLOCK_MONOTONIC_COARSE
     scratch = None  # where to make files that both the tests and the programs use
 
     kill = staticmethod(os.kill)
@@ -53,6 +54,14 @@ class LocalMachine:
         if "input" not in options:
             options.setdefault("stdin", subprocess.DEVNULL)
         return subprocess.run(command, capture_output=True, **options)
+
+    def set_date(self):
+        """Brings the machine's date back to this one's."""
+
+    def deadline(self, seconds):
+        """A function that says whether so long has passed for the programs."""
+        end = time.monotonic() + seconds
+        return lambda: time.monotonic() >= end
 
     def pids(self):
         return [int(name) for name in os.listdir("/proc") if name.isdigit()]

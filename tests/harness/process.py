@@ -50,9 +50,9 @@ def skip_unless_mountable(file_system, folder):
 
 def wait_until(condition, what="the condition", timeout=30):
     """Polls until `condition()` is true, and returns its value."""
-    deadline = time.monotonic() + timeout
+    is_late = machine.deadline(timeout)
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"waited {timeout} s for {what}"
+        assert not is_late(), f"waited {timeout} s for {what}"
         time.sleep(0.02)
     return value
 

@@ -13,7 +13,7 @@ C_FLAGS = ["-O2", "-g", "-pthread", "-Wall", "-Wextra", "-D_GNU_SOURCE", f"-I{RO
 RUST_FLAGS = ["-O", "-g", "--edition=2021"]
 
 
-def build(source, *flags, compiler=None, name=None):
+def build(source, *flags, compiler=None, name=None, on=machine):
     """Compiles `source`, a path from tests/programs/, and returns the result's path.
 
     `flags` follow the defaults and the source, so they may override and may name libraries.
@@ -21,7 +21,7 @@ def build(source, *flags, compiler=None, name=None):
     """
     source = (ROOT / "tests/programs" / source).resolve()
     defaults = RUST_FLAGS if source.suffix == ".rs" else C_FLAGS
-    command = [*machine.compiler(compiler or COMPILERS[source.suffix]), *defaults, str(source),
+    command = [*on.compiler(compiler or COMPILERS[source.suffix]), *defaults, str(source),
                *map(str, flags)]
     name = name or source.stem
     directory = cache_directory() / _fingerprint([name, *command], source)

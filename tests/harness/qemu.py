@@ -12,7 +12,10 @@ from .agent import GUEST_PORT
 
 GUEST_FILES = Path(__file__).with_name("guest")
 BOOT_SECONDS_MAX = 400
-PROCESSORS = 2
+MEMORY_MIB = 2048  # which sets `ulimit -i`, and perf events need over 4,100
+# Time passes by the instruction, 8 ns for each, so the load on this machine does not distort what
+# the guest measures, and a sample can land on any instruction. That allows only one processor.
+CLOCK = ["-icount", "shift=3", "-smp", 1]
 
 
 @dataclass
@@ -43,7 +46,7 @@ class Qemu:
         (kernel,) = sysroot.glob("boot/vmlinuz-*")
         self._console, self._monitor = directory / "console", directory / "monitor"
         command = [
-            "setpriv", "--pdeathsig", "KILL", *board.qemu, "-smp", PROCESSORS, "-m", 1024,
+            "setpriv", "--pdeathsig", "KILL", *board.qemu, *CLOCK, "-m", MEMORY_MIB,
             "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
             "-monitor", f"unix:{self._monitor},server=on,wait=off",
             "-kernel", kernel, "-initrd", _make_initrd(directory, sysroot, compiler, shares),

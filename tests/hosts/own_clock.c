@@ -9,6 +9,10 @@ static _Thread_local bool expected;
 int clock_gettime(clockid_t clock, struct timespec *time)
 {
     CHECK(expected, "the profiler called our clock_gettime");
+#ifdef SYS_clock_gettime64
+    if (sizeof(time_t) == sizeof(int64_t))
+        return (int)syscall(SYS_clock_gettime64, clock, time);
+#endif
     return (int)syscall(SYS_clock_gettime, clock, time);
 }
 

@@ -16,7 +16,7 @@ int main(int argc, char **argv)
     while (running()) {
         const pid_t child = fork();
         if (child == 0) {
-            const unsigned long by_default[4] = {0};
+            const uint64_t by_default[4] = {0};
             for (int number = 1; number < NSIG; number++)
                 syscall(SYS_rt_sigaction, number, by_default, NULL, sizeof(uint64_t));
             raw_sigaction_work();

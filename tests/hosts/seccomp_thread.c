@@ -15,6 +15,9 @@
 static struct sock_filter rules[] = {
     BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
     ALLOW(clock_gettime),
+#ifdef SYS_clock_gettime64
+    ALLOW(clock_gettime64),
+#endif
     ALLOW(write),
     ALLOW(rt_sigreturn),
     /* What the C library needs to end a thread. */

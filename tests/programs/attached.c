@@ -173,11 +173,12 @@ static long in_generated_code(long millions)
     snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
     const int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0644);
     CHECK(code != MAP_FAILED && fd >= 0, "%m");
+    const uintptr_t thumb_bit = (uintptr_t)count_down - (uintptr_t)code_start;
     count_down(1);
     memcpy(code, code_start, size);
     __builtin___clear_cache(code, code + size);
-    dprintf(fd, "%lx %zx generated loop\n", (uintptr_t)code, size);
-    ((void (*)(long))code)(millions * 1000000);
+    dprintf(fd, "%zx %zx generated loop\n", (size_t)code, size);
+    ((void (*)(long))(code + thumb_bit))(millions * 1000000);
     return close(fd);
 }
 

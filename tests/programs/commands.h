@@ -7,9 +7,14 @@
 
 #define NO_ARGUMENT long ignored __attribute__((unused))
 
+/* A program whose results do not fit in 32 bits defines this first. */
+#ifndef COMMAND_RESULT
+#define COMMAND_RESULT long
+#endif
+
 struct command {
     const char *name;
-    long (*run)(long argument);
+    COMMAND_RESULT (*run)(long argument);
 };
 
 /* Reads no further than the line, so that the rest is there for a child or after an exec. */
@@ -22,9 +27,9 @@ static inline bool read_line(char *line, size_t size)
     return used > 0;
 }
 
-static inline void report_done(long result)
+static inline void report_done(long long result)
 {
-    dprintf(STDOUT_FILENO, "done %d %ld\n", getpid(), result);
+    dprintf(STDOUT_FILENO, "done %d %lld\n", getpid(), result);
 }
 
 static inline int obey(const struct command *commands, int count)

@@ -2,6 +2,7 @@
  *
  * A thread may lose its CPU between reading the clock and beginning to wait, so a wait is known
  * only to lie between two bounds. */
+#define COMMAND_RESULT int64_t
 #include "tests/programs/hand_over.h"
 
 #include <dlfcn.h>
@@ -28,8 +29,8 @@ enum {
 struct wait {
     _Atomic pid_t tid; /* set just before it begins */
     _Atomic bool ended;
-    long deadline_ns;
-    long asleep_ns; /* by when it had begun */
+    int64_t deadline_ns;
+    int64_t asleep_ns; /* by when it had begun */
 };
 
 static pthread_mutex_t mutex;
@@ -37,19 +38,20 @@ static pthread_rwlock_t rwlock = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
 static mtx_t c11_mutex;
 static sem_t semaphore;
-static _Atomic long least_ns, most_ns, wait_count;
+static _Atomic int64_t least_ns, most_ns, wait_count;
 static _Atomic int arrived;
-static long way, hold_micros;
+static long way;
+static int64_t hold_micros;
 
-static long now_ns(void)
+static int64_t now_ns(void)
 {
-    return (long)(now() * 1e9);
+    return (int64_t)(now() * 1e9);
 }
 
-static struct timespec after(long micros)
+static struct timespec after(int64_t micros)
 {
-    const long ns = (long)(seconds_on(CLOCK_REALTIME) * 1e9) + micros * 1000;
-    return (struct timespec){ns / 1000000000, ns % 1000000000};
+    const int64_t ns = (int64_t)(seconds_on(CLOCK_REALTIME) * 1e9) + micros * 1000;
+    return (struct timespec){.tv_sec = ns / 1000000000, .tv_nsec = ns % 1000000000};
 }
 
 static void make_mutex(int type, int robust, int protocol)
@@ -76,7 +78,7 @@ NOINLINE static void *waiter(void *context)
     const struct timespec soon = after(hold_micros), late = after(600000000);
     if (way == CONDITION)
         pthread_mutex_lock(&mutex);
-    const long since_ns = now_ns();
+    const int64_t since_ns = now_ns();
     wait->tid = gettid();
     const int result = way == TIMED       ? pthread_mutex_timedlock(&mutex, &late)
                        : way == TIMEOUT   ? pthread_mutex_timedlock(&mutex, &soon)
@@ -134,9 +136,9 @@ NOINLINE static void holder(void)
     for (int i = 0; i < WAITERS; i++)
         threads[i] = start_waiter(&waits[i]);
     usleep((useconds_t)hold_micros);
-    const long held_ns = now_ns();
+    const int64_t held_ns = now_ns();
     for (int i = 0; i < WAITERS; i++) {
-        const long until_ns = way == TIMEOUT ? waits[i].deadline_ns : held_ns;
+        const int64_t until_ns = way == TIMEOUT ? waits[i].deadline_ns : held_ns;
         least_ns += until_ns > waits[i].asleep_ns ? until_ns - waits[i].asleep_ns : 0;
         if (way == TIMEOUT)
             join(threads[i]);
@@ -153,12 +155,12 @@ NOINLINE static void holder(void)
 }
 
 /* Holds for long enough to bring the bounds close, and returns the upper one. */
-static long contend(long chosen)
+static int64_t contend(long chosen)
 {
     way = chosen;
     make_mutex(way == RECURSIVE ? PTHREAD_MUTEX_RECURSIVE : PTHREAD_MUTEX_NORMAL, way == ROBUST,
                way == INHERITING ? PTHREAD_PRIO_INHERIT : 0);
-    long missing_ns = 0;
+    int64_t missing_ns = 0;
     for (int round = 0; round < 2 || missing_ns > 0; round++) {
         /* Twice over, since this round will widen the bounds about as much as the last. */
         hold_micros = HOLD_MICROS + (missing_ns > 0 ? 2 * missing_ns / WAITERS / 1000 : 0);
@@ -168,17 +170,17 @@ static long contend(long chosen)
     return most_ns;
 }
 
-static long least(NO_ARGUMENT)
+static int64_t least(NO_ARGUMENT)
 {
     return least_ns;
 }
 
-static long waits(NO_ARGUMENT)
+static int64_t waits(NO_ARGUMENT)
 {
     return wait_count;
 }
 
-static long use_alone(long count)
+static int64_t use_alone(long count)
 {
     for (long i = 0; i < count; i++)
         CHECK(pthread_mutex_lock(&mutex) == 0 && pthread_mutex_unlock(&mutex) == 0, "at %ld", i);
@@ -186,11 +188,11 @@ static long use_alone(long count)
 }
 
 /* Waits far more often than waits are kept. Returns the upper bound. */
-NOINLINE static long flood(long milliseconds)
+NOINLINE static int64_t flood(long milliseconds)
 {
     prctl(PR_SET_TIMERSLACK, 1);
-    const long since_ns = now_ns();
-    for (; most_ns < milliseconds * 1000000; most_ns = now_ns() - since_ns) {
+    const int64_t since_ns = now_ns();
+    for (; most_ns < milliseconds * INT64_C(1000000); most_ns = now_ns() - since_ns) {
         const struct timespec soon = after(BRIEF_MICROS);
         CHECK(sem_timedwait(&semaphore, &soon) < 0 && errno == ETIMEDOUT, "sem_timedwait: %m");
         least_ns += BRIEF_MICROS * 1000L;
@@ -235,7 +237,7 @@ static void check_mutexes(void)
     join(owner);
 }
 
-static long reenter(long depth)
+static int64_t reenter(long depth)
 {
     make_mutex(PTHREAD_MUTEX_RECURSIVE, PTHREAD_MUTEX_ROBUST, 0);
     for (long i = 0; i < 2 * depth; i++)
@@ -255,7 +257,7 @@ static void *cancel_self(void *in_condition)
     return NULL;
 }
 
-static long check_semantics(NO_ARGUMENT)
+static int64_t check_semantics(NO_ARGUMENT)
 {
     const struct timespec past = {0};
     check_mutexes();
@@ -269,7 +271,7 @@ static long check_semantics(NO_ARGUMENT)
     return 0;
 }
 
-static long from_plugin(NO_ARGUMENT)
+static int64_t from_plugin(NO_ARGUMENT)
 {
     void *const plugin = dlopen(getenv("PLUGIN"), RTLD_NOW);
     CHECK(plugin, "%s", dlerror());
@@ -281,7 +283,7 @@ int old_timedwait(pthread_cond_t *, pthread_mutex_t *, const struct timespec *);
 __asm__(".symver old_timedwait, pthread_cond_timedwait@GLIBC_2.2.5");
 
 /* The old layout is one pointer, which its first use sets. */
-static long old_condition(NO_ARGUMENT)
+static int64_t old_condition(NO_ARGUMENT)
 {
     static void *words[sizeof(pthread_cond_t) / sizeof(void *)];
     make_mutex(PTHREAD_MUTEX_NORMAL, 0, 0);
@@ -290,7 +292,7 @@ static long old_condition(NO_ARGUMENT)
     return (uintptr_t)words[0] > 4096 && !words[1];
 }
 #else
-static long old_condition(NO_ARGUMENT)
+static int64_t old_condition(NO_ARGUMENT)
 {
     return 1;
 }

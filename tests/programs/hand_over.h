@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 
 /* The child takes the commands until it is told to leave. */
-static inline long hand_to_child(NO_ARGUMENT)
+static inline COMMAND_RESULT hand_to_child(NO_ARGUMENT)
 {
     const pid_t child = fork();
     int status = 0;
@@ -14,7 +14,7 @@ static inline long hand_to_child(NO_ARGUMENT)
     return child;
 }
 
-static inline long leave(NO_ARGUMENT)
+static inline COMMAND_RESULT leave(NO_ARGUMENT)
 {
     exit(0);
 }

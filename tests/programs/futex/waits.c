@@ -35,11 +35,10 @@ static long futex(_Atomic uint32_t *address, int operation, long value, const vo
 static long wait_for_vector(uint64_t value)
 {
     const struct {
-        uint64_t value;
-        _Atomic uint32_t *address;
+        uint64_t value, address;
         uint32_t flags, reserved;
-    } vector[] = {{0, &priority_lock, SIZE_32 | FUTEX_PRIVATE_FLAG, 0},
-                  {value, &word, SIZE_32 | FUTEX_PRIVATE_FLAG, 0}};
+    } vector[] = {{0, (uintptr_t)&priority_lock, SIZE_32 | FUTEX_PRIVATE_FLAG, 0},
+                  {value, (uintptr_t)&word, SIZE_32 | FUTEX_PRIVATE_FLAG, 0}};
     return syscall(WAITV_CALL, vector, 2L, 0L, NULL, 0L);
 }
 
