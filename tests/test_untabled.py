@@ -113,6 +113,14 @@ def test_function_that_never_returns_is_read_from_its_entry_or_not_at_all(launch
 
 
 @x86_only
+def test_nameless_function_that_never_returns_is_found_by_what_takes_its_address(launch):
+    _, profiler = start(launch, "run", build_assembly(), "taking_from_afar")
+    samples = wait_until(lambda: profiler.profile(seconds=0.2).select("callback"))
+    assert {outline(sample)[:-2] for sample in samples} == {
+        ("main", "call_indirectly", "taking_from_afar")}
+
+
+@x86_only
 def test_deep_recursion_in_long_functions_keeps_its_callers(launch):
     _, profiler = start(launch, "run", build_assembly(), "recursing")
     expect_stacks(profiler, ("main", "call_indirectly", *["recursing"] * 100, "endless"))

@@ -15,8 +15,9 @@ enum {
     /* How far from an address its function may begin, and be named by an instruction. */
     TAKEN_ENTRY_DISTANCE_MAX = 1 << 10,
     TAKER_DISTANCE_MAX = 16 << 10,
-    SURE_TRIAL_FRAMES = 16,   /* are as good as the root */
-    CUT_TRIAL_FRAMES_MIN = 2, /* that a trial must get through before the copy ends */
+    SMALL_CODE_BYTES = 1 << 20, /* is searched whole, since a linker may part a file's functions */
+    SURE_TRIAL_FRAMES = 16,     /* are as good as the root */
+    CUT_TRIAL_FRAMES_MIN = 2,   /* that a trial must get through before the copy ends */
 };
 
 struct place {
@@ -105,17 +106,19 @@ struct rule untabled_proven_rule(struct unwinder *unwinder, const struct placeme
     return rule;
 }
 
-/* The nearest address before `next` that the code around it takes, or 0. So a function with no
+/* The nearest address before `next` that the module's code takes, or 0. So a function with no
  * symbol is known that is only called through a pointer, as are those that call musl's main and
  * its threads' functions. */
 static uint64_t find_taken_entry(struct place *place, const struct code_source *source,
                                  uint64_t next)
 {
-    uint8_t code[1024];
-    const uint64_t limit = MINIMUM(source->limit, next + TAKER_DISTANCE_MAX);
+    uint8_t code[4096];
+    const uint64_t reach =
+        source->limit - source->start <= SMALL_CODE_BYTES ? SMALL_CODE_BYTES : TAKER_DISTANCE_MAX;
+    const uint64_t limit = MINIMUM(source->limit, next + reach);
     uint64_t entry = 0;
-    for (uint64_t at = next - MINIMUM(next - source->start, (uint64_t)TAKER_DISTANCE_MAX);
-         at + PRECEDING_BYTES <= limit; at += sizeof code - PRECEDING_BYTES) {
+    for (uint64_t at = next - MINIMUM(next - source->start, reach); at + PRECEDING_BYTES <= limit;
+         at += sizeof code - PRECEDING_BYTES) {
         const size_t size = MINIMUM(sizeof code, limit - at);
         if (!read_bytes(place, at, code, size))
             return 0;

@@ -9,7 +9,7 @@ enum { ROUNDS = 1000000 };
 typedef void kernel(long rounds, void (*callback)(long));
 kernel plain, saving, over_stale_frames, aligned, aligned_by_register, computed_jump, tail_calling,
     calling_back, with_fatal_path, empty_table, partial_table, pushing_constants, sleeping, endless,
-    endless_unsized, recursing, split, hopeless;
+    endless_unsized, recursing, split, taking_from_afar, hopeless;
 
 static volatile size_t block_size = 32;
 
@@ -61,6 +61,8 @@ int main(int argc, char **argv)
         call_indirectly(split);
     else if (argc > 1 && strcmp(argv[1], "recursing") == 0)
         call_indirectly(recursing);
+    else if (argc > 1 && strcmp(argv[1], "taking_from_afar") == 0)
+        call_indirectly(taking_from_afar);
     else if (argc > 1)
         call_indirectly(strcmp(argv[1], "endless") == 0 ? endless : hopeless);
     spawn(sleeper, NULL);

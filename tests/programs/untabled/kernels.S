@@ -201,6 +201,24 @@ FUNCTION(split.cold)
 1:  jmp 1b
 END(split.cold)
 
+/* Calls a function with no symbol, whose start only this far-off instruction shows. */
+FUNCTION(taking_from_afar)
+    lea 1f(%rip), %rax
+    push %rax
+    call *%rax
+    pop %rax
+    ret
+END(taking_from_afar)
+    .fill 65536, 1, 0xcc
+1:  push %rbp
+    push %rbx
+    sub $1000, %rsp
+    mov %rsi, %rbx
+    xor %ebp, %ebp
+2:  mov $1000000000, %edi
+    call *%rbx
+    jmp 2b
+
 /* Nothing shows how far it has moved the stack pointer. */
 FUNCTION(hopeless)
     and $0x3f0, %edi

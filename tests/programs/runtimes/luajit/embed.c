@@ -15,5 +15,7 @@ __attribute__((noinline)) static int run_script(void *library, const char *path)
 int main(int argc, char **argv)
 {
     void *const library = argc > 2 ? dlopen(argv[1], RTLD_NOW) : NULL;
-    return !library || run_script(library, argv[2]);
+    /* A tail call would leave main out of the stack. */
+    const volatile int status = !library || run_script(library, argv[2]);
+    return status;
 }
