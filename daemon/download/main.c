@@ -9,6 +9,8 @@
 
 #include <elfutils/debuginfod.h>
 #include <errno.h>
+#include <fnmatch.h>
+#include <limits.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -16,7 +18,7 @@
 #include <sys/socket.h>
 #include <sys/statvfs.h>
 
-enum { WORKER_COUNT = 4, STOP_WAIT_SECONDS = 3 };
+enum { WORKER_COUNT = 4, STOP_WAIT_SECONDS = 3, DESCRIPTORS_MAX = 1024 };
 
 /* Unless the user has set libdebuginfod's variables, whose own default is no limit. */
 #define MAXSIZE_DEFAULT "4294967296"
@@ -108,6 +110,19 @@ static int prepare(struct service *service, struct reason *why)
     return confine_to_cache(service->folder, why);
 }
 
+/* Some releases of libdebuginfod call back only once a server has answered, so a download from a
+ * silent one cannot be ended. Its partial file is among those that we have open. */
+static void remove_partial_files(void)
+{
+    char link[32], path[PATH_MAX];
+    for (int fd = 0; fd < DESCRIPTORS_MAX; fd++) {
+        (void)snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+        path[MAXIMUM(readlink(link, path, sizeof path - 1), 0)] = '\0';
+        if (fnmatch("/*/debuginfo.??????", path, 0) == 0)
+            unlink(path);
+    }
+}
+
 int main(int count, char **arguments)
 {
     if (count != 3) {
@@ -132,5 +147,6 @@ int main(int count, char **arguments)
     const struct timespec deadline = {clock_ns(CLOCK_MONOTONIC) / SECOND_NS + STOP_WAIT_SECONDS, 0};
     for (size_t i = 0; i < started; i++)
         pthread_clockjoin_np(workers[i], NULL, CLOCK_MONOTONIC, &deadline);
+    remove_partial_files();
     _exit(started > 0 ? EXIT_SUCCESS : EXIT_FAILURE);
 }
