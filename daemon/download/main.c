@@ -114,12 +114,13 @@ static int prepare(struct service *service, struct reason *why)
  * silent one cannot be ended. Its partial file is among those that we have open. */
 static void remove_partial_files(void)
 {
-    char link[32], path[PATH_MAX];
+    char path[32], target[PATH_MAX];
     for (int fd = 0; fd < DESCRIPTORS_MAX; fd++) {
-        (void)snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-        path[MAXIMUM(readlink(link, path, sizeof path - 1), 0)] = '\0';
-        if (fnmatch("/*/debuginfo.??????", path, 0) == 0)
-            unlink(path);
+        (void)snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+        const ssize_t size = readlink(path, target, sizeof target - 1);
+        target[MAXIMUM(size, 0)] = '\0';
+        if (fnmatch("/*/debuginfo.??????", target, 0) == 0)
+            unlink(target);
     }
 }
 
