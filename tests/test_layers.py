@@ -1,5 +1,5 @@
 """Each folder includes only its own headers and those of the layers above it in the table of
-docs/architecture.md."""
+docs/architecture.md. Only one header asks which processor it is compiled for."""
 
 import re
 
@@ -38,3 +38,11 @@ def test_layer_uses_only_those_above_it(layer):
     assert [f"{path.relative_to(ROOT)} includes {header}" for path in sources(layer)
             for header in includes(path)
             if header != PUBLIC_HEADER and layer_of(header) not in allowed] == []
+
+
+def test_only_one_header_asks_for_the_processor():
+    macros = re.compile(r"\b__(x86_64|amd64|i386|aarch64|arm|LP64|ILP32|SIZEOF_(POINTER|LONG))__\b"
+                        r"|\b(_LP64|__WORDSIZE|__TIMESIZE)\b")
+    assert [str(path.relative_to(ROOT))
+            for folder in ("collector", "proto", "web", "daemon") for path in sources(folder)
+            if macros.search(path.read_text())] == ["collector/base/arch.h"]

@@ -243,6 +243,27 @@ def test_aarch64(linker, tmp_path):
         assert names_in(look_up(path, range(stub, stub + 16, 4))) == {(f"{name}@plt",)}
 
 
+@pytest.mark.parametrize("flags, linking", [
+    ("-mthumb -gdwarf-5 -ffunction-sections", ""), ("-marm -gdwarf-4", ""),
+    ("-mthumb -gdwarf-4 -gdwarf-aranges", "--compress-debug-sections=zlib"),
+])
+def test_32_bit_arm(flags, linking, tmp_path):
+    unit = build("names/portable.c", "-c", "-fPIC", "--target=armv7a-linux-gnueabihf",
+                 *flags.split(), compiler="clang")
+    path = tmp_path / "libportable.so"
+    run("ld.lld", "-shared", *linking.split(), unit, "-o", path)
+    marked = functions(path)["outer"]  # a Thumb function's symbol is odd
+    outer = range(marked.start & ~1, marked.stop & ~1, 2)
+    ours, theirs = look_up(path, outer), oracle(path, outer)
+    assert names_in(ours) == {("outer",), ("inner", "outer")}
+    assert list(map(places, ours.values())) == list(map(places, theirs.values()))
+    stubs = int(re.search(r"\.plt +PROGBITS +(\w+)", run("readelf", "-S", path).stdout)[1], 16) + 32
+    for stub, name in (stubs, "first_import"), (stubs + 16, "second_import"):
+        assert names_in(look_up(path, range(stub, stub + 12, 4))) == {(f"{name}@plt",)}
+    run("llvm-objcopy", "--strip-sections", path)
+    assert names_in(look_up(path, outer)) == {("outer",)}
+
+
 @pytest.mark.parametrize("identity", ["sha1", "none"])
 def test_debuglink(identity, tmp_path):
     path = copy(library(f"-Wl,--build-id={identity}"), tmp_path)

@@ -23,5 +23,14 @@ libbase_la_SOURCES = \
 	collector/base/signal_context.h \
 	collector/base/task_wait.h \
 	collector/base/valgrind.h
+
+# For the libraries that are loaded into a host without libbase.la.
+if ARM
+compiler_support = collector/base/arm/personality.c
+else
+compiler_support =
+endif
+libbase_la_SOURCES += $(compiler_support)
+
 EXTRA_DIST += $(foreach arch,$(ARCHITECTURES), \
 	$(addprefix collector/base/$(arch)/,machine.h raw_syscall.h signal_context.h))

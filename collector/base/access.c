@@ -86,7 +86,7 @@ ssize_t access_read_memory(pid_t pid, uint64_t address, void *bytes, size_t size
 {
     if (redirected.read_memory)
         return noted(redirected.read_memory(pid, address, bytes, size));
-    const struct iovec local = {bytes, size}, remote = {(void *)address, size};
+    const struct iovec local = {bytes, size}, remote = {pointer_to(address), size};
     return process_vm_readv(pid, &local, 1, &remote, 1, 0);
 }
 

@@ -2,8 +2,11 @@
  * each, and includes a file from there with ARCH_HEADER. This layer's machine.h gives:
  *
  *   ARCH_NAME                         for messages
+ *   BY_WORD_SIZE(if_64, if_32)        one of two values, mostly limits on address space
  *   ARCH_ELF_CLASS, ARCH_ELF_MACHINE  of the programs that can be profiled
  *   ARCH_R_SYM, ARCH_R_TYPE           the parts of a relocation's r_info
+ *   ARCH_RELOCATION                   their type, with or without an addend
+ *   ARCH_DT_RELOCATIONS(ending)       the tags of their table: its address, SZ and COUNT
  *   ARCH_AUDIT                        the architecture, as a seccomp filter sees it
  *   ARCH_TLS_VECTOR_WORD              where a thread's control block points to its TLS modules
  *   ARCH_FUNCTION_ALIAS(name, to)     assembly for a label `name` that jumps to a function */

@@ -2,6 +2,8 @@
  * their outputs untouched; destructors accept null. */
 #pragma once
 
+#include "collector/base/arch.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -27,6 +29,12 @@
 struct reason {
     char text[512];
 };
+
+/* Addresses have 64 bits, whatever the size of a pointer. */
+static inline void *pointer_to(uint64_t address)
+{
+    return (void *)(uintptr_t)address;
+}
 
 static inline void close_fd(const int *fd)
 {

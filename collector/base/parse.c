@@ -199,10 +199,12 @@ static int take_quantity(const char **cursor, const struct unit *units, int64_t 
     if (!units->name && (bare_scale == 0 || !at_end(text)))
         return -EINVAL;
     const int64_t scale = units->name ? units->scale : bare_scale;
-    const __int128 scaled = (__int128)whole * scale + (__int128)billionths * scale / BILLION;
-    if (scaled > INT64_MAX)
+    const int64_t part = billionths * (scale / BILLION) + billionths * (scale % BILLION) / BILLION;
+    int64_t scaled;
+    if (__builtin_mul_overflow(whole, scale, &scaled) ||
+        __builtin_add_overflow(scaled, part, &scaled))
         return -ERANGE;
-    *value = (int64_t)scaled;
+    *value = scaled;
     *cursor = text;
     return 0;
 }
@@ -318,10 +320,11 @@ static int parse_rfc3339(const char *text, int64_t *unix_ns)
     if (!take_zone(&text, &east_seconds) || !at_end(text))
         return -EINVAL;
     const int64_t seconds = ((days * 24 + hour) * 60 + minute) * 60 + second - east_seconds;
-    const __int128 total_ns = (__int128)seconds * BILLION + fraction_ns;
-    if (total_ns < 0 || total_ns > INT64_MAX)
+    int64_t total_ns;
+    if (seconds < 0 || __builtin_mul_overflow(seconds, BILLION, &total_ns) ||
+        __builtin_add_overflow(total_ns, fraction_ns, &total_ns))
         return -ERANGE;
-    *unix_ns = (int64_t)total_ns;
+    *unix_ns = total_ns;
     return 0;
 }
 

@@ -3,9 +3,9 @@
 #include "collector/base/libc.h"
 #include "collector/base/raw_syscall.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <link.h>
 #include <paths.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -22,9 +22,6 @@ enum {
     /* The start of glibc's dynamic linker, which holds its headers and its build ID. */
     LINKER_START_BYTES = 1024,
 };
-
-/* Our own ELF header, which the link editor provides. */
-extern const Elf64_Ehdr own_header __asm__("__ehdr_start") __attribute__((visibility("hidden")));
 
 /* A table in a file, read a chunk at a time. */
 struct table {
@@ -136,7 +133,7 @@ enum program_kind program_file_judge_linker(const char *path)
 static bool is_go_note(int fd, uint64_t offset)
 {
     struct {
-        Elf64_Nhdr header;
+        ElfW(Nhdr) header;
         char name[4];
     } note;
     return read_at(fd, &note, sizeof note, offset) == sizeof note &&
@@ -145,7 +142,7 @@ static bool is_go_note(int fd, uint64_t offset)
 
 static uint64_t offset_of_address(struct table *segments, uint64_t address)
 {
-    const Elf64_Phdr *segment;
+    const ElfW(Phdr) * segment;
     for (size_t i = 0; (segment = table_entry(segments, i)); i++)
         if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_filesz)
             return segment->p_offset + address - segment->p_vaddr;
@@ -169,7 +166,7 @@ static bool read_dynamic(struct table *dynamic, struct table *segments,
                          struct program_file *program)
 {
     bool has_name = false;
-    const Elf64_Dyn *entry;
+    const ElfW(Dyn) * entry;
     for (size_t i = 0; (entry = table_entry(dynamic, i)) && entry->d_tag != DT_NULL; i++) {
         has_name |= entry->d_tag == DT_SONAME;
         if (entry->d_tag == DT_STRTAB)
@@ -184,15 +181,15 @@ static bool read_dynamic(struct table *dynamic, struct table *segments,
 }
 
 /* Returns as read_dynamic does. Not inlined, so that its tables leave the stack early. */
-__attribute__((noinline)) static bool read_segments(int fd, const Elf64_Ehdr *header,
+__attribute__((noinline)) static bool read_segments(int fd, const ElfW(Ehdr) * header,
                                                     struct program_file *program)
 {
     struct table segments = {.fd = fd,
                              .offset = header->e_phoff,
-                             .entry_size = sizeof(Elf64_Phdr),
+                             .entry_size = sizeof(ElfW(Phdr)),
                              .count = MINIMUM(header->e_phnum, SEGMENTS_MAX)};
-    struct table dynamic = {.fd = fd, .entry_size = sizeof(Elf64_Dyn)};
-    const Elf64_Phdr *segment;
+    struct table dynamic = {.fd = fd, .entry_size = sizeof(ElfW(Dyn))};
+    const ElfW(Phdr) * segment;
     for (size_t i = 0; (segment = table_entry(&segments, i)); i++) {
         if (segment->p_type == PT_INTERP && !program->interpreter[0]) {
             read_at(fd, program->interpreter, MINIMUM(segment->p_filesz, PROGRAM_LINE_MAX - 1),
@@ -201,7 +198,7 @@ __attribute__((noinline)) static bool read_segments(int fd, const Elf64_Ehdr *he
             program->is_go |= is_go_note(fd, segment->p_offset);
         } else if (segment->p_type == PT_DYNAMIC) {
             dynamic.offset = segment->p_offset;
-            dynamic.count = MINIMUM(segment->p_filesz / sizeof(Elf64_Dyn), DYNAMIC_ENTRIES_MAX);
+            dynamic.count = MINIMUM(segment->p_filesz / sizeof(ElfW(Dyn)), DYNAMIC_ENTRIES_MAX);
         }
     }
     return read_dynamic(&dynamic, &segments, program);
@@ -209,10 +206,10 @@ __attribute__((noinline)) static bool read_segments(int fd, const Elf64_Ehdr *he
 
 static enum program_kind read_elf(int fd, struct program_file *program)
 {
-    Elf64_Ehdr header;
+    ElfW(Ehdr) header;
     if (read_at(fd, &header, sizeof header, 0) != sizeof header)
         return PROGRAM_CUT_SHORT;
-    if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != own_header.e_machine)
+    if (header.e_ident[EI_CLASS] != ARCH_ELF_CLASS || header.e_machine != ARCH_ELF_MACHINE)
         return PROGRAM_FOREIGN;
     if (header.e_type != ET_EXEC && header.e_type != ET_DYN)
         return PROGRAM_NOT_EXECUTABLE;
@@ -274,7 +271,7 @@ int program_file_needed_glibc(int fd)
         int minor;
     } features[] = {
         {"GLIBC_ABI_DT_RELR", 36}, {"GLIBC_ABI_DT_X86_64_PLT", 43}, {"GLIBC_ABI_GNU2_TLS", 43}};
-    Elf64_Ehdr header;
+    ElfW(Ehdr) header;
     struct program_file library = {0};
     read_at(fd, &header, sizeof header, 0);
     read_segments(fd, &header, &library);

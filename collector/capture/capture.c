@@ -174,7 +174,7 @@ static size_t fetch_for_tracer(void *context, uint64_t address, void *bytes, siz
         return stack_reader_fetch(stack, address, bytes, size);
     if (!stack_reader_can_read(stack, address))
         return 0;
-    copy_words(bytes, (const void *)address, size / WORD);
+    copy_words(bytes, pointer_to(address), size / WORD);
     return size;
 }
 

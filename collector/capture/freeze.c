@@ -65,8 +65,7 @@ void freeze_answer(struct thread *thread, const ucontext_t *context)
     if (phase_of(asked) != ASKED || thread_may_be_confined(thread))
         return;
     for (unsigned i = 0; i < REGISTER_COUNT; i++)
-        atomic_store_explicit(&thread->frozen_registers[i],
-                              *(const uint64_t *)((const char *)context + arch_context_offset(i)),
+        atomic_store_explicit(&thread->frozen_registers[i], context_register(context, i),
                               memory_order_relaxed);
     const uint32_t frozen = asked - ASKED + FROZEN;
     if (!step(thread, asked, frozen))

@@ -10,7 +10,7 @@ enum { WAITING_HANDLERS_MAX = 8 };
 /* SIG_DFL if it cannot be told, as once the kernel has reset a handler that runs only once. */
 static uint64_t handler_of(const struct thread *thread, int number)
 {
-    uint64_t action[4] = {(uintptr_t)SIG_DFL};
+    uintptr_t action[5] = {(uintptr_t)SIG_DFL}; /* three words, and a mask */
     if (!thread_may_be_confined(thread))
         RAW_SYSCALL(SYS_rt_sigaction, number, NULL, action, sizeof(uint64_t));
     return action[0];

@@ -15,6 +15,7 @@ enum {
 };
 
 typedef uint64_t any_word __attribute__((may_alias));
+typedef uintptr_t any_pointer __attribute__((may_alias));
 
 __attribute__((no_sanitize("address", "thread"))) uint64_t *
 copy_words(uint64_t *to, const void *from, size_t count)
@@ -46,9 +47,11 @@ static bool contains(struct live_range range, uint64_t address)
 static bool kernel_can_read(uint64_t address)
 {
     enum { NO_SUCH_CHANGE = -1, KERNEL_MASK_BYTES = 8 };
+    if (address != (uintptr_t)address)
+        return false;
     if (RUNNING_ON_VALGRIND) {
         char byte;
-        const struct iovec local = {&byte, 1}, remote = {(void *)address, 1};
+        const struct iovec local = {&byte, 1}, remote = {pointer_to(address), 1};
         return RAW_SYSCALL(SYS_process_vm_readv, RAW_SYSCALL(SYS_gettid), &local, 1, &remote, 1) ==
                1;
     }
@@ -79,7 +82,7 @@ bool stack_reader_can_read(struct stack_reader *reader, uint64_t address)
 static long read_by_kernel(const struct thread *thread, uint64_t address, void *bytes, size_t size)
 {
     const struct iovec local = {bytes, size};
-    const struct iovec remote = {(void *)address, size};
+    const struct iovec remote = {pointer_to(address), size};
     return RAW_SYSCALL(SYS_process_vm_readv,
                        atomic_load_explicit(&thread->slot->tid, memory_order_relaxed), &local, 1,
                        &remote, 1);
@@ -122,7 +125,7 @@ static void view_range(struct stack_view *view, struct live_range range)
 {
     view->start = range.start;
     view->size = range.limit - range.start;
-    view->bytes = (const uint8_t *)range.start;
+    view->bytes = pointer_to(range.start);
     view->can_read = can_read;
 }
 
@@ -149,26 +152,30 @@ static struct live_range in_use(struct live_range stack, uint64_t sp)
     if (!contains(stack, sp))
         return (struct live_range){0, 0};
     const uint64_t start = sp - stack.start <= RED_ZONE_BYTES ? stack.start : sp - RED_ZONE_BYTES;
-    return (struct live_range){ROUND_UP(start, WORD), stack.limit / WORD * WORD};
+    /* A 32-bit stack pointer may be in the middle of one of our words. */
+    return (struct live_range){ROUND_UP(start, sizeof(uintptr_t)) / WORD * WORD,
+                               stack.limit / WORD * WORD};
 }
 
-/* The outermost signal frame lies near an alternate stack's top, and records that very stack. The
+/* The outermost signal frame lies near an alternate stack's top, and records that very stack, or
+ * has a mark instead. The
  * kernel wrote it, so all that lies above it can be read. */
 __attribute__((no_sanitize("address", "thread"))) static uint64_t
 interrupted_sp(const struct thread *thread, const stack_t *alternate, struct live_range range)
 {
     const size_t sp_offset = arch_context_offset(REGISTER_SP);
     uint64_t checked = ROUND_UP(range.limit, PAGE_BYTES_MIN) - PAGE_BYTES_MIN;
-    for (uint64_t depth = sp_offset + WORD;
+    for (uint64_t depth = ROUND_UP(sp_offset, WORD) + WORD;
          depth <= range.limit - range.start && depth < SIGNAL_FRAME_BYTES_MAX; depth += WORD) {
         const uint64_t at = range.limit - depth;
         if (at < checked && !thread_may_be_confined(thread) && !kernel_can_read(at))
             break;
         checked = MINIMUM(checked, at / PAGE_BYTES_MIN * PAGE_BYTES_MIN);
-        const ucontext_t *const context = (const ucontext_t *)at;
-        if (context->uc_stack.ss_sp == alternate->ss_sp &&
-            context->uc_stack.ss_size == alternate->ss_size)
-            return *(const any_word *)(at + sp_offset);
+        const ucontext_t *const context = pointer_to(at);
+        if (arch_context_lacks_stack(context->uc_flags) ||
+            (context->uc_stack.ss_sp == alternate->ss_sp &&
+             context->uc_stack.ss_size == alternate->ss_size))
+            return *(const any_pointer *)pointer_to(at + sp_offset);
     }
     return 0;
 }
@@ -285,7 +292,7 @@ static size_t copy_readable(const struct thread *thread, uint64_t start, uint64_
     size_t done = 0;
     while (done < size && kernel_can_read(start + done)) {
         const size_t part = MINIMUM(PAGE_BYTES_MIN - (start + done) % PAGE_BYTES_MIN, size - done);
-        copy_words(to + done / WORD, (const void *)(start + done), part / WORD);
+        copy_words(to + done / WORD, pointer_to(start + done), part / WORD);
         done += part;
     }
     return done;
@@ -315,7 +322,7 @@ uint64_t *stack_reader_copy(const struct stack_reader *reader,
 {
     for (struct stack_copy *copy = copies; copy < copies + STACK_COPIES_MAX; copy++) {
         if (thread_may_be_confined(reader->thread)) {
-            copy_words(to, (const void *)copy->start, copy->size / WORD);
+            copy_words(to, pointer_to(copy->start), copy->size / WORD);
         } else if (stack_at(reader, copy->start).limit != 0) {
             copy_across_holes(reader->thread, copy, to);
         } else if (copy->size > 0) {

@@ -23,12 +23,12 @@
 #include "collector/channel/tracing.h"
 
 enum {
-    THREADS_MAX = 8192, /* each takes two of the process's limited mappings */
-    THREAD_RINGS = 512, /* threads in later slots use the shared rings */
+    THREADS_MAX = BY_WORD_SIZE(8192, 1024), /* each takes two of the process's limited mappings */
+    THREAD_RINGS = BY_WORD_SIZE(512, 64),   /* threads in later slots use the shared rings */
     THREAD_RING_BYTES = 16 << 10,
-    SHARED_RINGS = 6,
-    SHARED_RING_BYTES = 4 << 20,
-    NOTICE_RING_BYTES = 4 << 20,
+    SHARED_RINGS = BY_WORD_SIZE(6, 2),
+    SHARED_RING_BYTES = BY_WORD_SIZE(4 << 20, 1 << 20),
+    NOTICE_RING_BYTES = BY_WORD_SIZE(4 << 20, 256 << 10),
     ERRANDS_MAX = 64,
     SIGNAL_EVENTS_MAX = 1024,
 };

@@ -87,8 +87,8 @@ socklen_t family_address(const struct family_key *key, struct sockaddr_un *addre
 
 bool family_trusts(const struct family_key *key, uid_t user)
 {
-    return user == 0 || user == key->founder_uid || user == RAW_SYSCALL(SYS_geteuid) ||
-           user == RAW_SYSCALL(SYS_getuid);
+    return user == 0 || user == key->founder_uid || user == (uid_t)RAW_SYSCALL(SYS_geteuid) ||
+           user == (uid_t)RAW_SYSCALL(SYS_getuid);
 }
 
 static int make_socket(void)

@@ -17,7 +17,7 @@
 enum {
     LIVE_BUCKET_SLOTS = 8,
     LIVE_FIRST_LEVEL_BITS = 9,
-    LIVE_LEVELS = 5,
+    LIVE_LEVELS = BY_WORD_SIZE(5, 3),
     LIVE_FILTER_BITS = 16,
     /* Slots are numbered through all the levels. */
     LIVE_SLOTS_MAX = (LIVE_BUCKET_SLOTS << LIVE_FIRST_LEVEL_BITS) * ((1 << 2 * LIVE_LEVELS) / 3),

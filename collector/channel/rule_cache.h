@@ -14,7 +14,7 @@
 enum {
     PIECE_BITS = 8,
     PIECE_BYTES = 1 << PIECE_BITS,
-    PIECES_MAX = 1 << 13, /* 2 MiB of code, in 4 MiB */
+    PIECES_MAX = BY_WORD_SIZE(1 << 13, 1 << 11), /* each takes twice its size */
     PIECE_SLOT_BITS = 14,
     SLOTS_PER_LINE = 8,
     RULES_MAX = 1 << 13,

@@ -25,12 +25,15 @@ enum urgency {
 
 enum { SIGNAL_THREAD_BITS = 22 };
 
-#define SIGNAL_MARK UINT64_C(0x7070726f66)
+/* With 32 bits, a value that has it is neither a small number nor a likely pointer: it would point
+ * into the kernel, or into the gap below the main stack. */
+#define SIGNAL_MARK BY_WORD_SIZE(UINT64_C(0x7070726f66), UINT64_C(0xfb))
 
 static inline union sigval signal_value(enum signal_purpose purpose, uint32_t thread)
 {
-    return (union sigval){.sival_ptr = (void *)(SIGNAL_MARK << 24 |
-                                                (uint64_t)purpose << SIGNAL_THREAD_BITS | thread)};
+    return (union sigval){
+        .sival_ptr =
+            pointer_to(SIGNAL_MARK << 24 | (uint64_t)purpose << SIGNAL_THREAD_BITS | thread)};
 }
 
 static inline bool signal_is_ours(const siginfo_t *info)

@@ -24,13 +24,14 @@ struct word_reader {
     const void *context;
 };
 
-/* 0 if it cannot be read. */
+/* One of the size of a pointer, or 0 if it cannot be read. */
 static inline uint64_t word_reader_get(struct word_reader reader, uint64_t address)
 {
     uint64_t word;
-    return address != 0 && address % sizeof word == 0 &&
-                   reader.read(reader.context, address, &word, 1)
-               ? word
+    const uint64_t skipped = address % sizeof word;
+    return address != 0 && skipped % sizeof(uintptr_t) == 0 &&
+                   reader.read(reader.context, address - skipped, &word, 1)
+               ? (uintptr_t)(word >> 8 * skipped)
                : 0;
 }
 
@@ -38,7 +39,7 @@ static inline uint64_t word_reader_get(struct word_reader reader, uint64_t addre
 static inline uint64_t tls_address(union tls_place place, uint64_t thread_pointer,
                                    struct word_reader reader)
 {
-    const int64_t word_bytes = sizeof(uint64_t), entry_bytes = place.entry_words * word_bytes;
+    const int64_t word_bytes = sizeof(uintptr_t), entry_bytes = place.entry_words * word_bytes;
     if (place.module == 0)
         return thread_pointer + (uint64_t)(int64_t)place.offset;
     const uint64_t vector =
@@ -48,7 +49,7 @@ static inline uint64_t tls_address(union tls_place place, uint64_t thread_pointe
         place.module)
         return 0;
     const uint64_t block = word_reader_get(reader, vector + (uint64_t)(place.module * entry_bytes));
-    return block == 0 || block == UINT64_MAX ? 0 : block + (uint64_t)(int64_t)place.offset;
+    return block == 0 || block == UINTPTR_MAX ? 0 : block + (uint64_t)(int64_t)place.offset;
 }
 
 /* The thread must be standing still. Leaves `span` as it is unless the thread is in one. Safe in a

@@ -6,7 +6,7 @@
 #include "collector/embedded/ledger.h"
 #include "collector/embedded/wire.h"
 
-enum { MEMBERS_MAX = 1024 };
+enum { MEMBERS_MAX = BY_WORD_SIZE(1024, 256) };
 
 struct agent;
 struct peer;

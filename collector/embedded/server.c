@@ -10,7 +10,7 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
-enum { WEB_STACK_BYTES = 4 << 20, WEB_THREAD = 1 };
+enum { WEB_STACK_BYTES = BY_WORD_SIZE(4 << 20, 2 << 20), WEB_THREAD = 1 };
 
 #define DRAIN_NS SECOND_NS
 #define PAUSE_WAIT_NS (3 * SECOND_NS)

@@ -62,9 +62,11 @@ libremote_la_SOURCES = \
 	collector/gather/remote/tracer_proxy.c collector/gather/remote/tracer_proxy.h \
 	collector/gather/remote/unjoined.c
 
+# A call has one name for both sizes of time, and ARM has two names for one call.
 collector/gather/syscall_names.h: Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && echo '#include <sys/syscall.h>' | $(CPP_FOR_NAMES) | \
-		sed -n 's/^#define SYS_\([a-z0-9_]*\) .*/[SYS_\1] = "\1",/p' > $@
+		sed -n 's/^#define SYS_\([a-z0-9_]*\) .*/[SYS_\1] = "\1",/p' | \
+		sed -e '/SYS_arm_sync_file_range/d' -e 's/_time64",/",/' > $@
 CPP_FOR_NAMES = $(CC) $(CPPFLAGS) -E -dM -x c -
 BUILT_SOURCES += collector/gather/syscall_names.h
 CLEANFILES += collector/gather/syscall_names.h

@@ -49,6 +49,11 @@ enum finding inspect_thread(struct target *target, const struct target_thread *t
     struct thread_details details;
     struct raw_stack stack = sleeper_from_wait(&inspection->wait);
     target->operations->refresh_code(target);
+    if (target->has_other_word_size) {
+        *inspection = (struct inspection){.wait.state = STATE_BLOCKED};
+        target->hidden_error = -ENOEXEC;
+        return FOUND_HIDDEN;
+    }
     stack.generation = unwinder_generation(&target->unwinder);
     stack.time_ns = monotonic_ns();
     target_read_thread(target, thread, &details);
@@ -79,6 +84,8 @@ static const char *hidden_cause(const struct target *target)
         return is_own ? "it is not dumpable, as after setuid, so /proc hides where they wait"
                       : "it is not dumpable, as after setuid, or kernel.yama.ptrace_scope is set, "
                         "so /proc hides where they wait from all but CAP_SYS_PTRACE";
+    if (target->hidden_error == -ENOEXEC)
+        return BY_WORD_SIZE("it is a 32-bit program", "it is a 64-bit program");
     if (target->hidden_error == -EMFILE)
         return is_own ? "it has no descriptor left (ulimit -n) to read /proc with"
                       : "pprofd has no descriptor left (ulimit -n) to read /proc with";

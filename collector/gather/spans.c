@@ -31,7 +31,7 @@ static const struct context_search *search(struct target *target, const struct p
     if (known->serial == module->info.serial && (known->has_read_references || !in_any))
         return known;
     struct elf_file file;
-    Elf64_Sym symbol;
+    ElfW(Sym) symbol;
     const bool is_open = elf_file_open(&file, modules_file(modules, module));
     *known = (struct context_search){.serial = module->info.serial};
     known->defines = is_open && elf_file_exports(&file, THREAD_CONTEXT_SYMBOL, &symbol) &&
@@ -65,20 +65,18 @@ static struct tls_reference find_reference(struct target *target)
 
 static union tls_place place_by_offset(uint64_t offset)
 {
-    const bool fits = (int64_t)offset == (int32_t)offset;
+    const bool fits = (intptr_t)offset == (int32_t)offset;
     return (union tls_place){.offset = fits ? (int32_t)offset : 0};
 }
 
 static union tls_place place_in_block(const struct target *target, uint64_t module, uint64_t offset)
 {
     const bool is_glibc = target->channel->is_glibc != 0;
-    const int aarch64_word = is_glibc ? 0 : -1;
     if (module == 0 || module > UINT16_MAX || offset > INT32_MAX)
         return (union tls_place){0};
     return (union tls_place){.offset = (int32_t)offset,
                              .module = (uint16_t)module,
-                             .vector_word =
-                                 (int8_t)(target->spans.reference.is_aarch64 ? aarch64_word : 1),
+                             .vector_word = ARCH_TLS_VECTOR_WORD,
                              .entry_words = is_glibc ? 2 : 1};
 }
 
@@ -91,7 +89,7 @@ static union tls_place resolve(const struct target *target)
         return place_by_offset(added);
     const struct word_reader reader = reader_of(target);
     const uint64_t first = word_reader_get(reader, reference->address);
-    const uint64_t second = word_reader_get(reader, reference->address + sizeof first);
+    const uint64_t second = word_reader_get(reader, reference->address + sizeof(uintptr_t));
     if (first == 0)
         return (union tls_place){0};
     switch (reference->model) {
@@ -101,7 +99,7 @@ static union tls_place resolve(const struct target *target)
         return (int64_t)second < STATIC_OFFSET_LIMIT
                    ? place_by_offset(second == 0 ? 0 : second + added)
                    : place_in_block(target, word_reader_get(reader, second),
-                                    word_reader_get(reader, second + sizeof second) + added);
+                                    word_reader_get(reader, second + sizeof(uintptr_t)) + added);
     case TLS_INDEX:
         return place_in_block(target, first, second);
     default:

@@ -41,9 +41,9 @@ void steering_refresh_claims(struct target *target)
         if (given == CLAIMS_UNKNOWN)
             return;
         for (size_t i = 0; i < MINIMUM(given, room); i++)
-            if (!((ranges[i].start | ranges[i].size) >> FRAME_OFFSET_BITS))
-                claims[count++] =
-                    (struct claim){ranges[i].start, ranges[i].start + ranges[i].size, number};
+            if (!((uint64_t)(ranges[i].start | ranges[i].size) >> FRAME_OFFSET_BITS))
+                claims[count++] = (struct claim){
+                    ranges[i].start, (uint64_t)ranges[i].start + ranges[i].size, number};
     }
     address_space_set_claims(&target->unwinder.space, claims, count);
 }

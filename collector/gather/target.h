@@ -114,8 +114,9 @@ struct target {
     struct title title;
     struct spans spans;
     struct wall wall;
-    int hidden_error;   /* why /proc last would not show a sleeping thread */
-    struct buffer dump; /* while a thread dump is being taken */
+    bool has_other_word_size; /* than ours, so its stacks and system calls cannot be read */
+    int hidden_error;         /* why /proc last would not show a sleeping thread */
+    struct buffer dump;       /* while a thread dump is being taken */
     struct heap heap;
     int64_t resident_bytes;  /* at the last routine, while there is a history */
     uint64_t undescribed;    /* frames that their tracer could not name */

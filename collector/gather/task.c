@@ -1,6 +1,7 @@
 #include "collector/gather/task.h"
 
 #include "collector/base/access.h"
+#include "collector/base/raw_syscall.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,7 +9,6 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/syscall.h>
 
 enum {
     LINE_BYTES_MAX = 256,
@@ -165,6 +165,15 @@ int task_list(struct task task, struct buffer *ids)
     return proc_list_ids(task.proc, path, ids);
 }
 
+/* The list is for robust mutexes. With 32-bit words, an adaptive one counts its spins there. */
+static bool is_unlisted(const struct __pthread_mutex_s *mutex)
+{
+    static const __typeof__(mutex->__list) empty;
+    const bool is_adaptive = (mutex->__kind & MUTEX_TYPE_BITS) == PTHREAD_MUTEX_ADAPTIVE_NP;
+    return (is_adaptive && BY_WORD_SIZE(false, true)) ||
+           memcmp(&mutex->__list, &empty, sizeof empty) == 0;
+}
+
 /* The allocator, stdio and condition variables wait on futexes too, so every field must fit. */
 static pid_t owner_of(const struct __pthread_mutex_s *mutex, int command, uint32_t awaited)
 {
@@ -179,7 +188,7 @@ static pid_t owner_of(const struct __pthread_mutex_s *mutex, int command, uint32
     const bool recursive = (mutex->__kind & MUTEX_TYPE_BITS) == PTHREAD_MUTEX_RECURSIVE;
     return awaited == MUTEX_CONTENDED && mutex->__lock == MUTEX_CONTENDED &&
                    recursive == (mutex->__count > 0) && mutex->__nusers > 0 &&
-                   mutex->__nusers < TID_MAX && !mutex->__list.__prev && !mutex->__list.__next
+                   mutex->__nusers < TID_MAX && is_unlisted(mutex)
                ? mutex->__owner
                : 0;
 }
@@ -189,7 +198,7 @@ struct mutex_wait task_find_mutex(struct process_memory memory, const struct tas
     const uint64_t address = wait->arguments[0];
     const int command = (int)wait->arguments[1] & FUTEX_CMD_MASK;
     struct __pthread_mutex_s mutex;
-    if (wait->state != SYS_futex ||
+    if (syscall_widened(wait->state) != syscall_widened(SYS_futex) ||
         (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET && command != FUTEX_LOCK_PI &&
          command != FUTEX_LOCK_PI2) ||
         process_read(memory, address, &mutex, sizeof mutex) != sizeof mutex)

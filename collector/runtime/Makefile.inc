@@ -25,16 +25,20 @@ libruntimes_la_SOURCES = \
 	collector/runtime/memory_reader.c collector/runtime/memory_reader.h \
 	collector/runtime/runtime.h \
 	collector/runtime/runtimes.c collector/runtime/runtimes.h \
-	collector/runtime/symbol_search.c collector/runtime/symbol_search.h
+	collector/runtime/symbol_search.c collector/runtime/symbol_search.h \
+	collector/runtime/unproven.c collector/runtime/unproven.h
 
-include collector/runtime/cpython/Makefile.inc
 include collector/runtime/generated/Makefile.inc
 include collector/runtime/go/Makefile.inc
+# These know the layouts of 64-bit processes alone.
+if !ARM
+include collector/runtime/cpython/Makefile.inc
 include collector/runtime/hotspot/Makefile.inc
 include collector/runtime/luajit/Makefile.inc
 include collector/runtime/perl/Makefile.inc
 include collector/runtime/php/Makefile.inc
 include collector/runtime/v8/Makefile.inc
 include collector/runtime/ruby/Makefile.inc
+endif
 
-EXTRA_DIST += examples/toy_interpreter.c
+EXTRA_DIST += examples/toy_interpreter.c $(ARCHITECTURES:%=collector/runtime/%/proven.h)

@@ -17,6 +17,11 @@ enum built_in {
     BUILT_IN_COUNT,
 };
 
+/* PROVEN_BUILT_INS has a bit for each whose tests have been run on this architecture. The others
+ * are switched off; see unproven.h. */
+#include ARCH_HEADER(runtime, proven.h)
+#define IS_PROVEN(number) (PROVEN_BUILT_INS >> (number)&1)
+
 _Static_assert((int)BUILT_IN_COUNT <= (int)BUILT_INS_MAX, "records have room for so many");
 
 /* The calling thread, as it was at a sample. */

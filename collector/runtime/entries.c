@@ -31,7 +31,7 @@ static size_t place_from_root(struct pprofd_frame *frames, size_t count,
             return 1;
         is_paired = limit > 0;
         limit -= is_paired;
-        frames[i].stack_address = (const void *)native->pointers[limit];
+        frames[i].stack_address = pointer_to(native->pointers[limit]);
     }
     return 0;
 }
@@ -46,7 +46,7 @@ static void place_from_leaf(struct pprofd_frame *frames, size_t count,
         while (place < native->count && !native->is_loop[place])
             place++;
         frames[i].stack_address =
-            place < native->count ? (const void *)native->pointers[place++] : PLACED_AT_ROOT;
+            place < native->count ? pointer_to(native->pointers[place++]) : PLACED_AT_ROOT;
     }
 }
 

@@ -8,6 +8,7 @@
 #include "collector/base/public.h"
 #include "collector/channel/frame.h"
 
+/* No stack is so high in a 64-bit process. No such interpreter is read in a 32-bit one. */
 #define ENTRY_BIT (UINT64_C(1) << 63)
 
 /* An entry's `stack_address`. If `above` is on the native stack, the loop is leafward of it. That
@@ -15,7 +16,7 @@
  */
 static inline const void *entry_mark(uint64_t above)
 {
-    return (const void *)(above | ENTRY_BIT);
+    return pointer_to(above | ENTRY_BIT);
 }
 
 /* A `stack_address` that is in no native frame, and so places its frames at the root. */

@@ -7,8 +7,10 @@
 #include "collector/runtime/ruby/runtime.h"
 #include "collector/runtime/v8/runtime.h"
 
+#define ENTRY(number, part) [number] = IS_PROVEN(number) ? &(part) : NULL
+
 const struct host_part *const host_parts[BUILT_IN_COUNT] = {
-    [BUILT_IN_CPYTHON] = &cpython_host_part, [BUILT_IN_GO] = &go_host_part,
-    [BUILT_IN_PERL] = &perl_host_part,       [BUILT_IN_PHP] = &php_host_part,
-    [BUILT_IN_V8] = &v8_host_part,           [BUILT_IN_RUBY] = &ruby_host_part,
+    ENTRY(BUILT_IN_CPYTHON, cpython_host_part), ENTRY(BUILT_IN_GO, go_host_part),
+    ENTRY(BUILT_IN_PERL, perl_host_part),       ENTRY(BUILT_IN_PHP, php_host_part),
+    ENTRY(BUILT_IN_V8, v8_host_part),           ENTRY(BUILT_IN_RUBY, ruby_host_part),
 };

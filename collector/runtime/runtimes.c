@@ -8,20 +8,23 @@
 #include "collector/runtime/perl/runtime.h"
 #include "collector/runtime/php/runtime.h"
 #include "collector/runtime/ruby/runtime.h"
+#include "collector/runtime/unproven.h"
 #include "collector/runtime/v8/runtime.h"
 
 #include <errno.h>
 
+#define ENTRY(number, runtime) [number] = IS_PROVEN(number) ? &(runtime) : &unproven_runtime
+
 static const struct runtime *const list[BUILT_IN_COUNT] = {
-    [BUILT_IN_GENERATED] = &generated_runtime,
-    [BUILT_IN_CPYTHON] = &cpython_runtime,
-    [BUILT_IN_GO] = &go_runtime,
-    [BUILT_IN_HOTSPOT] = &hotspot_runtime,
-    [BUILT_IN_LUAJIT] = &luajit_runtime,
-    [BUILT_IN_PERL] = &perl_runtime,
-    [BUILT_IN_PHP] = &php_runtime,
-    [BUILT_IN_V8] = &v8_runtime,
-    [BUILT_IN_RUBY] = &ruby_runtime,
+    ENTRY(BUILT_IN_GENERATED, generated_runtime),
+    ENTRY(BUILT_IN_CPYTHON, cpython_runtime),
+    ENTRY(BUILT_IN_GO, go_runtime),
+    ENTRY(BUILT_IN_HOTSPOT, hotspot_runtime),
+    ENTRY(BUILT_IN_LUAJIT, luajit_runtime),
+    ENTRY(BUILT_IN_PERL, perl_runtime),
+    ENTRY(BUILT_IN_PHP, php_runtime),
+    ENTRY(BUILT_IN_V8, v8_runtime),
+    ENTRY(BUILT_IN_RUBY, ruby_runtime),
 };
 
 /* Over the runtimes that have a function. */

@@ -139,7 +139,11 @@ const void *tracers_find_ahead(struct pprofd_trace *request, uint64_t address, s
 static int read_stack(struct pprofd_trace *request, uintptr_t address, uintptr_t *word)
 {
     struct stack_view *const stack = ((const struct trace_space *)request)->target->stack;
-    return stack && stack_view_read(stack, address, word) ? 0 : -EFAULT;
+    uint64_t value;
+    if (!stack || !stack_view_read(stack, address, &value))
+        return -EFAULT;
+    *word = (uintptr_t)value;
+    return 0;
 }
 
 void tracers_set_registers(struct trace_space *space, const struct cursor *cursor, bool has_all)

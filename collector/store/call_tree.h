@@ -4,7 +4,7 @@
 
 #include "collector/channel/frame.h"
 
-enum { CALL_TREE_ROOT = 0, CALL_TREE_NODES_MAX = 1 << 20 };
+enum { CALL_TREE_ROOT = 0, CALL_TREE_NODES_MAX = BY_WORD_SIZE(1 << 20, 1 << 17) };
 
 /* The caller of a node that is on the free list. */
 #define CALL_TREE_FREE UINT32_MAX

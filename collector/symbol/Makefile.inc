@@ -19,6 +19,7 @@ libsymbol_la_SOURCES = \
 	collector/symbol/dwarf_form.c collector/symbol/dwarf_form.h \
 	collector/symbol/dwarf_values.c collector/symbol/dwarf_values.h \
 	collector/symbol/dynamic.c collector/symbol/dynamic.h \
+	collector/symbol/elf_records.c collector/symbol/elf_records.h \
 	collector/symbol/flat_names.c collector/symbol/flat_names.h \
 	collector/symbol/function_name.c collector/symbol/function_name.h \
 	collector/symbol/function_ranges.c collector/symbol/function_ranges.h \

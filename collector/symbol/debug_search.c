@@ -11,7 +11,7 @@
 
 #define DEBUG_ROOT "/usr/lib/debug"
 
-#define CHECKSUM_BYTES_MAX (4096 * MIB)
+#define CHECKSUM_BYTES_MAX (UINT64_C(4096) * MIB)
 
 enum { CHECKSUM_BATCH_BYTES = 64 * 1024 };
 

@@ -13,6 +13,7 @@ static const char *const section_suffixes[DEBUG_SECTION_COUNT] = {
 void dwarf_file_init(struct dwarf_file *file, const struct image *image, const char *ending,
                      struct debug_job *job, struct budget *budget)
 {
+    file->address_size = (uint8_t)image_address_size(image);
     file->job = job;
     file->budget = file->unit_ends.budget = budget;
     for (size_t i = 0; i < DEBUG_SECTION_COUNT; i++) {
@@ -171,8 +172,9 @@ static int read_header(struct unit *unit, const struct contribution *contributio
         scanner_skip(&scanner, UNIT_ID_BYTES + format.offset_size);
     if (scanner.failed)
         return -EBADMSG;
-    if (format.version < 2 || format.version > 5 || format.address_size != sizeof(uint64_t) ||
-        type < DW_UT_compile || type > DW_UT_split_type)
+    if (format.version < 2 || format.version > 5 ||
+        format.address_size != unit->file->address_size || type < DW_UT_compile ||
+        type > DW_UT_split_type)
         return -ENOTSUP;
     unit->format = format;
     unit->root.offset = unit->offset + unit->bytes.size - scanner.left;

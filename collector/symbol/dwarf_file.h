@@ -56,6 +56,7 @@ struct dwarf_file {
     struct skeleton skeleton; /* zero unless it holds split units */
     struct section sections[DEBUG_SECTION_COUNT];
     struct dwarf_file *supplement; /* or null */
+    uint8_t address_size;
     struct debug_job *job;
     struct budget *budget;
     struct array unit_ends; /* of the units listed so far, in order */

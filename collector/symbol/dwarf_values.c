@@ -201,8 +201,9 @@ static bool add_range(const struct range_reader *reader, uint64_t start, uint64_
 /* One item of a list in .debug_ranges. False at the end of the list. */
 static bool read_old_range(struct range_reader *reader, struct scanner *scanner)
 {
-    const uint64_t start = scanner_unsigned(scanner, 8), end = scanner_unsigned(scanner, 8);
-    if (start == UINT64_MAX) {
+    const size_t size = reader->unit->format.address_size;
+    const uint64_t start = scanner_unsigned(scanner, size), end = scanner_unsigned(scanner, size);
+    if (start == (size == sizeof(uint32_t) ? UINT32_MAX : UINT64_MAX)) {
         reader->base = end;
         return true;
     }
@@ -214,7 +215,7 @@ static bool read_list_address(struct range_reader *reader, struct scanner *scann
 {
     if (indexed)
         return indexed_address(reader->unit, scanner_leb128(scanner, false), address);
-    *address = scanner_unsigned(scanner, 8);
+    *address = scanner_unsigned(scanner, reader->unit->format.address_size);
     return true;
 }
 

@@ -1,5 +1,7 @@
 #include "collector/symbol/dynamic.h"
 
+#include "collector/symbol/elf_records.h"
+
 enum { DYNAMIC_ENTRIES_MAX = 1024, HASH_WORDS_MAX = 16 << 20, HASH_BATCH = 1024 };
 
 /* glibc adds the bias to some entries, and to none of a read-only section such as the vDSO's. */
@@ -33,7 +35,8 @@ static uint64_t count_by_gnu_hash(const struct image *image, struct extent table
     if (image_read(image, table.offset, &header, sizeof(header)) < 0 ||
         header.bucket_count > HASH_WORDS_MAX)
         return 0;
-    const uint64_t buckets = table.offset + sizeof(header) + header.bloom_count * sizeof(uint64_t);
+    const uint64_t buckets =
+        table.offset + sizeof(header) + (uint64_t)header.bloom_count * image_address_size(image);
     const uint64_t chains = buckets + header.bucket_count * sizeof(uint32_t);
     const uint64_t start = highest_bucket(image, buckets, header.bucket_count);
     if (start < header.first_symbol)
@@ -66,9 +69,10 @@ struct dynamic_tables dynamic_tables_find(const struct image *image, uint64_t bi
 {
     const Elf64_Phdr *const segment = image_segment(image, PT_DYNAMIC);
     Elf64_Dyn entries[DYNAMIC_ENTRIES_MAX];
-    const size_t count =
-        segment ? MINIMUM(segment->p_filesz, sizeof(entries)) / sizeof(*entries) : 0;
-    if (!segment || image_read(image, segment->p_offset, entries, count * sizeof(*entries)) < 0)
+    const size_t count = segment ? MINIMUM(segment->p_filesz / elf_record_size(image, ELF_DYNAMIC),
+                                           COUNT_OF(entries))
+                                 : 0;
+    if (!segment || elf_records_read(image, ELF_DYNAMIC, segment->p_offset, 0, entries, count) < 0)
         return (struct dynamic_tables){0};
     uint64_t values[DT_NUM] = {0}, gnu_hash = 0;
     for (size_t i = 0; i < count && entries[i].d_tag != DT_NULL; i++) {
@@ -80,7 +84,8 @@ struct dynamic_tables dynamic_tables_find(const struct image *image, uint64_t bi
     const uint64_t symbol_count = count_symbols(image, extent_of(image, values[DT_HASH], bias),
                                                 extent_of(image, gnu_hash, bias));
     return (struct dynamic_tables){
-        limited(extent_of(image, values[DT_SYMTAB], bias), symbol_count * sizeof(Elf64_Sym)),
+        limited(extent_of(image, values[DT_SYMTAB], bias),
+                symbol_count * elf_record_size(image, ELF_SYMBOL)),
         limited(extent_of(image, values[DT_STRTAB], bias), values[DT_STRSZ]),
         limited(extent_of(image, values[DT_JMPREL], bias), values[DT_PLTRELSZ]),
     };

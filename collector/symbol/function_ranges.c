@@ -18,6 +18,7 @@ enum {
 #define READING_NS (2 * SECOND_NS)
 
 struct frames {
+    const struct image *image;
     struct section section;
     uint64_t address;
     int64_t deadline_ns;
@@ -43,7 +44,8 @@ static int peek_entry(struct frames *frames, uint64_t offset, struct contributio
 }
 
 /* `address` is that of the value itself. */
-static uint64_t read_pointer(struct scanner *scanner, unsigned encoding, uint64_t address)
+static uint64_t read_pointer(const struct image *image, struct scanner *scanner, unsigned encoding,
+                             uint64_t address)
 {
     const uint64_t base = (encoding & BASE_MASK) == DW_EH_PE_pcrel ? address : 0;
     switch (encoding & FORMAT_MASK) {
@@ -52,6 +54,7 @@ static uint64_t read_pointer(struct scanner *scanner, unsigned encoding, uint64_
     case DW_EH_PE_udata4:
         return base + scanner_unsigned(scanner, 4);
     case DW_EH_PE_absptr:
+        return base + scanner_unsigned(scanner, image_address_size(image));
     case DW_EH_PE_sdata8:
     case DW_EH_PE_udata8:
         return base + scanner_unsigned(scanner, 8);
@@ -78,7 +81,7 @@ static unsigned read_encoding(struct frames *frames, uint64_t offset)
         if (*letter == 'R')
             return (unsigned)scanner_unsigned(scanner, 1);
         if (*letter == 'P')
-            read_pointer(scanner, (unsigned)scanner_unsigned(scanner, 1), 0);
+            read_pointer(frames->image, scanner, (unsigned)scanner_unsigned(scanner, 1), 0);
         else if (*letter == 'L')
             scanner_skip(scanner, 1);
     }
@@ -97,7 +100,7 @@ static struct extent find_frames(const struct image *image, uint64_t *address)
     if (!segment || image_read(image, segment->p_offset, header, sizeof(header)) < 0)
         return (struct extent){0};
     struct scanner scanner = {.at = header + 4, .left = sizeof(header) - 4};
-    *address = read_pointer(&scanner, header[1], segment->p_vaddr + 4);
+    *address = read_pointer(image, &scanner, header[1], segment->p_vaddr + 4);
     return scanner.failed ? (struct extent){0} : image_extent_at(image, *address);
 }
 
@@ -127,14 +130,15 @@ static int add_entry(struct frames *frames, uint64_t *offset, struct range_table
         return result;
     *offset = contribution.end;
     scanner_skip(&scanner, 4);
-    const uint64_t start = read_pointer(&scanner, encoding, frames->address + body + 4);
-    const uint64_t size = read_pointer(&scanner, encoding & FORMAT_MASK, 0);
+    const uint64_t start =
+        read_pointer(frames->image, &scanner, encoding, frames->address + body + 4);
+    const uint64_t size = read_pointer(frames->image, &scanner, encoding & FORMAT_MASK, 0);
     return !scanner.failed && start != 0 ? range_table_add(table, start, size, 0) : 0;
 }
 
 int function_ranges_read(const struct image *image, struct range_table *table)
 {
-    struct frames frames = {.deadline_ns = monotonic_ns() + READING_NS};
+    struct frames frames = {.image = image, .deadline_ns = monotonic_ns() + READING_NS};
     frames.section =
         section_plain(image, find_frames(image, &frames.address), table->ranges.budget);
     int result = 0;

@@ -1,6 +1,7 @@
 #include "collector/symbol/image.h"
 
 #include "collector/base/access.h"
+#include "collector/symbol/elf_records.h"
 #include "collector/symbol/scanner.h"
 
 #include <errno.h>
@@ -108,19 +109,28 @@ static void find_build_id(struct image *image)
 static bool find_section_names(const struct image *image, const Elf64_Ehdr *header,
                                Elf64_Shdr *names)
 {
-    return header->e_shoff != 0 && header->e_shentsize == sizeof(*names) &&
+    return header->e_shoff != 0 && header->e_shentsize == elf_record_size(image, ELF_SECTION) &&
            header->e_shstrndx < header->e_shnum &&
-           image_read(image, header->e_shoff + header->e_shstrndx * sizeof(*names), names,
-                      sizeof(*names)) == 0 &&
+           elf_records_read(image, ELF_SECTION, header->e_shoff, header->e_shstrndx, names, 1) ==
+               0 &&
            names->sh_type == SHT_STRTAB && names->sh_size <= SECTION_NAMES_MAX;
+}
+
+static bool read_file_header(struct image *image, Elf64_Ehdr *header)
+{
+    uint8_t identity[EI_NIDENT];
+    if (image_read(image, 0, identity, sizeof identity) < 0 ||
+        memcmp(identity, ELFMAG, SELFMAG) != 0 || identity[EI_DATA] != ELFDATA2LSB)
+        return false;
+    image->is_32_bit = identity[EI_CLASS] == ELFCLASS32;
+    return (image->is_32_bit || identity[EI_CLASS] == ELFCLASS64) &&
+           elf_records_read(image, ELF_HEADER, 0, 0, header, 1) == 0;
 }
 
 static int read_headers(struct image *image)
 {
     Elf64_Ehdr header;
-    if (image_read(image, 0, &header, sizeof(header)) < 0 ||
-        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64 ||
-        header.e_ident[EI_DATA] != ELFDATA2LSB)
+    if (!read_file_header(image, &header))
         return -ENOEXEC;
     Elf64_Shdr names;
     const bool has_sections = find_section_names(image, &header, &names);
@@ -136,9 +146,10 @@ static int read_headers(struct image *image)
     image->segments = (const Elf64_Phdr *)segments;
     image->sections = (const Elf64_Shdr *)sections;
     image->section_names = sections + sections_size;
-    if (image_read(image, header.e_phoff, segments, segments_size) == 0)
+    if (elf_records_read(image, ELF_SEGMENT, header.e_phoff, 0, segments, header.e_phnum) == 0)
         image->segment_count = header.e_phnum;
-    if (has_sections && image_read(image, header.e_shoff, sections, sections_size) == 0 &&
+    if (has_sections &&
+        elf_records_read(image, ELF_SECTION, header.e_shoff, 0, sections, header.e_shnum) == 0 &&
         image_read(image, names.sh_offset, sections + sections_size, names_size) == 0) {
         image->section_count = header.e_shnum;
         image->section_names_size = names_size;

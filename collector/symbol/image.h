@@ -1,4 +1,4 @@
-/* A 64-bit ELF file's headers, and reads from it. Files are never mapped: one that was truncated
+/* An ELF file's headers, and reads from it. Files are never mapped: one that was truncated
  * meanwhile would raise SIGBUS in the host. The headers outlive the descriptor, so that indexes
  * can be kept while the file is closed. A zeroed image is absent, and has no sections. */
 #pragma once
@@ -30,6 +30,7 @@ struct image {
     uint64_t identity; /* of the inode */
     uint64_t stamp;    /* changes with the inode or its contents */
     uint16_t machine;
+    bool is_32_bit;
     struct build_id build_id;
     struct array headers;
     const Elf64_Phdr *segments;
@@ -59,6 +60,17 @@ const char *image_section_name(const struct image *image, const Elf64_Shdr *sect
 const Elf64_Shdr *image_section(const struct image *image, const char *name);
 const Elf64_Shdr *image_section_of_type(const struct image *image, uint32_t type);
 const Elf64_Phdr *image_segment(const struct image *image, uint32_t type);
+
+static inline size_t image_address_size(const struct image *image)
+{
+    return image->is_32_bit ? sizeof(uint32_t) : sizeof(uint64_t);
+}
+
+/* A pointer to Thumb code is its address plus one. */
+static inline uint64_t image_code_address(const struct image *image, uint64_t pointer)
+{
+    return image->machine == EM_ARM ? pointer & ~UINT64_C(1) : pointer;
+}
 
 static inline struct extent section_extent(const Elf64_Shdr *section)
 {

@@ -19,7 +19,7 @@ static void skip_landing_pad(struct scanner *scanner, uint64_t instruction)
         *scanner = ahead;
 }
 
-/* These two return the target, or 0. `end` is the address after the code. */
+/* These three return the target, or 0. `end` is the address after the code. */
 static uint64_t x86_64_target(struct scanner *scanner, uint64_t end)
 {
     enum { JUMP_SHORT = 0xeb, JUMP_NEAR = 0xe9 };
@@ -39,6 +39,24 @@ static uint64_t aarch64_target(struct scanner *scanner, uint64_t end)
     return instruction >> DISTANCE_BITS == BRANCH ? end + (distance - 1) * INSTRUCTION_BYTES : 0;
 }
 
+/* The symbol no longer shows whether it is Thumb code, but the three branches differ. */
+static uint64_t arm_target(struct scanner *scanner, uint64_t end)
+{
+    const uint64_t first = scanner_unsigned(scanner, 2);
+    if (scanner->left == 0)
+        return first >> 11 == 0x1c ? end + 2 + (((first & 0x7ff) ^ 0x400) - 0x400) * 2 : 0;
+    const uint64_t second = scanner_unsigned(scanner, 2), sign = 1 << 23;
+    if (second >> 8 == 0xea)
+        return end + 4 + ((((second & 0xff) << 16 | first) ^ sign) - sign) * 4;
+    if (first >> 11 != 0x1e || (second & 0xd000) != 0x9000)
+        return 0;
+    /* Thumb's long one stores its two bits below the sign as whether they equal it. */
+    const uint64_t s = first >> 10 & 1, i1 = (second >> 13 & 1) == s, i2 = (second >> 11 & 1) == s;
+    const uint64_t halves =
+        s << 23 | i1 << 22 | i2 << 21 | (first & 0x3ff) << 11 | (second & 0x7ff);
+    return end + ((halves ^ sign) - sign) * 2;
+}
+
 static int add_if_jump(void *context, const Elf64_Sym *symbol, uint32_t number)
 {
     struct search *const search = context;
@@ -54,6 +72,7 @@ static int add_if_jump(void *context, const Elf64_Sym *symbol, uint32_t number)
     const uint64_t end = symbol->st_value + symbol->st_size;
     const uint64_t target = search->code->machine == EM_X86_64    ? x86_64_target(&scanner, end)
                             : search->code->machine == EM_AARCH64 ? aarch64_target(&scanner, end)
+                            : search->code->machine == EM_ARM     ? arm_target(&scanner, end)
                                                                   : 0;
     return target && !scanner.failed && scanner.left == 0
                ? range_table_add(search->jumps, target, 1, number)

@@ -1,12 +1,13 @@
 #include "collector/symbol/section.h"
 
 #include "collector/base/clock.h"
+#include "collector/symbol/elf_records.h"
 
 #include <endian.h>
 #include <errno.h>
 #include <stdio.h>
 
-#define SECTION_BYTES_MAX (16384 * MIB)
+#define SECTION_BYTES_MAX (UINT64_C(16384) * MIB)
 #define LOAD_BYTES_MAX (1024 * MIB)
 
 enum {
@@ -54,12 +55,13 @@ static struct section compressed(struct section section, size_t header_size, enu
 static struct section with_compression_header(struct section section)
 {
     Elf64_Chdr header;
+    const struct image *const image = section.stored.image;
     if (section.error ||
-        image_read(section.stored.image, section.stored.extent.offset, &header, sizeof header) < 0)
+        elf_records_read(image, ELF_COMPRESSION, section.stored.extent.offset, 0, &header, 1) < 0)
         return unreadable(-EBADMSG);
     if (header.ch_type != ELFCOMPRESS_ZLIB && header.ch_type != COMPRESSED_BY_ZSTD)
         return unreadable(-ENOTSUP);
-    return compressed(section, sizeof header,
+    return compressed(section, elf_record_size(image, ELF_COMPRESSION),
                       header.ch_type == ELFCOMPRESS_ZLIB ? ENCODING_ZLIB : ENCODING_ZSTD,
                       header.ch_size);
 }

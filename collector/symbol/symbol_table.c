@@ -1,5 +1,7 @@
 #include "collector/symbol/symbol_table.h"
 
+#include "collector/symbol/elf_records.h"
+
 #include <errno.h>
 #include <string.h>
 
@@ -39,12 +41,15 @@ static bool overlaps(const Elf64_Sym *symbol, uint64_t start, uint64_t size)
 int symbol_table_visit(const struct symbol_table *table, symbol_visitor *visit, void *context)
 {
     Elf64_Sym symbols[SYMBOL_BATCH];
-    const uint32_t count = (uint32_t)MINIMUM(table->symbols.size / sizeof(*symbols), SYMBOLS_MAX);
+    if (table->symbols.size == 0)
+        return 0;
+    const uint32_t count = (uint32_t)MINIMUM(
+        table->symbols.size / elf_record_size(table->image, ELF_SYMBOL), SYMBOLS_MAX);
     int result = 0;
     for (uint32_t done = 0; done < count && result == 0; done += SYMBOL_BATCH) {
         const uint32_t batch = MINIMUM(count - done, SYMBOL_BATCH);
-        result = image_read(table->image, table->symbols.offset + done * sizeof(*symbols), symbols,
-                            batch * sizeof(*symbols));
+        result =
+            elf_records_read(table->image, ELF_SYMBOL, table->symbols.offset, done, symbols, batch);
         for (uint32_t i = 0; i < batch && result == 0; i++)
             if (is_code(&symbols[i]))
                 result = visit(context, &symbols[i], done + i);
@@ -97,8 +102,7 @@ static int index_around(struct symbol_table *table, uint64_t address)
 int symbol_table_read(const struct symbol_table *table, uint64_t number, Elf64_Sym *symbol,
                       char name[SYMBOL_NAME_MAX])
 {
-    if (image_read(table->image, table->symbols.offset + number * sizeof(*symbol), symbol,
-                   sizeof(*symbol)) < 0 ||
+    if (elf_records_read(table->image, ELF_SYMBOL, table->symbols.offset, number, symbol, 1) < 0 ||
         image_read_string(table->image, table->strings, symbol->st_name, name, SYMBOL_NAME_MAX) < 0)
         return -ENOENT;
     *strchrnul(name, '@') = 0;

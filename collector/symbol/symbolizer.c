@@ -21,7 +21,7 @@ enum {
     BUDGET_BYTES_MIN = 1 << 20,
 };
 
-#define BUDGET_BYTES_MAX (4096 * MIB)
+#define BUDGET_BYTES_MAX ((size_t)BY_WORD_SIZE(4096, 512) * MIB)
 #define MEASURE_INTERVAL_NS (250 * MILLISECOND_NS)
 /* How long symbol tables may take past a deadline. Only absurd files come near it. */
 #define OVERTIME_NS (3 * SECOND_NS)

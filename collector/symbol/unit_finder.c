@@ -1,6 +1,6 @@
 #include "collector/symbol/unit_finder.h"
 
-enum { LISTED_RANGE_BYTES = 16, LIST_HEADER_BYTES_MAX = 20, SCANNED_BYTES_MAX = 32 << 20 };
+enum { LIST_HEADER_BYTES_MAX = 20, SCANNED_BYTES_MAX = 32 << 20 };
 
 struct unit_finder unit_finder_empty(struct dwarf_file *file, uint64_t code_start)
 {
@@ -27,19 +27,21 @@ static void read_listed_unit(struct unit_finder *finder, const struct contributi
     if (!dwarf_file_peek(finder->file, DEBUG_ARANGES, contribution->body.offset,
                          LIST_HEADER_BYTES_MAX, &scanner))
         return;
+    const size_t width = finder->file->address_size, range_bytes = 2 * width;
+    const size_t header_bytes = contribution->offset_size == 8 ? 24 : 12;
     const uint64_t version = scanner_unsigned(&scanner, 2);
     const uint64_t unit_offset = scanner_unsigned(&scanner, contribution->offset_size);
-    if (version != 2 || scanner_unsigned(&scanner, 1) != sizeof(uint64_t))
+    if (version != 2 || scanner_unsigned(&scanner, 1) != width)
         return;
     const uint32_t number = add_unit(finder, unit_offset);
     bool any = false;
     /* The header is padded to a multiple of a range's size. */
-    for (uint64_t at =
-             finder->next_offset + (contribution->offset_size == 8 ? 2 : 1) * LISTED_RANGE_BYTES;
-         at + LISTED_RANGE_BYTES <= contribution->end && debug_job_continues(job) &&
-         dwarf_file_peek(finder->file, DEBUG_ARANGES, at, LISTED_RANGE_BYTES, &scanner);
-         at += LISTED_RANGE_BYTES) {
-        const uint64_t start = scanner_unsigned(&scanner, 8), size = scanner_unsigned(&scanner, 8);
+    for (uint64_t at = finder->next_offset + ROUND_UP(header_bytes, range_bytes);
+         at + range_bytes <= contribution->end && debug_job_continues(job) &&
+         dwarf_file_peek(finder->file, DEBUG_ARANGES, at, range_bytes, &scanner);
+         at += range_bytes) {
+        const uint64_t start = scanner_unsigned(&scanner, width),
+                       size = scanner_unsigned(&scanner, width);
         if (is_live_code(start, finder->code_start))
             any |= debug_job_check(
                 job, range_table_add(&finder->ranges[UNITS_LISTED], start, size, number));

@@ -105,7 +105,7 @@ static bool ends_before(const struct image *image, uint64_t start, uint64_t addr
     uint8_t code[SWEEP_BYTES_MAX + INSTRUCTION_WINDOW_BYTES] = {0};
     const struct extent extent = image_extent_at(image, start);
     const size_t size = MINIMUM(extent.size, (uint64_t)SWEEP_BYTES_MAX);
-    if (image_read(image, extent.offset, code, size) < 0)
+    if (image->machine != ARCH_ELF_MACHINE || image_read(image, extent.offset, code, size) < 0)
         return false;
     struct instruction instruction;
     for (uint64_t at = start, furthest = start;

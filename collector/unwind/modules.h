@@ -12,7 +12,11 @@
 #include "collector/channel/frame.h"
 #include "collector/unwind/elf_file.h"
 
-enum { MODULES_MAX = 4096, SAVED_NAMES_BYTES_MAX = 16 << 20, DEBUG_FRAMES_BYTES_MAX = 64 << 20 };
+enum {
+    MODULES_MAX = BY_WORD_SIZE(4096, 1024),
+    SAVED_NAMES_BYTES_MAX = 16 << 20,
+    DEBUG_FRAMES_BYTES_MAX = 64 << 20
+};
 
 /* Tells one file, and one version of it, from another. Zero for memory that has no file. */
 struct file_identity {

@@ -65,7 +65,7 @@ static long call_on_path(struct spare_call *call, int directory, const char *pat
     return spare_threads_call(call);
 }
 
-static long run_open(const long *arguments, void *bytes)
+static long run_open(const int64_t *arguments, void *bytes)
 {
     return openat((int)arguments[0], bytes, (int)arguments[1]);
 }
@@ -77,7 +77,7 @@ int bounded_open(int directory, const char *path, int flags)
     return (int)call_on_path(&(struct spare_call){run_open, .opens = true}, directory, path, flags);
 }
 
-static long run_stat(const long *arguments, void *bytes)
+static long run_stat(const int64_t *arguments, void *bytes)
 {
     struct stat status;
     if (fstatat((int)arguments[0], bytes, &status, (int)arguments[1]) < 0)
@@ -102,16 +102,16 @@ static ssize_t read_in_pieces(struct spare_call call, void *bytes, size_t size)
     size_t done = 0;
     for (long got = SPARE_BYTES_MAX; done < size && got == SPARE_BYTES_MAX; done += (size_t)got) {
         call.output = (char *)bytes + done;
-        call.arguments[1] = (long)MINIMUM(size - done, (size_t)SPARE_BYTES_MAX);
+        call.arguments[1] = (int64_t)MINIMUM(size - done, (size_t)SPARE_BYTES_MAX);
         got = spare_threads_call(&call);
         if (got < 0)
             return done > 0 ? (ssize_t)done : -1;
-        call.arguments[2] = (long)((uint64_t)call.arguments[2] + (uint64_t)got);
+        call.arguments[2] = (int64_t)((uint64_t)call.arguments[2] + (uint64_t)got);
     }
     return (ssize_t)done;
 }
 
-static long run_read(const long *arguments, void *bytes)
+static long run_read(const int64_t *arguments, void *bytes)
 {
     return pread((int)arguments[0], bytes, (size_t)arguments[1], arguments[2]);
 }
@@ -128,24 +128,24 @@ ssize_t bounded_read(int fd, void *bytes, size_t size, off_t offset)
                           bytes, size);
 }
 
-static long run_read_memory(const long *arguments, void *bytes)
+static long run_read_memory(const int64_t *arguments, void *bytes)
 {
     const size_t size = (size_t)arguments[1];
     return process_vm_readv((pid_t)arguments[0], &(struct iovec){bytes, size}, 1,
-                            &(struct iovec){(void *)arguments[2], size}, 1, 0);
+                            &(struct iovec){pointer_to((uint64_t)arguments[2]), size}, 1, 0);
 }
 
 ssize_t bounded_read_memory(pid_t pid, uint64_t address, void *bytes, size_t size)
 {
     const struct spare_call call = {run_read_memory,
-                                    {pid, 0, (long)address},
+                                    {pid, 0, (int64_t)address},
                                     .object = object_of(OBJECT_PROCESS, (uint64_t)pid)};
     return read_in_pieces(call, bytes, size);
 }
 
-static long run_open_event(const long *arguments, void *bytes)
+static long run_open_event(const int64_t *arguments, void *bytes)
 {
-    return syscall(SYS_perf_event_open, bytes, arguments[0], arguments[1], -1,
+    return syscall(SYS_perf_event_open, bytes, (pid_t)arguments[0], (int)arguments[1], -1,
                    PERF_FLAG_FD_CLOEXEC);
 }
 
@@ -160,7 +160,7 @@ int bounded_open_event(const struct perf_event_attr *attributes, pid_t tid, int 
     return (int)spare_threads_call(&call);
 }
 
-static long run_close(const long *arguments, void *bytes)
+static long run_close(const int64_t *arguments, void *bytes)
 {
     (void)bytes;
     return close((int)arguments[0]);
@@ -175,16 +175,16 @@ int bounded_close(int fd)
         &(struct spare_call){run_close, {fd}, file.object, .releases = true});
 }
 
-static long run_remove_pages(const long *arguments, void *bytes)
+static long run_remove_pages(const int64_t *arguments, void *bytes)
 {
     (void)bytes;
-    return madvise((void *)arguments[0], (size_t)arguments[1], MADV_REMOVE);
+    return madvise(pointer_to((uint64_t)arguments[0]), (size_t)arguments[1], MADV_REMOVE);
 }
 
 void bounded_remove_pages(void *start, size_t size)
 {
     spare_threads_call(&(struct spare_call){run_remove_pages,
-                                            {(long)start, (long)size},
+                                            {(int64_t)(uintptr_t)start, (int64_t)size},
                                             .object = object_of(OBJECT_PAGES, (uintptr_t)start)});
 }
 

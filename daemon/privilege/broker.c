@@ -119,7 +119,7 @@ static int64_t send_signal(struct broker *broker, const int64_t *arguments)
     if (error < 0 || (number != 0 && number < SIGRTMIN))
         return error == -ESRCH ? error : -EPERM;
     return or_errno(access_signal(pid, (pid_t)arguments[1], number,
-                                  (union sigval){.sival_ptr = (void *)arguments[3]}));
+                                  (union sigval){.sival_ptr = pointer_to((uint64_t)arguments[3])}));
 }
 
 static int64_t read_file(struct broker *broker, int fd, const int64_t *arguments)

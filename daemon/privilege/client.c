@@ -97,7 +97,7 @@ static ssize_t read_memory(pid_t pid, uint64_t address, void *bytes, size_t size
 {
     if (pid == getpid() || pid == gettid())
         return process_vm_readv(pid, &(struct iovec){bytes, size}, 1,
-                                &(struct iovec){(void *)address, size}, 1, 0);
+                                &(struct iovec){pointer_to(address), size}, 1, 0);
     size_t done = 0;
     int64_t got = MESSAGE_BYTES_MAX;
     while (done < size && got == MESSAGE_BYTES_MAX) {

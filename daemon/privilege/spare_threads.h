@@ -9,8 +9,8 @@ enum { SPARE_BYTES_MAX = 256 << 10 };
 struct spare_call {
     /* Returns as a system call does. `bytes` holds a copy of the input, and takes the output, whose
      * size is the result. */
-    long (*run)(const long *arguments, void *bytes);
-    long arguments[3];
+    long (*run)(const int64_t *arguments, void *bytes);
+    int64_t arguments[3];
     uint64_t object; /* what it waits for: while one call on that hangs, others fail at once */
     const void *input;
     size_t input_size;

@@ -19,7 +19,7 @@ static int read_whole(const char *path, struct buffer *bytes)
         return -errno;
     if (!S_ISREG(status.st_mode))
         return -ESPIPE;
-    if ((size_t)status.st_size > FILE_MIB_MAX * MIB)
+    if ((uint64_t)status.st_size > FILE_MIB_MAX * MIB)
         return -EFBIG;
     if (!buffer_extend(bytes, (size_t)status.st_size))
         return -ENOMEM;

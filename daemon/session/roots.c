@@ -61,7 +61,7 @@ static int open_root(void *context, uint64_t serial)
     return root;
 }
 
-static long run_read_link(const long *arguments, void *bytes)
+static long run_read_link(const int64_t *arguments, void *bytes)
 {
     return readlinkat((int)arguments[0], "", bytes, PATH_MAX);
 }

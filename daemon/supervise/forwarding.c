@@ -138,7 +138,7 @@ static void forward(pid_t program, const signal_record *record, bool sent_to_gro
     if (sent_to_group && group == program && getpgrp() == getpid())
         kill(-program, number);
     else if (record->ssi_code == SI_QUEUE)
-        sigqueue(program, number, (union sigval){.sival_ptr = (void *)record->ssi_ptr});
+        sigqueue(program, number, (union sigval){.sival_ptr = pointer_to(record->ssi_ptr)});
     else if (!is_from_terminal(record))
         kill(program, number);
 }

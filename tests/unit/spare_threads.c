@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-static long read_byte(const long *arguments, void *bytes)
+static long read_byte(const int64_t *arguments, void *bytes)
 {
     return read((int)arguments[0], bytes, 1);
 }

@@ -2,6 +2,7 @@ include_HEADERS += collector/pprofd.h
 
 lib_LTLIBRARIES += libpprofd.la
 libpprofd_la_SOURCES = $(capture_sources) \
+	collector/capture/preload/abi.h \
 	collector/capture/preload/children.c collector/capture/preload/children.h \
 	collector/capture/preload/confinement.c \
 	collector/capture/preload/environment.c collector/capture/preload/environment.h \
@@ -33,11 +34,17 @@ libpprofd_la_SOURCES = $(capture_sources) \
 	collector/capture/preload/threads.c collector/capture/preload/threads.h \
 	collector/capture/preload/unmount.c \
 	collector/capture/preload/waits.c collector/capture/preload/waits.h
-if AARCH64
-libpprofd_la_SOURCES += collector/capture/preload/io_uring_aarch64.c
+if X86_64
+libpprofd_la_SOURCES += collector/capture/preload/x86_64/io_uring.c
+locks_map = collector/capture/preload/x86_64/locks.map
 else
-libpprofd_la_SOURCES += collector/capture/preload/io_uring_x86_64.c
+libpprofd_la_SOURCES += collector/capture/preload/io_uring_unresumed.c
+locks_map = collector/capture/preload/locks_unversioned.map
 endif
+if ARM
+libpprofd_la_SOURCES += collector/capture/preload/arm/time32.c
+endif
+EXTRA_DIST += $(ARCHITECTURES:%=collector/capture/preload/%/abi.h)
 libpprofd_la_LIBADD = libtracers.la libwalker.la libchannel.la liblive.la libbase.la
 libpprofd_la_LDFLAGS = $(HOSTED_LDFLAGS) -version-info 0:0:0 -Wl,-Bsymbolic-functions \
 	-Wl,--gc-sections -Wl,--version-script=$(srcdir)/collector/capture/preload/libpprofd.map
@@ -56,7 +63,7 @@ EXTRA_DIST += collector/capture/preload/libpprofd.map collector/capture/preload/
 WRAPPER_LDFLAGS = $(HOSTED_LDFLAGS) -avoid-version -Wl,-rpath,'$$ORIGIN'
 
 lib_LTLIBRARIES += libpprofd-heap.la
-libpprofd_heap_la_SOURCES = \
+libpprofd_heap_la_SOURCES = $(compiler_support) \
 	collector/capture/preload/allocator.h \
 	collector/capture/preload/allocator_c.c \
 	collector/capture/preload/allocator_cxx.c \
@@ -72,12 +79,12 @@ libpprofd_heap_la_LIBADD = liblive.la libpprofd.la
 libpprofd_heap_la_LDFLAGS = $(WRAPPER_LDFLAGS)
 
 lib_LTLIBRARIES += libpprofd-locks.la
-libpprofd_locks_la_SOURCES = \
+libpprofd_locks_la_SOURCES = $(compiler_support) \
 	collector/capture/preload/loaded.c collector/capture/preload/loaded.h \
 	collector/capture/preload/lock_layout.h \
 	collector/capture/preload/locks.c
 libpprofd_locks_la_LIBADD = libpprofd.la
-libpprofd_locks_la_LDFLAGS = $(WRAPPER_LDFLAGS) \
-	-Wl,--version-script=$(srcdir)/collector/capture/preload/locks_$(host_cpu).map
-EXTRA_libpprofd_locks_la_DEPENDENCIES = collector/capture/preload/locks_$(host_cpu).map
-EXTRA_DIST += collector/capture/preload/locks_aarch64.map collector/capture/preload/locks_x86_64.map
+libpprofd_locks_la_LDFLAGS = $(WRAPPER_LDFLAGS) -Wl,--version-script=$(srcdir)/$(locks_map)
+EXTRA_libpprofd_locks_la_DEPENDENCIES = $(locks_map)
+EXTRA_DIST += collector/capture/preload/locks_unversioned.map \
+	collector/capture/preload/x86_64/locks.map

@@ -3,6 +3,7 @@
  *
  * A C program may load C++ with dlopen. That code finds these wrappers, but they cannot find its
  * runtime, so the fallbacks are the default behaviour that the standard gives each form. */
+#include "collector/capture/preload/abi.h"
 #include "collector/capture/preload/allocator.h"
 
 #include <dlfcn.h>
@@ -12,20 +13,36 @@
 #include <stdio.h>
 
 // clang-format off
+#define NEW SIZED(_Znw, )
+#define NEW_ARRAY SIZED(_Zna, )
+#define NEW_NOTHROW SIZED(_Znw, RKSt9nothrow_t)
+#define NEW_ARRAY_NOTHROW SIZED(_Zna, RKSt9nothrow_t)
+#define NEW_ALIGNED SIZED(_Znw, St11align_val_t)
+#define NEW_ARRAY_ALIGNED SIZED(_Zna, St11align_val_t)
+#define NEW_ALIGNED_NOTHROW SIZED(_Znw, St11align_val_tRKSt9nothrow_t)
+#define NEW_ARRAY_ALIGNED_NOTHROW SIZED(_Zna, St11align_val_tRKSt9nothrow_t)
+#define DELETE_SIZED SIZED(_ZdlPv, )
+#define DELETE_ARRAY_SIZED SIZED(_ZdaPv, )
+#define DELETE_SIZED_ALIGNED SIZED(_ZdlPv, St11align_val_t)
+#define DELETE_ARRAY_SIZED_ALIGNED SIZED(_ZdaPv, St11align_val_t)
+
+/* Expands those names before X pastes or quotes them. */
+#define FORM(X, ...) X(__VA_ARGS__)
+
 #define PLAIN (size_t size), (size)
 #define NOTHROW (size_t size, const void *tag), (size, tag)
 #define ALIGNED (size_t size, size_t alignment), (size, alignment)
 #define ALIGNED_NOTHROW (size_t size, size_t alignment, const void *tag), (size, alignment, tag)
 
 #define NEW_FORMS(X)                                                                               \
-    X(_Znwm, default_new, PLAIN)                                                                   \
-    X(_Znam, _Znwm, PLAIN)                                                                         \
-    X(_ZnwmRKSt9nothrow_t, default_new_nothrow, NOTHROW)                                           \
-    X(_ZnamRKSt9nothrow_t, _ZnwmRKSt9nothrow_t, NOTHROW)                                           \
-    X(_ZnwmSt11align_val_t, default_aligned_new, ALIGNED)                                          \
-    X(_ZnamSt11align_val_t, _ZnwmSt11align_val_t, ALIGNED)                                         \
-    X(_ZnwmSt11align_val_tRKSt9nothrow_t, default_aligned_new_nothrow, ALIGNED_NOTHROW)            \
-    X(_ZnamSt11align_val_tRKSt9nothrow_t, _ZnwmSt11align_val_tRKSt9nothrow_t, ALIGNED_NOTHROW)
+    FORM(X, NEW, default_new, PLAIN)                                                               \
+    FORM(X, NEW_ARRAY, NEW, PLAIN)                                                                 \
+    FORM(X, NEW_NOTHROW, default_new_nothrow, NOTHROW)                                             \
+    FORM(X, NEW_ARRAY_NOTHROW, NEW_NOTHROW, NOTHROW)                                               \
+    FORM(X, NEW_ALIGNED, default_aligned_new, ALIGNED)                                             \
+    FORM(X, NEW_ARRAY_ALIGNED, NEW_ALIGNED, ALIGNED)                                               \
+    FORM(X, NEW_ALIGNED_NOTHROW, default_aligned_new_nothrow, ALIGNED_NOTHROW)                     \
+    FORM(X, NEW_ARRAY_ALIGNED_NOTHROW, NEW_ALIGNED_NOTHROW, ALIGNED_NOTHROW)
 
 /* Sizes, alignments and tags are each passed in one register. */
 #define ALONE (void *block), (block)
@@ -33,18 +50,18 @@
 #define WITH_TWO (void *block, size_t second, size_t third), (block, second, third)
 
 #define DELETE_FORMS(X)                                                                            \
-    X(_ZdlPv, free, ALONE)                                                                         \
-    X(_ZdaPv, _ZdlPv, ALONE)                                                                       \
-    X(_ZdlPvm, _ZdlPv, WITH_ONE)                                                                   \
-    X(_ZdaPvm, _ZdaPv, WITH_ONE)                                                                   \
-    X(_ZdlPvRKSt9nothrow_t, _ZdlPv, WITH_ONE)                                                      \
-    X(_ZdaPvRKSt9nothrow_t, _ZdaPv, WITH_ONE)                                                      \
-    X(_ZdlPvSt11align_val_t, free, WITH_ONE)                                                       \
-    X(_ZdaPvSt11align_val_t, _ZdlPvSt11align_val_t, WITH_ONE)                                      \
-    X(_ZdlPvmSt11align_val_t, default_sized_aligned_delete, WITH_TWO)                              \
-    X(_ZdaPvmSt11align_val_t, default_sized_aligned_delete_array, WITH_TWO)                        \
-    X(_ZdlPvSt11align_val_tRKSt9nothrow_t, _ZdlPvSt11align_val_t, WITH_TWO)                        \
-    X(_ZdaPvSt11align_val_tRKSt9nothrow_t, _ZdaPvSt11align_val_t, WITH_TWO)
+    FORM(X, _ZdlPv, free, ALONE)                                                                   \
+    FORM(X, _ZdaPv, _ZdlPv, ALONE)                                                                 \
+    FORM(X, DELETE_SIZED, _ZdlPv, WITH_ONE)                                                        \
+    FORM(X, DELETE_ARRAY_SIZED, _ZdaPv, WITH_ONE)                                                  \
+    FORM(X, _ZdlPvRKSt9nothrow_t, _ZdlPv, WITH_ONE)                                                \
+    FORM(X, _ZdaPvRKSt9nothrow_t, _ZdaPv, WITH_ONE)                                                \
+    FORM(X, _ZdlPvSt11align_val_t, free, WITH_ONE)                                                 \
+    FORM(X, _ZdaPvSt11align_val_t, _ZdlPvSt11align_val_t, WITH_ONE)                                \
+    FORM(X, DELETE_SIZED_ALIGNED, default_sized_aligned_delete, WITH_TWO)                          \
+    FORM(X, DELETE_ARRAY_SIZED_ALIGNED, default_sized_aligned_delete_array, WITH_TWO)              \
+    FORM(X, _ZdlPvSt11align_val_tRKSt9nothrow_t, _ZdlPvSt11align_val_t, WITH_TWO)                  \
+    FORM(X, _ZdaPvSt11align_val_tRKSt9nothrow_t, _ZdaPvSt11align_val_t, WITH_TWO)
 
 #define DECLARE(type, name, parameters, arguments) EXPORT type name parameters;
 #define DECLARE_NEW(name, fallback, ...) DECLARE(void *, name, __VA_ARGS__)
@@ -95,11 +112,10 @@ __attribute__((noinline)) static void *runtime_operator(const char *name)
     }
 #define DEFINE(...) DEFAULT_NEW(__VA_ARGS__)
 
-DEFINE(default_new, _Znwm, malloc(size), PLAIN)
-DEFINE(default_new_nothrow, _ZnwmRKSt9nothrow_t, malloc(size), NOTHROW)
-DEFINE(default_aligned_new, _ZnwmSt11align_val_t, memalign(alignment, size), ALIGNED)
-DEFINE(default_aligned_new_nothrow, _ZnwmSt11align_val_tRKSt9nothrow_t, memalign(alignment, size),
-       ALIGNED_NOTHROW)
+DEFINE(default_new, NEW, malloc(size), PLAIN)
+DEFINE(default_new_nothrow, NEW_NOTHROW, malloc(size), NOTHROW)
+DEFINE(default_aligned_new, NEW_ALIGNED, memalign(alignment, size), ALIGNED)
+DEFINE(default_aligned_new_nothrow, NEW_ALIGNED_NOTHROW, memalign(alignment, size), ALIGNED_NOTHROW)
 
 static void default_sized_aligned_delete(void *block, size_t size, size_t alignment)
 {

@@ -1,4 +1,5 @@
 /* The functions of the allocators that are followed, and what each does with its arguments. */
+#include "collector/capture/preload/abi.h"
 #include "collector/capture/preload/allocator_relays.h"
 
 // clang-format off
@@ -40,25 +41,25 @@ const struct allocator_function allocator_functions[] = {
     {"__posix_memalign", RELAY_ALLOCATE_INDIRECT, "b-s"},
 
     /* C++'s */
-    {"_Znwm", RELAY_ALLOCATE, "s"},
-    {"_ZnwmRKSt9nothrow_t", RELAY_ALLOCATE, "s"},
-    {"_ZnwmSt11align_val_t", RELAY_ALLOCATE, "s"},
-    {"_ZnwmSt11align_val_tRKSt9nothrow_t", RELAY_ALLOCATE, "s"},
-    {"_Znam", RELAY_ALLOCATE, "s"},
-    {"_ZnamRKSt9nothrow_t", RELAY_ALLOCATE, "s"},
-    {"_ZnamSt11align_val_t", RELAY_ALLOCATE, "s"},
-    {"_ZnamSt11align_val_tRKSt9nothrow_t", RELAY_ALLOCATE, "s"},
+    {SYMBOL_TEXT(SIZED(_Znw, )), RELAY_ALLOCATE, "s"},
+    {SYMBOL_TEXT(SIZED(_Znw, RKSt9nothrow_t)), RELAY_ALLOCATE, "s"},
+    {SYMBOL_TEXT(SIZED(_Znw, St11align_val_t)), RELAY_ALLOCATE, "s"},
+    {SYMBOL_TEXT(SIZED(_Znw, St11align_val_tRKSt9nothrow_t)), RELAY_ALLOCATE, "s"},
+    {SYMBOL_TEXT(SIZED(_Zna, )), RELAY_ALLOCATE, "s"},
+    {SYMBOL_TEXT(SIZED(_Zna, RKSt9nothrow_t)), RELAY_ALLOCATE, "s"},
+    {SYMBOL_TEXT(SIZED(_Zna, St11align_val_t)), RELAY_ALLOCATE, "s"},
+    {SYMBOL_TEXT(SIZED(_Zna, St11align_val_tRKSt9nothrow_t)), RELAY_ALLOCATE, "s"},
     {"_ZdlPv", RELAY_FREE, "b"},
-    {"_ZdlPvm", RELAY_FREE, "b"},
+    {SYMBOL_TEXT(SIZED(_ZdlPv, )), RELAY_FREE, "b"},
     {"_ZdlPvRKSt9nothrow_t", RELAY_FREE, "b"},
     {"_ZdlPvSt11align_val_t", RELAY_FREE, "b"},
-    {"_ZdlPvmSt11align_val_t", RELAY_FREE, "b"},
+    {SYMBOL_TEXT(SIZED(_ZdlPv, St11align_val_t)), RELAY_FREE, "b"},
     {"_ZdlPvSt11align_val_tRKSt9nothrow_t", RELAY_FREE, "b"},
     {"_ZdaPv", RELAY_FREE, "b"},
-    {"_ZdaPvm", RELAY_FREE, "b"},
+    {SYMBOL_TEXT(SIZED(_ZdaPv, )), RELAY_FREE, "b"},
     {"_ZdaPvRKSt9nothrow_t", RELAY_FREE, "b"},
     {"_ZdaPvSt11align_val_t", RELAY_FREE, "b"},
-    {"_ZdaPvmSt11align_val_t", RELAY_FREE, "b"},
+    {SYMBOL_TEXT(SIZED(_ZdaPv, St11align_val_t)), RELAY_FREE, "b"},
     {"_ZdaPvSt11align_val_tRKSt9nothrow_t", RELAY_FREE, "b"},
 
     /* jemalloc's and tcmalloc's */

@@ -9,6 +9,7 @@
 #include "collector/capture/preload/allocator.h"
 #include "collector/capture/preload/allocator_libraries.h"
 #include "collector/capture/preload/redirect.h"
+#include "collector/runtime/built_ins.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -324,7 +325,7 @@ void allocator_follow_python(const struct link_map *map)
     const struct loaded library = loaded_from(map);
     if (!loaded_address(&library, "PyMem_SetAllocator"))
         return;
-    if (follows_another(map) || !find_functions(map) ||
+    if (!IS_PROVEN(BUILT_IN_CPYTHON) || follows_another(map) || !find_functions(map) ||
         !redirect_import(map, "pthread_cond_init", (uintptr_t)python_cond_init)) {
         pprofd_private_heap_unfollowed(UNFOLLOWED_PYTHON);
         return;

@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-/* Every allocator's function takes at most six words and returns at most one, in registers, so all
- * can be called as this one type. */
+/* Every allocator's function takes at most six words and returns at most one, so all can be called
+ * as this one type. On 32-bit ARM the last two are read from the caller's stack, passed or not. */
 #define PARAMETERS uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f
 typedef uintptr_t any_function(PARAMETERS);
 

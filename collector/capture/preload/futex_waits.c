@@ -14,13 +14,13 @@ static int operation(const long arguments[6])
 
 static bool takes_priority_lock(long number, const long arguments[6])
 {
-    return number == SYS_futex &&
+    return is_plain_futex(number) &&
            (operation(arguments) == FUTEX_LOCK_PI || operation(arguments) == OPERATION_LOCK_PI2);
 }
 
 int64_t futex_wait_begin(long number, const long arguments[6])
 {
-    const bool may_wait = number != SYS_futex || operation(arguments) == FUTEX_WAIT ||
+    const bool may_wait = !is_plain_futex(number) || operation(arguments) == FUTEX_WAIT ||
                           operation(arguments) == FUTEX_WAIT_BITSET ||
                           operation(arguments) == FUTEX_WAIT_REQUEUE_PI ||
                           takes_priority_lock(number, arguments);

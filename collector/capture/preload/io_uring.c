@@ -25,7 +25,7 @@ long io_uring_call(const long a[6])
         a[OPTIONS_BYTES] == sizeof(struct ring_wait_options)) {
         struct ring_wait_options options = *(const struct ring_wait_options *)given;
         if (options.mask && options.mask_bytes == sizeof ours) {
-            const uint64_t mask = *(const uint64_t *)options.mask | ours;
+            const uint64_t mask = *(const uint64_t *)pointer_to(options.mask) | ours;
             options.mask = (uintptr_t)&mask;
             return enter(a, &options);
         }

@@ -43,16 +43,15 @@ static bool set_protection(int protection)
     return true;
 }
 
-static void bind_table(const struct link_map *libc_map, ElfW(Sxword) tag, ElfW(Sxword) size_tag,
-                       bool *writable)
+static void bind_table(const struct link_map *libc_map, long tag, long size_tag, bool *writable)
 {
     const struct loaded own = loaded_at((uintptr_t)&__ehdr_start, _DYNAMIC);
     const struct loaded libc = loaded_from(libc_map);
-    const ElfW(Rela) *const relocations = loaded_table(&own, tag);
+    const ARCH_RELOCATION *const relocations = loaded_table(&own, tag);
     if (!own.symbols || !relocations)
         return;
     for (size_t i = 0; i < loaded_value(&own, size_tag) / sizeof *relocations; i++) {
-        const size_t symbol = ELF64_R_SYM(relocations[i].r_info);
+        const size_t symbol = ARCH_R_SYM(relocations[i].r_info);
         uintptr_t *const place = (uintptr_t *)(own.base + relocations[i].r_offset);
         if (own.symbols[symbol].st_shndx != SHN_UNDEF ||
             ELF64_ST_TYPE(own.symbols[symbol].st_info) != STT_FUNC ||
@@ -71,7 +70,7 @@ void libc_bind(void)
         return;
     bool writable = false;
     bind_table(libc, DT_JMPREL, DT_PLTRELSZ, &writable);
-    bind_table(libc, DT_RELA, DT_RELASZ, &writable);
+    bind_table(libc, ARCH_DT_RELOCATIONS(), ARCH_DT_RELOCATIONS(SZ), &writable);
     if (writable)
         set_protection(PROT_READ);
 }

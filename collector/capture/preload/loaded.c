@@ -7,7 +7,7 @@ struct hash_table {
     uintptr_t filter[];
 };
 
-uintptr_t loaded_value(const struct loaded *library, ElfW(Sxword) tag)
+uintptr_t loaded_value(const struct loaded *library, long tag)
 {
     for (const ElfW(Dyn) *entry = library->dynamic; entry && entry->d_tag != DT_NULL; entry++)
         if (entry->d_tag == tag)
@@ -16,11 +16,13 @@ uintptr_t loaded_value(const struct loaded *library, ElfW(Sxword) tag)
 }
 
 /* The dynamic linker has added the base to some of these, and not to others. A base is negative if
- * the library was linked for a higher address, and so is an address in gVisor's vDSO. */
-const void *loaded_table(const struct loaded *library, ElfW(Sxword) tag)
+ * the library was linked for a higher address, and so is an address in gVisor's vDSO. With 32 bits,
+ * only a subtraction in 64 tells such a base from a high one. */
+const void *loaded_table(const struct loaded *library, long tag)
 {
     const uintptr_t value = loaded_value(library, tag);
-    const bool lacks_base = value != 0 && (intptr_t)value < (intptr_t)library->base;
+    const uintptr_t dynamic = (uintptr_t)library->dynamic, linked = dynamic - library->base;
+    const bool lacks_base = value != 0 && (int64_t)value < (int64_t)((uint64_t)dynamic - linked);
     return (const void *)(lacks_base ? library->base + value : value);
 }
 

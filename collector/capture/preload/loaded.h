@@ -29,8 +29,8 @@ static inline bool loaded_has_code(const struct link_map *map, uintptr_t address
 }
 
 /* Of an entry in the dynamic section; 0 or null if there is none. */
-uintptr_t loaded_value(const struct loaded *library, ElfW(Sxword) tag);
-const void *loaded_table(const struct loaded *library, ElfW(Sxword) tag);
+uintptr_t loaded_value(const struct loaded *library, long tag);
+const void *loaded_table(const struct loaded *library, long tag);
 
 /* Whether its DT_SONAME begins so. */
 bool loaded_has_soname(const struct loaded *library, const char *prefix);

@@ -9,6 +9,7 @@
  * The wrappers are macros so that each report is made from a function named after the call, which
  * is then the leaf of the stack. */
 #include "collector/capture/lock_debt.h"
+#include "collector/capture/preload/abi.h"
 #include "collector/capture/preload/loaded.h"
 #include "collector/capture/preload/lock_layout.h"
 #include "collector/capture/preload/reports.h"
@@ -25,35 +26,70 @@ enum {
     QUIET_UNLOCKS = 1 << 16, /* that make a lock calm again */
 };
 
-/* That of today's condition variables; see locks_*.map. */
-#ifdef __x86_64__
-#define CONDITION_VERSION "GLIBC_2.3.2"
-#else
-#define CONDITION_VERSION "GLIBC_2.17"
-#endif
-
 // clang-format off
+#define FUNCTIONS(X)                                                                               \
+    X(pthread_mutex_lock) X(pthread_mutex_trylock) X(pthread_mutex_unlock)                         \
+    X(pthread_rwlock_rdlock) X(pthread_rwlock_tryrdlock) X(pthread_rwlock_unlock)                  \
+    X(pthread_rwlock_wrlock) X(pthread_rwlock_trywrlock) X(pthread_cond_wait)                      \
+    X(pthread_cond_init) X(pthread_cond_destroy) X(pthread_cond_signal) X(pthread_cond_broadcast)  \
+    X(sem_wait) X(mtx_lock) X(mtx_trylock) X(mtx_unlock) X(cnd_wait)
+
+/* Those that take a deadline of some type, each with its wrapper and that wrapper's arguments. */
 #ifdef __GLIBC__
-#define CLOCK_FUNCTIONS(X)                                                                         \
-    X(pthread_mutex_clocklock) X(pthread_rwlock_clockrdlock) X(pthread_rwlock_clockwrlock)         \
-    X(pthread_cond_clockwait) X(sem_clockwait)
+#define CLOCK_FUNCTIONS(X, ...)                                                                    \
+    X(pthread_mutex_clocklock, WRAP_MUTEX, (pthread_mutex_t *lock, __VA_ARGS__),                   \
+      (lock, clock, deadline), IS_VALID(clock))                                                    \
+    X(pthread_rwlock_clockrdlock, WRAP_READER, (pthread_rwlock_t *lock, __VA_ARGS__),              \
+      (lock, clock, deadline), IS_VALID(clock))                                                    \
+    X(pthread_rwlock_clockwrlock, WRAP_WRITER, (pthread_rwlock_t *lock, __VA_ARGS__),              \
+      (lock, clock, deadline), IS_VALID(clock))                                                    \
+    X(pthread_cond_clockwait, WRAP_CONDITION,                                                      \
+      (pthread_cond_t *condition, pthread_mutex_t *lock, __VA_ARGS__),                             \
+      (condition, lock, clock, deadline))                                                          \
+    X(sem_clockwait, WRAP_SEMAPHORE, (sem_t *semaphore, __VA_ARGS__),                              \
+      (semaphore, clock, deadline), IS_VALID(clock))
 #else
-#define CLOCK_FUNCTIONS(X)
+#define CLOCK_FUNCTIONS(X, ...)
 #endif
 
-#define FUNCTIONS(X)                                                                               \
-    X(pthread_mutex_lock) X(pthread_mutex_trylock) X(pthread_mutex_timedlock)                      \
-    X(pthread_mutex_unlock) X(pthread_rwlock_unlock)                                               \
-    X(pthread_rwlock_rdlock) X(pthread_rwlock_tryrdlock) X(pthread_rwlock_timedrdlock)             \
-    X(pthread_rwlock_wrlock) X(pthread_rwlock_trywrlock) X(pthread_rwlock_timedwrlock)             \
-    X(pthread_cond_wait) X(pthread_cond_timedwait)                                                 \
-    X(pthread_cond_init) X(pthread_cond_destroy) X(pthread_cond_signal) X(pthread_cond_broadcast)  \
-    X(sem_wait) X(sem_timedwait) CLOCK_FUNCTIONS(X)                                                \
-    X(mtx_lock) X(mtx_trylock) X(mtx_timedlock) X(mtx_unlock) X(cnd_wait) X(cnd_timedwait)
-// clang-format on
+#define TIMED_FUNCTIONS(X, DEADLINE)                                                               \
+    X(pthread_mutex_timedlock, WRAP_MUTEX, (pthread_mutex_t *lock, DEADLINE), (lock, deadline),    \
+      IS_VALID(CLOCK_REALTIME))                                                                    \
+    X(pthread_rwlock_timedrdlock, WRAP_READER, (pthread_rwlock_t *lock, DEADLINE),                 \
+      (lock, deadline), IS_VALID(CLOCK_REALTIME))                                                  \
+    X(pthread_rwlock_timedwrlock, WRAP_WRITER, (pthread_rwlock_t *lock, DEADLINE),                 \
+      (lock, deadline), IS_VALID(CLOCK_REALTIME))                                                  \
+    X(mtx_timedlock, WRAP_C11_MUTEX, (mtx_t *lock, DEADLINE), (lock, deadline),                    \
+      IS_VALID(CLOCK_REALTIME))                                                                    \
+    X(pthread_cond_timedwait, WRAP_CONDITION,                                                      \
+      (pthread_cond_t *condition, pthread_mutex_t *lock, DEADLINE), (condition, lock, deadline))   \
+    X(cnd_timedwait, WRAP_CONDITION, (cnd_t *condition, mtx_t *lock, DEADLINE),                    \
+      (condition, lock, deadline))                                                                 \
+    X(sem_timedwait, WRAP_SEMAPHORE, (sem_t *semaphore, DEADLINE), (semaphore, deadline),          \
+      IS_VALID(CLOCK_REALTIME))                                                                    \
+    CLOCK_FUNCTIONS(X, clockid_t clock, DEADLINE)
 
-#define NEXT_VARIABLE(name) static void *_Atomic next_##name;
-FUNCTIONS(NEXT_VARIABLE)
+#define TIME64_FUNCTIONS(X) TIMED_FUNCTIONS(X, const struct timespec *deadline)
+/* Where the C library has each twice, so do we: NAME_time32 has the plain symbol. */
+#if HAS_TIME32
+#define TIME32_FUNCTIONS(X) TIMED_FUNCTIONS(X, const struct timespec32 *deadline)
+#else
+#define TIME32_FUNCTIONS(X)
+#endif
+
+#define NEXT_VARIABLE(name, symbol)                                                                \
+    static void *_Atomic next_##name;                                                              \
+    static const char symbol_##name[] = symbol;
+#define DECLARE(name) NEXT_VARIABLE(name, #name)
+#define DECLARE_TIME64(name, ...) NEXT_VARIABLE(name, TIMED_SYMBOL(name))
+#define DECLARE_TIME32(name, wrapper, parameters, ...)                                             \
+    NEXT_VARIABLE(name##_time32, #name)                                                            \
+    int name##_time32 parameters __asm__(#name);
+
+FUNCTIONS(DECLARE)
+TIME64_FUNCTIONS(DECLARE_TIME64)
+TIME32_FUNCTIONS(DECLARE_TIME32)
+// clang-format on
 
 /* Whether any of those is not the C library's, and so may wait through syscall(). */
 static _Atomic bool has_other_library;
@@ -69,7 +105,7 @@ static bool is_in_libc(const void *function)
 __attribute__((noinline, cold)) static void *find_next(void *_Atomic *next, const char *name)
 {
     const int saved_errno = errno;
-    const bool versioned = strstr(name, "pthread_cond_") && !strstr(name, "clockwait");
+    const bool versioned = name_begins_with(name, "pthread_cond_") && !strstr(name, "clockwait");
     *next = versioned ? dlvsym(RTLD_NEXT, name, CONDITION_VERSION) : dlsym(RTLD_NEXT, name);
     if (!is_in_libc(*next))
         has_other_library = true;
@@ -83,7 +119,7 @@ static inline void *get_next(void *_Atomic *next, const char *name)
     return LIKELY(known) ? known : find_next(next, name);
 }
 
-#define NEXT(name) ((__typeof__(&(name)))get_next(&next_##name, #name))
+#define NEXT(name) ((__typeof__(&(name)))get_next(&next_##name, symbol_##name))
 
 /* Both by lock_index. No flag is set until every function has been found, which spares the common
  * path a test for that. A wait for any of a flag's locks clears it. */
@@ -125,8 +161,11 @@ static void after_fork_in_child(void)
 EXPORT void pprofd_private_lock_wrappers(void);
 void pprofd_private_lock_wrappers(void)
 {
-#define FIND(name) (void)NEXT(name);
+#define FIND(name, ...) (void)NEXT(name);
+#define FIND_TIME32(name, ...) (void)NEXT(name##_time32);
     FUNCTIONS(FIND)
+    TIME64_FUNCTIONS(FIND)
+    TIME32_FUNCTIONS(FIND_TIME32)
 }
 
 __attribute__((constructor)) static void on_load(void)
@@ -217,12 +256,14 @@ __attribute__((noinline)) static struct delay pay(const void *lock)
 
 /* The C library refuses other deadlines, sometimes even when the lock is free. It takes a null one
  * as none, whatever its headers promise the compiler. */
-static inline bool is_valid(clockid_t clock, const struct timespec *deadline)
+static inline bool is_given(clockid_t clock, const void *deadline)
 {
     __asm__("" : "+r"(deadline));
-    return (clock == CLOCK_REALTIME || clock == CLOCK_MONOTONIC) && deadline &&
-           deadline->tv_nsec >= 0 && deadline->tv_nsec < SECOND_NS;
+    return (clock == CLOCK_REALTIME || clock == CLOCK_MONOTONIC) && deadline;
 }
+
+#define IS_VALID(clock)                                                                            \
+    (is_given(clock, deadline) && deadline->tv_nsec >= 0 && deadline->tv_nsec < SECOND_NS)
 
 #define FOUND(name) ((__typeof__(&(name)))atomic_load_explicit(&next_##name, memory_order_relaxed))
 
@@ -340,52 +381,29 @@ static bool try_semaphore(sem_t *semaphore)
     }
 
 // clang-format off
-#define DEADLINE const struct timespec *deadline
-#define CLOCK_AND_DEADLINE clockid_t clock, DEADLINE
-#define TIMED is_valid(CLOCK_REALTIME, deadline)
-#define CLOCKED is_valid(clock, deadline)
-
 WRAP_MUTEX(pthread_mutex_lock, (pthread_mutex_t *lock), (lock), true)
-WRAP_MUTEX(pthread_mutex_timedlock, (pthread_mutex_t *lock, DEADLINE), (lock, deadline), TIMED)
 WRAP_UNLOCK(pthread_mutex_unlock, pthread_mutex_t, MUTEX_IS_REENTERED(lock))
 
 WRAP_READER(pthread_rwlock_rdlock, (pthread_rwlock_t *lock), (lock), true)
-WRAP_READER(pthread_rwlock_timedrdlock, (pthread_rwlock_t *lock, DEADLINE), (lock, deadline), TIMED)
 WRAP_WRITER(pthread_rwlock_wrlock, (pthread_rwlock_t *lock), (lock), true)
-WRAP_WRITER(pthread_rwlock_timedwrlock, (pthread_rwlock_t *lock, DEADLINE), (lock, deadline), TIMED)
 WRAP_UNLOCK(pthread_rwlock_unlock, pthread_rwlock_t, false)
 
 WRAP_C11_MUTEX(mtx_lock, (mtx_t *lock), (lock), true)
-WRAP_C11_MUTEX(mtx_timedlock, (mtx_t *lock, DEADLINE), (lock, deadline), TIMED)
 WRAP_UNLOCK(mtx_unlock, mtx_t, MUTEX_IS_REENTERED(lock))
 
 WRAP_CONDITION(pthread_cond_wait, (pthread_cond_t *condition, pthread_mutex_t *lock),
                (condition, lock))
-WRAP_CONDITION(pthread_cond_timedwait, (pthread_cond_t *condition, pthread_mutex_t *lock, DEADLINE),
-               (condition, lock, deadline))
 FORWARD(pthread_cond_init, (pthread_cond_t *condition, const pthread_condattr_t *attributes),
         (condition, attributes))
 FORWARD(pthread_cond_destroy, (pthread_cond_t *condition), (condition))
 FORWARD(pthread_cond_signal, (pthread_cond_t *condition), (condition))
 FORWARD(pthread_cond_broadcast, (pthread_cond_t *condition), (condition))
 WRAP_CONDITION(cnd_wait, (cnd_t *condition, mtx_t *lock), (condition, lock))
-WRAP_CONDITION(cnd_timedwait, (cnd_t *condition, mtx_t *lock, DEADLINE),
-               (condition, lock, deadline))
 
 WRAP_SEMAPHORE(sem_wait, (sem_t *semaphore), (semaphore), true)
-WRAP_SEMAPHORE(sem_timedwait, (sem_t *semaphore, DEADLINE), (semaphore, deadline), TIMED)
 
-#ifdef __GLIBC__
-WRAP_MUTEX(pthread_mutex_clocklock, (pthread_mutex_t *lock, CLOCK_AND_DEADLINE),
-           (lock, clock, deadline), CLOCKED)
-WRAP_READER(pthread_rwlock_clockrdlock, (pthread_rwlock_t *lock, CLOCK_AND_DEADLINE),
-            (lock, clock, deadline), CLOCKED)
-WRAP_WRITER(pthread_rwlock_clockwrlock, (pthread_rwlock_t *lock, CLOCK_AND_DEADLINE),
-            (lock, clock, deadline), CLOCKED)
-WRAP_CONDITION(pthread_cond_clockwait,
-               (pthread_cond_t *condition, pthread_mutex_t *lock, CLOCK_AND_DEADLINE),
-               (condition, lock, clock, deadline))
-WRAP_SEMAPHORE(sem_clockwait, (sem_t *semaphore, CLOCK_AND_DEADLINE), (semaphore, clock, deadline),
-               CLOCKED)
-#endif
+#define WRAP_TIME64(name, wrapper, ...) wrapper(name, __VA_ARGS__)
+#define WRAP_TIME32(name, wrapper, ...) wrapper(name##_time32, __VA_ARGS__)
+TIME64_FUNCTIONS(WRAP_TIME64)
+TIME32_FUNCTIONS(WRAP_TIME32)
 // clang-format on

@@ -1,5 +1,6 @@
 #include "collector/capture/preload/real.h"
 
+#include "collector/capture/preload/abi.h"
 #include "collector/capture/preload/loaded.h"
 
 #include <errno.h>
@@ -9,18 +10,14 @@
 
 void *_Atomic real_functions[REAL_COUNT];
 
-/* Before glibc 2.36, dlsym(RTLD_NEXT) gives a function's oldest version. On x86-64 three of ours
- * have an old one that behaves differently: its timer_create gives another kind of id. */
+/* Before glibc 2.36, dlsym(RTLD_NEXT) gives a function's oldest version. Three of ours may have an
+ * old one that behaves differently: on x86-64, its timer_create gives another kind of id. */
 static void *current_version(size_t function, const char *name, void *found)
 {
-#ifdef __x86_64__
     const bool spawns = function == REAL_posix_spawn || function == REAL_posix_spawnp;
     if ((spawns || function == REAL_timer_create) && found &&
-        found == dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5"))
-        return dlvsym(RTLD_NEXT, name, spawns ? "GLIBC_2.15" : "GLIBC_2.34");
-#else
-    (void)function, (void)name;
-#endif
+        found == dlvsym(RTLD_NEXT, name, OLDEST_VERSION))
+        return dlvsym(RTLD_NEXT, name, spawns ? SPAWN_VERSION : "GLIBC_2.34");
     return found;
 }
 
@@ -56,10 +53,11 @@ void real_find_all(void)
     for (size_t i = 0; i < REAL_COUNT; i++) {
         if (real_if_known(i))
             continue;
-        void *found = current_version(i, names[i], dlsym(RTLD_NEXT, names[i]));
+        const char *const name = i == REAL_sigtimedwait ? TIMED_SYMBOL(sigtimedwait) : names[i];
+        void *found = current_version(i, name, dlsym(RTLD_NEXT, name));
         /* Linked after the C library, our wrappers hide nothing, but we call these ourselves. */
         if (!found)
-            found = dlsym(RTLD_DEFAULT, names[i]);
+            found = dlsym(RTLD_DEFAULT, name);
         atomic_store_explicit(&real_functions[i], found, memory_order_relaxed);
     }
     errno = saved_errno;

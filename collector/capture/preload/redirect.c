@@ -113,15 +113,14 @@ struct reference_search {
     const struct link_map *map;
     struct loaded user;
     struct segments segments; /* once a place has been written */
-    const ElfW(Rela) * next, *limit;
+    const ARCH_RELOCATION *next, *limit;
     bool is_in_call_table;
     const ElfW(Sym) * symbol; /* of the place that was last found */
 };
 
-static void search_table(struct reference_search *search, ElfW(Sxword) tag, ElfW(Sxword) size_tag,
-                         size_t skipped)
+static void search_table(struct reference_search *search, long tag, long size_tag, size_t skipped)
 {
-    const ElfW(Rela) *const table = loaded_table(&search->user, tag);
+    const ARCH_RELOCATION *const table = loaded_table(&search->user, tag);
     search->next = table ? table + skipped : NULL;
     search->limit = table ? table + loaded_value(&search->user, size_tag) / sizeof *table : NULL;
 }
@@ -130,7 +129,8 @@ static struct reference_search search_begin(const struct link_map *map)
 {
     struct reference_search search = {.map = map, .user = loaded_from(map)};
     /* The relocations that have no symbol come first, and are most of them. */
-    search_table(&search, DT_RELA, DT_RELASZ, loaded_value(&search.user, DT_RELACOUNT));
+    search_table(&search, ARCH_DT_RELOCATIONS(), ARCH_DT_RELOCATIONS(SZ),
+                 loaded_value(&search.user, ARCH_DT_RELOCATIONS(COUNT)));
     return search;
 }
 
@@ -144,10 +144,10 @@ static uintptr_t *search_next(struct reference_search *search)
         }
         if (search->next >= search->limit)
             return NULL;
-        const ElfW(Rela) *const relocation = search->next++;
-        if (ELF64_R_SYM(relocation->r_info) == 0 || relocation->r_offset % sizeof(uintptr_t) != 0)
+        const ARCH_RELOCATION *const relocation = search->next++;
+        if (ARCH_R_SYM(relocation->r_info) == 0 || relocation->r_offset % sizeof(uintptr_t) != 0)
             continue;
-        search->symbol = &search->user.symbols[ELF64_R_SYM(relocation->r_info)];
+        search->symbol = &search->user.symbols[ARCH_R_SYM(relocation->r_info)];
         const unsigned type = ELF64_ST_TYPE(search->symbol->st_info);
         if (type == STT_FUNC || type == STT_NOTYPE)
             return (uintptr_t *)(search->user.base + relocation->r_offset);

@@ -9,7 +9,7 @@
 /* Until the profiler first starts, when its settings are not yet known. */
 enum { EARLY_RATE_BYTES = 512 << 10 };
 /* No machine has a block so large; a wrong report of one must not overflow the sums. */
-#define BLOCK_BYTES_MAX ((size_t)1 << 46)
+#define BLOCK_BYTES_MAX ((size_t)BY_WORD_SIZE(UINT64_C(1) << 46, SIZE_MAX - 1))
 
 THREAD_LOCAL struct heap_countdown pprofd_private_countdown;
 THREAD_LOCAL bool pprofd_private_in_wrapped_wait;

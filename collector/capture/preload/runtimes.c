@@ -165,7 +165,7 @@ int pprofd_name_code(const void *start, size_t size, const char *name)
 {
     static _Atomic bool called;
     QUIETLY;
-    if (size == 0 || ((uintptr_t)start | size) >> FRAME_OFFSET_BITS || (name && !name[0]))
+    if (size == 0 || (uint64_t)((uintptr_t)start | size) >> FRAME_OFFSET_BITS || (name && !name[0]))
         return -EINVAL;
     if (!called && !atomic_exchange(&called, true))
         pthread_atfork(NULL, NULL, unlock_in_child);

@@ -6,6 +6,6 @@ libnamespace_la_SOURCES = \
 	collector/embedded/namespace/loader.c collector/embedded/namespace/loader.h
 
 pkglib_LTLIBRARIES += namespace.la
-namespace_la_SOURCES = collector/embedded/namespace/main.c
+namespace_la_SOURCES = collector/embedded/namespace/main.c $(compiler_support)
 namespace_la_CFLAGS = $(AM_CFLAGS) -ffreestanding
 namespace_la_LDFLAGS = $(MODULE_LDFLAGS) -Wc,-nostdlib

@@ -50,7 +50,9 @@ ALLOCATOR void *private_valloc(size_t size)
 
 ALLOCATOR void *private_pvalloc(size_t size)
 {
-    return private_valloc(size > SIZE_MAX / 2 ? size : ROUND_UP(size, imports->page_size));
+    /* A division could be a call of the compiler's library. */
+    const size_t mask = imports->page_size - 1;
+    return private_valloc(size > SIZE_MAX / 2 ? size : (size + mask) & ~mask);
 }
 
 ALLOCATOR void *private_calloc(size_t count, size_t size)

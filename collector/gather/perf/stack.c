@@ -1,6 +1,7 @@
 #include "collector/gather/perf/stack.h"
 
 #include "collector/gather/compose.h"
+#include "collector/gather/remote/remote.h"
 #include "collector/gather/workspace.h"
 #include "collector/unwind/perf_registers.h"
 
@@ -68,7 +69,10 @@ bool stack_compose(struct target *target, const struct ring_record *record, stru
 {
     const struct sample_record *const whole = (const void *)record->header;
     const struct user_state *const sample = (const void *)&whole->chain[whole->chain_count];
-    if (sample->abi != PERF_SAMPLE_REGS_ABI_64 || sample->room == 0) {
+    if (sample->abi == BY_WORD_SIZE(PERF_SAMPLE_REGS_ABI_32, PERF_SAMPLE_REGS_ABI_64))
+        unjoined_explain_word_size(target, PROFILE_CPU);
+    if (sample->abi != BY_WORD_SIZE(PERF_SAMPLE_REGS_ABI_64, PERF_SAMPLE_REGS_ABI_32) ||
+        sample->room == 0) {
         compose_marker(target, MARKER_UNSAMPLED, 0, 0, result);
         return false;
     }

@@ -2,10 +2,8 @@
 #include "collector/base/explain.h"
 #include "collector/gather/remote/remotes.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <poll.h>
-#include <stdio.h>
 #include <sys/syscall.h>
 
 enum { FLAG_KERNEL_THREAD = 0x200000 };
@@ -34,16 +32,6 @@ static pid_t find_process(struct gatherer *gatherer, pid_t id, struct reason *wh
     return pid;
 }
 
-static bool is_32_bit(const struct address_space *space)
-{
-    char path[48];
-    unsigned char identity[EI_NIDENT];
-    (void)snprintf(path, sizeof path, "%s/exe", space->directory);
-    CLEANUP(close_fd) const int fd = file_open(space->proc, path);
-    return fd >= 0 && read(fd, identity, sizeof identity) == sizeof identity &&
-           identity[EI_CLASS] == ELFCLASS32;
-}
-
 int remotes_attach(struct remotes *remotes, pid_t id, bool children, struct reason *why)
 {
     const pid_t pid = find_process(remotes->gatherer, id, why);
@@ -58,8 +46,11 @@ int remotes_attach(struct remotes *remotes, pid_t id, bool children, struct reas
         return events_explain_refusal(pid, why);
     if (error < 0)
         return explain_errno(why, error, "cannot read the mappings of process %d", id);
-    if (is_32_bit(&remote->target.unwinder.space))
-        return explain(why, -ENOEXEC, "process %d is a 32-bit program, which is not supported", id);
+    if (remote->target.has_other_word_size)
+        return explain(
+            why, -ENOEXEC,
+            "process %d is a %d-bit program, and needs a pprofd that is built for the same", id,
+            BY_WORD_SIZE(32, 64));
     sampler_set_rate(&remotes->sampler, remotes->gatherer->settings->hz);
     error = sampler_follow(&remotes->sampler, remote);
     if (error < 0)

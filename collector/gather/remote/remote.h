@@ -104,3 +104,4 @@ void unjoined_check_balance(struct remote *remote, enum marker marker);
 void unjoined_read_start(struct remote *remote);
 /* Opens the memory of the program that it is running now. */
 void unjoined_open_memory(struct remote *remote);
+void unjoined_explain_word_size(struct target *target, enum profile_kind kind);

@@ -9,7 +9,7 @@
 #include "collector/gather/remote/remote.h"
 #include "collector/unwind/file_rules.h"
 
-enum { REMOTES_MAX = 8192, REMOTE_CHAINS = 1024 };
+enum { REMOTES_MAX = BY_WORD_SIZE(8192, 128), REMOTE_CHAINS = 1024 };
 
 /* Zero it and set the first member, then call remotes_open. */
 struct remotes {

@@ -4,10 +4,11 @@
 #include "collector/gather/remote/join_forecast.h"
 #include "collector/gather/remote/remotes.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <link.h>
 #include <stdio.h>
+#include <string.h>
 
 enum {
     UNJOINED_THREADS_MAX = 65000,
@@ -18,6 +19,24 @@ enum {
     PRUNE_TIME_DIVISOR = 1000,
 };
 
+static bool has_other_word_size(const struct address_space *space)
+{
+    char path[48];
+    unsigned char identity[EI_NIDENT];
+    (void)snprintf(path, sizeof path, "%s/exe", space->directory);
+    CLEANUP(access_close) const int fd = file_open(space->proc, path);
+    return fd >= 0 && access_read_file(fd, identity, sizeof identity, 0) == sizeof identity &&
+           memcmp(identity, ELFMAG, SELFMAG) == 0 && identity[EI_CLASS] != ARCH_ELF_CLASS;
+}
+
+void unjoined_explain_word_size(struct target *target, enum profile_kind kind)
+{
+    target_note(target, kind,
+                "the time of %d-bit programs is [unsampled]: they need a pprofd that is built for "
+                "the same",
+                BY_WORD_SIZE(32, 64));
+}
+
 void unjoined_open_memory(struct remote *remote)
 {
     struct address_space *const space = &remote->target.unwinder.space;
@@ -26,6 +45,7 @@ void unjoined_open_memory(struct remote *remote)
     close_fd(&space->memory.fd);
     space->memory.fd = access_open(space->proc, path, O_RDONLY | O_CLOEXEC);
     space->memory.tid = space->memory.fd < 0 ? space->pid : 0;
+    remote->target.has_other_word_size = has_other_word_size(space);
 }
 
 void unjoined_read_start(struct remote *remote)
@@ -35,9 +55,9 @@ void unjoined_read_start(struct remote *remote)
     struct buffer *const text = &target->gatherer->text;
     if (proc_read(space->proc, text, "%s/auxv", space->directory) < 0)
         return;
-    for (size_t i = 0; i < BUFFER_COUNT(text, Elf64_auxv_t); i++)
-        if (((const Elf64_auxv_t *)text->data)[i].a_type == AT_ENTRY)
-            remote->image.entry = ((const Elf64_auxv_t *)text->data)[i].a_un.a_val;
+    for (size_t i = 0; i < BUFFER_COUNT(text, ElfW(auxv_t)); i++)
+        if (((const ElfW(auxv_t) *)text->data)[i].a_type == AT_ENTRY)
+            remote->image.entry = ((const ElfW(auxv_t) *)text->data)[i].a_un.a_val;
     const uint64_t root = task_read_stat(target_task(target, space->pid), text, STAT_START_STACK);
     target->main_root = root ? root : target->main_root;
 }
@@ -160,6 +180,8 @@ static void explain_gaps(struct remote *remote, enum profile_kind kind)
                     remote->image.refusal.text);
     else if (remote->image.mode == REMOTE_REFUSED)
         target_note(target, kind, "%s", remote->image.refusal.text);
+    if (target->has_other_word_size)
+        unjoined_explain_word_size(target, kind);
     if (lacks_system_time(remote) && kind != PROFILE_THREADS)
         target_note(target, kind,
                     "system time is %s: sampling it needs root, CAP_PERFMON or "
@@ -177,7 +199,8 @@ static void explain_gaps(struct remote *remote, enum profile_kind kind)
                     "the running time of the %u least busy threads is [unsampled]: each takes a "
                     "descriptor for every CPU, and there are %zu to spare (see `ulimit -n`)",
                     target->unsampled_threads, sampler->events.fds_max);
-    if (remote->image.mode == REMOTE_SAMPLED && remote->life == REMOTE_LIVE && !is_readable(target))
+    if (remote->image.mode == REMOTE_SAMPLED && remote->life == REMOTE_LIVE &&
+        !target->has_other_word_size && !is_readable(target))
         target_note(target, kind,
                     "the memory of process %d cannot be read, so %s: run pprofd as root, or set "
                     "kernel.yama.ptrace_scope to 0",

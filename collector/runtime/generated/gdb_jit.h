@@ -13,14 +13,14 @@ enum { GDB_OBJECTS_MAX = 1 << 16, GDB_OBJECT_BYTES_MAX = 32 << 20 };
 struct gdb_descriptor {
     uint32_t version;
     uint32_t action;
-    uint64_t relevant_entry;
-    uint64_t first_entry;
+    uintptr_t relevant_entry;
+    uintptr_t first_entry;
 };
 
 struct gdb_entry {
-    uint64_t next;
-    uint64_t previous;
-    uint64_t object;
+    uintptr_t next;
+    uintptr_t previous;
+    uintptr_t object;
     uint64_t object_size;
 };
 

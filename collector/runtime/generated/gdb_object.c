@@ -3,7 +3,7 @@
 #include "collector/unwind/elf_file.h"
 
 /* A section's bytes, or null if they are not all in the object. */
-static const uint8_t *contents(const struct buffer *copy, const Elf64_Shdr *section)
+static const uint8_t *contents(const struct buffer *copy, const ElfW(Shdr) * section)
 {
     return section->sh_offset <= copy->size && section->sh_size <= copy->size - section->sh_offset
                ? (const uint8_t *)copy->data + section->sh_offset
@@ -12,9 +12,9 @@ static const uint8_t *contents(const struct buffer *copy, const Elf64_Shdr *sect
 
 /* In a relocatable object a symbol's value is from its section's start, though some runtimes write
  * the address itself. */
-static uint64_t address_of(struct elf_file *file, const Elf64_Sym *symbol)
+static uint64_t address_of(struct elf_file *file, const ElfW(Sym) * symbol)
 {
-    Elf64_Shdr section;
+    ElfW(Shdr) section;
     return file->header.e_type == ET_REL && elf_file_section(file, symbol->st_shndx, &section) &&
                    symbol->st_value < section.sh_addr
                ? section.sh_addr + symbol->st_value
@@ -24,11 +24,11 @@ static uint64_t address_of(struct elf_file *file, const Elf64_Sym *symbol)
 static void add_names(struct code_map *names, struct elf_file *file, const struct buffer *copy,
                       struct code_range range)
 {
-    Elf64_Shdr table, strings;
+    ElfW(Shdr) table, strings;
     if (!elf_file_section_of_type(file, SHT_SYMTAB, &table) ||
         !elf_file_section(file, table.sh_link, &strings) || !contents(copy, &strings))
         return;
-    Elf64_Sym symbol;
+    ElfW(Sym) symbol;
     for (uint64_t i = 0; elf_file_symbol(file, &table, i, &symbol); i++) {
         if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF ||
             symbol.st_name >= strings.sh_size)
@@ -43,7 +43,7 @@ static void add_names(struct code_map *names, struct elf_file *file, const struc
 static size_t add_tables(const struct gdb_jit *jit, struct elf_file *file,
                          const struct buffer *copy, uint64_t address, uint32_t owner)
 {
-    Elf64_Shdr header, other;
+    ElfW(Shdr) header, other;
     if (!elf_file_section_named(file, ".eh_frame", &header) || header.sh_size == 0 ||
         !contents(copy, &header))
         return 0;

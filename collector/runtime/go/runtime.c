@@ -8,12 +8,6 @@
 #include <errno.h>
 #include <string.h>
 
-#ifdef __x86_64__
-enum { HAS_RULES = true };
-#else
-enum { HAS_RULES = false };
-#endif
-
 enum { OPEN_MODULES_MAX = 4 };
 
 /* What the search remembers of a file: one of these, or the address of its module's description. */
@@ -84,7 +78,7 @@ static bool open_code(struct runtime_view view, const struct placement *placemen
                       struct go_code *code)
 {
     struct modules *const modules = view.process->space->modules;
-    const uint64_t module_data = HAS_RULES && placement ? identify(view, placement) : 0;
+    const uint64_t module_data = placement ? identify(view, placement) : 0;
     if (module_data == 0)
         return false;
     struct module *const module = modules_get(modules, placement->module);
@@ -128,7 +122,7 @@ static void refresh(struct runtime_view view)
     process->surveyed = surveyed;
     for (size_t i = 0; i < BUFFER_COUNT(&space->placements, struct placement); i++)
         identify(view, &placements[i]);
-    if (HAS_RULES && process->has_go)
+    if (process->has_go)
         publish(view);
 }
 
@@ -197,7 +191,7 @@ static int amend(struct runtime_view view, const struct raw_stack *stack, struct
     struct go_process *const process = view.state;
     struct go_code code;
     refresh(view);
-    if (!HAS_RULES || !process->has_go || walk->count == 0)
+    if (!process->has_go || walk->count == 0)
         return end;
     const uint64_t last = walk->addresses[walk->count - 1];
     if (end != WALK_ROOT && stack->chain &&
@@ -217,11 +211,6 @@ static void explain_gaps(struct runtime_view view, void (*take)(void *context, c
         explain(&comment, 0,
                 "process %d has Go code whose table cannot be read, so its stacks may lack names "
                 "and callers: pprofd reads those of Go 1.18 and later",
-                pid);
-    else if (process->has_go && !HAS_RULES)
-        explain(&comment, 0,
-                "process %d has Go code, whose stacks may lack callers: on this processor they are "
-                "walked by frame pointer",
                 pid);
     else if (process->has_lost_callers)
         explain(&comment, 0,

@@ -9,12 +9,6 @@
 
 #include <errno.h>
 
-#ifdef __x86_64__
-enum { CAN_STEP = true };
-#else
-enum { CAN_STEP = false };
-#endif
-
 enum {
     AREAS_MAX = 4096,
     EXACT_CLAIMS_MAX = 32, /* with more areas, a claim also covers what lies between them */
@@ -73,20 +67,16 @@ static void search_module(struct runtime_view view, const struct placement *plac
     const uint64_t serial = serial_of(view, placement);
     uint64_t *const offset = &view.search->modules[placement->module].value;
     if (serial != 0 && view.search->modules[placement->module].serial != serial) {
-        const uint64_t start =
-            CAN_STEP ? luajit_interpreter_find(unwinder, placement)
-                     : placement_find_export(view.process->space, placement, "luaJIT_setmode");
+        const uint64_t start = luajit_interpreter_find(unwinder, placement);
         view.search->modules[placement->module].serial = serial;
         *offset = start ? start - placement->bias : 0;
     }
     if (serial == 0 || *offset == 0)
         return;
     struct luajit_interpreter interpreter;
-    if (!CAN_STEP)
-        ((struct luajit_process *)view.state)->is_unreadable = true;
-    else if (luajit_interpreter_is(
-                 unwinder, placement,
-                 function_range_find(unwinder, placement, placement->bias + *offset), &interpreter))
+    if (luajit_interpreter_is(unwinder, placement,
+                              function_range_find(unwinder, placement, placement->bias + *offset),
+                              &interpreter))
         adopt(view, placement, &interpreter);
 }
 
@@ -163,7 +153,7 @@ static int learn(struct runtime_view view, const struct placement *placement, ui
 {
     struct unwinder *const unwinder = view.process->unwinder;
     struct luajit_interpreter interpreter;
-    if (!CAN_STEP || !placement->is_elf ||
+    if (!placement->is_elf ||
         !luajit_interpreter_is(unwinder, placement,
                                function_range_find(unwinder, placement, address), &interpreter))
         return -ENOENT;

@@ -10,12 +10,6 @@ static const struct v8_version versions[] = {
     {13, 6, 32, 8, 16, 40, 52, 56, 24, 3, 7, 8},  /* 24 */
 };
 
-#ifdef __x86_64__
-enum { KNOWS_PROCESSOR = true };
-#else
-enum { KNOWS_PROCESSOR = false };
-#endif
-
 static int32_t read_int(struct process_memory memory, uint64_t address)
 {
     int32_t value = 0;
@@ -33,7 +27,7 @@ const struct v8_version *v8_identify(struct process_memory memory,
         .function_shared = (uint8_t)read_int(memory, symbols[V8_FUNCTION_SHARED]),
         .shared_flags = (uint8_t)read_int(memory, symbols[V8_SHARED_FLAGS]),
     };
-    if (!KNOWS_PROCESSOR || !load->function_shared || !load->shared_flags ||
+    if (!load->function_shared || !load->shared_flags ||
         read_int(memory, symbols[V8_TAGGED_SIZE]) != V8_WORD)
         return NULL;
     for (size_t i = 0; i < COUNT_OF(versions); i++)

@@ -1,5 +1,5 @@
-/* Runs in signal handlers. The result overwrites the first argument, so a call cannot be repeated.
- */
+/* Runs in signal handlers. On both ARMs the result overwrites the first argument, so a call cannot
+ * be repeated. */
 #include "collector/capture/preload/io_uring.h"
 
 const bool io_uring_can_resume = false;

@@ -1,0 +1,9 @@
+/* See abi.h. */
+#pragma once
+
+#define OLDEST_VERSION "GLIBC_2.17"
+#define SPAWN_VERSION "GLIBC_2.17"
+#define CONDITION_VERSION "GLIBC_2.17"
+#define SIZED(head, tail) head##m##tail
+#define TIMED_SYMBOL(name) #name
+#define HAS_TIME32 0
