@@ -244,6 +244,24 @@ static void rewind_ring(struct target *target, size_t index, int64_t now_ns)
     lock_release_tried(&shared->lock);
 }
 
+/* When time runs out, the next ring goes first next time. A runtime's samples spoil if they wait.
+ */
+static void drain_shared_rings(struct drain *drain, bool pending)
+{
+    struct target *const target = drain->target;
+    const size_t first = target->first_ring;
+    target->first_ring = 0;
+    for (size_t turn = 0; turn < SHARED_RINGS; turn++) {
+        const size_t i = (first + turn) % SHARED_RINGS;
+        const bool had_time = !drain->budget.is_spent;
+        if ((pending && drain_ring(drain, channel_shared_ring(target->channel, i))) ||
+            target->ring_uses[i].resident_bytes > SHARED_RING_KEPT_BYTES)
+            rewind_ring(target, i, drain->budget.began_ns);
+        if (had_time && drain->budget.is_spent)
+            target->first_ring = i + 1;
+    }
+}
+
 /* CPU time that has no stack goes under the thread's start function. */
 static void add_stackless_time(struct drain *drain, const struct thread_slot *slot,
                                enum marker leaf, _Atomic int64_t *total_ns)
@@ -299,10 +317,7 @@ static bool drain_within(struct target *target, int64_t budget_ns, const struct 
     const uint32_t was_gathering = atomic_exchange(&channel->gathering, true);
     const bool pending = atomic_exchange(&channel->pending, false);
     /* The shared rings come first, since they hold what shows the threads' root frames. */
-    for (size_t i = 0; i < SHARED_RINGS; i++)
-        if ((pending && drain_ring(&drain, channel_shared_ring(channel, i))) ||
-            target->ring_uses[i].resident_bytes > SHARED_RING_KEPT_BYTES)
-            rewind_ring(target, i, drain.budget.began_ns);
+    drain_shared_rings(&drain, pending);
     for (uint32_t number = 0, used = channel_used(channel); number < used; number++) {
         struct thread_slot *const slot = &channel->threads[number];
         if (pending)

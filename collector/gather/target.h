@@ -88,7 +88,8 @@ struct target {
     size_t records; /* since the last routine */
     int64_t drained_ns;
     struct ring_use ring_uses[SHARED_RINGS];
-    bool flooded; /* the last drain found much, or did not finish */
+    size_t first_ring; /* for the next drain */
+    bool flooded;      /* the last drain found much, or did not finish */
     bool is_behind;
     bool is_garbled; /* its channel has held what no honest process writes */
 
