@@ -33,10 +33,15 @@ struct raw_stack {
 };
 
 /* Recently read pieces of modules. libunwind asks for a word at a time. */
-struct image_page {
-    uint64_t serial;
-    uint64_t address;
-    uint8_t bytes[IMAGE_PAGE_BYTES];
+struct image_pages {
+    uint64_t reads;
+    size_t latest;
+    struct image_page {
+        uint64_t serial; /* its module's; 0 for none */
+        uint64_t address;
+        uint64_t last_read;
+    } pages[IMAGE_PAGES];
+    uint8_t bytes[IMAGE_PAGES][IMAGE_PAGE_BYTES];
 };
 
 /* Fill in the first four members, and zero the rest. */
@@ -64,7 +69,7 @@ struct unwinder {
     uint32_t rules_read;           /* from code, for that stack */
     bool reads_kept_code;          /* in place of the generated code that is there now */
     uint32_t live_reads;           /* of stacks; they hold only if the thread has not run since */
-    struct image_page pages[IMAGE_PAGES];
+    struct image_pages images;
 };
 
 /* Of the code that is mapped now. With no loader to tell, that is what the address space has. */

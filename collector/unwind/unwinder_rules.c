@@ -29,25 +29,41 @@ enum { ENCODING_UDATA4 = 0x03, ENCODING_DATAREL_SDATA4 = 0x3b };
 /* Reads the file if we have it, since the module may be unloaded at any moment. Whatever is in no
  * segment of the file reads as zero. */
 static bool load_page(const struct address_space *space, const struct placement *placement,
-                      struct module *module, struct image_page *page)
+                      struct module *module, uint64_t address, uint8_t bytes[IMAGE_PAGE_BYTES])
 {
-    memset(page->bytes, 0, sizeof page->bytes);
+    memset(bytes, 0, IMAGE_PAGE_BYTES);
     const int fd = modules_file(space->modules, module);
     if (fd < 0 || !module->identity.inode)
-        if (!placement->gone && process_read(space->memory, placement->bias + page->address,
-                                             page->bytes, sizeof page->bytes) > 0)
+        if (!placement->gone &&
+            process_read(space->memory, placement->bias + address, bytes, IMAGE_PAGE_BYTES) > 0)
             return true;
     for (uint32_t i = 0; i < placement->layout.segment_count; i++) {
         const struct segment *const segment = &placement->layout.segments[i];
-        const uint64_t start = MAXIMUM(page->address, segment->address);
+        const uint64_t start = MAXIMUM(address, segment->address);
         const uint64_t limit =
-            MINIMUM(page->address + sizeof page->bytes, segment->address + segment->file_size);
+            MINIMUM(address + IMAGE_PAGE_BYTES, segment->address + segment->file_size);
         if (start < limit &&
-            access_read_file(fd, page->bytes + (start - page->address), limit - start,
+            access_read_file(fd, bytes + (start - address), limit - start,
                              (off_t)(segment->offset + start - segment->address)) <= 0)
             return false;
     }
     return true;
+}
+
+/* The page, or else the one that has gone unread the longest. The searches for neighbouring
+ * functions take one path through a table, so none of its pages may displace another. */
+static size_t find_page(const struct image_pages *images, uint64_t serial, uint64_t address)
+{
+    const struct image_page *const pages = images->pages;
+    size_t oldest = images->latest;
+    for (size_t turn = 0; turn < IMAGE_PAGES; turn++) {
+        const size_t i = (images->latest + turn) % IMAGE_PAGES;
+        if (pages[i].serial == serial && pages[i].address == address)
+            return i;
+        if (pages[i].last_read < pages[oldest].last_read)
+            oldest = i;
+    }
+    return oldest;
 }
 
 bool unwinder_read(struct unwinder *unwinder, const struct placement *placement, uint64_t address,
@@ -61,16 +77,20 @@ bool unwinder_read(struct unwinder *unwinder, const struct placement *placement,
                process_read(unwinder->space.memory, address, bytes, size) == size;
     for (uint64_t at = address - placement->bias; size > 0;) {
         const uint64_t first = at / IMAGE_PAGE_BYTES * IMAGE_PAGE_BYTES;
-        struct image_page *const page = &unwinder->pages[hash_word(first) % IMAGE_PAGES];
+        struct image_pages *const images = &unwinder->images;
+        images->latest = find_page(images, module->info.serial, first);
+        struct image_page *const page = &images->pages[images->latest];
+        page->last_read = ++images->reads;
         if (page->serial != module->info.serial || page->address != first) {
             page->serial = 0;
             page->address = first;
-            if (!load_page(&unwinder->space, placement, module, page))
+            if (!load_page(&unwinder->space, placement, module, first,
+                           images->bytes[images->latest]))
                 return false;
             page->serial = module->info.serial;
         }
         const size_t part = MINIMUM(size, first + IMAGE_PAGE_BYTES - at);
-        memcpy(bytes, page->bytes + (at - first), part);
+        memcpy(bytes, images->bytes[images->latest] + (at - first), part);
         bytes = (uint8_t *)bytes + part;
         at += part;
         size -= part;
