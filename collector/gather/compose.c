@@ -254,18 +254,22 @@ void compose_sleeper(struct target *target, struct raw_stack *stack, struct samp
 void compose_marker(struct target *target, enum marker leaf, uint64_t start_address,
                     uint32_t generation, struct sample *sample)
 {
-    struct composition *const work = begin(target);
+    frame_t *const frames = target->gatherer->workspace->marker_frames;
     const struct address_space *const space = &target->unwinder.space;
-    add(work, frame_marker(leaf));
+    uint32_t count = 0;
+    frames[count++] = frame_marker(leaf);
     if (start_address != 0 && (space->scanned_ns == 0 || generation > space->generation))
         target->operations->refresh_code(target);
     const struct placement *const code =
         start_address != 0 ? address_space_find(space, start_address, generation) : NULL;
     if (code && code->module) {
-        add(work, frame_make(code->module, start_address - code->bias));
+        frames[count++] = frame_make(code->module, start_address - code->bias);
         const bool is_main = start_address == target->channel->entry;
         for (size_t i = 0; !is_main && i < ROOT_FRAMES_MAX && target->root_frames[i]; i++)
-            add(work, target->root_frames[i]);
+            frames[count++] = target->root_frames[i];
     }
-    finish(work, sample);
+    sample->frames = frames;
+    sample->frame_count = count;
+    sample->text = NULL;
+    sample->text_size = 0;
 }

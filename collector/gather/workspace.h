@@ -6,6 +6,7 @@
 #include "collector/channel/record.h"
 #include "collector/gather/spans.h"
 #include "collector/gather/steering.h"
+#include "collector/gather/target.h"
 #include "collector/runtime/frame_text.h"
 #include "collector/runtime/runtimes.h"
 
@@ -27,6 +28,7 @@ struct composition {
 
 struct workspace {
     struct composition composition;
+    frame_t marker_frames[2 + ROOT_FRAMES_MAX];
     struct runtime_searches searches;
     struct context_searches context_searches;
     /* A copy of a record, or else of a sleeping thread's stack. */
