@@ -9,7 +9,7 @@
 #include "collector/runtime/tracers.h"
 
 enum {
-    BATCH = 96, /* functions that are read together, in three system calls */
+    BATCH = 96, /* functions that are read together, in at most three system calls */
     RECENT_SLOTS = 64,
     FRAMES_MAX = 4 * STACK_FRAMES_MAX,
     FRAME_BYTES_MAX = 1 << 20,
@@ -152,6 +152,16 @@ static void add_fingerprints(const struct v8_load *load, struct pprofd_trace *tr
             &work->fields[i], v8_has_script(&work->fields[i]) ? work->words[notes[i].detail] : 0);
 }
 
+/* What was read ahead serves up to the first function that is new, and those are near the leaf. */
+static void put_root_first(struct pprofd_trace *trace)
+{
+    for (size_t i = 0, j = trace->count - 1; i < j; i++, j--) {
+        const void *const function = trace->frames[i].stack_address;
+        trace->frames[i].stack_address = trace->frames[j].stack_address;
+        trace->frames[j].stack_address = function;
+    }
+}
+
 enum pprofd_trace_result v8_trace(const struct v8_load *load, struct pprofd_trace *trace)
 {
     const struct cursor *const walk = tracers_unfinished_walk(trace);
@@ -161,10 +171,14 @@ enum pprofd_trace_result v8_trace(const struct v8_load *load, struct pprofd_trac
     if (follow_chain(trace, sp, walk->registers.values[REGISTER_FP]) <= SHORT_CHAIN_FRAMES &&
         trace->count == 0)
         follow_chain(trace, sp, find_exit_frame(trace, sp));
+    if (trace->count == 0)
+        return PPROFD_TRACE_EMPTY;
+    put_root_first(trace);
+    tracers_read_ahead(trace);
     for (size_t done = 0; done < trace->count; done += BATCH) {
         struct pprofd_frame *const notes = trace->frames + done;
         const size_t count = MINIMUM(trace->count - done, (size_t)BATCH);
         add_fingerprints(load, trace, notes, add_shared(load, trace, notes, count));
     }
-    return trace->count > 0 ? PPROFD_TRACE_SUCCESS : PPROFD_TRACE_EMPTY;
+    return PPROFD_TRACE_SUCCESS;
 }
