@@ -191,7 +191,7 @@ def test_ways_to_build(launch, version, kind):
 def test_library_that_is_loaded_later(launch, version):
     library = build_go(version, "-buildmode=c-shared", STRIPPED)
     host = launch.run(build("runtimes/go_loader.c"), library, flags=HZ)
-    host.order("compute 50")
+    host.order("garbage 50")
     profile = profile_work(host, host, "call_back")
     check_work(profile, "call_back")
     assert profile.select("main.goCallback", *COMPUTE)
@@ -290,6 +290,8 @@ def test_collection_stress(launch, version):
     profile = history(host, "-20m")
     print(f"{profile.whole_share():.4f} whole", profile.describe(where=lambda each: not each.whole))
     assert profile.whole_share() > 0.95
+    assert not profile.select("runtime.goexit", "[unsampled]")
+    print(f"{profile.share('[unsampled]'):.4f} unsampled")
     for sample in profile.select("c_leaf", where=lambda each: each.whole):
         assert sample.has("main.callC", *INTO_C, "c_outer") or sample.has("start_thread") or \
             sample.has("main.callBack", *INTO_C, "c_calls_back"), sample.stack

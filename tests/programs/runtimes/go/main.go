@@ -112,7 +112,8 @@ func repeat(work func(), milliseconds int) {
 	}
 }
 
-// Does all kinds of work at once, on stacks that keep growing and shrinking.
+// Does all kinds of work at once, on stacks that keep growing and shrinking. It goes by the wall
+// clock: on a shared CPU, a thread that keeps reading its CPU time misses the kernel's ticks.
 func stress(seconds int) {
 	debug.SetGCPercent(10)
 	end := time.Now().Add(time.Duration(seconds) * time.Second)
@@ -122,7 +123,9 @@ func stress(seconds int) {
 			work := work
 			go func() {
 				deep()
-				repeat(work, 20)
+				for began := time.Now(); time.Since(began) < 20*time.Millisecond; {
+					work()
+				}
 				done <- true
 			}()
 		}
