@@ -2,7 +2,6 @@
 
 import collections
 import math
-import os
 import platform
 import shutil
 from pathlib import Path
@@ -13,6 +12,8 @@ from harness import PPROFD, Profile, build, free_port, go_pprof, run, wait_until
 from harness.go import build_go, find_go
 from harness.process import needs_perf_events
 from harness.runtimes import PROGRAMS, history
+from harness.stress import (HIGHEST_RATE, STRESS_SECONDS, STRESS_TIMEOUT, profile_order,
+                            repeated_runs)
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="Go's rules are x86-64's")
 slow = pytest.mark.slow
@@ -254,6 +255,7 @@ def test_agreement_with_pprof(launch, version, workdir):
 
 @slow
 @needs_perf_events
+@pytest.mark.timeout(STRESS_TIMEOUT)
 @versions
 def test_compiler(version, workdir):
     go = find_go(version)
@@ -277,23 +279,27 @@ def test_compiler(version, workdir):
     check_agreement(profile, own_profile(workdir / "own.pprof"),
                     ["cmd/compile/internal/ssa.Compile", "cmd/compile/internal/ssa.regalloc",
                      "runtime.mallocgc", "runtime.gcBgMarkWorker"])
+    for profiled in repeated_runs(workdir, *command, "-o", "profiled.o", *sources):
+        assert profiled.returncode == 0, profiled.stderr
+        assert (workdir / "plain.o").read_bytes() == (workdir / "profiled.o").read_bytes()
+        (workdir / "profiled.o").unlink()
+
+
+def check_stress(profile):
+    assert not profile.select("runtime.goexit", "[unsampled]")
+    for sample in profile.select("c_leaf", where=lambda each: each.whole):
+        assert sample.has("main.callC", *INTO_C, "c_outer") or sample.has("start_thread") or \
+            sample.has("main.callBack", *INTO_C, "c_calls_back"), sample.stack
 
 
 @slow
 @pytest.mark.both_placements
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(STRESS_TIMEOUT)
 @versions
 def test_collection_stress(launch, version):
-    seconds = int(os.environ.get("PPROFD_STRESS_SECONDS", 10))
-    host = launch.run(build_go(version, STRIPPED), flags=["--hz", 1000, "--history", "20m"])
-    assert host.order(f"stress {seconds}", timeout=seconds + 120) == 0
-    profile = history(host, "-20m")
-    print(f"{profile.whole_share():.4f} whole", profile.describe(where=lambda each: not each.whole))
-    assert profile.whole_share() > 0.95
-    assert not profile.select("runtime.goexit", "[unsampled]")
-    print(f"{profile.share('[unsampled]'):.4f} unsampled")
-    for sample in profile.select("c_leaf", where=lambda each: each.whole):
-        assert sample.has("main.callC", *INTO_C, "c_outer") or sample.has("start_thread") or \
-            sample.has("main.callBack", *INTO_C, "c_calls_back"), sample.stack
+    host = launch.run(build_go(version, STRIPPED), flags=HIGHEST_RATE)
+    assert profile_order(host, f"stress {STRESS_SECONDS:.0f}", check_stress).share("whole") > 0.95
+    check_stress(history(host))
+    assert host.stdout == f"done {host.pid} 0\n"
     host.popen.stdin.close()
     assert host.wait() == 0 and "fatal" not in host.stderr

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import re
+import shutil
 import signal
 import zipfile
 
@@ -15,6 +16,7 @@ from harness.attach import attach
 from harness.hotspot import SOURCES, VERSIONS, find_jdk, java, jdks, workload
 from harness.launcher import SUPERVISED, Launcher
 from harness.runtimes import gather, history
+from harness.stress import HIGHEST_RATE, STRESS_SECONDS, STRESS_TIMEOUT, Tally, repeated_runs
 
 pytestmark = pytest.mark.both_placements
 
@@ -22,7 +24,6 @@ FAST = ["--hz", 1000]
 MISSING = "[missing Java frames]"
 OWN = "example.Workload."
 WORK = ("start_thread", "call_stub", "java.lang.Thread.run", OWN + "work")
-STRESS_SECONDS = int(os.environ.get("PPROFD_STRESS_SECONDS", 20))
 OTHERS = [version for version in VERSIONS if version != next(jdks(), (None, None))[1]]
 
 
@@ -187,13 +188,16 @@ def test_unloaded_classes_lend_no_names(supervisor, jdk, calls):
     (100, ""), (20000, ""),
     (20000, "-XX:ReservedCodeCacheSize=4m -Xlog:disable -XX:-PrintWarnings")],
     ids=["interpreted", "compiled", "small-code-cache"])
+@pytest.mark.timeout(STRESS_TIMEOUT)
 def test_collection_stress(launch, jdk, calls, options):
     expected = run(*java(jdk, "Churn", 0, calls)).stdout
-    host = launch.run(*java(jdk, "Churn", STRESS_SECONDS, calls, options=options.split()),
-                      flags=["--hz", 5000])
-    named = 0
+    host = launch.run(*java(jdk, "Churn", int(STRESS_SECONDS), calls, options=options.split()),
+                      flags=HIGHEST_RATE)
+    named, tally = 0, Tally()
     while not host.stdout and host.popen.poll() is None:
-        named += check_payloads(host.profile(seconds=2))
+        tally.add(profile := host.profile(seconds=2))
+        named += check_payloads(profile)
+    print(tally)
     assert (host.wait(), host.stdout) == (0, expected)
     assert named > 0
 
@@ -259,12 +263,12 @@ def test_agrees_with_flight_recorder(launch, jdk, workdir):
         assert abs(mine - recorded) < 4.5 * error, (name, ours, theirs)
 
 
+def classes_in(directory):
+    return {path.relative_to(directory): path.read_bytes() for path in directory.rglob("*.class")}
+
+
 def check_javac(launch, jdk, workdir, arguments):
     """Its classes must be the same as without the profiler."""
-    def classes_in(directory):
-        return {path.relative_to(directory): path.read_bytes()
-                for path in directory.rglob("*.class")}
-
     host = launch.run(*java(jdk, "Compile", "-d", workdir / "profiled", *arguments), flags=FAST)
     host.wait_for_output("status 0", 500)
     profile = history(host, "-10m")
@@ -280,14 +284,19 @@ def test_javac(launch, jdk, workdir):
 
 @pytest.mark.slow
 @pytest.mark.embedded_only("the placement changes nothing here")
+@pytest.mark.timeout(STRESS_TIMEOUT)
 def test_javac_on_java_util(launch, jdk, workdir):
     if not (jdk / "lib/src.zip").exists():
         pytest.skip(f"{jdk} has no sources")
     with zipfile.ZipFile(jdk / "lib/src.zip") as archive:
         sources = [archive.extract(name, workdir) for name in archive.namelist()
                    if re.fullmatch(r"java\.base/java/util/(concurrent/|stream/)?\w+\.java", name)]
-    check_javac(launch, jdk, workdir,
-                ["-nowarn", "--patch-module", f"java.base={workdir / 'java.base'}", *sources])
+    arguments = ["-nowarn", "--patch-module", f"java.base={workdir / 'java.base'}", *sources]
+    check_javac(launch, jdk, workdir, arguments)
+    for profiled in repeated_runs(workdir, jdk / "bin/javac", "-d", "again", *arguments):
+        assert profiled.returncode == 0, profiled.stderr
+        assert classes_in(workdir / "again") == classes_in(workdir / "plain")
+        shutil.rmtree(workdir / "again")
 
 
 @pytest.mark.embedded_only("the placement changes nothing here")

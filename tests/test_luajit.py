@@ -1,15 +1,16 @@
 """Native stacks through LuaJIT's traces, which keep no frame pointer and have no unwind table."""
 
-import os
 import platform
 import re
 from pathlib import Path
 
 import pytest
 
-from harness import PPROFD, build, free_port, wait_until
+from harness import PPROFD, Profile, build, free_port, run, wait_until
 from harness.process import needs_perf_events
 from harness.runtimes import PROGRAMS, find_program, find_version, history
+from harness.stress import (HIGHEST_RATE, STRESS_SECONDS, STRESS_TIMEOUT, profile_order,
+                            repeated_runs)
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it is stepped on x86-64")
 slow = pytest.mark.slow
@@ -129,12 +130,23 @@ def test_flush_gives_no_trace_the_name_of_another(launch, version):
 
 @slow
 @pytest.mark.both_placements
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(STRESS_TIMEOUT)
 @versions
 def test_collection_stress(launch, version):
-    seconds = int(os.environ.get("PPROFD_STRESS_SECONDS", 10))
-    host = launch.run(luajit(version), SCRIPT, flags=["--hz", 5000, "--history", "20m"])
-    assert host.order(f"stress {seconds}", timeout=seconds + 120) == 0
-    check_whole(history(host, "-20m"))
+    host = launch.run(luajit(version), SCRIPT, flags=HIGHEST_RATE)
+    assert profile_order(host, f"stress {STRESS_SECONDS:.0f}").share("whole") > 0.95
+    assert host.stdout == f"done {host.pid} 0\n"
     host.popen.stdin.close()
     assert host.wait() == 0
+
+
+@slow
+@pytest.mark.timeout(STRESS_TIMEOUT)
+def test_luacheck(workdir):
+    """The linter reads its own sources."""
+    command = [luajit("debian"), find_program("luacheck"), "/usr/share/lua/5.1/luacheck"]
+    plain = run(*command, cwd=workdir, check=False, timeout=400)
+    assert "Total: " in plain.stdout, plain.stderr
+    for profiled in repeated_runs(workdir, *command):
+        assert (profiled.returncode, profiled.stdout) == (plain.returncode, plain.stdout)
+    check_whole(Profile((workdir / "stress.pb.gz").read_bytes()))

@@ -11,6 +11,7 @@ from harness import PPROFD, ROOT, Profile, build, run, wait_until
 from harness.attach import attach
 from harness.process import needs_perf_events
 from harness.runtimes import NODE_VERSIONS, PROGRAMS, find_program, find_version, gather, history
+from harness.stress import HIGHEST_RATE, STRESS_SECONDS, STRESS_TIMEOUT, Tally, repeated_runs
 
 pytestmark = [pytest.mark.both_placements,
               pytest.mark.skipif(os.uname().machine != "x86_64", reason="V8 is read on x86-64")]
@@ -186,15 +187,15 @@ def test_collected_functions_never_get_another_s_name(launch, node):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(STRESS_TIMEOUT)
 def test_collection_stress(launch, node):
-    seconds = int(os.environ.get("PPROFD_STRESS_SECONDS", 10))
-    host = launch.run(node, *CHURN_FLAGS, CHURN, seconds, flags=["--hz", 5000])
-    shares = []
+    host = launch.run(node, *CHURN_FLAGS, CHURN, int(STRESS_SECONDS), flags=HIGHEST_RATE)
+    shares, tally = [], Tally()
     while "done" not in host.stdout:
-        profile = host.profile(seconds=2)
+        tally.add(profile := host.profile(seconds=2))
         if profile.select("anchor_3"):
             shares.append(check_churn(profile))
+    print(tally)
     host.send("")
     assert host.wait() == 0
     assert host.stdout == run(node, "--expose-gc", CHURN, 0, input="\n").stdout
@@ -268,6 +269,7 @@ def test_agrees_with_cpu_prof(node, workdir):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(STRESS_TIMEOUT)
 def test_typescript_compiler(node, workdir):
     compiler = ROOT / "node_modules/typescript/lib/tsc.js"
     if not compiler.exists():
@@ -296,3 +298,5 @@ def test_typescript_compiler(node, workdir):
     assert len({frame.name for frame in checked}) > 50
     assert {(frame.name, frame.line) for frame in checked
             if not starts[frame.name][0] <= frame.line <= starts[frame.name][1]} == set()
+    for profiled in repeated_runs(workdir, *command):
+        assert (profiled.returncode, profiled.stdout) == (plain.returncode, plain.stdout)
