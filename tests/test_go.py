@@ -96,6 +96,17 @@ def test_static_program_attached(launch, version, work):
 
 
 @needs_perf_events
+def test_attached_before_it_is_executed(launch):
+    """Its events are replaced by ones that follow frame pointers off the system stack."""
+    program = launch.plain("sh", "-c", 'read -r _; echo done $$ 0; read -r _; exec "$0"',
+                           build_go("debian", STRIPPED, cgo=False))
+    profiler = attach(launch, program)
+    program.send("")
+    wait_until(lambda: profile_work(profiler, program, "statistics").select(
+        *GO_WORK["statistics"][1]))
+
+
+@needs_perf_events
 @versions
 def test_names_and_lines_outlive_the_program(version, workdir):
     run(PPROFD, "run", *HZ, "--output", "cpu", "--", build_go(version, STRIPPED, cgo=False),

@@ -63,6 +63,8 @@ struct runtime {
     /* Completes a walk through its code; see struct unwinder's `amend`. */
     int (*amend)(struct runtime_view view, const struct raw_stack *stack, struct walk *walk,
                  int end);
+    /* Whether that needs struct raw_stack's `chain`, which makes a perf event's samples dearer. */
+    bool (*wants_chain)(struct runtime_view view);
     /* Comments on what cannot be shown. */
     void (*explain)(struct runtime_view view, void (*take)(void *context, const char *comment),
                     void *context);

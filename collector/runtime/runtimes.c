@@ -159,6 +159,14 @@ int runtimes_amend(struct runtimes *runtimes, const struct raw_stack *stack, str
     return end;
 }
 
+bool runtimes_want_chain(struct runtimes *runtimes)
+{
+    bool any = false;
+    FOR_EACH_RUNTIME (i, wants_chain)
+        any |= list[i]->wants_chain(view(runtimes, i));
+    return any;
+}
+
 void runtimes_explain(struct runtimes *runtimes, void (*take)(void *context, const char *comment),
                       void *context)
 {

@@ -34,6 +34,7 @@ int runtimes_learn(struct runtimes *runtimes, const struct placement *placement,
 const char *runtimes_name_thread(struct runtimes *runtimes, pid_t tid);
 int runtimes_amend(struct runtimes *runtimes, const struct raw_stack *stack, struct walk *walk,
                    int end);
+bool runtimes_want_chain(struct runtimes *runtimes);
 void runtimes_explain(struct runtimes *runtimes, void (*take)(void *context, const char *comment),
                       void *context);
 void runtimes_inherit(struct runtimes *runtimes, struct runtimes *parent);

@@ -29,6 +29,7 @@ static int open_one(struct events *events, pid_t tid, int cpu, int64_t period_ns
                                                  RECORD_ORIGIN_FIELDS | PERF_SAMPLE_CALLCHAIN |
                                                  PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
                                              .exclude_callchain_kernel = events->user_only,
+                                             .exclude_callchain_user = !events->with_chains,
                                              .sample_regs_user = perf_register_mask,
                                              .sample_stack_user = STACK_COPY_BYTES,
                                              .sample_id_all = true,
@@ -57,7 +58,9 @@ static size_t count_open(const struct events *events)
 static int open_batch(struct events *events, const struct rings *rings,
                       struct target_thread *thread, int64_t period_ns)
 {
-    struct sampling_event event = {.batch = ++events->last_batch, .group = events->last_group};
+    struct sampling_event event = {.batch = ++events->last_batch,
+                                   .group = events->last_group,
+                                   .has_chains = events->with_chains};
     for (int cpu = 0; cpu < rings->cpu_count; cpu++) {
         if (!rings->by_cpu[cpu].page)
             continue;

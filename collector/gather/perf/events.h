@@ -14,6 +14,7 @@ struct sampling_event {
     uint32_t batch;
     uint32_t group;
     int fd;
+    bool has_chains;
 };
 
 /* Zeroed, it has none. */
@@ -23,6 +24,7 @@ struct events {
     uint32_t last_group;
     size_t fds_max;
     bool user_only;     /* the kernel would not let us sample system time */
+    bool with_chains;   /* set it for new ones to have the kernel follow frame pointers too */
     bool with_children; /* set it for processes to get copies; before Linux 5.13 they always do */
 };
 

@@ -83,6 +83,7 @@ static void take_sample(struct sampler *sampler, struct remote *remote,
                             .values = {SECOND_NS / sampler->hz}};
     memcpy(sample.thread, thread->name, sizeof sample.thread);
     const bool has_stack = stack_compose(target, record, &sample);
+    sampler->lacks_chains |= event && !event->has_chains && runtimes_want_chain(&target->runtimes);
     char labels[LABELS_TEXT_MAX];
     title_read_labels(target, 0, labels);
     thread_name_apply(target, &sample, labels);

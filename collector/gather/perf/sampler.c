@@ -53,6 +53,8 @@ int sampler_follow(struct sampler *sampler, struct remote *remote)
     if (sampler->hz == 0)
         return 0;
     sampler->events.with_children |= sampler->remotes->follows_children;
+    if (!sampler->events.with_chains && unjoined_scan(remote) == 0)
+        sampler->events.with_chains = runtimes_want_chain(&remote->target.runtimes);
     int64_t group = open_rings(sampler, &image->refusal);
     if (group == 0)
         group = events_open(&sampler->events, &remote->target, &sampler->rings,
@@ -73,7 +75,7 @@ int sampler_follow(struct sampler *sampler, struct remote *remote)
  * are many threads, and the balances cover the time. */
 void sampler_set_rate(struct sampler *sampler, int hz)
 {
-    if (hz == sampler->hz)
+    if (hz == sampler->hz && !sampler->lacks_chains)
         return;
     sampler_drain(sampler);
     events_close(&sampler->events, NULL, NULL);
@@ -85,6 +87,8 @@ void sampler_set_rate(struct sampler *sampler, int hz)
             unjoined_check_balance(remote, MARKER_UNSAMPLED);
     sampler->hz = hz;
     sampler->rings_error = 0;
+    sampler->events.with_chains |= sampler->lacks_chains;
+    sampler->lacks_chains = false;
     FOR_EACH_REMOTE (remote, &sampler->remotes->gatherer->targets) {
         if (remote->image.mode != REMOTE_SAMPLED && remote->image.mode != REMOTE_REFUSED)
             continue;

@@ -15,9 +15,10 @@ struct sampler {
     struct reason rings_refusal; /* and why */
     struct rings rings;          /* open only while there are events */
     struct events events;
+    bool lacks_chains; /* a process has come to need them since its events were opened */
 };
 
-/* 0 takes every event off. */
+/* 0 takes every event off. This also replaces events that lack chains. */
 void sampler_set_rate(struct sampler *sampler, int hz);
 /* Moves a process to REMOTE_SAMPLED or, on failure, to REMOTE_REFUSED. */
 int sampler_follow(struct sampler *sampler, struct remote *remote);

@@ -201,6 +201,12 @@ static int amend(struct runtime_view view, const struct raw_stack *stack, struct
     return add_skipped_callers(view, stack, walk, end);
 }
 
+static bool wants_chain(struct runtime_view view)
+{
+    refresh(view);
+    return ((const struct go_process *)view.state)->has_go;
+}
+
 static void explain_gaps(struct runtime_view view, void (*take)(void *context, const char *comment),
                          void *context)
 {
@@ -236,6 +242,7 @@ const struct runtime go_runtime = {
     .refresh = refresh,
     .learn = learn,
     .amend = amend,
+    .wants_chain = wants_chain,
     .explain = explain_gaps,
     .free = free_state,
 };
