@@ -149,4 +149,4 @@ def test_luacheck(workdir):
     assert "Total: " in plain.stdout, plain.stderr
     for profiled in repeated_runs(workdir, *command):
         assert (profiled.returncode, profiled.stdout) == (plain.returncode, plain.stdout)
-    check_whole(Profile((workdir / "stress.pb.gz").read_bytes()))
+    check_whole(Profile((workdir / "stress.pb.gz").read_bytes(), full=True))

@@ -247,7 +247,7 @@ def shares_by_cpu_prof(path):
 def profile_whole_run(workdir, *command):
     output = run(PPROFD, "run", "--hz", 1000, "--output", workdir / "run.pb.gz", "--", *command,
                  check=False, timeout=400)
-    return Profile((workdir / "run.pb.gz").read_bytes()), output
+    return Profile((workdir / "run.pb.gz").read_bytes(), full=True), output
 
 
 @pytest.mark.slow

@@ -49,5 +49,5 @@ def repeated_runs(workdir, *command):
     while not tally or time.monotonic() < limit:
         yield run(PPROFD, "run", *HIGHEST_RATE, "--output", "stress.pb.gz", "--", *command,
                   cwd=workdir, check=False, timeout=800)
-        tally.add(Profile((workdir / "stress.pb.gz").read_bytes()))
+        tally.add(Profile((workdir / "stress.pb.gz").read_bytes(), full=True))
     print(tally)
