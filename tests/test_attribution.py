@@ -139,6 +139,7 @@ def test_handler_that_had_yet_to_run_is_not_charged(launch):
 
 
 @needs_off_tick
+@sweeps_the_cycle
 def test_handler_that_works_is_charged(launch):
     host = launch.run(paced(), flags=["--hz", 250])
     warm_up(host, "spinning")

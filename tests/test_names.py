@@ -81,8 +81,8 @@ def assert_agrees_with_llvm(path, original, count):
     assert sum(len(frames) > 1 for frames in ours.values()) > len(addresses) / 10
     starts = collections.Counter(span for _, span in symbols(original))
     for address in addresses:
-        if not ours[address][0].file and any(theirs[address][0].line and count > 1 and
-                                             address in span for span, count in starts.items()):
+        if not ours[address][0].file and any(frame.line for frame in theirs[address]) and any(
+                count > 1 and address in span for span, count in starts.items()):
             assert len(ours[address]) == 1 and path.name == "orbit"  # rustc merges functions
             continue
         assert places(ours[address]) == places(theirs[address]), hex(address)
