@@ -34,14 +34,13 @@ uint32_t arm_call_before(struct arm_text *text, uint32_t return_address,
     return 0;
 }
 
-/* A halfword that begins like a wide instruction is one, unless it ends another. Those from 0xff00
- * are more often the top of a negative constant. */
+/* A function may begin just after a constant, whose upper half is often that of a negative number.
+ * So this errs on the side of a beginning. */
 static bool is_second_half(struct arm_text *text, uint32_t address)
 {
-    const uint16_t previous = arm_text_halfword(text, address - HALFWORD);
-    return arm_is_thumb(address) && previous >= FIRST_WIDE && previous < 0xff00 &&
-           arm_text_halfword(text, address - WORD) < FIRST_WIDE &&
-           (arm_text_halfword(text, address) < FIRST_WIDE);
+    return arm_text_halfword(text, address) < FIRST_WIDE &&
+           arm_text_halfword(text, address - HALFWORD) < 0xff00 &&
+           arm_text_is_second_half(text, address);
 }
 
 static bool is_push(struct arm_text *text, uint32_t address)

@@ -9,9 +9,17 @@
 enum {
     WORD = sizeof(uint32_t),
     SEARCH_BYTES_MAX = 64 << 10,
+    LEAF_BYTES_MAX = 64 << 10,
     FUNCTIONS_MAX = 8,
     CALLS_MAX = 256,
     STUB_INSTRUCTIONS_MAX = 6,
+};
+
+struct search {
+    struct copy_walk *at;
+    uint32_t pc;     /* in the leaf */
+    uint64_t sp;     /* its caller's */
+    bool named_only; /* or also calls through a pointer */
 };
 
 /* One function, and those of its calls that fit the stack. */
@@ -88,33 +96,42 @@ static void read_function(const struct copy_walk *at, uint32_t entry, struct rea
 }
 
 /* The return address of the function's call to the leaf, or 0. */
-static uint32_t find_call(const struct copy_walk *leaf, uint32_t function, uint32_t pc,
-                          int64_t depth)
+static uint32_t find_call(const struct search *search, uint32_t function, int64_t depth)
 {
-    struct reading caller = {.depth = depth}, callee = {.pc = pc, .depth = -1};
-    read_function(leaf, function, &caller);
+    struct reading caller = {.depth = depth}, callee = {.pc = search->pc, .depth = -1};
+    read_function(search->at, function, &caller);
     for (size_t i = 0; i < caller.call_count; i++) {
-        const uint32_t entry = called_before(leaf, caller.calls[i]);
-        if (pc - entry < SEARCH_BYTES_MAX)
-            read_function(leaf, entry, &callee);
-        if (callee.has_pc)
+        const uint32_t entry = called_before(search->at, caller.calls[i]);
+        if (search->pc - entry < LEAF_BYTES_MAX)
+            read_function(search->at, entry, &callee);
+        if (callee.has_pc || (entry == 0 && !search->named_only))
             return caller.calls[i];
     }
     return 0;
 }
 
+static uint32_t try_slots(const struct search *search)
+{
+    uint64_t word;
+    uint32_t link = 0;
+    for (uint32_t depth = 0, functions = 0;
+         link == 0 && depth < SEARCH_BYTES_MAX && functions < FUNCTIONS_MAX &&
+         stack_view_read(&search->at->view, search->sp + depth, &word);
+         depth += WORD) {
+        const uint32_t function = called_before(search->at, (uint32_t)word);
+        functions += function != 0;
+        link = function ? find_call(search, function, depth) : 0;
+    }
+    return link;
+}
+
 void arch_recover_link(struct copy_walk *leaf, struct registers *registers)
 {
-    const uint32_t pc = (uint32_t)registers->values[REGISTER_PC];
-    const uint64_t sp = registers->values[REGISTER_SP] + (uint64_t)leaf->rule.frame_offset;
-    uint64_t word;
-    int functions = 0;
-    for (uint32_t depth = 0;
-         depth < SEARCH_BYTES_MAX && functions < FUNCTIONS_MAX &&
-         registers->values[REGISTER_LINK] == 0 && stack_view_read(&leaf->view, sp + depth, &word);
-         depth += WORD) {
-        const uint32_t function = called_before(leaf, (uint32_t)word);
-        functions += function != 0;
-        registers->values[REGISTER_LINK] = function ? find_call(leaf, function, pc, depth) : 0;
-    }
+    uint64_t *const values = registers->values;
+    struct search search = {leaf, (uint32_t)values[REGISTER_PC],
+                            values[REGISTER_SP] + (uint64_t)leaf->rule.frame_offset, true};
+    values[REGISTER_LINK] = try_slots(&search);
+    search.named_only = false;
+    if (values[REGISTER_LINK] == 0)
+        values[REGISTER_LINK] = try_slots(&search);
 }

@@ -36,6 +36,7 @@ struct arm_visit {
     uint8_t length;
     bool is_data : 1;
     bool is_call : 1;
+    bool may_go_on : 1; /* to the next instruction, other than by returning from a call */
     bool depends_on_condition : 1; /* the row holds only if the instructions before it ran */
 };
 

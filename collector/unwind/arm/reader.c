@@ -69,29 +69,38 @@ static void give_rules(const struct arm_module *module, const struct arm_survey 
     }
 }
 
+/* Whether a push that led nowhere is only a part of the function that was surveyed. */
+static bool is_explained(struct arm_survey *survey, uint32_t push)
+{
+    return push < survey->findings.frame_end || arm_paths_is_data(&survey->paths, push);
+}
+
 /* The nearest push may be one in the middle of the function, or none at all. */
 static bool by_prologue(struct inquiry *inquiry)
 {
     struct arm_text *const text = &inquiry->module->text;
-    const struct arm_findings *const findings = &inquiry->survey->findings;
+    struct arm_survey *const survey = inquiry->survey;
     const uint32_t lowest =
         inquiry->address - MINIMUM(inquiry->address - text->start, (uint32_t)PROLOGUE_DISTANCE_MAX);
-    uint32_t at = inquiry->address;
+    uint32_t at = inquiry->address, refuted[PROLOGUES_MAX], refuted_count = 0;
     for (int i = 0; i < PROLOGUES_MAX; i++, at -= arm_is_thumb(at) ? HALFWORD : WORD) {
         at = arm_prologue_before(text, at, lowest);
-        if (at == 0 && lowest == text->start)
-            return false;
         if (at == 0)
             break;
-        if (!arm_survey_run(inquiry->survey, at, NULL, 0))
+        if (!arm_survey_run(survey, at, NULL, 0)) {
+            refuted[refuted_count++] = at;
             continue;
-        inquiry->may_be_in_frame |= findings->jumps_unseen;
-        if (findings->leaves)
+        }
+        inquiry->may_be_in_frame |= survey->may_jump_unseen;
+        if (survey->findings.leaves) {
+            while (refuted_count > 0)
+                inquiry->may_be_in_frame |= !is_explained(survey, refuted[--refuted_count]);
             return inquiry->is_proven = reaches(inquiry);
-        if (findings->calls && reaches(inquiry))
+        }
+        if (survey->findings.calls && reaches(inquiry))
             inquiry->unproven = at;
     }
-    inquiry->may_be_in_frame = true;
+    inquiry->may_be_in_frame |= at != 0 || lowest != text->start || refuted_count > 0;
     return false;
 }
 

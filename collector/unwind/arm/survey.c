@@ -6,8 +6,7 @@
 
 enum { HALFWORD = 2, WORD = 4, STACK_ALIGNMENT = 8 };
 
-/* How far a function may go on after the last code that is seen without guessing. */
-#define TAIL_BYTES_MAX (UINT32_C(256) << 10)
+#define FUNCTION_BYTES_MAX (UINT32_C(256) << 10)
 
 enum { SAVED_BY_CALLEE = 0x0ff0 | 1 << ARM_LR };
 
@@ -91,6 +90,7 @@ static void jump_unseen(struct arm_survey *survey, struct region *region,
         survey->at_unseen_jump = *path;
     survey->findings.jumps_unseen = true;
     region->is_refuted |= region->is_guess && row->sp_distance != region->sp_distance;
+    region->is_confirmed |= region->is_guess && path->address < survey->findings.frame_end;
 }
 
 static bool writes_saved_register(const struct arm_instruction *instruction)
@@ -101,6 +101,24 @@ static bool writes_saved_register(const struct arm_instruction *instruction)
     return false;
 }
 
+static bool begins_function(const struct arm_row *row, const struct arm_instruction *instruction)
+{
+    return arm_pushes_lr(instruction) && is_on_stack(row->pc);
+}
+
+/* Where the visited code begins that runs straight into an address. */
+static uint32_t start_of_run(struct arm_paths *paths, uint32_t address)
+{
+    for (uint32_t length = HALFWORD; length <= WORD; length += HALFWORD) {
+        const struct arm_visit *const before = arm_paths_find(paths, address - length);
+        if (before && before->length == length && before->may_go_on) {
+            address -= length;
+            length = 0;
+        }
+    }
+    return address;
+}
+
 /* What one instruction says of its region. Returns whether the path may pass it. */
 static bool examine(struct arm_survey *survey, struct region *region, const struct arm_row *row,
                     const struct arm_instruction *instruction)
@@ -109,11 +127,10 @@ static bool examine(struct arm_survey *survey, struct region *region, const stru
     const bool pushes = arm_pushed_bytes(instruction) != 0;
     if (!region->is_confirmed)
         region->is_confirmed = is_frameless(row) || (!pushes && writes_saved_register(instruction));
-    region->is_refuted |=
-        instruction->flow == ARM_UNDEFINED ||
-        (row->sp_distance < 0 && row->sp_distance != ARM_NO_DISTANCE) ||
-        (region->number > 0 && !is_frameless(row) && pushes && instruction->transfer.count > 0 &&
-         (arm_pushes_lr(instruction) || !region->is_confirmed));
+    region->is_refuted |= instruction->flow == ARM_UNDEFINED ||
+                          (row->sp_distance < 0 && row->sp_distance != ARM_NO_DISTANCE) ||
+                          begins_function(row, instruction) ||
+                          (pushes && instruction->transfer.count > 0 && !region->is_confirmed);
     findings->moves_sp |= row->sp_distance == ARM_NO_DISTANCE;
     findings->restores_sp |= instruction->copy.is_present && instruction->copy.to == ARM_SP &&
                              instruction->copy.from != ARM_SP;
@@ -129,12 +146,12 @@ static struct arm_visit *visit_once(struct arm_survey *survey, struct region *re
     struct arm_paths *const paths = &survey->paths;
     const struct arm_row row = row_of(survey, path);
     struct arm_visit *visit = arm_paths_find(paths, path->address);
-    region->is_refuted |=
-        path->address < survey->bounds.start || path->address >= survey->bounds.limit;
     if (visit) {
         join(survey, region, visit, &row);
         return NULL;
     }
+    if (path->address < survey->bounds.start || path->address >= survey->bounds.limit)
+        return NULL;
     region->is_refuted |= region->number > 0 && arm_paths_is_data(paths, path->address);
     visit = region->is_refuted ? NULL : arm_paths_visit(paths, path->address);
     if (visit) {
@@ -154,6 +171,9 @@ static void follow(struct arm_survey *survey, struct region *region, struct arm_
         arm_text_decode(paths->text, path->address, &instruction);
         visit->length = instruction.length;
         visit->is_call = instruction.flow == ARM_CALL;
+        visit->may_go_on = instruction.flow == ARM_NEXT || instruction.conditional_bytes != 0;
+        if (region->number == 0 && begins_function(&visit->row, &instruction))
+            survey->next_function = start_of_run(paths, path->address);
         if (!examine(survey, region, &visit->row, &instruction))
             return;
         /* Such a call is a new thread's first, as in clone, and this caller is not that thread's.
@@ -185,15 +205,16 @@ static void follow(struct arm_survey *survey, struct region *region, struct arm_
     }
 }
 
-/* Returns whether it is kept. */
-static bool survey_region(struct arm_survey *survey, struct arm_path *path, bool is_guess)
+enum verdict { KEPT, UNCONFIRMED, REFUTED };
+
+static enum verdict survey_region(struct arm_survey *survey, struct arm_path *path, bool is_guess)
 {
     struct arm_paths *const paths = &survey->paths;
     const struct arm_findings before = survey->findings;
     const uint32_t visit_count = paths->visit_count, waiting_count = paths->region_count;
     paths->has_dropped |= survey->region_count == ARM_REGIONS_MAX;
     if (survey->region_count == ARM_REGIONS_MAX)
-        return false;
+        return REFUTED;
     struct region region = {(uint16_t)survey->region_count, is_guess,
                             row_of(survey, path).sp_distance,
                             .is_confirmed = survey->region_count == 0 ||
@@ -206,13 +227,14 @@ static bool survey_region(struct arm_survey *survey, struct arm_path *path, bool
     while (!region.is_refuted && arm_paths_next_branch(paths, path));
     if (region.is_confirmed && !region.is_refuted) {
         survey->region_count++;
-        return true;
+        return KEPT;
     }
     arm_paths_take_back(paths, visit_count);
     paths->branch_count = 0;
     paths->region_count = waiting_count;
+    survey->may_jump_unseen |= survey->findings.jumps_unseen && !region.is_refuted;
     survey->findings = before;
-    return false;
+    return region.is_refuted ? REFUTED : UNCONFIRMED;
 }
 
 static void survey_waiting(struct arm_survey *survey)
@@ -233,29 +255,47 @@ static uint32_t skip_block(struct arm_paths *paths, uint32_t address)
     return address;
 }
 
+/* The function ends before the next one's prologue, though it may have a cold part elsewhere. */
+static void set_bounds(struct arm_survey *survey, uint32_t entry)
+{
+    struct arm_paths *const paths = &survey->paths;
+    const uint32_t step = arm_is_thumb(entry) ? HALFWORD : WORD;
+    const uint32_t end = entry + MINIMUM(paths->text->limit - entry, FUNCTION_BYTES_MAX);
+    uint32_t limit = entry;
+    do
+        limit = arm_prologue_after(paths->text, limit + step, end);
+    while (limit < end && (arm_paths_find(paths, limit) || arm_paths_is_data(paths, limit)));
+    survey->bounds.start = survey->findings.frame_end = entry;
+    survey->bounds.limit = limit = MINIMUM(limit, survey->bounds.limit);
+    for (const struct arm_visit *visit = paths->visits; visit < paths->visits + paths->visit_count;
+         visit++)
+        if (!visit->is_data && visit->address < limit && !is_frameless(&visit->row))
+            survey->findings.frame_end =
+                MAXIMUM(survey->findings.frame_end, visit->address + visit->length);
+}
+
 /* A computed goto leads to the code that nothing else does, between the function's first and last
- * instructions, and perhaps just after. */
+ * instructions, and perhaps after them until something refutes it. */
 static void survey_gaps(struct arm_survey *survey, uint32_t address)
 {
     struct arm_paths *const paths = &survey->paths;
-    const uint32_t end = survey->findings.frame_end;
-    const uint32_t limit = arm_prologue_after(
-        paths->text, end, end + MINIMUM(paths->text->limit - end, TAIL_BYTES_MAX));
-    survey->bounds.start = address;
-    survey->bounds.limit = limit;
-    while (address <= survey->findings.frame_end && paths->text->instructions_left > 0) {
+    enum verdict verdict = KEPT;
+    while (address < survey->bounds.limit && paths->text->instructions_left > 0 &&
+           (verdict != REFUTED || address <= survey->findings.frame_end)) {
         struct arm_path path = survey->at_unseen_jump;
         const struct arm_visit *const visit = arm_paths_find(paths, address);
         path.address = address;
         path.bound = path.taken = 0;
-        if (visit)
+        verdict = KEPT;
+        if (visit) {
             address += visit->length;
-        else if (arm_paths_is_data(paths, address))
+        } else if (arm_paths_is_data(paths, address)) {
             address += arm_is_thumb(address) ? HALFWORD : WORD;
-        else if (survey_region(survey, &path, true) && arm_paths_find(paths, address))
+        } else {
+            verdict = survey_region(survey, &path, true);
             survey_waiting(survey);
-        else
-            address = skip_block(paths, address);
+            address = arm_paths_find(paths, address) ? address : skip_block(paths, address);
+        }
     }
 }
 
@@ -271,24 +311,38 @@ static void void_constants(struct arm_survey *survey)
         survey->regions[i].is_void |= survey->regions[survey->regions[i].parent].is_void;
 }
 
-bool arm_survey_run(struct arm_survey *survey, uint32_t address, const struct arm_caller *caller,
-                    uint32_t function_limit)
+static bool survey_first_region(struct arm_survey *survey, uint32_t address,
+                                const struct arm_caller *caller)
 {
     struct arm_path path;
     arm_paths_begin(&survey->paths, address);
     arm_paths_next_region(&survey->paths, &path);
     survey->caller = caller ? *caller : arm_state_caller(&path.state);
-    survey->function_limit = function_limit;
     survey->findings = (struct arm_findings){0};
-    survey->is_contradicted = survey->has_frame = false;
-    survey->region_count = survey->bounds.start = 0;
+    survey->is_contradicted = survey->has_frame = survey->may_jump_unseen = false;
+    survey->region_count = survey->next_function = survey->bounds.start = 0;
+    return survey_region(survey, &path, false) == KEPT;
+}
+
+bool arm_survey_run(struct arm_survey *survey, uint32_t address, const struct arm_caller *caller,
+                    uint32_t function_limit)
+{
+    survey->function_limit = function_limit;
     survey->bounds.limit = UINT32_MAX;
-    if (!survey_region(survey, &path, false))
-        return false;
+    /* A compiler may send what it knows never to happen to the function's end. */
+    while (!survey_first_region(survey, address, caller)) {
+        if (caller || survey->next_function <= address)
+            return false;
+        survey->bounds.limit = survey->next_function;
+    }
     survey_waiting(survey);
-    if (survey->findings.jumps_unseen && !caller)
+    if (survey->findings.jumps_unseen && !caller) {
+        set_bounds(survey, address);
         survey_gaps(survey, address);
+        survey_gaps(survey, address); /* for the blocks that turned out not to be the last */
+    }
     survey->findings.jumps_unseen |= survey->paths.has_dropped;
+    survey->may_jump_unseen |= survey->findings.jumps_unseen;
     void_constants(survey);
     return survey->paths.text->instructions_left > 0 &&
            (survey->findings.leaves || !survey->is_contradicted);

@@ -20,12 +20,14 @@ struct arm_survey {
         bool loses_r11;     /* likewise */
         uint32_t frame_end; /* of the last instruction that has a frame */
     } findings;
+    bool may_jump_unseen; /* it does, or would in a region that nothing confirmed */
     bool is_contradicted;
     bool has_frame;
     struct arm_path at_unseen_jump;
     struct {
         uint32_t start, limit;
-    } bounds; /* that guesses must keep within */
+    } bounds;               /* where paths end */
+    uint32_t next_function; /* that the first region has run into, or 0 */
     uint32_t region_count;
     struct {
         uint16_t parent;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { COMPUTATION_BYTES_MAX = 24 };
+enum { COMPUTATION_BYTES_MAX = 24, FIRST_WIDE = 0xe800, WIDE_RUN_MAX = 64 };
 
 static const uint8_t nothing[ARM_WINDOW_BYTES];
 
@@ -50,6 +50,15 @@ bool arm_text_runs_to(struct arm_text *text, uint32_t from, uint32_t to)
     return from == to && instruction.flow == ARM_NEXT;
 }
 
+bool arm_text_is_second_half(struct arm_text *text, uint32_t address)
+{
+    uint32_t count = 0;
+    while (arm_is_thumb(address) && count < WIDE_RUN_MAX &&
+           arm_text_halfword(text, address - 2 * (count + 1)) >= FIRST_WIDE)
+        count++;
+    return count % 2;
+}
+
 /* Where lr has been saved, a compiler may work out a jump's target in it. */
 static bool has_computed_lr(struct arm_text *text, uint32_t address)
 {
@@ -57,7 +66,8 @@ static bool has_computed_lr(struct arm_text *text, uint32_t address)
     for (uint32_t back = step; back <= COMPUTATION_BYTES_MAX; back += step) {
         struct arm_instruction instruction;
         arm_text_peek(text, address - back, &instruction);
-        if (arm_writes(&instruction, ARM_LR) && arm_text_runs_to(text, address - back, address))
+        if (arm_writes(&instruction, ARM_LR) && !arm_text_is_second_half(text, address - back) &&
+            arm_text_runs_to(text, address - back, address))
             return instruction.overwritten >> ARM_LR & 1;
     }
     return false;

@@ -27,6 +27,8 @@ uint32_t arm_text_word(struct arm_text *text, uint32_t address);
 
 /* For scanning, where most places are no instruction. It does not count against the budget. */
 void arm_text_peek(struct arm_text *text, uint32_t address, struct arm_instruction *instruction);
+/* Of a wide Thumb instruction. Just after a constant, it may be wrong. */
+bool arm_text_is_second_half(struct arm_text *text, uint32_t address);
 /* Whether the code at `from` goes straight on to `to`, which is near. */
 bool arm_text_runs_to(struct arm_text *text, uint32_t from, uint32_t to);
 
