@@ -4,6 +4,7 @@
 
 enum {
     WORD = sizeof(uintptr_t),
+    UNIT = sizeof(uint64_t), /* of a copy, as a channel holds it */
     /* A context, the floating-point registers and perhaps a siginfo. */
     SIGNAL_FRAME_BYTES_MIN = MINIMUM(sizeof(ucontext_t), 896),
     OWN_COPY_BYTES_MAX = 512 << 10,
@@ -33,18 +34,18 @@ static size_t read_across_holes(struct process_memory memory, uint64_t start, ui
 static struct stack_copy copy_from(struct process_memory memory, struct stack_bounds bounds,
                                    uint64_t sp, uint8_t *bytes, size_t room)
 {
-    const uint64_t whole = is_within(bounds, sp) ? bounds.high - sp / WORD * WORD : UINT64_MAX;
+    const uint64_t whole = is_within(bounds, sp) ? bounds.high - sp / UNIT * UNIT : UINT64_MAX;
     const size_t wanted = MINIMUM(whole, room - RED_ZONE_BYTES);
     size_t below = RED_ZONE_BYTES;
-    size_t size = process_read(memory, sp / WORD * WORD - below, bytes, below + wanted);
+    size_t size = process_read(memory, sp / UNIT * UNIT - below, bytes, below + wanted);
     if (size == 0) {
         below = 0;
-        size = process_read(memory, sp / WORD * WORD, bytes, wanted);
+        size = process_read(memory, sp / UNIT * UNIT, bytes, wanted);
     }
-    const uint64_t start = sp / WORD * WORD - below;
+    const uint64_t start = sp / UNIT * UNIT - below;
     if (size > 0 && is_within(bounds, sp))
         size = read_across_holes(memory, start, bytes, size, below + wanted);
-    return (struct stack_copy){start, size / WORD * WORD, bytes,
+    return (struct stack_copy){start, size / UNIT * UNIT, bytes,
                                size == below + wanted && wanted < whole};
 }
 
@@ -61,8 +62,8 @@ static uint64_t word_at(const struct stack_copy *copy, size_t offset)
 static uint64_t find_interrupted_sp(struct stack_copy *copy, uint64_t sp, struct stack_bounds own)
 {
     const size_t sp_offset = arch_context_offset(REGISTER_SP);
-    for (size_t at = sp / WORD * WORD - copy->start; at + sp_offset + WORD <= copy->size;
-         at += WORD) {
+    for (size_t at = sp / UNIT * UNIT - copy->start; at + sp_offset + WORD <= copy->size;
+         at += UNIT) {
         const uint64_t low = word_at(copy, at + offsetof(ucontext_t, uc_stack.ss_sp));
         const struct stack_bounds alternate = {
             low, low + word_at(copy, at + offsetof(ucontext_t, uc_stack.ss_size))};
@@ -76,7 +77,7 @@ static uint64_t find_interrupted_sp(struct stack_copy *copy, uint64_t sp, struct
             alternate.high - (copy->start + at) < SIGNAL_FRAME_BYTES_MAX && interrupted != 0 &&
             !is_within(alternate, interrupted)) {
             copy->cut &= alternate.high > copy->start + copy->size;
-            copy->size = MINIMUM(copy->size, (alternate.high - copy->start) / WORD * WORD);
+            copy->size = MINIMUM(copy->size, (alternate.high - copy->start) / UNIT * UNIT);
             return interrupted;
         }
     }
