@@ -6,7 +6,7 @@
 
 enum {
     WORD = sizeof(uint64_t),
-    COPY_BYTES_MAX = 512 << 10,
+    COPY_BYTES_MAX = STACK_COPY_BYTES_MAX / 5 * 4,
     GATHERER_SILENCE_NS = 2 * SECOND_NS,
 };
 
@@ -51,6 +51,8 @@ static const struct allowance {
     {COPY_BYTES_MAX / 8, SHARED_RING_BYTES / 8},
     {PAGE_BYTES_MIN, SHARED_RING_BYTES / 32},
 };
+
+_Static_assert((int)COPY_BYTES_MAX < SHARED_RING_BYTES / 4, "an empty ring takes the longest copy");
 
 /* Where the copy cannot reach the root, little beyond a runtime's outermost frame is of use. */
 static void shorten_cut_copy(const struct capture_space *space, struct stack_copy *copy)

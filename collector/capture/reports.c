@@ -7,7 +7,7 @@
 #include <sys/prctl.h>
 
 enum {
-    SPARES = 16,
+    SPARES = BY_WORD_SIZE(16, 4),
     /* Reports come in bursts that would fill the rings between the gatherer's rounds. */
     REPORTS_PER_WAKE = 256,
 };

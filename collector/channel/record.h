@@ -24,7 +24,7 @@ enum {
     RUNTIME_STACKS_MAX = 3, /* see struct host_part */
     STACK_COPIES_MAX = THREAD_STACKS_MAX + RUNTIME_STACKS_MAX,
     STACK_COPY_BYTES_MAX =
-        BY_WORD_SIZE(640 << 10, 256 << 10), /* for all of a record's copies together */
+        BY_WORD_SIZE(640 << 10, 140 << 10), /* for all of a record's copies together */
     NO_SLOT = UINT16_MAX,
 
     /* Tracers are numbered in this order: the program's, and then ours; see runtime/built_ins.h. */

@@ -47,7 +47,7 @@ struct tracer_call {
     struct pprofd_frame notes[TRACED_FRAMES_MAX];
     uint64_t stack_start;
     uint64_t stack_size;
-    uint64_t stack[STACK_COPY_BYTES_MAX / sizeof(uint64_t)];
+    uintptr_t stack[STACK_COPY_BYTES_MAX / sizeof(uintptr_t)];
 };
 
 /* All that a signal handler must know to read one copy of a runtime, such as addresses and offsets.

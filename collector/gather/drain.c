@@ -19,9 +19,9 @@
 enum {
     /* Of a shared ring, so much stays in memory: always, and at most while it is in use. */
     SHARED_RING_KEPT_BYTES = 64 << 10,
-    SHARED_RING_BUSY_BYTES = 1 << 20,
+    SHARED_RING_BUSY_BYTES = SHARED_RING_BYTES / 4,
     RING_REVIEW_NS = SECOND_NS,
-    FLOOD_BYTES = 256 << 10,
+    FLOOD_BYTES = SHARED_RING_BYTES / 16,
     QUEUEING_NS_MAX = SECOND_NS, /* from a record's time until it is in a ring */
     /* Many processes together must not hold the gatherer up either. Drains that come late in a turn
      * are short, and thorough ones share an overtime, which is earned by a part of the time. */

@@ -124,8 +124,8 @@ static void measure_memory(struct symbolizer *symbolizer)
         return;
     struct budget *const budget = &symbolizer->budget;
     const uint64_t spare = memory_gauge_spare(&symbolizer->gauge);
-    const size_t share = spare / SPARE_MEMORY_SHARE + budget->used / SPARE_MEMORY_SHARE;
-    budget->limit = MINIMUM(MAXIMUM(share, BUDGET_BYTES_MIN), BUDGET_BYTES_MAX);
+    const uint64_t share = spare / SPARE_MEMORY_SHARE + budget->used / SPARE_MEMORY_SHARE;
+    budget->limit = (size_t)MINIMUM(MAXIMUM(share, BUDGET_BYTES_MIN), BUDGET_BYTES_MAX);
     symbolizer->measured_ns = now_ns;
     if (budget->used > budget->limit)
         limit_modules(symbolizer, 0, 0);

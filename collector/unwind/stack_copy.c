@@ -7,7 +7,7 @@ enum {
     UNIT = sizeof(uint64_t), /* of a copy, as a channel holds it */
     /* A context, the floating-point registers and perhaps a siginfo. */
     SIGNAL_FRAME_BYTES_MIN = MINIMUM(sizeof(ucontext_t), 896),
-    OWN_COPY_BYTES_MAX = 512 << 10,
+    OWN_COPY_BYTES_MAX = STACK_COPY_BYTES_MAX / 5 * 4,
     OTHER_COPY_BYTES_MAX = STACK_COPY_BYTES_MAX - OWN_COPY_BYTES_MAX,
 };
 

@@ -1,0 +1,53 @@
+"""What 32-bit words change, other than unwinding."""
+
+import re
+
+import pytest
+
+from harness import PPROFD, Profile, build, machine, run
+
+MIB = 1 << 20
+OWN_STACK_BYTES = 2 * MIB + MIB // 2  # of the two threads of an embedded profiler
+TIMED = ["pthread_mutex_timedlock", "pthread_mutex_clocklock", "pthread_rwlock_timedrdlock",
+         "pthread_rwlock_timedwrlock", "pthread_rwlock_clockrdlock", "pthread_rwlock_clockwrlock",
+         "pthread_cond_timedwait", "pthread_cond_clockwait", "mtx_timedlock", "cnd_timedwait",
+         "sem_timedwait", "sem_clockwait"]
+
+
+@pytest.mark.parametrize("flags", ["", "-D_TIME_BITS=64 -D_FILE_OFFSET_BITS=64"],
+                         ids=["time32", "time64"])
+def test_timed_waits_with_either_size_of_time(workdir, flags):
+    run(PPROFD, "run", "--locks", "--profile", "block", "--output", workdir / "block.pb.gz", "--",
+        build("deadlines.c", "-pthread", *flags.split()))
+    profile = Profile((workdir / "block.pb.gz").read_bytes())
+    waits = profile.select("wait_for_each", thread="waiter")
+    for call in TIMED:
+        assert any(call in name for sample in waits for name in sample.stack), profile.describe()
+
+
+def reserved_bytes(pid):
+    """All but the files on disk."""
+    rows = [line.split() for line in machine.read(f"/proc/{pid}/maps").splitlines()]
+    bounds = [row[0].split("-") for row in rows if len(row) == 5 or "memfd:" in row[5]]
+    return sum(int(limit, 16) - int(start, 16) for start, limit in bounds)
+
+
+@pytest.mark.parametrize("placement", [[], ["--supervise"]], ids=["embedded", "supervised"])
+def test_reservations_fit(launch, placement):
+    """This counts the idle program's own few pages too."""
+    host = launch.run(build("idle.c"), flags=["--heap", "--locks", *placement])
+    for kind in "profile", "wall", "allocs", "mutex":
+        host.profile(kind, seconds=0.1)
+    (pid,) = [pid for pid in host.family() if machine.read(f"/proc/{pid}/comm") == "idle\n"]
+    reserved = reserved_bytes(pid) - (0 if placement else OWN_STACK_BYTES)
+    print(f"{reserved / MIB:.1f} MiB")
+    assert MIB < reserved <= 16 * MIB, machine.read(f"/proc/{pid}/maps")
+
+
+def test_runtime_that_has_not_been_run_here_gets_a_comment(launch):
+    """The program passes for Perl."""
+    host = launch.run(build("idle.c", "-Wl,--defsym=Perl_runops_standard=main", "-rdynamic"))
+    profile = host.profile("wall", seconds=0.3)
+    assert profile.share("main") > 0.9, profile.describe()
+    (comment,) = [comment for comment in profile.comments if "does not read" in comment]
+    assert re.match(r"process \d+ runs Perl, which pprofd does not read on 32-bit ARM", comment)
