@@ -138,6 +138,17 @@ static void place_entries(struct target *target, struct composition *work, size_
     pending->limit = placed + count;
 }
 
+/* A trace that is made after its sample finds nothing if the thread has since left the runtime, or
+ * the stack that it was on. */
+static bool is_falsely_empty(struct target *target, struct composition *work, size_t number)
+{
+    if (target->channel || number < HOST_TRACERS_MAX ||
+        !runtimes_find_loops(&target->runtimes, number - HOST_TRACERS_MAX, work->native,
+                             work->native_count, work->is_loop))
+        return false;
+    return memchr(work->is_loop, true, work->native_count) != NULL;
+}
+
 static size_t list_pending(struct target *target, struct composition *work, bool is_walk_whole,
                            struct pending pending[TRACERS_MAX])
 {
@@ -145,11 +156,13 @@ static size_t list_pending(struct target *target, struct composition *work, bool
     size_t count = 0;
     const struct pprofd_frame *next = traces->frames;
     for (size_t number = 0; number < TRACERS_MAX; next += traces->counts[number++]) {
-        const uint8_t result = traces->results[number];
+        uint8_t result = traces->results[number];
         const struct pprofd_tracer *const tracer =
             result == TRACE_NOT_RUN ? NULL : steering_tracer(&work->steering, number);
         if (!tracer)
             continue;
+        if (result == PPROFD_TRACE_EMPTY && is_falsely_empty(target, work, number))
+            result = PPROFD_TRACE_FAILURE;
         target->gatherer->counters.values[COUNTER_TRACES_SUCCESS + result]++;
         if (tracer->flags & PPROFD_TRACER_NOTES)
             continue;
