@@ -4,7 +4,7 @@
 #include "collector/runtime/read_ahead.h"
 #include "collector/unwind/walker.h"
 
-enum { TRACE_LINES = 6, TRACE_LINE_BYTES = 2048, TRACE_SCRATCH_BYTES = 32 << 10 };
+enum { TRACE_LINES = 32, TRACE_LINE_BYTES = 2048, TRACE_SCRATCH_BYTES = 32 << 10 };
 
 /* How the tracers are to read the thread. */
 struct trace_target {
