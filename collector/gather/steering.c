@@ -168,6 +168,13 @@ static bool fit_the_stack(const struct traces *traces, const struct raw_stack *s
     return true;
 }
 
+/* The thread changed its frames as they were being read, so another reading may do better. */
+static bool is_torn(const struct traces *traces, const struct raw_stack *stack)
+{
+    return memchr(traces->results, PPROFD_TRACE_FAILURE, sizeof traces->results) ||
+           !fit_the_stack(traces, stack);
+}
+
 void steering_trace_late(struct steering *steering, const struct raw_stack *stack)
 {
     struct target *const target = steering->target;
@@ -183,6 +190,10 @@ void steering_trace_late(struct steering *steering, const struct raw_stack *stac
         return;
     steering_trace_sleeper(steering, stack);
     struct traces *const traces = &steering->space.traces;
+    if (is_torn(traces, stack) && monotonic_ns() - stack->time_ns < LATE_TRACE_NS_MAX) {
+        tracers_begin(&steering->space, &steering->thread);
+        steering_trace_sleeper(steering, stack);
+    }
     if (traces->total == 0 || (fit_the_stack(traces, stack) && is_still_running(target, stack)))
         return;
     traces->total = 0;
