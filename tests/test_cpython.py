@@ -12,6 +12,7 @@ from harness import build, run, wait_until
 from harness.attach import attach
 from harness.process import needs_perf_events
 from harness.runtimes import PROGRAMS, PYTHON_VERSIONS, find_program, gather, history
+from harness.scripts import STRESS_SECONDS, check_stress
 
 pytestmark = pytest.mark.both_placements
 
@@ -225,6 +226,13 @@ def test_unknown_version(launch):
     profile = gather(host, 100, "main")
     assert profile.sampled_share("_start", "main") > 0.9
     assert any("Python 3.99" in comment for comment in profile.comments)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(STRESS_SECONDS + 300)
+@pytest.mark.parametrize("scenario, hottest", [("collecting", "churn"), ("tools", "tools")])
+def test_stress(launch, python, scenario, hottest):
+    check_stress(launch, [python, PROGRAMS / "stress.py", scenario], hottest)
 
 
 @pytest.mark.slow

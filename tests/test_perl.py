@@ -8,8 +8,9 @@ from harness import Profile, PPROFD, run, wait_until
 from harness.attach import attach
 from harness.process import needs_perf_events
 from harness.runtimes import PROGRAMS, find_program, gather
-from harness.scripts import (assert_in_order, check_layout, check_stress, complete_share,
-                             find_interpreter, is_complete, line_of, named_lines, versions)
+from harness.scripts import (STRESS_SECONDS, assert_in_order, check_layout, check_stress,
+                             complete_share, find_interpreter, is_complete, line_of, named_lines,
+                             versions)
 
 pytestmark = pytest.mark.both_placements
 
@@ -159,11 +160,13 @@ def test_attached(launch, perl):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(STRESS_SECONDS + 300)
 def test_stress(launch, perl):
     check_stress(launch, [perl, WORKLOAD, "mixture"], "main::mixture")
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(STRESS_SECONDS + 300)
 def test_perltidy_and_pod2man(launch, perl):
     command = [perl, "-I/usr/share/perl5"]
     if run(*command, "-MPerl::Tidy", "-e1", check=False).returncode != 0:

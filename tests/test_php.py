@@ -12,7 +12,7 @@ from harness import build, run, wait_until
 from harness.attach import attach
 from harness.process import needs_perf_events
 from harness.runtimes import PROGRAMS, find_program, gather, history
-from harness.scripts import (assert_in_order, check_layout, check_stress,
+from harness.scripts import (STRESS_SECONDS, assert_in_order, check_layout, check_stress,
                              find_interpreter, line_of, named_lines, own_lines, profile_to_the_end,
                              versions)
 
@@ -258,11 +258,13 @@ def test_agrees_with_excimer(launch):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(STRESS_SECONDS + 300)
 def test_stress(launch, php):
     check_stress(launch, [php, "-n", WORKLOAD, "mixture"], r"App\mixture")
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(STRESS_SECONDS + 300)
 def test_twig(launch, php):
     if not os.path.exists("/usr/share/php/Twig"):
         pytest.skip("php-twig is missing")

@@ -1,9 +1,9 @@
 """Ruby's frames, in each version that the tracer knows."""
 
 import collections
-import filecmp
 import re
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -12,8 +12,7 @@ from harness import PPROFD, Profile, build, run, wait_until
 from harness.attach import attach
 from harness.process import needs_perf_events
 from harness.runtimes import PROGRAMS, RUBY_VERSIONS, find_ruby, gather, history
-from harness.scripts import (STRESS_SECONDS, complete_share, is_complete, named_lines,
-                             profile_to_the_end)
+from harness.scripts import STRESS_SECONDS, check_stress, complete_share, is_complete, named_lines
 
 pytestmark = pytest.mark.both_placements
 
@@ -307,7 +306,8 @@ def check_churn(profile):
 
 def stress(host, seconds):
     named = 0
-    for _ in range(round(seconds)):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
         profile = host.profile(seconds=1)
         check_churn(profile)
         named += sum(re.fullmatch(r"block in (Even|Odd)\d#\w+_\d", name) is not None
@@ -325,7 +325,7 @@ def test_freed_and_moved_code_never_gets_another_s_name(start):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(STRESS_SECONDS * 3 + 120)
+@pytest.mark.timeout(STRESS_SECONDS + 300)
 @pytest.mark.parametrize("options", [[], ["--yjit"]], ids=["plain", "yjit"])
 def test_collection_stress(start, ruby, options):
     if options:
@@ -380,23 +380,6 @@ def test_agrees_with_stackprof(start):
 
 
 @pytest.mark.slow
-def test_rdoc(launch, ruby, workdir):
-    library = Path(evaluate(ruby, 'RbConfig::CONFIG["rubylibdir"]'))
-
-    def command(output):
-        script = 'require "rdoc/rdoc"; RDoc::RDoc.new.document(ARGV)'
-        return [ruby.program, "-e", script, "--", "--quiet", "--ri", "--root", library,
-                "--op", workdir / output, library / "optparse.rb", library / "net"]
-
-    host = launch.run(*command("profiled"), flags=["--hz", 5000])
-    total = complete = 0
-    for sample in profile_to_the_end(host):
-        total += sample.value
-        complete += sample.value * (is_complete(sample) and any(map(is_ruby, sample.frames)))
-    print(f"whole and named: {complete / total:.4f}")
-    assert complete / total >= 0.95
-    run(*command("plain"))
-    files = [str(path.relative_to(workdir / "plain")) for path in (workdir / "plain").rglob("*.ri")]
-    assert len(files) > 100
-    same, _, _ = filecmp.cmpfiles(workdir / "plain", workdir / "profiled", files, shallow=False)
-    assert same == files
+@pytest.mark.timeout(STRESS_SECONDS + 300)
+def test_rdoc(launch, ruby):
+    check_stress(launch, [ruby.program, PROGRAMS / "ruby/documents.rb"], "RDoc::")
