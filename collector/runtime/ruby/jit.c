@@ -2,7 +2,7 @@
  * a variable points to one that has a region's start, and in the next word its size. */
 #include "collector/runtime/ruby/jit.h"
 
-#include "collector/unwind/walker.h"
+#include "collector/unwind/untabled.h"
 
 enum {
     WORD = sizeof(uint64_t),
@@ -12,6 +12,8 @@ enum {
     CANDIDATES_MAX = 64,
     STRUCTURE_WORDS = 12,
     SIZE_UNIT = 1 << 20,
+    SAVED_WORDS = 3, /* by the JIT's entry; the last is REGISTER_EXTRA */
+    FRAME_WORDS_MAX = 24,
 };
 
 /* The JIT's code cannot be run while it is being written, and is then in no placement. */
@@ -76,4 +78,40 @@ bool ruby_jit_holds(const struct ruby_jit *jit, uint64_t address)
 {
     return address - jit->regions[0].start < jit->regions[0].size ||
            address - jit->regions[1].start < jit->regions[1].size;
+}
+
+/* Ruby calls the code through a pointer. */
+static bool returns_to_ruby(struct unwinder *unwinder, uint64_t variable, uint64_t address)
+{
+    const struct placement *const code =
+        address_space_find(&unwinder->space, address, unwinder->space.generation);
+    uint64_t target;
+    return code && code->is_elf && variable - code->bias < code->layout.limit &&
+           untabled_follows_call(unwinder, code, address, &target) && target == 0;
+}
+
+/* All the methods of one entry share a native frame, which holds nothing but registers: those that
+ * the entry saved, and around a call a few more. A frame pointer is among them only by request. */
+enum pprofd_trace_result ruby_jit_step(struct unwinder *unwinder, uint64_t variable,
+                                       struct pprofd_trace *trace)
+{
+    struct pprofd_registers *const registers = trace->registers;
+    for (uintptr_t i = 0, caller; i < FRAME_WORDS_MAX; i++) {
+        const uintptr_t slot = registers->sp + i * WORD;
+        if (trace->read_stack(trace, slot, &caller) < 0)
+            break;
+        if (!returns_to_ruby(unwinder, variable, caller))
+            continue;
+        uintptr_t saved;
+        const bool has_pointer = registers->fp == slot - WORD;
+        const uintptr_t words = SAVED_WORDS + (has_pointer ? 2 : 0);
+        if (i >= words && trace->read_stack(trace, slot - words * WORD, &saved) == 0)
+            registers->general[REGISTER_EXTRA] = saved;
+        if (has_pointer && trace->read_stack(trace, registers->fp, &saved) == 0)
+            registers->fp = saved;
+        registers->pc = caller;
+        registers->sp = slot + WORD;
+        return PPROFD_TRACE_SUCCESS;
+    }
+    return PPROFD_TRACE_EMPTY;
 }

@@ -1,8 +1,8 @@
-/* Where Ruby's JIT puts its code, so that it can be told from any other code that is in no file. */
+/* Where Ruby's JIT puts its code, and how to step out of that. */
 #pragma once
 
 #include "collector/runtime/ruby/objects.h"
-#include "collector/unwind/address_space.h"
+#include "collector/unwind/unwinder.h"
 
 /* Zeroed, it has none. */
 struct ruby_jit {
@@ -14,3 +14,7 @@ struct ruby_jit {
 void ruby_find_jit(struct ruby_reader reader, struct pprofd_range data,
                    const struct address_space *space, uint64_t sampled, struct ruby_jit *jit);
 bool ruby_jit_holds(const struct ruby_jit *jit, uint64_t address);
+
+/* As a pprofd_tracer's `step`. `variable` is the address of any of Ruby's. */
+enum pprofd_trace_result ruby_jit_step(struct unwinder *unwinder, uint64_t variable,
+                                       struct pprofd_trace *trace);

@@ -146,6 +146,7 @@ struct ruby_layout {
         uint8_t name; /* this and the next are for RUBY_NAME_IN_CLASS */
         uint8_t attached;
     } classes;
+    bool jit_needs_steps; /* its code keeps no frame pointer, and is hard to follow */
 };
 
 // clang-format off
@@ -155,13 +156,16 @@ static const struct ruby_layout ruby_layouts[] = {
      .page = {14, 12, 120}, .classes = {RUBY_NAME_IN_TABLE, 12, 0, 0}},
     {3, 2, .nil = 4, .thread_context = 48, .machine_stack = 152, .frame_bytes = 64,
      .body = {112, 160, 168}, .embedded_string = 24, .array_length_mask = 127,
-     .page = {16, 8, 272}, .classes = {RUBY_NAME_IN_SHAPE, 12, 0, 0}},
+     .page = {16, 8, 272}, .classes = {RUBY_NAME_IN_SHAPE, 12, 0, 0},
+     .jit_needs_steps = true},
     {3, 3, .nil = 4, .thread_context = 48, .machine_stack = 152, .frame_bytes = 56,
      .body = {112, 160, 168}, .embedded_string = 24, .array_length_mask = 127,
-     .page = {16, 12, 272}, .classes = {RUBY_NAME_IN_CLASS, 12, 152, 128}},
+     .page = {16, 12, 272}, .classes = {RUBY_NAME_IN_CLASS, 12, 152, 128},
+     .jit_needs_steps = true},
     {3, 4, .nil = 4, .thread_context = 48, .machine_stack = 144, .frame_bytes = 56,
      .body = {112, 160, 168}, .embedded_string = 24, .array_length_mask = 127,
-     .page = {16, 12, 280}, .classes = {RUBY_NAME_IN_CLASS, 13, 152, 128}},
+     .page = {16, 12, 280}, .classes = {RUBY_NAME_IN_CLASS, 13, 152, 128},
+     .jit_needs_steps = true},
     {4, 0, .nil = 4, .thread_context = 48, .machine_stack = 176, .frame_bytes = 56,
      .body = {112, 168, 176}, .embedded_string = 24, .array_length_mask = 127,
      .page = {16, 12, 280}, .classes = {RUBY_NAME_IN_CLASS, 13, 152, 136}},

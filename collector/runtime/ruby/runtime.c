@@ -24,12 +24,13 @@ struct instance {
     int64_t next_search_ns;
     int64_t found_ns;
     struct ruby_jit jit;
-    int64_t jit_search_edition; /* of the mappings, when the JIT was last looked for */
+    int64_t jit_search_edition; /* rises as the mappings change */
     struct ruby_hints hints;
     /* These are set at each use, and one may be under way when another Ruby is found. */
     struct ruby ruby;
     struct memory_reader memory;
     struct ruby_names names;
+    struct unwinder *unwinder;
     struct pprofd_tracer tracer;
 };
 
@@ -142,6 +143,21 @@ static int describe(void *context, const struct pprofd_frame *frame, struct ppro
     return ruby_describe(&((const struct instance *)context)->names, frame, info);
 }
 
+static size_t claim(void *context, struct pprofd_range *ranges, size_t capacity)
+{
+    const struct instance *const instance = context;
+    if (capacity == 0 || !instance->ruby.layout->jit_needs_steps)
+        return 0;
+    ranges[0] = instance->jit.regions[0];
+    return ranges[0].size != 0;
+}
+
+static enum pprofd_trace_result step(void *context, struct pprofd_trace *request)
+{
+    const struct instance *const instance = context;
+    return ruby_jit_step(instance->unwinder, instance->iseq_class, request);
+}
+
 static const struct pprofd_tracer *tracer(struct runtime_view view)
 {
     refresh(view);
@@ -153,30 +169,48 @@ static const struct pprofd_tracer *tracer(struct runtime_view view)
     instance->names =
         (struct ruby_names){reader, &instance->globals, &instance->classes,
                             view.process->channel ? view.process->channel->notes : NULL};
+    instance->unwinder = view.process->unwinder;
     instance->tracer = (struct pprofd_tracer){.size = sizeof instance->tracer,
                                               .name = "Ruby",
                                               .context = instance,
                                               .trace = trace,
                                               .describe = describe,
-                                              .flags = PPROFD_TRACER_ANY_THREAD};
+                                              .flags = PPROFD_TRACER_ANY_THREAD,
+                                              .claim = claim,
+                                              .step = step};
     return &instance->tracer;
 }
 
-/* A program may switch its JIT on at any time, which maps new code. */
+/* A program may switch its JIT on at any time, which maps new code. So it is looked for again
+ * after each change: once with a `sampled` of 0, and once with an address. */
+static void search_jit(struct runtime_view view, struct instance *instance, uint64_t sampled)
+{
+    struct address_space *const space = view.process->space;
+    const int64_t edition = 2 * (space->scanned_ns + space->generation) + (sampled != 0);
+    if (!instance->iseq_class || instance->jit_search_edition >= edition)
+        return;
+    const bool was_known = instance->jit.regions[0].size != 0;
+    instance->jit_search_edition = edition;
+    ruby_find_jit(open_memory(view, instance), find_data(space, instance->iseq_class), space,
+                  sampled, &instance->jit);
+    space->claims_are_stale |= !was_known && instance->jit.regions[0].size != 0;
+}
+
+static void meet_code(struct runtime_view view, int64_t time_ns)
+{
+    (void)time_ns;
+    struct instance *const instance = ((const struct finder *)view.state)->instance;
+    if (instance && instance->jit.regions[0].size == 0)
+        search_jit(view, instance, 0);
+}
+
 static const char *name_code(struct runtime_view view, uint64_t address, int64_t time_ns)
 {
     (void)time_ns;
     struct instance *const instance = ((const struct finder *)view.state)->instance;
-    const struct address_space *const space = view.process->space;
-    const int64_t edition = space->scanned_ns + space->generation;
-    if (!instance || !instance->iseq_class)
-        return NULL;
-    if (!ruby_jit_holds(&instance->jit, address) && instance->jit_search_edition != edition) {
-        instance->jit_search_edition = edition;
-        ruby_find_jit(open_memory(view, instance), find_data(space, instance->iseq_class), space,
-                      address, &instance->jit);
-    }
-    return ruby_jit_holds(&instance->jit, address) ? "[Ruby JIT code]" : NULL;
+    if (instance && !ruby_jit_holds(&instance->jit, address))
+        search_jit(view, instance, address);
+    return instance && ruby_jit_holds(&instance->jit, address) ? "[Ruby JIT code]" : NULL;
 }
 
 static void explain_gaps(struct runtime_view view, void (*take)(void *context, const char *comment),
@@ -231,6 +265,7 @@ const struct runtime ruby_runtime = {
     .state_size = sizeof(struct finder),
     .tick = tick,
     .refresh = refresh,
+    .meet_code = meet_code,
     .name_code = name_code,
     .tracer = tracer,
     .explain = explain_gaps,

@@ -93,6 +93,8 @@ static void take_environment(struct frame *frame, const uint64_t words[ENVIRONME
             go(&frame->to_code, STEP_ISEQ, frame->place.iseq);
         else
             frame->place.iseq = 0;
+        if (kind_of(frame) == RUBY_KIND_C_METHOD) /* YJIT leaves an earlier frame's there */
+            frame->place.pc_words = 0;
     }
     frame->is_lost |= words[2] == 0;
     frame->to_method.step = STEP_DONE;
