@@ -12,13 +12,15 @@
 #include <sys/queue.h>
 
 enum {
-    ALIGNMENT = alignof(max_align_t),
-    SLAB_BYTES = 128 << 10,
+    ALIGNMENT = 16, /* the classes depend on it */
+    SLAB_BYTES = BY_WORD_SIZE(128 << 10, 32 << 10),
     SMALL_CELL_BYTES_MAX = 16 << 10,
     CLASSES_PER_DOUBLING = 4,
     CLASS_COUNT = 36, /* one more than the class of SMALL_CELL_BYTES_MAX */
     RELEASE_WAIT_NS = MILLISECOND_NS,
 };
+
+_Static_assert(ALIGNMENT >= alignof(max_align_t), "a block can hold any type");
 
 struct slab {
     alignas(ALIGNMENT) LIST_ENTRY(slab) link;

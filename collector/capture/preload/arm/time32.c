@@ -1,7 +1,7 @@
 /* With _TIME_BITS=64, glibc's headers give two of our wrappers other symbols. These have the plain
  * ones, for programs that were built without it. locks.c has its own. */
 #include "collector/base/common.h"
-#include "collector/capture/preload/abi.h"
+#include "collector/capture/preload/arm/abi.h"
 
 #include <signal.h>
 #include <stdarg.h>
