@@ -7,7 +7,10 @@ import pytest
 from harness import PPROFD, Profile, build, machine, run
 
 MIB = 1 << 20
-OWN_STACK_BYTES = 2 * MIB + MIB // 2  # of the two threads of an embedded profiler
+# What threads take: the main one's signal stack and guard; and when embedded, the stacks of the
+# profiler's two, and the arena that glibc's malloc makes for the first of them to call it.
+THREAD_BYTES = 320 << 10
+OWN_THREADS_BYTES = 2 * MIB + MIB // 2 + MIB
 TIMED = ["pthread_mutex_timedlock", "pthread_mutex_clocklock", "pthread_rwlock_timedrdlock",
          "pthread_rwlock_timedwrlock", "pthread_rwlock_clockrdlock", "pthread_rwlock_clockwrlock",
          "pthread_cond_timedwait", "pthread_cond_clockwait", "mtx_timedlock", "cnd_timedwait",
@@ -34,12 +37,12 @@ def reserved_bytes(pid):
 
 @pytest.mark.parametrize("placement", [[], ["--supervise"]], ids=["embedded", "supervised"])
 def test_reservations_fit(launch, placement):
-    """This counts the idle program's own few pages too."""
+    """This counts the idle program's own few pages too, and what serving has left behind."""
     host = launch.run(build("idle.c"), flags=["--heap", "--locks", *placement])
     for kind in "profile", "wall", "allocs", "mutex":
         host.profile(kind, seconds=0.1)
     (pid,) = [pid for pid in host.family() if machine.read(f"/proc/{pid}/comm") == "idle\n"]
-    reserved = reserved_bytes(pid) - (0 if placement else OWN_STACK_BYTES)
+    reserved = reserved_bytes(pid) - THREAD_BYTES - (0 if placement else OWN_THREADS_BYTES)
     print(f"{reserved / MIB:.1f} MiB")
     assert MIB < reserved <= 16 * MIB, machine.read(f"/proc/{pid}/maps")
 
