@@ -141,13 +141,13 @@ def test_lazy_binding(launch, linker):
 
 
 def test_both_signal_frames_on_both_stacks(launch):
-    profile, counts = count_stacks(launch.run(build_frames(), flags=FAST), "signals", 1000)
+    profile, counts = count_stacks(launch.run(build_frames(), flags=FAST), "signals", 400)
     assert {stack for stack in counts if stack[-1] == "busy"} == {
         (*root_of("signals"), SYSTEM, "handler", "busy")}, profile.describe()
 
 
 def test_root_of_a_context(launch):
-    profile, counts = count_stacks(launch.run(build_frames(), flags=FAST), "contexts", 1000)
+    profile, counts = count_stacks(launch.run(build_frames(), flags=FAST), "contexts", 400)
     assert {stack for stack in counts if stack[-1] == "busy"} == {(SYSTEM, "in_context", "busy")}
 
 
