@@ -175,7 +175,8 @@ def test_code_that_only_a_table_describes(launch, workdir, table):
 
 @pytest.mark.parametrize("mode", ["-mthumb", "-marm"])
 def test_sleeping_in_a_leaf_function(launch, mode):
-    host = launch.run(build("aarch64/leaf_waiters.c", "-fno-optimize-sibling-calls", mode))
+    host = launch.run(build("aarch64/leaf_waiters.c", "-fno-optimize-sibling-calls", mode,
+                            "-D_FILE_OFFSET_BITS=64", "-D_TIME_BITS=64"))
     start(host, ["wrapped", "direct", "indirect"])
     profile = host.profile("wall", seconds=1)
     (wrapped,) = profile.select("syscall", thread="wrapped")

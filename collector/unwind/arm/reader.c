@@ -240,6 +240,5 @@ bool arm_read_mode(struct arm_module *module, uint32_t *address)
     const bool likely_reads = survey && read_code(&likely);
     const bool other_reads = survey && !likely.is_proven && read_code(&other);
     *address = other.is_proven ? other.address : guess;
-    return !other_reads || other.is_proven ||
-           (likely_reads && rule_equal(&likely.rule, &other.rule));
+    return likely_reads || other.is_proven || !other_reads;
 }

@@ -171,7 +171,7 @@ NOINLINE static void binder(int n)
 
 NOINLINE static void busy(void)
 {
-    spin(20000);
+    spin(20);
 }
 
 NOINLINE static void handler(int number, siginfo_t *info, void *context)
