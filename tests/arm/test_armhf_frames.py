@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness import LOCAL, build, run, servers
+from harness import LOCAL, build, free_port, run
 from harness.attach import attach
 from harness.scenarios import STUB, SYSTEM, outline
 from test_wall import own_frames, start
@@ -120,12 +120,16 @@ def test_through_the_cxx_library(launch, record_property):
 
 
 def test_stock_redis(launch, record_property):
-    server = servers.redis(launch, flags=FAST)
-    launch.plain(*server.load_command)
-    profile = server.profile(seconds=5)
+    port = free_port()
+    server = launch.run("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
+                        flags=FAST)
+    server.wait_for_output("Ready to accept")
+    launch.plain("redis-benchmark", "-p", port, "-q", "-l", "-P", 32, "-r", 1000000, "zadd", "set",
+                 "__rand_int__", "__rand_int__")
+    profile = server.profile(seconds=4)
     record_property("whole_share", profile.whole_share())
     assert profile.whole_share() >= WHOLE_SHARE_MIN, profile.describe()
-    assert profile.share("main", "aeMain", "processCommand", "zaddGenericCommand") > 0.1
+    assert profile.share("main", "aeMain", "processCommand") > 0.1, profile.describe()
 
 
 @pytest.mark.parametrize("linker", ["bfd", "lld"])

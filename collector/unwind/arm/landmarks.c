@@ -186,18 +186,28 @@ enum arm_signal_return arm_signal_return(const uint8_t code[8])
                                     : ARM_NO_SIGRETURN;
 }
 
+/* Four words in a row with one condition, as in memset. */
+static bool is_in_conditional_run(struct arm_text *text, uint32_t address)
+{
+    const uint32_t condition = arm_text_word(text, address) >> 28;
+    bool is_same = condition > 0 && condition < 4;
+    for (uint32_t back = WORD; is_same && back < 4 * WORD; back += WORD)
+        is_same = arm_text_word(text, address - back) >> 28 == condition;
+    return is_same;
+}
+
 /* Most ARM instructions begin with the condition "always" and an opcode that in Thumb would be a
  * jump. Branches, conditions, floating point and vectors may look the same in both. */
-bool arm_looks_like_thumb(struct arm_text *text, uint32_t address)
+struct arm_look arm_look_at(struct arm_text *text, uint32_t address)
 {
-    int votes = 0;
+    int for_arm = 0, for_thumb = 0;
     for (int i = -VOTING_WORDS; i <= VOTING_WORDS; i++) {
-        const uint32_t top = arm_text_word(text, address + (uint32_t)i * WORD) >> 24;
+        const uint32_t at = address + (uint32_t)i * WORD, top = arm_text_word(text, at) >> 24;
         const int weight = 1 + VOTING_WORDS - abs(i);
-        if (top >= 0xe1 && top <= 0xe5)
-            votes -= 2 * weight;
+        if ((top >= 0xe1 && top <= 0xe5) || is_in_conditional_run(text, at))
+            for_arm += weight;
         else if (top < 0xe0)
-            votes += weight;
+            for_thumb += weight;
     }
-    return votes > 0;
+    return (struct arm_look){for_thumb > 4 * for_arm, for_arm == 0 || for_arm > for_thumb};
 }

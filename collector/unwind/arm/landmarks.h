@@ -31,4 +31,9 @@ enum arm_signal_return { ARM_NO_SIGRETURN, ARM_SIGRETURN, ARM_RT_SIGRETURN };
 enum arm_signal_return arm_signal_return(const uint8_t code[8]);
 
 /* A guess, for an address that came without its Thumb bit. */
-bool arm_looks_like_thumb(struct arm_text *text, uint32_t address);
+struct arm_look {
+    bool is_thumb;
+    bool is_clear;
+};
+
+struct arm_look arm_look_at(struct arm_text *text, uint32_t address);

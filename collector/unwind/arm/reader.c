@@ -234,11 +234,13 @@ bool arm_read_mode(struct arm_module *module, uint32_t *address)
         return true;
     }
     CLEANUP(free_survey) struct arm_survey *const survey = new_survey(module);
-    const uint32_t guess = *address | arm_looks_like_thumb(&module->text, *address);
+    const struct arm_look look = arm_look_at(&module->text, *address);
+    const uint32_t guess = *address | look.is_thumb;
     struct inquiry likely = {module, survey, .address = guess};
     struct inquiry other = {module, survey, .address = guess ^ 1};
     const bool likely_reads = survey && read_code(&likely);
     const bool other_reads = survey && !likely.is_proven && read_code(&other);
     *address = other.is_proven ? other.address : guess;
-    return likely_reads || other.is_proven || !other_reads;
+    return !other_reads || other.is_proven ||
+           (likely_reads && (look.is_clear || rule_equal(&likely.rule, &other.rule)));
 }

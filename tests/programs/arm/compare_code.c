@@ -92,7 +92,7 @@ static int register_at(const char *text)
 static uint32_t registers_in(const char *text, const char *end)
 {
     uint32_t list = 0;
-    for (const char *at = text; *at && at != end; at++)
+    for (const char *at = text; at && *at && at != end; at++)
         if ((at == text || strchr(" {", at[-1])) && register_at(at) >= 0)
             list |= 1U << register_at(at);
     return list;
@@ -265,13 +265,23 @@ static void compare_reading(struct comparison *comparison, uint32_t address, boo
     }
 }
 
+/* A stub of one or two Thumb instructions among ARM code has no frame in either mode. */
+static bool has_same_rule(struct image *image, uint32_t address, uint32_t other)
+{
+    image->module.receive = NULL;
+    const struct rule rule = arm_read_at_instruction(with_budget(image), address);
+    const struct rule other_rule = arm_read_at_instruction(with_budget(image), other);
+    image->module.receive = receive_rule;
+    return rule_equal(&rule, &other_rule);
+}
+
 static void compare_mode(struct comparison *comparison, uint32_t address, const char *text)
 {
     uint32_t found = address & ~1U;
     comparison->modes++;
     if (!arm_read_mode(with_budget(&comparison->image), &found)) {
         comparison->unsure_modes++;
-    } else if (found != address && strcmp(text, "bx\tpc") != 0) { /* that is two bytes of Thumb */
+    } else if (found != address && !has_same_rule(&comparison->image, found, address)) {
         comparison->wrong_modes++;
         report(comparison, "mode", address, text);
     }

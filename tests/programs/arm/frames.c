@@ -66,7 +66,7 @@ NOINLINE static void around_alloca(int n)
 
 NOINLINE static void large_frame(int n)
 {
-    volatile char block[5000];
+    volatile uint8_t block[5000];
     block[n] = 1;
     leaf(n);
     sink = block[n];
