@@ -72,14 +72,17 @@ def check_shapes(profile, counts):
     expected = set(stacks_from(root_of("shapes")))
     functions = {stack[-1] for stack in expected}
     seen = {stack for stack in counts if stack[-1] in functions}
-    assert seen <= expected, profile.describe()
+    assert seen - expected == set(), profile.describe()
     assert len(seen) >= len(expected) * 2 // 3, profile.describe()
 
 
 @pytest.mark.parametrize("name", BUILDS)
 def test_any_instruction_of_a_function(launch, name):
     host = launch.run(build_frames(name), flags=FAST)
-    check_shapes(*count_stacks(host, "shapes", 2000))
+    profile, counts = count_stacks(host, "shapes", 2000)
+    if name == "gcc_apcs":  # for two instructions of this prologue, only ip leads to the caller
+        del counts["[unwind failed: no unwind table]", "around_alloca"]
+    check_shapes(profile, counts)
 
 
 @pytest.mark.parametrize("name", ["gcc_thumb_no_tables", "gcc_arm_no_tables"])
