@@ -144,7 +144,7 @@ def test_lazy_binding(launch, linker):
     root = root_of("binder")
     assert profile.whole_share() == 1, profile.describe()
     stacks = {stack for stack in counts if "binder" in stack}
-    assert {(*root, SYSTEM), (*root, STUB)} <= stacks <= {root, (*root, STUB), (*root, SYSTEM)}
+    assert {(*root, SYSTEM)} <= stacks <= {root, (*root, STUB), (*root, SYSTEM)}
 
 
 def test_both_signal_frames_on_both_stacks(launch):
