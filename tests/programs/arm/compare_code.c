@@ -281,7 +281,7 @@ static void compare_mode(struct comparison *comparison, uint32_t address, const 
     comparison->modes++;
     if (!arm_read_mode(with_budget(&comparison->image), &found)) {
         comparison->unsure_modes++;
-    } else if (found != address && !has_same_rule(&comparison->image, found, address)) {
+    } else if (found != address && !has_same_rule(&comparison->image, address, found)) {
         comparison->wrong_modes++;
         report(comparison, "mode", address, text);
     }
