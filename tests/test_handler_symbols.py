@@ -20,7 +20,7 @@ ALLOWED = {
     "lock_take_within",  # only at exec and at a stop, not in a handler
     "clock_gettime",  # async-signal-safe; the coarse clock is read in the vDSO
     "pthread_self",  # async-signal-safe; it reads a register
-    "arch_restarted_wait",  # only compares registers; the rest of its file is the collector's
+    "arch_restarted_wait",  # calls only its reader; the rest of its file is the collector's
     "_GLOBAL_OFFSET_TABLE_",
     "__stack_chk_fail",  # from hardening flags; reached only once a stack is corrupt
     "__stack_chk_guard",

@@ -9,6 +9,7 @@
 #include "collector/capture/freeze.h"
 #include "collector/capture/interrupted.h"
 #include "collector/capture/signal_stack.h"
+#include "collector/capture/stack_reader.h"
 #include "collector/channel/event_period.h"
 #include "collector/unwind/sleeper_arch.h"
 
@@ -82,6 +83,11 @@ static void sample_fast(struct thread *thread, struct signal_event *event, ucont
         atomic_fetch_add_explicit(&event->lost, 1, memory_order_relaxed);
 }
 
+static bool read_code(void *thread, uint64_t address, uint64_t *word)
+{
+    return thread_read_words(thread, address, word, 1);
+}
+
 static void answer_with_stack(struct thread *thread, ucontext_t *context)
 {
     struct record *const record = capture_begin(thread, PROFILE_THREADS);
@@ -91,7 +97,7 @@ static void answer_with_stack(struct thread *thread, ucontext_t *context)
     registers_from_context(registers, interrupted_context(thread, context));
     struct task_wait wait;
     record->values[0] = STATE_BLOCKED;
-    if (arch_restarted_wait(registers, &wait)) {
+    if (arch_restarted_wait(registers, &(struct code){read_code, thread}, &wait)) {
         record->values[0] = wait.state;
         record->values[1] = (int64_t)(wait.arguments[1] << 32 | (uint32_t)wait.arguments[2]);
         record->key = wait.arguments[0];

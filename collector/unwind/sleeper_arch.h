@@ -4,14 +4,15 @@
 #include "collector/base/task_wait.h"
 #include "collector/unwind/arch.h"
 
-enum { PROLOGUE_BYTES = 256, CALL_BYTES = 8 };
+enum { PROLOGUE_BYTES = 256, CALL_BYTES = 8, SYSCALL_NUMBER_MAX = 1024 };
 
 /* Sets the registers that a wait reveals. */
 void arch_wait_registers(const struct task_wait *wait, struct registers *registers);
 
 /* Whether a signal interrupted a system call that will be restarted, and if so which. Safe in a
- * signal handler. */
-bool arch_restarted_wait(const struct registers *registers, struct task_wait *wait);
+ * signal handler, if `code` is; it is asked only for aligned words. */
+bool arch_restarted_wait(const struct registers *registers, const struct code *code,
+                         struct task_wait *wait);
 
 /* How far, at least, a function keeps its stack pointer below its frame pointer. `code` is what
  * follows the instruction that sets the frame pointer. */

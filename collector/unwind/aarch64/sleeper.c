@@ -6,6 +6,7 @@
 enum { INSTRUCTION_BYTES = 4 };
 
 #define BTI_C 0xd503245fU
+#define SVC_0 0xd4000001U
 
 static uint32_t instruction_at(const uint8_t *code)
 {
@@ -22,11 +23,22 @@ void arch_wait_registers(const struct task_wait *wait, struct registers *registe
     registers->values[REGISTER_PC] = wait->pc;
 }
 
-/* A system call leaves no trace in the registers, and code may be mapped unreadable. */
-bool arch_restarted_wait(const struct registers *registers, struct task_wait *wait)
+/* The kernel has stepped back to the instruction, and restored the first argument. */
+bool arch_restarted_wait(const struct registers *registers, const struct code *code,
+                         struct task_wait *wait)
 {
-    (void)registers, (void)wait;
-    return false;
+    enum { NUMBER_REGISTER = 8 };
+    const uint64_t *const values = registers->values;
+    const uint64_t skipped = values[REGISTER_PC] % sizeof(uint64_t);
+    uint64_t word;
+    if (values[NUMBER_REGISTER] >= SYSCALL_NUMBER_MAX ||
+        !code->read(code->context, values[REGISTER_PC] - skipped, &word) ||
+        (uint32_t)(word >> 8 * skipped) != SVC_0)
+        return false;
+    wait->state = (int)values[NUMBER_REGISTER];
+    for (size_t i = 0; i < SYSCALL_ARGUMENT_COUNT; i++)
+        wait->arguments[i] = values[i];
+    return true;
 }
 
 uint64_t arch_frame_size(const uint8_t code[PROLOGUE_BYTES])

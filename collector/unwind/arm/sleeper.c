@@ -9,11 +9,26 @@ void arch_wait_registers(const struct task_wait *wait, struct registers *registe
     registers->values[REGISTER_PC] = wait->pc;
 }
 
-/* A system call leaves no trace in the registers, and code may be mapped unreadable. */
-bool arch_restarted_wait(const struct registers *registers, struct task_wait *wait)
+/* The kernel has stepped back to the instruction, and restored the first argument. */
+bool arch_restarted_wait(const struct registers *registers, const struct code *code,
+                         struct task_wait *wait)
 {
-    (void)registers, (void)wait;
-    return false;
+    enum { NUMBER_REGISTER = 7, THUMB_SVC_0 = 0xdf00 };
+    const uint32_t arm_svc_0 = 0xef000000;
+    const uint64_t *const values = registers->values;
+    const uint64_t is_thumb = values[REGISTER_PC] & 1, address = values[REGISTER_PC] - is_thumb;
+    const uint64_t skipped = address % sizeof(uint64_t);
+    uint64_t word;
+    if (values[NUMBER_REGISTER] >= SYSCALL_NUMBER_MAX ||
+        !code->read(code->context, address - skipped, &word))
+        return false;
+    word >>= 8 * skipped;
+    if (is_thumb ? (uint16_t)word != THUMB_SVC_0 : (uint32_t)word != arm_svc_0)
+        return false;
+    wait->state = (int)values[NUMBER_REGISTER];
+    for (size_t i = 0; i < SYSCALL_ARGUMENT_COUNT; i++)
+        wait->arguments[i] = values[i];
+    return true;
 }
 
 /* The rest serve only the search for a frame record, and ARM has none. */

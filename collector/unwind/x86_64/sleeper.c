@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { RAX = 0, RCX = 2, SYSCALL_BYTES = 2, INSTRUCTION_BYTES_MAX = 16, SYSCALL_NUMBER_MAX = 1024 };
+enum { RAX = 0, RCX = 2, SYSCALL_BYTES = 2, INSTRUCTION_BYTES_MAX = 16 };
 
 static const uint8_t argument_registers[SYSCALL_ARGUMENT_COUNT] = {5, 4, 1, 10, 8, 9};
 
@@ -18,8 +18,10 @@ void arch_wait_registers(const struct task_wait *wait, struct registers *registe
 }
 
 /* The instruction left its own end in rcx, and the kernel has stepped back over it. */
-bool arch_restarted_wait(const struct registers *registers, struct task_wait *wait)
+bool arch_restarted_wait(const struct registers *registers, const struct code *code,
+                         struct task_wait *wait)
 {
+    (void)code;
     const uint64_t *const values = registers->values;
     if (values[RCX] != values[REGISTER_PC] + SYSCALL_BYTES || values[RAX] >= SYSCALL_NUMBER_MAX)
         return false;
