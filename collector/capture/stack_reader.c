@@ -3,6 +3,7 @@
 
 #include "collector/base/raw_syscall.h"
 #include "collector/base/valgrind.h"
+#include "collector/capture/capture.h"
 
 #include <errno.h>
 #include <sys/uio.h>
@@ -211,7 +212,9 @@ static struct live_range certain_part(const struct stack_reader *reader, struct 
                                       uint64_t sp)
 {
     const uint64_t page = reader->view.readable_page * PAGE_BYTES_MIN;
-    const bool pushed_here = sp == reader->first_sp && RED_ZONE_BYTES > 0;
+    /* With no red zone, a signal may find the stack pointer in a guard page. A wrapper's is not. */
+    const bool pushed_here = sp == reader->first_sp &&
+                             (RED_ZONE_BYTES > 0 || reader->thread->space->record.caller != 0);
     const uint64_t start = page != 0 || !pushed_here ? page : sp / PAGE_BYTES_MIN * PAGE_BYTES_MIN;
     const struct live_range part = {MAXIMUM(range.start, start),
                                     MINIMUM(range.limit, start + PAGE_BYTES_MIN)};
