@@ -34,7 +34,8 @@ static void add_comments(const struct requests *requests, const struct profile_r
                              query_is_past(query)
                                  ? "the history is kept at no higher rate"
                                  : "a higher rate needs a busy thread and perf events "
-                                   "(kernel.perf_event_paranoid at most 2, and no seccomp filter)");
+                                   "(kernel.perf_event_paranoid at most 2, no seccomp filter, "
+                                   "and ulimit -i over 4100)");
     if (requests->service.kinds_off & 1U << query->kind)
         snapshot_add_comment(snapshot, "this profile is switched off: start the program with %s",
                              query->kind == PROFILE_HEAP ? "--heap" : "--locks");
