@@ -22,6 +22,7 @@ libpprofd_la_SOURCES = $(capture_sources) \
 	collector/capture/preload/ptrace.c \
 	collector/capture/preload/real.c collector/capture/preload/real.h \
 	collector/capture/preload/reports.c collector/capture/preload/reports.h \
+	collector/capture/preload/restarts.h \
 	collector/capture/preload/runtimes.c \
 	collector/capture/preload/sanitizers.c collector/capture/preload/sanitizers.h \
 	collector/capture/preload/seccomp.c collector/capture/preload/seccomp.h \
@@ -42,7 +43,8 @@ libpprofd_la_SOURCES += collector/capture/preload/io_uring_unresumed.c
 locks_map = collector/capture/preload/locks_unversioned.map
 endif
 if ARM
-libpprofd_la_SOURCES += collector/capture/preload/arm/time32.c
+libpprofd_la_SOURCES += collector/capture/preload/arm/restarts.c \
+	collector/capture/preload/arm/time32.c
 endif
 EXTRA_DIST += $(ARCHITECTURES:%=collector/capture/preload/%/abi.h)
 libpprofd_la_LIBADD = libtracers.la libwalker.la libchannel.la liblive.la libbase.la

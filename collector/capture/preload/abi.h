@@ -7,6 +7,7 @@
  *   SIZED(head, tail)  a C++ symbol with the letter for size_t between its two parts
  *   TIMED_SYMBOL(name) the symbol of a function that takes a 64-bit time
  *   HAS_TIME32         whether its plain name is another function, which takes a struct timespec32
+ *   TICK_INTERRUPTS_WAITS and WAIT_FUNCTIONS(X)   see restarts.h
  */
 #pragma once
 

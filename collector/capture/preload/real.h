@@ -3,6 +3,8 @@
  * sooner, when the process cannot yet have a second thread. */
 #pragma once
 
+#include "collector/capture/preload/abi.h"
+
 #include <dlfcn.h>
 #include <grp.h>
 #include <pthread.h>
@@ -41,7 +43,7 @@
     X(thrd_create) X(timer_create) X(umount2) X(unshare) \
     X(popen) X(system) X(wordexp) X(posix_spawn_file_actions_addchdir_np) \
     X(posix_spawn_file_actions_addfchdir_np) X(posix_spawn_file_actions_destroy) \
-    X(_Fork) X(posix_spawn_file_actions_init) GLIBC_FUNCTIONS(X)
+    X(_Fork) X(posix_spawn_file_actions_init) GLIBC_FUNCTIONS(X) WAIT_FUNCTIONS(X)
 // clang-format on
 
 #define REAL_ENUMERATOR(name) REAL_##name,

@@ -6,6 +6,7 @@
 #include "collector/base/raw_syscall.h"
 #include "collector/capture/handler.h"
 #include "collector/capture/preload/io_uring.h"
+#include "collector/capture/preload/restarts.h"
 #include "collector/capture/profiling.h"
 
 #include <string.h>
@@ -62,6 +63,12 @@ static void set_host_action(const struct sigaction *action)
 bool signals_host_ignores(void)
 {
     return signals.installed && host_action().sa_handler == SIG_IGN;
+}
+
+bool signals_host_handles(void)
+{
+    const sighandler_t handler = host_action().sa_handler;
+    return handler != SIG_DFL && handler != SIG_IGN;
 }
 
 static void send_again(int number, siginfo_t *info)
@@ -128,6 +135,8 @@ static void on_signal(int number, siginfo_t *info, void *context)
         pass_to_host(number, info, context);
     else if (info->si_code != SI_QUEUE && io_uring_looks_interrupted(context) && may_call_kernel())
         io_uring_resume(context, number);
+    else if (TICK_INTERRUPTS_WAITS && info->si_code == SI_TIMER && may_call_kernel())
+        restarts_note_tick(context);
 }
 
 static int choose_signal(void)

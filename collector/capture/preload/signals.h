@@ -23,6 +23,8 @@ int signals_change_raw(const void *action, void *old);
 void signals_publish_action(void);
 /* Whether the host believes that it ignores the signal. */
 bool signals_host_ignores(void);
+/* Whether the host has a handler of its own for the signal. */
+bool signals_host_handles(void);
 /* From now on, the signal waits while the host is in a handler on an alternate stack. */
 void signals_spare_alternate_stacks(void);
 

@@ -7,3 +7,5 @@
 #define SIZED(head, tail) head##m##tail
 #define TIMED_SYMBOL(name) #name
 #define HAS_TIME32 0
+#define TICK_INTERRUPTS_WAITS 0
+#define WAIT_FUNCTIONS(X)
