@@ -12,6 +12,8 @@ enum {
     OVERDUE_NS = 100 * MILLISECOND_NS,
     SLOWEST_TICK_NS = 10 * MILLISECOND_NS,
     RUNNING_THREADS_MAX = 16,
+    /* This may be more than there can be threads, since perf events need some to be spare. */
+    ALLOWED_MAX = 8192,
     QUOTA_DIVISOR = 4, /* we take a quarter of what the user's other processes leave */
     YOUNG_INTERVAL_NS = 100 * MILLISECOND_NS,
 };
@@ -28,7 +30,7 @@ int cpu_timers_spare(const struct target *target)
 {
     const struct channel *const channel = target->channel;
     const int32_t allowed = channel->signal_lost ? 0 : channel->timers.allowed;
-    return MINIMUM(MAXIMUM(allowed, 0), (int)THREADS_MAX) - timer_count(channel);
+    return MINIMUM(MAXIMUM(allowed, 0), (int)ALLOWED_MAX) - timer_count(channel);
 }
 
 bool cpu_timers_budget_is_current(const struct target *target)
@@ -60,7 +62,7 @@ static void check_budget(struct target *target)
     limit.rlim_cur = timer_limit(limit.rlim_cur);
     const uint64_t others = queued - MINIMUM(queued, (uint64_t)timer_count(target->channel));
     const uint64_t left = limit.rlim_cur - MINIMUM(limit.rlim_cur, others);
-    timers->allowed = (int32_t)MINIMUM(left / QUOTA_DIVISOR, (uint64_t)THREADS_MAX);
+    timers->allowed = (int32_t)MINIMUM(left / QUOTA_DIVISOR, (uint64_t)ALLOWED_MAX);
     timers->limit = limit.rlim_cur;
 }
 
