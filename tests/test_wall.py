@@ -67,6 +67,8 @@ def window_share(profile, *names, **conditions):
 @pytest.mark.always_both(toolchain="gcc")
 @pytest.mark.parametrize("toolchain", BUILDS)
 def test_each_thread_gets_its_time_under_its_function(launch, toolchain):
+    if machine.processor == "armv7l" and toolchain.startswith("clang"):
+        pytest.skip("a wait does not reveal r11, which Clang's ARM code needs under alloca")
     names = [*SLEEPERS, "spins", "coroutine"]
     host = waiters(launch, *names, toolchain=toolchain)
     start(host, names)

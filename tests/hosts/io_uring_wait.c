@@ -2,7 +2,9 @@
  * wait may fail with EINTR or end early, and the program's own signals must still end one. */
 #include "tests/hosts/host.h"
 
+#ifdef __x86_64__
 #include "collector/base/raw_syscall.h"
+#endif
 
 #include <linux/io_uring.h>
 #include <sys/syscall.h>
@@ -72,8 +74,10 @@ static long enter(const struct way *way, const struct ring *ring, unsigned flags
                   const void *options, size_t size)
 {
     flags |= ring->flags;
+#ifdef __x86_64__
     if (way->inline_call)
         return RAW_SYSCALL(SYS_io_uring_enter, ring->fd, way->submits, 1, flags, options, size);
+#endif
     const long result =
         syscall(SYS_io_uring_enter, ring->fd, way->submits, 1, flags, options, size);
     return result < 0 ? -errno : result;
