@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import build
+from harness import build, machine
 from harness.children import family_profile, hand_to_child
 
 pytestmark = pytest.mark.both_placements
@@ -36,6 +36,8 @@ def assert_measured(host, way):
     least_ns, waits = host.order("least"), host.order("waits")
     assert most_ns <= 1.1 * least_ns
     block, mutex = family_profile(host, "block"), family_profile(host, "mutex")
+    if machine.word_bits == 32 and waits_in not in block.functions():
+        waits_in = waits_in.replace("_contended", "_time32_contended")
     assert least_ns <= block.total("waiter", waits_in) <= most_ns, block.describe()
     assert block.total("waiter", waits_in, type="contentions") == waits
     assert all(sample.whole for sample in block.samples + mutex.samples)

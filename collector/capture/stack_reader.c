@@ -213,8 +213,8 @@ static struct live_range certain_part(const struct stack_reader *reader, struct 
 {
     const uint64_t page = reader->view.readable_page * PAGE_BYTES_MIN;
     /* With no red zone, a signal may find the stack pointer in a guard page. A wrapper's is not. */
-    const bool pushed_here = sp == reader->first_sp &&
-                             (RED_ZONE_BYTES > 0 || reader->thread->space->record.caller != 0);
+    const bool pushed_here =
+        sp == reader->first_sp && (RED_ZONE_BYTES > 0 || reader->thread->space->record.caller != 0);
     const uint64_t start = page != 0 || !pushed_here ? page : sp / PAGE_BYTES_MIN * PAGE_BYTES_MIN;
     const struct live_range part = {MAXIMUM(range.start, start),
                                     MINIMUM(range.limit, start + PAGE_BYTES_MIN)};

@@ -25,6 +25,13 @@ static void iterate(void)
     CHECK(seen >= 3, "only %d loaded objects", seen);
 }
 
+/* On 32-bit ARM the C library's own frames have no table, so two must be ours. */
+NOINLINE static int stack_depth(void)
+{
+    void *frames[32];
+    return backtrace(frames, COUNT(frames));
+}
+
 static void *body(void *arg)
 {
     int expected = 0;
@@ -33,8 +40,7 @@ static void *body(void *arg)
             iterate();
             continue;
         }
-        void *frames[32];
-        int depth = backtrace(frames, COUNT(frames));
+        int depth = stack_depth();
         if (!expected)
             expected = depth;
         CHECK(depth > 1 && depth == expected, "%d frames, not %d", depth, expected);

@@ -77,10 +77,13 @@ static long release()
     return 0;
 }
 
+/* More than there is address space for. */
+constexpr size_t TOO_MUCH = SIZE_MAX / 4 * (sizeof(size_t) == 8 ? 1 : 3);
+
 static long overreach()
 {
     try {
-        made[0] = operator new(SIZE_MAX / 4);
+        made[0] = operator new(TOO_MUCH);
     } catch (const std::bad_alloc &) {
         return 1;
     }

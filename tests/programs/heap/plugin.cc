@@ -7,6 +7,9 @@
 /* Some compilers declare it only when they are asked to. */
 void operator delete(void *block, size_t size, std::align_val_t alignment) noexcept;
 
+/* More than there is address space for. */
+constexpr size_t TOO_MUCH = SIZE_MAX / 4 * (sizeof(size_t) == 8 ? 1 : 3);
+
 static bool throws_when_out_of_memory()
 {
     static bool handled;
@@ -15,10 +18,10 @@ static bool throws_when_out_of_memory()
         std::set_new_handler(nullptr);
     });
     try {
-        void *volatile block = operator new[](SIZE_MAX / 4);
+        void *volatile block = operator new[](TOO_MUCH);
         operator delete[](block);
     } catch (const std::bad_alloc &) {
-        return handled && !operator new(SIZE_MAX / 4, std::nothrow);
+        return handled && !operator new(TOO_MUCH, std::nothrow);
     }
     return false;
 }
