@@ -298,7 +298,7 @@ struct kernel_action {
     sighandler_t handler;
     unsigned long flags;
     void (*restorer)(void);
-    uint64_t mask;
+    unsigned long mask[sizeof(uint64_t) / sizeof(long)]; /* a uint64_t would be padded on ARM */
 };
 
 int signals_change_raw(const void *action, void *old)
@@ -313,8 +313,8 @@ int signals_change_raw(const void *action, void *old)
     }
     if (sigaction(sampling_signal, given ? &wanted : NULL, &before) < 0)
         return -1;
-    struct kernel_action was = {before.sa_handler, (unsigned)before.sa_flags, before.sa_restorer,
-                                0};
+    struct kernel_action was = {
+        before.sa_handler, (unsigned)before.sa_flags, before.sa_restorer, {0}};
     memcpy(&was.mask, &before.sa_mask, sizeof was.mask);
     if (old)
         memcpy(old, &was, sizeof was);
