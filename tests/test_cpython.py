@@ -12,7 +12,7 @@ from harness import build, run, wait_until
 from harness.attach import attach
 from harness.process import needs_perf_events
 from harness.runtimes import PROGRAMS, PYTHON_VERSIONS, find_program, gather, history
-from harness.scripts import STRESS_SECONDS, check_stress
+from harness.scripts import STRESS_SECONDS, check_ended_threads, check_stress
 
 pytestmark = pytest.mark.both_placements
 
@@ -127,6 +127,13 @@ def test_attached(launch, python):
         assert sample.has("without_gil") or sample.has("[missing Python frames]"), sample.stack
     wait_until(lambda: profiler.profile(seconds=0.2).select(
         "without_gil", "c_spin", thread_name="Thread-1 (without_gil)"))
+
+
+@needs_perf_events
+@pytest.mark.embedded_only("it is attached")
+def test_attached_threads_that_ended_unread_say_so(launch, python):
+    check_ended_threads(launch, [python, PROGRAMS / "ending_threads.py"], "Python",
+                        "_PyEval_EvalFrameDefault")
 
 
 def test_generators_and_coroutines(start):

@@ -12,7 +12,8 @@ from harness import PPROFD, Profile, build, run, wait_until
 from harness.attach import attach
 from harness.process import needs_perf_events
 from harness.runtimes import PROGRAMS, RUBY_VERSIONS, find_ruby, gather, history
-from harness.scripts import STRESS_SECONDS, check_stress, complete_share, is_complete, named_lines
+from harness.scripts import (STRESS_SECONDS, check_ended_threads, check_stress, complete_share,
+                             is_complete, named_lines)
 
 pytestmark = pytest.mark.both_placements
 
@@ -343,6 +344,13 @@ def test_attached(launch, ruby):
     check_sleepers(profiler, "threads", is_complete if ruby.version >= "3.3" else None)
     profile = wait_until(lambda: (past := history(profiler)).select(*RANK, AREA) and past)
     assert any("Ruby frames of a running thread" in comment for comment in profile.comments)
+
+
+@needs_perf_events
+@pytest.mark.embedded_only("it is attached")
+def test_attached_threads_that_ended_unread_say_so(launch, ruby):
+    check_ended_threads(launch, [ruby.program, PROGRAMS / "ruby/ending_threads.rb"], "Ruby",
+                        "rb_big_mul")
 
 
 @pytest.mark.slow

@@ -140,13 +140,11 @@ static void place_entries(struct target *target, struct composition *work, size_
 
 /* A trace that is made after its sample finds nothing if the thread has since left the runtime, or
  * the stack that it was on. */
-static bool is_falsely_empty(struct target *target, struct composition *work, size_t number)
+static bool is_falsely_empty(struct target *target, const struct composition *work, size_t number)
 {
-    if (target->channel || number < HOST_TRACERS_MAX ||
-        !runtimes_find_loops(&target->runtimes, number - HOST_TRACERS_MAX, work->native,
-                             work->native_count, work->is_loop))
-        return false;
-    return memchr(work->is_loop, true, work->native_count) != NULL;
+    return !target->channel && number >= HOST_TRACERS_MAX &&
+           runtimes_imply_frames(&target->runtimes, number - HOST_TRACERS_MAX, work->native,
+                                 work->native_count);
 }
 
 static size_t list_pending(struct target *target, struct composition *work, bool is_walk_whole,

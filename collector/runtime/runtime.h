@@ -54,6 +54,9 @@ struct runtime {
     /* Whether the first of these native frames, which the others called, is that of an
      * interpreter's loop; see entries.h. */
     bool (*is_loop)(struct runtime_view view, const frame_t *native, size_t count);
+    /* Whether a thread with this native frame must have frames of the runtime too. Without one,
+     * `is_loop` tells. */
+    bool (*implies_frames)(struct runtime_view view, frame_t native);
     /* Unwind rules for its code in a module; see struct unwinder's `learn_from_runtime`. */
     int (*learn)(struct runtime_view view, const struct placement *placement, uint64_t address,
                  rule_receiver *receive, void *receiver);

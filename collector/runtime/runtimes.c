@@ -134,6 +134,21 @@ bool runtimes_find_loops(struct runtimes *runtimes, size_t number, const frame_t
     return true;
 }
 
+bool runtimes_imply_frames(struct runtimes *runtimes, size_t number, const frame_t *native,
+                           size_t count)
+{
+    if (number >= BUILT_IN_COUNT)
+        return false;
+    const struct runtime *const runtime = list[number];
+    const struct runtime_view own = view(runtimes, number);
+    for (size_t i = 0; i < count; i++)
+        if (runtime->implies_frames
+                ? runtime->implies_frames(own, native[i])
+                : runtime->is_loop && runtime->is_loop(own, native + i, count - i))
+            return true;
+    return false;
+}
+
 int runtimes_learn(struct runtimes *runtimes, const struct placement *placement, uint64_t address,
                    rule_receiver *receive, void *receiver)
 {

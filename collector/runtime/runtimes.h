@@ -29,6 +29,8 @@ const struct pprofd_tracer *runtimes_tracer(struct runtimes *runtimes, size_t nu
 /* Sets `is_loop` for each native frame. False if that runtime does not place its frames so. */
 bool runtimes_find_loops(struct runtimes *runtimes, size_t number, const frame_t *native,
                          size_t count, bool *is_loop);
+bool runtimes_imply_frames(struct runtimes *runtimes, size_t number, const frame_t *native,
+                           size_t count);
 int runtimes_learn(struct runtimes *runtimes, const struct placement *placement, uint64_t address,
                    rule_receiver *receive, void *receiver);
 const char *runtimes_name_thread(struct runtimes *runtimes, pid_t tid);

@@ -5,12 +5,14 @@ import collections
 import contextlib
 import http.client
 import os
+import signal
 
 import pytest
 
-from .process import run
+from .attach import attach
+from .process import run, wait_until
 from .programs import build
-from .runtimes import find_program, find_version
+from .runtimes import find_program, find_version, history
 
 STRESS_SECONDS = float(os.environ.get("PPROFD_STRESS_SECONDS", 10))
 
@@ -81,3 +83,25 @@ def check_stress(launch, command, hottest):
     assert (host.stdout, own_lines(host.stderr)) == (expected.stdout, own_lines(expected.stderr))
     assert weights["complete"] >= 0.95 * weights["all"]
     assert weights["hottest"] >= 0.5 * weights["all"]
+
+
+def check_ended_threads(launch, command, runtime, native_function):
+    """For each line, the command starts a thread that works in that function, and then ends."""
+    host = launch.plain(*command)
+    host.wait_for_output("ready")
+    profiler = attach(launch, host.pid)
+
+    def late_samples():
+        rounds = host.stdout.count("ended")
+        for pid in (stopped := profiler.all_pids()):
+            os.kill(pid, signal.SIGSTOP)
+        host.send("")
+        host.wait_for(lambda: host.stdout.count("ended") > rounds, "the thread's end")
+        for pid in stopped:
+            os.kill(pid, signal.SIGCONT)
+        return history(profiler).select(native_function,
+                                        where=lambda sample: not sample.has("__libc_start_main"))
+
+    for sample in wait_until(late_samples, "samples of the thread"):
+        assert sample.has(f"[missing {runtime} frames]") or any(
+            frame.filename == str(command[-1]) for frame in sample.frames), sample.stack

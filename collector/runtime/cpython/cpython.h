@@ -22,6 +22,7 @@ enum python_symbol {
     PYTHON_VERSION,
     PYTHON_RUNTIME,
     PYTHON_CODE_TYPE,
+    PYTHON_LOOP, /* is needed only without a channel */
     PYTHON_SYMBOLS
 };
 

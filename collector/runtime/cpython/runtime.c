@@ -3,6 +3,7 @@
 #include "collector/base/explain.h"
 #include "collector/runtime/cpython/thread_names.h"
 #include "collector/runtime/finding.h"
+#include "collector/runtime/loop_code.h"
 
 struct finder {
     struct runtime_finding finding;
@@ -15,6 +16,7 @@ struct finder {
     struct pprofd_tracer tracer;
     struct cpython_hints *hints;
     struct python_thread_names thread_names;
+    struct loop_code loop;
 };
 
 static void refresh(struct runtime_view view)
@@ -22,7 +24,8 @@ static void refresh(struct runtime_view view)
     static const char *const names[] = {[PYTHON_EVAL] = "PyEval_EvalCode",
                                         [PYTHON_VERSION] = "Py_Version",
                                         [PYTHON_RUNTIME] = "_PyRuntime",
-                                        [PYTHON_CODE_TYPE] = "PyCode_Type"};
+                                        [PYTHON_CODE_TYPE] = "PyCode_Type",
+                                        [PYTHON_LOOP] = "_PyEval_EvalFrameDefault"};
     struct finder *const finder = view.state;
     const uint64_t *const symbols = finder->finding.symbols;
     if (!runtime_find(view, &finder->finding, names, COUNT_OF(names)))
@@ -72,6 +75,12 @@ static const struct pprofd_tracer *tracer(struct runtime_view view)
     return &finder->tracer;
 }
 
+static bool implies_frames(struct runtime_view view, frame_t native)
+{
+    struct finder *const finder = view.state;
+    return loop_code_holds(view, &finder->loop, finder->finding.symbols[PYTHON_LOOP], native);
+}
+
 static const char *name_thread(struct runtime_view view, pid_t tid)
 {
     struct finder *const finder = view.state;
@@ -111,6 +120,7 @@ const struct runtime cpython_runtime = {
     .state_size = sizeof(struct finder),
     .refresh = refresh,
     .tracer = tracer,
+    .implies_frames = implies_frames,
     .name_thread = name_thread,
     .explain = explain_gaps,
     .free = free_state,

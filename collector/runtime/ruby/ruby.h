@@ -9,7 +9,12 @@
 
 enum { RUBY_THREAD_HINTS = 1 << 12, RUBY_UNSUPPORTED_MAX = 64 };
 
-enum ruby_symbol { RUBY_API_VERSION, RUBY_ISEQ_CLASS, RUBY_SYMBOLS };
+enum ruby_symbol {
+    RUBY_API_VERSION,
+    RUBY_ISEQ_CLASS,
+    RUBY_FUNCTION, /* any, to tell its code; is needed only without a channel */
+    RUBY_SYMBOLS
+};
 
 /* Its struct runtime_load. A thread's context is found in its thread-local storage if that is
  * known, and else in the lists of the VM. */

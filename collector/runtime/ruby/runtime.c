@@ -87,8 +87,9 @@ static void search_globals(struct runtime_view view, struct instance *instance)
 
 static void find(struct runtime_view view)
 {
-    static const char *const names[] = {
-        [RUBY_API_VERSION] = "ruby_api_version", [RUBY_ISEQ_CLASS] = "rb_cISeq"};
+    static const char *const names[] = {[RUBY_API_VERSION] = "ruby_api_version",
+                                        [RUBY_ISEQ_CLASS] = "rb_cISeq",
+                                        [RUBY_FUNCTION] = "rb_funcall"};
     struct finder *const finder = view.state;
     const uint64_t *const symbols = finder->finding.symbols;
     if (!runtime_find(view, &finder->finding, names, COUNT_OF(names)))
@@ -196,12 +197,22 @@ static void search_jit(struct runtime_view view, struct instance *instance, uint
     space->claims_are_stale |= !was_known && instance->jit.regions[0].size != 0;
 }
 
-static void meet_code(struct runtime_view view, int64_t time_ns)
+static void seek_code(struct runtime_view view)
 {
-    (void)time_ns;
     struct instance *const instance = ((const struct finder *)view.state)->instance;
     if (instance && instance->jit.regions[0].size == 0)
         search_jit(view, instance, 0);
+}
+
+/* Its loop is not exported, so any of its code counts. That would be wrong for its timer thread,
+ * which is nearly always asleep. */
+static bool implies_frames(struct runtime_view view, frame_t native)
+{
+    const struct finder *const finder = view.state;
+    const struct address_space *const space = view.process->space;
+    const struct placement *const code =
+        address_space_find(space, finder->finding.symbols[RUBY_FUNCTION], space->generation);
+    return !view.process->is_asleep && code && code->module == frame_module(native);
 }
 
 static const char *name_code(struct runtime_view view, uint64_t address, int64_t time_ns)
@@ -265,9 +276,10 @@ const struct runtime ruby_runtime = {
     .state_size = sizeof(struct finder),
     .tick = tick,
     .refresh = refresh,
-    .meet_code = meet_code,
+    .seek_code = seek_code,
     .name_code = name_code,
     .tracer = tracer,
+    .implies_frames = implies_frames,
     .explain = explain_gaps,
     .inherit = inherit,
     .pause = forget,
