@@ -47,4 +47,5 @@ def pytest_collection_modifyitems(config, items):
             if not found:
                 raise pytest.UsageError(f"shared.txt: {file} has no test like {pattern}")
             chosen = chosen - found if pattern.startswith("!") else chosen | found
+        config.hook.pytest_deselected(items=[item for item in of_file if item not in chosen])
         items[:] = [item for item in items if item in chosen or item not in of_file]

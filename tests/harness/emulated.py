@@ -74,10 +74,11 @@ class EmulatedMachine:
     def start(self, command, **options):
         return GuestPopen(self._agent, command, **options)
 
-    def run(self, command, timeout, text, **options):
+    def run(self, command, timeout, text, input="", **options):
         with self.output_file() as stdout, self.output_file() as stderr:
             popen = self.start(command, stdout=stdout, stderr=stderr, mark=0, **options)
-            popen.stdin.close()
+            with popen.stdin:
+                popen.stdin.write(input.encode() if isinstance(input, str) else input)
             try:
                 popen.wait(timeout)
             finally:
