@@ -191,9 +191,8 @@ bool handler_on_signal(struct registry *registry, const siginfo_t *info, ucontex
             on_event(registry, event, context);
         return event;
     }
-    const uint32_t value = (uintptr_t)info->si_value.sival_ptr & 0xffffff;
-    const uint32_t which = value & ((1U << SIGNAL_THREAD_BITS) - 1);
-    const enum signal_purpose purpose = value >> SIGNAL_THREAD_BITS;
+    const uint32_t which = (uintptr_t)info->si_value.sival_ptr & ((1U << SIGNAL_THREAD_BITS) - 1);
+    const enum signal_purpose purpose = signal_purpose_of(info);
     if (LIKELY(purpose == SIGNAL_CPU))
         on_timer(registry, which, info, context);
     else if (purpose == SIGNAL_WAKE)

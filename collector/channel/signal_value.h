@@ -36,6 +36,11 @@ static inline union sigval signal_value(enum signal_purpose purpose, uint32_t th
             pointer_to(SIGNAL_MARK << 24 | (uint64_t)purpose << SIGNAL_THREAD_BITS | thread)};
 }
 
+static inline enum signal_purpose signal_purpose_of(const siginfo_t *info)
+{
+    return ((uintptr_t)info->si_value.sival_ptr & 0xffffff) >> SIGNAL_THREAD_BITS;
+}
+
 static inline bool signal_is_ours(const siginfo_t *info)
 {
     return (info->si_code == SI_TIMER || info->si_code == SI_QUEUE) &&

@@ -5,5 +5,5 @@
 
 #include <signal.h>
 
-/* For the handler of a timer's signal, on a thread that may make system calls. */
+/* For the handler of a CPU timer's signal, on a thread that may make system calls. */
 void restarts_note_tick(const ucontext_t *context);

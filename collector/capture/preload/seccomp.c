@@ -93,6 +93,7 @@ static bool allows_profiled_children(const struct sock_fprog *filter)
                                               SYS_prctl,     SYS_read,         SYS_tgkill};
     return filter && allows_all(filter, needed, COUNT_OF(needed)) && allows(filter, SYS_futex) &&
            spares(filter, SYS_process_vm_readv) &&
+           (!TICK_INTERRUPTS_WAITS || spares(filter, SYS_rt_sigpending)) &&
            (!supervised_is_wanted() ||
             allows_all(filter, needed_to_join, COUNT_OF(needed_to_join)));
 }

@@ -99,7 +99,7 @@ static void run_host_handler(struct sigaction *action, int number, siginfo_t *in
 }
 
 /* A thread that no wrapper saw start may have inherited a filter. */
-static bool may_call_kernel(void)
+bool signals_may_call_kernel(void)
 {
     return !this_thread.confined && (this_thread.counted || !library.registry.any_confined);
 }
@@ -117,7 +117,7 @@ __attribute__((noinline)) static void pass_to_host(int number, siginfo_t *info, 
          * our own instances would wait with it, so the signal is lost to us. */
         signal_held = false;
         profiling_lose_signal(&library.registry);
-        if (overflow_has_had_event() && may_call_kernel())
+        if (overflow_has_had_event() && signals_may_call_kernel())
             library.agent->call(CALL_PAUSE_EVENTS, 0);
         sigaddset(&context->uc_sigmask, number);
         send_again(number, info);
@@ -133,9 +133,11 @@ static void on_signal(int number, siginfo_t *info, void *context)
 {
     if (UNLIKELY(!handler_on_signal(&library.registry, info, context)))
         pass_to_host(number, info, context);
-    else if (info->si_code != SI_QUEUE && io_uring_looks_interrupted(context) && may_call_kernel())
+    else if (info->si_code != SI_QUEUE && io_uring_looks_interrupted(context) &&
+             signals_may_call_kernel())
         io_uring_resume(context, number);
-    else if (TICK_INTERRUPTS_WAITS && info->si_code == SI_TIMER && may_call_kernel())
+    else if (TICK_INTERRUPTS_WAITS && info->si_code == SI_TIMER &&
+             signal_purpose_of(info) == SIGNAL_CPU && signals_may_call_kernel())
         restarts_note_tick(context);
 }
 
@@ -234,6 +236,11 @@ static void review_handlers(void)
             must_flip(&action) != signals.mask_flipped[number])
             change_other(number, &action, NULL);
     }
+}
+
+bool signals_wait_for_handlers(void)
+{
+    return signals.small_stacks;
 }
 
 void signals_spare_alternate_stacks(void)

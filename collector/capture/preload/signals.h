@@ -27,6 +27,10 @@ bool signals_host_ignores(void);
 bool signals_host_handles(void);
 /* From now on, the signal waits while the host is in a handler on an alternate stack. */
 void signals_spare_alternate_stacks(void);
+/* Whether that is so. */
+bool signals_wait_for_handlers(void);
+/* Whether the calling thread is sure to have no seccomp filter that our calls could break. */
+bool signals_may_call_kernel(void);
 
 /* masks.c: the calling thread's mask. */
 

@@ -27,6 +27,8 @@ union time_left {
     struct timespec32 narrow;
 };
 
+typedef long waiting_function(long, long, long, long, long, long);
+
 static THREAD_LOCAL volatile bool was_hit;
 
 static uint64_t our_bit(void)
@@ -84,10 +86,24 @@ static bool failed_with_eintr(const struct wait *wait, long result)
     return wait->failure == ANY_RESULT ? errno == EINTR : result == wait->failure;
 }
 
+/* A tick anywhere in a handler that holds our signal back arrives as that handler returns, and
+ * would seem to have caused the handler's EINTR. So here it is kept from the wait instead. */
+__attribute__((always_inline)) static inline long call_blocked(waiting_function *real,
+                                                               const long *a)
+{
+    const uint64_t ours = our_bit();
+    uint64_t before = 0;
+    RAW_SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &ours, &before, sizeof ours);
+    const long result = real(a[0], a[1], a[2], a[3], a[4], a[5]);
+    if (!(before & ours))
+        RAW_SYSCALL(SYS_rt_sigprocmask, SIG_UNBLOCK, &ours, NULL, sizeof ours);
+    return result;
+}
+
 __attribute__((always_inline)) static inline long repeat_if_hit(const struct wait *wait, long *a)
 {
-    long (*const real)(long, long, long, long, long, long) = real_get(wait->function);
-    const bool is_sampled = signal_held && !this_thread.own && !this_thread.confined;
+    waiting_function *const real = real_get(wait->function);
+    const bool is_sampled = signal_held && !this_thread.own && signals_may_call_kernel();
     sigset_t mask;
     union time_left left;
     /* Such a caller relies on each of its own signals' EINTR, so nothing may be repeated. */
@@ -98,6 +114,8 @@ __attribute__((always_inline)) static inline long repeat_if_hit(const struct wai
         a[wait->mask_index] = (long)&mask;
     }
     const bool repeats = is_sampled && !has_mask;
+    if (repeats && signals_wait_for_handlers())
+        return call_blocked(real, a);
     const long timeout = a[wait->timeout_index];
     const int64_t began_ns = repeats && has_timeout(wait->timeout, timeout) ? now_ns() : 0;
     for (const int saved_errno = errno;; errno = saved_errno) {
