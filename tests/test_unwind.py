@@ -13,7 +13,8 @@ pytestmark = pytest.mark.both_placements
 COLD = 'pprofd_samples_total{unwound="collector"}'
 WARM = 'pprofd_samples_total{unwound="handler"}'
 SAMPLES_MIN = 20
-WHOLE_COPIES_MIN = 30  # of a large stack, that can wait for the collector before any is shortened
+# Of a large stack, that the shared rings hold for the collector before any is shortened.
+WHOLE_COPIES_MIN = {64: 30, 32: 6}[machine.word_bits]
 
 BUILDS = {
     "gcc": ("gcc", "-fomit-frame-pointer"),

@@ -31,7 +31,7 @@ static void read_listed_unit(struct unit_finder *finder, const struct contributi
     const size_t header_bytes = contribution->offset_size == 8 ? 24 : 12;
     const uint64_t version = scanner_unsigned(&scanner, 2);
     const uint64_t unit_offset = scanner_unsigned(&scanner, contribution->offset_size);
-    if (version != 2 || scanner_unsigned(&scanner, 1) != width)
+    if (version != 2 || range_bytes == 0 || scanner_unsigned(&scanner, 1) != width)
         return;
     const uint32_t number = add_unit(finder, unit_offset);
     bool any = false;
