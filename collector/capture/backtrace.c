@@ -52,7 +52,7 @@ static int take_locked(struct registry *registry, pid_t tid, void **addresses, i
     const uint32_t whole = call->count + (call->end != WALK_ROOT);
     const uint32_t count = MINIMUM(whole, (uint32_t)capacity);
     for (uint32_t i = 0; i < count; i++)
-        addresses[i] = i < call->count ? pointer_to(call->addresses[i]) : NULL;
+        addresses[i] = i < call->count ? pointer_to(plain_address(call->addresses[i])) : NULL;
     if (count < whole)
         addresses[count - 1] = NULL;
     return (int)count;

@@ -31,6 +31,12 @@ static inline uint64_t call_address(uint64_t return_address)
     return return_address - CALL_OFFSET;
 }
 
+/* Without the bit that tells 32-bit ARM's Thumb code, as symbols and debuggers have it. */
+static inline uint64_t plain_address(uint64_t address)
+{
+    return address & ~(uint64_t)(CONTEXT_MODE_MASK != 0);
+}
+
 /* Where a frame's code goes on. `interrupted` is as in struct cursor. */
 static inline uint64_t resume_address(uint64_t address, bool interrupted)
 {

@@ -6,9 +6,6 @@
 
 enum { COUNT_OFFSET = 8, ENTRIES_OFFSET = 12, ENTRY_BYTES = 8 };
 
-/* A function's symbol has the bit that its addresses have for their mode. */
-#define MODE_BIT (uint64_t)(CONTEXT_MODE_MASK != 0)
-
 enum { SYMBOLS_MAX = 1 << 18, NAME_BYTES_MAX = 4096 };
 
 /* A binary search of .eh_frame_hdr. */
@@ -80,7 +77,7 @@ struct function_range function_symbol_find(struct unwinder *unwinder,
         (elf_file_section_of_type(&file, SHT_SYMTAB, &table) ||
          elf_file_section_of_type(&file, SHT_DYNSYM, &table)))
         for (uint64_t i = 0; i < SYMBOLS_MAX && elf_file_symbol(&file, &table, i, &symbol); i++) {
-            const uint64_t start = placement->bias + (symbol.st_value & ~MODE_BIT);
+            const uint64_t start = placement->bias + plain_address(symbol.st_value);
             if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && address - start < symbol.st_size)
                 return names_a_part(&file, &table, &symbol)
                            ? (struct function_range){0}

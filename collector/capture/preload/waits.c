@@ -116,7 +116,7 @@ int pprofd_freeze(int thread_id, struct pprofd_registers *registers)
         error = freeze_thread(&library.registry, thread_id, &frozen, &thread);
     if (error < 0 || !registers)
         return error;
-    registers->pc = frozen.values[REGISTER_PC];
+    registers->pc = plain_address(frozen.values[REGISTER_PC]);
     registers->sp = frozen.values[REGISTER_SP];
     registers->fp = frozen.values[REGISTER_FP];
     for (size_t i = 0; i < COUNT_OF(registers->general); i++)
