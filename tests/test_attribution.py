@@ -36,7 +36,9 @@ def profile_of(host, command, **query):
 
 
 def assert_split(profile, first, truth):
-    count = profile.total(first, type="samples") + profile.total("second_part", type="samples")
+    """A handler's stack has the part that it interrupted too."""
+    count = profile.total(type="samples",
+                          where=lambda sample: sample.has(first) or sample.has("second_part"))
     assert count * profile.period > 0.6 * profile.total(), profile.describe()
     error = math.sqrt(truth * (1 - truth) / count)
     assert profile.total(first, type="samples") / count == pytest.approx(truth, abs=4.5 * error), (
