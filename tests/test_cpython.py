@@ -132,8 +132,7 @@ def test_attached(launch, python):
 @needs_perf_events
 @pytest.mark.embedded_only("it is attached")
 def test_attached_threads_that_ended_unread_say_so(launch, python):
-    check_ended_threads(launch, [python, PROGRAMS / "ending_threads.py"], "Python",
-                        "_PyEval_EvalFrameDefault")
+    check_ended_threads(launch, [python, PROGRAMS / "ending_threads.py"], "Python", "strfry")
 
 
 def test_generators_and_coroutines(start):

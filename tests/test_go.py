@@ -60,8 +60,14 @@ def check_work(profile, work, share=0.95):
 
 def profile_work(profiler, program, work):
     """Includes the work's first samples, for which no rule is known."""
-    program.order(f"{work} {WORK_MS}")
-    return history(profiler)
+    leaves = (GO_WORK | C_WORK)[work][0].split("|")
+
+    def with_its_leaf():
+        program.order(f"{work} {WORK_MS}")
+        profile = history(profiler)
+        return any(profile.select(leaf) for leaf in leaves) and profile
+
+    return wait_until(with_its_leaf, f"a sample in {leaves}")
 
 
 def attach(launch, program):

@@ -77,7 +77,8 @@ def assert_agrees_with_llvm(path, original, count):
     every = sorted({address for span in functions(original).values() for address in span})
     addresses = random.Random(1).sample(every, min(count, len(every)))
     ours, theirs = look_up(path, addresses), oracle(original, addresses)
-    theirs = {address: without_own_parts(frames) for address, frames in theirs.items()}
+    if path.name != "orbit":  # rustc outlines no parts, and one generic's instances look like them
+        theirs = {address: without_own_parts(frames) for address, frames in theirs.items()}
     assert sum(len(frames) > 1 for frames in ours.values()) > len(addresses) / 10
     starts = collections.Counter(span for _, span in symbols(original))
     for address in addresses:

@@ -1,12 +1,12 @@
 """Runs one short-lived thread for each line of input."""
 
+import ctypes
 import sys
 import threading
 
 
 def work():
-    for _ in range(4_000_000):
-        pass
+    ctypes.PyDLL(None).strfry(ctypes.create_string_buffer(b"x" * 10_000_000))
 
 
 print("ready", flush=True)
