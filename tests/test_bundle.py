@@ -48,6 +48,8 @@ class Root:
         self.path = path
         place(bundle, path / "opt/pprofd")
         (path / "proc").mkdir()
+        (path / "usr/lib").mkdir(parents=True)
+        (path / "lib").symlink_to("usr/lib")  # as in any image of today's Debian
         (path / "data").mkdir()
         (path / "data").chmod(0o777)
 
