@@ -14,6 +14,7 @@ struct jump_scan {
     struct function_range rest;
     struct function_range chunk;
     bool takes_calls;
+    uint8_t previous; /* the byte before `rest` */
     uint8_t bytes[CHUNK_BYTES];
 };
 
@@ -32,7 +33,8 @@ static uint64_t next_target(struct jump_scan *scan)
         int32_t distance;
         memcpy(&distance, code + 1, sizeof distance);
         const uint64_t target = at + JUMP_BYTES + (uint64_t)distance;
-        const bool is_jump = code[0] == 0xe9 || code[0] >> 4 == 8; /* jmp, or the end of a jcc */
+        const bool is_jump = code[0] == 0xe9 || (scan->previous == 0x0f && code[0] >> 4 == 8);
+        scan->previous = code[0];
         if ((is_jump || (scan->takes_calls && code[0] == 0xe8)) &&
             target >= scan->placement->start && target < scan->placement->limit)
             return target;
