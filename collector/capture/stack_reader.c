@@ -159,8 +159,7 @@ static struct live_range in_use(struct live_range stack, uint64_t sp)
 }
 
 /* The outermost signal frame lies near an alternate stack's top, and records that very stack, or
- * has a mark instead. The
- * kernel wrote it, so all that lies above it can be read. */
+ * has a mark instead. The kernel wrote it, so all that lies above it can be read. */
 __attribute__((no_sanitize("address", "thread"))) static uint64_t
 interrupted_sp(const struct thread *thread, const stack_t *alternate, struct live_range range)
 {

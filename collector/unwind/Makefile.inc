@@ -51,7 +51,7 @@ libtables_la_LIBADD = $(UNWIND_LIBS) $(ZLIB_LIBS) $(DECOMPRESSION_LIBS)
 
 if AARCH64
 libwalker_la_SOURCES += collector/unwind/aarch64/registers.h collector/unwind/aarch64/sleeper.c
-libdecoder_la_SOURCES += collector/unwind/aarch64/instruction.c
+libdecoder_la_SOURCES += collector/unwind/aarch64/instruction.c collector/unwind/no_decoder.c
 libunwinder_la_SOURCES += collector/unwind/aarch64/code.c \
 	collector/unwind/aarch64/link_register.c collector/unwind/aarch64/perf_registers.c
 libtables_la_SOURCES += collector/unwind/aarch64/tables.c
@@ -76,7 +76,7 @@ CLEANFILES += libarm_reader.la
 if ARM
 libunwinder_la_LIBADD += libarm_reader.la
 libwalker_la_SOURCES += collector/unwind/arm/registers.h collector/unwind/arm/sleeper.c
-libdecoder_la_SOURCES += collector/unwind/arm/instruction.c
+libdecoder_la_SOURCES += collector/unwind/arm/instruction.c collector/unwind/no_decoder.c
 libunwinder_la_SOURCES += collector/unwind/arm/code.c \
 	collector/unwind/arm/link_register.c collector/unwind/arm/module.c \
 	collector/unwind/arm/module.h collector/unwind/arm/perf_registers.c

@@ -1,26 +1,12 @@
 /* Any bytes as ARM or Thumb code, and as its .ARM.exidx: reading them ends within its budget, and
  * gives only rules that the walker can follow, for addresses in that code. */
 #include "collector/unwind/arm/reader.h"
+#include "tests/fuzz/code_input.h"
 
 #include <assert.h>
 #include <string.h>
 
-enum { START = 0x400000, EXIDX_BYTES = 16, INSTRUCTIONS_MAX = 1 << 14 };
-
-struct input {
-    const uint8_t *data;
-    size_t size;
-};
-
-static bool read_input(void *context, uint64_t address, void *bytes, size_t size)
-{
-    const struct input *const input = context;
-    if (address - START >= input->size)
-        return false;
-    memset(bytes, 0, size);
-    memcpy(bytes, input->data + (address - START), MINIMUM(size, input->size - (address - START)));
-    return true;
-}
+enum { EXIDX_BYTES = 16, INSTRUCTIONS_MAX = 1 << 14 };
 
 static void check_rule(struct rule rule)
 {

@@ -1,26 +1,12 @@
 /* Any bytes as code: reading them ends within its budget, and a rule that is made of a reading
  * leads to the same caller as the reading does. */
 #include "collector/unwind/code_reader.h"
+#include "tests/fuzz/code_input.h"
 
 #include <assert.h>
 #include <string.h>
 
-enum { START = 0x400000, STACK = 0x7000000, STACK_WORDS = 512 };
-
-struct input {
-    const uint8_t *data;
-    size_t size;
-};
-
-static bool read_input(void *context, uint64_t address, void *bytes, size_t size)
-{
-    const struct input *const input = context;
-    if (address - START >= input->size)
-        return false;
-    memset(bytes, 0, size);
-    memcpy(bytes, input->data + (address - START), MINIMUM(size, input->size - (address - START)));
-    return true;
-}
+enum { STACK = 0x7000000, STACK_WORDS = 512 };
 
 static void check_range(void *context, uint64_t start, uint64_t limit, const struct rule *rule)
 {
