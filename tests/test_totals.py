@@ -46,6 +46,16 @@ def test_total_is_the_kernels(launch, crowd, ending):
         assert profile.total("work_and_sleep", where=lambda sample: sample.whole) > 0
 
 
+@pytest.mark.always_both
+def test_children_that_ended_just_before_a_request_count_once(launch):
+    """At this rate most of them give samples, which are in their parent's total too."""
+    host = launch.run(build("crowds.c"), flags=["--hz", 1000])
+    for _ in range(4):
+        used_ns = host.order("children 60") * 1000
+        profile = host.profile(**{"from": "-10m", "full": 1})
+        assert profile.total() <= used_ns + 10 * profile.period, profile.describe()
+
+
 def unprofiled(launch, *flags):
     """A shell whose child is static, and for a supervisor, out of the reach of perf events too."""
     program = build("attached.c", "-static", "-DSTATIC", name="spin\nner")

@@ -152,7 +152,8 @@ static void count(struct family_time *time)
     peers_read_ended(&agent->peers);
     bool any_busy = false;
     FOR_EACH_LIVE_ACCOUNT (account, ledger) {
-        if (account->connections == 0 && account->opening == time->opening)
+        /* Also if it ended before it was entered, or its samples would count a second time. */
+        if (account->connections == 0)
             ledger_read_clock(ledger, account);
         if (account->pid == 0 || account->opening != time->opening)
             continue;

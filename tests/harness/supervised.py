@@ -5,12 +5,14 @@ import os
 import pty
 import re
 import select
+import signal
 
 from .machines import machine
 from .process import Process, stat_fields, wait_until
 
 PROFILER_NAMES = {"pprofd", "pprofd-gather", "pprofd-broker", "pprofd-store", "pprofd-download",
                   "pprofd-push", "group-watch"}
+EXIT_SIGNAL = 35  # among the fields of /proc/PID/stat that follow the name
 
 
 def _read(path):
@@ -19,6 +21,12 @@ def _read(path):
         return machine.read(path)
     except (FileNotFoundError, ProcessLookupError):
         return ""
+
+
+def _is_filter_trial(pid):
+    """Under a seccomp filter, pprofd first has a brief child whose end sends no signal."""
+    fields = _read(f"/proc/{pid}/stat").rpartition(")")[2].split()
+    return not fields or int(fields[EXIT_SIGNAL]) != signal.SIGCHLD
 
 
 class SupervisedProcess(Process):
@@ -30,8 +38,9 @@ class SupervisedProcess(Process):
         wait_until(lambda: self._find_program(_read(children).split()), "pprofd to fork")
 
     def _find_program(self, children):
-        """It is the oldest child, and is reaped only as pprofd ends."""
-        self.pid = self.obeying_pid = int(children[0]) if children else None
+        """It is the oldest child but for a trial, and is reaped only as pprofd ends."""
+        children = [int(child) for child in children if not _is_filter_trial(child)]
+        self.pid = self.obeying_pid = children[0] if children else None
         return children or self.popen.poll() is not None
 
     def wait_for_port(self):
@@ -51,8 +60,9 @@ class SupervisedProcess(Process):
         return named(self, "pprofd-gather")
 
     def family(self):
+        """One that has gone since it was listed has no name, and may have been either's."""
         return [pid for pid in self.all_pids()
-                if pid == self.pid or _read(f"/proc/{pid}/comm")[:-1] not in PROFILER_NAMES]
+                if pid == self.pid or _read(f"/proc/{pid}/comm")[:-1] not in {"", *PROFILER_NAMES}]
 
 
 def named(process, name):
