@@ -1,9 +1,11 @@
 """JavaScript's frames in Node.js, with default flags."""
 
 import collections
+import functools
 import json
 import os
 import re
+from pathlib import Path
 
 import pytest
 
@@ -22,10 +24,11 @@ LINES = {text.rsplit(" // ", 1)[1]: number
          for number, text in enumerate(WORKLOAD.read_text().splitlines(), 1) if " // " in text}
 UNKNOWN = "[unknown JavaScript code]"
 WAIT = "v8::internal::FutexEmulation::WaitJs32"
+STRINGIFY = "v8::internal::JsonStringify"
 ANONYMOUS = f"(anonymous workload.cjs:{LINES['anonymous']})"
 COMPUTE = ("compute", "middle", "mix")
 ORDERS = [COMPUTE, ("fibonacci", "fibonacci"), ("allocate", "from", ANONYMOUS, "Shape"),
-          ("throughNative", "v8::internal::JsonStringify", "toJSON", "área𝒳", "fibonacci"),
+          ("throughNative", STRINGIFY, "toJSON", "área𝒳", "fibonacci"),
           ("throughBuiltin", "sort", "orders.inferred", "mix"), ("catcher", "thrower"),
           ("matcher", "[regular expression]"),
           ("callWasm", "[WebAssembly]", "calledByWasm", "fibonacci")]
@@ -63,6 +66,17 @@ def start(launch, node):
     return start
 
 
+@functools.cache
+def names_its_own_code(node):
+    """Debian unstable's library exports V8's public functions alone."""
+    files = [node, *re.findall(r"=> (\S+/libnode\S+)", run("ldd", node).stdout)]
+    return any(b"_ZN2v88internal13JsonStringify" in Path(file).read_bytes() for file in files)
+
+
+def nameable(node, *names):
+    return [name for name in names if names_its_own_code(node) or not name.startswith("v8::")]
+
+
 def own_frames(sample):
     return [frame for frame in sample.frames if frame.filename == str(WORKLOAD)]
 
@@ -93,11 +107,11 @@ def check_mixed(profile):
 
 
 @pytest.mark.always_both(node="system")
-def test_mixed_workload(start):
+def test_mixed_workload(start, node):
     host = start("mixed")
     check_mixed(gather(host, 1200, "mixed"))
-    wait_until(lambda: (past := history(host)) and all(past.select("mixed", *order)
-                                                       for order in ORDERS))
+    wait_until(lambda: (past := history(host)) and all(
+        past.select("mixed", *nameable(node, *order)) for order in ORDERS))
 
 
 def has_exact_lines(sample):
@@ -126,9 +140,9 @@ def test_each_tier(start, node, tier):
         assert profile.total(*order, where=has_exact_lines) > 0.8 * profile.total(*order)
 
 
-def test_code_with_no_frame_that_cpp_has_called(start):
+def test_code_with_no_frame_that_cpp_has_called(start, node):
     host = start("callBriefly", "--no-opt", "--always-sparkplug")
-    profile = gather(host, 600, "callBriefly", "v8::internal::JsonStringify", "toJSON")
+    profile = gather(host, 600, *nameable(node, "callBriefly", STRINGIFY, "toJSON"))
     assert profile.share("[anon]") == 0, profile.describe("[anon]")
 
 
@@ -140,21 +154,22 @@ def test_unusual_scope_source_and_file(start):
 
 
 @pytest.mark.always_both(node="system")
-def test_workers_running_and_sleeping(start):
+def test_workers_running_and_sleeping(start, node):
     host = start("workers")
     wait_until(lambda: host.profile(seconds=0.2).select("main", *COMPUTE, where=is_complete))
     for route, query in [("threads", {}), ("wall", {"seconds": 0.3})]:
-        asleep = wait_until(lambda: host.profile(route, **query).select("napping", WAIT))
+        asleep = wait_until(
+            lambda: host.profile(route, **query).select(*nameable(node, "napping", WAIT)))
         for sample in asleep:
             assert is_complete(sample) and sample.has("main", "nap", "napping"), sample.stack
 
 
-def test_heap_and_locks(start):
+def test_heap_and_locks(start, node):
     host = start("hoarding", flags=["--heap", "--locks"])
     heap = host.profile("heap")
     assert heap.total("main", "hoarding", "alloc", where=is_complete) > 15 << 20, heap.describe()
     wait_until(lambda: host.profile("block", seconds=0.3).select(
-        "main", "hoarding", "napping", WAIT, where=is_complete))
+        *nameable(node, "main", "hoarding", "napping", WAIT), where=is_complete))
 
 
 def check_churn(profile):

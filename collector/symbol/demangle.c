@@ -92,9 +92,14 @@ static bool demangle_rewritten(const char *mangled, enum cxx_detail detail, stru
 }
 
 /* A libiberty that knows constraints prints them, and a name should not depend on its version. */
+static bool shows_constraint(const char *name)
+{
+    return strstr(name, " requires ") || strstr(name, "[friend]");
+}
+
 static bool demangle_any_age(const char *mangled, struct output *output)
 {
-    return (demangle(mangled, output) && !strstr(output->text, " requires ")) ||
+    return (demangle(mangled, output) && !shows_constraint(output->text)) ||
            demangle_rewritten(mangled, CXX_WITH_EXPRESSIONS, output) ||
            demangle_rewritten(mangled, CXX_WITHOUT_EXPRESSIONS, output);
 }

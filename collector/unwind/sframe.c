@@ -10,6 +10,8 @@ enum {
     VERSION_1_FUNCTION_BYTES = 17,
     VERSION_1_STUB_BYTES = 16,
     FUNCTION_REPEATS = 0x10, /* its rows hold for each of a run of stubs */
+    FUNCTION_IS_SIGNAL_FRAME = 0x80,
+    FUNCTION_TYPE_MASK = 0x1f, /* all types but 0 have rows of another form */
     ROWS_MAX = 1 << 16,
     OFFSETS_MAX = 3,
 };
@@ -39,6 +41,20 @@ struct function {
     uint16_t padding;
 };
 
+/* Version 3 splits a function's record in two, and puts the second part before its rows. */
+struct function_index {
+    int64_t start;
+    uint32_t size;
+    uint32_t attributes_offset;
+};
+
+struct __attribute__((packed)) function_attributes {
+    uint16_t row_count;
+    uint8_t info;
+    uint8_t type;
+    uint8_t stub_size;
+};
+
 struct table {
     const struct sframe_section *section;
     struct header header;
@@ -47,8 +63,45 @@ struct table {
     uint64_t start; /* the function's */
 };
 
+static void set_start(struct table *table, uint64_t record, int64_t offset)
+{
+    table->start =
+        (table->header.flags & FLAG_RELATIVE_TO_ITSELF ? record : table->section->address) +
+        (uint64_t)offset;
+}
+
+static bool read_function_index(struct table *table, uint32_t index)
+{
+    struct function_index entry;
+    const uint64_t address =
+        table->body + table->header.functions_offset + (uint64_t)index * sizeof entry;
+    if (!table->section->read(table->section->context, address, &entry, sizeof entry))
+        return false;
+    table->function = (struct function){.size = entry.size, .rows_offset = entry.attributes_offset};
+    set_start(table, address, entry.start);
+    return true;
+}
+
+/* False also for a frame that a plain rule cannot describe. */
+static bool read_function_attributes(struct table *table)
+{
+    struct function *const function = &table->function;
+    struct function_attributes attributes;
+    if (!table->section->read(table->section->context,
+                              table->body + table->header.rows_offset + function->rows_offset,
+                              &attributes, sizeof attributes))
+        return false;
+    function->rows_offset += sizeof attributes;
+    function->row_count = attributes.row_count;
+    function->info = attributes.info;
+    function->stub_size = attributes.stub_size;
+    return !(attributes.info & FUNCTION_IS_SIGNAL_FRAME) && !(attributes.type & FUNCTION_TYPE_MASK);
+}
+
 static bool read_function(struct table *table, uint32_t index)
 {
+    if (table->header.version == 3)
+        return read_function_index(table, index);
     const struct sframe_section *const section = table->section;
     const size_t size =
         table->header.version == 1 ? VERSION_1_FUNCTION_BYTES : sizeof table->function;
@@ -56,8 +109,7 @@ static bool read_function(struct table *table, uint32_t index)
     table->function.stub_size = VERSION_1_STUB_BYTES;
     if (!section->read(section->context, address, &table->function, size))
         return false;
-    table->start = (table->header.flags & FLAG_RELATIVE_TO_ITSELF ? address : section->address) +
-                   (uint64_t)table->function.start;
+    set_start(table, address, table->function.start);
     return true;
 }
 
@@ -72,7 +124,7 @@ static bool find_function(struct table *table, uint64_t address)
         else if (address - table->start >= table->function.size)
             low = middle + 1;
         else
-            return true;
+            return table->header.version < 3 || read_function_attributes(table);
     }
     return false;
 }
@@ -141,7 +193,7 @@ int sframe_learn(const struct sframe_section *section, uint64_t address, rule_re
     struct table table = {.section = section};
     const struct header *const header = &table.header;
     if (!section->read(section->context, section->address, &table.header, sizeof *header) ||
-        header->magic != MAGIC || header->version < 1 || header->version > 2 ||
+        header->magic != MAGIC || header->version < 1 || header->version > 3 ||
         !(header->flags & FLAG_SORTED))
         return -ENOENT;
     table.body = section->address + sizeof *header + header->auxiliary_size;
