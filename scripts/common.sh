@@ -98,6 +98,28 @@ run_check() {
     fi
 }
 
+# start_checks 'COMMAND LINE'...
+# Runs them in turn, in the background. finish_checks waits, shows their output and counts them.
+start_checks() {
+    check_lines=("$@") check_results=$(mktemp -d)
+    for i in "${!check_lines[@]}"; do
+        local status=0
+        ${check_lines[i]} >"$check_results/$i.output" 2>&1 || status=$?
+        echo $status >"$check_results/$i.status"
+    done &
+    check_runner=$!
+}
+
+finish_checks() {
+    wait "$check_runner"
+    for i in "${!check_lines[@]}"; do
+        say "${check_lines[i]}"
+        cat "$check_results/$i.output"
+        run_check sh -c "exit $(<"$check_results/$i.status")"
+    done
+    rm -r "$check_results"
+}
+
 # Runs pytest with these arguments, and counts its tests.
 run_pytest() {
     local report status=0 counts=(0 0 0)

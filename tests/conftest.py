@@ -32,13 +32,18 @@ def pytest_generate_tests(metafunc):
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
-    """A test's second placement is slow, unless `always_both` picks it."""
+    """Slow are what `slow_with` picks, and a second placement unless `always_both` picks it."""
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
-        if item.get_closest_marker("both_placements") and parameters.get("placement") == SUPERVISED:
-            if not any(all(parameters[name] == value for name, value in marker.kwargs.items())
-                       for marker in item.iter_markers("always_both")):
-                item.add_marker(pytest.mark.slow)
+
+        def is_picked_by(mark):
+            return any(all(parameters[name] == value for name, value in marker.kwargs.items())
+                       for marker in item.iter_markers(mark))
+
+        is_second = (item.get_closest_marker("both_placements") and
+                     parameters.get("placement") == SUPERVISED)
+        if is_picked_by("slow_with") or is_second and not is_picked_by("always_both"):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture

@@ -19,8 +19,8 @@ sanitized_sources := $(sort $(call from_root,tests/unit/support/*.c) \
 sanitized_cppflags := $(DEFS) $(AM_CPPFLAGS) $(call every,%_la_CPPFLAGS pprofd_CPPFLAGS) \
 	$(UNWIND_CFLAGS) $(DW_CFLAGS) $(MHD_CFLAGS) $(PROTOBUF_CFLAGS) $(CMOCKA_CFLAGS) \
 	-DCMOCKA_DISABLE_DEPRECATION_WARNINGS
-sanitized_cflags = $(sanitized_cppflags) $(AM_CFLAGS) -O1 -g -fPIC -fno-omit-frame-pointer -MMD -MP
-sanitized_libs := -Wl,--as-needed $(call every,%_LIBS) -ldl -lm
+sanitized_cflags = $(sanitized_cppflags) $(AM_CFLAGS) -O1 -g1 -fPIC -fno-omit-frame-pointer -MMD -MP
+sanitized_libs := -fuse-ld=lld -Wl,--as-needed $(call every,%_LIBS) -ldl -lm
 
 # What is loaded into a host, from the same objects: `sanitized/asan/hosted` builds all of it. The
 # runtime must be preloaded after these, so that it sees the profiler's threads and signals too.
@@ -82,7 +82,8 @@ $(call objects_of,asan,$(libpprofd_heap_la_SOURCES) collector/capture/preload/re
 # Optimizing these takes four times as long, and the tests spend little time in them.
 unoptimized = collector/embedded collector/gather collector/runtime daemon web
 $(foreach folder,$(unoptimized), \
-	$(eval sanitized/asan/objects/$(folder)/%: private TEST_CFLAGS += -O0))
+	$(eval sanitized/asan/objects/$(folder)/% sanitized/tsan/objects/$(folder)/%: \
+		private TEST_CFLAGS += -O0))
 
 sanitized/asan/objects/tests/fuzz/%: private TEST_CFLAGS += -Wno-missing-prototypes
 

@@ -43,6 +43,7 @@ def measure(host, command, before_the_end=lambda: None):
 
 
 @pytest.mark.parametrize("hz", [50, 100])
+@pytest.mark.slow_with(hz=50)
 def test_total_matches_the_kernel_with_more_threads_than_cores(launch, hz):
     host = start_load(launch, "--hz", hz)
     ticks = []

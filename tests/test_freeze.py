@@ -31,7 +31,7 @@ def test_dump_spares_a_thread_that_collects_signals(freezer):
     assert freezer.order("dump_spares_signalfd") == 0
 
 
-@pytest.mark.parametrize("count", [400 if machine.emulated else 4000,
+@pytest.mark.parametrize("count", [400 if machine.emulated else 1000,
                                    pytest.param(100_000, marks=pytest.mark.slow)])
 def test_threads_that_are_busy_in_malloc_and_dlopen(freezer, count):
     backtraces = count // 20

@@ -157,6 +157,7 @@ def check_compiled(profile, pattern):
     assert profile.share(UNNAMED) < 0.05, profile.describe(UNNAMED)
 
 
+@pytest.mark.slow
 def test_node(start):
     host = start(find_program("node"), "--perf-basic-prof", PROGRAMS / "hot.js")
     host.wait_for_output("warm")

@@ -359,6 +359,7 @@ def test_default_scrape_paths(launch, flags):
 
 
 @pytest.mark.parametrize("name", ["nginx", "memcached", "postgresql"])
+@pytest.mark.slow_with(name="postgresql")
 def test_server_with_both_flags(launch, name):
     server = getattr(servers, name)(launch, flags=[*BOTH, "--heap-rate", "16k"])
     before = allocated(server.host.profile("allocs"))
@@ -371,8 +372,8 @@ def test_server_with_both_flags(launch, name):
 
 
 # The rest are slow only because there are so many.
-PROVING = {"malloc_storm", "fork_storm", "own_allocator", "seccomp_thread", "cancel_async",
-           "cxx_throw", "dlopen_churn", "tiny_stack", "keeps_errno", "raw_fork"}
+PROVING = {"fork_storm", "own_allocator", "seccomp_thread", "cancel_async", "cxx_throw",
+           "dlopen_churn", "tiny_stack", "keeps_errno", "raw_fork"}
 
 
 @pytest.mark.parametrize("name", [

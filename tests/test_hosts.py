@@ -5,7 +5,7 @@ import pytest
 from harness.hosts import HOSTS, SOURCES, check_host
 
 pytestmark = [pytest.mark.both_placements, *(pytest.mark.always_both(name=name)
-                                             for name in list(SOURCES)[::2])]
+                                             for name in list(SOURCES)[::4])]
 
 
 @pytest.mark.parametrize("name", HOSTS)

@@ -109,7 +109,6 @@ def check_sleepers(profiler):
         check_calls(profile)
 
 
-@pytest.mark.always_both(jdk=None)
 def test_every_kind_of_frame(launch, jdk):
     host = launch.run(*workload(jdk), flags=FAST)
     host.wait_for_output("warm", 120)
@@ -278,6 +277,7 @@ def check_javac(launch, jdk, workdir, arguments):
     assert profile.select("example.Compile.main", "com.sun.tools.javac.comp.Attr.attribTree")
 
 
+@pytest.mark.slow
 def test_javac(launch, jdk, workdir):
     check_javac(launch, jdk, workdir, [SOURCES / "Mix.java"])
 

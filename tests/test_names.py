@@ -121,6 +121,7 @@ def drop_aranges(path):
     ("clang++", "-gdwarf-4", compress("zstd")), ("clang++", "-gdwarf-4", share_through_dwz),
     ("clang++", "-gdwarf-5 -gdwarf64 -ffunction-sections", split_off_debug_file),
 ])
+@pytest.mark.slow_with(compiler="clang++", flags="-gdwarf-4")
 def test_packaging_changes_no_answer(compiler, flags, change, tmp_path):
     """LLVM reads the file as the linker left it."""
     original = build("names/shapes.cc", *flags.split(), compiler=compiler)
@@ -131,6 +132,7 @@ def test_packaging_changes_no_answer(compiler, flags, change, tmp_path):
 
 @pytest.mark.parametrize("version", [4, 5])
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
+@pytest.mark.slow_with(version=4)
 def test_split_dwarf(compiler, version, tmp_path):
     """LLVM reads the same code, built without the flag."""
     made, path, whole = tmp_path / "made", tmp_path / "split.so", tmp_path / "whole.so"

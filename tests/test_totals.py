@@ -22,7 +22,7 @@ def shortfall(host, launch):
     return profile, used_ns - profile.total()
 
 
-@pytest.mark.always_both
+@pytest.mark.always_both(crowd="children")
 @pytest.mark.parametrize("crowd, ending", [
     ("threads", "end 0"), ("workers", "end 0"), ("children", "total"),
     pytest.param("workers", "end 1", marks=pytest.mark.slow)])

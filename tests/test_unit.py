@@ -6,7 +6,8 @@ from harness import ROOT
 from harness.sanitized import make, run_sanitized, sources
 
 # Under TSan these take long, and have no threads for it to watch.
-LONG = {"code_reader", "disk_limits", "disk_ranges", "rules", "spans", "symbolizer"}
+LONG = {"code_map", "code_reader", "disk_kills", "disk_limits", "disk_ranges", "rules", "spans",
+        "symbolizer"}
 
 
 @pytest.mark.parametrize("sanitizer, name", [

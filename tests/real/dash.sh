@@ -1,5 +1,4 @@
 # shellcheck shell=bash
-# quick: yes
 run dash <<'END'
 i=0; while [ $i -lt 100 ]; do i=$(expr $i + 1); done; echo $i
 (trap 'echo bye' EXIT; exit 3); echo $?

@@ -1,5 +1,4 @@
 # shellcheck shell=bash
-# quick: yes
 export GIT_{AUTHOR,COMMITTER}_{NAME=A,EMAIL=a@example.invalid,DATE='2020-01-01T00:00Z'}
 run bash <<'END'
 git init -q -b main one; cd one
