@@ -5,7 +5,7 @@ import shutil
 import time
 
 from common import BENCH, MIB, Launcher, heading, own_seconds, row
-from harness import ROOT, build, resources, run, servers
+from harness import EMBEDDED, ROOT, SUPERVISED, build, resources, run, servers
 from names import large_program
 
 JOBS = {"threads": 200, "depth": 50, "stacks": 10_000, "modules": 50}
@@ -19,22 +19,22 @@ for (;;) require('zlib').deflateSync(text.replace(/n\\d+/g, JSON.parse(text).len
 """
 
 
-def job_cost(job, size, requests=1):
+def job_cost(job, size, requests=1, placement=EMBEDDED):
     """The profiler's CPU seconds and added MiB, from before the job until its profiles are out."""
-    with Launcher() as launch:
+    with Launcher(placement) as launch:
         for i in range(size if job == "modules" else 0):
             shutil.copy(build(BENCH / "growth.c", "-DPLUGIN", "-shared", "-fPIC", "-w"),
                         launch.directory / f"{i}.so")
         host = launch.run(build(BENCH / "growth.c"), job, size)
         host.profile(seconds=0.1)
-        seconds, held = own_seconds(host.pid), resources.private_bytes(host.pid)
+        seconds, held = own_seconds(host), resources.private_bytes(host.pid)
         # Windows that are open throughout, where the measure is their number.
         opened = [host.begin(seconds=8) for _ in range(requests if requests > 1 else 0)]
         host.send("")
         host.wait_for_output("done", 300)
         profiles = [request.profile() for request in opened] or [host.profile(**{"from": "-15m"})]
         assert all(profile.total() > 0 and not profile.total("[lost]") for profile in profiles)
-        seconds = own_seconds(host.pid) - seconds
+        seconds = own_seconds(host) - seconds
         time.sleep(SETTLE_SECONDS)
         return seconds, (resources.private_bytes(host.pid) - held) / MIB
 
@@ -43,6 +43,8 @@ def growth():
     heading("Job", "Sizes", "Profiler's CPU, ms", "Ratio", "Process's memory added, MiB")
     cases = [(job, size, job_cost(job, size), job_cost(job, 10 * size))
              for job, size in JOBS.items()]
+    cases.append(("modules, supervised", JOBS["modules"], *(
+        job_cost("modules", factor * JOBS["modules"], placement=SUPERVISED) for factor in (1, 10))))
     cases.append(("overlapping requests", REQUESTS,
                   *(job_cost("stacks", 2000, count) for count in (REQUESTS, 10 * REQUESTS))))
     for job, size, small, large in cases:
@@ -59,7 +61,7 @@ def first_answer(name, *command):
         assert response.status == 200 and response.body
         metrics = host.metrics()
         time.sleep(SETTLE_SECONDS)
-        row(name, f"{late * 1000:.0f}", f"{own_seconds(host.pid) * 1000:.0f}",
+        row(name, f"{late * 1000:.0f}", f"{own_seconds(host) * 1000:.0f}",
             "yes" if metrics["pprofd_profiles_hurried_total"] else "no",
             f"{host.metrics()['pprofd_symbolizer_bytes'] / MIB:.1f}")
 

@@ -1,5 +1,6 @@
 """The parts of bench/run. Each prints a Markdown table."""
 
+import functools
 import os
 import platform
 import re
@@ -11,6 +12,7 @@ BENCH = Path(__file__).resolve().parent
 sys.path.insert(0, str(BENCH.parent / "tests"))
 
 import growth  # noqa: E402
+import soak  # noqa: E402
 import targets  # noqa: E402
 
 
@@ -33,16 +35,22 @@ PARTS = {
 }
 
 
+# These run only when they are named.
+OTHERS = {name: functools.partial(targets.main, [name]) for name in targets.MEASURES} | {
+    "soak": soak.main}
+
+
 def main():
-    unknown = set(sys.argv[1:]) - set(PARTS)
+    parts = PARTS | OTHERS
+    unknown = set(sys.argv[1:]) - set(parts)
     if unknown:
-        sys.exit(f"no such part: {', '.join(unknown)}; the parts are {', '.join(PARTS)}")
+        sys.exit(f"no such part: {', '.join(unknown)}; the parts are {', '.join(parts)}")
     model = re.search(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[1]
     print(f"{os.cpu_count()} cores ({model or platform.machine()}), Linux {platform.release()}, "
           f"load {os.getloadavg()[0]:.1f}")
     for name in sys.argv[1:] or PARTS:
         print(f"\n## {name}\n", flush=True)
-        PARTS[name]()
+        parts[name]()
         sys.stdout.flush()
 
 

@@ -1,19 +1,25 @@
-"""pprofd's cost at 100 Hz, beside gperftools and perf in the same run."""
+"""pprofd's cost at 100 Hz in both placements, beside its peers in the same run."""
 
 import os
-import shutil
-import signal
 import statistics
-import subprocess
 import time
 
-from common import BENCH, MIB, Launcher, heading, own_seconds, own_wakeups, row
-from harness import build, free_port, resources, run, servers, wait_until
+import busy_redis
+from common import BENCH, Launcher, heading, in_both, own_wakeups, row, warm_share
+from harness import build, servers
 
 WINDOW_SECONDS = 10
-LATER_PROFILES = 3
 SETTLE_SECONDS = 4
-GPERFTOOLS = "libprofiler.so.0"
+SHELL_ROUNDS = 41
+SHELL_LOOP = """while read -r; do
+    start=$EPOCHREALTIME
+    for ((i = 0; i < 50; i++)); do word=$(echo $i); done
+    echo done $$ $((${EPOCHREALTIME//[!0-9]} - ${start//[!0-9]}))
+done"""
+
+
+def ratios(figures):
+    return [f"{figure:.2f}x" for figure in figures]
 
 
 def pause_figures(host):
@@ -21,139 +27,93 @@ def pause_figures(host):
     return int(figures[1]), int(figures[2]) / int(figures[3])
 
 
-def our_pause(launch, program, *flags):
-    host = launch.run(program, flags=flags)
-    sent, ours = pause_figures(host)
-    profile = host.profile(**{"from": "-5m"})
-    whole = profile.total("main", "h3", "a0", "pause_work", type="samples",
-                          where=lambda sample: sample.whole)
-    # A supervisor believes only as many of these forged samples as there was CPU time for.
-    taken = host.metrics().total("pprofd_samples_total")
-    assert (whole > 0 and taken >= sent) if flags else whole >= sent, profile.describe()
-    return ours
-
-
-def pause(launch):
+def pause():
     program = build(BENCH / "pause.c", "-fno-ipa-icf")
-    ours, supervised = our_pause(launch, program), our_pause(launch, program, "--supervise")
-    peer = launch.plain(program, env={"LD_PRELOAD": GPERFTOOLS, "CPUPROFILE": "pause.prof"})
-    row("A sample's pause over an empty handler's", f"{ours:.2f}x",
-        f"gperftools {pause_figures(peer)[1]:.1f}x", "1.35x")
-    row("The same, supervised", f"{supervised:.2f}x", "", "1.35x")
 
+    def ours(launch):
+        host = launch.run(program)
+        sent, ratio = pause_figures(host)
+        profile = host.profile(**{"from": "-5m"})
+        whole = profile.total("main", "h3", "a0", "pause_work", type="samples",
+                              where=lambda sample: sample.whole)
+        # A supervisor believes only as many of these forged samples as there was CPU time for.
+        taken = host.metrics().total("pprofd_samples_total")
+        assert whole > 0 and (taken if launch.supervised else whole) >= sent, profile.describe()
+        return ratio
 
-def cost_of(*command, cwd):
-    """A command's CPU seconds, and its peak memory in MiB."""
-    child = subprocess.Popen(list(map(str, command)), cwd=cwd, stdout=subprocess.DEVNULL,
-                             stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = status
-    assert status == 0, f"failed: {command}"
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
-
-
-def load_redis(launch, port):
-    """Busy, but over few keys, so that Redis's own memory stands still."""
-    return launch.plain("redis-benchmark", "-p", port, "-q", "-l", "-P", 32, "-r", 1000, "-n",
-                        10**8, "zadd", "set", "__rand_int__", "__rand_int__")
-
-
-def plain_redis(launch, **options):
-    port = free_port()
-    host = launch.plain("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
-                        **options)
-    wait_until(lambda: run("redis-cli", "-p", port, "ping", check=False).stdout == "PONG\n")
-    load_redis(launch, port)
-    return host
-
-
-def perf_cost():
-    """Also returns the private memory of a busy Redis with no profiler in it."""
+    peers = {"gperftools": busy_redis.GPERFTOOLS}
+    if library := os.environ.get("ASYNC_PROFILER"):
+        peers["async-profiler"] = {
+            "LD_PRELOAD": library,
+            "ASPROF_COMMAND": "start,event=ctimer,cstack=dwarf,interval=10ms,file=cpu.collapsed"}
     with Launcher() as launch:
-        host = plain_redis(launch)
-        record = cost_of("perf", "record", "-e", "cpu-clock", "-F", 100, "--call-graph", "dwarf",
-                         "-p", host.pid, "--", "sleep", WINDOW_SECONDS, cwd=launch.directory)
-        bare_bytes = resources.private_bytes(host.pid)
-        host.popen.kill()
-        script = cost_of("perf", "script", cwd=launch.directory)
-        return record[0] + script[0], max(record[1], script[1]), bare_bytes
+        theirs = "; ".join(f"{name} {pause_figures(launch.plain(program, env=env))[1]:.1f}x"
+                           for name, env in peers.items())
+    row("A sample's pause over an empty handler's", *ratios(in_both(ours)), theirs, "1.15x")
 
 
-def gperftools_cost():
-    with Launcher() as launch:
-        host = plain_redis(launch, env={"LD_PRELOAD": GPERFTOOLS, "CPUPROFILE": "redis.prof"})
-        time.sleep(WINDOW_SECONDS)
-        host.popen.send_signal(signal.SIGTERM)
-        host.wait()
-        return cost_of("google-pprof", "--text", shutil.which("redis-server"), "redis.prof",
-                       cwd=launch.directory)
+def postgresql():
+    def short_and_lasting(launch):
+        server = servers.postgresql(launch)
+        shares = []
+        for command in server.load_command, [*(word for word in server.load_command if word != "-C"),
+                                             "-S"]:
+            load = launch.plain(*command)
+            time.sleep(3 * WINDOW_SECONDS)
+            shares.append(f"{warm_share(server.host, WINDOW_SECONDS):.1%}")
+            load.close()
+        return shares
+
+    short, lasting = zip(*in_both(short_and_lasting))
+    row("The same: PostgreSQL, a process for each transaction", *short, "", "90%")
+    row("The same: PostgreSQL, four lasting connections", *lasting, "", "95%")
 
 
-def warm_share(host, seconds):
-    before = host.metrics()
-    time.sleep(seconds)
-    after = host.metrics()
-    warm = 'pprofd_samples_total{unwound="handler"}'
-    return (after[warm] - before[warm]) / (after.total("pprofd_samples_total")
-                                           - before.total("pprofd_samples_total"))
-
-
-def redis(launch):
-    perf_seconds, perf_mib, bare_bytes = perf_cost()
-    report_seconds, report_mib = gperftools_cost()
-    server = servers.redis(launch)
-    host, spent = server.host, [0.0]
-    # Loading the modules happens on the host's thread, so all its time so far counts.
-    start_up = host.cpu_seconds() - own_seconds(host.pid)
-    load_redis(launch, server.port)
-    for _ in range(1 + LATER_PROFILES):
+def flood():
+    def lost(launch):
+        host = launch.run(build(BENCH / "flood.c"), flags=["--heap"])
+        time.sleep(SETTLE_SECONDS)
         profile = host.profile(seconds=WINDOW_SECONDS)
-        assert profile.whole_share() >= 0.99 and profile.total("zsetAdd"), profile.describe()
-        spent.append(own_seconds(host.pid))
-    warm = warm_share(host, WINDOW_SECONDS)
-    added = (resources.private_bytes(host.pid) - bare_bytes) / MIB
-    first = start_up + spent[1]
-    later = statistics.mean(b - a for a, b in zip(spent[1:], spent[2:]))
-    peers = f"perf {perf_seconds:.2f} s; gperftools' report {report_seconds:.2f} s"
-    row("CPU for the first named 10 s profile of a busy Redis, with start-up",
-        f"{first * 1000:.0f} ms, 1/{perf_seconds / first:.0f} of perf's", peers, "1/4")
-    row("The same, for each later one",
-        f"{later * 1000:.0f} ms, 1/{perf_seconds / later:.0f} of perf's", "the same", "1/30")
-    row("Private memory added to Redis, between scrapes", f"{added:.1f} MiB",
-        f"peaks: perf {perf_mib:.0f} MiB; gperftools' report {report_mib:.0f} MiB", "12 MiB")
-    row("Samples finished in the handler, once warm: Redis", f"{warm:.1%}", "", "95%")
+        assert host.profile("allocs").total("[lost]"), "the flood was too small"
+        return f"{profile.share('[lost]'):.1%}"
+
+    row("CPU profile `[lost]` during a flood of distinct heap stacks", *in_both(lost), "", "none")
 
 
-def postgresql(launch):
-    server = servers.postgresql(launch)
-    lasting_connections = [word for word in server.load_command if word != "-C"]
-    launch.plain(*lasting_connections, "-S")
-    time.sleep(6 * WINDOW_SECONDS)
-    row("The same: PostgreSQL, four connections, after a minute",
-        f"{warm_share(server.host, WINDOW_SECONDS):.1%}", "", "95%")
+def idle():
+    def wakeups(launch):
+        host = launch.run("sleep", 600)
+        time.sleep(SETTLE_SECONDS)
+        before = own_wakeups(host)
+        time.sleep(WINDOW_SECONDS)
+        return f"{(own_wakeups(host) - before) / WINDOW_SECONDS:.1f}"
+
+    row("Wake-ups a second for an idle host", *in_both(wakeups), "", "2")
 
 
-def idle(launch):
-    host = launch.run("sleep", 600)
-    time.sleep(SETTLE_SECONDS)
-    before = own_wakeups(host.pid)
-    time.sleep(WINDOW_SECONDS)
-    row("Wake-ups a second in an idle host",
-        f"{(own_wakeups(host.pid) - before) / WINDOW_SECONDS:.1f}", "", "2")
+def starts():
+    def shell_loop(launch):
+        shells = launch.run("bash", "-c", SHELL_LOOP), launch.plain("bash", "-c", SHELL_LOOP)
+        profiled, bare = zip(*([shell.order("") for shell in shells] for _ in range(SHELL_ROUNDS)))
+        return statistics.median(profiled) / statistics.median(bare)
+
+    def child_and_thread(launch):
+        host = launch.run(build(BENCH / "starts.c"), wait=False)
+        assert host.wait(300) == 0, host.describe()
+        child, bare_child, thread, bare_thread = map(float, host.stdout.split())
+        return child / bare_child, thread / bare_thread
+
+    children, threads = zip(*in_both(child_and_thread))
+    row("A shell loop of `$(…)`", *ratios(in_both(shell_loop)), "", "1.3x supervised")
+    row("Starting `/bin/true`", *ratios(children), "", "1.3x supervised")
+    row("Creating and joining a thread", *ratios(threads), "", "1.5x")
 
 
-def starts(launch):
-    host = launch.run(build(BENCH / "starts.c"), wait=False)
-    assert host.wait(300) == 0, host.describe()
-    child, bare_child, thread, bare_thread = map(float, host.stdout.split())
-    row("Starting `/bin/true` in a profiled family", f"{child / bare_child:.2f}x",
-        f"bare: {bare_child:.0f} µs", "2.5x")
-    row("Creating and joining a thread", f"{thread / bare_thread:.2f}x",
-        f"bare: {bare_thread:.0f} µs", "1.5x")
+MEASURES = {"pause": pause, "throughput": busy_redis.throughput, "redis": busy_redis.profiles,
+            "postgresql": postgresql, "flood": flood, "idle": idle, "starts": starts}
 
 
-def main():
-    heading("Measure, at 100 Hz", "pprofd", "Peers", "Target")
-    for part in (pause, redis, postgresql, idle, starts):
-        with Launcher() as launch:
-            part(launch)
+def main(names=MEASURES):
+    heading("Measure, at 100 Hz", "Embedded", "Supervised", "Peers", "Target")
+    for name in names:
+        MEASURES[name]()

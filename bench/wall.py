@@ -27,9 +27,9 @@ def wall_cost(threads, waking):
         host = launch.run(build(BENCH / "wall.c"), threads, waking)
         host.wait_for_output("ready", 120)
         host.profile("threads")  # reads the symbols
-        before = own_seconds(host.pid)
+        before = own_seconds(host)
         profile = host.profile("wall", seconds=SECONDS)
-        share = (own_seconds(host.pid) - before) / SECONDS
+        share = (own_seconds(host) - before) / SECONDS
         covered = profile.total("descend") / (threads * SECONDS * 1e9)
         return f"{share:.2%}", f"{covered:.1%}", "yes" if "busy" in str(profile.comments) else "no"
 
@@ -40,10 +40,10 @@ def history_cost(placement, threads, waking):
         host = launch.run(build(BENCH / "wall.c"), threads, waking)
         host.wait_for_output("ready", 120)
         time.sleep(5)
-        seconds, wakeups = sum(map(own_seconds, host.all_pids())), own_wakeups(host.pid)
+        seconds, wakeups = own_seconds(host), own_wakeups(host)
         time.sleep(HISTORY_SECONDS)
-        seconds = sum(map(own_seconds, host.all_pids())) - seconds
-        wakeups = own_wakeups(host.pid) - wakeups
+        seconds = own_seconds(host) - seconds
+        wakeups = own_wakeups(host) - wakeups
         past = host.profile("wall", **{"from": f"-{HISTORY_SECONDS}s", "seconds": SECONDS})
         return (f"{seconds / HISTORY_SECONDS:.3%}", f"{wakeups / HISTORY_SECONDS:.1f}",
                 f"{past.total('descend') / (threads * SECONDS * 1e9):.1%}")

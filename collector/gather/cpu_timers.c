@@ -240,6 +240,11 @@ static void explain_unsampled(struct target *target)
                     "with --signal, or if it takes them all, as Go does without cgo, use `pprofd "
                     "run --supervise` or `pprofd attach`",
                     target->pid, channel->signal);
+    else if (target->threads.count == target->threads.capacity)
+        target_note(target, PROFILE_CPU,
+                    "only %u threads of process %d are sampled, so the time of any more is "
+                    "[unsampled]",
+                    target->threads.capacity, target->pid);
     else if (target->timers.wanting > 0)
         target_note(target, PROFILE_CPU,
                     "threads of process %d have no timer, so their time is [unsampled]: raise its "

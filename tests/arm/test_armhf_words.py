@@ -4,7 +4,9 @@ import re
 
 import pytest
 
-from harness import PPROFD, Profile, build, machine, run
+from harness import PPROFD, Profile, build, machine, resources, run, wait_until
+from harness.hosts import SOURCES
+from harness.supervised import named
 
 MIB = 1 << 20
 # What threads take: the main one's signal stack and guard; and when embedded, the stacks of the
@@ -41,10 +43,23 @@ def test_reservations_fit(launch, placement):
     host = launch.run(build("idle.c"), flags=["--heap", "--locks", *placement])
     for kind in "profile", "wall", "allocs", "mutex":
         host.profile(kind, seconds=0.1)
-    (pid,) = [pid for pid in host.family() if machine.read(f"/proc/{pid}/comm") == "idle\n"]
+    pid = named(host, "idle")
     reserved = reserved_bytes(pid) - THREAD_BYTES - (0 if placement else OWN_THREADS_BYTES)
     print(f"{reserved / MIB:.1f} MiB")
     assert MIB < reserved <= 16 * MIB, machine.read(f"/proc/{pid}/maps")
+
+
+@pytest.mark.parametrize("placement", [[], ["--supervise"]], ids=["embedded", "supervised"])
+def test_threads_past_the_limit_are_counted_and_explained(launch, placement):
+    release = launch.directory / "release"
+    release.write_bytes(b"\0")
+    host = launch.run(build(SOURCES["many_threads"], "-DIDLE=2000"), 0.5, release, flags=placement)
+    wait_until(lambda: len(resources.threads(named(host, "many_threads"))) > 2002)
+    profile = host.profile(seconds=1)
+    assert profile.total("[unsampled]") > 0.5e9, profile.describe()
+    assert any("only 1024 threads" in comment for comment in profile.comments), profile.comments
+    machine.overwrite(release, "y")
+    assert host.wait() == 0 and host.stdout.endswith("ok\n"), host.describe()
 
 
 def test_runtime_that_has_not_been_run_here_gets_a_comment(launch):

@@ -1,10 +1,14 @@
-/* Keeps 2000 threads idle while two burn CPU. Every thread must start, and the
+/* Keeps many threads idle while two burn CPU. Every thread must start, and the
  * idle ones must wake only when told to. */
 #include "tests/hosts/host.h"
 
 #include <semaphore.h>
 
-enum { IDLE = 2000 };
+/* With 32-bit words, only 1,024 threads are sampled. */
+#ifndef IDLE
+#define IDLE (sizeof(long) == 8 ? 2000 : 1000)
+#endif
+
 static sem_t release;
 
 static void *idle(void *arg)

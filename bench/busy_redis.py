@@ -1,0 +1,138 @@
+"""What a busy Redis pays at 100 Hz, beside perf and gperftools in the same run."""
+
+import math
+import os
+import re
+import shutil
+import signal
+import statistics
+import subprocess
+import time
+
+from common import MIB, PLACEMENTS, Launcher, all_seconds, in_both, own_seconds, row, warm_share
+from harness import free_port, resources, run, servers, wait_until
+
+WINDOW_SECONDS = 10
+LATER_PROFILES = 3
+GPERFTOOLS = {"LD_PRELOAD": "libprofiler.so.0", "CPUPROFILE": "cpu.prof"}
+ROUNDS, WARMING_SECONDS, ROUND_SECONDS = 20, 3, 4
+STUDENT_95 = 2.093  # for that many rounds
+
+
+def cost_of(*command, cwd):
+    """A command's CPU seconds, and its peak memory in MiB."""
+    child = subprocess.Popen(list(map(str, command)), cwd=cwd, stdout=subprocess.DEVNULL,
+                             stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    child.returncode = status
+    assert status == 0, f"failed: {command}"
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def load(launch, port, under=()):
+    """Busy, but over few keys, so that Redis's own memory stands still."""
+    launch.plain(*under, "redis-benchmark", "-p", port, "-q", "-l", "-P", 32, "-r", 1000, "-n",
+                 10**8, "zadd", "set", "__rand_int__", "__rand_int__")
+
+
+def plain_redis(launch, under=(), **options):
+    port = free_port()
+    host = launch.plain(*under, "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
+                        **options)
+    wait_until(lambda: run("redis-cli", "-p", port, "ping", check=False).stdout == "PONG\n")
+    return servers.Server(host, port, None, [])
+
+
+def perf_cost():
+    """Also returns the private memory of a busy Redis with no profiler in it."""
+    with Launcher() as launch:
+        server = plain_redis(launch)
+        load(launch, server.port)
+        record = cost_of("perf", "record", "-e", "cpu-clock", "-F", 100, "--call-graph", "dwarf",
+                         "-p", server.host.pid, "--", "sleep", WINDOW_SECONDS, cwd=launch.directory)
+        bare_bytes = resources.private_bytes(server.host.pid)
+        server.host.popen.kill()
+        script = cost_of("perf", "script", cwd=launch.directory)
+        return record[0] + script[0], max(record[1], script[1]), bare_bytes
+
+
+def gperftools_cost():
+    with Launcher() as launch:
+        server = plain_redis(launch, env=GPERFTOOLS)
+        load(launch, server.port)
+        time.sleep(WINDOW_SECONDS)
+        server.host.popen.send_signal(signal.SIGTERM)
+        server.host.wait()
+        return cost_of("google-pprof", "--text", shutil.which("redis-server"),
+                       GPERFTOOLS["CPUPROFILE"], cwd=launch.directory)
+
+
+def our_cost(launch):
+    """The seconds for the first profile and for a later one, the most private memory straight after
+    one, and the warm share."""
+    server = servers.redis(launch)
+    host, spent, held = server.host, [], []
+    # Loading the library happens on the host's thread, so all its time so far counts.
+    start_up = all_seconds(host) - own_seconds(host)
+    load(launch, server.port)
+    for _ in range(1 + LATER_PROFILES):
+        profile = host.request("profile", seconds=WINDOW_SECONDS).profile()
+        held.append(resources.private_bytes(host.pid))
+        spent.append(own_seconds(host))
+        assert profile.whole_share() >= 0.99 and profile.total("zsetAdd"), profile.describe()
+        assert not profile.hurried
+    return (start_up + spent[0], (spent[-1] - spent[0]) / LATER_PROFILES, max(held),
+            warm_share(host, WINDOW_SECONDS))
+
+
+def profiles():
+    perf_seconds, perf_mib, bare_bytes = perf_cost()
+    report_seconds, report_mib = gperftools_cost()
+    first, later, held, warm = zip(*in_both(our_cost))
+
+    def against_perf(costs):
+        return [f"{seconds * 1000:.0f} ms, 1/{perf_seconds / seconds:.0f}" for seconds in costs]
+
+    row("CPU for the first named 10 s profile of a busy Redis, with start-up, against perf's",
+        *against_perf(first),
+        f"perf {perf_seconds:.2f} s; gperftools' report {report_seconds:.2f} s", "1/12")
+    row("The same, for each later one", *against_perf(later), "the same", "1/50")
+    row("Private memory added to Redis, straight after a scrape",
+        *(f"{(size - bare_bytes) / MIB:.1f} MiB" for size in held),
+        f"peaks: perf {perf_mib:.0f} MiB; gperftools' report {report_mib:.0f} MiB", "6 MiB; 1 MiB")
+    row("Samples finished in the handler, once warm: Redis", *(f"{share:.1%}" for share in warm),
+        "", "95%")
+
+
+def commands_and_seconds(server):
+    info = servers.redis_cli(server, "info", "stats")
+    return int(re.search(r"total_commands_processed:(\d+)", info)[1]), all_seconds(server.host)
+
+
+def one_round():
+    """Each profiled server's commands for a CPU second, over a bare one's. They share one core at
+    the same time, so what the machine does to one, it does to all."""
+    cores = sorted(os.sched_getaffinity(0))
+    serving, loading = (["taskset", "-c", core] for core in (cores[0], cores[-1]))
+    with Launcher(PLACEMENTS[0]) as launch, Launcher(PLACEMENTS[1]) as supervisor:
+        group = [plain_redis(launch, serving), servers.redis(launch, under=serving),
+                 servers.redis(supervisor, under=serving),
+                 plain_redis(launch, serving, env=GPERFTOOLS)]
+        for server in group:
+            load(launch, server.port, loading)
+        time.sleep(WARMING_SECONDS)
+        before = list(map(commands_and_seconds, group))
+        time.sleep(ROUND_SECONDS)
+        after = list(map(commands_and_seconds, group))
+    bare, *others = ((end[0] - start[0]) / (end[1] - start[1]) for start, end in zip(before, after))
+    return [rate / bare for rate in others]
+
+
+def throughput():
+    def interval(ratios):
+        margin = STUDENT_95 * statistics.stdev(ratios) / math.sqrt(ROUNDS)
+        return f"{statistics.mean(ratios) - 1:+.2%} ± {margin:.2%}"
+
+    embedded, supervised, peer = map(interval, zip(*(one_round() for _ in range(ROUNDS))))
+    row("A busy Redis's throughput, with its 95% confidence interval", embedded, supervised,
+        f"gperftools {peer}", "within 0.5%")
