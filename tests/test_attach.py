@@ -223,7 +223,9 @@ def test_short_copy_is_truncated(launch, order, caller):
     target = start(launch)
     profile, _ = profile_of(attach(launch, target.pid, *FAST), target, f"{order} 200")
     short = profile.stacks("work", where=lambda sample: not sample.whole)
-    assert {stack[:3] for stack in short} == {("[truncated]", caller, "work")}
+    # There a return address lies below its frame's variables, so the copy has one more.
+    known = ("main", "obey") * (machine.processor == "aarch64") + (caller, "work")
+    assert {stack[:1 + len(known)] for stack in short} == {("[truncated]", *known)}
 
 
 def test_generated_code_of_another_user(launch):

@@ -13,6 +13,7 @@ enum {
     FUNCTION_BYTES_MAX = 64 << 10,
     WRAPPER_BYTES_MAX = 1024,
     FUNCTIONS_MAX = 8,
+    TAIL_CALLS_MAX = 4,
     ADRP_PAGE_BITS = 12,
 };
 
@@ -68,24 +69,35 @@ static uint64_t called_before(const struct copy_walk *at, uint64_t return_addres
                : 0;
 }
 
+/* Where a wrapper's code is searched up to; the function itself if it is not known. */
+static uint64_t wrapper_limit(const struct copy_walk *at, uint64_t function)
+{
+    const struct placement *const placement = place(at, function);
+    return placement ? MINIMUM(function_range_find(at->unwinder, placement, function).limit,
+                               function + WRAPPER_BYTES_MAX)
+                     : function;
+}
+
+/* 0 unless the instruction is a `b`. */
+static uint64_t jump_target(uint32_t instruction, uint64_t address)
+{
+    const uint64_t sign = 1 << 25;
+    return instruction >> 26 == 5
+               ? address + (((instruction & 0x3ffffff) ^ sign) - sign) * INSTRUCTION_BYTES
+               : 0;
+}
+
 /* Whether a function has a jump that could end it in the leaf, as a wrapper's does. */
 static bool may_jump_to_leaf(const struct search *search, uint64_t function)
 {
-    const struct placement *const placement = place(search->at, function);
-    if (!placement)
-        return false;
-    const uint64_t limit =
-        MINIMUM(function_range_find(search->at->unwinder, placement, function).limit,
-                function + WRAPPER_BYTES_MAX);
+    const uint64_t limit = wrapper_limit(search->at, function);
     uint32_t instruction;
     for (uint64_t at = function;
          at < limit && read_code(search->at, at, &instruction, sizeof instruction);
          at += INSTRUCTION_BYTES) {
-        const uint64_t sign = 1 << 25;
-        const uint64_t target =
-            at + (((instruction & 0x3ffffff) ^ sign) - sign) * INSTRUCTION_BYTES;
-        if ((instruction & 0xfffffc1f) == 0xd61f0000 ||                                /* br */
-            (instruction >> 26 == 5 && past_stub(search->at, target) == search->leaf)) /* b */
+        const uint64_t target = jump_target(instruction, at);
+        if ((instruction & 0xfffffc1f) == 0xd61f0000 || /* br */
+            (target != 0 && past_stub(search->at, target) == search->leaf))
             return true;
     }
     return false;
@@ -138,6 +150,28 @@ static bool try_function(const struct search *search, uint64_t function,
     return false;
 }
 
+/* A function that ends in a jump to another leaves its return address to that one. */
+static bool try_tail_calls(const struct search *search, uint64_t function,
+                           struct registers *registers)
+{
+    const uint64_t limit = wrapper_limit(search->at, function);
+    uint32_t instruction;
+    int tried = 0;
+    for (uint64_t at = function; at < limit && tried < TAIL_CALLS_MAX &&
+                                 read_code(search->at, at, &instruction, sizeof instruction);
+         at += INSTRUCTION_BYTES) {
+        const uint64_t target = jump_target(instruction, at);
+        const struct placement *const placement = place(search->at, target);
+        if (!placement ||
+            function_range_find(search->at->unwinder, placement, target).start == function)
+            continue;
+        tried++;
+        if (try_function(search, past_stub(search->at, target), registers))
+            return true;
+    }
+    return false;
+}
+
 static bool try_slots(struct search search, struct registers *registers)
 {
     uint64_t word;
@@ -148,7 +182,8 @@ static bool try_slots(struct search search, struct registers *registers)
          search.slot += WORD) {
         const uint64_t function = called_before(search.at, arch_code_address(word));
         functions += function != 0;
-        if (function != 0 && try_function(&search, function, registers))
+        if (function != 0 && (try_function(&search, function, registers) ||
+                              try_tail_calls(&search, function, registers)))
             return true;
     }
     return false;
