@@ -24,11 +24,11 @@
 
 enum {
     THREADS_MAX = BY_WORD_SIZE(8192, 1024), /* each takes two of the process's limited mappings */
-    THREAD_RINGS = BY_WORD_SIZE(512, 32),   /* threads in later slots use the shared rings */
+    THREAD_RINGS = BY_WORD_SIZE(512, 24),   /* threads in later slots use the shared rings */
     THREAD_RING_BYTES = 16 << 10,
     SHARED_RINGS = BY_WORD_SIZE(6, 2),
     SHARED_RING_BYTES = BY_WORD_SIZE(4 << 20, 512 << 10),
-    NOTICE_RING_BYTES = BY_WORD_SIZE(4 << 20, 256 << 10),
+    NOTICE_RING_BYTES = BY_WORD_SIZE(4 << 20, 128 << 10),
     ERRANDS_MAX = 64,
     SIGNAL_EVENTS_MAX = 1024,
 };

@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <sys/sysinfo.h>
 
-enum { ACCOUNTS_MAX = BY_WORD_SIZE(4096, 1024), ANCESTORS_MAX = 64, OWN_LEAD_NS_MAX = SECOND_NS };
+enum { ACCOUNTS_MAX = BY_WORD_SIZE(4096, 512), ANCESTORS_MAX = 64, OWN_LEAD_NS_MAX = SECOND_NS };
 
 /* -1 if the process has been reaped. A clock that has gone back is that of a new process. */
 static int64_t read_clock(const void *process)

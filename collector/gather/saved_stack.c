@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { POOL_BYTES = BY_WORD_SIZE(16 << 20, 1 << 20), SMALLEST_BYTES = 128 };
+enum { POOL_BYTES = BY_WORD_SIZE(16 << 20, 768 << 10), SMALLEST_BYTES = 128 };
 
 _Static_assert(sizeof(struct saved_stack) + SAMPLE_FRAMES_MAX * sizeof(frame_t) + SAMPLE_TEXT_MAX +
                        RUNTIME_THREAD_NAME_MAX <=

@@ -65,9 +65,9 @@ void text_table_mark(struct text_table *table, uint32_t number)
 void text_table_sweep(struct text_table *table)
 {
     struct buffer kept = {0};
-    if (table->entries.size == 0 || !(kept.data = pages_allocate(TEXT_BYTES_MAX)))
+    if (table->entries.size == 0 || !(kept.data = pages_allocate(table->bytes.capacity)))
         return;
-    kept.capacity = TEXT_BYTES_MAX;
+    kept.capacity = table->bytes.capacity;
     memset(table->chains.data, 0, table->chains.size);
     table->free_list = NO_TEXT;
     table->count = 0;

@@ -177,6 +177,6 @@ void sleeper_recover(struct unwinder *unwinder, struct raw_stack *stack)
     search.function = unwinder_tabled_function(unwinder, search.at.placement, address);
     search.expected = expected_record(&search);
     if (search.function == 0)
-        search.function = function_symbol_find(unwinder, search.at.placement, address).start;
+        search.function = function_symbol_find(unwinder, search.at.placement, address, NULL).start;
     stack->cursor.registers.values[REGISTER_FP] = find_record(&search);
 }

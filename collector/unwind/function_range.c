@@ -66,7 +66,8 @@ static bool names_a_part(struct elf_file *file, const ElfW(Shdr) * table, const 
 }
 
 struct function_range function_symbol_find(struct unwinder *unwinder,
-                                           const struct placement *placement, uint64_t address)
+                                           const struct placement *placement, uint64_t address,
+                                           bool *is_thumb)
 {
     struct modules *const modules = unwinder->space.modules;
     struct module *const module = modules_get(modules, placement->module);
@@ -78,10 +79,13 @@ struct function_range function_symbol_find(struct unwinder *unwinder,
          elf_file_section_of_type(&file, SHT_DYNSYM, &table)))
         for (uint64_t i = 0; i < SYMBOLS_MAX && elf_file_symbol(&file, &table, i, &symbol); i++) {
             const uint64_t start = placement->bias + plain_address(symbol.st_value);
-            if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && address - start < symbol.st_size)
-                return names_a_part(&file, &table, &symbol)
-                           ? (struct function_range){0}
-                           : (struct function_range){start, start + symbol.st_size};
+            if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || address - start >= symbol.st_size)
+                continue;
+            if (is_thumb)
+                *is_thumb = symbol.st_value != plain_address(symbol.st_value);
+            return names_a_part(&file, &table, &symbol)
+                       ? (struct function_range){0}
+                       : (struct function_range){start, start + symbol.st_size};
         }
     return (struct function_range){0};
 }

@@ -14,9 +14,10 @@ struct function_range function_range_find(struct unwinder *unwinder,
                                           const struct placement *placement, uint64_t address);
 
 /* Zero if no function's symbol covers the address, or only that of a cold part, which is not
- * entered by a call. It may read every symbol. */
+ * entered by a call. It may read every symbol. `is_thumb` may be null. */
 struct function_range function_symbol_find(struct unwinder *unwinder,
-                                           const struct placement *placement, uint64_t address);
+                                           const struct placement *placement, uint64_t address,
+                                           bool *is_thumb);
 
 /* What function_range_find gives, for each function of the unwind table in turn. */
 bool function_range_by_index(struct unwinder *unwinder, const struct placement *placement,

@@ -137,7 +137,7 @@ static bool prove_from_entry(struct place *place, struct code_source source, uin
                              bool interrupted, struct rule *rule)
 {
     struct function_range function =
-        function_symbol_find(place->unwinder, place->placement, next - !interrupted);
+        function_symbol_find(place->unwinder, place->placement, next - !interrupted, NULL);
     if (function.start == 0 && !interrupted)
         function = (struct function_range){find_taken_entry(place, &source, next), next + 1};
     struct reading reading;

@@ -39,7 +39,7 @@ def test_rules_agree_with_libdw():
     archives = [BUILD / f".libs/lib{name}.a"
                 for name in ("tables", "unwinder", "walker", "channel", "base")]
     program = build(ROOT / "tests/unit/rules.c", *archives, "-ldw", "-lelf", "-lcmocka",
-                    "-lunwind-generic", "-lunwind", "-lz", "-lzstd")
+                    "-lunwind-generic", "-lunwind", "-lz", "-lzstd", "-llzma")
     # Debian 12's libraries do not sign their return addresses, but this build does.
     output = run(*qemu_user(16 << 10), program, PREFIX / "lib/pprofd/web.so", timeout=500,
                  on=LOCAL).stdout

@@ -105,24 +105,24 @@ def test_samples_become_warm(launch):
 
 
 @pytest.mark.parametrize("name", ["gcc_thumb", "gcc_thumb_no_tables"])
-def test_through_the_c_library(launch, name, record_property):
+def test_through_the_c_library(launch, name):
     profile, counts = count_stacks(launch.run(build_frames(name), flags=FAST), "library", 2000)
-    record_property("whole_share", profile.whole_share())
+    print(f"whole: {profile.whole_share():.2%}")
     assert profile.whole_share() >= WHOLE_SHARE_MIN, profile.describe()
     assert profile.share("library", "compare") > 0 and profile.share("library") > 0.9
     root = root_of("library")
     assert all(stack[:len(root)] == root for stack in counts if "library" in stack)
 
 
-def test_through_the_cxx_library(launch, record_property):
+def test_through_the_cxx_library(launch):
     profile = launch.run(build("arm/library.cc"), flags=FAST).profile(seconds=2)
-    record_property("whole_share", profile.whole_share())
+    print(f"whole: {profile.whole_share():.2%}")
     assert profile.whole_share() >= WHOLE_SHARE_MIN, profile.describe()
     assert profile.share("main", "__cxa_throw") > 0.01, profile.describe()
     assert profile.share("_start", "main") >= WHOLE_SHARE_MIN, profile.describe()
 
 
-def test_stock_redis(launch, record_property):
+def test_stock_redis(launch):
     port = free_port()
     server = launch.run("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
                         flags=FAST)
@@ -130,7 +130,7 @@ def test_stock_redis(launch, record_property):
     launch.plain("redis-benchmark", "-p", port, "-q", "-l", "-P", 32, "-r", 1000000, "zadd", "set",
                  "__rand_int__", "__rand_int__")
     profile = server.profile(seconds=4)
-    record_property("whole_share", profile.whole_share())
+    print(f"whole: {profile.whole_share():.2%}")
     assert profile.whole_share() >= WHOLE_SHARE_MIN, profile.describe()
     assert profile.share("main", "aeMain", "processCommand") > 0.1, profile.describe()
 

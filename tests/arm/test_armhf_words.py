@@ -43,6 +43,7 @@ def test_reservations_fit(launch, placement):
     host = launch.run(build("idle.c"), flags=["--heap", "--locks", *placement])
     for kind in "profile", "wall", "allocs", "mutex":
         host.profile(kind, seconds=0.1)
+    host.profile(seconds=11)  # the store is swept every ten
     pid = named(host, "idle")
     reserved = reserved_bytes(pid) - THREAD_BYTES - (0 if placement else OWN_THREADS_BYTES)
     print(f"{reserved / MIB:.1f} MiB")

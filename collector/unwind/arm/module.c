@@ -26,9 +26,10 @@ static struct rule dwarf_rule(void *context, uint32_t address)
 static struct arm_function find_symbol(void *context, uint32_t address)
 {
     const struct placed_module *const placed = context;
+    bool is_thumb = false;
     const struct function_range range =
-        function_symbol_find(placed->unwinder, placed->placement, address);
-    return (struct arm_function){(uint32_t)range.start, (uint32_t)range.limit};
+        function_symbol_find(placed->unwinder, placed->placement, address, &is_thumb);
+    return (struct arm_function){(uint32_t)range.start, (uint32_t)range.limit, is_thumb};
 }
 
 /* A module's code may lie in several mappings. */

@@ -241,6 +241,11 @@ bool arm_read_mode(struct arm_module *module, uint32_t *address)
     const bool likely_reads = survey && read_code(&likely);
     const bool other_reads = survey && !likely.is_proven && read_code(&other);
     *address = other.is_proven ? other.address : guess;
-    return !other_reads || other.is_proven ||
-           (likely_reads && (look.is_clear || rule_equal(&likely.rule, &other.rule)));
+    if (!other_reads || other.is_proven ||
+        (likely_reads && (look.is_clear || rule_equal(&likely.rule, &other.rule))))
+        return true;
+    /* Last, since finding one is slow, and assembly may change its mode midway. */
+    const struct arm_function symbol = find_symbol(module, guess);
+    *address = (guess & ~1U) | symbol.is_thumb;
+    return symbol.start != 0;
 }

@@ -11,6 +11,7 @@ enum { ARM_READ_INSTRUCTIONS_MAX = 1 << 18 };
 struct arm_function {
     uint32_t start; /* without the Thumb bit */
     uint32_t limit;
+    bool is_thumb;
 };
 
 /* One instruction's rule. */
