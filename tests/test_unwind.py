@@ -4,7 +4,7 @@ import collections
 
 import pytest
 
-from harness import machine
+from harness import build, machine, wait_until
 from harness.scenarios import (EXPECTED, build_scenarios, check_stack, is_at_bottom, is_cut_short,
                                outline)
 
@@ -73,3 +73,23 @@ def test_scenario(launch, toolchain, name):
         sample_scenario(host, name, until=lambda cold, warm: "same address" in host.stdout)
     else:  # the rule of "realigned" is an expression, which only the collector evaluates
         sample_scenario(host, name, until=lambda cold, warm: warm > cold or name == "realigned")
+
+
+@pytest.mark.embedded_only("a supervised child has a new channel")
+def test_children_inherit_what_earlier_ones_needed(launch):
+    """Each has about one sample, in a function that their parent never runs."""
+    host = launch.run(build("crowds.c"), flags=["--hz", 250])
+
+    def counts_after_more_children():
+        host.order("workers 60")
+        host.order("end 0")
+        host.profile(**{"from": "-1m"})
+        metrics = host.metrics()
+        return collections.Counter(warm=metrics[WARM], cold=metrics[COLD])
+
+    def are_warm():
+        before = counts_after_more_children()
+        added = counts_after_more_children() - before
+        return added["warm"] > 2 * added["cold"]
+
+    wait_until(are_warm, "children to start warm")

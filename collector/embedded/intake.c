@@ -9,6 +9,7 @@ enum { MODULES_ADDED_MAX = MODULES_MAX / 4 }; /* by one member */
 
 /* Honest samples may add up to a little more than the clock, as when a hypervisor took time. */
 #define EXCESS_REPORTED_NS SECOND_NS
+#define STILL_FORKING_NS SECOND_NS
 /* One sample that is this much over is no accident. */
 #define EXCESS_REFUSED_NS (3600 * SECOND_NS)
 
@@ -120,6 +121,17 @@ static bool limit_cpu_time(struct intake *intake, struct sample *sample)
     return true;
 }
 
+/* A server that forks for each request never runs its children's code, and they end before they
+ * have learned much. What we learn for them, the next ones inherit. */
+static void learn_for_children(const struct intake *intake, const struct sample *sample,
+                               int64_t now_ns)
+{
+    struct agent *const agent = intake->agent;
+    if (intake_is_trusted(intake) && agent->forked_ns != 0 &&
+        now_ns - agent->forked_ns < STILL_FORKING_NS)
+        unwinder_learn_frames(&agent->local.target.unwinder, sample->frames, sample->frame_count);
+}
+
 bool intake_samples(struct intake *intake, const struct message *message, size_t size)
 {
     const int64_t now_ns = monotonic_ns();
@@ -135,6 +147,8 @@ bool intake_samples(struct intake *intake, const struct message *message, size_t
             sample.frames++, sample.frame_count--;
         sample.frame_count = translate(intake, &sample, frames);
         sample.frames = frames;
+        if (sample.kind == PROFILE_CPU)
+            learn_for_children(intake, &sample, now_ns);
         sample.pid = intake->sender.pid;
         sample.time_ns = MINIMUM(sample.time_ns, now_ns);
         requests_add_from(&intake->agent->requests, &sample, intake->owner);

@@ -49,6 +49,30 @@ static const struct placement *locate(struct unwinder *unwinder, const struct ra
     return placement;
 }
 
+static const struct placement *placement_of(const struct address_space *space, frame_t frame)
+{
+    const struct placement *const placements = space->placements.data;
+    for (size_t i = 0; i < BUFFER_COUNT(&space->placements, struct placement); i++) {
+        const uint64_t address = placements[i].bias + frame_offset(frame);
+        if (placements[i].module == frame_module(frame) && placements[i].module != 0 &&
+            placements[i].is_elf && address >= placements[i].start && address < placements[i].limit)
+            return &placements[i];
+    }
+    return NULL;
+}
+
+void unwinder_learn_frames(struct unwinder *unwinder, const frame_t *frames, uint32_t count)
+{
+    if (unwinder->space.generation != unwinder_generation(unwinder))
+        return;
+    unwinder_begin_walk(unwinder);
+    for (uint32_t i = 0; i < count; i++) {
+        const struct placement *const placement = placement_of(&unwinder->space, frames[i]);
+        if (placement)
+            unwinder_learn_table(unwinder, placement, placement->bias + frame_offset(frames[i]));
+    }
+}
+
 void unwinder_complete_pc(struct unwinder *unwinder, struct raw_stack *stack)
 {
     uint64_t *const pc = &stack->cursor.registers.values[REGISTER_PC];

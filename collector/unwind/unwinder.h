@@ -92,6 +92,10 @@ void unwinder_refresh(struct unwinder *unwinder);
 struct rule unwinder_rule(struct unwinder *unwinder, const struct placement *placement,
                           uint64_t address, bool interrupted);
 
+/* Learns the rules for another process's stack, leaf first, wherever this one has the same module.
+ * Only the modules' files are believed. */
+void unwinder_learn_frames(struct unwinder *unwinder, const frame_t *frames, uint32_t count);
+
 /* For registers from a perf event or a wait, whose pc lacks any bit for its mode. */
 void unwinder_complete_pc(struct unwinder *unwinder, struct raw_stack *stack);
 

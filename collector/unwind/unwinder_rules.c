@@ -301,8 +301,6 @@ static struct rule rule_without_table(struct table_source *source, bool interrup
 static void learn_neighbours(struct unwinder *unwinder, const struct placement *placement,
                              uint64_t address)
 {
-    if (placement->gone || unwinder->counters->values[COUNTER_SAMPLES_COLD] < SETTLED_COLD_SAMPLES)
-        return;
     const uint64_t block = address / NEIGHBOURHOOD_BYTES * NEIGHBOURHOOD_BYTES;
     const uint64_t first = MAXIMUM(block, placement->start);
     struct table_source source = {.unwinder = unwinder, .placement = placement};
@@ -313,6 +311,24 @@ static void learn_neighbours(struct unwinder *unwinder, const struct placement *
             learn(&source, limit) == -EINVAL)
             return;
     }
+}
+
+static void learn_neighbours_if_settled(struct unwinder *unwinder,
+                                        const struct placement *placement, uint64_t address)
+{
+    if (!placement->gone &&
+        unwinder->counters->values[COUNTER_SAMPLES_COLD] >= SETTLED_COLD_SAMPLES)
+        learn_neighbours(unwinder, placement, address);
+}
+
+void unwinder_learn_table(struct unwinder *unwinder, const struct placement *placement,
+                          uint64_t address)
+{
+    struct table_source source = {unwinder, placement, .wanted = address};
+    if (!arch_code_rules && !unwinder_claim(unwinder, address) &&
+        rule_cache_find(unwinder->space.rules.cache, address)->kind == RULE_UNKNOWN &&
+        learn(&source, address) != -ENOENT)
+        learn_neighbours(unwinder, placement, address);
 }
 
 static struct rule native_rule(struct unwinder *unwinder, const struct placement *placement,
@@ -340,7 +356,7 @@ static struct rule native_rule(struct unwinder *unwinder, const struct placement
     else if (source.rule.kind != RULE_UNKNOWN)
         return source.rule;
     else if (learn(&source, address) != -ENOENT)
-        learn_neighbours(unwinder, placement, address);
+        learn_neighbours_if_settled(unwinder, placement, address);
     else if (arch_convention.has_decoder && unwinder->rules_read++ >= WALK_RULES_READ_MAX)
         return (struct rule){.kind = RULE_UNTABLED};
     else

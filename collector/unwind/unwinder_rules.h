@@ -18,6 +18,10 @@ uint64_t unwinder_tabled_function(struct unwinder *unwinder, const struct placem
 struct rule unwinder_tabled_rule(struct unwinder *unwinder, const struct placement *placement,
                                  uint64_t address);
 
+/* Caches the rules of the function at an address, if it has a table. */
+void unwinder_learn_table(struct unwinder *unwinder, const struct placement *placement,
+                          uint64_t address);
+
 /* Puts a rule that rests on a module's file alone in the cache, and keeps it for other processes.
  */
 void unwinder_share(struct unwinder *unwinder, const struct placement *placement, uint64_t start,
