@@ -56,8 +56,8 @@ def postgresql():
     def short_and_lasting(launch):
         server = servers.postgresql(launch)
         shares = []
-        for command in server.load_command, [*(word for word in server.load_command if word != "-C"),
-                                             "-S"]:
+        lasting = [word for word in server.load_command if word != "-C"]
+        for command in server.load_command, [*lasting, "-S"]:
             load = launch.plain(*command)
             time.sleep(3 * WINDOW_SECONDS)
             shares.append(f"{warm_share(server.host, WINDOW_SECONDS):.1%}")

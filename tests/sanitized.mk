@@ -87,6 +87,9 @@ $(foreach folder,$(unoptimized), \
 
 sanitized/asan/objects/tests/fuzz/%: private TEST_CFLAGS += -Wno-missing-prototypes
 
+# Some read their own debug information.
+sanitized/asan/objects/tests/unit/% sanitized/tsan/objects/tests/unit/%: private TEST_CFLAGS += -g
+
 # For clang-tidy, which reads one flag a line.
 compile_flags.txt: Makefile $(BUILT_SOURCES)
 	printf '%s\n' $(sanitized_cppflags) $(AM_CFLAGS) -I$(srcdir)/collector > $@

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.both_placements
 WORKLOAD = PROGRAMS / "workload.py"
 LINES = {text.split("  # ")[1]: number
          for number, text in enumerate(WORKLOAD.read_text().splitlines(), 1) if "  # " in text}
-SLOW = ["3.12", "3.13", "3.13t", "3.14t"]
+SLOW = set(PYTHON_VERSIONS[1:]) - {"3.14"}
 SANDWICH = ("<module>", "sandwich", "outer", "c_middle", "inner", "Shape.área")
 
 
@@ -56,7 +56,7 @@ def test_layout(python):
     assert int(count) > 35
 
 
-@pytest.mark.always_both(python="3.11")
+@pytest.mark.always_both(python=PYTHON_VERSIONS[0])
 def test_python_calls_c_calls_python(start):
     profile = gather(start("sandwich"), 800, *SANDWICH)
     print(f"in order: {profile.sampled_share(*SANDWICH):.4f}")

@@ -44,7 +44,7 @@ def functions_of(path):
     listing = run("nm", "-nS", "--defined-only", path, on=LOCAL).stdout
     rows = (line.split() for line in listing.splitlines())
     thumb_bit = machine.processor == "armv7l"
-    return [(int(row[0], 16) & ~thumb_bit, int(row[1], 16), row[3])
+    return [(int(row[0], 16) & ~int(thumb_bit), int(row[1], 16), row[3])
             for row in rows if len(row) == 4]
 
 

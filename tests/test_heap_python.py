@@ -60,7 +60,7 @@ def assert_kept_and_released(host, function, overhead=0):
     assert not any("not followed;" in comment for comment in profile.comments)
 
 
-@pytest.mark.always_both(python="3.11", allocator="")
+@pytest.mark.always_both(python=PYTHON_VERSIONS[0], allocator="")
 @pytest.mark.parametrize("allocator", ["", *slow("pymalloc", "debug", "malloc", "mimalloc")])
 def test_objects_count_once(launch, python, allocator):
     host = launch.run(python, "-S", OBJECTS, flags=SAMPLED, env=environment(python, allocator))

@@ -129,7 +129,7 @@ def test_agrees_with_backtrace(launch, ruby):
     assert [place for place, _ in places] == [place for _, place in places]
 
 
-@pytest.mark.always_both(ruby="3.1")
+@pytest.mark.always_both(ruby=RUBY_VERSIONS[0])
 def test_blocks_interleave_with_c(start):
     profile = gather(start("sandwich"), 600, *RANK)
     print(f"whole and named: {complete_share(profile, '<main>', 'Object#sandwich'):.4f}")

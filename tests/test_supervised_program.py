@@ -203,7 +203,8 @@ def test_stop_keeps_the_handler_while_a_stopped_gatherer_has_events(launch):
 
 
 def test_rules_that_one_process_needed_serve_the_next(launch):
-    host = launch.run(build("lifecycle.c"), flags=["--heap", "--heap-rate", 1])
+    """With no history there are no CPU samples, which may fall in any function."""
+    host = launch.run(build("lifecycle.c"), flags=["--heap", "--heap-rate", 1, "--history", 0])
 
     def rules_learned_for(children):
         host.order(f"children {children}")

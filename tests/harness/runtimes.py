@@ -12,9 +12,17 @@ from .process import run, wait_until
 from .programs import build
 
 PROGRAMS = ROOT / "tests/programs/runtimes"
-PYTHON_VERSIONS = ["3.11", "3.12", "3.13", "3.14", "3.13t", "3.14t"]
+
+
+def _systems_first(program, versions):
+    """Debian's `ruby` is a link to such a name as ruby3.1."""
+    own = os.path.realpath(f"/usr/bin/{program}")
+    return sorted(versions, key=lambda version: not own.endswith(version))
+
+
+PYTHON_VERSIONS = _systems_first("python3", ["3.11", "3.12", "3.13", "3.14", "3.13t", "3.14t"])
 NODE_VERSIONS = ["18", "20", "22", "24"]
-RUBY_VERSIONS = ["3.1", "3.2", "3.3", "3.4", "4.0"]
+RUBY_VERSIONS = _systems_first("ruby", ["3.1", "3.2", "3.3", "3.4", "4.0"])
 
 
 def find_program(name):
@@ -38,7 +46,7 @@ def find_version(directory, name):
 
 
 def find_ruby(version):
-    """The first is Debian 12's."""
+    """The first is the system's."""
     if version == RUBY_VERSIONS[0]:
         return find_program(f"ruby{version}")
     return find_version(f"ruby{version}", "ruby")
