@@ -56,6 +56,7 @@ def table(program, columns, rows):
 def heap():
     rows = [("glibc", None, [], 1),
             ("glibc, `--heap`", "glibc", [*PROFILED, "--heap", "--"], 1),
+            ("The same, supervised", "glibc", [*PROFILED, "--supervise", "--heap", "--"], 1),
             ("jemalloc", None, JEMALLOC, 1),
             ("jemalloc, `--heap`", "jemalloc", [*JEMALLOC, *PROFILED, "--heap", "--"], 1),
             ("jemalloc, its own `prof:true`", "jemalloc", [*JEMALLOC, "MALLOC_CONF=prof:true"], 1)]
@@ -68,7 +69,8 @@ def heap():
 
 
 def locks():
-    rows = [("glibc", None, [], 1), ("`--locks`", "glibc", [*PROFILED, "--locks", "--"], 1)]
+    rows = [("glibc", None, [], 1), ("`--locks`", "glibc", [*PROFILED, "--locks", "--"], 1),
+            ("The same, supervised", "glibc", [*PROFILED, "--supervise", "--locks", "--"], 1)]
     columns = {"Mutex": ("mutex", PAIRS, 1), "2 threads, a mutex each": ("mutex", PAIRS, 2),
                "Read lock": ("rwlock", PAIRS, 1), "Mutex, once contended": ("used", PAIRS, 1),
                "8 threads, one mutex": ("shared", PAIRS // 10, 8)}

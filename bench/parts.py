@@ -12,6 +12,7 @@ BENCH = Path(__file__).resolve().parent
 sys.path.insert(0, str(BENCH.parent / "tests"))
 
 import growth  # noqa: E402
+import runtime_peers  # noqa: E402
 import soak  # noqa: E402
 import targets  # noqa: E402
 
@@ -30,6 +31,7 @@ PARTS = {
     "waits": script(sys.executable, "wall.py"),
     "heap": script(sys.executable, "heap_and_locks.py"),
     "runtimes": script(sys.executable, "runtimes.py"),
+    "peers": runtime_peers.main,
     "names": script(sys.executable, "names.py"),
     "page": script("node", "page.js"),
 }

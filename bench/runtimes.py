@@ -8,7 +8,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 import pytest  # noqa: E402
-from common import BENCH, Launcher, heading, row  # noqa: E402
+from common import BENCH, heading, in_both, row  # noqa: E402
 from harness import build, hotspot, run  # noqa: E402
 from harness.runtimes import (NODE_VERSIONS, PYTHON_VERSIONS, find_program,  # noqa: E402
                               find_version)
@@ -37,13 +37,17 @@ RUBY_SCRIPT = "; ".join([
 
 
 def measure(name, command, frames):
-    with Launcher() as launch:
+    def pause(launch):
         host = launch.run(*command)
         sent, ours, empty = map(int, host.wait_for_output(
             r"(\d+) samples, (\d+) ns each, empty handler (\d+) ns", 120).groups())
         profile = host.profile(**{"from": "-5m"})
-        assert profile.total(*frames, "pause_work", type="samples") >= sent, profile.describe()
-        row(name, f"{(ours - empty) / 1000:.1f} µs", f"{ours / empty:.2f}x")
+        # A supervisor believes only as many of these forged samples as there was CPU time for.
+        assert profile.total(*frames, "pause_work", type="samples") >= (
+            1 if launch.supervised else sent), profile.describe()
+        return f"{(ours - empty) / 1000:.1f} µs, {ours / empty:.2f}x"
+
+    row(name, *in_both(pause))
 
 
 def measure_node():
@@ -108,7 +112,7 @@ def measure_luajit(library):
 
 
 def main():
-    heading("Stack", "Pause beyond an empty handler's", "Ratio")
+    heading("Pause beyond an empty handler's, and ratio", "Embedded", "Supervised")
     measure("native", [build(BENCH / "pause.c", "-fno-ipa-icf")], ["main"])
     library = build(BENCH / "pause.c", "-fno-ipa-icf", "-shared", "-fPIC")
     for version in PYTHON_VERSIONS:

@@ -30,6 +30,11 @@ static inline uint64_t debt_load(const struct lock_debt *debt)
     return atomic_load_explicit(&debt->word, memory_order_relaxed);
 }
 
+static inline int64_t debt_released_ns(const struct lock_debt *debt)
+{
+    return atomic_load_explicit(&debt->released_ns, memory_order_relaxed);
+}
+
 static inline bool debt_replace(struct lock_debt *debt, uint64_t word, uint64_t next)
 {
     return atomic_compare_exchange_weak_explicit(&debt->word, &word, next, memory_order_relaxed,
@@ -85,7 +90,7 @@ static inline bool debt_join(struct lock_debt *debt, uint8_t tag, int64_t now_ns
 static inline void debt_leave(struct lock_debt *debt, int64_t since_ns, int64_t now_ns,
                               bool acquired)
 {
-    const int64_t released_ns = atomic_load_explicit(&debt->released_ns, memory_order_relaxed);
+    const int64_t released_ns = debt_released_ns(debt);
     const int64_t until_ns = MAXIMUM(since_ns, acquired ? released_ns : now_ns);
     uint64_t word, next;
     do {
@@ -102,7 +107,7 @@ static inline uint32_t debt_sharers(const struct lock_debt *debt, int64_t now_ns
 {
     const uint64_t word = debt_load(debt);
     const int64_t began_ns = atomic_load_explicit(&debt->began_ns, memory_order_relaxed);
-    const int64_t released_ns = atomic_load_explicit(&debt->released_ns, memory_order_relaxed);
+    const int64_t released_ns = debt_released_ns(debt);
     const int64_t span_ns = MAXIMUM(now_ns - MAXIMUM(began_ns, released_ns), 0) + DEBT_TICK_NS;
     const uint64_t fewest = (uint64_t)((debt_owed_ns(word, now_ns) + span_ns - 1) / span_ns);
     return (uint32_t)MINIMUM(MAXIMUM(debt_waiters(word), fewest), DEBT_WAITERS_MAX);

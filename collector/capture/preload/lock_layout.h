@@ -17,6 +17,8 @@ enum {
 };
 
 #define MUTEX_IS_FREE(lock) (PEEK(pthread_mutex_t, lock, __data.__lock) == 0)
+/* Whether no other thread has tried to lock it since the caller, which holds it, did. */
+#define MUTEX_IS_UNASKED_FOR(lock) (PEEK(pthread_mutex_t, lock, __data.__lock) == 1)
 /* Whether the caller, which holds it, has entered it more than once. */
 #define MUTEX_IS_REENTERED(lock) (PEEK(pthread_mutex_t, lock, __data.__count) > 1)
 /* Whether trying it is not quite the same as locking it. Such a mutex has an owner to look at. */
@@ -38,6 +40,7 @@ enum {
 
 #define MUTEX_IS_FREE(lock) (PEEK(pthread_mutex_t, lock, __u.__i[MUTEX_LOCK_WORD]) == 0)
 #define MUTEX_IS_REENTERED(lock) (PEEK(pthread_mutex_t, lock, __u.__i[MUTEX_REENTRIES_WORD]) > 0)
+#define MUTEX_IS_UNASKED_FOR(lock) false
 /* musl locks every kind by trying it first. */
 #define MUTEX_IS_SPECIAL(lock) false
 #define MUTEX_HAS_OWNER(lock) false

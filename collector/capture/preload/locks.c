@@ -24,6 +24,8 @@
 enum {
     DEBT_INDEX_BITS = 13,
     QUIET_UNLOCKS = 1 << 16, /* that make a lock calm again */
+    RAPID_UNLOCKS = 61,      /* that may pay together, where each takes less than the next */
+    RAPID_NS = 1000,
 };
 
 // clang-format off
@@ -128,6 +130,11 @@ static _Atomic bool calm[1 << DEBT_INDEX_BITS];
 static _Atomic bool all_found;
 /* Of locks that are not calm, since this thread last met a wait. */
 static THREAD_LOCAL uint32_t quiet_unlocks;
+/* A mutex that this thread is passing through so fast that reading the clock would take longer. */
+static THREAD_LOCAL struct {
+    const void *lock;
+    uint32_t unpaid_unlocks;
+} rapid;
 
 static inline uint32_t lock_index(const void *lock)
 {
@@ -250,8 +257,22 @@ __attribute__((noinline)) static struct delay pay(const void *lock)
     const int64_t now_ns = debt_has_tag(word, tag_of(lock)) ? pprofd_private_wait_clock() : 0;
     if (now_ns <= 0)
         return (struct delay){0};
+    const int64_t unlocks = 1 + (rapid.lock == lock ? rapid.unpaid_unlocks : 0);
+    rapid.lock = now_ns - debt_released_ns(debt_of(lock)) < unlocks * RAPID_NS ? lock : NULL;
+    rapid.unpaid_unlocks = 0;
     const uint32_t waiters = debt_sharers(debt_of(lock), now_ns);
     return (struct delay){debt_pay(debt_of(lock), tag_of(lock), now_ns), now_ns, waiters};
+}
+
+/* While the waiter that was woken last has yet to come back for the lock, nobody is held up by this
+ * holder in particular. So a later unlock can pay for this one. */
+static inline bool may_pay_later(const void *lock, uint64_t word, bool is_unasked_for)
+{
+    if (rapid.lock != lock || rapid.unpaid_unlocks == RAPID_UNLOCKS - 1 || !is_unasked_for ||
+        debt_waiters(word) == 0)
+        return false;
+    rapid.unpaid_unlocks++;
+    return true;
 }
 
 /* The C library refuses other deadlines, sometimes even when the lock is free. It takes a null one
@@ -315,7 +336,7 @@ static inline bool is_given(clockid_t clock, const void *deadline)
               NEXT(pthread_rwlock_trywrlock)(lock), EBUSY, ETIMEDOUT, false)
 
 /* The stack is taken once the lock is free, so that nobody waits for that too. */
-#define WRAP_UNLOCK(name, type, still_held)                                                        \
+#define WRAP_UNLOCK(name, type, still_held, is_unasked_for)                                        \
     __attribute__((noinline)) static int name##_contended(type *lock)                              \
     {                                                                                              \
         if (quiet_unlocks == QUIET_UNLOCKS && all_found)                                           \
@@ -328,7 +349,9 @@ static inline bool is_given(clockid_t clock, const void *deadline)
     }                                                                                              \
     __attribute__((noinline)) static int name##_watched(type *lock)                                \
     {                                                                                              \
-        return LIKELY(debt_load(debt_of(lock)) == 0 && ++quiet_unlocks < QUIET_UNLOCKS &&          \
+        const uint64_t word = debt_load(debt_of(lock));                                            \
+        return LIKELY((word == 0 ? ++quiet_unlocks < QUIET_UNLOCKS                                 \
+                                 : may_pay_later(lock, word, is_unasked_for)) &&                   \
                       FOUND(name))                                                                 \
                    ? FOUND(name)(lock)                                                             \
                    : name##_contended(lock);                                                       \
@@ -382,14 +405,15 @@ static bool try_semaphore(sem_t *semaphore)
 
 // clang-format off
 WRAP_MUTEX(pthread_mutex_lock, (pthread_mutex_t *lock), (lock), true)
-WRAP_UNLOCK(pthread_mutex_unlock, pthread_mutex_t, MUTEX_IS_REENTERED(lock))
+WRAP_UNLOCK(pthread_mutex_unlock, pthread_mutex_t, MUTEX_IS_REENTERED(lock),
+            MUTEX_IS_UNASKED_FOR(lock))
 
 WRAP_READER(pthread_rwlock_rdlock, (pthread_rwlock_t *lock), (lock), true)
 WRAP_WRITER(pthread_rwlock_wrlock, (pthread_rwlock_t *lock), (lock), true)
-WRAP_UNLOCK(pthread_rwlock_unlock, pthread_rwlock_t, false)
+WRAP_UNLOCK(pthread_rwlock_unlock, pthread_rwlock_t, false, false)
 
 WRAP_C11_MUTEX(mtx_lock, (mtx_t *lock), (lock), true)
-WRAP_UNLOCK(mtx_unlock, mtx_t, MUTEX_IS_REENTERED(lock))
+WRAP_UNLOCK(mtx_unlock, mtx_t, MUTEX_IS_REENTERED(lock), MUTEX_IS_UNASKED_FOR(lock))
 
 WRAP_CONDITION(pthread_cond_wait, (pthread_cond_t *condition, pthread_mutex_t *lock),
                (condition, lock))
