@@ -175,7 +175,7 @@ def example_commands():
 
 
 @needs_root
-@pytest.mark.parametrize("command", example_commands(), ids=["docker", "kubernetes"])
+@pytest.mark.parametrize("command", list(example_commands()), ids=["docker", "kubernetes"])
 def test_command_of_the_example(launch, root, command):
     token = root.path / command[command.index("--token-file") + 1][1:]
     token.parent.mkdir(parents=True)

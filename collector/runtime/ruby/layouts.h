@@ -22,6 +22,13 @@ enum {
     RUBY_TAG_RESUME = 24, /* this and the next are in a buffer of __builtin_setjmp */
     RUBY_TAG_SP = 32,     /* or in the word after it, in a build for shadow stacks */
     RUBY_TAG_PREVIOUS = 56,
+    /* Where the C library's _setjmp is used instead, as in Debian 13. glibc scrambles the first
+     * two, and the word at RUBY_TAG_RESUME, with a key that lies above a thread's handle. */
+    RUBY_LONG_TAG_SP = 64,
+    RUBY_LONG_TAG_RESUME = 72,
+    RUBY_LONG_TAG_PREVIOUS = 216,
+    GLIBC_POINTER_KEY = 48,
+    GLIBC_POINTER_ROTATION = 17,
 
     RUBY_FRAME_PC = 0,
     RUBY_FRAME_ISEQ = 16,

@@ -8,12 +8,19 @@
 
 #include "collector/runtime/tracers.h"
 
-enum { WORD = sizeof(uint64_t), TAGS_MAX = 1024, LINKS_MAX = 4096, LOOP_FRAME_BYTES_MAX = 1024 };
+enum {
+    WORD = sizeof(uint64_t),
+    TAGS_MAX = 1024,
+    LINKS_MAX = 4096,
+    LOOP_FRAME_BYTES_MAX = 1024,
+    ADDRESS_BITS = 47
+};
 
 /* Those whose value is nil, innermost first. */
 struct tags {
     size_t count;
     bool is_whole;
+    bool are_long;
     uint64_t root; /* the outermost of all, which is seldom a loop's */
     struct tag {
         uint64_t address;
@@ -30,19 +37,28 @@ static uint64_t read_word(struct pprofd_trace *trace, uint64_t address)
     return trace->read(trace, address, &word, sizeof word) == 0 ? word : UINT64_MAX;
 }
 
+/* A scrambled word is hardly ever an address. */
+static bool is_long_tag(struct pprofd_trace *trace, uint64_t tag)
+{
+    return read_word(trace, tag + RUBY_TAG_RESUME) >> ADDRESS_BITS != 0;
+}
+
 static void list_tags(const struct ruby *ruby, struct pprofd_trace *trace,
                       const struct ruby_context *context, struct tags *tags)
 {
     uint64_t tag = context->tag;
     tags->count = 0;
     tags->root = 0;
+    tags->are_long = tag != 0 && is_long_tag(trace, tag);
+    const uint64_t resume = tags->are_long ? RUBY_LONG_TAG_RESUME : RUBY_TAG_RESUME;
+    const uint64_t previous = tags->are_long ? RUBY_LONG_TAG_PREVIOUS : RUBY_TAG_PREVIOUS;
     for (int links = 0; links < LINKS_MAX && tags->count < TAGS_MAX &&
                         tag >= context->stack_start && tag < context->stack_limit;
          links++) {
         tags->root = tag;
         if (read_word(trace, tag + RUBY_TAG_VALUE) == ruby->layout->nil)
-            tags->list[tags->count++] = (struct tag){tag, read_word(trace, tag + RUBY_TAG_RESUME)};
-        tag = read_word(trace, tag + RUBY_TAG_PREVIOUS);
+            tags->list[tags->count++] = (struct tag){tag, read_word(trace, tag + resume)};
+        tag = read_word(trace, tag + previous);
     }
     /* A thread's first tags may be made above the top that it has recorded. */
     tags->is_whole = tag == 0 || tag - context->stack_limit < LOOP_FRAME_BYTES_MAX;
@@ -83,9 +99,19 @@ static uint64_t find_loop_resume(const struct ruby *ruby, const struct tags *tag
     return best;
 }
 
-/* rb_vm_exec calls the loop proper, so its frames go in the frame just below its stack pointer. */
-static const void *place_by_tag(struct pprofd_trace *trace, uint64_t tag)
+static uint64_t unscrambled(struct pprofd_trace *trace, uint64_t word)
 {
+    return (word >> GLIBC_POINTER_ROTATION | word << (64 - GLIBC_POINTER_ROTATION)) ^
+           read_word(trace, (uint64_t)trace->thread + GLIBC_POINTER_KEY);
+}
+
+/* rb_vm_exec calls the loop proper, so its frames go in the frame just below its stack pointer. */
+static const void *place_by_tag(struct pprofd_trace *trace, uint64_t tag, bool is_long)
+{
+    if (is_long) {
+        const uint64_t sp = unscrambled(trace, read_word(trace, tag + RUBY_LONG_TAG_SP));
+        return (const void *)(tag - sp < LOOP_FRAME_BYTES_MAX ? sp - WORD : tag);
+    }
     for (uint64_t offset = RUBY_TAG_SP; offset <= RUBY_TAG_SP + WORD; offset += WORD) {
         const uint64_t sp = read_word(trace, tag + offset);
         if (tag - sp < LOOP_FRAME_BYTES_MAX)
@@ -123,7 +149,8 @@ void ruby_place_frames(const struct ruby *ruby, struct pprofd_trace *trace,
         for (; tag < tags->count && (tags->list[tag].resume != resume || spare_tags > 0); tag++)
             spare_tags -= tags->list[tag].resume == resume;
         frames[i].stack_address =
-            tag < tags->count ? place_by_tag(trace, tags->list[tag++].address) : NULL;
+            tag < tags->count ? place_by_tag(trace, tags->list[tag++].address, tags->are_long)
+                              : NULL;
     }
     /* C methods that no Ruby code called, as at the root of an enumerator's fiber. */
     if (is_whole && tags->root != 0 && !frames[trace->count - 1].stack_address)
