@@ -192,8 +192,10 @@ void namer_hold(struct namer *namer)
 void namer_release(struct namer *namer)
 {
     const int64_t now_ns = monotonic_ns();
-    if (--namer->users == 0)
+    if (--namer->users == 0) {
         stop_looking_ahead(namer);
+        symbolizer_unload_small(namer->symbolizer);
+    }
     const bool overdue = now_ns - namer->untrimmed_since_ns >= UNTRIMMED_NS_MAX;
     loop_timer_set(namer->loop, &namer->trim_timer, overdue ? now_ns : now_ns + TRIM_DELAY_NS);
 }

@@ -38,6 +38,7 @@ struct namer {
     bool save_wanted;
     int64_t saving_paid_ns; /* when the time spent saving will have fallen to its share */
     bool too_slow;          /* to look ahead, until the next trim */
+    bool has_named;         /* a window in time, so that most of the next one's names are known */
     unsigned users;
     int64_t untrimmed_since_ns; /* or 0 */
 };

@@ -12,6 +12,7 @@
 
 #define PPROF_CONTENT_TYPE "application/octet-stream"
 #define FIRST_LOOK_AHEAD_NS (500 * MILLISECOND_NS)
+#define WARM_LOOK_AHEAD_NS (5 * SECOND_NS)
 #define LAST_LOOK_AHEAD_NS (3 * SECOND_NS) /* before the end */
 enum { LOOK_AHEAD_GROWTH = 3, LOOK_AHEAD_HURRY = 16, BASELINE_BYTES_MAX = 32 << 20 };
 
@@ -80,6 +81,12 @@ static void collect_soon(struct web *web)
 static void job_finish(struct job *job, bool is_held, struct snapshot *snapshot,
                        int64_t deadline_ns);
 
+static int64_t first_look_ahead_ns(const struct web *web, int64_t window_ns)
+{
+    const int64_t later_ns = MINIMUM(window_ns / 2, WARM_LOOK_AHEAD_NS);
+    return web->namer.has_named ? MAXIMUM(later_ns, FIRST_LOOK_AHEAD_NS) : FIRST_LOOK_AHEAD_NS;
+}
+
 static void job_begin(struct job *job)
 {
     struct web *const web = job->web;
@@ -99,7 +106,7 @@ static void job_begin(struct job *job)
         return;
     }
     if (window_ns > FIRST_LOOK_AHEAD_NS)
-        loop_timer_set(&web->loop, &job->timer, now_ns + FIRST_LOOK_AHEAD_NS);
+        loop_timer_set(&web->loop, &job->timer, now_ns + first_look_ahead_ns(web, window_ns));
     collect_soon(web);
 }
 
@@ -176,6 +183,8 @@ static void job_answer(struct job *job, struct snapshot *snapshot, int64_t deadl
     rendering.output.error = render_profile(&work, &rendering);
     web->profiles_fitted += rendering.fitted;
     web->profiles_hurried += rendering.hurried;
+    if (job->query.profile.duration_ns > 0)
+        web->namer.has_named = !rendering.hurried;
     answer_profile(job->http, &job->query, &rendering.output);
     job_free(job);
 }

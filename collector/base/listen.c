@@ -7,6 +7,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -207,4 +208,11 @@ int listen_begin(int fd, const struct listen_address *address, struct reason *wh
 int listen_open(struct listen_address *address, struct reason *why)
 {
     return listen_begin(listen_bind(address, why), address, why);
+}
+
+int listen_accept(int listener)
+{
+    return poll(&(struct pollfd){listener, POLLIN, 0}, 1, 0) == 0
+               ? -1
+               : accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 }

@@ -27,6 +27,9 @@ int listen_open(struct listen_address *address, struct reason *why);
  * failure, and returns it, or closes the socket and fails. */
 int listen_bind(struct listen_address *address, struct reason *why);
 int listen_begin(int fd, const struct listen_address *address, struct reason *why);
+/* As accept4, for a non-blocking connection. It asks first whether there is one, since the kernel
+ * builds a whole socket before it looks. */
+int listen_accept(int listener);
 /* Removes a Unix socket's file if nothing listens there any more. */
 void listen_remove(const struct listen_address *address);
 /* The path of a Unix socket, or null for any other address. */

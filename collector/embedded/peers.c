@@ -419,7 +419,7 @@ static void add_peer(struct peers *peers, int fd)
 void peers_accept(struct peers *peers)
 {
     for (int i = 0; i < MEMBERS_MAX && disposal_has_room(&peers->disposal); i++) {
-        const int fd = accept4(peers->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        const int fd = listen_accept(peers->listener);
         if (fd < 0)
             break;
         add_peer(peers, fd);

@@ -10,6 +10,10 @@ enum {
      * whose time it could not place. */
     FRAME_NODES_MAX = CALL_TREE_NODES_MAX / 8 * 7,
     CROWDED_PERCENT = 80,
+    /* Allocations and waits can bring new stacks far faster than the clock does. They stop sooner,
+     * though late enough to crowd the store, so that time still finds room. */
+    EVENT_FRAME_NODES_MAX = FRAME_NODES_MAX / 100 * (CROWDED_PERCENT + 2),
+    EVENT_NODES_MAX = FRAME_NODES_MAX / 100 * (CROWDED_PERCENT + 10),
     ROOMY_PERCENT = 60,
 };
 
@@ -36,14 +40,12 @@ static uint32_t intern_context_text(struct store *store, const struct sample *sa
     return text_table_intern(&store->texts, text);
 }
 
-static uint32_t add_context(struct store *store, uint32_t node, uint64_t key, frame_t context)
+static uint32_t add_context(struct store *store, uint32_t node, uint64_t key, frame_t context,
+                            uint32_t nodes_max)
 {
     if (node != CALL_TREE_ROOT && key != 0)
-        node =
-            call_tree_intern(&store->tree, node, frame_make(FRAME_KEY, key), CALL_TREE_NODES_MAX);
-    return node == CALL_TREE_ROOT
-               ? node
-               : call_tree_intern(&store->tree, node, context, CALL_TREE_NODES_MAX);
+        node = call_tree_intern(&store->tree, node, frame_make(FRAME_KEY, key), nodes_max);
+    return node == CALL_TREE_ROOT ? node : call_tree_intern(&store->tree, node, context, nodes_max);
 }
 
 uint32_t store_intern(struct store *store, const struct sample *sample)
@@ -51,13 +53,16 @@ uint32_t store_intern(struct store *store, const struct sample *sample)
     const uint32_t text = intern_context_text(store, sample);
     const frame_t context =
         frame_make(FRAME_CONTEXT, (uint64_t)sample->pid << CONTEXT_TEXT_BITS | text);
+    const bool is_by_clock = sample->kind == PROFILE_CPU || sample->kind == PROFILE_WALL ||
+                             sample->kind == PROFILE_THREADS;
+    const uint32_t nodes_max = is_by_clock ? CALL_TREE_NODES_MAX : EVENT_NODES_MAX;
     uint32_t node = CALL_TREE_ROOT;
     uint32_t left = sample->frame_count;
     for (; left > 0; left--) {
         const uint32_t count = store->tree.count;
         const uint32_t callee = call_tree_intern(
             &store->tree, node, intern_frame(store, sample, sample->frames[left - 1]),
-            FRAME_NODES_MAX);
+            is_by_clock ? FRAME_NODES_MAX : EVENT_FRAME_NODES_MAX);
         if (callee == CALL_TREE_ROOT)
             break;
         if (store->tree.count != count)
@@ -66,8 +71,8 @@ uint32_t store_intern(struct store *store, const struct sample *sample)
     }
     const bool cut = left > 0 || text == NO_TEXT;
     if (cut)
-        node = call_tree_intern(&store->tree, node, frame_marker(MARKER_LOST), CALL_TREE_NODES_MAX);
-    node = add_context(store, node, sample->key, context);
+        node = call_tree_intern(&store->tree, node, frame_marker(MARKER_LOST), nodes_max);
+    node = add_context(store, node, sample->key, context, nodes_max);
     store->overflows += cut || node == CALL_TREE_ROOT;
     return node;
 }

@@ -15,7 +15,8 @@
 enum {
     KEPT_BYTES_MAX = 8 << 20,  /* between profiles */
     IDLE_BYTES_MAX = 64 << 20, /* during one, for the modules not being asked about */
-    OPEN_MODULES_MAX = 8,      /* each with up to four descriptors */
+    SMALL_MODULE_BYTES = 16 << 20,
+    OPEN_MODULES_MAX = 8, /* each with up to four descriptors */
     INDEXED_MODULES_MAX = 256,
     SPARE_MEMORY_SHARE = 4,
     BUDGET_BYTES_MIN = 1 << 20,
@@ -161,6 +162,17 @@ void symbolizer_close_files(struct symbolizer *symbolizer)
     for (struct known_module *known = TAILQ_FIRST(&symbolizer->recent); known;
          known = TAILQ_NEXT(known, recency))
         module_names_close_files(known->names);
+}
+
+void symbolizer_unload_small(struct symbolizer *symbolizer)
+{
+    for (struct known_module *known = TAILQ_FIRST(&symbolizer->recent); known;
+         known = TAILQ_NEXT(known, recency)) {
+        if (!known->loaded || module_names_bytes(known->names) > SMALL_MODULE_BYTES)
+            continue;
+        module_names_unload(known->names, SIZE_MAX);
+        known->loaded = false;
+    }
 }
 
 void symbolizer_trim(struct symbolizer *symbolizer)

@@ -50,6 +50,8 @@ void symbolizer_check_cache(struct symbolizer *symbolizer);
 
 /* Call after each batch of look-ups, so that no file is held longer than its module needs. */
 void symbolizer_close_files(struct symbolizer *symbolizer);
+/* Gives back the debug sections of each module that is small enough to be read again quickly. */
+void symbolizer_unload_small(struct symbolizer *symbolizer);
 /* Call between profiles: closes files and gives memory back, down to a cap. Answers stay cached
  * as far as the cap allows. */
 void symbolizer_trim(struct symbolizer *symbolizer);

@@ -230,6 +230,29 @@ static void endless_stacks_stay_under_the_cap_and_the_store_recovers(void **stat
     assert_stories(0, STORIES, 1);
 }
 
+static void endless_allocations_leave_room_for_cpu_time(void **state)
+{
+    (void)state;
+    frame_t frames[SAMPLE_FRAMES_MAX];
+    struct sample sample = {
+        .kind = PROFILE_HEAP, .frames = frames, .frame_count = SAMPLE_FRAMES_MAX};
+    for (uint32_t number = 1; store.overflows == 0; number++) {
+        for (size_t i = 0; i < SAMPLE_FRAMES_MAX; i++)
+            frames[i] = frame_make(module, number);
+        store_intern(&store, &sample);
+    }
+    /* Even a stack that is cut short takes a node for its size. */
+    for (sample.key = 1, sample.frame_count = 1; store_intern(&store, &sample) != CALL_TREE_ROOT;)
+        sample.key++;
+
+    const uint64_t overflows = store.overflows;
+    frames[SAMPLE_FRAMES_MAX - 1] = frame_make(module, 0);
+    store_intern(
+        &store,
+        &(struct sample){.kind = PROFILE_CPU, .frames = frames, .frame_count = SAMPLE_FRAMES_MAX});
+    assert_int_equal(store.overflows, overflows);
+}
+
 static void endless_thread_names_keep_the_total(void **state)
 {
     (void)state;
@@ -258,6 +281,8 @@ static void tally_that_cannot_grow_keeps_the_total(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(endless_allocations_leave_room_for_cpu_time, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(samples_come_back_as_they_went_in, set_up, tear_down),
         cmocka_unit_test_setup_teardown(reclaiming_frees_only_what_nothing_refers_to, set_up,
                                         tear_down),

@@ -2,6 +2,7 @@
 
 #include "collector/base/access.h"
 #include "collector/base/clock.h"
+#include "collector/base/listen.h"
 #include "collector/base/proc.h"
 #include "collector/gather/remote/closer.h"
 
@@ -259,7 +260,7 @@ void joins_take(struct joins *joins, void (*take)(void *context, const struct jo
     const struct taker taker = {take, context};
     const int64_t deadline_ns = monotonic_ns() + CLOSING_WAIT_NS;
     for (int i = 0; i < ACCEPTS_PER_TURN && await_closing(deadline_ns); i++) {
-        const int connection = accept4(joins->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        const int connection = listen_accept(joins->listener);
         if (connection < 0)
             break;
         hear_new(joins, (struct caller){.fd = connection}, taker);
