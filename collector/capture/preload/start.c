@@ -8,6 +8,7 @@
 #include "collector/capture/preload/environment.h"
 #include "collector/capture/preload/fork.h"
 #include "collector/capture/preload/libc_binding.h"
+#include "collector/capture/preload/loaded.h"
 #include "collector/capture/preload/preload_list.h"
 #include "collector/capture/preload/signals.h"
 #include "collector/capture/preload/threads.h"
@@ -110,9 +111,13 @@ static int check_sanitizer(struct reason *why)
     return 0;
 }
 
-/* Go without cgo takes every signal by bare system calls, and passes ours on to the program. */
+/* Go without cgo takes every signal by bare system calls, and passes ours on to the program. Its
+ * linker makes no array of destructors, so most programs are cleared without reading their file. */
 static bool takes_signals_unseen(void)
 {
+    const struct loaded main_program = loaded_from(_r_debug.r_map);
+    if (loaded_value(&main_program, DT_FINI_ARRAY) != 0)
+        return false;
     CLEANUP(program_file_close) const int fd = program_file_open(AT_FDCWD, "/proc/self/exe");
     struct program_file program;
     return fd >= 0 && program_file_read(fd, &program) == 0 && program.is_go &&

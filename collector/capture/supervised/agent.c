@@ -15,6 +15,9 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#ifdef __GLIBC__
+#include <sys/single_threaded.h>
+#endif
 
 enum {
     FIRST_RING_INTERVAL_NS = MILLISECOND_NS,
@@ -142,6 +145,10 @@ static void adopt_earlier_threads(void)
 {
     enum { LINKS_WITH_ONE_THREAD = 3 };
     struct stat tasks;
+#ifdef __GLIBC__
+    if (__libc_single_threaded)
+        return;
+#endif
     if (stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink > LINKS_WITH_ONE_THREAD &&
         call(CALL_OPEN_FILES, CENSUS_WAIT_NS))
         errands_run_posted(supervisor.registry);

@@ -114,16 +114,24 @@ void remote_locate(struct remote *remote)
     open_root(&remote->target.unwinder.space);
 }
 
-int remote_begin_image(struct remote *remote, struct shared_channel *shared)
+/* All but what belongs to the process, and not to its program. */
+__attribute__((noinline)) static void clear_target(struct target *target)
 {
-    struct target *const target = &remote->target;
-    struct remote_image *const image = &remote->image;
     const struct target before = {.pid = target->pid,
                                   .inner_pid = target->inner_pid,
                                   .has_inner_ids = target->has_inner_ids,
                                   .balance = target->balance,
                                   .timers.was_off = target->timers.was_off};
     *target = before;
+}
+
+int remote_begin_image(struct remote *remote, struct shared_channel *shared)
+{
+    struct target *const target = &remote->target;
+    struct remote_image *const image = &remote->image;
+    /* A new one is zeroed already, and most of its pages need never be touched. */
+    if (image->began_ns != 0)
+        clear_target(target);
     *image = (struct remote_image){.mode = shared ? REMOTE_JOINED : REMOTE_WAITING,
                                    .began_ns = monotonic_ns(),
                                    .began_cpu_ns = shared ? 0 : remote_cpu_ns(remote),
