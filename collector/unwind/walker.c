@@ -233,6 +233,7 @@ static void forget_memo(struct rule_memo *memo, uint32_t version, uint32_t gener
 {
     for (size_t i = 0; i < MEMO_ENTRIES; i++)
         memo->entries[i].address = NO_ADDRESS;
+    memo->root_address = NO_ADDRESS;
     memo->version = version;
     memo->generation = generation;
 }
@@ -307,7 +308,9 @@ run_ordinary_frames(struct walk *walk, const struct rule_cache *cache, struct ru
         struct memo_entry *const rule = memo_at(memo, sp);
         __builtin_prefetch(memo_at(memo, sp + PREFETCH_BYTES));
         __builtin_prefetch(memo_at(memo, sp + PREFETCH_BYTES + CACHE_LINE_BYTES));
-        if (UNLIKELY(rule->address != address) && !memorize(rule, cache, address))
+        __builtin_prefetch((const void *)((uintptr_t)sp + shift + PREFETCH_BYTES));
+        if (UNLIKELY(rule->address != address) &&
+            (address == memo->root_address || !memorize(rule, cache, address)))
             break;
         const uint64_t frame = (UNLIKELY(rule->by_fp) ? fp : sp) + (uint64_t)rule->frame_offset;
         if (frame <= sp || frame - lowest > span)
@@ -366,7 +369,8 @@ static inline void copy_cursor(struct cursor *to, const struct cursor *from)
 int walker_run(struct walk *walk, const struct rule_cache *cache, struct rule_memo *memo,
                uint32_t generation)
 {
-    static const struct rule by_frame_pointer = {.kind = RULE_FRAME_POINTER};
+    static const struct rule by_frame_pointer = {.kind = RULE_FRAME_POINTER},
+                             root = {.kind = RULE_ROOT};
     const uint32_t version = atomic_load_explicit(&cache->version, memory_order_acquire);
     if (version % 2 || atomic_load_explicit(&cache->generation, memory_order_acquire) != generation)
         return WALK_MISS;
@@ -381,7 +385,10 @@ int walker_run(struct walk *walk, const struct rule_cache *cache, struct rule_me
     do {
         run_fast(walk, cache, memo);
         const uint64_t address = cursor_address(&walk->cursor);
-        const struct rule *rule = rule_cache_find(cache, address);
+        const struct rule *rule =
+            address == memo->root_address && address != 0 ? &root : rule_cache_find(cache, address);
+        if (rule->kind == RULE_ROOT)
+            memo->root_address = address;
         if (rule->kind == RULE_UNKNOWN && rule_cache_is_generated(cache, address)) {
             rule = &by_frame_pointer;
             met_generated = true;

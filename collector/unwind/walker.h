@@ -43,7 +43,7 @@ struct memo_entry {
     bool by_fp;
 };
 
-enum { MEMO_ENTRIES = 256, MEMO_CROSSINGS = 256 };
+enum { MEMO_ENTRIES = 512, MEMO_CROSSINGS = 256 };
 
 /* The rules that one thread used last, each at its frame's place on the stack. Samples are far
  * apart, so the processor's caches are cold, and most of a walk is spent waiting for memory. A
@@ -51,6 +51,7 @@ enum { MEMO_ENTRIES = 256, MEMO_CROSSINGS = 256 };
 struct rule_memo {
     uint32_t version; /* this and the next are the cache's, that the entries are from */
     uint32_t generation;
+    uint64_t root_address; /* at which the last whole walk ended */
     /* Asking whether a page can be read is a system call. A frame that led to another page, in a
      * walk that went on to the root, has a true rule, and so leads to memory that its function has
      * written. These are hashes of such frames, for which the question is not asked again. */
