@@ -54,12 +54,29 @@ void budget_free(struct budget *budget, void *pages, size_t size)
     pages_free(pages, size);
 }
 
+/* A mapping is whole pages, and a block from malloc never is. */
+static bool is_from_malloc(const struct array *array)
+{
+    return array->capacity != whole_pages(array->capacity);
+}
+
+static void *move_to_pages(const struct array *array, size_t capacity)
+{
+    if (array->data && !is_from_malloc(array))
+        return mremap(array->data, array->capacity, capacity, MREMAP_MAYMOVE);
+    void *const pages = pages_allocate(capacity);
+    if (pages && array->data) {
+        memcpy(pages, array->data, array->capacity);
+        free(array->data);
+    }
+    return pages;
+}
+
 static bool grow(struct array *array, size_t capacity)
 {
     if (!budget_take(array->budget, capacity - array->capacity))
         return false;
-    void *const data = array->data ? mremap(array->data, array->capacity, capacity, MREMAP_MAYMOVE)
-                                   : pages_allocate(capacity);
+    void *const data = move_to_pages(array, capacity);
     if (!data || data == MAP_FAILED) {
         budget_give_back(array->budget, capacity - array->capacity);
         return false;
@@ -89,12 +106,28 @@ int array_append(struct array *array, const void *bytes, size_t size)
     return 0;
 }
 
+/* Thousands of small indexes are kept, and a process has a limited number of mappings. */
+static bool move_to_malloc(struct array *array)
+{
+    const size_t size = array->size, capacity = size + (size == whole_pages(size));
+    void *const block =
+        capacity < MINIMUM(array->capacity, (size_t)FIRST_CAPACITY) ? malloc(capacity) : NULL;
+    if (!block)
+        return false;
+    memcpy(block, array->data, size);
+    pages_free(array->data, array->capacity);
+    budget_give_back(array->budget, array->capacity - capacity);
+    array->data = block;
+    array->capacity = capacity;
+    return true;
+}
+
 void array_trim(struct array *array)
 {
     const size_t capacity = whole_pages(array->size);
     if (capacity == 0) {
         array_free(array);
-    } else if (capacity < array->capacity) {
+    } else if (!is_from_malloc(array) && !move_to_malloc(array) && capacity < array->capacity) {
         budget_free(array->budget, (char *)array->data + capacity, array->capacity - capacity);
         array->capacity = capacity;
     }
@@ -102,6 +135,11 @@ void array_trim(struct array *array)
 
 void array_free(struct array *array)
 {
-    budget_free(array->budget, array->data, array->capacity);
+    if (is_from_malloc(array)) {
+        budget_give_back(array->budget, array->capacity);
+        free(array->data);
+    } else {
+        budget_free(array->budget, array->data, array->capacity);
+    }
     *array = (struct array){.budget = array->budget};
 }

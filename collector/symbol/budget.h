@@ -31,6 +31,6 @@ struct array {
 /* Any new bytes hold nothing in particular. */
 int array_resize(struct array *array, size_t size);
 int array_append(struct array *array, const void *bytes, size_t size);
-/* Gives back the room that it has not used. */
+/* Gives back the room that it has not used. The bytes may move. */
 void array_trim(struct array *array);
 void array_free(struct array *array);

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { GENERATIONS_MAX = 1024 };
+enum { GENERATIONS_MAX = 1024, SWEPT_PER_NEWCOMER = 3 };
 
 struct lineage {
     pid_t pid, parent;
@@ -81,6 +81,24 @@ static bool descends_from_first(struct targets *targets, struct lineage lineage)
     return false;
 }
 
+static void forget(struct targets *targets, size_t slot)
+{
+    if (targets->known[slot].id != 0)
+        close(targets->known[slot].directory);
+    targets->known[slot].id = 0;
+}
+
+static void forget_some_ended(struct targets *targets)
+{
+    for (size_t i = 0, checked = 0; i < TARGETS_KNOWN_MAX && checked < SWEPT_PER_NEWCOMER; i++) {
+        targets->swept = (targets->swept + 1) % TARGETS_KNOWN_MAX;
+        const pid_t id = targets->known[targets->swept].id;
+        checked += id != 0;
+        if (id != 0 && !is_known(targets, id))
+            forget(targets, targets->swept);
+    }
+}
+
 int targets_check(struct targets *targets, pid_t id)
 {
     if (id <= 0)
@@ -96,8 +114,8 @@ int targets_check(struct targets *targets, pid_t id)
     if (!descends_from_first(targets, lineage))
         return faccessat(directory, "stat", F_OK, 0) == 0 ? -EACCES : -ESRCH;
     const size_t slot = (size_t)id % TARGETS_KNOWN_MAX;
-    if (targets->known[slot].id != 0)
-        close(targets->known[slot].directory);
+    forget_some_ended(targets);
+    forget(targets, slot);
     targets->known[slot].id = id;
     targets->known[slot].directory = take_fd(&directory);
     return 0;

@@ -22,6 +22,7 @@ struct targets {
         pid_t id;
         int directory;
     } known[TARGETS_KNOWN_MAX];
+    size_t swept; /* the last of those that was checked for having ended */
     struct buffer text;
 };
 
