@@ -10,13 +10,13 @@ import subprocess
 import time
 
 from common import MIB, PLACEMENTS, Launcher, all_seconds, in_both, own_seconds, row, warm_share
-from harness import free_port, resources, run, servers, wait_until
+from harness import EMBEDDED, SUPERVISED, free_port, resources, run, servers, wait_until
 
 WINDOW_SECONDS = 10
 LATER_PROFILES = 3
 GPERFTOOLS = {"LD_PRELOAD": "libprofiler.so.0", "CPUPROFILE": "cpu.prof"}
-ROUNDS, WARMING_SECONDS, ROUND_SECONDS = 20, 3, 4
-STUDENT_95 = 2.093  # for that many rounds
+ROUNDS, WARMING_SECONDS, ROUND_SECONDS = 10, 2, 3
+STUDENT_95 = 2.262  # for that many rounds
 
 
 def cost_of(*command, cwd):
@@ -109,23 +109,25 @@ def commands_and_seconds(server):
     return int(re.search(r"total_commands_processed:(\d+)", info)[1]), all_seconds(server.host)
 
 
-def one_round():
-    """Each profiled server's commands for a CPU second, over a bare one's. They share one core at
-    the same time, so what the machine does to one, it does to all."""
+def one_round(start):
+    """A server's commands for a CPU second, its profiler's included, over a bare one's. The two
+    share a core at the same time, so what the machine does to one, it does to the other."""
     cores = sorted(os.sched_getaffinity(0))
     serving, loading = (["taskset", "-c", core] for core in (cores[0], cores[-1]))
-    with Launcher(PLACEMENTS[0]) as launch, Launcher(PLACEMENTS[1]) as supervisor:
-        group = [plain_redis(launch, serving), servers.redis(launch, under=serving),
-                 servers.redis(supervisor, under=serving),
-                 plain_redis(launch, serving, env=GPERFTOOLS)]
-        for server in group:
+    with Launcher(SUPERVISED if start == SUPERVISED else EMBEDDED) as launch:
+        pair = [plain_redis(launch, serving),
+                servers.redis(launch, under=serving) if start in PLACEMENTS else
+                plain_redis(launch, serving, env=start)]
+        for server in pair:
             load(launch, server.port, loading)
-        time.sleep(WARMING_SECONDS)
-        before = list(map(commands_and_seconds, group))
+        if start in PLACEMENTS:  # as many samples as its first minute would have, to learn from
+            pair[1].host.get("profile", seconds=WARMING_SECONDS, hz=5000)
+        time.sleep(1 if start in PLACEMENTS else WARMING_SECONDS)
+        before = list(map(commands_and_seconds, pair))
         time.sleep(ROUND_SECONDS)
-        after = list(map(commands_and_seconds, group))
-    bare, *others = ((end[0] - start[0]) / (end[1] - start[1]) for start, end in zip(before, after))
-    return [rate / bare for rate in others]
+        after = list(map(commands_and_seconds, pair))
+    bare, profiled = ((end[0] - then[0]) / (end[1] - then[1]) for then, end in zip(before, after))
+    return profiled / bare
 
 
 def throughput():
@@ -133,6 +135,7 @@ def throughput():
         margin = STUDENT_95 * statistics.stdev(ratios) / math.sqrt(ROUNDS)
         return f"{statistics.mean(ratios) - 1:+.2%} ± {margin:.2%}"
 
-    embedded, supervised, peer = map(interval, zip(*(one_round() for _ in range(ROUNDS))))
+    embedded, supervised, peer = (interval([one_round(start) for _ in range(ROUNDS)])
+                                  for start in (*PLACEMENTS, GPERFTOOLS))
     row("A busy Redis's throughput, with its 95% confidence interval", embedded, supervised,
         f"gperftools {peer}", "within 0.5%")

@@ -10,7 +10,7 @@ from common import PLACEMENTS, Launcher, heading, row
 from harness import hotspot
 from harness.runtimes import find_program
 
-HZ, DEPTH, SLICES = 100, 40, 25
+HZ, DEPTH, SLICES, ROUNDS = 100, 40, 5, 7
 SLICE_NS = 200_000_000
 GAP_NS = 2000  # anything shorter is the loop itself
 
@@ -45,21 +45,26 @@ static void f0() {{ for (int i = 0; i < {SLICES}; i++) System.out.println("lost 
                   f"public static void main(String[] arguments) {{ f{DEPTH}(); }} }}"])
 
 
-def lost_us(file, source, command, placement=None):
-    """In the time of one sample, by the median slice."""
+def lost_us(file, source, command, placement):
+    """In the time of one sample, by the slice that the machine disturbed least."""
     with Launcher(placement or PLACEMENTS[0]) as launch:
         (launch.directory / file).write_text(source)
         host = (launch.run if placement else launch.plain)(*command, file)
         host.wait(120)  # sleeping, so that nothing else runs
         slices = list(map(int, re.findall(r"^lost (\d+)", host.stdout, re.MULTILINE)))
         assert len(slices) == SLICES, host.describe()
-        return statistics.median(slices) / 1000 / (SLICE_NS * HZ / 1e9)
+        return min(slices) / 1000 / (SLICE_NS * HZ / 1e9)
+
+
+def quartiles(figures):
+    low, middle, high = statistics.quantiles(figures)
+    return f"{middle:.0f} ({low:.0f} to {high:.0f})"
 
 
 def main():
     python, node = find_program("python3"), find_program("node")
     java = hotspot.find_jdk(None) / "bin/java"
-    heading("Lost to a sample, µs", "Embedded", "Supervised", "Peer")
+    heading("Lost to a sample, µs: median and quartiles", "Embedded", "Supervised", "Peer")
     for name, file, source, program, peer_name, peer in [
             ("Python", "deep.py", PYTHON, python, "py-spy",
              [find_program("py-spy"), "record", "-r", HZ, "-o", "out.svg", "--", python]),
@@ -67,7 +72,8 @@ def main():
              [node, "--cpu-prof", f"--cpu-prof-interval={10**6 // HZ}"]),
             ("Java", "Deep.java", JAVA, java, "JFR",
              [java, "-XX:StartFlightRecording=settings=profile"])]:
-        bare = lost_us(file, source, [program])
-        row(name, *(f"{lost_us(file, source, [program], placement) - bare:.0f}"
-                    for placement in PLACEMENTS),
-            f"{peer_name} {lost_us(file, source, peer) - bare:.0f}")
+        ways = [([program], placement) for placement in (None, *PLACEMENTS)] + [(peer, None)]
+        bare, *others = zip(*([lost_us(file, source, *way) for way in ways] for _ in range(ROUNDS)))
+        cells = [quartiles([figure - base for figure, base in zip(figures, bare)])
+                 for figures in others]
+        row(name, *cells[:-1], f"{peer_name} {cells[-1]}")

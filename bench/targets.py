@@ -88,7 +88,7 @@ def idle():
         time.sleep(WINDOW_SECONDS)
         return f"{(own_wakeups(host) - before) / WINDOW_SECONDS:.1f}"
 
-    row("Wake-ups a second for an idle host", *in_both(wakeups), "", "2")
+    row("Wake-ups a second of the profiler's threads, for an idle host", *in_both(wakeups), "", "2")
 
 
 def starts():
