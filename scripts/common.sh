@@ -11,6 +11,7 @@ export PYTHONDONTWRITEBYTECODE=1
 export DEBUGINFOD_URLS=
 jobs=$(nproc)
 SKIPPED=77          # an exit status, as in Automake
+INTERRUPTED=130     # by Ctrl-C, which a job in the background would ignore
 NO_TESTS_SELECTED=5 # pytest's
 
 say() {
@@ -104,8 +105,10 @@ start_checks() {
     check_lines=("$@") check_results=$(mktemp -d)
     for i in "${!check_lines[@]}"; do
         local status=0
-        ${check_lines[i]} >"$check_results/$i.output" 2>&1 || status=$?
+        # shellcheck disable=SC2086 # it is split into words
+        env --default-signal=INT ${check_lines[i]} >"$check_results/$i.output" 2>&1 || status=$?
         echo $status >"$check_results/$i.status"
+        ((status != INTERRUPTED)) || exit
     done &
     check_runner=$!
 }

@@ -113,6 +113,7 @@ static void sweep(void *context)
 struct site_store sites_open(struct sites *sites, struct modules *modules)
 {
     sites->store.modules = modules;
+    sites->store.is_for_sites = true;
     return (struct site_store){sites, intern, describe, needs_sweep, mark, sweep};
 }
 

@@ -53,16 +53,16 @@ uint32_t store_intern(struct store *store, const struct sample *sample)
     const uint32_t text = intern_context_text(store, sample);
     const frame_t context =
         frame_make(FRAME_CONTEXT, (uint64_t)sample->pid << CONTEXT_TEXT_BITS | text);
-    const bool is_by_clock = sample->kind == PROFILE_CPU || sample->kind == PROFILE_WALL ||
-                             sample->kind == PROFILE_THREADS;
-    const uint32_t nodes_max = is_by_clock ? CALL_TREE_NODES_MAX : EVENT_NODES_MAX;
+    const bool may_fill = store->is_for_sites || sample->kind == PROFILE_CPU ||
+                          sample->kind == PROFILE_WALL || sample->kind == PROFILE_THREADS;
+    const uint32_t nodes_max = may_fill ? CALL_TREE_NODES_MAX : EVENT_NODES_MAX;
     uint32_t node = CALL_TREE_ROOT;
     uint32_t left = sample->frame_count;
     for (; left > 0; left--) {
         const uint32_t count = store->tree.count;
         const uint32_t callee = call_tree_intern(
             &store->tree, node, intern_frame(store, sample, sample->frames[left - 1]),
-            is_by_clock ? FRAME_NODES_MAX : EVENT_FRAME_NODES_MAX);
+            may_fill ? FRAME_NODES_MAX : EVENT_FRAME_NODES_MAX);
         if (callee == CALL_TREE_ROOT)
             break;
         if (store->tree.count != count)

@@ -38,6 +38,7 @@ struct store {
     size_t tally_bytes;
     uint64_t overflows;
     bool has_garbage;
+    bool is_for_sites; /* alone, so no room is kept for CPU time */
     int64_t collected_ns;
     size_t stuck_percent; /* how full it stayed when shedding the history last freed nothing */
 };

@@ -63,14 +63,20 @@ static const struct placement *placement_of(const struct address_space *space, f
 
 void unwinder_learn_frames(struct unwinder *unwinder, const frame_t *frames, uint32_t count)
 {
-    if (unwinder->space.generation != unwinder_generation(unwinder))
+    enum { TIME_DIVISOR = 50, STACK_NS_MAX = 5 * MILLISECOND_NS, BURST_NS = 100 * MILLISECOND_NS };
+    const int64_t began_ns = monotonic_ns();
+    if (unwinder->space.generation != unwinder_generation(unwinder) ||
+        unwinder->learning_paid_ns > began_ns + (int64_t)BURST_NS * TIME_DIVISOR)
         return;
+    const int64_t began_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     unwinder_begin_walk(unwinder);
-    for (uint32_t i = 0; i < count; i++) {
+    for (uint32_t i = 0; i < count && monotonic_ns() - began_ns < STACK_NS_MAX; i++) {
         const struct placement *const placement = placement_of(&unwinder->space, frames[i]);
         if (placement)
             unwinder_learn_table(unwinder, placement, placement->bias + frame_offset(frames[i]));
     }
+    unwinder->learning_paid_ns = MAXIMUM(unwinder->learning_paid_ns, began_ns) +
+                                 (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_cpu_ns) * TIME_DIVISOR;
 }
 
 void unwinder_complete_pc(struct unwinder *unwinder, struct raw_stack *stack)

@@ -65,6 +65,7 @@ struct unwinder {
     struct file_rules *file_rules; /* shared with other processes' unwinders; may be null */
     int64_t first_recall_ns;       /* when that first gave a rule */
     int64_t scans_paid_ns;         /* when the scans for unknown addresses will have been earned */
+    int64_t learning_paid_ns;      /* likewise, the learning for other processes */
     uint32_t instructions_left;    /* that may still be read for the stack in hand */
     uint32_t rules_read;           /* from code, for that stack */
     bool reads_kept_code;          /* in place of the generated code that is there now */
@@ -93,7 +94,8 @@ struct rule unwinder_rule(struct unwinder *unwinder, const struct placement *pla
                           uint64_t address, bool interrupted);
 
 /* Learns the rules for another process's stack, leaf first, wherever this one has the same module.
- * Only the modules' files are believed. */
+ * Only the modules' files are believed. It takes a small share of the time, and else does nothing.
+ */
 void unwinder_learn_frames(struct unwinder *unwinder, const frame_t *frames, uint32_t count);
 
 /* For registers from a perf event or a wait, whose pc lacks any bit for its mode. */

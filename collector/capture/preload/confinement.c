@@ -249,7 +249,7 @@ __attribute__((noinline)) static long futex_wait(long number, const long a[SYSCA
     const long result = call(number, a);
     const int64_t now_ns = futex_had_to_wait(number, a, result) ? pprofd_private_wait_clock() : 0;
     if (now_ns > since_ns)
-        pprofd_private_waited(PROFILE_BLOCK, now_ns - since_ns, now_ns, 0);
+        pprofd_private_waited(PROFILE_BLOCK, now_ns - since_ns, now_ns, 0, 1);
     return result;
 }
 

@@ -11,14 +11,18 @@
 
 enum {
     SPECIAL_MUTEX_KINDS = 0x70, /* robust, priority-inheriting or priority-protecting */
+    MUTEX_TYPE_MASK = 3,
     /* In __readers, above which is their number. */
     RWLOCK_WRITE_PHASE = 1,
     RWLOCK_WRITER = 2,
 };
 
 #define MUTEX_IS_FREE(lock) (PEEK(pthread_mutex_t, lock, __data.__lock) == 0)
-/* Whether no other thread has tried to lock it since the caller, which holds it, did. */
-#define MUTEX_IS_UNASKED_FOR(lock) (PEEK(pthread_mutex_t, lock, __data.__lock) == 1)
+/* Whether no other thread has tried to lock it since the caller, which holds it, did. One that
+ * spins on an adaptive mutex leaves no sign. */
+#define MUTEX_IS_UNASKED_FOR(lock)                                                                 \
+    (PEEK(pthread_mutex_t, lock, __data.__lock) == 1 &&                                            \
+     (PEEK(pthread_mutex_t, lock, __data.__kind) & MUTEX_TYPE_MASK) != PTHREAD_MUTEX_ADAPTIVE_NP)
 /* Whether the caller, which holds it, has entered it more than once. */
 #define MUTEX_IS_REENTERED(lock) (PEEK(pthread_mutex_t, lock, __data.__count) > 1)
 /* Whether trying it is not quite the same as locking it. Such a mutex has an owner to look at. */

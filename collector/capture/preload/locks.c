@@ -189,11 +189,13 @@ __attribute__((constructor)) static void on_load(void)
 struct delay {
     int64_t ns;
     int64_t end_ns;
-    uint32_t waiters; /* that it is the sum of, if there are several */
+    uint32_t waiters;         /* that it is the sum of, if there are several */
+    uint32_t earlier_unlocks; /* that it also pays for */
 };
 
 #define REPORT(kind, delay)                                                                        \
-    ((delay).ns > 0 ? pprofd_private_waited(kind, (delay).ns, (delay).end_ns, (delay).waiters)     \
+    ((delay).ns > 0 ? pprofd_private_waited(kind, (delay).ns, (delay).end_ns, (delay).waiters,     \
+                                            1 + (delay).earlier_unlocks)                           \
                     : (void)0)
 
 /* The flag is set only if it is needed, since a longjmp or a cancellation would leave it set. */
@@ -207,7 +209,7 @@ static struct delay delay_since(int64_t since_ns)
 {
     pprofd_private_in_wrapped_wait = false;
     const int64_t now_ns = since_ns > 0 ? pprofd_private_wait_clock() : 0;
-    return (struct delay){now_ns - since_ns, now_ns, 0};
+    return (struct delay){now_ns - since_ns, now_ns, 0, 0};
 }
 
 struct wait {
@@ -251,17 +253,22 @@ static void calm_down(const void *lock)
         calm[lock_index(lock)] = false;
 }
 
-__attribute__((noinline)) static struct delay pay(const void *lock)
+__attribute__((noinline)) static struct delay pay(const void *lock, bool is_unasked_for)
 {
     const uint64_t word = debt_load(debt_of(lock));
     const int64_t now_ns = debt_has_tag(word, tag_of(lock)) ? pprofd_private_wait_clock() : 0;
     if (now_ns <= 0)
         return (struct delay){0};
-    const int64_t unlocks = 1 + (rapid.lock == lock ? rapid.unpaid_unlocks : 0);
-    rapid.lock = now_ns - debt_released_ns(debt_of(lock)) < unlocks * RAPID_NS ? lock : NULL;
+    const uint32_t unpaid = rapid.lock == lock ? rapid.unpaid_unlocks : 0;
+    const bool is_rapid = now_ns - debt_released_ns(debt_of(lock)) < (1 + unpaid) * RAPID_NS;
+    rapid.lock = is_rapid ? lock : NULL;
     rapid.unpaid_unlocks = 0;
     const uint32_t waiters = debt_sharers(debt_of(lock), now_ns);
-    return (struct delay){debt_pay(debt_of(lock), tag_of(lock), now_ns), now_ns, waiters};
+    const int64_t owed_ns = debt_pay(debt_of(lock), tag_of(lock), now_ns);
+    /* Which of those unlocks was slow is not known, but all that time a waiter was only waking. */
+    if (unpaid > 0 && !is_rapid && is_unasked_for)
+        return (struct delay){0};
+    return (struct delay){owed_ns, now_ns, waiters, unpaid};
 }
 
 /* While the waiter that was woken last has yet to come back for the lock, nobody is held up by this
@@ -342,7 +349,7 @@ static inline bool is_given(clockid_t clock, const void *deadline)
         if (quiet_unlocks == QUIET_UNLOCKS && all_found)                                           \
             calm_down(lock);                                                                       \
         quiet_unlocks = 0;                                                                         \
-        const struct delay owed = (still_held) ? (struct delay){0} : pay(lock);                    \
+        const struct delay owed = (still_held) ? (struct delay){0} : pay(lock, is_unasked_for);    \
         const int result = NEXT(name)(lock);                                                       \
         REPORT(PROFILE_MUTEX, owed);                                                               \
         return result;                                                                             \
@@ -362,7 +369,7 @@ static inline bool is_given(clockid_t clock, const void *deadline)
 #define WRAP_CONDITION(name, parameters, arguments)                                                \
     EXPORT int name parameters                                                                     \
     {                                                                                              \
-        const struct delay owed = pay(lock);                                                       \
+        const struct delay owed = pay(lock, false);                                                \
         REPORT(PROFILE_MUTEX, owed);                                                               \
         const int64_t since_ns = delay_begin();                                                    \
         const int result = NEXT(name) arguments;                                                   \

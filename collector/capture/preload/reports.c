@@ -116,11 +116,12 @@ int64_t pprofd_private_wait_clock(void)
 }
 
 void pprofd_private_waited(enum profile_kind kind, int64_t delay_ns, int64_t now_ns,
-                           uint32_t waiters)
+                           uint32_t waiters, uint32_t contentions)
 {
     if (wait_sampler.random == 0)
         wait_sampler.random = new_seed();
-    const struct weight weight = wait_weight(&wait_sampler, delay_ns, now_ns);
+    struct weight weight = wait_weight(&wait_sampler, delay_ns, now_ns);
+    weight.count *= contentions;
     const struct reporter reporter = reporter_at(__builtin_return_address(0));
     if (library.running && weight.count > 0)
         reports_wait(&library.registry, &reporter, kind, weight, waiters);

@@ -62,6 +62,6 @@ EXPORT extern THREAD_LOCAL bool pprofd_private_in_wrapped_wait;
 EXPORT int64_t pprofd_private_wait_clock(void);
 /* A wait of PROFILE_BLOCK, or a debt of PROFILE_MUTEX. The stack begins in the caller. */
 EXPORT void pprofd_private_waited(enum profile_kind kind, int64_t delay_ns, int64_t now_ns,
-                                  uint32_t waiters);
+                                  uint32_t waiters, uint32_t contentions);
 /* A wait that no holder will be charged for. */
 EXPORT void pprofd_private_wait_lost(int64_t delay_ns);
