@@ -78,11 +78,12 @@ static void check_same(struct symbol a, struct symbol b)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static struct symbolizer *symbolizer;
-    if (!symbolizer) {
+    static bool has_links;
+    if (!has_links)
         make_links();
-        symbolizer = symbolizer_new(open_input, NULL);
-    }
+    has_links = true;
+    /* LeakSanitizer cannot see into a live one's mappings. */
+    struct symbolizer *const symbolizer = symbolizer_new(open_input, NULL);
     const int64_t deadline_ns = monotonic_ns() + 2 * SECOND_NS;
     CLEANUP(names_writer_free) struct names_writer writer = {0};
     CLEANUP(buffer_free) struct buffer saved = {0};
@@ -106,5 +107,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (size_t i = 0; i < ADDRESS_COUNT; i++)
         check_same(symbols[i], symbolizer_find(symbolizer, &module, address_at(i), deadline_ns));
     symbolizer_trim(symbolizer);
+    symbolizer_free(symbolizer);
     return 0;
 }
