@@ -10,7 +10,7 @@ from common import PLACEMENTS, Launcher, heading, row
 from harness import hotspot
 from harness.runtimes import find_program
 
-HZ, DEPTH, SLICES, ROUNDS = 100, 40, 5, 7
+HZ, DEPTH, SLICES, ROUNDS = 100, 40, 4, 7
 SLICE_NS = 200_000_000
 GAP_NS = 2000  # anything shorter is the loop itself
 

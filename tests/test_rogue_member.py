@@ -94,7 +94,10 @@ def test_it_cannot_claim_its_time_twice_in_a_fast_profile(host):
     used = host.order("doubling") / 1e6
     host.popen.stdin.close()  # the program's end cuts the window short
     profile = request.profile()
-    assert 0.45 <= (profile.total() - profile.total(pid=host.pid)) / 1e9 <= used + LEAD_SECONDS
+    # What the leader fills in by itself is not the member's claim.
+    others, filled = (profile.total(*names) - profile.total(*names, pid=host.pid)
+                      for names in ([], ["[unsampled]"]))
+    assert 0.45 <= others / 1e9 and (others - filled) / 1e9 <= used + LEAD_SECONDS
 
 
 def test_its_children_share_one_pool_and_the_excess_is_reported(host):
