@@ -61,7 +61,7 @@ def postgresql():
             load = launch.plain(*command)
             time.sleep(3 * WINDOW_SECONDS)
             shares.append(f"{warm_share(server.host, WINDOW_SECONDS):.1%}")
-            load.close()
+            load.popen.kill()
         return shares
 
     short, lasting = zip(*in_both(short_and_lasting))
@@ -88,7 +88,8 @@ def idle():
         time.sleep(WINDOW_SECONDS)
         return f"{(own_wakeups(host) - before) / WINDOW_SECONDS:.1f}"
 
-    row("Wake-ups a second of the profiler's threads, for an idle host", *in_both(wakeups), "", "2")
+    row("Wake-ups a second of the profiler's threads, for an idle host", *in_both(wakeups), "",
+        "2 embedded")
 
 
 def starts():
