@@ -25,8 +25,10 @@ def _read(path):
 
 def _is_filter_trial(pid):
     """Under a seccomp filter, pprofd first has a brief child whose end sends no signal."""
-    fields = _read(f"/proc/{pid}/stat").rpartition(")")[2].split()
-    return not fields or int(fields[EXIT_SIGNAL]) != signal.SIGCHLD
+    try:
+        return int(stat_fields(pid)[EXIT_SIGNAL]) != signal.SIGCHLD
+    except (FileNotFoundError, ProcessLookupError):
+        return True
 
 
 class SupervisedProcess(Process):
