@@ -9,9 +9,10 @@ enum { MODULES_ADDED_MAX = MODULES_MAX / 4 }; /* by one member */
 
 /* Honest samples may add up to a little more than the clock, as when a hypervisor took time. */
 #define EXCESS_REPORTED_NS SECOND_NS
-#define STILL_FORKING_NS SECOND_NS
 /* One sample that is this much over is no accident. */
 #define EXCESS_REFUSED_NS (3600 * SECOND_NS)
+/* A leader that has forked this recently is likely to again. */
+#define STILL_FORKING_NS SECOND_NS
 
 bool intake_is_trusted(const struct intake *intake)
 {
