@@ -39,6 +39,11 @@ static bool is_return_address(struct unwinder *unwinder, uint32_t generation,
                                                cursor->registers.values[REGISTER_PC], &target));
 }
 
+static bool is_same_frame(const struct rule *one, const struct rule *other)
+{
+    return one->base == other->base && one->frame_offset == other->frame_offset;
+}
+
 bool mending_rewind(struct unwinder *unwinder, uint32_t generation, struct walk *walk,
                     struct mending *mending)
 {
@@ -48,17 +53,23 @@ bool mending_rewind(struct unwinder *unwinder, uint32_t generation, struct walk 
         address == cursor_address(&walk->cursor) ||
         is_return_address(unwinder, generation, &walk->cursor))
         return false;
-    const struct rule followed = *rule_cache_find(unwinder->space.rules.cache, address);
     const bool interrupted = last_was_interrupted(unwinder, generation, walk);
+    /* A child's handler may have followed an inherited rule, which its own cache lacks. */
+    struct rule followed = unwinder_rule(unwinder, placement, address, interrupted);
     const uint64_t next = address + !interrupted;
     uint64_t target;
-    if (followed.kind != RULE_FRAME || followed.base != REGISTER_SP ||
+    if (followed.kind != RULE_FRAME ||
         (!interrupted && !untabled_follows_call(unwinder, placement, next, &target)))
         return false;
     const struct rule proven =
         untabled_proven_rule(unwinder, placement, next, interrupted, NULL, NULL);
-    if (proven.kind != RULE_FRAME ||
-        (proven.base == REGISTER_SP && proven.frame_offset == followed.frame_offset))
+    if (proven.kind != RULE_FRAME)
+        return false;
+    /* The rule may have been mended for an earlier sample, while this one was waiting. */
+    if (is_same_frame(&followed, &proven))
+        followed = unwinder_tabled_rule(unwinder, placement, address);
+    if (followed.kind != RULE_FRAME || followed.base != REGISTER_SP ||
+        is_same_frame(&followed, &proven))
         return false;
 
     uint64_t *const values = walk->cursor.registers.values;
