@@ -33,6 +33,12 @@ void pages_free(void *pages, size_t size)
         munmap(pages, size);
 }
 
+void pages_populate(void *pages, size_t size)
+{
+    enum { POPULATE_WRITE = 23 }; /* of Linux 5.14, which older headers lack */
+    madvise(pages, size, POPULATE_WRITE);
+}
+
 void pages_discard(void *start, size_t size)
 {
     const size_t page = (size_t)getpagesize();

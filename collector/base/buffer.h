@@ -24,5 +24,7 @@ void buffer_free(struct buffer *buffer);
 /* Zeroed memory that costs nothing until it is touched, or null. */
 void *pages_allocate(size_t size);
 void pages_free(void *pages, size_t size);
+/* For pages that will all be written: one call costs less than a fault for each. */
+void pages_populate(void *pages, size_t size);
 /* Returns to the kernel the whole pages within a range; they read as zero afterwards. */
 void pages_discard(void *start, size_t size);

@@ -115,6 +115,7 @@ static int step_towards(struct section *section, uint64_t wanted, int64_t deadli
     }
     if (!bytes)
         return -ENOMEM;
+    pages_populate(bytes, size);
     const uint64_t number = decompressor_nearest(&section->decompressor, &section->stored, wanted);
     const struct span span = {number, number * size, MINIMUM(size, section->size - number * size),
                               bytes};

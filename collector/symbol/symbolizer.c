@@ -24,6 +24,8 @@ enum {
 
 #define BUDGET_BYTES_MAX ((size_t)BY_WORD_SIZE(4096, 512) * MIB)
 #define MEASURE_INTERVAL_NS (250 * MILLISECOND_NS)
+/* Rare addresses would otherwise add to the indexes for hours. */
+#define UNIT_INDEX_LIFE_NS (120 * SECOND_NS)
 /* How long symbol tables may take past a deadline. Only absurd files come near it. */
 #define OVERTIME_NS (3 * SECOND_NS)
 
@@ -51,6 +53,7 @@ struct symbolizer {
     struct names_context context;
     struct memory_gauge gauge;
     int64_t measured_ns; /* when the budget's limit was set; 0 before the first time */
+    int64_t units_dropped_ns;
     struct budget budget;
     struct budget answer_budget;
     int64_t deadline_ns; /* the last that was given */
@@ -77,6 +80,7 @@ struct symbolizer *symbolizer_new(module_opener *open_module, void *context)
     struct budget *const answers = &symbolizer->answer_budget;
     *symbolizer = (struct symbolizer){.context = {open_module, context, proc, &symbolizer->budget},
                                       .gauge = memory_gauge_make(proc),
+                                      .units_dropped_ns = monotonic_ns(),
                                       .answer_budget.parent = &symbolizer->budget,
                                       .round = 1,
                                       .pool = pool_empty(answers),
@@ -175,6 +179,17 @@ void symbolizer_unload_small(struct symbolizer *symbolizer)
     }
 }
 
+static void drop_old_units(struct symbolizer *symbolizer)
+{
+    const int64_t now_ns = monotonic_ns();
+    if (now_ns - symbolizer->units_dropped_ns < UNIT_INDEX_LIFE_NS)
+        return;
+    symbolizer->units_dropped_ns = now_ns;
+    for (struct known_module *known = TAILQ_FIRST(&symbolizer->recent); known;
+         known = TAILQ_NEXT(known, recency))
+        module_names_unload(known->names, 0);
+}
+
 void symbolizer_trim(struct symbolizer *symbolizer)
 {
     symbolizer->round++;
@@ -184,6 +199,7 @@ void symbolizer_trim(struct symbolizer *symbolizer)
     const size_t kept = MINIMUM(KEPT_BYTES_MAX, symbolizer->budget.limit / 4);
     if (symbolizer->answer_budget.used > kept)
         drop_everything(symbolizer);
+    drop_old_units(symbolizer);
     limit_modules(symbolizer, 0, kept - symbolizer->answer_budget.used);
 }
 

@@ -1,7 +1,6 @@
 #include "collector/symbol/twins.h"
 
 #include "collector/symbol/jumps.h"
-#include "collector/symbol/pool.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -17,8 +16,8 @@ enum {
 };
 
 struct candidate {
-    const char *symbol; /* undecorated */
-    const char *name;
+    char *symbol; /* undecorated */
+    char *name;
     uint64_t rank;
     uint8_t binding;
     bool is_mangled;
@@ -31,7 +30,6 @@ struct group {
     uint64_t start;
     char described[SYMBOL_NAME_MAX]; /* undecorated, and safe from questions to DWARF */
     bool is_cut_short;
-    struct pool pool;
     size_t count;
     struct candidate candidates[SYMBOLS_EXAMINED_MAX + JUMPS_EXAMINED_MAX];
 };
@@ -85,16 +83,22 @@ static int add_candidate(struct group *group, const Elf64_Sym *symbol, const cha
     const enum demangling demangling = readable_name(plain, name);
     if (group_has(group, plain, demangling == NAME_DEMANGLED ? name : NULL))
         return 0;
-    const struct candidate candidate = {.symbol = pool_string(&group->pool, plain),
-                                        .name = pool_string(&group->pool, name),
+    const struct candidate candidate = {.symbol = strdup(plain),
+                                        .name = strdup(name),
                                         .rank = symbol_rank(symbol, system_name, NULL),
                                         .binding = ELF64_ST_BIND(symbol->st_info),
                                         .is_mangled = demangling != NAME_PLAIN,
                                         .is_twin = is_twin};
-    if (!candidate.symbol || !candidate.name)
-        return -ENOMEM;
     group->candidates[group->count++] = candidate;
-    return 0;
+    return candidate.symbol && candidate.name ? 0 : -ENOMEM;
+}
+
+static void free_candidates(struct group *group)
+{
+    for (size_t i = 0; i < group->count; i++) {
+        free(group->candidates[i].symbol);
+        free(group->candidates[i].name);
+    }
 }
 
 static int ask(const struct group *group, enum debug_question question, uint64_t address,
@@ -308,14 +312,12 @@ int twins_find(struct twins *twins, const struct twins_sources *sources, uint64_
         return MINIMUM(count, 0);
     if (twins->last_table != sources->table || twins->last_symbol != numbers[0] ||
         twins->last_had_debug_info != (sources->debug_info != NULL)) {
-        struct group group = {.sources = sources,
-                              .is_cut_short = count > SYMBOLS_EXAMINED_MAX,
-                              .pool = pool_empty(twins->jumps.ranges.budget)};
+        struct group group = {.sources = sources, .is_cut_short = count > SYMBOLS_EXAMINED_MAX};
         twins->last_table = NULL;
         twins->names[0] = '\0';
         const int result =
             work_out(twins, &group, numbers, (size_t)MINIMUM(count, SYMBOLS_EXAMINED_MAX));
-        pool_free(&group.pool);
+        free_candidates(&group);
         if (result < 0)
             return result;
         twins->last_table = sources->table;
