@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <linux/perf_event.h>
 #include <pthread.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
@@ -46,9 +47,21 @@ static int call_for_fd(const struct message *request)
 }
 
 /* With hidepid, another user's process seems not to be there. */
-static bool may_be_refusal(void)
+/* Whether a path in /proc is that of a process which has ended. Keeps errno. */
+static bool is_of_no_process(const char *path)
 {
-    return errno == EACCES || errno == EPERM || errno == ENOENT;
+    char *end;
+    const int error = errno;
+    const long pid = strtol(path, &end, 10);
+    const bool is_gone = pid > 0 && *end == '/' && kill((pid_t)pid, 0) < 0 && errno == ESRCH;
+    errno = error;
+    return is_gone;
+}
+
+/* With hidepid, /proc shows nothing of other users' processes. */
+static bool may_be_refusal(const char *path)
+{
+    return errno == EACCES || errno == EPERM || (errno == ENOENT && !is_of_no_process(path));
 }
 
 static struct message path_request(enum operation operation, int directory, const char *path,
@@ -63,7 +76,7 @@ static int open_file(int directory, const char *path, int flags)
     /* Anyone may open the kernel's symbols, but then reads zeros for their addresses. */
     const bool needs_powers = strcmp(path, "kallsyms") == 0;
     const int fd = needs_powers ? -1 : bounded_open(directory, path, flags);
-    if (!needs_powers && (fd >= 0 || !may_be_refusal()))
+    if (!needs_powers && (fd >= 0 || !may_be_refusal(path)))
         return fd;
     const struct message request = path_request(OPERATION_OPEN, directory, path, flags);
     return call_for_fd(&request);
@@ -72,7 +85,7 @@ static int open_file(int directory, const char *path, int flags)
 static int stat_file(int directory, const char *path, struct stat *status, int flags)
 {
     const int result = bounded_stat(directory, path, status, flags);
-    if (result == 0 || !may_be_refusal())
+    if (result == 0 || !may_be_refusal(path))
         return result;
     const struct message request = path_request(OPERATION_STAT, directory, path, flags);
     return (int)with_errno(
