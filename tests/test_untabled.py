@@ -98,6 +98,15 @@ def test_assembly_keeps_its_callers(launch, way):
 
 
 @x86_only
+@pytest.mark.always_both
+def test_wrong_table_that_a_child_inherits_is_mended(launch):
+    """Each child's handler follows it for several samples, before the first of them is read."""
+    host, _ = start(launch, "run", build_assembly(), "children")
+    wait_until(lambda: host.metrics()["pprofd_members_joined_total"] > 40, "enough children")
+    expect_stacks(host, ("main", "call_indirectly", "partial_table"))
+
+
+@x86_only
 @pytest.mark.parametrize("stack", [("main", "call_indirectly", "endless"),
                                    ("main", "call_directly", "endless_unsized"),
                                    (FAILED, "split"), (FAILED, "hopeless")],

@@ -75,14 +75,13 @@ def test_scenario(launch, toolchain, name):
         sample_scenario(host, name, until=lambda cold, warm: warm > cold or name == "realigned")
 
 
-@pytest.mark.embedded_only("a supervised child has a new channel")
+@pytest.mark.always_both
 def test_children_inherit_what_earlier_ones_needed(launch):
-    """Each has about one sample, in a function that their parent never runs."""
-    host = launch.run(build("crowds.c"), flags=["--hz", 250])
+    """Each has about one sample, in functions that their parent never runs."""
+    host = launch.run(build("short_children.c"), flags=["--hz", 250])
 
     def counts_after_more_children():
-        host.order("workers 60")
-        host.order("end 0")
+        host.order("children 30")
         host.profile(**{"from": "-1m"})
         metrics = host.metrics()
         return collections.Counter(warm=metrics[WARM], cold=metrics[COLD])
@@ -90,6 +89,8 @@ def test_children_inherit_what_earlier_ones_needed(launch):
     def are_warm():
         before = counts_after_more_children()
         added = counts_after_more_children() - before
-        return added["warm"] > 2 * added["cold"]
+        return added["warm"] > 4 * added["cold"] + SAMPLES_MIN
 
     wait_until(are_warm, "children to start warm")
+    samples = host.profile(**{"from": "-1m"}).select("compare_slowly")
+    assert samples and all(sample.whole and sample.has("only_in_child") for sample in samples)

@@ -19,6 +19,7 @@ capture_sources = \
 	collector/capture/stack_reader.c collector/capture/stack_reader.h \
 	collector/capture/supervised/agent.c collector/capture/supervised/agent.h \
 	collector/capture/supervised/export.c collector/capture/supervised/export.h \
+	collector/capture/supervised/inherited_rules.c collector/capture/supervised/inherited_rules.h \
 	collector/capture/supervised/join.c collector/capture/supervised/join.h \
 	collector/capture/supervised/tracer_thread.c collector/capture/supervised/tracer_thread.h \
 	collector/capture/thread_life.c collector/capture/thread_life.h \

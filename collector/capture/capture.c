@@ -19,7 +19,7 @@ static uint32_t record_words(const struct capture_space *space)
     return words + traces_words(traces) + (traces->total > 0 ? space->record.count : 0);
 }
 
-static uint64_t *write_record(uint64_t *to, const struct capture_space *space)
+HOT static uint64_t *write_record(uint64_t *to, const struct capture_space *space)
 {
     to = copy_words(to, &space->record, sizeof space->record / WORD);
     to = copy_words(to, space->addresses, space->record.count);
@@ -30,7 +30,7 @@ static uint64_t *write_record(uint64_t *to, const struct capture_space *space)
     return copy_words(to, space->stack_pointers, traces->total > 0 ? space->record.count : 0);
 }
 
-static bool queue_finished(const struct ring *ring, const struct capture_space *space)
+HOT static bool queue_finished(const struct ring *ring, const struct capture_space *space)
 {
     const uint32_t words = record_words(space);
     uint64_t *const to = ring_reserve(ring, words);
@@ -122,7 +122,7 @@ static bool queue_shared(struct registry *registry, const struct capture_space *
     return false;
 }
 
-static bool queue_and_end(struct thread *thread)
+HOT static bool queue_and_end(struct thread *thread)
 {
     struct registry *const registry = thread->registry;
     struct capture_space *const space = thread->space;
@@ -139,7 +139,7 @@ static bool queue_and_end(struct thread *thread)
     return queued;
 }
 
-struct record *capture_begin(struct thread *thread, uint8_t kind)
+HOT struct record *capture_begin(struct thread *thread, uint8_t kind)
 {
     /* Only this thread and its signal handlers come here, so no atomic exchange is needed. */
     if (atomic_load_explicit(&thread->capturing, memory_order_acquire))
@@ -203,11 +203,15 @@ static uint64_t hash_registers(const struct registers *registers)
     return hash | 1;
 }
 
-static void walk_stack(struct thread *thread)
+HOT static void walk_stack(struct thread *thread)
 {
     struct capture_space *const space = thread->space;
-    space->record.end = (uint8_t)walker_run(&space->walk, &thread->registry->channel->rules,
-                                            &space->memo, space->record.generation);
+    const struct registry *const registry = thread->registry;
+    const uint32_t generation = space->record.generation;
+    const struct known_rules rules = {
+        &registry->channel->rules,
+        registry->inherited.generation == generation ? registry->inherited.rules : NULL};
+    space->record.end = (uint8_t)walker_run(&space->walk, rules, &space->memo, generation);
     space->record.count = (uint16_t)space->walk.count;
 }
 
@@ -264,7 +268,7 @@ static void capture_span(const struct thread *thread, struct trace_span *span)
                             (struct word_reader){thread_read_words, thread}, span);
 }
 
-bool capture_stack(struct thread *thread, const stack_t *alternate)
+HOT bool capture_stack(struct thread *thread, const stack_t *alternate)
 {
     struct capture_space *const space = thread->space;
     struct walk *const walk = &space->walk;

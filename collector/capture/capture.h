@@ -18,6 +18,29 @@ struct capture_space {
     struct trace_space tracing;
 };
 
+/* Samples are so far apart that each page is a miss. Asked for together, the misses overlap. */
+static inline void capture_prefetch(const struct thread *thread)
+{
+    const struct capture_space *const space = thread->space;
+    const struct channel *const channel = thread->registry->channel;
+    const struct ring *const ring = &thread->ring;
+    const uint32_t head = atomic_load_explicit(&ring->positions->head, memory_order_relaxed);
+    const void *const places[] = {&space->walk,
+                                  &space->record,
+                                  &space->memo,
+                                  space->addresses,
+                                  &space->stack,
+                                  &channel->rules,
+                                  &channel->signal,
+                                  &channel->pending,
+                                  &channel->thread_context,
+                                  &thread->slot->span,
+                                  &ring->words[head & (ring->capacity - 1)]};
+#pragma GCC unroll 16
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        __builtin_prefetch(places[i]);
+}
+
 /* Claims the thread's capture space, for the thread itself, and returns a record to fill in with
  * values. Null if a capture was interrupted to get here. */
 struct record *capture_begin(struct thread *thread, uint8_t kind);

@@ -27,8 +27,8 @@ static void meet_foreign_thread(struct thread *thread, ucontext_t *context)
                           memory_order_relaxed);
 }
 
-static void take_sample(struct thread *thread, int64_t weight_ns, uint64_t place,
-                        const ucontext_t *interrupted, ucontext_t *context)
+HOT static void take_sample(struct thread *thread, int64_t weight_ns, uint64_t place,
+                            const ucontext_t *interrupted, ucontext_t *context)
 {
     struct thread_slot *const slot = thread->slot;
     if (weight_ns == 0)
@@ -106,7 +106,7 @@ static void answer_with_stack(struct thread *thread, ucontext_t *context)
 }
 
 /* A gatherer in another process can only leave word in the channel, and wait for a timer. */
-static void attend_to_gatherer(struct thread *thread, ucontext_t *context)
+HOT static void attend_to_gatherer(struct thread *thread, ucontext_t *context)
 {
     struct registry *const registry = thread->registry;
     struct thread_slot *const slot = thread->slot;
@@ -129,6 +129,7 @@ static void on_timer(struct registry *registry, uint32_t number, const siginfo_t
     if (!thread->slot ||
         info->si_timerid != atomic_load_explicit(&thread->slot->timer, memory_order_acquire))
         return;
+    capture_prefetch(thread);
     atomic_store_explicit(&thread->unanswered, 0, memory_order_relaxed);
     sample_tick(thread, info, context);
     if (registry->supervised)
@@ -161,6 +162,7 @@ static void on_event(struct registry *registry, struct signal_event *event, ucon
             ? handle != own_handle(registry)
             : thread_may_be_confined(thread) || RAW_SYSCALL(SYS_gettid) != thread->slot->tid)
         return;
+    capture_prefetch(thread);
     atomic_fetch_add_explicit(&event->taken, 1, memory_order_relaxed);
     if (event->use == EVENT_FAST)
         sample_fast(thread, event, context);
@@ -183,7 +185,7 @@ static void on_request(struct registry *registry, enum signal_purpose purpose, p
         freeze_answer(thread, context);
 }
 
-bool handler_on_signal(struct registry *registry, const siginfo_t *info, ucontext_t *context)
+HOT bool handler_on_signal(struct registry *registry, const siginfo_t *info, ucontext_t *context)
 {
     if (UNLIKELY(!signal_is_ours(info))) {
         struct signal_event *const event = event_of(registry, info);

@@ -37,7 +37,7 @@ static bool has_yet_to_run(const struct thread *thread, const ucontext_t *contex
            context_follows(context, entry->interrupted);
 }
 
-ucontext_t *interrupted_context(const struct thread *thread, ucontext_t *context)
+HOT ucontext_t *interrupted_context(const struct thread *thread, ucontext_t *context)
 {
     for (int i = 0; i < WAITING_HANDLERS_MAX; i++) {
         const struct handler_entry entry = context_handler_entry(context);

@@ -21,8 +21,8 @@ void labels_carry(struct thread *thread, struct label_sets *sets, uint32_t set)
     struct channel *const channel = registry_channel(thread->registry);
     if (!channel)
         return;
-    if (UNLIKELY(atomic_load_explicit(&channel->label_offsets[set], memory_order_acquire) == 0) &&
-        set != 0)
+    if (set != 0 &&
+        UNLIKELY(atomic_load_explicit(&channel->label_offsets[set], memory_order_acquire) == 0))
         publish(channel, sets, set);
     if (UNLIKELY(atomic_load_explicit(&sets->overflows, memory_order_relaxed) != 0))
         channel->label_overflows += atomic_exchange(&sets->overflows, 0);

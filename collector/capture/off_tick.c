@@ -26,7 +26,7 @@ static int64_t add_skew(struct off_tick *state, int64_t period_ns, int64_t added
     return skew_ns / period_ns;
 }
 
-int64_t off_tick_weigh_tick(struct thread *thread, int64_t elapsed_ns, uint64_t place)
+HOT int64_t off_tick_weigh_tick(struct thread *thread, int64_t elapsed_ns, uint64_t place)
 {
     struct off_tick *const state = &thread->off_tick;
     struct thread_slot *const slot = thread->slot;
@@ -62,7 +62,7 @@ static bool has_used(const struct thread *thread, int64_t total_ns)
             total_ns <= slot->charged_before_ns + slot_due_ns(slot, thread_cpu_ns(slot->tid)));
 }
 
-int64_t off_tick_weigh_event(struct thread *thread, int64_t period_ns, uint64_t place)
+HOT int64_t off_tick_weigh_event(struct thread *thread, int64_t period_ns, uint64_t place)
 {
     struct off_tick *const state = &thread->off_tick;
     struct thread_slot *const slot = thread->slot;

@@ -42,6 +42,11 @@ struct thread {
 struct registry {
     struct channel *_Atomic channel;
     struct thread *threads;
+    /* Unwind rules from a supervised parent, and the loader's generation for which they hold. */
+    struct {
+        struct rule_cache *rules;
+        uint32_t generation;
+    } inherited;
     const struct agent_module *agent;
     /* The gatherer is in another process, so threads see to their own timers and to its errands. */
     bool supervised;

@@ -18,7 +18,7 @@ enum {
 typedef uint64_t any_word __attribute__((may_alias));
 typedef uintptr_t any_pointer __attribute__((may_alias));
 
-__attribute__((no_sanitize("address", "thread"))) uint64_t *
+HOT __attribute__((no_sanitize("address", "thread"))) uint64_t *
 copy_words(uint64_t *to, const void *from, size_t count)
 {
     const any_word *const words = from;
@@ -180,8 +180,8 @@ interrupted_sp(const struct thread *thread, const stack_t *alternate, struct liv
     return 0;
 }
 
-void stack_reader_open(struct stack_reader *reader, const struct thread *thread,
-                       struct cursor *cursor, const stack_t *alternate)
+HOT void stack_reader_open(struct stack_reader *reader, const struct thread *thread,
+                           struct cursor *cursor, const stack_t *alternate)
 {
     const uint64_t sp = cursor->registers.values[REGISTER_SP];
     struct live_range own;

@@ -181,7 +181,9 @@ struct channel {
     _Atomic uint64_t entry;           /* the address at which the program began */
     _Atomic uint32_t linked_runtimes; /* a bit for each of `runtimes`, set after its `linked` */
     _Atomic uint32_t wraps_locks;
-    _Atomic uint32_t is_glibc;
+    _Atomic uint16_t is_glibc;
+    /* From the gatherer: `rules` has an offer. This spares other forks the fault of looking. */
+    _Atomic uint16_t offers_rules;
     _Atomic uint64_t pointer_above_handle; /* from a pthread_t to its thread pointer */
     _Atomic uint64_t thread_context;       /* from the gatherer: a union tls_place */
     struct channel_heap heap;

@@ -24,6 +24,7 @@ static void empty(struct rule_writer *writer)
     for (size_t i = 0; i < COUNT_OF(writer->cache->piece_slots); i++)
         STORE(writer, piece_slots[i], 0);
     writer->last_piece = 0;
+    STORE(writer, offer.piece_count, 0);
     advance_version(writer, 1);
 }
 
@@ -89,8 +90,17 @@ void rule_cache_forget(struct rule_writer *writer, uint64_t start, uint64_t limi
             fill(writer, (uint16_t)entry, MAXIMUM(start, first),
                  MINIMUM(limit, first + PIECE_BYTES), 0);
     }
+    STORE(writer, has_forgotten, true);
     /* So that threads drop their copies of what was there. */
     advance_version(writer, 2);
+}
+
+void rule_cache_offer(struct rule_writer *writer)
+{
+    const uint32_t number = writer->cache->offer.number + 1;
+    STORE(writer, offer.rule_count, writer->last_rule + 1);
+    STORE(writer, offer.piece_count, writer->last_piece + 1);
+    STORE(writer, offer.number, number);
 }
 
 void rule_cache_set_generated(struct rule_writer *writer, const uint64_t *bounds, uint32_t count)

@@ -14,7 +14,7 @@
 enum {
     PIECE_BITS = 8,
     PIECE_BYTES = 1 << PIECE_BITS,
-    PIECES_MAX = BY_WORD_SIZE(1 << 13, 1 << 11), /* each takes twice its size */
+    PIECES_MAX = BY_WORD_SIZE(3 << 12, 1 << 11), /* each takes twice its size */
     PIECE_SLOT_BITS = 14,
     SLOTS_PER_LINE = 8,
     RULES_MAX = 1 << 13,
@@ -31,6 +31,13 @@ struct rule_cache {
     /* The loader's generation that the rules hold for; see address_space.h. */
     _Atomic uint32_t generation;
     _Atomic uint32_t generated_count;
+    _Atomic uint32_t has_forgotten; /* so rules from a parent's cache may be wrong here */
+    /* What the process may copy for its children. The number grows after the counts do. */
+    struct {
+        _Atomic uint32_t number;
+        _Atomic uint32_t rule_count;
+        _Atomic uint32_t piece_count;
+    } offer;
     /* Executable memory with no tables, in order. It is often vast, so it takes no pieces. */
     struct address_range generated[GENERATED_RANGES_MAX];
     struct rule rules[RULES_MAX];
@@ -53,6 +60,8 @@ struct rule_writer {
 void rule_cache_add(struct rule_writer *writer, uint64_t start, uint64_t limit,
                     const struct rule *rule);
 void rule_cache_forget(struct rule_writer *writer, uint64_t start, uint64_t limit);
+/* Tells the process that there is more to copy for its children. */
+void rule_cache_offer(struct rule_writer *writer);
 /* Replaces the ranges without tables, given as start and limit in turn. */
 void rule_cache_set_generated(struct rule_writer *writer, const uint64_t *bounds, uint32_t count);
 /* Whoever sees this generation no longer finds the rules that were forgotten before. */

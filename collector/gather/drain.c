@@ -100,6 +100,8 @@ static void take_cpu(struct target *target, const struct record *record, struct 
     if (has_stack)
         target->gatherer->counters
             .values[record->end == WALK_MISS ? COUNTER_SAMPLES_COLD : COUNTER_SAMPLES_WARM]++;
+    if (has_stack && record->end == WALK_MISS && target->operations->notice_cold)
+        target->operations->notice_cold(target, sample);
     /* A foreign thread may be sampled before its slot has been given its name. */
     if (thread && sample->thread[0] == '\0')
         memcpy(sample->thread, thread->name, sizeof sample->thread);
@@ -195,6 +197,7 @@ static bool drain_ring(struct drain *drain, struct ring ring)
         take_record(drain, &record);
         words += (size_t)count;
         target->records++;
+        target->pressing_records += record.header.end == WALK_MISS || record.header.traced;
     }
     drain->bytes += words * sizeof(uint64_t);
     return words > 0;

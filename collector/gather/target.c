@@ -11,6 +11,9 @@
 enum {
     BUSY_INTERVAL_NS = 200 * MILLISECOND_NS,
     IDLE_INTERVAL_NS = 700 * MILLISECOND_NS,
+    STEADY_INTERVAL_NS = 500 * MILLISECOND_NS,
+    STEADY_RECORD_NS = 4 * MILLISECOND_NS, /* between its records, at least */
+    STEADY_PRESSING_DIVISOR = 8,
     /* Signal handlers never wake the gatherer, so it comes back sooner the more it finds. */
     FLOOD_INTERVAL_NS = 20 * MILLISECOND_NS,
     /* And while a runtime's code or frames are short-lived. */
@@ -18,6 +21,8 @@ enum {
     HURRY_FOR_NS = SECOND_NS,
     TITLE_AGE_NS = 2 * SECOND_NS,
 };
+
+#define STEADY_AGE_NS (3 * SECOND_NS)
 
 static void meet_generated(void *context, int64_t time_ns)
 {
@@ -74,7 +79,7 @@ static void forget_sampling(struct target *target)
     target->timers = (__typeof__(target->timers)){0};
     target->ticks = (struct tick_counts){0};
     target->wall = (struct wall){0};
-    target->records = 0;
+    target->records = target->pressing_records = 0;
 }
 
 void target_stop(struct target *target)
@@ -173,16 +178,35 @@ static void read_resident(struct target *target)
         target->resident_bytes = pages * getpagesize();
 }
 
+/* With a busy thread or two, waking costs the gatherer more than the samples do. They can wait if
+ * few are pressing, and none would be lost with the process or is awaited by a follower. */
+static bool is_steady(const struct target *target, int64_t now_ns)
+{
+    const struct gatherer *const gatherer = target->gatherer;
+    return target->channel && now_ns - target->opened_ns > STEADY_AGE_NS &&
+           target->records <= (size_t)(target->interval_ns / STEADY_RECORD_NS) &&
+           target->pressing_records <= target->records / STEADY_PRESSING_DIVISOR &&
+           target->thread_changes == target->routine_thread_changes &&
+           target->channel->traced_runtimes == 0 &&
+           target->unwinder.space.rules.cache->generated_count == 0 &&
+           !gatherer->sink_outlives_targets && gatherer->demand.history != HISTORY_FOLLOWED;
+}
+
 /* A new process is visited sooner, since its rule cache is cold and it may not last. */
 static void schedule_routine(struct target *target, int64_t now_ns)
 {
-    const int64_t longest_ns = target->records > 0 ? BUSY_INTERVAL_NS : IDLE_INTERVAL_NS;
+    const int64_t longest_ns = target->records == 0        ? IDLE_INTERVAL_NS
+                               : is_steady(target, now_ns) ? STEADY_INTERVAL_NS
+                                                           : BUSY_INTERVAL_NS;
     target->interval_ns = MINIMUM(target->interval_ns * 2, longest_ns);
     target->routine_ns = now_ns + target->interval_ns;
     /* Processes that are visited together cost one wake-up. */
     if (target->interval_ns >= BUSY_INTERVAL_NS && !target->unwinder.space.is_own)
-        target->routine_ns -= target->routine_ns % (BUSY_INTERVAL_NS / 2);
-    target->records = 0;
+        target->routine_ns -=
+            target->routine_ns %
+            (target->interval_ns == STEADY_INTERVAL_NS ? STEADY_INTERVAL_NS : BUSY_INTERVAL_NS / 2);
+    target->records = target->pressing_records = 0;
+    target->routine_thread_changes = target->thread_changes;
 }
 
 static int64_t tend_runtimes(struct target *target, uint64_t undescribed_before, int64_t now_ns)

@@ -52,6 +52,8 @@ struct target_operations {
     void (*run_errand)(struct target *target, union errand errand);
     /* May be null. Cuts a CPU sample down to the time that is to be believed. */
     void (*allow_cpu)(struct target *target, struct sample *sample);
+    /* May be null. Is told of each CPU sample that the handler could not finish. */
+    void (*notice_cold)(struct target *target, const struct sample *sample);
     /* One of the program's own tracers, or null. */
     const struct pprofd_tracer *(*tracer)(struct target *target, size_t number);
     /* The sampled blocks that are live, by their slots in the live table. */
@@ -85,7 +87,9 @@ struct target {
     int64_t due_ns; /* of the next visit */
     int64_t routine_ns;
     int64_t interval_ns;
-    size_t records; /* since the last routine */
+    size_t records;                  /* since the last routine */
+    size_t pressing_records;         /* those of them that were cold, or had a runtime's frames */
+    uint32_t routine_thread_changes; /* `thread_changes` at the last routine */
     int64_t drained_ns;
     struct ring_use ring_uses[SHARED_RINGS];
     size_t first_ring; /* for the next drain */

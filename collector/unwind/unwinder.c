@@ -49,16 +49,17 @@ static const struct placement *locate(struct unwinder *unwinder, const struct ra
     return placement;
 }
 
-static const struct placement *placement_of(const struct address_space *space, frame_t frame)
+/* A module can be in several places, as the C library is with the profiler's own copy. */
+static void learn_frame(struct unwinder *unwinder, frame_t frame)
 {
-    const struct placement *const placements = space->placements.data;
-    for (size_t i = 0; i < BUFFER_COUNT(&space->placements, struct placement); i++) {
-        const uint64_t address = placements[i].bias + frame_offset(frame);
-        if (placements[i].module == frame_module(frame) && placements[i].module != 0 &&
-            placements[i].is_elf && address >= placements[i].start && address < placements[i].limit)
-            return &placements[i];
+    const struct buffer *const placements = &unwinder->space.placements;
+    for (size_t i = 0; i < BUFFER_COUNT(placements, struct placement); i++) {
+        const struct placement *const placement = (const struct placement *)placements->data + i;
+        const uint64_t address = placement->bias + frame_offset(frame);
+        if (placement->module == frame_module(frame) && placement->module != 0 &&
+            placement->is_elf && address >= placement->start && address < placement->limit)
+            unwinder_learn_table(unwinder, placement, address);
     }
-    return NULL;
 }
 
 void unwinder_learn_frames(struct unwinder *unwinder, const frame_t *frames, uint32_t count)
@@ -70,11 +71,8 @@ void unwinder_learn_frames(struct unwinder *unwinder, const frame_t *frames, uin
         return;
     const int64_t began_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     unwinder_begin_walk(unwinder);
-    for (uint32_t i = 0; i < count && monotonic_ns() - began_ns < STACK_NS_MAX; i++) {
-        const struct placement *const placement = placement_of(&unwinder->space, frames[i]);
-        if (placement)
-            unwinder_learn_table(unwinder, placement, placement->bias + frame_offset(frames[i]));
-    }
+    for (uint32_t i = 0; i < count && monotonic_ns() - began_ns < STACK_NS_MAX; i++)
+        learn_frame(unwinder, frames[i]);
     unwinder->learning_paid_ns = MAXIMUM(unwinder->learning_paid_ns, began_ns) +
                                  (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_cpu_ns) * TIME_DIVISOR;
 }

@@ -160,11 +160,16 @@ static int step_over_signal(struct walk *walk, const struct rule *rule)
     return WALK_ON;
 }
 
-int walker_step(struct walk *walk, const struct rule *rule)
+static inline bool can_follow(const struct rule *rule)
+{
+    return rule->kind != RULE_UNKNOWN && rule->kind < RULE_IRREGULAR;
+}
+
+HOT int walker_step(struct walk *walk, const struct rule *rule)
 {
     if (walk->count >= STACK_FRAMES_MAX)
         return MARKER_TRUNCATED;
-    if (rule->kind == RULE_UNKNOWN || rule->kind >= RULE_IRREGULAR)
+    if (!can_follow(rule))
         return WALK_MISS;
     /* No call comes before these two, so their own address is the one that has a name. */
     const bool planted = rule->kind == RULE_ENTRY || rule->kind == RULE_SIGNAL;
@@ -211,11 +216,18 @@ static inline struct memo_entry *memo_at(struct rule_memo *memo, uint64_t sp)
     return &memo->entries[sp / sizeof(struct memo_entry) % MEMO_ENTRIES];
 }
 
-/* False if the frame is not an ordinary one. */
-static inline bool memorize(struct memo_entry *entry, const struct rule_cache *cache,
-                            uint64_t address)
+/* In a new child's own cache, most look-ups would cost a page fault. */
+static inline const struct rule *find_rule(struct known_rules rules, uint64_t address)
 {
-    const struct rule *const rule = rule_cache_find(cache, address);
+    const struct rule *const rule =
+        UNLIKELY(rules.inherited) ? rule_cache_find(rules.inherited, address) : NULL;
+    return rule && can_follow(rule) ? rule : rule_cache_find(rules.own, address);
+}
+
+/* False if the frame is not an ordinary one. */
+static inline bool memorize(struct memo_entry *entry, struct known_rules rules, uint64_t address)
+{
+    const struct rule *const rule = find_rule(rules, address);
     if (rule->kind != RULE_FRAME || rule->base == REGISTER_EXTRA ||
         rule->return_offset == SAVED_UNCHANGED || !is_near(rule->return_offset) ||
         !is_near(rule->fp_offset) || !is_near(rule->extra_offset))
@@ -286,7 +298,7 @@ static inline bool may_cross(struct stack_view *stack, struct rule_memo *memo,
 /* Most of a sample's cost is here: step_by_table for the common frame, with everything in
  * registers and one bounds check. It stops before any frame that needs more care. */
 READS_ANY_STACK __attribute__((always_inline)) static inline void
-run_ordinary_frames(struct walk *walk, const struct rule_cache *cache, struct rule_memo *memo,
+run_ordinary_frames(struct walk *walk, struct known_rules rules, struct rule_memo *memo,
                     uint64_t *stack_pointers)
 {
     struct stack_view *const stack = walk->stack;
@@ -310,7 +322,7 @@ run_ordinary_frames(struct walk *walk, const struct rule_cache *cache, struct ru
         __builtin_prefetch(memo_at(memo, sp + PREFETCH_BYTES + CACHE_LINE_BYTES));
         __builtin_prefetch((const void *)((uintptr_t)sp + shift + PREFETCH_BYTES));
         if (UNLIKELY(rule->address != address) &&
-            (address == memo->root_address || !memorize(rule, cache, address)))
+            (address == memo->root_address || !memorize(rule, rules, address)))
             break;
         const uint64_t frame = (UNLIKELY(rule->by_fp) ? fp : sp) + (uint64_t)rule->frame_offset;
         if (frame <= sp || frame - lowest > span)
@@ -346,13 +358,13 @@ run_ordinary_frames(struct walk *walk, const struct rule_cache *cache, struct ru
 }
 
 /* It is compiled twice, so that a program with no tracer pays nothing for the stack pointers. */
-READS_ANY_STACK static void run_fast(struct walk *walk, const struct rule_cache *cache,
-                                     struct rule_memo *memo)
+HOT READS_ANY_STACK static void run_fast(struct walk *walk, struct known_rules rules,
+                                         struct rule_memo *memo)
 {
     if (LIKELY(!walk->stack_pointers))
-        run_ordinary_frames(walk, cache, memo, NULL);
+        run_ordinary_frames(walk, rules, memo, NULL);
     else
-        run_ordinary_frames(walk, cache, memo, walk->stack_pointers);
+        run_ordinary_frames(walk, rules, memo, walk->stack_pointers);
 }
 
 /* An assignment of this size may be compiled to a call of memcpy. */
@@ -366,15 +378,18 @@ static inline void copy_cursor(struct cursor *to, const struct cursor *from)
     to->guessed = from->guessed;
 }
 
-int walker_run(struct walk *walk, const struct rule_cache *cache, struct rule_memo *memo,
-               uint32_t generation)
+HOT int walker_run(struct walk *walk, struct known_rules rules, struct rule_memo *memo,
+                   uint32_t generation)
 {
     static const struct rule by_frame_pointer = {.kind = RULE_FRAME_POINTER},
                              root = {.kind = RULE_ROOT};
+    const struct rule_cache *const cache = rules.own;
     const uint32_t version = atomic_load_explicit(&cache->version, memory_order_acquire);
     if (version % 2 || atomic_load_explicit(&cache->generation, memory_order_acquire) != generation)
         return WALK_MISS;
 
+    if (atomic_load_explicit(&cache->has_forgotten, memory_order_relaxed))
+        rules.inherited = NULL;
     if (UNLIKELY(memo->version != version || memo->generation != generation))
         forget_memo(memo, version, generation);
     struct cursor first;
@@ -383,10 +398,10 @@ int walker_run(struct walk *walk, const struct rule_cache *cache, struct rule_me
     bool met_generated = false;
     int end;
     do {
-        run_fast(walk, cache, memo);
+        run_fast(walk, rules, memo);
         const uint64_t address = cursor_address(&walk->cursor);
         const struct rule *rule =
-            address == memo->root_address && address != 0 ? &root : rule_cache_find(cache, address);
+            address == memo->root_address && address != 0 ? &root : find_rule(rules, address);
         if (rule->kind == RULE_ROOT)
             memo->root_address = address;
         if (rule->kind == RULE_UNKNOWN && rule_cache_is_generated(cache, address)) {

@@ -92,6 +92,11 @@ bool stack_view_read(struct stack_view *view, uint64_t address, uint64_t *word);
 /* Takes one step. On WALK_MISS, for a rule that it cannot follow, nothing has changed. */
 int walker_step(struct walk *walk, const struct rule *rule);
 
-/* Walks as far as the cache leads. `generation` is the loader's, now. Never returns WALK_ON. */
-int walker_run(struct walk *walk, const struct rule_cache *cache, struct rule_memo *memo,
+struct known_rules {
+    const struct rule_cache *own;
+    const struct rule_cache *inherited; /* from the parent, and never written; or null */
+};
+
+/* Walks as far as the rules lead. `generation` is the loader's, now. Never returns WALK_ON. */
+int walker_run(struct walk *walk, struct known_rules rules, struct rule_memo *memo,
                uint32_t generation);

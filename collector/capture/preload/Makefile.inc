@@ -49,7 +49,8 @@ endif
 EXTRA_DIST += $(ARCHITECTURES:%=collector/capture/preload/%/abi.h)
 libpprofd_la_LIBADD = libtracers.la libwalker.la libchannel.la liblive.la libbase.la
 libpprofd_la_LDFLAGS = $(HOSTED_LDFLAGS) -version-info 0:0:0 -Wl,-Bsymbolic-functions \
-	-Wl,--gc-sections -Wl,--version-script=$(srcdir)/collector/capture/preload/libpprofd.map
+	-Wl,--gc-sections,--sort-section=name \
+	-Wl,--version-script=$(srcdir)/collector/capture/preload/libpprofd.map
 EXTRA_libpprofd_la_DEPENDENCIES = collector/capture/preload/libpprofd.map
 
 pkgconfigdir = $(libdir)/pkgconfig

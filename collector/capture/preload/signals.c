@@ -129,7 +129,7 @@ __attribute__((noinline)) static void pass_to_host(int number, siginfo_t *info, 
     }
 }
 
-static void on_signal(int number, siginfo_t *info, void *context)
+HOT static void on_signal(int number, siginfo_t *info, void *context)
 {
     if (UNLIKELY(!handler_on_signal(&library.registry, info, context)))
         pass_to_host(number, info, context);

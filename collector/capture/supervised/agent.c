@@ -7,6 +7,7 @@
 #include "collector/capture/errands.h"
 #include "collector/capture/profiling.h"
 #include "collector/capture/supervised/export.h"
+#include "collector/capture/supervised/inherited_rules.h"
 #include "collector/capture/supervised/join.h"
 #include "collector/capture/supervised/tracer_thread.h"
 
@@ -196,8 +197,10 @@ static int start(const struct settings *settings, const struct agent_host *host,
     int fd = -1;
     if (first && !(channel = join_make_channel(NULL, &fd)))
         return -ENOMEM;
-    if (first)
+    if (first) {
         tracer_thread_after_fork();
+        inherited_rules_forget(supervisor.registry);
+    }
     channel->stopped = channel->refuses_signals = false;
     profiling_begin(supervisor.registry, channel, SECOND_NS / settings->hz, first, self);
     /* The event that has errands run cannot wait for an errand. */
@@ -292,7 +295,10 @@ static bool before_fork(bool confined)
     const struct channel *const channel = registry_channel(supervisor.registry);
     if (channel)
         supervisor.period_at_fork_ns = channel->timers.period_ns;
-    return channel && !confined;
+    if (!channel || confined)
+        return false;
+    inherited_rules_before_fork(supervisor.registry);
+    return true;
 }
 
 static void nothing(void)
@@ -314,6 +320,7 @@ static void after_fork_in_child(struct thread **self)
         return;
     }
     profiling_after_fork(supervisor.registry, channel, supervisor.period_at_fork_ns, self);
+    inherited_rules_after_fork(supervisor.registry);
     supervisor.join_error = join(fd, supervisor.image);
 }
 

@@ -25,8 +25,9 @@ static struct {
     pthread_t handle;
     struct channel *channel;
     const struct tracer_list *tracers;
-    struct trace_space space;
 } helper;
+
+static struct trace_space helper_space LARGE;
 
 static size_t fetch(void *unused, uint64_t address, void *bytes, size_t size)
 {
@@ -42,7 +43,7 @@ static const struct pprofd_tracer *tracer_at(void *unused, size_t number)
 
 static void trace_or_step(const struct pprofd_tracer *tracer, struct tracer_call *call)
 {
-    struct trace_space *const space = &helper.space;
+    struct trace_space *const space = &helper_space;
     struct stack_view stack = {call->stack_start, call->stack_size,
                                .bytes = (const uint8_t *)call->stack};
     const struct trace_target target = {.tid = call->tid,

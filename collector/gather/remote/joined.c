@@ -11,6 +11,9 @@ enum {
     /* After it has said that it is about to execute a program, which may never join. */
     LEAVING_INTERVAL_NS = 5 * MILLISECOND_NS,
     LEAVING_FOR_NS = 50 * MILLISECOND_NS,
+    /* A parent is taught for its children if it has had this many, and only for young ones. */
+    FORKING_CHILDREN_MIN = 16,
+    YOUNG_CHILD_NS = 500 * MILLISECOND_NS,
 };
 
 enum request { REQUEST_BY_TIMER, REQUEST_BY_SIGNAL };
@@ -132,13 +135,35 @@ static uint32_t block_changes(struct target *target)
     return target->channel->heap.changes;
 }
 
+/* Null unless that process still runs the program that the child was forked from. */
+static struct remote *live_parent(const struct remote *child, pid_t pid)
+{
+    struct remote *const parent = remotes_find(child->remotes, pid);
+    return parent && parent->life == REMOTE_LIVE && parent->image.mode == REMOTE_JOINED &&
+                   parent->image.number == child->image.parent_number
+               ? parent
+               : NULL;
+}
+
 static bool parent_lives(struct target *target)
 {
-    const pid_t pid = (pid_t)task_read_stat(target_task(target, target->pid),
-                                            &target->gatherer->text, STAT_PARENT);
-    const struct remote *const parent = remotes_find(remote_of(target)->remotes, pid);
-    return parent && parent->life == REMOTE_LIVE && parent->image.mode == REMOTE_JOINED &&
-           parent->image.number == remote_of(target)->image.parent_number;
+    return live_parent(remote_of(target),
+                       (pid_t)task_read_stat(target_task(target, target->pid),
+                                             &target->gatherer->text, STAT_PARENT));
+}
+
+/* A server that forks for each request never runs its children's code, and they end before they
+ * have learned much. What the parent is taught, the next ones inherit. */
+static void teach_parent(struct target *target, const struct sample *sample)
+{
+    const struct remote *const child = remote_of(target);
+    struct remote *const parent = live_parent(child, child->image.parent_pid);
+    if (!parent || parent->image.child_count < FORKING_CHILDREN_MIN ||
+        sample->time_ns - target->opened_ns > YOUNG_CHILD_NS)
+        return;
+    unwinder_learn_frames(&parent->target.unwinder, sample->frames, sample->frame_count);
+    rule_cache_offer(&parent->target.unwinder.space.rules);
+    parent->target.channel->offers_rules = true;
 }
 
 static int64_t read_process_clock(const void *remote)
@@ -188,6 +213,7 @@ const struct target_operations joined_operations = {
     .retimes_itself = true,
     .run_errand = post_errand,
     .allow_cpu = allow_cpu,
+    .notice_cold = teach_parent,
     .tracer = tracer_proxy_find,
     .block_limit = block_limit,
     .read_block = read_block,

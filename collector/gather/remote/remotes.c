@@ -74,6 +74,12 @@ static struct remote *find_parent(struct remotes *remotes, const struct join *jo
     return NULL;
 }
 
+/* The child's own copy of its parent's rules may be of code that we never saw go. */
+static void disinherit_rules(struct remote *remote)
+{
+    rule_cache_forget(&remote->target.unwinder.space.rules, 0, 0);
+}
+
 static void inherit(struct remote *remote, struct remote *parent, const struct hello *hello)
 {
     struct target *const target = &parent->target;
@@ -81,8 +87,12 @@ static void inherit(struct remote *remote, struct remote *parent, const struct h
         target->operations->drain(target);
         target->operations->refresh_code(target);
     }
+    remote->image.parent_pid = target->pid;
+    parent->image.child_count++;
     /* Unless the parent has loaded a library since, the child needs no scan of its own. */
     const uint32_t known = target->unwinder.space.generation;
+    if (known + 1 != hello->generation)
+        disinherit_rules(remote);
     remote_inherit(remote, parent,
                    known + 1 == hello->generation ? hello->generation
                                                   : MINIMUM(known, hello->generation - 1));
@@ -113,6 +123,8 @@ static void take_join(void *context, const struct join *join)
     remote->image.parent_number = join->hello.parent_image;
     if (parent && parent != remote)
         inherit(remote, parent, &join->hello);
+    else if (join->hello.parent_image != 0)
+        disinherit_rules(remote);
     remotes->gatherer->counters.values[COUNTER_MEMBERS_JOINED] += join->pid != remotes->first_pid;
 }
 

@@ -1,8 +1,9 @@
 /* Runs the functions of kernels.S: with no argument all that return, in turn, while another thread
- * sleeps in one; otherwise the one that is named. */
+ * sleeps in one; otherwise the one that is named, or a mistabled one in short-lived children. */
 #include "tests/hosts/host.h"
 
 #include <alloca.h>
+#include <sys/wait.h>
 
 enum { ROUNDS = 1000000 };
 
@@ -55,6 +56,14 @@ int main(int argc, char **argv)
         plain,         saving,           over_stale_frames, aligned,         aligned_by_register,
         computed_jump, tail_calling,     calling_back,      with_fatal_path, empty_table,
         partial_table, pushing_constants};
+    while (argc > 1 && strcmp(argv[1], "children") == 0) {
+        if (fork() == 0) {
+            for (int i = 0; i < 30; i++)
+                call_indirectly(partial_table);
+            _exit(0);
+        }
+        wait(NULL);
+    }
     if (argc > 1 && strcmp(argv[1], "endless_unsized") == 0)
         call_directly();
     else if (argc > 1 && strcmp(argv[1], "split") == 0)
