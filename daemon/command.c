@@ -79,12 +79,37 @@ static const struct command commands[] = {
     {
         .name = "ps",
         .operands = "",
-        .summary = "List the services that serve would",
+        .summary = "List the services that were started with --listen daemon",
         .details = "It reads the runtime directory, and needs no daemon.\n",
         .scope = SCOPE_PS,
         .program = "pprofd/pprofd-serve",
     },
 };
+
+/* For a flag that means something else to one command than the table of settings says. */
+static const struct rewording {
+    const char *command;
+    const char *flag;
+    const char *help;
+    const char *initial;
+} rewordings[] = {
+    {"serve", "history", "how long --store keeps profiles", STORED_HISTORY},
+    {"top", "profile", "the kind to show, such as wall or heap; profile is CPU time", "profile"},
+    {"top", "seconds", "the length of the window", "30, or a minute of a store"},
+};
+
+static struct setting as_shown_by(const struct command *command, struct setting setting)
+{
+    if (command->listen && strcmp(setting.name, "listen") == 0)
+        setting.initial = command->listen;
+    for (const struct rewording *each = rewordings; each < rewordings + COUNT_OF(rewordings);
+         each++)
+        if (strcmp(each->command, command->name) == 0 && strcmp(each->flag, setting.name) == 0) {
+            setting.help = each->help;
+            setting.initial = each->initial;
+        }
+    return setting;
+}
 
 static void print_overview(void)
 {
@@ -98,7 +123,7 @@ static void print_overview(void)
          "      --version  show the version");
 }
 
-static void print_option(const struct command *command, const struct setting *setting)
+static void print_option(const struct setting *setting)
 {
     enum { FLAG_COLUMNS = 22 };
     char flag[64];
@@ -113,8 +138,7 @@ static void print_option(const struct command *command, const struct setting *se
             printf("%24s[default %s]\n", "", setting->initial);
         return;
     }
-    const bool own_default = command->listen && strcmp(setting->name, "listen") == 0;
-    const char *initial = own_default ? command->listen : setting->initial;
+    const char *const initial = setting->initial;
     printf("%24s[%s%s%s]\n", "", setting->variable, initial ? ", default " : "",
            initial ? initial : "");
 }
@@ -124,8 +148,10 @@ static void print_help(const struct command *command)
     printf("Usage: pprofd %s [OPTIONS]%s\n\n%s.\n%s\nOptions:\n", command->name, command->operands,
            command->summary, command->details);
     for (const struct setting *setting = settings_table; setting->name; setting++)
-        if (setting->scopes & command->scope)
-            print_option(command, setting);
+        if (setting->scopes & command->scope) {
+            const struct setting shown = as_shown_by(command, *setting);
+            print_option(&shown);
+        }
 }
 
 static bool take_common_flag(const char *word, struct invocation *invocation)
