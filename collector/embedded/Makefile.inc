@@ -14,7 +14,11 @@ agent_la_SOURCES = \
 	collector/embedded/member.c collector/embedded/member.h \
 	collector/embedded/module.c \
 	collector/embedded/parking.c collector/embedded/parking.h \
+	collector/embedded/peer.h \
 	collector/embedded/peers.c collector/embedded/peers.h \
+	collector/embedded/peers_flush.c \
+	collector/embedded/peers_handover.c \
+	collector/embedded/peers_messages.c \
 	collector/embedded/reader.c collector/embedded/reader.h \
 	collector/embedded/safe_file.c collector/embedded/safe_file.h \
 	collector/embedded/server.c collector/embedded/server.h \

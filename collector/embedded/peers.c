@@ -1,8 +1,10 @@
+/* Accepts, authenticates, reads and closes the members' connections. */
 #include "collector/embedded/peers.h"
 
 #include "collector/base/explain.h"
 #include "collector/embedded/agent.h"
 #include "collector/embedded/intake.h"
+#include "collector/embedded/peer.h"
 #include "collector/embedded/safe_file.h"
 
 #include <errno.h>
@@ -13,39 +15,12 @@ enum {
     UNAUTHENTICATED_MAX = 64, /* connections that have not yet sent the secret */
     MESSAGES_PER_TURN = 32,   /* so that no member crowds out the others */
     LAST_TURNS_MAX = 16,      /* for one that has been reaped */
-    NOTES_PER_FLUSH = 4,
-    DISCARDED_MAX = 1024, /* messages that are read from a connection as it is closed */
+    DISCARDED_MAX = 1024,     /* messages that are read from a connection as it is closed */
     ACCEPTS_PER_DISPOSAL = 32,
     SPARE_FDS = 24, /* left for scrapers and files */
 };
 
-#define TOTAL_MAX (UINT64_C(1) << 62) /* where a sum of counters stops, so that it never wraps */
-#define RESIDENT_BYTES_MAX (UINT64_C(1) << 48)
 #define HELLO_WAIT_NS (5 * SECOND_NS)
-#define NOTES_PERIOD_NS (10 * SECOND_NS)
-#define REFUSAL_NOTED_NS (60 * SECOND_NS)
-
-struct peer {
-    bool connected;
-    bool authenticated;
-    bool leaving;
-    bool offered;
-    bool overdue; /* it missed a flush, and is not waited for until it answers */
-    int fd;
-    int refused_file; /* or -1 */
-    uid_t connected_uid;
-    int64_t connected_ns;
-    struct intake intake;
-    uint32_t notes; /* since the last flush, or for NOTES_PERIOD_NS if that is less */
-    int64_t notes_until_ns;
-    uint32_t asked_round;
-    uint32_t flushed_round;
-    struct counters gauges;
-    int64_t resident_bytes;
-};
-
-#define FOR_EACH_PEER(each, peers)                                                                 \
-    for (struct peer *each = (peers)->table; each && each < (peers)->table + (peers)->limit; each++)
 
 int peers_open(struct peers *peers, int listener)
 {
@@ -61,16 +36,9 @@ int peers_open(struct peers *peers, int listener)
     return agent_watch(peers->agent, listener, EPOLL_CTL_ADD, EPOLLIN | EPOLLET, EVENT_FAMILY);
 }
 
-static void set_resident(struct peers *peers, struct peer *peer, uint64_t bytes)
-{
-    peers->resident_bytes -= peer->resident_bytes;
-    peer->resident_bytes = (int64_t)MINIMUM(bytes, RESIDENT_BYTES_MAX);
-    peers->resident_bytes += peer->resident_bytes;
-}
-
 static void forget(struct peers *peers, struct peer *peer)
 {
-    set_resident(peers, peer, 0);
+    peer_set_resident(peers, peer, 0);
     intake_close(&peer->intake);
     if (peers->successor == peer)
         peers->successor = NULL;
@@ -188,7 +156,7 @@ void peers_close(struct peers *peers, bool forked)
     peers->refused_ns = 0;
 }
 
-static void send_to(struct peers *peers, struct peer *peer, const struct message *message)
+void peer_send(struct peers *peers, struct peer *peer, const struct message *message)
 {
     /* One that has closed its end is dropped later, once its remaining messages have been read. */
     if (wire_send(peer->fd, message, wire_size((enum message_type)message->type), NULL, 0) ==
@@ -196,11 +164,11 @@ static void send_to(struct peers *peers, struct peer *peer, const struct message
         drop(peers, peer);
 }
 
-static void send_demand(struct peers *peers, struct peer *peer)
+void peer_send_demand(struct peers *peers, struct peer *peer)
 {
     peers->message.type = MESSAGE_DEMAND;
     peers->message.demand = peers->agent->gatherer.demand;
-    send_to(peers, peer, &peers->message);
+    peer_send(peers, peer, &peers->message);
 }
 
 static void send_waiting(struct peers *peers, const struct peer *peer)
@@ -248,76 +216,15 @@ static bool authenticate(struct peers *peers, struct peer *peer, const struct me
     agent->gatherer.counters.values[COUNTER_MEMBERS_JOINED]++;
     if (agent->member.waits_at_end)
         send_waiting(peers, peer);
-    send_demand(peers, peer);
+    peer_send_demand(peers, peer);
     return true;
-}
-
-/* These are counted from the samples that are believed. */
-static bool counts_cpu_time(enum counter counter)
-{
-    return counter == COUNTER_SAMPLED_NS || counter == COUNTER_UNSAMPLED_NS ||
-           counter == COUNTER_LOST_NS;
-}
-
-static void take_report(struct peers *peers, struct peer *peer, const struct message *message)
-{
-    for (size_t i = 0; i < COUNTER_COUNT; i++) {
-        const uint64_t value = message->report.counters.values[i];
-        if (counter_descriptions[i].leader_only || counts_cpu_time(i))
-            continue;
-        if (counter_descriptions[i].gauge)
-            peer->gauges.values[i] = MINIMUM(value, (uint64_t)UINT32_MAX);
-        else
-            peers->totals.values[i] += MINIMUM(value, TOTAL_MAX - peers->totals.values[i]);
-    }
-    set_resident(peers, peer, message->report.resident_bytes);
-    ledger_take_report(&peers->ledger, peer->intake.account, message->report.covered_ns,
-                       message->report.counters.values[COUNTER_PROFILER_NS]);
-    peer->leaving = message->report.leaving;
-    if (peer->leaving)
-        ledger_read_clock(&peers->ledger, peer->intake.account);
-    peer->flushed_round = message->report.round;
-    if (peer->overdue && peer->flushed_round == peer->asked_round) {
-        peer->overdue = false;
-        send_demand(peers, peer);
-    }
 }
 
 static bool take_message(struct peers *peers, struct peer *peer, const struct message *message,
                          size_t size, int *fd)
 {
-    if (!peer->authenticated)
-        return authenticate(peers, peer, message);
-    switch (message->type) {
-    case MESSAGE_MODULE:
-        return intake_module(&peer->intake, message, fd);
-    case MESSAGE_UNMAPPED:
-        intake_unmapped(&peer->intake, message->unmapped);
-        return true;
-    case MESSAGE_SAMPLES:
-        return intake_samples(&peer->intake, message, size);
-    case MESSAGE_NOTE:
-        if (monotonic_ns() >= peer->notes_until_ns) {
-            peer->notes_until_ns = monotonic_ns() + NOTES_PERIOD_NS;
-            peer->notes = 0;
-        }
-        if (peer->notes++ < NOTES_PER_FLUSH * PROFILE_KIND_COUNT)
-            requests_note_from(&peers->agent->requests, peer->intake.sender.pid,
-                               (enum profile_kind)message->note.kind, message->note.text.text);
-        return true;
-    case MESSAGE_KERNEL_SHARE:
-        requests_add_kernel_share(&peers->agent->requests, peer->intake.sender.pid,
-                                  &message->kernel_share);
-        return true;
-    case MESSAGE_REPORT:
-        take_report(peers, peer, message);
-        return true;
-    case MESSAGE_TAKEN_OVER:
-        peers->lead_taken |= peer == peers->successor;
-        return peer->offered;
-    default:
-        return false;
-    }
+    return peer->authenticated ? peer_take_message(peers, peer, message, size, fd)
+                               : authenticate(peers, peer, message);
 }
 
 static void note_abrupt_end(struct peers *peers, const struct peer *peer)
@@ -454,102 +361,5 @@ void peers_broadcast(struct peers *peers, const struct message *message)
 {
     FOR_EACH_PEER (peer, peers)
         if (peer->authenticated && !(peer->overdue && message->type == MESSAGE_DEMAND))
-            send_to(peers, peer, message);
-}
-
-void peers_flush(struct peers *peers, const struct flush *flush)
-{
-    peers_accept(peers);
-    FOR_EACH_PEER (peer, peers) {
-        if (!peer->authenticated || peer->overdue)
-            continue;
-        peer->asked_round = flush->round;
-        peer->notes = 0;
-        peers->message.type = MESSAGE_FLUSH;
-        peers->message.flush = *flush;
-        send_to(peers, peer, &peers->message);
-    }
-}
-
-bool peers_have_flushed(const struct peers *peers)
-{
-    FOR_EACH_PEER (peer, peers)
-        if (peer->authenticated && !peer->overdue && peer->flushed_round != peer->asked_round)
-            return false;
-    return true;
-}
-
-static void note_all(struct peers *peers, const struct flush *flush, pid_t pid, const char *format,
-                     int number)
-{
-    for (enum profile_kind kind = 0; kind < PROFILE_KIND_COUNT; kind++)
-        if (flush->kinds & 1U << kind)
-            sink_note_about(&peers->agent->gatherer.sink, pid, kind, format, number);
-}
-
-void peers_end_flush(struct peers *peers, const struct flush *flush)
-{
-    FOR_EACH_PEER (peer, peers) {
-        peer->overdue = peer->authenticated && peer->flushed_round != peer->asked_round;
-        if (peer->overdue)
-            note_all(peers, flush, peer->intake.sender.pid,
-                     "process %d did not answer, and may be stopped; its samples are missing",
-                     peer->intake.sender.pid);
-    }
-    if (peers->refused_ns > 0 && monotonic_ns() - peers->refused_ns < REFUSAL_NOTED_NS)
-        note_all(peers, flush, 0,
-                 "some processes are missing: a family is limited to %d, and by the leader's "
-                 "limit on descriptors",
-                 MEMBERS_MAX);
-}
-
-/* One of our own user's before any other; then the one that connected first. */
-static bool is_better_successor(const struct peer *peer, const struct peer *other)
-{
-    const bool same_user = peer->intake.sender.uid == geteuid();
-    if (!other || same_user != (other->intake.sender.uid == geteuid()))
-        return !other || same_user;
-    return peer->connected_ns < other->connected_ns;
-}
-
-bool peers_offer_lead(struct peers *peers, int port)
-{
-    /* A successor that is late must be unable to accept, or there would be two leaders. */
-    if (peers->successor) {
-        shutdown(peers->successor->fd, SHUT_RD);
-        peers_read(peers, (uint32_t)(peers->successor - peers->table));
-        if (peers->lead_taken)
-            return true;
-    }
-    peers->successor = NULL;
-    FOR_EACH_PEER (peer, peers)
-        if (peer->authenticated && !peer->leaving && !peer->overdue && !peer->offered &&
-            is_better_successor(peer, peers->successor))
-            peers->successor = peer;
-    if (!peers->successor)
-        return false;
-    peers->successor->offered = true;
-    peers->message.type = MESSAGE_TAKE_OVER;
-    peers->message.address = peers->agent->settings.listen;
-    const int fds[] = {port, peers->listener};
-    if (wire_send(peers->successor->fd, &peers->message, wire_size(MESSAGE_TAKE_OVER), fds, 2) < 0)
-        peers->successor = NULL;
-    return true;
-}
-
-enum offer peers_offer_state(const struct peers *peers)
-{
-    if (peers->lead_taken)
-        return OFFER_TAKEN;
-    return peers->successor ? OFFER_OPEN : OFFER_NONE;
-}
-
-void peers_add_counters(void *context, struct counters *counters)
-{
-    struct peers *const peers = context;
-    for (size_t i = 0; i < COUNTER_COUNT; i++) {
-        counters->values[i] += peers->totals.values[i];
-        FOR_EACH_PEER (peer, peers)
-            counters->values[i] += peer->gauges.values[i];
-    }
+            peer_send(peers, peer, message);
 }
