@@ -13,6 +13,7 @@ agent_la_SOURCES = \
 	collector/embedded/lifecycle.c collector/embedded/lifecycle.h \
 	collector/embedded/member.c collector/embedded/member.h \
 	collector/embedded/module.c \
+	collector/embedded/outbox.c collector/embedded/outbox.h \
 	collector/embedded/parking.c collector/embedded/parking.h \
 	collector/embedded/peer.h \
 	collector/embedded/peers.c collector/embedded/peers.h \
