@@ -10,6 +10,7 @@ import signal
 import pytest
 
 from harness import NOBODY, PPROFD, Profile, build, free_port, needs_root, run, servers, wait_until
+from harness.attach import attach
 from harness.paths import cache_directory
 from harness.process import PARANOID, needs_perf_events
 
@@ -56,10 +57,8 @@ def working(program):
     return f"echo work {WORK_NS // 1_000_000} | {program} >/dev/null"
 
 
-def attach(launch, pid, *flags):
-    address = f"127.0.0.1:{free_port()}"
-    profiler = launch.plain(PPROFD, "attach", "--listen", address, *flags, pid, address=address)
-    profiler.wait_for_port()
+def attach_and_settle(launch, pid, *flags):
+    profiler = attach(launch, pid, *flags)
     so_far(profiler)  # the port opens before the first process has been looked at
     return profiler
 
@@ -92,7 +91,7 @@ def whole_run(workdir, *command, under=()):
 
 def test_attach_follows_future_children_through_exec(launch):
     host = shell(launch)
-    profiler = attach(launch, host.pid, "--children")
+    profiler = attach_and_settle(launch, host.pid, "--children")
     tell(host, f"{working(dynamic())} & ({working(static())}); wait")
     profile = so_far(profiler)
     for name in ("attached", "static"):
@@ -103,7 +102,7 @@ def test_attach_follows_future_children_through_exec(launch):
 
 def test_attach_follows_a_child_that_outlives_the_first_process(launch, workdir):
     host = shell(launch)
-    profiler = attach(launch, host.pid, "--children")
+    profiler = attach_and_settle(launch, host.pid, "--children")
     os.mkfifo(workdir / "orders")
     with open(workdir / "orders", "r+b", buffering=0) as orders:
         host.send(f"{dynamic()} <{workdir}/orders & exit")
@@ -116,7 +115,7 @@ def test_attach_follows_a_child_that_outlives_the_first_process(launch, workdir)
 
 def test_attach_counts_children_too_short_to_sample(launch):
     host = shell(launch)
-    profiler = attach(launch, host.pid, "--children")
+    profiler = attach_and_settle(launch, host.pid, "--children")
     tell(host, "for i in $(seq 600); do /bin/true; done; times")
     user, system = re.findall(r"(\d+)m([\d.]+)s", host.stdout)[-2:]
     used_ns = 1e9 * sum(60 * int(minutes) + float(seconds) for minutes, seconds in [user, system])
@@ -131,7 +130,7 @@ def test_earlier_time_of_children_is_in_no_profile(launch):
     host = shell(launch)
     tell(host, f"{working(dynamic())}; (echo work 300; exec sleep 1) | {dynamic()} & sleep 0")
     host.wait_for(lambda: "done" in host.stdout, "the work")
-    profiler = attach(launch, host.pid, "--children")
+    profiler = attach_and_settle(launch, host.pid, "--children")
     tell(host, "wait")
     assert so_far(profiler).total() < WORK_NS / 3, so_far(profiler).describe()
 
@@ -139,7 +138,7 @@ def test_earlier_time_of_children_is_in_no_profile(launch):
 @pytest.mark.parametrize("busy", [False, True])
 def test_attach_says_when_children_were_busy(launch, busy):
     host = shell(launch)
-    profiler = attach(launch, host.pid)
+    profiler = attach_and_settle(launch, host.pid)
     request = profiler.begin(seconds=60)
     tell(host, working(dynamic()) if busy else "sleep 0.6")
     profiler.popen.terminate()
@@ -152,7 +151,7 @@ def test_attach_says_when_children_were_busy(launch, busy):
 def test_attach_to_the_master_of_nginx(launch):
     server = servers.nginx(launch, flags=["--history", 0])
     master = int((launch.directory / "nginx.pid").read_text())
-    profiler = attach(launch, master, "--children")
+    profiler = attach_and_settle(launch, master, "--children")
     launch.plain(*server.load_command)
     profile = profiler.profile(seconds=2)
     assert profile.label_values("pid") - {master}

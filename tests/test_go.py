@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import PPROFD, Profile, build, free_port, go_pprof, run, wait_until
+from harness import PPROFD, Profile, build, go_pprof, run, wait_until
+from harness.attach import attach
 from harness.go import build_go, find_go
 from harness.process import needs_perf_events
 from harness.runtimes import PROGRAMS, history
@@ -70,13 +71,9 @@ def profile_work(profiler, program, work):
     return wait_until(with_its_leaf, f"a sample in {leaves}")
 
 
-def attach(launch, program):
-    address = f"127.0.0.1:{free_port()}"
+def attach_when_ready(launch, program):
     program.order("compute 0")
-    profiler = launch.plain(PPROFD, "attach", "--listen", address, *HZ, program.pid,
-                            address=address)
-    profiler.wait_for_port()
-    return profiler
+    return attach(launch, program.pid, *HZ)
 
 
 @pytest.mark.both_placements
@@ -96,7 +93,7 @@ def test_stacks(launch, version, work):
 @pytest.mark.parametrize("work", GO_WORK)
 def test_static_program_attached(launch, version, work):
     program = launch.plain(build_go(version, STRIPPED, cgo=False))
-    profile = profile_work(attach(launch, program), program, work)
+    profile = profile_work(attach_when_ready(launch, program), program, work)
     check_work(profile, work)
     assert profile.whole_share() > 0.9, profile.describe(where=lambda sample: not sample.whole)
 
@@ -106,7 +103,7 @@ def test_attached_before_it_is_executed(launch):
     """Its events are replaced by ones that follow frame pointers off the system stack."""
     program = launch.plain("sh", "-c", 'read -r _; echo done $$ 0; read -r _; exec "$0"',
                            build_go("debian", STRIPPED, cgo=False))
-    profiler = attach(launch, program)
+    profiler = attach_when_ready(launch, program)
     program.send("")
     wait_until(lambda: profile_work(profiler, program, "statistics").select(
         *GO_WORK["statistics"][1]))
@@ -135,7 +132,7 @@ def test_names_and_lines_outlive_the_program(version, workdir):
 @versions
 def test_attached_to_c_that_reuses_the_frame_pointer(launch, version):
     program = launch.plain(build_go(version, STRIPPED))
-    profile = profile_work(attach(launch, program), program, "call_c")
+    profile = profile_work(attach_when_ready(launch, program), program, "call_c")
     cut = profile.total(OTHER_STACK, "runtime.asmcgocall", "c_leaf")
     assert cut > 0.8 * profile.total("c_leaf"), profile.describe()
     assert any("between Go and C" in comment for comment in profile.comments)
@@ -148,7 +145,7 @@ def test_attached_to_c_that_reuses_the_frame_pointer(launch, version):
 def test_attached_to_c_that_keeps_it(launch, version, work, share):
     program = launch.plain(
         build_go(version, c_flags="-fno-omit-frame-pointer -DKEEPS_FRAME_POINTER"))
-    profile = profile_work(attach(launch, program), program, work)
+    profile = profile_work(attach_when_ready(launch, program), program, work)
     if share:
         check_work(profile, work, share)
     else:
@@ -162,7 +159,7 @@ def test_attached_to_c_that_keeps_it(launch, version, work, share):
 def test_sleeping_threads(launch, version, way):
     command = build_go(version, STRIPPED)
     program = launch.run(command) if way == "embedded" else launch.plain(command)
-    profiler = program if way == "embedded" else attach(launch, program)
+    profiler = program if way == "embedded" else attach_when_ready(launch, program)
     program.order("doze")
     program.order("doze_in_c")
     stacks = [("runtime.goexit", "main.doze", "syscall.Pause"),
@@ -226,7 +223,8 @@ def test_program_without_sections_whose_file_has_gone(launch, version, workdir):
     program = launch.plain(workdir / "bare")
     program.order("compute 0")
     (workdir / "bare").unlink()
-    check_work(profile_work(attach(launch, program), program, "statistics"), "statistics")
+    profiler = attach_when_ready(launch, program)
+    check_work(profile_work(profiler, program, "statistics"), "statistics")
 
 
 def test_table_of_an_unknown_format(launch, workdir):

@@ -5,22 +5,14 @@ import re
 
 import pytest
 
-from harness import NOBODY, PPROFD, build, free_port, run, wait_until
+from harness import NOBODY, PPROFD, build, run, wait_until
+from harness.attach import attach
 from harness.named_files import assert_runs_in, copy, library, program
 from harness.process import PARANOID, needs_perf_events
 
 pytestmark = pytest.mark.both_placements
 IN_A_CHILD = ["sh", "-c", '"$0" "$@"; true']
 PLUGIN_STACK = ["main", "entry", "outer", "middle", "inner"]
-
-
-def attach(launch, target, **options):
-    target.wait_for_output("ready")
-    address = f"127.0.0.1:{free_port()}"
-    profiler = launch.plain(PPROFD, "attach", "--listen", address, target.pid, address=address,
-                            **options)
-    profiler.wait_for_port()
-    return profiler
 
 
 def memfd_command(workdir, fate):
@@ -44,7 +36,8 @@ def test_library_in_a_memfd(launch, workdir, prefix, fate):
     PARANOID > 2, reason="perf events are closed to ordinary users"))])
 def test_attached_to_a_library_in_a_memfd(launch, workdir, user):
     target = launch.plain(*memfd_command(workdir, "keep"), user=NOBODY)
-    assert_runs_in(attach(launch, target, user=user), *PLUGIN_STACK)
+    target.wait_for_output("ready")
+    assert_runs_in(attach(launch, target.pid, user=user), *PLUGIN_STACK)
 
 
 def link_to_stripped_program(workdir):
@@ -85,7 +78,8 @@ def test_program_reads_as_it_was_started(launch, workdir, way):
 @pytest.mark.embedded_only("it attaches")
 def test_attached_program_reads_as_it_was_started(launch, workdir):
     target = launch.plain(link_to_stripped_program(workdir))
-    assert_frames_read(attach(launch, target), "server", workdir)
+    target.wait_for_output("ready")
+    assert_frames_read(attach(launch, target.pid), "server", workdir)
 
 
 @pytest.mark.embedded_only("a store implies --supervise")
