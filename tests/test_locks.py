@@ -92,6 +92,19 @@ def test_flood_of_waits_is_sampled_and_adds_up(host):
     assert host.metrics()["pprofd_lock_samples_total"] <= 1000 + 2 * most_ns / 1e6
 
 
+def test_rapid_unlocks_add_up_and_leave_a_slow_holder_its_blame(host):
+    """The rapid holder owes all the time that it ran, and perhaps some for which it had no CPU.
+    Its figures have a standard error of at most 5%. The slow holder's is not sampled."""
+    cpu_ms = 400
+    rapid_ns = host.order(f"hammer {cpu_ms}", timeout=120)
+    slow_ns, unlocks = host.order("least"), host.order("unlocks")
+    mutex, block = host.profile("mutex"), host.profile("block")
+    assert 0.6 * cpu_ms * 1e6 <= mutex.total("hold_rapidly") <= 1.4 * rapid_ns, mutex.describe()
+    assert mutex.total("hold_rapidly", type="contentions") == pytest.approx(unlocks, rel=0.4)
+    assert mutex.total("hold_slowly") >= slow_ns - 2 * ROUNDING_NS, mutex.describe()
+    assert mutex.total() <= 1.4 * block.total("waiter"), mutex.describe()
+
+
 # In the order of the program's own list.
 FUTEX_WAYS = ["wait", "bitset", "timeout", "interrupted", "priority", "priority2", "requeue",
               "vector", "new_wait", "wrapped"]

@@ -6,12 +6,15 @@
 #include "tests/programs/hand_over.h"
 
 #include <dlfcn.h>
+#include <poll.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <sys/prctl.h>
 #include <threads.h>
 
 enum { WAITERS = 2, HOLD_MICROS = 30000, BRIEF_MICROS = 150, BOUNDS_APART_PERCENT = 9 };
+enum { UNLOCKS_PER_READING = 10000 };
 enum {
     MUTEX,
     ROBUST,
@@ -201,6 +204,67 @@ NOINLINE static int64_t flood(long milliseconds)
     return most_ns;
 }
 
+static _Atomic enum { NOT_DETAINED, DETAINED, DISMISSED } detention;
+static int64_t rapid_unlocks;
+
+static void detain(int signal_number)
+{
+    (void)signal_number;
+    for (detention = DETAINED; detention == DETAINED;)
+        poll(NULL, 0, 5);
+    detention = NOT_DETAINED;
+}
+
+NOINLINE static void hold_rapidly(long cpu_milliseconds)
+{
+    const double until = seconds_on(CLOCK_THREAD_CPUTIME_ID) + (double)cpu_milliseconds / 1e3;
+    while (seconds_on(CLOCK_THREAD_CPUTIME_ID) < until)
+        for (int i = 0; i < UNLOCKS_PER_READING; i++, rapid_unlocks++) {
+            pthread_mutex_lock(&mutex);
+            pthread_mutex_unlock(&mutex);
+        }
+}
+
+NOINLINE static void hold_slowly(const struct wait *wait)
+{
+    pthread_mutex_lock(&mutex);
+    const int64_t since_ns = now_ns();
+    detention = DISMISSED;
+    while (detention != NOT_DETAINED || !is_asleep(wait->tid))
+        usleep(100);
+    usleep(HOLD_MICROS);
+    least_ns = now_ns() - since_ns;
+    CHECK(pthread_mutex_unlock(&mutex) == 0, "pthread_mutex_unlock");
+}
+
+/* One thread waits through many rapid holds and then a slow one. A signal handler keeps it from
+ * trying again until the slow one, as if it had been woken and had no CPU. Returns how long the
+ * rapid ones took. */
+static int64_t hammer(long cpu_milliseconds)
+{
+    way = MUTEX;
+    make_mutex(PTHREAD_MUTEX_NORMAL, 0, 0);
+    pthread_mutex_lock(&mutex);
+    struct wait wait = {0};
+    const pthread_t thread = start_waiter(&wait);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = detain}, NULL);
+    pthread_kill(thread, SIGUSR1);
+    while (detention != DETAINED)
+        usleep(100);
+    const int64_t since_ns = now_ns();
+    pthread_mutex_unlock(&mutex);
+    hold_rapidly(cpu_milliseconds);
+    const int64_t rapid_ns = now_ns() - since_ns;
+    hold_slowly(&wait);
+    join(thread);
+    return rapid_ns;
+}
+
+static int64_t unlocks(NO_ARGUMENT)
+{
+    return rapid_unlocks;
+}
+
 static void *die_holding(void *unused)
 {
     pthread_mutex_lock(&mutex);
@@ -310,6 +374,8 @@ int main(void)
         {"leave", leave},
         {"plugin", from_plugin},
         {"flood", flood},
+        {"hammer", hammer},
+        {"unlocks", unlocks},
         {"semantics", check_semantics},
         {"old_condition", old_condition},
     };
