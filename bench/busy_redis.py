@@ -15,8 +15,9 @@ from harness import EMBEDDED, SUPERVISED, free_port, resources, run, servers, wa
 WINDOW_SECONDS = 10
 LATER_PROFILES = 3
 GPERFTOOLS = {"LD_PRELOAD": "libprofiler.so.0", "CPUPROFILE": "cpu.prof"}
-ROUNDS, WARMING_SECONDS, ROUND_SECONDS = 10, 2, 3
-STUDENT_95 = 2.262  # for that many rounds
+PERF_RECORD = "perf", "record", "-e", "cpu-clock", "-F", 100, "--call-graph", "dwarf"
+ROUNDS, WARMING_SECONDS, ROUND_SECONDS = 24, 2, 3
+STUDENT_95 = 2.069  # for that many rounds
 
 
 def cost_of(*command, cwd):
@@ -48,8 +49,8 @@ def perf_cost():
     with Launcher() as launch:
         server = plain_redis(launch)
         load(launch, server.port)
-        record = cost_of("perf", "record", "-e", "cpu-clock", "-F", 100, "--call-graph", "dwarf",
-                         "-p", server.host.pid, "--", "sleep", WINDOW_SECONDS, cwd=launch.directory)
+        record = cost_of(*PERF_RECORD, "-p", server.host.pid, "--", "sleep", WINDOW_SECONDS,
+                         cwd=launch.directory)
         bare_bytes = resources.private_bytes(server.host.pid)
         server.host.popen.kill()
         script = cost_of("perf", "script", cwd=launch.directory)
@@ -122,7 +123,7 @@ def one_round(start):
             load(launch, server.port, loading)
         if start in PLACEMENTS:  # as many samples as its first minute would have, to learn from
             pair[1].host.get("profile", seconds=WARMING_SECONDS, hz=5000)
-        time.sleep(1 if start in PLACEMENTS else WARMING_SECONDS)
+        time.sleep(WARMING_SECONDS)
         before = list(map(commands_and_seconds, pair))
         time.sleep(ROUND_SECONDS)
         after = list(map(commands_and_seconds, pair))

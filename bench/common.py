@@ -21,6 +21,11 @@ class Launcher(harness.Launcher):
             super().__exit__(*error)
 
 
+def archives(*names):
+    """Parts of the build, to link with."""
+    return [harness.BUILD / f".libs/lib{name}.a" for name in names]
+
+
 def in_both(measure):
     """What `measure(launch)` gives in each placement."""
     results = []

@@ -4,8 +4,8 @@ import random
 import shutil
 import time
 
-from common import BENCH, MIB, Launcher, heading, own_seconds, row
-from harness import EMBEDDED, ROOT, SUPERVISED, build, resources, run, servers
+from common import BENCH, MIB, Launcher, archives, heading, own_seconds, row
+from harness import EMBEDDED, SUPERVISED, build, resources, run, servers
 from names import large_program
 
 JOBS = {"threads": 200, "depth": 50, "stacks": 10_000, "modules": 50}
@@ -92,10 +92,8 @@ def history():
         del stacks[HISTORY_SAMPLES:]
         path = launch.directory / "stacks"
         path.write_text("\n".join(stacks) + "\n")
-        sources = [*(ROOT / f"collector/store/{name}.c" for name in (
-                       "call_tree", "history", "snapshot", "store", "tally", "text_table")),
-                   ROOT / "collector/base/access.c", ROOT / "collector/base/buffer.c",
-                   ROOT / "collector/unwind/modules.c"]
-        sizes = run("sh", "-c", '"$0" <"$1"', build(BENCH / "history.c", *sources), path).stdout
-    heading("Distinct stacks in 15 minutes of Redis", "Store after each 15 minutes, MiB")
+        replay = build(BENCH / "history.c", *archives("store", "snapshot", "unwinder", "channel",
+                                                      "terms", "base"))
+        sizes = run("sh", "-c", '"$0" <"$1"', replay, path).stdout
+    heading("Distinct stacks in 15 minutes of Redis", "Memory after each 15 minutes, MiB")
     row(f"{len(set(stacks)):,}", ", ".join(f"{int(size) / MIB:.2f}" for size in sizes.split()))

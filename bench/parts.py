@@ -6,6 +6,7 @@ import platform
 import re
 import subprocess
 import sys
+import traceback
 from pathlib import Path
 
 BENCH = Path(__file__).resolve().parent
@@ -18,7 +19,7 @@ import targets  # noqa: E402
 
 
 def script(*command):
-    return lambda: subprocess.run([*command[:-1], BENCH / command[-1]], check=False)
+    return lambda: subprocess.run([*command[:-1], BENCH / command[-1]], check=True)
 
 
 PARTS = {
@@ -50,10 +51,17 @@ def main():
     model = re.search(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[1]
     print(f"{os.cpu_count()} cores ({model or platform.machine()}), Linux {platform.release()}, "
           f"load {os.getloadavg()[0]:.1f}")
+    failed = []
     for name in sys.argv[1:] or PARTS:
         print(f"\n## {name}\n", flush=True)
-        parts[name]()
+        try:
+            parts[name]()
+        except Exception:  # the other parts are still worth having
+            traceback.print_exc()
+            failed.append(name)
         sys.stdout.flush()
+    if failed:
+        sys.exit(f"failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

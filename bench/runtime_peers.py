@@ -10,8 +10,8 @@ from common import PLACEMENTS, Launcher, heading, row
 from harness import hotspot
 from harness.runtimes import find_program
 
-HZ, DEPTH, SLICES, ROUNDS = 100, 40, 4, 7
-SLICE_NS = 200_000_000
+HZ, DEPTH, SLICES, ROUNDS = 250, 40, 60, 7
+SLICE_NS = 20_000_000
 GAP_NS = 2000  # anything shorter is the loop itself
 
 PYTHON = "\n".join([f"""from time import monotonic_ns as now
@@ -46,14 +46,15 @@ static void f0() {{ for (int i = 0; i < {SLICES}; i++) System.out.println("lost 
 
 
 def lost_us(file, source, command, placement):
-    """In the time of one sample, by the slice that the machine disturbed least."""
+    """In the time of one sample, by the median slice. The first third may be warming up."""
     with Launcher(placement or PLACEMENTS[0]) as launch:
         (launch.directory / file).write_text(source)
-        host = (launch.run if placement else launch.plain)(*command, file)
+        host = (launch.run(*command, file, flags=["--hz", HZ]) if placement else
+                launch.plain(*command, file))
         host.wait(120)  # sleeping, so that nothing else runs
         slices = list(map(int, re.findall(r"^lost (\d+)", host.stdout, re.MULTILINE)))
         assert len(slices) == SLICES, host.describe()
-        return min(slices) / 1000 / (SLICE_NS * HZ / 1e9)
+        return statistics.median(slices[SLICES // 3:]) / 1000 / (SLICE_NS * HZ / 1e9)
 
 
 def quartiles(figures):
@@ -71,7 +72,8 @@ def main():
             ("Node.js", "deep.js", NODE, node, "`--cpu-prof`",
              [node, "--cpu-prof", f"--cpu-prof-interval={10**6 // HZ}"]),
             ("Java", "Deep.java", JAVA, java, "JFR",
-             [java, "-XX:StartFlightRecording=settings=profile"])]:
+             [java, "-XX:StartFlightRecording=settings=none,+jdk.ExecutionSample#enabled=true,"
+              f"+jdk.ExecutionSample#period={1000 // HZ}ms,filename=out.jfr"])]:
         ways = [([program], placement) for placement in (None, *PLACEMENTS)] + [(peer, None)]
         bare, *others = zip(*([lost_us(file, source, *way) for way in ways] for _ in range(ROUNDS)))
         cells = [quartiles([figure - base for figure, base in zip(figures, bare)])

@@ -7,6 +7,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
+import pause  # noqa: E402
 import pytest  # noqa: E402
 from common import BENCH, heading, in_both, row  # noqa: E402
 from harness import build, hotspot, run  # noqa: E402
@@ -37,17 +38,8 @@ RUBY_SCRIPT = "; ".join([
 
 
 def measure(name, command, frames):
-    def pause(launch):
-        host = launch.run(*command)
-        sent, ours, empty = map(int, host.wait_for_output(
-            r"(\d+) samples, (\d+) ns each, empty handler (\d+) ns", 120).groups())
-        profile = host.profile(**{"from": "-5m"})
-        # A supervisor believes only as many of these forged samples as there was CPU time for.
-        assert profile.total(*frames, "pause_work", type="samples") >= (
-            1 if launch.supervised else sent), profile.describe()
-        return f"{(ours - empty) / 1000:.1f} µs, {ours / empty:.2f}x"
-
-    row(name, *in_both(pause))
+    row(name, *(f"{(each.sample_ns - each.empty_ns) / 1000:.1f} µs, {each.ratio:.2f}x"
+                for each in in_both(lambda launch: pause.measure(launch, command, frames))))
 
 
 def measure_node():

@@ -7,14 +7,13 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from common import BENCH, MIB, Launcher, heading, row  # noqa: E402
+from common import BENCH, MIB, Launcher, archives, heading, row  # noqa: E402
 from harness import BUILD, build, run, servers  # noqa: E402
 from harness.process import cpu_seconds  # noqa: E402
 from harness.supervised import named  # noqa: E402
 
 WARM_SECONDS, SECONDS, DAY = 30, 60, 86400
-ARCHIVES = [BUILD / f".libs/lib{name}.a"
-            for name in ("disk", "proto", "symbol", "snapshot", "terms", "base")]
+ARCHIVES = archives("disk", "proto", "symbol", "snapshot", "terms", "base")
 LIBRARIES = ["-lsqlite3", "-lzstd", "-lprotobuf-c", "-lz", "-llzma", "-liberty"]
 
 

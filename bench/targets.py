@@ -5,6 +5,7 @@ import statistics
 import time
 
 import busy_redis
+import pause
 from common import BENCH, Launcher, heading, in_both, own_wakeups, row, warm_share
 from harness import build, servers
 
@@ -22,34 +23,27 @@ def ratios(figures):
     return [f"{figure:.2f}x" for figure in figures]
 
 
-def pause_figures(host):
-    figures = host.wait_for_output(r"(\d+) samples, (\d+) ns each, empty handler (\d+) ns", 120)
-    return int(figures[1]), int(figures[2]) / int(figures[3])
+def pause_of_async_profiler(launch, program, library):
+    host = launch.plain(program, env={
+        "LD_PRELOAD": library,
+        "ASPROF_COMMAND": "start,event=ctimer,cstack=dwarf,interval=10ms,file=cpu.collapsed"})
+    figures = pause.read(host)
+    host.send("")
+    assert host.wait() == 0, host.describe()
+    stacks = [line.rsplit(" ", 1) for line in (launch.directory / "cpu.collapsed").open()]
+    assert sum(int(count) for stack, count in stacks if "main;h3;" in stack) >= figures.sent
+    return figures
 
 
-def pause():
+def pauses():
     program = build(BENCH / "pause.c", "-fno-ipa-icf")
-
-    def ours(launch):
-        host = launch.run(program)
-        sent, ratio = pause_figures(host)
-        profile = host.profile(**{"from": "-5m"})
-        whole = profile.total("main", "h3", "a0", "pause_work", type="samples",
-                              where=lambda sample: sample.whole)
-        # A supervisor believes only as many of these forged samples as there was CPU time for.
-        taken = host.metrics().total("pprofd_samples_total")
-        assert whole > 0 and (taken if launch.supervised else whole) >= sent, profile.describe()
-        return ratio
-
-    peers = {"gperftools": busy_redis.GPERFTOOLS}
-    if library := os.environ.get("ASYNC_PROFILER"):
-        peers["async-profiler"] = {
-            "LD_PRELOAD": library,
-            "ASPROF_COMMAND": "start,event=ctimer,cstack=dwarf,interval=10ms,file=cpu.collapsed"}
     with Launcher() as launch:
-        theirs = "; ".join(f"{name} {pause_figures(launch.plain(program, env=env))[1]:.1f}x"
-                           for name, env in peers.items())
-    row("A sample's pause over an empty handler's", *ratios(in_both(ours)), theirs, "1.15x")
+        peers = {"gperftools": pause.read(launch.plain(program, env=busy_redis.GPERFTOOLS))}
+        if library := os.environ.get("ASYNC_PROFILER"):
+            peers["async-profiler"] = pause_of_async_profiler(launch, program, library)
+    ours = in_both(lambda launch: pause.measure(launch, [program], ["main", "h3", "a0"]).ratio)
+    row("A sample's pause over an empty handler's", *ratios(ours),
+        "; ".join(f"{name} {figures.ratio:.1f}x" for name, figures in peers.items()), "1.15x")
 
 
 def postgresql():
@@ -93,8 +87,9 @@ def idle():
 
 
 def starts():
-    def shell_loop(launch):
-        shells = launch.run("bash", "-c", SHELL_LOOP), launch.plain("bash", "-c", SHELL_LOOP)
+    def shell_loop(launch, *peer):
+        command = "bash", "-c", SHELL_LOOP
+        shells = (launch.plain if peer else launch.run)(*peer, *command), launch.plain(*command)
         profiled, bare = zip(*([shell.order("") for shell in shells] for _ in range(SHELL_ROUNDS)))
         return statistics.median(profiled) / statistics.median(bare)
 
@@ -105,12 +100,15 @@ def starts():
         return child / bare_child, thread / bare_thread
 
     children, threads = zip(*in_both(child_and_thread))
-    row("A shell loop of `$(…)`", *ratios(in_both(shell_loop)), "", "1.3x supervised")
+    with Launcher() as launch:
+        peer = shell_loop(launch, *busy_redis.PERF_RECORD, "--")
+    row("A shell loop of `$(…)`", *ratios(in_both(shell_loop)), f"perf {peer:.2f}x",
+        "1.3x supervised")
     row("Starting `/bin/true`", *ratios(children), "", "1.3x supervised")
     row("Creating and joining a thread", *ratios(threads), "", "1.5x")
 
 
-MEASURES = {"pause": pause, "throughput": busy_redis.throughput, "redis": busy_redis.profiles,
+MEASURES = {"pause": pauses, "throughput": busy_redis.throughput, "redis": busy_redis.profiles,
             "postgresql": postgresql, "flood": flood, "idle": idle, "starts": starts}
 
 
