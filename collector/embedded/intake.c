@@ -11,8 +11,6 @@ enum { MODULES_ADDED_MAX = MODULES_MAX / 4 }; /* by one member */
 #define EXCESS_REPORTED_NS SECOND_NS
 /* One sample that is this much over is no accident. */
 #define EXCESS_REFUSED_NS (3600 * SECOND_NS)
-/* A leader that has forked this recently is likely to again. */
-#define STILL_FORKING_NS SECOND_NS
 
 bool intake_is_trusted(const struct intake *intake)
 {
@@ -122,15 +120,12 @@ static bool limit_cpu_time(struct intake *intake, struct sample *sample)
     return true;
 }
 
-/* A server that forks for each request never runs its children's code, and they end before they
- * have learned much. What we learn for them, the next ones inherit. */
 static void learn_for_children(const struct intake *intake, const struct sample *sample,
                                int64_t now_ns)
 {
-    struct agent *const agent = intake->agent;
-    if (intake_is_trusted(intake) && agent->forked_ns != 0 &&
-        now_ns - agent->forked_ns < STILL_FORKING_NS)
-        unwinder_learn_frames(&agent->local.target.unwinder, sample->frames, sample->frame_count);
+    struct target *const own = &intake->agent->local.target;
+    if (intake_is_trusted(intake) && fork_pace_is_fast(&own->forks, now_ns))
+        unwinder_learn_frames(&own->unwinder, sample->frames, sample->frame_count);
 }
 
 bool intake_samples(struct intake *intake, const struct message *message, size_t size)

@@ -249,6 +249,7 @@ bool lifecycle_before_fork(struct agent *agent, bool confined)
 void lifecycle_after_fork_in_parent(struct agent *agent)
 {
     agent->forked_ns = monotonic_ns();
+    fork_pace_add(&agent->local.target.forks, agent->forked_ns);
     lock_release(&agent->lock);
 }
 

@@ -16,6 +16,7 @@ libgather_la_SOURCES = \
 	collector/gather/dump.c collector/gather/dump.h \
 	collector/gather/family_balance.c collector/gather/family_balance.h \
 	collector/gather/fast.c collector/gather/fast.h \
+	collector/gather/fork_pace.h \
 	collector/gather/gatherer.c collector/gather/gatherer.h \
 	collector/gather/heap.c collector/gather/heap.h \
 	collector/gather/heap_outside.c collector/gather/heap_outside.h \

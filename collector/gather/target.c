@@ -110,6 +110,7 @@ void target_after_fork(struct target *target)
     signallers_forget(target);
     kernel_stacks_free(target, HOLDS_NOTHING);
     target->title.read_ns = 0;
+    target->forks = (struct fork_pace){0};
     forget_sampling(target);
     heap_change_store(target);
     heap_report_afresh(&target->heap);

@@ -6,6 +6,7 @@
 #include "collector/channel/reader.h"
 #include "collector/channel/signal_value.h"
 #include "collector/gather/cpu_balance.h"
+#include "collector/gather/fork_pace.h"
 #include "collector/gather/gatherer.h"
 #include "collector/gather/heap.h"
 #include "collector/gather/kernel_stacks.h"
@@ -117,6 +118,7 @@ struct target {
     struct signallers signallers;
     struct kernel_stacks kernel_stacks;
     struct title title;
+    struct fork_pace forks; /* of the children that it has made */
     struct spans spans;
     struct wall wall;
     bool has_other_word_size; /* than ours, so its stacks and system calls cannot be read */

@@ -212,6 +212,8 @@ static void configure(struct disk *disk)
         fail_for_result(disk, SQLITE_READONLY);
     /* A commit outlives the process, though not a power cut. The database outlives both. */
     database_run(disk, "PRAGMA synchronous = NORMAL");
+    /* A writer seldom reads a page again, and would take an hour to fill the usual 2 MiB. */
+    database_run(disk, "PRAGMA cache_size = -256");
     char limit[64];
     (void)snprintf(limit, sizeof limit, "PRAGMA journal_size_limit = %lld",
                    (long long)disk_chunk_bytes_max(disk));

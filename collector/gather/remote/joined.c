@@ -11,9 +11,7 @@ enum {
     /* After it has said that it is about to execute a program, which may never join. */
     LEAVING_INTERVAL_NS = 5 * MILLISECOND_NS,
     LEAVING_FOR_NS = 50 * MILLISECOND_NS,
-    /* A parent is taught for its children if it has had this many, and only for young ones. */
-    FORKING_CHILDREN_MIN = 16,
-    YOUNG_CHILD_NS = 500 * MILLISECOND_NS,
+    YOUNG_CHILD_NS = 500 * MILLISECOND_NS, /* an older one has had time to learn for itself */
 };
 
 enum request { REQUEST_BY_TIMER, REQUEST_BY_SIGNAL };
@@ -152,13 +150,12 @@ static bool parent_lives(struct target *target)
                                              &target->gatherer->text, STAT_PARENT));
 }
 
-/* A server that forks for each request never runs its children's code, and they end before they
- * have learned much. What the parent is taught, the next ones inherit. */
+/* See fork_pace.h. */
 static void teach_parent(struct target *target, const struct sample *sample)
 {
     const struct remote *const child = remote_of(target);
     struct remote *const parent = live_parent(child, child->image.parent_pid);
-    if (!parent || parent->image.child_count < FORKING_CHILDREN_MIN ||
+    if (!parent || !fork_pace_is_fast(&parent->target.forks, target->opened_ns) ||
         sample->time_ns - target->opened_ns > YOUNG_CHILD_NS)
         return;
     unwinder_learn_frames(&parent->target.unwinder, sample->frames, sample->frame_count);

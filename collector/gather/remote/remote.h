@@ -35,11 +35,10 @@ struct remote_image {
     struct shared_channel *shared; /* while it has joined */
     uint64_t number;               /* this and the next are as in struct hello */
     uint64_t parent_number;
-    pid_t parent_pid;     /* if it has inherited from that one */
-    uint32_t child_count; /* that have inherited from this one */
-    uid_t user;           /* when it joined */
-    bool is_gone;         /* the process has executed another program since */
-    int64_t leaving_ns;   /* when it last said that it was about to */
+    pid_t parent_pid;   /* if it has inherited from that one */
+    uid_t user;         /* when it joined */
+    bool is_gone;       /* the process has executed another program since */
+    int64_t leaving_ns; /* when it last said that it was about to */
     struct tracer_proxies proxies;
     struct errand_event errand_event;
 

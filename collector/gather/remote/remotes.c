@@ -88,7 +88,7 @@ static void inherit(struct remote *remote, struct remote *parent, const struct h
         target->operations->refresh_code(target);
     }
     remote->image.parent_pid = target->pid;
-    parent->image.child_count++;
+    fork_pace_add(&target->forks, monotonic_ns());
     /* Unless the parent has loaded a library since, the child needs no scan of its own. */
     const uint32_t known = target->unwinder.space.generation;
     if (known + 1 != hello->generation)
