@@ -113,12 +113,13 @@ static int inflate_span(struct inflater *inflater, const struct stored_bytes *st
 static int read_zlib(struct array *points, const struct stored_bytes *stored,
                      const struct span *span, int64_t deadline_ns)
 {
-    const bool first_pass = span->number == BUFFER_COUNT(points, struct restart_point);
-    if (first_pass && array_resize(points, points->size + sizeof(struct restart_point)) < 0)
+    const bool makes_point =
+        !span->is_last && span->number == BUFFER_COUNT(points, struct restart_point);
+    if (makes_point && array_resize(points, points->size + sizeof(struct restart_point)) < 0)
         return -ENOMEM;
     struct restart_point *const known = points->data;
     const struct restart_point *const start = span->number > 0 ? &known[span->number - 1] : NULL;
-    struct restart_point *const next = first_pass ? &known[span->number] : NULL;
+    struct restart_point *const next = makes_point ? &known[span->number] : NULL;
     if (next)
         *next = start ? *start : (struct restart_point){.input = ZLIB_HEADER_BYTES};
     struct inflater inflater;

@@ -21,6 +21,7 @@ struct span {
     uint64_t offset;
     uint64_t size;
     uint8_t *bytes;
+    bool is_last;
 };
 
 /* Zero one, and set the budget of `restart_points`. */

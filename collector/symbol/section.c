@@ -118,7 +118,7 @@ static int step_towards(struct section *section, uint64_t wanted, int64_t deadli
     pages_populate(bytes, size);
     const uint64_t number = decompressor_nearest(&section->decompressor, &section->stored, wanted);
     const struct span span = {number, number * size, MINIMUM(size, section->size - number * size),
-                              bytes};
+                              bytes, .is_last = section->size - number * size <= size};
     const int result =
         decompressor_read(&section->decompressor, &section->stored, &span, deadline_ns);
     if (result == -EBADMSG) {

@@ -24,8 +24,10 @@ enum {
 
 #define BUDGET_BYTES_MAX ((size_t)BY_WORD_SIZE(4096, 512) * MIB)
 #define MEASURE_INTERVAL_NS (250 * MILLISECOND_NS)
-/* Rare addresses would otherwise add to the indexes for hours. */
-#define UNIT_INDEX_LIFE_NS (120 * SECOND_NS)
+/* Rare addresses would otherwise add to the indexes for hours. Those of DWARF units go at each
+ * sweep, and all of a module's once it has long had no new address. */
+#define SWEEP_INTERVAL_NS (120 * SECOND_NS)
+#define UNUSED_NS_MAX (300 * SECOND_NS)
 /* How long symbol tables may take past a deadline. Only absurd files come near it. */
 #define OVERTIME_NS (3 * SECOND_NS)
 
@@ -34,6 +36,7 @@ struct known_module {
     struct module_names *names;
     bool loaded; /* `names` has been used since it was last unloaded */
     struct module_history history;
+    int64_t used_ns; /* when it last had a new address */
     uint64_t places_stamp;
     uint64_t checked_round;
     uint64_t checked_cache_round;
@@ -53,7 +56,7 @@ struct symbolizer {
     struct names_context context;
     struct memory_gauge gauge;
     int64_t measured_ns; /* when the budget's limit was set; 0 before the first time */
-    int64_t units_dropped_ns;
+    int64_t swept_ns;
     struct budget budget;
     struct budget answer_budget;
     int64_t deadline_ns; /* the last that was given */
@@ -80,7 +83,7 @@ struct symbolizer *symbolizer_new(module_opener *open_module, void *context)
     struct budget *const answers = &symbolizer->answer_budget;
     *symbolizer = (struct symbolizer){.context = {open_module, context, proc, &symbolizer->budget},
                                       .gauge = memory_gauge_make(proc),
-                                      .units_dropped_ns = monotonic_ns(),
+                                      .swept_ns = monotonic_ns(),
                                       .answer_budget.parent = &symbolizer->budget,
                                       .round = 1,
                                       .pool = pool_empty(answers),
@@ -179,15 +182,20 @@ void symbolizer_unload_small(struct symbolizer *symbolizer)
     }
 }
 
-static void drop_old_units(struct symbolizer *symbolizer)
+static void sweep(struct symbolizer *symbolizer)
 {
     const int64_t now_ns = monotonic_ns();
-    if (now_ns - symbolizer->units_dropped_ns < UNIT_INDEX_LIFE_NS)
+    if (now_ns - symbolizer->swept_ns < SWEEP_INTERVAL_NS)
         return;
-    symbolizer->units_dropped_ns = now_ns;
-    for (struct known_module *known = TAILQ_FIRST(&symbolizer->recent); known;
-         known = TAILQ_NEXT(known, recency))
-        module_names_unload(known->names, 0);
+    symbolizer->swept_ns = now_ns;
+    for (struct known_module *known = TAILQ_FIRST(&symbolizer->recent), *next; known;
+         known = next) {
+        next = TAILQ_NEXT(known, recency);
+        if (now_ns - known->used_ns > UNUSED_NS_MAX)
+            drop_indexes(symbolizer, known);
+        else
+            module_names_unload(known->names, 0);
+    }
 }
 
 void symbolizer_trim(struct symbolizer *symbolizer)
@@ -199,7 +207,7 @@ void symbolizer_trim(struct symbolizer *symbolizer)
     const size_t kept = MINIMUM(KEPT_BYTES_MAX, symbolizer->budget.limit / 4);
     if (symbolizer->answer_budget.used > kept)
         drop_everything(symbolizer);
-    drop_old_units(symbolizer);
+    sweep(symbolizer);
     limit_modules(symbolizer, 0, kept - symbolizer->answer_budget.used);
 }
 
@@ -285,7 +293,7 @@ static void resolve(struct symbolizer *symbolizer, struct known_module *known,
         resolution->shortfall = too_late ? SHORTFALL_NO_TIME : SHORTFALL_NO_MEMORY;
         return;
     }
-    const int64_t start_ns = monotonic_ns();
+    const int64_t start_ns = known->used_ns = monotonic_ns();
     module_names_resolve(known->names, module, offset, deadline_ns, resolution);
     if (start_ns >= deadline_ns)
         symbolizer->overtime_ns += monotonic_ns() - start_ns;
