@@ -21,7 +21,7 @@
 #define HOT __attribute__((hot))
 /* A zeroed variable of many pages. The linker puts these last, so that the small ones share few
  * pages, each of which costs every new process a fault. */
-#define LARGE __attribute__((section(".bss.large")))
+#define LARGE_VARIABLE __attribute__((section(".bss.large")))
 #define CLEANUP(function) __attribute__((cleanup(function)))
 #define EXPORT __attribute__((visibility("default")))
 #define PRINTF_LIKE(string, first) __attribute__((format(printf, string, first)))

@@ -4,7 +4,7 @@
 
 enum { FORK_WAIT_NS = 100 * MILLISECOND_NS, PEAK_WAIT_NS = 250 * MILLISECOND_NS };
 
-struct host_heap pprofd_private_heap LARGE;
+struct host_heap pprofd_private_heap LARGE_VARIABLE;
 
 /* The slot's owner calls this, and so does whoever mirrors the whole table. If the two race, the
  * slower sees that the slot has changed, and writes it again. */

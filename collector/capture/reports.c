@@ -21,7 +21,7 @@ static struct spare {
     struct thread_slot slot;
     struct thread thread;
     struct capture_space space;
-} spares[SPARES] LARGE;
+} spares[SPARES] LARGE_VARIABLE;
 
 static _Atomic bool spares_used; /* so that most forked children need not touch them */
 static _Atomic uint32_t report_count;

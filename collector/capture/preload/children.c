@@ -208,7 +208,7 @@ int children_start(const struct child *child, char *const environment[], child_s
 void children_prepare_shell(void)
 {
     /* Other threads may be reading the entry that was made last, so each form has its own. */
-    static char kept[PRELOAD_FORMS][PATH_MAX] LARGE;
+    static char kept[PRELOAD_FORMS][PATH_MAX] LARGE_VARIABLE;
     QUIETLY;
     char **const environment = environ;
     const size_t room = preload_list_room(environment);

@@ -16,7 +16,7 @@ struct change {
 };
 
 static const posix_spawn_file_actions_t *_Atomic owners[CHANGES_MAX];
-static struct change changes[CHANGES_MAX] LARGE;
+static struct change changes[CHANGES_MAX] LARGE_VARIABLE;
 /* Some object's changes found no room. */
 static _Atomic bool overflowed;
 

@@ -68,7 +68,7 @@ struct ticket {
 
 enum { TICKETS = 256 };
 
-static struct ticket tickets[TICKETS] LARGE;
+static struct ticket tickets[TICKETS] LARGE_VARIABLE;
 
 static struct ticket *as_ticket(void *pass)
 {

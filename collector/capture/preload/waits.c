@@ -10,7 +10,7 @@
 #include <fcntl.h>
 
 static _Atomic bool has_started;
-static struct label_sets sets LARGE;
+static struct label_sets sets LARGE_VARIABLE;
 
 static THREAD_LOCAL struct {
     uint32_t labels;

@@ -27,7 +27,7 @@ static struct {
     const struct tracer_list *tracers;
 } helper;
 
-static struct trace_space helper_space LARGE;
+static struct trace_space helper_space LARGE_VARIABLE;
 
 static size_t fetch(void *unused, uint64_t address, void *bytes, size_t size)
 {

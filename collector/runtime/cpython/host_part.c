@@ -11,7 +11,7 @@ extern const char PyCode_Type[] __attribute__((weak));
 #pragma GCC visibility pop
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
-static struct cpython_hints hints LARGE;
+static struct cpython_hints hints LARGE_VARIABLE;
 
 static bool find_linked(uint64_t symbols[RUNTIME_SYMBOLS_MAX], struct runtime_load *load)
 {

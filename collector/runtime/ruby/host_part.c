@@ -14,7 +14,7 @@ extern const int ruby_api_version[] __attribute__((weak));
 extern const uintptr_t rb_cISeq __attribute__((weak));
 #pragma GCC visibility pop
 
-static struct ruby_hints hints LARGE;
+static struct ruby_hints hints LARGE_VARIABLE;
 
 static int find_locals(struct dl_phdr_info *module, size_t size, void *context)
 {
