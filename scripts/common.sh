@@ -83,7 +83,8 @@ prepare_tests() {
     PPROFD_PREFIX=$(shared_directory)/prefix-$(cksum <<<"$PWD" | cut -d ' ' -f 1)
     export PPROFD_PREFIX
     say "Building in $PPROFD_BUILD"
-    build_and_install "$PPROFD_BUILD" "$PPROFD_PREFIX" --enable-werror
+    # The code is the same as with the default -g, and is compiled sooner.
+    build_and_install "$PPROFD_BUILD" "$PPROFD_PREFIX" --enable-werror CFLAGS="${CFLAGS:--g1 -O2}"
 }
 
 passed=0 failed=0 skipped=0
