@@ -21,13 +21,13 @@ STUDENT_95 = 2.069  # for that many rounds
 
 
 def cost_of(*command, cwd):
-    """A command's CPU seconds, and its peak memory in MiB."""
-    child = subprocess.Popen(list(map(str, command)), cwd=cwd, stdout=subprocess.DEVNULL,
-                             stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = status
-    assert status == 0, f"failed: {command}"
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    """A command's CPU seconds, and its peak memory in MiB. Our own child's peak would be at least
+    our own size, so the small `time` starts it."""
+    report = cwd / "cost"
+    subprocess.run(["time", "-o", report, "-f", "%U %S %M", *map(str, command)], cwd=cwd,
+                   stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+    user, system, peak_kib = map(float, report.read_text().split())
+    return user + system, peak_kib / 1024
 
 
 def load(launch, port, under=()):
