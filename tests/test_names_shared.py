@@ -59,6 +59,7 @@ def test_cpp_folds_but_a_constructor_is_one_function():
     path = folded("twins.cc", "lld")
     assert_shared(path, "_Z5storeIiEvPT_", "store<char> | store<int>")
     assert_shared(path, "_Z8readADC1v", "readADC1 | readADC2")
+    assert_shared(path, "_Z5scalei", "scale")  # two overloads
     assert_alone(path, "_ZN6SingleC1Ev", "Single::Single")
     assert_alone(path, "_ZN6SingleD1Ev", "Single::~Single")
 

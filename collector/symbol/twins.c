@@ -256,7 +256,7 @@ static void write_names(const struct group *group, char text[SYMBOL_NAME_MAX])
         return;
     qsort(names, count, sizeof *names, compare_names);
     for (size_t i = 0; i < count; i++)
-        if ((i == 0 || names[i] != names[i - 1]) && distinct++ < SHOWN_MAX)
+        if ((i == 0 || strcmp(names[i], names[i - 1]) != 0) && distinct++ < SHOWN_MAX)
             length += (size_t)snprintf(text + length, SYMBOL_NAME_MAX - length, "%s%.*s%s",
                                        length ? TWINS_SEPARATOR : "", SHOWN_BYTES_MAX, names[i],
                                        strlen(names[i]) > SHOWN_BYTES_MAX ? "..." : "");

@@ -34,6 +34,16 @@ void readADC2()
     sink = 3;
 }
 
+void scale(int)
+{
+    sink = 4;
+}
+
+void scale(unsigned)
+{
+    sink = 4;
+}
+
 int main()
 {
 }
