@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 
-from harness import PPROFD, build, free_port, run, servers, wait_until, workloads
+from harness import build, run, servers, wait_until, workloads
+from harness.attach import attach
 from harness.process import needs_perf_events
 
 pytestmark = pytest.mark.both_placements
@@ -27,13 +28,10 @@ def start(launch, way, *command, ready=None):
         return host, host
     if launch.supervised:
         pytest.skip("attach is a placement of its own")
-    host, address = launch.plain(*command), f"127.0.0.1:{free_port()}"
+    host = launch.plain(*command)
     if ready:
         host.wait_for_output(ready)
-    profiler = launch.plain(PPROFD, "attach", "--listen", address, "--hz", 250, host.pid,
-                            address=address)
-    profiler.wait_for_port()
-    return host, profiler
+    return host, attach(launch, host.pid, "--hz", 250)
 
 
 def outline(sample):

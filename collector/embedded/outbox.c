@@ -25,15 +25,22 @@ int member_send_message(struct member *member, const int *fd)
                      wire_size((enum message_type)member->message.type), fd, fd && *fd >= 0);
 }
 
+/* Reads the queued sample at `*offset`, and moves that on. False after the last. */
+static bool read_queued(const struct buffer *outbox, size_t *offset, struct sample *sample)
+{
+    const size_t taken =
+        *offset < outbox->size
+            ? wire_read_sample((const char *)outbox->data + *offset, outbox->size - *offset, sample)
+            : 0;
+    *offset += taken;
+    return taken > 0;
+}
+
 void outbox_drop_live_values(struct member *member)
 {
     struct buffer kept = {0};
     struct sample sample;
-    for (size_t at = 0, taken; at < member->outbox.size; at += taken) {
-        taken =
-            wire_read_sample((char *)member->outbox.data + at, member->outbox.size - at, &sample);
-        if (taken == 0)
-            break;
+    for (size_t at = 0; read_queued(&member->outbox, &at, &sample);) {
         if (sample.kind == PROFILE_HEAP && sample.round != 0)
             continue;
         wire_append_sample(&kept, &sample);
@@ -75,11 +82,7 @@ void outbox_move_to_store(struct member *member)
     struct agent *const agent = member->agent;
     queue_lost(member);
     struct sample sample;
-    for (size_t at = 0, taken; at < member->outbox.size; at += taken) {
-        taken =
-            wire_read_sample((char *)member->outbox.data + at, member->outbox.size - at, &sample);
-        if (taken == 0)
-            break;
+    for (size_t at = 0; read_queued(&member->outbox, &at, &sample);) {
         sample.pid = agent->local.target.pid;
         requests_add(&agent->requests, &sample);
     }

@@ -46,7 +46,6 @@ static int call_for_fd(const struct message *request)
     return (int)with_errno(result < 0 ? result : reply.fd);
 }
 
-/* With hidepid, another user's process seems not to be there. */
 /* Whether a path in /proc is that of a process which has ended. Keeps errno. */
 static bool is_of_no_process(const char *path)
 {
@@ -58,7 +57,7 @@ static bool is_of_no_process(const char *path)
     return is_gone;
 }
 
-/* With hidepid, /proc shows nothing of other users' processes. */
+/* With hidepid, another user's process seems not to be there. */
 static bool may_be_refusal(const char *path)
 {
     return errno == EACCES || errno == EPERM || (errno == ENOENT && !is_of_no_process(path));

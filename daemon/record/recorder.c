@@ -1,6 +1,5 @@
 #include "daemon/record/recorder.h"
 
-#include "collector/base/buffer_spares.h"
 #include "collector/base/clock.h"
 #include "collector/base/explain.h"
 #include "daemon/descriptors.h"
@@ -235,7 +234,6 @@ int recorder_open(struct recorder *recorder, const struct settings *settings, pi
     const struct timeval limit = {.tv_sec = CLOSE_WAIT_NS / SECOND_NS};
     setsockopt(ours, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
     setsockopt(ours, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
-    buffer_keep_spares();
     const pid_t child = fork();
     if (child == 0)
         become_store_process(theirs, settings, pid);

@@ -67,7 +67,7 @@ static bool update_copy(const struct channel *channel)
 {
     const struct rule_cache *const cache = &channel->rules;
     const uint32_t version = cache->version;
-    if (cache->offer.number == 0 || version % 2 || cache->generation != channel->generation ||
+    if (version % 2 || cache->generation != channel->generation ||
         (!bequest.copy && !(bequest.copy = pages_allocate(sizeof *bequest.copy))))
         return false;
     if (bequest.progress.version != version) {
