@@ -27,6 +27,7 @@ libgather_la_SOURCES = \
 	collector/gather/sample.c collector/gather/sample.h \
 	collector/gather/saved_stack.c collector/gather/saved_stack.h \
 	collector/gather/signallers.c collector/gather/signallers.h \
+	collector/gather/stack_request.c collector/gather/stack_request.h \
 	collector/gather/steering.c collector/gather/steering.h \
 	collector/gather/spans.c collector/gather/spans.h \
 	collector/gather/target.c collector/gather/target.h \

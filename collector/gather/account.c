@@ -190,8 +190,7 @@ void account_settle(struct target *target, struct account *account)
 
 void account_close(struct target *target, struct account *account)
 {
-    if (account->open)
-        target_end_request(target, account->slot, &account->request, false);
+    stack_request_end(target, &account->request, false);
     clear_list(target, account);
     saved_stack_free(target, account->sleeping);
     *account = (struct account){.tid = account->tid, .running = account->running};

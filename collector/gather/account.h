@@ -8,6 +8,7 @@
 #pragma once
 
 #include "collector/gather/saved_stack.h"
+#include "collector/gather/stack_request.h"
 #include "collector/gather/task.h"
 
 struct account {
@@ -16,8 +17,7 @@ struct account {
     bool asleep; /* at the last inspection */
     bool active; /* it has run since `start_ns` */
     bool has_totals;
-    int request;   /* for its stack, that it has yet to answer; valid while `open` */
-    uint16_t slot; /* at the time of that request */
+    struct stack_request request; /* that it has yet to answer */
     int64_t inspected_ns;
     int64_t cpu_ns;       /* its clock then */
     int64_t slept_cpu_ns; /* and when it was last found asleep; 0 if it never was */

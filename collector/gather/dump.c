@@ -15,8 +15,7 @@ enum {
 /* By the end of the dump, the thread may have left the table, and its slot may be another's. */
 struct entry {
     pid_t tid;
-    uint16_t slot;
-    int request;
+    struct stack_request request;
     enum finding finding;
     bool done;
     bool signalled;
@@ -48,7 +47,7 @@ void dump_take_answer(struct target *target, const struct target_thread *thread,
         entry->inspection.stack = saved_stack_new(target, answer->sample, entry->state,
                                                   answer->labels, answer->generation);
         entry->done = true;
-        target_end_request(target, entry->slot, &entry->request, false);
+        stack_request_end(target, &entry->request, false);
     }
 }
 
@@ -56,7 +55,7 @@ static void list_threads(struct target *target)
 {
     FOR_EACH_TARGET_THREAD (thread, &target->threads) {
         const struct thread_slot *const slot = target_slot(target, thread);
-        struct entry entry = {.tid = thread->tid, .slot = thread->slot, .request = NO_REQUEST};
+        struct entry entry = {.tid = thread->tid};
         /* No wrapper can tell which slot is that of a foreign thread that was never sampled. */
         if (!slot || slot->foreign)
             census_read_name(target, thread);
@@ -85,12 +84,11 @@ static void inspect(struct target *target, struct entry *entry, bool may_signal)
     const bool hidden = entry->finding == FOUND_HIDDEN;
     entry->done = entry->finding != FOUND_AWAKE && !(hidden && may_signal && target->channel);
     if (entry->done || hidden)
-        target_end_request(target, entry->slot, &entry->request, true);
-    if (entry->done || entry->request != NO_REQUEST)
+        stack_request_end(target, &entry->request, true);
+    if (entry->done || entry->request.is_open)
         return;
-    entry->request =
-        target->operations->request_stack(target, thread, hidden ? AT_ONCE : WHEN_RUNNING);
-    entry->signalled = hidden && entry->request != NO_REQUEST;
+    stack_request_open(target, &entry->request, thread, hidden ? AT_ONCE : WHEN_RUNNING);
+    entry->signalled = hidden && entry->request.is_open;
 }
 
 /* Returns whether any thread has yet to answer. */
@@ -188,7 +186,7 @@ static void finish(struct target *target, const struct flush *flush)
     bool any_hidden = false;
     find_mutex_owners(target);
     FOR_EACH_ENTRY (entry, target) {
-        target_end_request(target, entry->slot, &entry->request, true);
+        stack_request_end(target, &entry->request, true);
         if (entry->finding != FOUND_GONE)
             emit(target, entry, flush);
         any_hidden |= entry->finding == FOUND_HIDDEN;

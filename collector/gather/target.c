@@ -355,13 +355,6 @@ void target_remove_thread(struct target *target, struct target_thread *thread, i
     thread_table_remove(&target->threads, thread);
 }
 
-void target_end_request(struct target *target, uint16_t slot, int *request, bool withdrawn)
-{
-    if (*request != NO_REQUEST)
-        target->operations->end_request(target, slot, *request, withdrawn);
-    *request = NO_REQUEST;
-}
-
 void target_add_marker(struct target *target, enum profile_kind kind, enum marker marker,
                        struct weight weight)
 {

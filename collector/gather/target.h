@@ -42,10 +42,8 @@ struct target_operations {
     /* May be null. Gives a wall account the running time that no sample could have covered. */
     void (*weigh_unsampled)(struct target *target, struct target_thread *thread);
 
-    /* Asks a thread for its stack, which comes by way of `drain`. Returns a number for the request,
-     * or NO_REQUEST if the thread cannot be asked just now. */
+    /* For stack_request.h alone. The first returns a number for the request, or NO_REQUEST. */
     int (*request_stack)(struct target *target, struct target_thread *thread, enum urgency urgency);
-    /* `withdrawn` if it was not answered, and need not be. */
     void (*end_request)(struct target *target, uint16_t slot, int request, bool withdrawn);
 
     /* The rest is for a target with a channel. */
@@ -184,8 +182,6 @@ void target_read_thread(const struct target *target, const struct target_thread 
                         struct thread_details *details);
 /* The thread has ended; see wall_thread_ended. */
 void target_remove_thread(struct target *target, struct target_thread *thread, int64_t time_ns);
-/* Sets `*request` to NO_REQUEST. */
-void target_end_request(struct target *target, uint16_t slot, int *request, bool withdrawn);
 
 /* Hands the sink a weight that has a marker for a stack, unless it is nothing. */
 void target_add_marker(struct target *target, enum profile_kind kind, enum marker marker,

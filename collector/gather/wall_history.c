@@ -211,7 +211,7 @@ static void pass_to_history(struct target *target)
         struct account *const account = &thread->account;
         if (!account->open)
             continue;
-        target_end_request(target, account->slot, &account->request, false);
+        stack_request_end(target, &account->request, false);
         wall_settle(target, thread);
     }
     memset(target->threads.paces, PACE_EVERY_ROUND, target->threads.limit);

@@ -116,9 +116,9 @@ void wall_take_answer(struct target *target, struct target_thread *thread,
                       const struct stack_answer *answer)
 {
     struct account *const account = &thread->account;
-    if (!account->open || account->request == NO_REQUEST)
+    if (!account->open || !account->request.is_open)
         return;
-    target_end_request(target, account->slot, &account->request, false);
+    stack_request_end(target, &account->request, false);
     account_set_sleeping(target, account,
                          saved_stack_new(target, answer->sample, answer->wait.state, answer->labels,
                                          answer->generation));
@@ -141,12 +141,11 @@ static bool observe(struct target *target, struct target_thread *thread, int64_t
     if (account->asleep)
         account->slept_cpu_ns = cpu_ns;
     account->labels = slot ? slot->labels : 0;
-    target_end_request(target, account->slot, &account->request, false);
-    account->slot = thread->slot;
+    stack_request_end(target, &account->request, false);
     target->wall.any_hidden |= finding == FOUND_HIDDEN;
     if (finding == FOUND_HIDDEN && may_signal(target))
-        account->request = target->operations->request_stack(target, thread, AT_ONCE);
-    if (finding == FOUND_ASLEEP || (finding == FOUND_HIDDEN && account->request == NO_REQUEST))
+        stack_request_open(target, &account->request, thread, AT_ONCE);
+    if (finding == FOUND_ASLEEP || (finding == FOUND_HIDDEN && !account->request.is_open))
         account_set_sleeping(target, account, inspection.stack);
     return finding != FOUND_GONE;
 }
@@ -169,7 +168,6 @@ static bool open_account(struct target *target, struct target_thread *thread, in
     struct account *const account = &thread->account;
     const bool is_new = thread->started_ns > wall->lead_in_ns;
     account->tid = thread->tid;
-    account->request = NO_REQUEST;
     if (!observe(target, thread, cpu_ns))
         return false;
     if (account->running && account->running->time_ns < wall->round_ns)
@@ -190,7 +188,7 @@ void wall_update_account(struct target *target, struct target_thread *thread, in
 {
     struct account *const account = &thread->account;
     const int64_t cpu_ns = target->operations->thread_cpu_ns(target, thread->tid);
-    const bool unasked = may_signal(target) && !account->sleeping && account->request == NO_REQUEST;
+    const bool unasked = may_signal(target) && !account->sleeping && !account->request.is_open;
     bool alive = cpu_ns >= 0;
     if (alive && !account->open) {
         alive = open_account(target, thread, cpu_ns, now_ns);
