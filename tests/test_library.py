@@ -133,6 +133,12 @@ def test_start_and_stop_repeat_and_restore_everything(launch, linked):
     assert host.stderr == ""
 
 
+def test_no_two_threads_of_a_child_share_an_alternate_stack(launch, linked):
+    host = launch.plain(linked)
+    assert host.order(f"start_on_port {free_port()}") == 0
+    assert host.order(f"restart_in_child {free_port()}") == 0, host.describe()
+
+
 def test_many_starts_and_stops_leak_nothing(launch, linked):
     host, port = launch.plain(linked), free_port()
     host.order("work")

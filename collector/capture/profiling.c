@@ -77,6 +77,14 @@ static void clear_inherited(struct channel *channel)
     channel->thread_changes++;
 }
 
+/* The thread that forked may still have the signal stack of a place that is no longer its own. No
+ * other thread must be given that stack, so every place gets new memory when it is next claimed. */
+static void abandon_memory(struct registry *registry)
+{
+    for (size_t i = 0; i < THREADS_MAX && registry->threads[i].registry; i++)
+        registry->threads[i].signal_stack = NULL;
+}
+
 /* The other threads' memory is left where it is, untouched and so still shared with the parent. The
  * caller's passes to the first place, which it is about to claim. */
 static void forget_threads(struct registry *registry, struct channel *channel,
@@ -92,6 +100,8 @@ static void forget_threads(struct registry *registry, struct channel *channel,
         own->space = space;
         own->signal_stack = signal_stack;
     }
+    if (!self)
+        abandon_memory(registry);
     registry->free_list = 0;
     if (channel->used > 0)
         clear_inherited(channel);

@@ -88,7 +88,7 @@ struct thread *thread_claim(struct registry *registry)
         thread = take_unused(registry);
     if (!thread)
         return NULL;
-    if (!thread->space && !map_memory(thread)) {
+    if (!thread->signal_stack && !map_memory(thread)) {
         thread_release(thread);
         return NULL;
     }

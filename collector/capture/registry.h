@@ -32,8 +32,8 @@ struct thread {
     _Atomic uint32_t next_free;
     _Atomic uint32_t fast_signals; /* only its own handler counts them */
     struct off_tick off_tick;
-    int64_t began_ns; /* only it uses this */
-    char *signal_stack;
+    int64_t began_ns;   /* only it uses this */
+    char *signal_stack; /* null if the place needs memory */
     struct thread_start start;
     _Atomic uint64_t frozen_registers[REGISTER_COUNT];
 };

@@ -4,6 +4,7 @@
 #include <pprofd.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 static long start_default(NO_ARGUMENT)
 {
@@ -56,6 +57,36 @@ static long alternate_stack(NO_ARGUMENT)
     return (long)stack.ss_size;
 }
 
+static void *stop_from_here(void *arg)
+{
+    CHECK(pprofd_stop() == 0, "pprofd_stop failed");
+    return arg;
+}
+
+static void *start_from_here(void *port)
+{
+    stack_t stack;
+    CHECK(start_on_port(*(long *)port) == 0, "pprofd_start failed");
+    CHECK(syscall(SYS_sigaltstack, NULL, &stack) == 0 && stack.ss_sp, "no alternate stack");
+    return stack.ss_sp;
+}
+
+/* One thread stops it, this one forks, and a third starts it in the child. Returns whether the last
+ * two then have the same alternate stack. */
+static long restart_in_child(long port)
+{
+    join(spawn(stop_from_here, NULL));
+    const pid_t child = fork();
+    if (child == 0) {
+        stack_t own;
+        CHECK(syscall(SYS_sigaltstack, NULL, &own) == 0, "sigaltstack: %m");
+        _exit(join(spawn(start_from_here, &port)) == own.ss_sp);
+    }
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && WIFEXITED(status), "the child failed");
+    return WEXITSTATUS(status);
+}
+
 static long is_setuid(NO_ARGUMENT)
 {
     return (long)getauxval(AT_SECURE);
@@ -75,6 +106,7 @@ int main(void)
         {"stop", stop},
         {"work", work},
         {"alternate_stack", alternate_stack},
+        {"restart_in_child", restart_in_child},
         {"is_setuid", is_setuid},
     };
     /* The C library installs a handler of its own along with the first thread. */
