@@ -129,12 +129,17 @@ void disposal_add(struct disposal *disposal, int connection, int file, uid_t use
     }
 }
 
-bool disposal_has_room(const struct disposal *disposal)
+static int count_jobs(const struct disposal *disposal)
 {
     int used = 0;
     FOR_EACH_JOB(job, disposal)
     used += job->count > 0;
-    return used < JOBS_MAX - SPARE_JOBS;
+    return used;
+}
+
+bool disposal_has_room(const struct disposal *disposal)
+{
+    return count_jobs(disposal) < JOBS_MAX - SPARE_JOBS;
 }
 
 bool disposal_has_room_for_file(const struct disposal *disposal, uid_t user)
@@ -150,6 +155,8 @@ bool disposal_has_room_for_file(const struct disposal *disposal, uid_t user)
 
 void disposal_forget(struct disposal *disposal)
 {
-    pages_free(disposal->jobs, JOBS_MAX * sizeof *disposal->jobs);
+    /* Their stacks are in it, and a thread that is stuck may outlast the profiler. */
+    if (count_jobs(disposal) == 0)
+        pages_free(disposal->jobs, JOBS_MAX * sizeof *disposal->jobs);
     disposal->jobs = NULL;
 }

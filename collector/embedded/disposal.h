@@ -20,5 +20,5 @@ void disposal_run(struct disposal *disposal);
 bool disposal_has_room(const struct disposal *disposal);
 bool disposal_has_room_for_file(const struct disposal *disposal, uid_t user);
 
-/* For a forked child, which has neither the threads nor the descriptors. */
+/* Once the descriptors have gone: in a forked child, or after a stop. */
 void disposal_forget(struct disposal *disposal);

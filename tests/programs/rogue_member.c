@@ -4,6 +4,7 @@
 #include "collector/embedded/wire.h"
 #include "tests/programs/commands.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/fuse.h>
 #include <netinet/in.h>
@@ -365,6 +366,11 @@ static long save_key(NO_ARGUMENT)
            fclose(file) == 0;
 }
 
+static long stop(NO_ARGUMENT)
+{
+    return ((int (*)(void))dlsym(RTLD_DEFAULT, "pprofd_stop"))();
+}
+
 int main(int argc, char **argv)
 {
     static const struct command commands[] = {
@@ -374,6 +380,7 @@ int main(int argc, char **argv)
         {"impostor", impostor},
         {"crowd", crowd},
         {"save_key", save_key},
+        {"stop", stop},
         {"reconnecting", reconnecting},
         {"executing", executing},
         {"forking", forking},
