@@ -263,9 +263,8 @@ void compose_sleeper(struct target *target, struct raw_stack *stack, struct samp
 }
 
 void compose_marker(struct target *target, enum marker leaf, uint64_t start_address,
-                    uint32_t generation, struct sample *sample)
+                    uint32_t generation, frame_t frames[MARKER_FRAMES_MAX], struct sample *sample)
 {
-    frame_t *const frames = target->gatherer->workspace->marker_frames;
     const struct address_space *const space = &target->unwinder.space;
     uint32_t count = 0;
     frames[count++] = frame_marker(leaf);

@@ -154,11 +154,12 @@ static void take_record(const struct drain *drain, const struct checked_record *
                             .values = {record->values[0], record->values[1]}};
     memcpy(sample.thread, record->name, sizeof sample.thread);
     sample.span = record->span;
+    frame_t marker_frames[MARKER_FRAMES_MAX];
     if (record->leaf == MARKER_NONE)
         compose_stack(target, &stack, &sample);
     else
         compose_marker(target, record->leaf, stack.count > 0 ? stack.addresses[0] : 0,
-                       stack.generation, &sample);
+                       stack.generation, marker_frames, &sample);
 
     thread_name_apply(target, &sample, labels);
 
@@ -280,7 +281,9 @@ static void add_stackless_time(struct drain *drain, const struct thread_slot *sl
                             .time_ns = target->gatherer->now_ns,
                             .values = {weight_ns}};
     memcpy(sample.thread, details.name, sizeof sample.thread);
-    compose_marker(target, leaf, details.start_address, target->channel->generation, &sample);
+    frame_t frames[MARKER_FRAMES_MAX];
+    compose_marker(target, leaf, details.start_address, target->channel->generation, frames,
+                   &sample);
     cpu_add(target, NULL, &sample, 0, 0);
     if (leaf == MARKER_LOST)
         target->gatherer->counters.values[COUNTER_SAMPLES_LOST] +=

@@ -70,7 +70,8 @@ struct saved_stack *saved_stack_unsampled(struct target *target, uint64_t start_
 {
     const uint32_t generation = unwinder_generation(&target->unwinder);
     struct sample sample = {0};
-    compose_marker(target, MARKER_UNSAMPLED, start_address, generation, &sample);
+    frame_t frames[MARKER_FRAMES_MAX];
+    compose_marker(target, MARKER_UNSAMPLED, start_address, generation, frames, &sample);
     return saved_stack_new(target, &sample, STATE_BLOCKED, labels, generation);
 }
 

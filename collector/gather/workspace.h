@@ -28,7 +28,6 @@ struct composition {
 
 struct workspace {
     struct composition composition;
-    frame_t marker_frames[2 + ROOT_FRAMES_MAX];
     struct runtime_searches searches;
     struct context_searches context_searches;
     /* A copy of a record, or else of a sleeping thread's stack. */

@@ -73,7 +73,8 @@ bool stack_compose(struct target *target, const struct ring_record *record, stru
         unjoined_explain_word_size(target, PROFILE_CPU);
     if (sample->abi != BY_WORD_SIZE(PERF_SAMPLE_REGS_ABI_64, PERF_SAMPLE_REGS_ABI_32) ||
         sample->room == 0) {
-        compose_marker(target, MARKER_UNSAMPLED, 0, 0, result);
+        compose_marker(target, MARKER_UNSAMPLED, 0, 0,
+                       target->gatherer->workspace->composition.frames, result);
         return false;
     }
     struct unwinder *const unwinder = &target->unwinder;
