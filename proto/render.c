@@ -94,8 +94,8 @@ static int write_fitted(const struct render_job *job, struct snapshot *whole,
         if (result == -ENOMEM || size <= limit || budget.samples == 0)
             return result;
         const size_t count = BUFFER_COUNT(&shown->samples, struct snapshot_sample);
-        budget.samples =
-            MINIMUM(count, budget.samples) * limit / size * (100 - RETRY_MARGIN_PERCENT) / 100;
+        const uint64_t fitting = (uint64_t)MINIMUM(count, budget.samples) * limit / size;
+        budget.samples = (size_t)(fitting * (100 - RETRY_MARGIN_PERCENT) / 100);
         fit_plan_free(job->plan);
     }
 }

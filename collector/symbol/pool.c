@@ -5,7 +5,7 @@
 enum { FIRST_BLOCK_BYTES = 16 << 10, BLOCK_BYTES_MAX = 128 << 10 };
 
 struct pool_block {
-    struct pool_block *previous;
+    _Alignas(uint64_t) struct pool_block *previous; /* as the objects after it must be */
     size_t size;
     size_t used;
 };

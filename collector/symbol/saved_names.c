@@ -105,8 +105,9 @@ int saved_names_read(int fd, struct array *saved)
     if (access_stat_file(fd, &status) < 0 || status.st_size == 0 ||
         access_read_file(fd, &header, sizeof header, 0) != sizeof header || header.magic != MAGIC)
         return -ENOEXEC;
-    const uint64_t rest = header.address_count * sizeof(struct saved_address) +
-                          header.line_count * sizeof(struct saved_line) + header.text_size;
+    const uint64_t rest = (uint64_t)header.address_count * sizeof(struct saved_address) +
+                          (uint64_t)header.line_count * sizeof(struct saved_line) +
+                          header.text_size;
     if (header.text_size == 0 || header.text_size > SAVED_BYTES_MAX || rest > SAVED_BYTES_MAX)
         return -ENOEXEC;
     if (array_resize(saved, sizeof header + rest) < 0)
