@@ -23,7 +23,8 @@ BUILDS = ["gcc -O2 -mthumb -funwind-tables", "gcc -O2 -mthumb", "gcc -O2 -marm -
 
 def compare(file, tmp_path, *, labelled=None, debug_file=None):
     """`labelled` is a copy with the symbols that tell objdump which bytes are code."""
-    tool = build("arm/compare_code.c", *READER, ROOT / "collector/base/buffer.c", "-ldw", "-lelf")
+    tool = build("arm/compare_code.c", *READER, ROOT / "collector/base/buffer.c",
+                 ROOT / "collector/base/pages.c", "-ldw", "-lelf")
     listing = tmp_path / "listing"
     listing.write_text(run(f"{TARGET}-objdump", "-d", labelled or file, timeout=120).stdout)
     output = run(tool, file, listing, debug_file or file, timeout=300).stdout

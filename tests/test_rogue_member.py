@@ -16,7 +16,7 @@ LEAD_SECONDS = 0.16  # by which a process's samples may run ahead of its clock
 
 
 def build_program():
-    sources = ["channel/family_key.c", "embedded/wire.c", "base/buffer.c",
+    sources = ["channel/family_key.c", "embedded/wire.c", "base/buffer.c", "base/pages.c",
                "base/proc.c", "base/access.c"]
     return build("rogue_member.c", *(ROOT / "collector" / name for name in sources))
 
@@ -39,8 +39,9 @@ def read_threads(pid, name):
 
 
 @needs_root
-@pytest.mark.parametrize("way", ["lingering_stranger", "lingering_member", "dead_file"])
-def test_descriptors_that_hang_hold_nothing_up(host, workdir, way):
+@pytest.mark.parametrize("way, stops", [("lingering_stranger", False), ("lingering_member", False),
+                                        ("dead_file", False), ("dead_file", True)])
+def test_descriptors_that_hang_hold_nothing_up(host, workdir, way, stops):
     (workdir / "dead").touch()
     host.order("save_key")
     command = [build_program(), way, *(workdir / "key").read_text().split("\n")]
@@ -58,8 +59,11 @@ def test_descriptors_that_hang_hold_nothing_up(host, workdir, way):
         assert host.profile(**{"from": "-1m"}).total("invented") > 0
         if way == "dead_file":
             wait_until(lambda: "pprofd-close" in read_threads(host.pid, "comm"), "the thread")
+            if stops:
+                assert host.order("stop") == 0
             rogue.stdin.close()
         wait_until(lambda: "pprofd-close" not in read_threads(host.pid, "comm"), "the closing")
+        assert host.order("save_key") == 1, "the host runs on"
 
 
 @needs_root

@@ -2,7 +2,7 @@ noinst_LTLIBRARIES += libbase.la
 libbase_la_SOURCES = \
 	collector/base/access.c collector/base/access.h \
 	collector/base/arch.h \
-	collector/base/buffer.c collector/base/buffer.h collector/base/buffer_spares.h \
+	collector/base/buffer.c collector/base/buffer.h \
 	collector/base/clock.h \
 	collector/base/common.h \
 	collector/base/explain.c collector/base/explain.h \
@@ -11,6 +11,8 @@ libbase_la_SOURCES = \
 	collector/base/listen.c collector/base/listen.h \
 	collector/base/lock.c collector/base/lock.h \
 	collector/base/time_budget.h \
+	collector/base/own_memory.h \
+	collector/base/pages.c collector/base/pages.h \
 	collector/base/parse.c collector/base/parse.h \
 	collector/base/preload_form.c collector/base/preload_form.h \
 	collector/base/proc.c collector/base/proc.h \

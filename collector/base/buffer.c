@@ -1,61 +1,28 @@
 #include "collector/base/buffer.h"
 
-#include "collector/base/buffer_spares.h"
+#include "collector/base/own_memory.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #define SMALLEST_CAPACITY (16 * KIB)
 
 /* Mappings of the smallest capacity, or null. An exchange passes one from thread to thread, and
- * orders the writes to it. Nothing depends on the flag's order. */
+ * orders the writes to it. */
 static _Atomic(void *) spares[MIB / SMALLEST_CAPACITY];
-static atomic_bool keeps_spares;
+static bool keeps_spares;
 
-void *pages_allocate(size_t size)
+void own_memory_begin(void)
 {
-    void *const pages = mmap(NULL, size, PROT_READ | PROT_WRITE,
-                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (pages == MAP_FAILED)
-        return NULL;
-    /* One touched byte must not cost a huge page. */
-    if (size >= 2 * MIB)
-        madvise(pages, size, MADV_NOHUGEPAGE);
-    return pages;
-}
-
-void pages_free(void *pages, size_t size)
-{
-    if (pages)
-        munmap(pages, size);
-}
-
-void pages_populate(void *pages, size_t size)
-{
-    enum { POPULATE_WRITE = 23 }; /* of Linux 5.14, which older headers lack */
-    madvise(pages, size, POPULATE_WRITE);
-}
-
-void pages_discard(void *start, size_t size)
-{
-    const size_t page = (size_t)getpagesize();
-    const size_t skipped = ROUND_UP((uintptr_t)start, page) - (uintptr_t)start;
-    if (size >= skipped + page)
-        madvise((char *)start + skipped, (size - skipped) / page * page, MADV_DONTNEED);
-}
-
-void buffer_keep_spares(void)
-{
-    atomic_store_explicit(&keeps_spares, true, memory_order_relaxed);
+    pages_open_arena();
+    keeps_spares = true;
 }
 
 static bool may_be_spare(size_t capacity)
 {
-    return capacity == SMALLEST_CAPACITY &&
-           atomic_load_explicit(&keeps_spares, memory_order_relaxed);
+    return capacity == SMALLEST_CAPACITY && keeps_spares;
 }
 
 /* Zeroed, or null. */
@@ -85,10 +52,9 @@ static bool reserve(struct buffer *buffer, size_t size)
         return false;
     const size_t capacity =
         ROUND_UP(buffer->size + MAXIMUM(size, buffer->size) + 1, SMALLEST_CAPACITY);
-    void *const data = buffer->data
-                           ? mremap(buffer->data, buffer->capacity, capacity, MREMAP_MAYMOVE)
-                           : take_mapping(capacity);
-    if (!data || data == MAP_FAILED)
+    void *const data = buffer->data ? pages_grow(buffer->data, buffer->capacity, capacity)
+                                    : take_mapping(capacity);
+    if (!data)
         return false;
     buffer->data = data;
     buffer->capacity = capacity;

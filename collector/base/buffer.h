@@ -1,8 +1,8 @@
-/* A growable run of bytes in a mapping of its own, so that the collector never enters the
- * host's malloc and every byte goes back to the kernel. A zeroed buffer is empty. */
+/* A growable run of bytes in pages of its own, so that every byte goes back to the kernel. A
+ * zeroed buffer is empty. */
 #pragma once
 
-#include "collector/base/common.h"
+#include "collector/base/pages.h"
 
 struct buffer {
     void *data; /* moves as the buffer grows */
@@ -20,11 +20,3 @@ void buffer_remove(struct buffer *buffer, size_t offset, size_t size);
 /* Writes all of it, waiting for as long as that takes. */
 int buffer_write(const struct buffer *buffer, int fd);
 void buffer_free(struct buffer *buffer);
-
-/* Zeroed memory that costs nothing until it is touched, or null. */
-void *pages_allocate(size_t size);
-void pages_free(void *pages, size_t size);
-/* For pages that will all be written: one call costs less than a fault for each. */
-void pages_populate(void *pages, size_t size);
-/* Returns to the kernel the whole pages within a range; they read as zero afterwards. */
-void pages_discard(void *start, size_t size);

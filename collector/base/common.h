@@ -30,6 +30,8 @@
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 
+enum { PAGE_BYTES_MIN = 4096 };
+
 /* One line that tells a person why something failed, without "pprofd:" or a newline. */
 struct reason {
     char text[512];

@@ -3,6 +3,7 @@
 #include "collector/channel/channel.h"
 
 #include <errno.h>
+#include <string.h>
 
 enum { CHAINS = 2048 };
 
@@ -28,9 +29,9 @@ int thread_table_open(struct thread_table *table, uint32_t capacity)
 
 void thread_table_clear(struct thread_table *table)
 {
-    if (table->limit > 0)
-        pages_discard(table->entries,
-                      ROUND_UP(table_bytes(table->capacity), (size_t)getpagesize()));
+    const size_t size = ROUND_UP(table_bytes(table->capacity), (size_t)getpagesize());
+    if (table->limit > 0 && !pages_discard(table->entries, size))
+        memset(table->chains, 0, (CHAINS + THREADS_MAX) * sizeof *table->chains);
     table->limit = table->count = table->free_list = 0;
 }
 

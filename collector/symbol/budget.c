@@ -1,10 +1,12 @@
 #include "collector/symbol/budget.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <string.h>
-#include <sys/mman.h>
 
 enum { FIRST_CAPACITY = 16 << 10 };
+
+static _Atomic size_t used_by_all;
 
 static size_t whole_pages(size_t size)
 {
@@ -26,6 +28,8 @@ bool budget_take(struct budget *budget, size_t size)
 {
     if (size > budget_room(budget))
         return false;
+    if (budget)
+        used_by_all += size;
     for (; budget; budget = budget->parent)
         budget->used += size;
     return true;
@@ -33,8 +37,15 @@ bool budget_take(struct budget *budget, size_t size)
 
 void budget_give_back(struct budget *budget, size_t size)
 {
+    if (budget)
+        used_by_all -= size;
     for (; budget; budget = budget->parent)
         budget->used -= size;
+}
+
+size_t budget_used_by_all(void)
+{
+    return used_by_all;
 }
 
 void *budget_allocate(struct budget *budget, size_t size)
@@ -63,7 +74,7 @@ static bool is_from_malloc(const struct array *array)
 static void *move_to_pages(const struct array *array, size_t capacity)
 {
     if (array->data && !is_from_malloc(array))
-        return mremap(array->data, array->capacity, capacity, MREMAP_MAYMOVE);
+        return pages_grow(array->data, array->capacity, capacity);
     void *const pages = pages_allocate(capacity);
     if (pages && array->data) {
         memcpy(pages, array->data, array->capacity);
@@ -77,7 +88,7 @@ static bool grow(struct array *array, size_t capacity)
     if (!budget_take(array->budget, capacity - array->capacity))
         return false;
     void *const data = move_to_pages(array, capacity);
-    if (!data || data == MAP_FAILED) {
+    if (!data) {
         budget_give_back(array->budget, capacity - array->capacity);
         return false;
     }

@@ -16,6 +16,8 @@ size_t budget_room(const struct budget *budget);
 /* For memory that a library has allocated. */
 bool budget_take(struct budget *budget, size_t size);
 void budget_give_back(struct budget *budget, size_t size);
+/* In all the budgets of this process. */
+size_t budget_used_by_all(void);
 /* Zeroed pages, or null. */
 void *budget_allocate(struct budget *budget, size_t size);
 void budget_free(struct budget *budget, void *pages, size_t size);

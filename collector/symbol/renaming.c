@@ -8,7 +8,7 @@
 /* No module of a running process has a serial so high. */
 #define DEBUG_FILE_SERIAL (UINT64_C(1) << 63)
 
-enum { PAGE_BYTES_MIN = 4 << 10, PAGE_BYTES_MAX = 64 << 10, HEADER_BYTES_MAX = 16 << 20 };
+enum { PAGE_BYTES_MAX = 64 << 10, HEADER_BYTES_MAX = 16 << 20 };
 
 bool symbol_is_unnamed(const struct symbol *symbol)
 {

@@ -6,8 +6,6 @@
 #include "collector/channel/rule_cache.h"
 #include "collector/unwind/arch.h"
 
-enum { PAGE_BYTES_MIN = 4096 };
-
 /* The part of a stack that can be read just now. */
 struct stack_view {
     uint64_t start;

@@ -1,6 +1,6 @@
 /* The private program that gathers, names and serves for `pprofd attach` and `pprofd run
  * --supervise`. */
-#include "collector/base/buffer_spares.h"
+#include "collector/base/own_memory.h"
 #include "daemon/descriptors.h"
 #include "daemon/gather/attaching.h"
 #include "daemon/gather/supervising.h"
@@ -11,7 +11,7 @@
 int main(int count, char **arguments)
 {
     descriptors_reserve_standard();
-    buffer_keep_spares();
+    own_memory_begin();
     if (count == 3 && strcmp(arguments[1], SUPERVISE_ARGUMENT) == 0)
         return gather_supervised((int)strtol(arguments[2], NULL, 10));
     struct invocation invocation;

@@ -1,8 +1,8 @@
 /* pprofd-push, which turns the news that it is given into profiles and sends them. It has one
  * thread, which never waits for a receiver. See protocol.h. */
-#include "collector/base/buffer_spares.h"
 #include "collector/base/explain.h"
 #include "collector/base/lock.h"
+#include "collector/base/own_memory.h"
 #include "daemon/descriptors.h"
 #include "daemon/privilege/powers.h"
 #include "daemon/push/body.h"
@@ -69,7 +69,7 @@ static int prepare(struct pusher *pusher, struct reason *why)
     sigprocmask(SIG_BLOCK, &all, NULL);
     descriptors_release_standard(STDERR_FILENO);
     descriptors_close_others(&socket, 1);
-    buffer_keep_spares();
+    own_memory_begin();
     if (recv(socket, &pusher->settings, sizeof pusher->settings, MSG_WAITALL) !=
         sizeof pusher->settings)
         return explain(why, -EPROTO, "use the pprofd command");

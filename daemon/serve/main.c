@@ -1,5 +1,6 @@
 /* The private program behind `pprofd serve`, `pprofd open` and `pprofd ps`. */
 #include "collector/base/explain.h"
+#include "collector/base/own_memory.h"
 #include "daemon/command.h"
 #include "daemon/download/client.h"
 #include "daemon/open/open_file.h"
@@ -33,6 +34,7 @@ static int open_operand(struct settings *settings, const char *path, struct reas
 int main(int count, char **arguments)
 {
     (void)count;
+    own_memory_begin();
     struct invocation invocation;
     invocation_parse_or_exit(arguments, &invocation);
     if (invocation.command->scope == SCOPE_PS)

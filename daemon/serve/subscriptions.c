@@ -1,6 +1,5 @@
 #include "daemon/serve/subscriptions.h"
 
-#include "collector/base/buffer_spares.h"
 #include "collector/base/explain.h"
 #include "collector/base/lock.h"
 #include "daemon/serve/subscription.h"
@@ -224,7 +223,6 @@ struct subscriptions *subscriptions_new(struct loop *loop, struct catalog *catal
         .notify_watch = {on_change, subscriptions},
         .scan_timer = {.fire = on_scan, .context = subscriptions},
         .tick_timer = {.fire = on_tick, .context = subscriptions}};
-    buffer_keep_spares();
     loop_timer_set(loop, &subscriptions->tick_timer, monotonic_ns());
     return subscriptions;
 }

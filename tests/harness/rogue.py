@@ -10,7 +10,7 @@ from .supervised import named
 
 MISDEEDS = ["scribble", "boast", "rejoin", "multiply", "flood", "babble"]
 SOURCES = ["capture/supervised/join.c", "channel/doorbell.c", "channel/family_key.c",
-           "base/buffer.c", "base/proc.c", "base/access.c"]
+           "base/buffer.c", "base/pages.c", "base/proc.c", "base/access.c"]
 SECOND = 10**9
 MARGIN = 16 * SECOND // 100
 FAMILY_MARGIN = max(SECOND, os.cpu_count() * SECOND // 4)
