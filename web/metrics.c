@@ -55,7 +55,7 @@ void metrics_visit(const struct web *web, metric_visitor *visit, void *context)
           .help = "Profiles sent before all their debug information was read."},
          web->profiles_hurried},
         {{"pprofd_symbolizer_bytes", .help = "Memory held for finding names.", .gauge = true},
-         symbolizer_bytes(web->namer.symbolizer)},
+         symbolizer_bytes()},
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         visit(context, &rows[i].description, rows[i].value);

@@ -2,6 +2,7 @@
 #include "web/web.h"
 
 #include "collector/base/explain.h"
+#include "collector/symbol/deadline.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -97,6 +98,7 @@ const struct web_module pprofd_web_module = {
     .create = web_create,
     .run = web_run,
     .interrupt = web_interrupt,
+    .set_hurry = deadline_set_hurry,
     .drain = web_drain,
     .destroy = web_destroy,
     .write_profile = web_write_profile,

@@ -127,6 +127,8 @@ struct web_module {
     void (*run)(struct web *web);
     /* From any thread that shares the descriptors: makes the present or next `run` return soon. */
     void (*interrupt)(struct web *web);
+    /* From any thread. While it is set, naming is cut short, and profiles say so. */
+    void (*set_hurry)(bool is_set);
     /* After `run` has returned, when the process is about to end: answers the requests that can be
      * taken now, sending for at most `timeout_ns`. With none open it does not allocate. */
     void (*drain)(struct web *web, int64_t timeout_ns);

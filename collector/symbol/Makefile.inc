@@ -7,6 +7,7 @@ libsymbol_la_SOURCES = \
 	collector/symbol/cxx_rewrite.c collector/symbol/cxx_rewrite.h \
 	collector/symbol/d_name.c collector/symbol/d_name.h \
 	collector/symbol/scanner.h \
+	collector/symbol/deadline.c collector/symbol/deadline.h \
 	collector/symbol/debug_cache.c collector/symbol/debug_cache.h \
 	collector/symbol/debug_info.c collector/symbol/debug_info.h \
 	collector/symbol/debug_job.h \

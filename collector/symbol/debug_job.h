@@ -2,7 +2,7 @@
  * that fails returns nothing, and leaves the cause here. */
 #pragma once
 
-#include "collector/base/clock.h"
+#include "collector/symbol/deadline.h"
 #include "collector/symbol/shortfall.h"
 
 #include <errno.h>
@@ -37,7 +37,7 @@ static inline bool debug_job_expect(struct debug_job *job, bool condition)
 /* Call in every loop that a file could make long. */
 static inline bool debug_job_continues(struct debug_job *job)
 {
-    if (++job->steps % STEPS_BETWEEN_CLOCKS == 0 && monotonic_ns() >= job->deadline_ns)
+    if (++job->steps % STEPS_BETWEEN_CLOCKS == 0 && deadline_has_passed(job->deadline_ns))
         job->error = -ETIME;
     return job->error == 0;
 }

@@ -1,6 +1,6 @@
 #include "collector/symbol/debug_search.h"
 
-#include "collector/base/clock.h"
+#include "collector/symbol/deadline.h"
 #include "collector/symbol/debug_root.h"
 #include "collector/symbol/scanner.h"
 
@@ -147,7 +147,7 @@ static int check_sum(const struct image *image, uint32_t expected, int64_t deadl
         return -EACCES;
     for (uint64_t offset = 0; offset < image->size; offset += sizeof(bytes)) {
         const size_t size = MINIMUM(image->size - offset, sizeof(bytes));
-        if (monotonic_ns() >= deadline_ns)
+        if (deadline_has_passed(deadline_ns))
             return -ETIME;
         if (image_read(image, offset, bytes, size) < 0)
             return -EACCES;

@@ -1,6 +1,6 @@
 #include "collector/symbol/decompress.h"
 
-#include "collector/base/clock.h"
+#include "collector/symbol/deadline.h"
 
 #include <errno.h>
 #include <zlib.h>
@@ -89,7 +89,7 @@ static int inflate_span(struct inflater *inflater, const struct stored_bytes *st
     z_stream *const stream = &inflater->stream;
     const uint64_t end = span->offset + span->size;
     while (inflater->output < end) {
-        if (monotonic_ns() >= deadline_ns)
+        if (deadline_has_passed(deadline_ns))
             return -ETIME;
         if (stream->avail_in == 0) {
             stream->next_in = inflater->bytes;
@@ -174,7 +174,7 @@ static int read_zstd(struct decompressor *decompressor, const struct stored_byte
     ZSTD_inBuffer input = {bytes, 0, 0};
     ZSTD_outBuffer output = {span->bytes, 0, 0};
     while (output.pos < span->size) {
-        if (monotonic_ns() >= deadline_ns)
+        if (deadline_has_passed(deadline_ns))
             return -ETIME;
         if (input.pos == input.size)
             input = (ZSTD_inBuffer){bytes, read_input(stored, decompressor->zstd_input, bytes), 0};

@@ -1,7 +1,7 @@
 #include "collector/symbol/module_names.h"
 
 #include "collector/base/access.h"
-#include "collector/base/clock.h"
+#include "collector/symbol/deadline.h"
 #include "collector/symbol/dynamic.h"
 #include "collector/symbol/function_ranges.h"
 #include "collector/symbol/mini_debug_info.h"
@@ -328,7 +328,7 @@ static bool read_debug_info(struct module_names *names, const struct module_info
     shortfall_add(&resolution->shortfall, sources->debug_shortfall);
     struct source_frame frames[INLINED_FRAMES_MAX];
     size_t count = 0;
-    if (sources->debug_info && monotonic_ns() >= deadline_ns)
+    if (sources->debug_info && deadline_has_passed(deadline_ns))
         note_failure(resolution, -ETIME);
     else if (sources->debug_info)
         count = debug_info_find(sources->debug_info, offset, deadline_ns, frames,

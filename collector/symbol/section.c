@@ -1,6 +1,6 @@
 #include "collector/symbol/section.h"
 
-#include "collector/base/clock.h"
+#include "collector/symbol/deadline.h"
 #include "collector/symbol/elf_records.h"
 
 #include <endian.h>
@@ -175,7 +175,7 @@ int section_load(struct section *section, struct extent range, int64_t deadline_
     if (result < 0)
         return result;
     for (uint8_t *at = bytes->data; range.size > 0;) {
-        const int64_t size = monotonic_ns() >= deadline_ns ? -ETIME
+        const int64_t size = deadline_has_passed(deadline_ns) ? -ETIME
                              : section->stored.encoding == ENCODING_PLAIN
                                  ? copy_from_file(section, range, at)
                                  : copy_from_span(section, range, at, deadline_ns);

@@ -3,6 +3,7 @@
 #include "collector/symbol/symbolizer.h"
 
 #include "collector/base/clock.h"
+#include "collector/symbol/deadline.h"
 #include "collector/symbol/module_names.h"
 #include "collector/symbol/pool.h"
 #include "collector/symbol/spare_memory.h"
@@ -28,8 +29,12 @@ enum {
  * sweep, and all of a module's once it has long had no new address. */
 #define SWEEP_INTERVAL_NS (120 * SECOND_NS)
 #define UNUSED_NS_MAX (300 * SECOND_NS)
+/* New addresses come in bursts, and inflating a section again for each would cost more. */
+#define RESTING_LOADED_NS (3 * SECOND_NS)
+#define RESTING_TRIM_INTERVAL_NS (60 * SECOND_NS)
 /* How long symbol tables may take past a deadline. Only absurd files come near it. */
 #define OVERTIME_NS (3 * SECOND_NS)
+#define HURRIED_OVERTIME_NS (SECOND_NS / 2)
 
 struct known_module {
     TAILQ_ENTRY(known_module) recency; /* listed while it has `names` */
@@ -57,6 +62,7 @@ struct symbolizer {
     struct memory_gauge gauge;
     int64_t measured_ns; /* when the budget's limit was set; 0 before the first time */
     int64_t swept_ns;
+    int64_t trimmed_ns;
     struct budget budget;
     struct budget answer_budget;
     int64_t deadline_ns; /* the last that was given */
@@ -171,15 +177,21 @@ void symbolizer_close_files(struct symbolizer *symbolizer)
         module_names_close_files(known->names);
 }
 
-void symbolizer_unload_small(struct symbolizer *symbolizer)
+static void unload_small(struct symbolizer *symbolizer, int64_t unused_since_ns)
 {
     for (struct known_module *known = TAILQ_FIRST(&symbolizer->recent); known;
          known = TAILQ_NEXT(known, recency)) {
-        if (!known->loaded || module_names_bytes(known->names) > SMALL_MODULE_BYTES)
+        if (!known->loaded || known->used_ns > unused_since_ns ||
+            module_names_bytes(known->names) > SMALL_MODULE_BYTES)
             continue;
         module_names_unload(known->names, SIZE_MAX);
         known->loaded = false;
     }
+}
+
+void symbolizer_unload_small(struct symbolizer *symbolizer)
+{
+    unload_small(symbolizer, INT64_MAX);
 }
 
 static void sweep(struct symbolizer *symbolizer)
@@ -201,6 +213,7 @@ static void sweep(struct symbolizer *symbolizer)
 void symbolizer_trim(struct symbolizer *symbolizer)
 {
     symbolizer->round++;
+    symbolizer->trimmed_ns = monotonic_ns();
     symbolizer_check_cache(symbolizer);
     symbolizer->overtime_ns = 0;
     measure_memory(symbolizer);
@@ -209,6 +222,15 @@ void symbolizer_trim(struct symbolizer *symbolizer)
         drop_everything(symbolizer);
     sweep(symbolizer);
     limit_modules(symbolizer, 0, kept - symbolizer->answer_budget.used);
+}
+
+void symbolizer_rest(struct symbolizer *symbolizer)
+{
+    const int64_t now_ns = monotonic_ns();
+    if (now_ns - symbolizer->trimmed_ns > RESTING_TRIM_INTERVAL_NS)
+        symbolizer_trim(symbolizer);
+    else
+        unload_small(symbolizer, now_ns - RESTING_LOADED_NS);
 }
 
 void symbolizer_free(struct symbolizer *symbolizer)
@@ -220,9 +242,9 @@ void symbolizer_free(struct symbolizer *symbolizer)
     free(symbolizer);
 }
 
-size_t symbolizer_bytes(const struct symbolizer *symbolizer)
+size_t symbolizer_bytes(void)
 {
-    return symbolizer->budget.used;
+    return budget_used_by_all();
 }
 
 /* Once a trim, notices a debug package that was installed since, so that better names need no
@@ -287,15 +309,18 @@ static void resolve(struct symbolizer *symbolizer, struct known_module *known,
         symbolizer->overtime_ns = 0;
     symbolizer->deadline_ns = deadline_ns;
     measure_memory(symbolizer);
-    const bool fresh = !known->names, too_late = symbolizer->overtime_ns >= OVERTIME_NS;
+    const bool fresh = !known->names;
+    const bool too_late =
+        symbolizer->overtime_ns >= (deadline_is_hurried() ? HURRIED_OVERTIME_NS : OVERTIME_NS);
     if (too_late || !bring_forward(symbolizer, known)) {
         resolution_by_offset(module, offset, resolution);
         resolution->shortfall = too_late ? SHORTFALL_NO_TIME : SHORTFALL_NO_MEMORY;
         return;
     }
     const int64_t start_ns = known->used_ns = monotonic_ns();
+    const bool is_overtime = deadline_has_passed(deadline_ns);
     module_names_resolve(known->names, module, offset, deadline_ns, resolution);
-    if (start_ns >= deadline_ns)
+    if (is_overtime)
         symbolizer->overtime_ns += monotonic_ns() - start_ns;
     if (fresh)
         known->places_stamp =
@@ -386,7 +411,7 @@ static struct answer *name_anonymous(struct symbolizer *symbolizer,
 
 static bool still_serves(const struct answer *answer, int64_t deadline_ns)
 {
-    return answer->shortfall == SHORTFALL_NO_TIME ? monotonic_ns() >= deadline_ns
+    return answer->shortfall == SHORTFALL_NO_TIME ? deadline_has_passed(deadline_ns)
                                                   : !shortfall_may_pass(answer->shortfall);
 }
 

@@ -55,5 +55,7 @@ void symbolizer_unload_small(struct symbolizer *symbolizer);
 /* Call between profiles: closes files and gives memory back, down to a cap. Answers stay cached
  * as far as the cap allows. */
 void symbolizer_trim(struct symbolizer *symbolizer);
-/* Memory held, for /metrics. */
-size_t symbolizer_bytes(const struct symbolizer *symbolizer);
+/* In place of the last two, for a caller that names a few addresses every second. */
+void symbolizer_rest(struct symbolizer *symbolizer);
+/* The memory that all the process's symbolizers hold. Any thread may ask. */
+size_t symbolizer_bytes(void);

@@ -8,7 +8,6 @@
 #include <sys/prctl.h>
 
 #define NAMING_NS (3 * SECOND_NS)
-#define TRIM_INTERVAL_NS (60 * SECOND_NS)
 
 /* News tells how the live heap changed, so once some is lost, all that is live must be told again.
  */
@@ -36,10 +35,7 @@ static void feed(struct feeder *feeder)
         chunk_from_news(&news, &feeder->origin, feeder->symbolizer, now_ns + NAMING_NS, &chunk);
     if (push_client_add(&feeder->client, 0, "", &chunk) < 0)
         follow_afresh(feeder);
-    if (now_ns - feeder->trimmed_ns > TRIM_INTERVAL_NS) {
-        feeder->trimmed_ns = now_ns;
-        symbolizer_trim(feeder->symbolizer);
-    }
+    symbolizer_rest(feeder->symbolizer);
 }
 
 /* While pprofd-push has not taken the last news, the next waits in the history's journal. */

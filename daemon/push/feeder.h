@@ -15,7 +15,6 @@ struct feeder {
     struct chunk_origin origin;
     struct symbolizer *symbolizer;
     int64_t interval_ns;
-    int64_t trimmed_ns;
     pthread_t thread;
     int stop_fd; /* an eventfd */
     bool has_started;

@@ -27,7 +27,6 @@ enum { INTERVAL_MS = 1000 };
 #define ANSWER_WAIT_NS (2 * SECOND_NS)
 #define READ_WAIT_NS (25 * SECOND_NS)
 #define CLOSE_WAIT_NS (10 * SECOND_NS)
-#define TRIM_INTERVAL_NS (60 * SECOND_NS)
 
 static int lose_store_process(struct recorder *recorder)
 {
@@ -87,10 +86,7 @@ static int encode_news(struct recorder *recorder, int64_t naming_ns, struct buff
     if (error == 0)
         error = chunk_from_news(&news, &recorder->origin, recorder->symbolizer, now_ns + naming_ns,
                                 &chunk);
-    if (now_ns - recorder->trimmed_ns > TRIM_INTERVAL_NS) {
-        recorder->trimmed_ns = now_ns;
-        symbolizer_trim(recorder->symbolizer);
-    }
+    symbolizer_rest(recorder->symbolizer);
     return error < 0 ? error : chunk_encode(&chunk, &(struct chunk_mark){0}, bytes);
 }
 

@@ -25,7 +25,6 @@ struct recorder {
     bool has_lost_news;
     struct chunk_origin origin;
     struct symbolizer *symbolizer;
-    int64_t trimmed_ns;
 };
 
 /* Starts pprofd-store, with the caller's present rights, so call it before starting any thread.

@@ -1,6 +1,7 @@
 /* The symbolizer's cache, deadline and limits, and what it does when its files or its memory fail.
  * The module is a copy of this program. */
 #include "collector/symbol/symbolizer.h"
+#include "collector/symbol/deadline.h"
 #include "collector/symbol/saved_names.h"
 #include "collector/symbol/spare_memory.h"
 
@@ -14,6 +15,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
+#include <time.h>
 
 #include <cmocka.h>
 
@@ -32,6 +34,7 @@ struct fixture {
 static long calls_until_failure;
 static bool failures_go_on;
 static bool has_failed;
+static time_t skipped_seconds;
 static uint64_t spare_bytes = UINT64_MAX;
 
 static bool fails_now(void)
@@ -44,6 +47,14 @@ static bool fails_now(void)
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names.
 __typeof__(pages_allocate) __real_pages_allocate, __wrap_pages_allocate;
 __typeof__(memory_gauge_spare) __wrap_memory_gauge_spare;
+__typeof__(clock_gettime) __real_clock_gettime, __wrap_clock_gettime;
+
+int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
+{
+    const int result = __real_clock_gettime(clock, time);
+    time->tv_sec += skipped_seconds;
+    return result;
+}
 
 void *__wrap_pages_allocate(size_t size)
 {
@@ -145,6 +156,36 @@ static void test_hurried_answer_is_worked_out_again(void **state)
     assert_string_equal(hurried.lines->file, "");
 }
 
+static void test_hurry_overrides_any_deadline(void **state)
+{
+    deadline_set_hurry(true);
+    const struct symbol hurried = find(*state, OFFSET_OF(set_up), NEVER);
+    deadline_set_hurry(false);
+    assert_int_equal(hurried.shortfall, SHORTFALL_NO_TIME);
+    assert_complete(find(*state, OFFSET_OF(set_up), NEVER), "set_up");
+}
+
+static size_t bytes_after_resting(struct fixture *fixture, time_t seconds)
+{
+    skipped_seconds += seconds;
+    symbolizer_rest(fixture->symbolizer);
+    return symbolizer_bytes();
+}
+
+static void test_memory_ebbs_while_no_address_is_new(void **state)
+{
+    struct fixture *const fixture = *state;
+    symbolizer_rest(fixture->symbolizer);
+    find(fixture, OFFSET_OF(set_up), NEVER);
+    const size_t with_sections = symbolizer_bytes();
+    assert_int_equal(bytes_after_resting(fixture, 0), with_sections);
+    const size_t with_units = bytes_after_resting(fixture, 4);
+    const size_t with_symbols = bytes_after_resting(fixture, 120);
+    assert_in_range(with_units, with_symbols + 1, with_sections - 1);
+    assert_in_range(bytes_after_resting(fixture, 180), 1, with_symbols - 1);
+    assert_complete(find(fixture, OFFSET_OF(set_up), PASSED), "set_up");
+}
+
 static void test_slow_files_are_given_up_soon_after_the_deadline(void **state)
 {
     struct fixture *const fixture = *state;
@@ -198,9 +239,9 @@ static void test_many_modules_stay_within_limits(void **state)
     for (; fixture->module.serial < 80; fixture->module.serial++)
         assert_complete(find(fixture, OFFSET_OF(set_up), NEVER), "set_up");
     assert_in_range(descriptor_count(), descriptors, descriptors + 8);
-    assert_true(symbolizer_bytes(fixture->symbolizer) > 8 * MIB);
+    assert_true(symbolizer_bytes() > 8 * MIB);
     symbolizer_trim(fixture->symbolizer);
-    assert_in_range(symbolizer_bytes(fixture->symbolizer), 1, 8 * MIB);
+    assert_in_range(symbolizer_bytes(), 1, 8 * MIB);
 }
 
 static void test_many_answers_stay_within_the_cap(void **state)
@@ -209,9 +250,9 @@ static void test_many_answers_stay_within_the_cap(void **state)
     fixture->refuse = true;
     for (uint64_t offset = 0; offset < 70000; offset++)
         find(fixture, offset, NEVER);
-    assert_true(symbolizer_bytes(fixture->symbolizer) > 8 * MIB);
+    assert_true(symbolizer_bytes() > 8 * MIB);
     symbolizer_trim(fixture->symbolizer);
-    assert_in_range(symbolizer_bytes(fixture->symbolizer), 0, 8 * MIB);
+    assert_in_range(symbolizer_bytes(), 0, 8 * MIB);
     assert_unnamed(fixture, 1);
 }
 
@@ -249,7 +290,7 @@ static void test_a_quarter_of_spare_memory_is_enough(void **state)
     spare_bytes = 12 * MIB;
     for (; fixture->module.serial < 40; fixture->module.serial++) {
         assert_complete(find(fixture, OFFSET_OF(set_up), NEVER), "set_up");
-        assert_in_range(symbolizer_bytes(fixture->symbolizer), 1, 4 * MIB);
+        assert_in_range(symbolizer_bytes(), 1, 4 * MIB);
     }
 }
 
@@ -291,6 +332,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(test_answers_outlive_the_descriptor),
         TEST(test_hurried_answer_is_worked_out_again),
+        TEST(test_hurry_overrides_any_deadline),
+        TEST(test_memory_ebbs_while_no_address_is_new),
         TEST(test_slow_files_are_given_up_soon_after_the_deadline),
         TEST(test_unopened_module_is_tried_again),
         TEST(test_file_with_another_build_id_is_refused),

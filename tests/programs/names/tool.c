@@ -75,8 +75,7 @@ int main(int count, char **arguments)
         malloc_trim(0); /* as the server does */
         const int64_t used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - last_ns;
         printf("#\t%.1f\t%zu\t%ld\t%ld\n\n", (double)used_ns / MILLISECOND_NS,
-               symbolizer_bytes(symbolizer) / KIB, status_kib("RssAnon:") - start_kib,
-               status_kib("VmHWM:"));
+               symbolizer_bytes() / KIB, status_kib("RssAnon:") - start_kib, status_kib("VmHWM:"));
         fflush(stdout);
         last_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     }
