@@ -1,5 +1,6 @@
 """A program and its descendants are one service, at one address."""
 
+import contextlib
 import os
 import re
 import signal
@@ -8,7 +9,8 @@ import time
 
 import pytest
 
-from harness import NOBODY, build, needs_root, wait_until
+from harness import NOBODY, build, needs_root, resources, wait_until
+from harness.machines import machine
 from harness.process import cpu_seconds
 
 WAYS_TO_START = ["forked", "forked_without_cleanup", "executed", "spawned"]
@@ -163,6 +165,21 @@ def test_stray_datagrams_do_not_stop_a_parked_profiler(leader):
     assert len(leader.stderr.splitlines()) == 1, leader.stderr
     leader.order("work")
     wait_for_workers(leader, [leader.pid])
+
+
+@pytest.mark.skipif(machine.emulated, reason="the test's tracer is on another machine")
+@pytest.mark.parametrize("both", [False, True], ids=["web", "web_and_collector"])
+def test_profiler_that_was_too_late_to_step_aside_carries_on(leader, both):
+    leader.metrics()
+    with resources.thread_stopped(leader.pid, "pprofd-web"), contextlib.ExitStack() as later:
+        leader.send("try_unshare")
+        if both:
+            time.sleep(0.5)  # so that the collector has taken the call
+            later.enter_context(resources.thread_stopped(leader.pid, "pprofd-collect"))
+        leader.wait_for(lambda: f"done {leader.pid} -1" in leader.stdout, "the call to fail")
+    leader.order("work")
+    wait_for_workers(leader, [leader.pid])
+    assert leader.metrics()["pprofd_http_connections"] > 0
 
 
 def test_children_that_end_while_the_leader_is_stopped_lose_nothing(launch):

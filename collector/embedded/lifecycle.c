@@ -6,6 +6,7 @@
 #include "collector/base/raw_syscall.h"
 #include "collector/embedded/agent.h"
 #include "collector/embedded/collector.h"
+#include "collector/embedded/namespace/heap.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -61,8 +62,8 @@ static bool end_collector(struct agent *agent, uint32_t calls)
     if (!collector_call(agent, CALL_DRAIN, SHUTDOWN_WAIT_NS))
         return false;
     const pid_t collector = agent->local.target.own_threads[0];
-    if (!collector_call(agent, calls, SHUTDOWN_WAIT_NS) ||
-        (calls & CALL_PARK && !parking_is_in_use(&agent->parking)))
+    const bool answered = collector_call(agent, calls, SHUTDOWN_WAIT_NS);
+    if (calls & CALL_PARK ? !parking_settle(&agent->parking) : !answered)
         return false;
     pthread_join(agent->collector, NULL);
     await_thread_exit(agent, web);
@@ -257,6 +258,7 @@ void lifecycle_after_fork_in_child(struct agent *agent, struct thread **self)
 {
     const bool stopped = agent->role == ROLE_STOPPED;
     agent->lock = (struct lock){0};
+    private_heap_recover();
     forget_process_state(agent, true);
     local_after_fork(&agent->local);
     agent->must_lead = false;

@@ -55,25 +55,36 @@ void parking_prepare(struct parking *parking)
 
 int parking_open(struct parking *parking)
 {
+    parking->state = PARKING_WANTED;
     return open_socket(&parking->holder, &parking->sender);
+}
+
+static bool decide(struct parking *parking, int state)
+{
+    return atomic_compare_exchange_strong(&parking->state, &(int){PARKING_WANTED}, state);
+}
+
+bool parking_settle(struct parking *parking)
+{
+    return !decide(parking, PARKING_UNUSED);
 }
 
 void parking_close(struct parking *parking)
 {
     close_fd(&parking->holder.fd);
     parking->holder.fd = -1;
-    parking->in_use = false;
+    parking->state = PARKING_UNUSED;
 }
 
 void parking_forget(struct parking *parking)
 {
     parking->holder.fd = parking->sender.fd = -1;
-    parking->in_use = false;
+    parking->state = PARKING_UNUSED;
 }
 
 bool parking_is_in_use(const struct parking *parking)
 {
-    return parking->in_use;
+    return parking->state == PARKING_IN_USE;
 }
 
 static bool send_all(struct parking *parking)
@@ -108,12 +119,17 @@ static bool send_all(struct parking *parking)
  * be saved; parking_unpark then fails. */
 bool parking_park(struct parking *parking)
 {
-    if (parking->agent->role == ROLE_LEADER && !server_pause(&parking->agent->server, false))
+    struct server *const server = &parking->agent->server;
+    const bool leads = parking->agent->role == ROLE_LEADER;
+    if (leads && !server_try_pause(server))
         return false;
     if (!send_all(parking))
         parking->count = -1;
-    parking->in_use = true;
-    return true;
+    if (decide(parking, PARKING_IN_USE))
+        return true;
+    if (leads)
+        server_resume(server);
+    return false;
 }
 
 /* In an empty table, the descriptors arrive as 0, 1, 2 and so on. */

@@ -19,11 +19,13 @@ struct parking_socket {
     socklen_t address_size;
 };
 
+enum { PARKING_UNUSED, PARKING_WANTED, PARKING_IN_USE };
+
 struct parking {
     struct agent *agent;
     struct parking_socket holder; /* in the host's table */
     struct parking_socket sender; /* in the collector's, for one call of the host's */
-    bool in_use;
+    _Atomic int state;
     int count;
     int numbers[PARKED_FDS_MAX];
 };
@@ -33,6 +35,8 @@ void parking_prepare(struct parking *parking);
 
 /* On the host's thread. */
 int parking_open(struct parking *parking);
+/* Returns whether the collector has parked. If not, it no longer will. */
+bool parking_settle(struct parking *parking);
 void parking_close(struct parking *parking);
 /* Forgets both sockets without closing them, as in a forked child. */
 void parking_forget(struct parking *parking);

@@ -13,6 +13,7 @@
 enum { WEB_STACK_BYTES = BY_WORD_SIZE(4 << 20, 2 << 20), WEB_THREAD = 1 };
 
 #define DRAIN_NS SECOND_NS
+#define UNHURRIED_WAIT_NS SECOND_NS
 #define PAUSE_WAIT_NS (3 * SECOND_NS)
 
 static void *serve(void *context)
@@ -25,7 +26,7 @@ static void *serve(void *context)
     do {
         server->module->run(server->web);
         exports_serve(&server->agent->exports, server->module);
-    } while (!server->pausing);
+    } while (!atomic_exchange(&server->pausing, false));
     if (server->drain)
         server->module->drain(server->web, DRAIN_NS);
     counter_publish(&server->ends, server->starts);
@@ -56,6 +57,7 @@ int server_resume(struct server *server)
 {
     const uint32_t start = server->starts + 1;
     server->pausing = false;
+    server->module->set_hurry(false);
     const int error =
         server->agent->host.create_thread(&server->thread, WEB_STACK_BYTES, serve, server);
     server->running = error == 0;
@@ -118,6 +120,15 @@ void server_serve_exports(struct server *server)
         server->module->interrupt(server->web);
 }
 
+/* Naming large files can take far longer than the host should wait. */
+static bool await_end(struct server *server)
+{
+    if (counter_await(&server->ends, server->starts, UNHURRIED_WAIT_NS))
+        return true;
+    server->module->set_hurry(true);
+    return counter_await(&server->ends, server->starts, PAUSE_WAIT_NS - UNHURRIED_WAIT_NS);
+}
+
 bool server_pause(struct server *server, bool drain)
 {
     struct agent *const agent = server->agent;
@@ -127,7 +138,7 @@ bool server_pause(struct server *server, bool drain)
     server->pausing = true;
     server->module->interrupt(server->web);
     lock_release(&agent->lock);
-    const bool ended = counter_await(&server->ends, server->starts, PAUSE_WAIT_NS);
+    const bool ended = await_end(server);
     if (ended)
         pthread_join(server->thread, NULL);
     lock_take(&agent->lock);
@@ -135,6 +146,17 @@ bool server_pause(struct server *server, bool drain)
     if (ended)
         agent->local.target.own_threads[WEB_THREAD] = 0;
     return ended;
+}
+
+bool server_try_pause(struct server *server)
+{
+    if (server_pause(server, false))
+        return true;
+    /* Whichever thread takes the flag decides. */
+    if (!atomic_exchange(&server->pausing, false))
+        return server_pause(server, false);
+    server->module->set_hurry(false);
+    return false;
 }
 
 void server_close(struct server *server, bool destroy)

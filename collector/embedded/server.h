@@ -39,6 +39,8 @@ void server_serve_exports(struct server *server);
 /* Ends the thread, letting go of the lock meanwhile. With `drain`, finished requests are answered
  * first. False if the thread is stuck, in which case it ends when it can. */
 bool server_pause(struct server *server, bool drain);
+/* The same, but a thread that is stuck goes on serving when it can. */
+bool server_try_pause(struct server *server);
 int server_resume(struct server *server);
 
 /* Closes the port. `destroy` frees the server as well. */

@@ -190,6 +190,11 @@ static long unshare_among_strays(long times)
     return 0;
 }
 
+static long try_unshare(NO_ARGUMENT)
+{
+    return unshare(CLONE_THREAD);
+}
+
 static long execute_self(NO_ARGUMENT)
 {
     execl(program, program, "again", NULL);
@@ -215,6 +220,7 @@ int main(int argc, char **argv)
         {"pivoted_into_jail", pivoted_into_jail},
         {"executed_into_jail", executed_into_jail},
         {"unshare_among_strays", unshare_among_strays},
+        {"try_unshare", try_unshare},
         {"work", work},
         {"daemonize", daemonize},
         {"change_user", change_user},
