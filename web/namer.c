@@ -82,8 +82,8 @@ static void finish_module(struct namer *namer)
     saving->spent_ns = 0;
 }
 
-/* Names one frame, or ends a module that has no more. */
-static void save_next(struct namer *namer, int64_t now_ns)
+/* Names one frame, or ends a module that has no more. False if that must wait. */
+static bool save_next(struct namer *namer, int64_t now_ns)
 {
     struct saving *const saving = &namer->saving;
     const frame_t *const frames = saving->unmapped.frames.data;
@@ -91,16 +91,20 @@ static void save_next(struct namer *namer, int64_t now_ns)
     if (saving->next_frame == count ||
         frame_module(frames[saving->next_frame]) != FRAME_FIRST_MODULE + saving->next_module) {
         finish_module(namer);
-        return;
+        return true;
     }
     const frame_t frame = frames[saving->next_frame];
+    const int64_t deadline_ns = saving->spent_ns < MODULE_SAVING_NS ? now_ns + NAMING_NS : 0;
+    const struct symbol symbol = symbolizer_find(namer->symbolizer, module_being_saved(saving),
+                                                 frame_offset(frame), deadline_ns);
+    saving->spent_ns += monotonic_ns() - now_ns;
+    /* It was hurried by another thread, and what is saved stays as it is. */
+    if (symbol.shortfall == SHORTFALL_NO_TIME && monotonic_ns() < deadline_ns)
+        return false;
+    names_writer_add(&saving->writer, frame_offset(frame), symbol);
     while (saving->next_frame < count && frames[saving->next_frame] == frame)
         saving->next_frame++;
-    const int64_t deadline_ns = saving->spent_ns < MODULE_SAVING_NS ? now_ns + NAMING_NS : 0;
-    names_writer_add(&saving->writer, frame_offset(frame),
-                     symbolizer_find(namer->symbolizer, module_being_saved(saving),
-                                     frame_offset(frame), deadline_ns));
-    saving->spent_ns += monotonic_ns() - now_ns;
+    return true;
 }
 
 static bool begin_saving(struct namer *namer)
@@ -130,7 +134,8 @@ static void save_slice(void *context)
     for (int64_t now_ns = start_ns;
          modules_to_save(&namer->saving) > 0 && now_ns < start_ns + SLICE_NS;
          now_ns = monotonic_ns())
-        save_next(namer, now_ns);
+        if (!save_next(namer, now_ns))
+            break;
     namer->saving_paid_ns =
         MAXIMUM(namer->saving_paid_ns, start_ns) +
         (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns) * SAVING_TIME_DIVISOR;

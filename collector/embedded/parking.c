@@ -55,8 +55,11 @@ void parking_prepare(struct parking *parking)
 
 int parking_open(struct parking *parking)
 {
+    const int error = open_socket(&parking->holder, &parking->sender);
+    if (error < 0)
+        parking->holder.address_size = 0;
     parking->state = PARKING_WANTED;
-    return open_socket(&parking->holder, &parking->sender);
+    return error;
 }
 
 static bool decide(struct parking *parking, int state)
@@ -90,6 +93,11 @@ bool parking_is_in_use(const struct parking *parking)
 static bool send_all(struct parking *parking)
 {
     CLEANUP(close_fd) const int sender = take_fd(&parking->sender.fd);
+    /* Once the host has given up, anyone may take the holder's address. */
+    const struct parking_socket *const holder = &parking->holder;
+    if (connect(sender, (const struct sockaddr *)&holder->address, holder->address_size) < 0 ||
+        parking->state != PARKING_WANTED)
+        return false;
     parking->count = 0;
     for (int fd = 0; fd < HIGHEST_FD; fd++) {
         if (fd == sender || fcntl(fd, F_GETFD) < 0)
@@ -107,8 +115,6 @@ static bool send_all(struct parking *parking)
                                     .cmsg_type = SCM_RIGHTS};
         memcpy(CMSG_DATA(control), parking->numbers + first, count * sizeof(int));
         memcpy(batch.secret, parking->agent->key.secret, sizeof batch.secret);
-        batch.header.msg_name = &parking->holder.address;
-        batch.header.msg_namelen = parking->holder.address_size;
         if (sendmsg(sender, &batch.header, MSG_NOSIGNAL) < 0)
             return false;
     }
@@ -127,8 +133,8 @@ bool parking_park(struct parking *parking)
         parking->count = -1;
     if (decide(parking, PARKING_IN_USE))
         return true;
-    if (leads)
-        server_resume(server);
+    if (leads && server_resume(server) < 0)
+        agent_say(parking->agent, "no longer serving profiles: cannot start the web thread again");
     return false;
 }
 
