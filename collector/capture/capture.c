@@ -70,8 +70,9 @@ static bool queue_unfinished(const struct ring *ring, const struct capture_space
 {
     const uint32_t fixed_words = record_words(space) + sizeof(struct unfinished) / WORD;
     struct stack_copy copies[STACK_COPIES_MAX];
-    stack_reader_plan(&space->stack, space->walk.cursor.registers.values[REGISTER_SP],
-                      allowance.copy_bytes, copies);
+    const bool is_certain =
+        stack_reader_plan(&space->stack, space->walk.cursor.registers.values[REGISTER_SP],
+                          allowance.copy_bytes, copies);
     if (copies[1].size > 0)
         shorten_cut_copy(space, &copies[0]);
     size_t bytes = 0;
@@ -83,7 +84,8 @@ static bool queue_unfinished(const struct ring *ring, const struct capture_space
     if (!first)
         return false;
     struct unfinished *const rest = (struct unfinished *)write_record(first, space);
-    const uint64_t *const end = stack_reader_copy(&space->stack, copies, (uint64_t *)(rest + 1));
+    const uint64_t *const end =
+        stack_reader_copy(&space->stack, is_certain, copies, (uint64_t *)(rest + 1));
     unfinished_write(rest, &space->walk.cursor, copies);
     ring_commit(ring, (uint32_t)(end - first));
     return true;
@@ -239,7 +241,10 @@ __attribute__((noinline)) static void walk_and_trace(struct thread *thread, uint
     walk_stack(thread);
 
     const uint64_t walked_page = view->readable_page;
-    target.unfinished = space->record.end == WALK_MISS ? &space->walk.cursor : NULL;
+    /* Going on from there takes guesses, which a confined thread cannot check. */
+    target.unfinished = space->record.end == WALK_MISS && !thread_may_be_confined(thread)
+                            ? &space->walk.cursor
+                            : NULL;
     view->by_table = true;
     tracers_run(&space->tracing, &target);
     view->readable_page = walked_page;

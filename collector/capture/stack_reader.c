@@ -252,11 +252,13 @@ static struct live_range stack_at(const struct stack_reader *reader, uint64_t ad
     return (struct live_range){0, 0};
 }
 
-void stack_reader_plan(const struct stack_reader *reader, uint64_t sp, size_t budget,
+bool stack_reader_plan(const struct stack_reader *reader, uint64_t sp, size_t budget,
                        struct stack_copy copies[STACK_COPIES_MAX])
 {
     const struct live_range none = {0, 0}, current = stack_at(reader, sp);
     const bool bounded = current.limit != 0;
+    /* Asked once, since another thread's filter can change the answer. */
+    const bool is_certain = thread_may_be_confined(reader->thread);
     const uint64_t start = sp / WORD * WORD;
     struct live_range wanted[STACK_COPIES_MAX];
     wanted[0] = bounded ? in_use(current, sp)
@@ -269,7 +271,7 @@ void stack_reader_plan(const struct stack_reader *reader, uint64_t sp, size_t bu
     }
     for (size_t i = 0; i < STACK_COPIES_MAX; i++) {
         struct live_range range = wanted[i];
-        if (thread_may_be_confined(reader->thread))
+        if (is_certain)
             range = bounded ? certain_part(reader, range, sp) : (struct live_range){start, start};
         const uint64_t size = MINIMUM(range.limit - range.start, budget);
         copies[i] = (struct stack_copy){
@@ -278,6 +280,7 @@ void stack_reader_plan(const struct stack_reader *reader, uint64_t sp, size_t bu
     }
     if (bounded)
         plan_root_end(&copies[0], &copies[1], wanted[0].limit);
+    return is_certain;
 }
 
 /* Copies until a page cannot be read, and returns how many bytes that was. process_vm_readv leaves
@@ -319,11 +322,11 @@ static void copy_across_holes(const struct thread *thread, const struct stack_co
     }
 }
 
-uint64_t *stack_reader_copy(const struct stack_reader *reader,
+uint64_t *stack_reader_copy(const struct stack_reader *reader, bool is_certain,
                             struct stack_copy copies[STACK_COPIES_MAX], uint64_t *to)
 {
     for (struct stack_copy *copy = copies; copy < copies + STACK_COPIES_MAX; copy++) {
-        if (thread_may_be_confined(reader->thread)) {
+        if (is_certain) {
             copy_words(to, pointer_to(copy->start), copy->size / WORD);
         } else if (stack_at(reader, copy->start).limit != 0) {
             copy_across_holes(reader->thread, copy, to);

@@ -47,11 +47,12 @@ bool stack_reader_pins_ranges(const struct stack_reader *reader, bool in_handler
 
 /* Has another stack copied too, up to RUNTIME_STACKS_MAX of them. */
 void stack_reader_add(struct stack_reader *reader, struct live_range stack);
-/* Chooses what to copy for a walk that stopped at `sp`, within `budget` bytes. */
-void stack_reader_plan(const struct stack_reader *reader, uint64_t sp, size_t budget,
+/* Chooses what to copy for a walk that stopped at `sp`, within `budget` bytes. Returns whether
+ * that is only what is certainly there, as for a thread that must make no system call. */
+bool stack_reader_plan(const struct stack_reader *reader, uint64_t sp, size_t budget,
                        struct stack_copy copies[STACK_COPIES_MAX]);
 /* Copies that, end to end, and shortens the copies that it could not complete. Returns the end. */
-uint64_t *stack_reader_copy(const struct stack_reader *reader,
+uint64_t *stack_reader_copy(const struct stack_reader *reader, bool is_certain,
                             struct stack_copy copies[STACK_COPIES_MAX], uint64_t *to);
 
 /* Not memcpy, which a host may replace with something that checks or locks. Returns the end. */

@@ -192,7 +192,7 @@ static const struct method *method_of(const struct stepper *stepper, uint64_t fp
  * Only its arguments lie below the frame of a native method. */
 static uint64_t recover_frame_pointer(const struct stepper *stepper)
 {
-    for (uint64_t fp = stepper->frame.sp; fp < stepper->frame.sp + ARGUMENT_BYTES_MAX; fp += WORD) {
+    for (uint64_t fp = stepper->frame.sp; fp - stepper->frame.sp < ARGUMENT_BYTES_MAX; fp += WORD) {
         const struct method *const method =
             is_interpreted_frame(stepper, fp) ? method_of(stepper, fp) : NULL;
         if (method)

@@ -58,7 +58,7 @@ static uint64_t search_frame(const struct luajit_walk *walk, struct pprofd_trace
                              uint64_t sp)
 {
     uint64_t found = 0;
-    for (uint64_t frame = ROUND_UP(sp, ALIGNMENT); frame < sp + SPILL_BYTES_MAX + LUAJIT_EXIT_BYTES;
+    for (uint64_t frame = ROUND_UP(sp, ALIGNMENT); frame - sp < SPILL_BYTES_MAX + LUAJIT_EXIT_BYTES;
          frame += ALIGNMENT) {
         if (!may_be_frame(walk, request, frame))
             continue;
