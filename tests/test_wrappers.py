@@ -63,6 +63,14 @@ def test_refused_filter_changes_nothing(launch, attempt):
 
 
 @pytest.mark.always_both
+@pytest.mark.parametrize("ending", ["filter_older_thread", "end_with_a_tracer"])
+def test_program_ends_by_itself_under_its_filter(launch, ending):
+    host = launch.run(build("wrappers/filters.c"))
+    host.send(ending)
+    assert host.wait(20) == 0, host.describe()
+
+
+@pytest.mark.always_both
 def test_program_under_harmless_filters_is_profiled(launch):
     refuse = build("refuse.c")
     host = launch.run(refuse, refuse, build("lifecycle.c"), flags=["--heap", "--heap-rate", 1],

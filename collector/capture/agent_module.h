@@ -22,6 +22,7 @@ struct agent_host {
     void (*say)(int fd, const char *text);
     /* Whether the signal goes, or soon will, to a handler that was installed behind our back. */
     bool (*signal_is_displaced)(void);
+    const _Atomic int *thread_count; /* the host's threads that have yet to end */
     int signal;
     const char *library_directory; /* of the preloaded libraries, with a slash at its end */
 };

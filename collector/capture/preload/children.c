@@ -129,7 +129,7 @@ static void warn_of_leaving(const char *path, char *const environment[])
 /* So that a supervisor looks for it at once. */
 static void announce_foreign_program(void)
 {
-    if (library.running && !this_thread.confined)
+    if (library.running && !is_confined())
         library.agent->call(CALL_FOREIGN_PROGRAM, 0);
 }
 

@@ -74,7 +74,7 @@ static void take_back(const struct inheritance *inheritance)
 static struct inheritance before_exec(void)
 {
     struct inheritance inheritance = {0};
-    if (this_thread.confined)
+    if (is_confined())
         return inheritance;
     depart(DEPART_EXEC);
     inheritance.departed = true;
@@ -199,8 +199,8 @@ EXEC_LIST(execlp, execvpe, false)
 /* A child of these shares our memory and handlers until it execs, so only the mask is passed on. */
 #define AROUND_SPAWN                                                                               \
     CLEANUP(take_back)                                                                             \
-    __attribute__((unused)) const struct inheritance inheritance_ = {                              \
-        .blocked = !this_thread.confined && masks_make_real()}
+    __attribute__((unused))                                                                        \
+    const struct inheritance inheritance_ = {.blocked = !is_confined() && masks_make_real()}
 
 struct spawn_call {
     __typeof__(&posix_spawn) real;

@@ -42,14 +42,14 @@ static void in_parent(void)
 
 static void cover_channel(void)
 {
-    if (!this_thread.confined)
+    if (!is_confined())
         registry_cover_channel(&library.registry);
 }
 
 static void in_child(void)
 {
     QUIETLY;
-    library.pid = this_thread.confined ? library.pid : getpid();
+    library.pid = is_confined() ? library.pid : getpid();
     library.thread_count = this_thread.counted;
     if (forking.prepared) {
         threads_count_self();

@@ -30,7 +30,7 @@ long io_uring_call(const long a[6])
             return enter(a, &options);
         }
     }
-    if (io_uring_can_resume || this_thread.confined)
+    if (io_uring_can_resume || is_confined())
         return enter(a, given);
 
     uint64_t before = 0;

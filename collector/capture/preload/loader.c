@@ -23,7 +23,7 @@ EXPORT void __gmon_start__(void)
 static void tell_gatherer(void (*about_unload)(struct registry *registry, bool may_wait))
 {
     QUIETLY;
-    about_unload(&library.registry, !this_thread.confined);
+    about_unload(&library.registry, !is_confined());
 }
 
 EXPORT int dlclose(void *handle)

@@ -52,7 +52,7 @@ static bool sends_us_sigio(long fd)
 static bool host_has_asked(void)
 {
     struct rlimit limit = {0};
-    if (this_thread.confined || monotonic_ns() < next_search_ns)
+    if (is_confined() || monotonic_ns() < next_search_ns)
         return false;
     RAW_SYSCALL(SYS_prlimit64, 0, RLIMIT_NOFILE, NULL, &limit);
     for (rlim_t fd = 0; fd < MINIMUM(limit.rlim_cur, (rlim_t)SEARCHED_FDS_MAX); fd++)

@@ -16,7 +16,7 @@ typedef int ptrace_request;
 static void stop_signalling(void)
 {
     QUIETLY;
-    if (!this_thread.confined)
+    if (!is_confined())
         library.traced_pid = getpid();
     if (!profiled_freely())
         return;

@@ -24,8 +24,7 @@ static bool is_our_work(void)
 
 static struct reporter reporter_at(const void *return_address)
 {
-    return (struct reporter){&library.registry, this_thread.slot, this_thread.confined,
-                             return_address};
+    return (struct reporter){&library.registry, this_thread.slot, is_confined(), return_address};
 }
 
 /* Differs between threads, processes and runs, with no system call. */
@@ -83,7 +82,7 @@ void pprofd_private_heap_unfollowed(enum unfollowed what)
 
 bool pprofd_private_may_call_kernel(void)
 {
-    return !this_thread.confined && library.registry.any_confined == 0;
+    return !is_confined() && library.registry.any_confined == 0;
 }
 
 /* An arena's first block may have the address of the malloc block that holds the arena. */

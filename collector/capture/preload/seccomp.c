@@ -162,6 +162,8 @@ struct seccomp_change seccomp_before_filter(const struct sock_fprog *filter, boo
     change.confined = !this_thread.confined;
     if (change.confined)
         set_confined(true);
+    change.confined_all =
+        all_threads && change.strict && !atomic_exchange(&library.all_confined, true);
     return change;
 }
 
@@ -171,6 +173,8 @@ void seccomp_after_refusal(const struct seccomp_change *change)
     strict_filters -= change->strict;
     if (change->harmless)
         count_harmless_filter(-1);
+    if (change->confined_all)
+        library.all_confined = false;
     if (change->confined)
         set_confined(false);
     if (change->barred_signal)

@@ -9,6 +9,7 @@ struct seccomp_change {
     bool harmless;
     bool stopped;
     bool confined;
+    bool confined_all;
     bool barred_signal;
 };
 

@@ -101,7 +101,7 @@ static void run_host_handler(struct sigaction *action, int number, siginfo_t *in
 /* A thread that no wrapper saw start may have inherited a filter. */
 bool signals_may_call_kernel(void)
 {
-    return !this_thread.confined && (this_thread.counted || !library.registry.any_confined);
+    return !is_confined() && (this_thread.counted || !library.registry.any_confined);
 }
 
 /* Not inlined, so that taking a sample does not pay for this stack frame. */
@@ -245,7 +245,7 @@ bool signals_wait_for_handlers(void)
 
 void signals_spare_alternate_stacks(void)
 {
-    if (!atomic_exchange(&signals.small_stacks, true) && signal_held && !this_thread.confined)
+    if (!atomic_exchange(&signals.small_stacks, true) && signal_held && !is_confined())
         review_handlers();
 }
 

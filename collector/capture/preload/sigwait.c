@@ -23,7 +23,7 @@ EXPORT int sigtimedwait(const sigset_t *set, siginfo_t *info, const struct times
     if (!(signal_held || (library.running && overflow_has_had_event())) ||
         sigismember(set, sampling_signal) != 1)
         return REAL(sigtimedwait)(set, info, timeout);
-    if (!this_thread.confined)
+    if (!is_confined())
         masks_adopt();
     /* One of ours can only have been pending already, so no time has passed. */
     siginfo_t received;

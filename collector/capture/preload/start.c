@@ -128,7 +128,7 @@ static int start_locked(const struct settings *settings, bool tell_children, str
 {
     if (library.running)
         return explain(why, -EALREADY, "it is running already");
-    if (this_thread.confined)
+    if (is_confined())
         return explain(why, -EPERM, "this thread is under a seccomp filter");
     int error = check_sanitizer(why);
     if (error == 0)
@@ -142,6 +142,7 @@ static int start_locked(const struct settings *settings, bool tell_children, str
                                     .create_thread = threads_create_own,
                                     .set_variable = tell_children ? environment_set : NULL,
                                     .say = say,
+                                    .thread_count = &library.thread_count,
                                     .signal_is_displaced = signals_displaced,
                                     .signal = signals_take(settings->signal, why)};
     if (host.signal < 0)
@@ -205,7 +206,7 @@ static int start_with(const struct settings *settings, bool tell_children, struc
 
 static int report_start(int error, const struct reason *why)
 {
-    if (this_thread.confined || !why->text[0])
+    if (is_confined() || !why->text[0])
         return error;
     if (error < 0 && error != -EALREADY) {
         struct reason line;

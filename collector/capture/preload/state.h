@@ -16,7 +16,7 @@ struct host_thread {
     void *(*routine)(void *); /* what it was started to run */
     void *argument;
     bool own;           /* one of the profiler's threads */
-    bool confined;      /* under a seccomp filter, where any system call of ours may be fatal */
+    bool confined;      /* under a seccomp filter that it installed or inherited */
     bool signal_barred; /* its filter forbids returning from a handler, so it really blocks our
                            signal */
     bool counted;       /* among `thread_count` */
@@ -31,10 +31,11 @@ struct library {
     _Atomic bool running;
     /* The process that it runs in. A child of vfork or of a bare clone is another. */
     _Atomic pid_t pid;
-    pid_t founder_pid;        /* of the first process of an embedded family, or 0 */
-    _Atomic pid_t traced_pid; /* this process, or a child of vfork, if it has asked to be traced */
-    struct lock lock;         /* one start, stop or step aside at a time */
-    _Atomic int thread_count; /* the host's threads whose end we will hear of */
+    pid_t founder_pid;         /* of the first process of an embedded family, or 0 */
+    _Atomic pid_t traced_pid;  /* this process, or a child of vfork, if it has asked to be traced */
+    struct lock lock;          /* one start, stop or step aside at a time */
+    _Atomic int thread_count;  /* the host's threads whose end we will hear of */
+    _Atomic bool all_confined; /* by a filter that forbids some of our system calls */
     struct registry registry;
 };
 
@@ -42,10 +43,16 @@ struct library {
 extern THREAD_LOCAL struct host_thread this_thread;
 extern struct library library;
 
+/* Whether any system call of ours may be fatal on this thread. */
+static inline bool is_confined(void)
+{
+    return this_thread.confined || library.all_confined;
+}
+
 /* False in a child of vfork, which shares our memory, and in one of a bare clone. */
 static inline bool is_our_process(void)
 {
-    return this_thread.confined || getpid() == library.pid;
+    return is_confined() || getpid() == library.pid;
 }
 
 /* Whether this is a host's thread in a process that is being profiled. */
@@ -57,7 +64,7 @@ static inline bool profiled(void)
 /* The same, for a thread on which the profiler may make system calls. */
 static inline bool profiled_freely(void)
 {
-    return !this_thread.confined && profiled();
+    return !is_confined() && profiled();
 }
 
 /* Our work inside a wrapper is no cancellation point, and leaves errno alone. */

@@ -16,10 +16,12 @@ static void on_thread_end(void *unused)
 {
     (void)unused;
     QUIETLY;
-    if (!this_thread.confined && library.pid != 0 && getpid() != library.pid)
+    if (!is_confined() && library.pid != 0 && getpid() != library.pid)
         return;
-    if (this_thread.slot)
+    if (this_thread.slot) {
+        this_thread.slot->confined |= is_confined();
         thread_end(this_thread.slot);
+    }
     this_thread.slot = NULL;
     this_thread.counted = false;
     struct shield shield;
@@ -95,7 +97,7 @@ __attribute__((noinline)) static void begin(void *pass)
         ticket ? redeem(ticket) : thread_begin(pass, __builtin_frame_address(0));
     this_thread.mask_adopted = start.mask_adopted;
     this_thread.mask_differs = start.mask_differs;
-    if (!this_thread.confined)
+    if (!is_confined())
         masks_adopt();
     errno = saved_errno;
     this_thread.routine = start.routine;

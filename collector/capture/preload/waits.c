@@ -101,7 +101,7 @@ int pprofd_span_set(const uint8_t *trace_id, const uint8_t *span_id)
 static int check_caller(void)
 {
     return !profiled() || !registry_channel(&library.registry) ? -ENOTCONN
-           : this_thread.confined                              ? -EPERM
+           : is_confined()                                     ? -EPERM
                                                                : 0;
 }
 
@@ -127,9 +127,9 @@ int pprofd_freeze(int thread_id, struct pprofd_registers *registers)
 /* It must work after the profiler has stopped, too. */
 int pprofd_thaw(int thread_id)
 {
-    return !has_started           ? -ENOTCONN
-           : this_thread.confined ? -EPERM
-                                  : freeze_thaw(&library.registry, thread_id);
+    return !has_started    ? -ENOTCONN
+           : is_confined() ? -EPERM
+                           : freeze_thaw(&library.registry, thread_id);
 }
 
 int pprofd_backtrace(int thread_id, void **addresses, int capacity)

@@ -23,6 +23,7 @@ static struct {
     _Atomic bool stopping;
     _Atomic pid_t tid; /* 0 until it has begun */
     pthread_t handle;
+    const _Atomic int *host_threads;
     struct channel *channel;
     const struct tracer_list *tracers;
 } helper;
@@ -95,7 +96,12 @@ static void *serve(void *context)
     while (!helper.stopping) {
         const uint32_t asked = atomic_load_explicit(&call->asked, memory_order_acquire);
         if (asked == call->answered) {
-            WITH_REPORTS(RAW_SYSCALL(SYS_futex, &call->asked, FUTEX_WAIT, asked, NULL));
+            long result;
+            WITH_REPORTS(result = RAW_SYSCALL(SYS_futex, &call->asked, FUTEX_WAIT, asked,
+                                              &(struct timespec){.tv_sec = 1}));
+            /* A last thread under a seccomp filter cannot stop us, and the process must end. */
+            if (result == -ETIMEDOUT && *helper.host_threads == 0)
+                break;
             continue;
         }
         answer(call);
@@ -111,6 +117,7 @@ int tracer_thread_start(const struct agent_host *host, struct channel *channel)
     helper.stopping = false;
     helper.tid = 0;
     helper.channel = channel;
+    helper.host_threads = host->thread_count;
     helper.tracers = &host->registry->tracers;
     const int error = host->create_thread(&helper.handle, STACK_BYTES, serve, channel);
     helper.running = error == 0;
