@@ -16,6 +16,7 @@ void *mallocx(size_t size, int flags);
 void *rallocx(void *block, size_t size, int flags);
 size_t xallocx(void *block, size_t size, size_t extra, int flags);
 size_t sallocx(const void *block, int flags);
+size_t nallocx(size_t size, int flags);
 void dallocx(void *block, int flags);
 void sdallocx(void *block, size_t size, int flags);
 void *tc_malloc(size_t size);
@@ -23,7 +24,12 @@ void *tc_calloc(size_t count, size_t size);
 void *tc_realloc(void *block, size_t size);
 void *tc_memalign(size_t alignment, size_t size);
 int tc_posix_memalign(void **result, size_t alignment, size_t size);
+void *tc_valloc(size_t size);
+void *tc_pvalloc(size_t size);
+size_t tc_malloc_size(void *block);
+size_t tc_nallocx(size_t size, int flags);
 void tc_free(void *block);
+void tc_cfree(void *block);
 void tc_free_sized(void *block, size_t size);
 #pragma GCC visibility pop
 
@@ -43,6 +49,16 @@ static void *plain_rallocx(void *block, size_t size, int flags)
     return moved;
 }
 
+static size_t plain_nallocx(size_t size)
+{
+    return size;
+}
+
+static void *plain_pvalloc(size_t size)
+{
+    return valloc(MAXIMUM(size, ROUND_UP(size, (size_t)getpagesize())));
+}
+
 /* Where a fallback takes fewer arguments, the calling convention lets it ignore the rest. */
 // clang-format off
 #define FUNCTIONS(X)                                                                               \
@@ -50,7 +66,9 @@ static void *plain_rallocx(void *block, size_t size, int flags)
     X(mallocx, plain_mallocx) X(rallocx, plain_rallocx) X(xallocx, malloc_usable_size)             \
     X(sallocx, malloc_usable_size) X(dallocx, free) X(sdallocx, free)                              \
     X(tc_malloc, malloc) X(tc_calloc, calloc) X(tc_realloc, realloc) X(tc_memalign, memalign)      \
-    X(tc_posix_memalign, posix_memalign) X(tc_free, free) X(tc_free_sized, free)
+    X(tc_posix_memalign, posix_memalign) X(tc_free, free) X(tc_free_sized, free)                   \
+    X(nallocx, plain_nallocx) X(tc_nallocx, plain_nallocx) X(tc_malloc_size, malloc_usable_size)   \
+    X(tc_valloc, valloc) X(tc_pvalloc, plain_pvalloc) X(tc_cfree, free)
 
 NEXT_FUNCTIONS(FUNCTIONS)
 
@@ -66,9 +84,12 @@ WRAP_FREE(sdallocx, (void *block, size_t size, int flags), (block, size, flags))
 WRAP_ALLOCATE(tc_malloc, (size_t size), (size), size)
 WRAP_ALLOCATE(tc_calloc, (size_t count, size_t size), (count, size), count * size)
 WRAP_ALLOCATE(tc_memalign, (size_t alignment, size_t size), (alignment, size), size)
+WRAP_ALLOCATE(tc_valloc, (size_t size), (size), size)
+WRAP_ALLOCATE(tc_pvalloc, (size_t size), (size), size)
 WRAP_POSIX_MEMALIGN(tc_posix_memalign)
 WRAP_REALLOCATE(tc_realloc, (void *block, size_t size), (block, size))
 WRAP_FREE(tc_free, (void *block), (block))
+WRAP_FREE(tc_cfree, (void *block), (block))
 WRAP_FREE(tc_free_sized, (void *block, size_t size), (block, size))
 // clang-format on
 
@@ -77,7 +98,23 @@ void allocator_find_extensions(void)
     find_next();
 }
 
-/* Wrapped only so that it agrees with the fallbacks. */
+/* These four are wrapped only so that they agree with the fallbacks. A library that brings an
+ * allocator along would otherwise ask it about blocks that came from another. */
+size_t nallocx(size_t size, int flags)
+{
+    return NEXT(nallocx)(size, flags);
+}
+
+size_t tc_nallocx(size_t size, int flags)
+{
+    return NEXT(tc_nallocx)(size, flags);
+}
+
+size_t tc_malloc_size(void *block)
+{
+    return NEXT(tc_malloc_size)(block);
+}
+
 size_t sallocx(const void *block, int flags)
 {
     return NEXT(sallocx)(block, flags);

@@ -18,7 +18,11 @@ WEAK void *rallocx(void *block, size_t size, int flags);
 WEAK void dallocx(void *block, int flags);
 WEAK void sdallocx(void *block, size_t size, int flags);
 WEAK void *tc_malloc(size_t size);
+WEAK size_t nallocx(size_t size, int flags);
+WEAK void *tc_valloc(size_t size);
+WEAK size_t tc_malloc_size(void *block);
 WEAK void tc_free(void *block);
+WEAK void tc_cfree(void *block);
 WEAK void free_sized(void *block, size_t size);
 
 static void *held[HELD_MAX];
@@ -86,9 +90,14 @@ NOINLINE static long forms(NO_ARGUMENT)
     hold(rallocx(mallocx(8, 0), FORM, 9));
     CHECK((uintptr_t)held[held_count - 1] % 512 == 0, "rallocx ignored the alignment");
     hold(tc_malloc(FORM));
-    dallocx(mallocx(FORM, 0), 0);
+    void *measured = mallocx(FORM, 0);
+    CHECK(nallocx(FORM, 0) <= malloc_usable_size(measured), "nallocx promises more");
+    dallocx(measured, 0);
     sdallocx(mallocx(FORM, 0), FORM, 0);
     tc_free(tc_malloc(FORM));
+    measured = tc_valloc(FORM);
+    CHECK(tc_malloc_size(measured) >= FORM, "tc_malloc_size is too small");
+    tc_cfree(measured);
     free_sized(malloc(FORM), FORM);
 #ifdef __GLIBC__
     CHECK(!realloc(malloc(FORM), 0), "realloc kept an empty block");
