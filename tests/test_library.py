@@ -10,6 +10,7 @@ import pytest
 
 from harness import (NOBODY, PREFIX, PRELOAD, Endpoint, build, free_port, needs_root, resources,
                      run, wait_until)
+from harness.machines import machine
 
 
 def pkg_config():
@@ -131,6 +132,17 @@ def test_start_and_stop_repeat_and_restore_everything(launch, linked):
         assert not local(port).is_listening()
         assert_footprint(host, before)
     assert host.stderr == ""
+
+
+@pytest.mark.skipif(machine.emulated, reason="the test's tracer is on another machine")
+def test_signal_stays_handled_until_a_stuck_profiler_has_ended(launch, linked):
+    host, port = launch.plain(linked), free_port()
+    assert host.order(f"start_on_port {port}") == 0
+    handled = resources.status(host.pid, "SigCgt")
+    with resources.thread_stopped(host.pid, "pprofd-collect"):
+        assert host.order("stop") == -errno.EBUSY
+        assert host.order(f"start_on_port {port}") == -errno.EBUSY
+        assert resources.status(host.pid, "SigCgt") == handled
 
 
 def test_no_two_threads_of_a_child_share_an_alternate_stack(launch, linked):

@@ -1,6 +1,6 @@
-/* Forking. Our locks are held only between our own atfork handlers, which are innermost since they
- * are registered first. An embedded gatherer starts in a child later, once the real call has
- * returned, because in a handler another library's allocator may still be locked. */
+/* Forking. Our locks are held only between our own atfork handlers. An embedded gatherer starts in
+ * a child later, once the real call has returned, because in a handler another library's allocator
+ * may still be locked. */
 #include "collector/capture/preload/fork.h"
 
 #include "collector/capture/preload/signals.h"

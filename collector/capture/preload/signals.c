@@ -156,15 +156,17 @@ static int choose_signal(void)
 
 int signals_take(int wanted, struct reason *why)
 {
-    if (signals.installed)
+    /* After a stop that did not finish, a perf event may still send it. */
+    const bool keeps = signal_held && (wanted == 0 || wanted == sampling_signal);
+    if (signals.installed && !keeps)
         signals_give_back();
-    const int number = wanted ? wanted : choose_signal();
+    const int number = keeps ? sampling_signal : wanted ? wanted : choose_signal();
     struct sigaction ours = {.sa_sigaction = on_signal,
                              .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
     /* sigfillset would leave out the signal that cancels threads. */
     memset(&ours.sa_mask, 0xff, sizeof ours.sa_mask);
     struct sigaction theirs;
-    if (signals_change_directly(number, NULL, &theirs) == 0)
+    if (!keeps && signals_change_directly(number, NULL, &theirs) == 0)
         set_host_action(&theirs);
     if (signals_change_directly(number, &ours, NULL) < 0)
         return explain_errno(why, -errno, "cannot handle signal %d", number);

@@ -20,8 +20,7 @@ void sigwait_discard_ours(void)
 
 EXPORT int sigtimedwait(const sigset_t *set, siginfo_t *info, const struct timespec *timeout)
 {
-    if (!(signal_held || (library.running && overflow_has_had_event())) ||
-        sigismember(set, sampling_signal) != 1)
+    if (!(signal_held || library.running) || sigismember(set, sampling_signal) != 1)
         return REAL(sigtimedwait)(set, info, timeout);
     if (!is_confined())
         masks_adopt();

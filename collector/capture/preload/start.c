@@ -135,6 +135,7 @@ static int start_locked(const struct settings *settings, bool tell_children, str
         error = load_agent(why);
     if (error < 0)
         return error;
+    const bool held_signal = signal_held;
     const struct agent_host host = {.capture = &capture_calls,
                                     .registry = &library.registry,
                                     .module_directory = module_directory,
@@ -157,7 +158,7 @@ static int start_locked(const struct settings *settings, bool tell_children, str
     else
         error = library.agent->start(settings, &host, &this_thread.slot, why);
     threads_count_self();
-    if (error < 0)
+    if (error < 0 && !held_signal)
         signals_give_back();
     library.running = error == 0;
     if (error < 0)
