@@ -5,15 +5,16 @@ import errno
 import os
 import re
 import signal
+import time
 from pathlib import Path
 
 import pytest
 
-from harness import (EMBEDDED, NOBODY, PPROFD, PREFIX, SUPERVISED, Profile, build, resources, run,
-                     wait_until)
+from harness import (EMBEDDED, NOBODY, PPROFD, PREFIX, SUPERVISED, Profile, build, needs_root,
+                     resources, run, wait_until)
 from harness.linking import LINK_FLAGS
 from harness.runtimes import find_program
-from harness.supervised import await_state
+from harness.supervised import await_state, named
 from test_rates import needs_perf
 
 EVERYTHING = ["--hz", 5000, "--heap", "--heap-rate", 1, "--locks"]
@@ -236,3 +237,15 @@ def test_what_the_kernel_lacks_is_named_before_the_program_starts(workdir, call,
                  check=False)
     assert (result.returncode, result.stdout) == (1, "")
     assert f"need {missing}, which" in result.stderr
+
+
+@needs_root
+def test_parent_whose_fork_went_unanswered_still_waits_as_it_ends(launch):
+    """Its stacks cannot be finished unless a starved gatherer gets to read its mappings."""
+    host = launch.run("sh", "-c", 'read go; "$0"; echo ended', build("heap/blocks.c", "-fno-builtin"),
+                      flags=["--heap", "--heap-rate", 1])
+    with resources.thread_stopped(named(host, "pprofd-gather"), "pprofd-gather"):
+        began = time.monotonic()
+        host.send("go\ndaemonize 100")
+        host.wait_for(lambda: "ended" in host.stdout, "the parent to end")
+        assert time.monotonic() - began >= 0.5

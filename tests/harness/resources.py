@@ -40,12 +40,12 @@ def timer_count(pid):
 
 @contextlib.contextmanager
 def thread_stopped(pid, name):
-    """Holds one thread of a child still, as a dead disk would."""
+    """Holds the first thread of this name still, as a dead disk would."""
     seize, interrupt, detach, any_thread = 0x4206, 0x4207, 17, 0x40000000
     ptrace = ctypes.CDLL(None).ptrace
     ptrace.argtypes = [ctypes.c_long] * 4
-    tid, = (int(path.parent.name) for path in Path(f"/proc/{pid}/task").glob("*/comm")
-            if path.read_text() == f"{name}\n")
+    tid = min(int(path.parent.name) for path in Path(f"/proc/{pid}/task").glob("*/comm")
+              if path.read_text() == f"{name}\n")
     assert ptrace(seize, tid, 0, 0) == 0 and ptrace(interrupt, tid, 0, 0) == 0
     os.waitpid(tid, any_thread)
     try:

@@ -247,6 +247,9 @@ static bool depart(enum departure departure)
         return true;
     /* The handler must stay while a signal may come, and only the gatherer can close events. */
     bool is_quiet = refuse_signals(channel);
+    /* A shorter wait that ran out must not cost the last chance to have the mappings read. */
+    if (departure == DEPART_EXIT && channel->rules.generation != channel->generation)
+        supervisor.overdue = channel->answered;
     if (gatherer_needs_goodbye(channel) && !call(CALL_GOODBYE, GOODBYE_WAIT_NS))
         is_quiet &= !channel->events_open && !channel->errand_event_open;
     if (departure != DEPART_STOP && departure != DEPART_LAST_THREAD)
