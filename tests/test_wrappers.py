@@ -62,11 +62,18 @@ def test_refused_filter_changes_nothing(launch, attempt):
     assert profile.total("work") and profile.total("child_work"), profile.describe()
 
 
-@pytest.mark.always_both
-@pytest.mark.parametrize("ending", ["filter_older_thread", "end_with_a_tracer"])
-def test_program_ends_by_itself_under_its_filter(launch, ending):
+def test_refused_filter_after_a_harmless_one_leaves_it_serving(launch):
     host = launch.run(build("wrappers/filters.c"))
-    host.send(ending)
+    assert host.order("filter") == 0 and host.order(f"bad_filter {TSYNC}") == errno.EINVAL
+    assert host.get("cmdline").status == 200 and "profiling again" in host.stderr
+
+
+@pytest.mark.always_both
+@pytest.mark.parametrize("commands", ["filter_older_thread", "filter,filter_older_thread",
+                                      "end_with_a_tracer"])
+def test_program_ends_by_itself_under_its_filter(launch, commands):
+    host = launch.run(build("wrappers/filters.c"))
+    host.send(commands.replace(",", "\n"))
     assert host.wait(20) == 0, host.describe()
 
 

@@ -56,7 +56,7 @@ static size_t plain_nallocx(size_t size)
 
 static void *plain_pvalloc(size_t size)
 {
-    return valloc(MAXIMUM(size, ROUND_UP(size, (size_t)getpagesize())));
+    return valloc(MAXIMUM(size, ROUND_UP(MAXIMUM(size, 1), (size_t)getpagesize())));
 }
 
 /* Where a fallback takes fewer arguments, the calling convention lets it ignore the rest. */

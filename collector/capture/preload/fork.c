@@ -49,7 +49,7 @@ static void cover_channel(void)
 static void in_child(void)
 {
     QUIETLY;
-    library.pid = is_confined() ? library.pid : getpid();
+    library.pid = is_confined() || library.pid == 0 ? library.pid : getpid();
     library.thread_count = this_thread.counted;
     if (forking.prepared) {
         threads_count_self();

@@ -141,6 +141,18 @@ static void bar_signal(void)
     sigwait_discard_ours();
 }
 
+/* Returns whether the filter is known to be for the process that has been profiled, and not for a
+ * child of vfork. */
+static bool prepare_all_threads(struct seccomp_change *change)
+{
+    const bool was_confined = this_thread.confined;
+    this_thread.confined = was_confined && !change->may_call;
+    change->stopped = stop_for_filter();
+    const bool is_ours = !library.running && !is_confined() && is_our_process();
+    this_thread.confined = was_confined;
+    return is_ours;
+}
+
 struct seccomp_change seccomp_before_filter(const struct sock_fprog *filter, bool all_threads)
 {
     QUIETLY;
@@ -148,13 +160,13 @@ struct seccomp_change seccomp_before_filter(const struct sock_fprog *filter, boo
     if (filter && !filter->filter)
         return change;
     change.strict = !allows_profiled_children(filter);
-    strict_filters += change.strict;
+    change.may_call = atomic_fetch_add(&strict_filters, change.strict) == 0;
     change.harmless = !change.strict;
     if (change.harmless)
         count_harmless_filter(1);
     if (library.running && !profiled())
         return change;
-    change.stopped = all_threads && stop_for_filter();
+    change.confined_all = all_threads && prepare_all_threads(&change) && change.strict;
     change.barred_signal =
         filter && signal_held && !this_thread.signal_barred && !allows(filter, SYS_rt_sigreturn);
     if (change.barred_signal)
@@ -162,8 +174,7 @@ struct seccomp_change seccomp_before_filter(const struct sock_fprog *filter, boo
     change.confined = !this_thread.confined;
     if (change.confined)
         set_confined(true);
-    change.confined_all =
-        all_threads && change.strict && !atomic_exchange(&library.all_confined, true);
+    library.all_confined |= change.confined_all;
     return change;
 }
 
@@ -179,8 +190,11 @@ void seccomp_after_refusal(const struct seccomp_change *change)
         set_confined(false);
     if (change->barred_signal)
         masks_bar_signal(false);
+    const bool was_confined = this_thread.confined;
+    this_thread.confined = was_confined && !change->may_call;
     if (change->stopped && library_restart() == 0)
         say(STDERR_FILENO, "profiling again: the filter was refused");
+    this_thread.confined = was_confined;
 }
 
 bool seccomp_forbids_children(void)

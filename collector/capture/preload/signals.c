@@ -158,6 +158,8 @@ int signals_take(int wanted, struct reason *why)
 {
     /* After a stop that did not finish, a perf event may still send it. */
     const bool keeps = signal_held && (wanted == 0 || wanted == sampling_signal);
+    if (signal_held && !keeps && overflow_has_had_event())
+        return explain(why, -EBUSY, "the last run may still send signal %d", sampling_signal);
     if (signals.installed && !keeps)
         signals_give_back();
     const int number = keeps ? sampling_signal : wanted ? wanted : choose_signal();

@@ -86,15 +86,26 @@ static struct thread_start redeem(struct ticket *ticket)
     return start;
 }
 
+/* A filter for all threads may have come while this one waited for its first turn. */
+static struct thread_start take_slot(struct thread *slot, const void *frame)
+{
+    if (!is_confined()) {
+        this_thread.slot = slot;
+        return thread_begin(slot, frame);
+    }
+    const struct thread_start start = slot->start;
+    thread_release(slot);
+    return start;
+}
+
 /* Not inlined, so that its caller can jump to the thread's function and leave no frame. */
 __attribute__((noinline)) static void begin(void *pass)
 {
     const int saved_errno = errno;
     struct ticket *const ticket = as_ticket(pass);
-    this_thread.slot = ticket ? NULL : pass;
     watch_for_end();
     const struct thread_start start =
-        ticket ? redeem(ticket) : thread_begin(pass, __builtin_frame_address(0));
+        ticket ? redeem(ticket) : take_slot(pass, __builtin_frame_address(0));
     this_thread.mask_adopted = start.mask_adopted;
     this_thread.mask_differs = start.mask_differs;
     if (!is_confined())

@@ -93,19 +93,19 @@ static void *serve(void *context)
     struct tracer_call *const call = &channel->tracer_call;
     RAW_SYSCALL(SYS_prctl, PR_SET_NAME, "pprofd-tracers");
     channel->helper_tid = helper.tid = (pid_t)RAW_SYSCALL(SYS_gettid);
-    while (!helper.stopping) {
+    /* A last thread under a seccomp filter cannot stop us, and the process must end. Any other
+     * stops us first, and so runs the exit handlers itself. */
+    for (int64_t alone_ns = 0; !helper.stopping && alone_ns < STOP_WAIT_NS;) {
+        const int64_t began_ns = *helper.host_threads == 0 ? monotonic_ns() : 0;
         const uint32_t asked = atomic_load_explicit(&call->asked, memory_order_acquire);
         if (asked == call->answered) {
-            long result;
-            WITH_REPORTS(result = RAW_SYSCALL(SYS_futex, &call->asked, FUTEX_WAIT, asked,
-                                              &(struct timespec){.tv_sec = 1}));
-            /* A last thread under a seccomp filter cannot stop us, and the process must end. */
-            if (result == -ETIMEDOUT && *helper.host_threads == 0)
-                break;
-            continue;
+            WITH_REPORTS(RAW_SYSCALL(SYS_futex, &call->asked, FUTEX_WAIT, asked,
+                                     &(struct timespec){.tv_sec = 1}));
+        } else {
+            answer(call);
+            counter_publish(&call->answered, asked);
         }
-        answer(call);
-        counter_publish(&call->answered, asked);
+        alone_ns = began_ns != 0 ? alone_ns + monotonic_ns() - began_ns : 0;
     }
     return NULL;
 }
