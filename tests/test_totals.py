@@ -3,6 +3,7 @@
 import pytest
 
 from harness import build, wait_until
+from harness.machines import machine
 
 pytestmark = pytest.mark.both_placements
 
@@ -15,10 +16,17 @@ def own_ns(host, launch):
     return 0 if launch.supervised else host.metrics()["pprofd_own_cpu_seconds_total"] * 1e9
 
 
-def shortfall(host, launch):
+def main_threads_ns(host):
+    return sum(int(machine.read(f"/proc/{pid}/task/{pid}/schedstat").split()[0])
+               for pid in host.family())
+
+
+def shortfall(host, launch, has_workers=False):
     """The history so far, and the kernel's time that it lacks. Answering costs the host time."""
     profile = host.profile(**{"from": "-10m", "full": 1})
-    used_ns = host.order("total") * 1000 - own_ns(host, launch)
+    # The workers' collectors go on using time that is in no metric until their next reports.
+    used_ns = (main_threads_ns(host) if has_workers and not launch.supervised
+               else host.order("total") * 1000 - own_ns(host, launch))
     return profile, used_ns - profile.total()
 
 
@@ -32,7 +40,7 @@ def test_total_is_the_kernels(launch, crowd, ending):
     _, at_start_ns = shortfall(host, launch)
     for command in CROWDS[crowd], ending:
         host.order(command, timeout=180)
-        profile, missing_ns = shortfall(host, launch)
+        profile, missing_ns = shortfall(host, launch, command == CROWDS["workers"])
         # One thread's own samples can be a period early or late, at each end.
         # What was missing at the start may have been filled in since.
         error_ns = max(missing_ns - max(at_start_ns, 0), min(at_start_ns, 0) - missing_ns)

@@ -80,16 +80,16 @@ void *pages_allocate(size_t size)
     return pages;
 }
 
-void *pages_grow(void *pages, size_t size, size_t new_size)
+void *pages_grow(void *pages, size_t old_size, size_t size)
 {
     if (!is_in_arena(pages)) {
-        void *const moved = mremap(pages, size, new_size, MREMAP_MAYMOVE);
+        void *const moved = mremap(pages, old_size, size, MREMAP_MAYMOVE);
         return moved == MAP_FAILED ? NULL : moved;
     }
-    void *const copy = pages_allocate(new_size);
+    void *const copy = pages_allocate(size);
     if (copy) {
-        memcpy(copy, pages, size);
-        give_to_arena(pages, size);
+        memcpy(copy, pages, old_size);
+        give_to_arena(pages, old_size);
     }
     return copy;
 }

@@ -6,7 +6,7 @@
 /* Zeroed memory that costs nothing until it is touched, or null. */
 void *pages_allocate(size_t size);
 /* Returns where they are now, or null if they stay as they were. What is added is zeroed. */
-void *pages_grow(void *pages, size_t size, size_t new_size);
+void *pages_grow(void *pages, size_t old_size, size_t size);
 /* The whole pages at the end of an allocation may be freed ahead of the rest. */
 void pages_free(void *pages, size_t size);
 /* For pages that will all be written: one call costs less than a fault for each. */

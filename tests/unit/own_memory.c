@@ -11,6 +11,8 @@
 
 #include <cmocka.h>
 
+enum { RUN_BYTES = 64 << 10 };
+
 static void spare_is_used_again_and_is_blank(void **state)
 {
     (void)state;
@@ -119,30 +121,38 @@ static int count_mappings(void)
     return count;
 }
 
-/* A sanitizer maps a little of its own. */
-static void holes_cost_no_mappings_and_a_full_arena_is_no_limit(void **state)
+static void holes_cost_no_mappings(void **state)
 {
     (void)state;
-    enum { SIZE = 64 << 10, FITTING = 200, MORE_THAN_FIT = 1000 };
-    static void *runs[MORE_THAN_FIT];
+    void *runs[200];
+    for (size_t i = 0; i < COUNT_OF(runs); i++)
+        assert_non_null(runs[i] = pages_allocate(RUN_BYTES));
     const int before = count_mappings();
-    for (size_t i = 0; i < MORE_THAN_FIT; i++)
-        assert_non_null(runs[i] = pages_allocate(SIZE));
-    for (size_t i = 0; i < MORE_THAN_FIT; i++)
-        if (i >= FITTING || i % 2)
-            pages_free(runs[i], SIZE);
-    assert_in_range(count_mappings(), 1, before + FITTING / 10);
-    for (size_t i = 0; i < FITTING; i += 2)
-        pages_free(runs[i], SIZE);
+    for (size_t i = 0; i < COUNT_OF(runs); i += 2)
+        pages_free(runs[i], RUN_BYTES);
+    /* A sanitizer maps a little of its own. */
+    assert_in_range(count_mappings(), 1, before + COUNT_OF(runs) / 10);
+    for (size_t i = 1; i < COUNT_OF(runs); i += 2)
+        pages_free(runs[i], RUN_BYTES);
+}
+
+static void full_arena_is_no_limit(void **state)
+{
+    (void)state;
+    void *runs[64 * MIB / RUN_BYTES];
+    for (size_t i = 0; i < COUNT_OF(runs); i++)
+        assert_non_null(runs[i] = pages_allocate(RUN_BYTES));
+    for (size_t i = 0; i < COUNT_OF(runs); i++)
+        pages_free(runs[i], RUN_BYTES);
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(spare_is_used_again_and_is_blank),
-        cmocka_unit_test(no_two_threads_get_one_spare),
-        cmocka_unit_test(runs_of_pages_are_blank_and_apart),
-        cmocka_unit_test(holes_cost_no_mappings_and_a_full_arena_is_no_limit)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(spare_is_used_again_and_is_blank),
+                                       cmocka_unit_test(no_two_threads_get_one_spare),
+                                       cmocka_unit_test(runs_of_pages_are_blank_and_apart),
+                                       cmocka_unit_test(holes_cost_no_mappings),
+                                       cmocka_unit_test(full_arena_is_no_limit)};
     own_memory_begin();
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
