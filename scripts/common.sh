@@ -48,7 +48,7 @@ build_in() {
     fi
     [ -e "$sources/configure" ] || quietly autoreconf -fi "$sources"
     # libtool starts a shell for each file, and bash is slow to start it.
-    local command=("$sources/configure" CONFIG_SHELL=/bin/dash "$@")
+    local command=(CONFIG_SHELL=/bin/sh /bin/sh "$sources/configure" "$@")
     if [ "$(cat "$directory/configured" 2>/dev/null)" != "${command[*]}" ]; then
         [ ! -e "$directory/Makefile" ] || make -C "$directory" distclean >/dev/null 2>&1 || true
         quietly env -C "$directory" "${command[@]}"

@@ -75,6 +75,12 @@ sanitized/asan/fuzz/%: sanitized/asan/objects/tests/fuzz/%.c.o sanitized/asan/pr
 	@mkdir -p $(@D)
 	$(SANITIZED_CC) -pthread $(asan_FLAGS) -fsanitize=fuzzer $^ $(TEST_LDFLAGS) $(sanitized_libs) -o $@
 
+programs_in = $(basename $(notdir $(wildcard $(srcdir)/tests/$1/*.c)))
+.PHONY: sanitized/all
+sanitized/all: $(addprefix sanitized/asan/fuzz/,$(call programs_in,fuzz)) \
+	$(foreach sanitizer,asan tsan,$(addprefix sanitized/$(sanitizer)/, \
+		hosted pprofd-gather $(addprefix unit/,$(call programs_in,unit))))
+
 # AddressSanitizer reaches these through malloc before it has started, so they get UBSan alone.
 $(call objects_of,asan,$(libpprofd_heap_la_SOURCES) collector/capture/preload/reports.c): \
 	private TEST_CFLAGS += -fno-sanitize=address

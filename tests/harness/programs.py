@@ -1,5 +1,6 @@
 """Builds the C, C++ and Rust programs that tests profile, once for each set of flags."""
 
+import functools
 import hashlib
 import os
 
@@ -33,12 +34,17 @@ def build(source, *flags, compiler=None, name=None, on=machine):
     return directory / name
 
 
+@functools.cache
+def _headers_digest(directory):
+    headers = {*directory.glob("*.h"), *ROOT.glob("tests/hosts/*.h"),
+               *ROOT.glob("tests/programs/**/*.h"), *ROOT.glob("collector/*.h")}
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(headers))).digest()
+
+
 def _fingerprint(command, source):
     """Covers the command, the files that it names, and the headers they are likely to include."""
-    headers = {*source.parent.glob("*.h"), *ROOT.glob("tests/hosts/*.h"),
-               *ROOT.glob("tests/programs/**/*.h"), *ROOT.glob("collector/*.h")}
     named = [source.parent / word for word in command[2:] if os.path.isfile(source.parent / word)]
-    digest = hashlib.sha256("\0".join(command).encode())
-    for path in named + sorted(headers):
+    digest = hashlib.sha256("\0".join(command).encode() + _headers_digest(source.parent))
+    for path in named:
         digest.update(path.read_bytes())
     return digest.hexdigest()[:20]

@@ -18,6 +18,8 @@ def sources(directory):
 
 
 def make(target):
+    if os.environ.get("PPROFD_SANITIZED_IS_BUILT"):  # make takes half a second to find that out
+        return BUILD / target
     with locked(BUILD / "sanitized.lock"):
         run("make", "-s", "-r", f"-j{min(os.cpu_count(), 8)}", "-f", "Makefile", "-f",
             ROOT / "tests/sanitized.mk", target, cwd=BUILD, timeout=600)
