@@ -7,6 +7,8 @@
 
 enum { MODULES_ADDED_MAX = MODULES_MAX / 4 }; /* by one member */
 
+#define MODULES_FORGIVEN_INTERVAL_NS (3600 * SECOND_NS)
+
 /* Honest samples may add up to a little more than the clock, as when a hypervisor took time. */
 #define EXCESS_REPORTED_NS SECOND_NS
 /* One sample that is this much over is no accident. */
@@ -25,6 +27,23 @@ static bool has_file(const struct modules *modules, const struct file_identity *
             return true;
     }
     return false;
+}
+
+/* One that loads a library now and then for months is charged afresh for those that it still has.
+ */
+static bool may_add_module(struct intake *intake)
+{
+    const int64_t now_ns = monotonic_ns();
+    if (intake->modules_added == 0) {
+        intake->modules_forgiven_ns = now_ns;
+    } else if (now_ns - intake->modules_forgiven_ns >= MODULES_FORGIVEN_INTERVAL_NS) {
+        uint32_t held = 0;
+        for (size_t i = 0; i < BUFFER_COUNT(&intake->modules, uint16_t); i++)
+            held += ((const uint16_t *)intake->modules.data)[i] != 0;
+        intake->modules_added = MINIMUM(intake->modules_added, held);
+        intake->modules_forgiven_ns = now_ns;
+    }
+    return intake->modules_added < MODULES_ADDED_MAX;
 }
 
 /* A file's identity is checked against its descriptor. With no descriptor, a member can refer to a
@@ -55,7 +74,7 @@ bool intake_module(struct intake *intake, const struct message *message, int *fd
     uint16_t *const ours = (uint16_t *)intake->modules.data + number;
     modules_release(&agent->modules, *ours);
     const uint32_t before = agent->modules.count;
-    *ours = intake->modules_added < MODULES_ADDED_MAX
+    *ours = may_add_module(intake)
                 ? (uint16_t)modules_acquire(&agent->modules, &info, &identity, take_fd(fd))
                 : 0;
     intake->modules_added += agent->modules.count - before;

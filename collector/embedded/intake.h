@@ -18,6 +18,7 @@ struct intake {
     struct ledger_account *account;
     int64_t excess_ns;
     uint32_t modules_added;
+    int64_t modules_forgiven_ns;
     struct buffer modules; /* uint16_t: our number for each of its numbers */
 };
 

@@ -37,6 +37,8 @@ struct store {
     struct tally *tallies[STORE_TALLIES_MAX];
     size_t tally_bytes;
     uint64_t overflows;
+    bool is_module_pinned[MODULES_MAX]; /* by the totals, for good */
+    uint32_t pinned_modules;
     bool has_garbage;
     bool is_for_sites; /* alone, so no room is kept for CPU time */
     int64_t collected_ns;

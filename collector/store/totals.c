@@ -39,11 +39,31 @@ static uint32_t node_without_context(struct store *store, struct tally *totals,
     return CALL_TREE_ROOT;
 }
 
+/* False if the sample has a module that there is no room to keep for good. */
+static bool pin_modules(struct store *store, const struct sample *sample)
+{
+    for (uint32_t i = 0; i < sample->frame_count; i++) {
+        const uint32_t number = frame_module(sample->frames[i]);
+        if (!modules_get(store->modules, number) || store->is_module_pinned[number])
+            continue;
+        if (store->pinned_modules == TOTAL_MODULES_MAX)
+            return false;
+        store->is_module_pinned[number] = true;
+        store->pinned_modules++;
+    }
+    return true;
+}
+
 void totals_add(struct store *store, struct tally *totals, const struct sample *sample,
                 uint32_t node)
 {
     if (!tally_find(totals, node) && !has_room_for_context(store, totals))
         node = node_without_context(store, totals, sample);
+    if (node != CALL_TREE_ROOT && !tally_find(totals, node) && !pin_modules(store, sample)) {
+        node = CALL_TREE_ROOT;
+        store->overflows++;
+        store->has_garbage = true;
+    }
     call_tree_pin(&store->tree, node);
     /* The heap's other two are live values, which belong to one request. */
     const int64_t values[SAMPLE_VALUES] = {sample->values[0], sample->values[1]};

@@ -87,6 +87,27 @@ static void endless_stacks_are_lost_but_counted(void **state)
     assert_true(store.tally_bytes < TALLIES_BYTES_MAX / 4);
 }
 
+static void endless_libraries_leave_room_for_more(void **state)
+{
+    (void)state;
+    enum { LIBRARIES = 2 * MODULES_MAX };
+    for (uint64_t i = 1; i <= LIBRARIES; i++) {
+        const uint32_t number = modules_acquire(&modules, &(struct module_info){.kind = MODULE_ELF},
+                                                &(struct file_identity){.inode = i}, -1);
+        assert_int_not_equal(number, 0);
+        const frame_t frame = frame_make(number, 16);
+        const struct sample sample = {
+            .kind = PROFILE_HEAP, .values = {1, 100}, .frames = &frame, .frame_count = 1};
+        totals_add(&store, &totals, &sample, store_intern(&store, &sample));
+        modules_release(&modules, number);
+        if (i % 256 == 0)
+            store_maintain(&store, (int64_t)i * SECOND_NS);
+    }
+    assert_int_equal(exported_count(0), LIBRARIES);
+    assert_int_equal(totals.overflow[0], LIBRARIES - TOTAL_MODULES_MAX);
+    modules_free(&modules);
+}
+
 static void history_is_not_shed_for_what_a_request_holds(void **state)
 {
     (void)state;
@@ -149,6 +170,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(endless_processes_keep_their_stacks_and_leave_room,
                                         open_totals, close_totals),
         cmocka_unit_test_setup_teardown(endless_stacks_are_lost_but_counted, open_totals,
+                                        close_totals),
+        cmocka_unit_test_setup_teardown(endless_libraries_leave_room_for_more, open_totals,
                                         close_totals),
         cmocka_unit_test_setup_teardown(history_is_not_shed_for_what_a_request_holds, open_totals,
                                         close_totals),
