@@ -82,7 +82,8 @@ void reports_wait(const struct registry *registry, const struct reporter *report
                   enum profile_kind kind, struct weight weight, uint32_t waiters)
 {
     struct channel *const channel = registry_channel(registry);
-    const struct report report = {kind, {weight.count, weight.amount}, waiters};
+    const struct report report = {
+        kind, {weight.count, MINIMUM(weight.amount, VALUE_MAX - 1)}, waiters};
     if (channel && (!reporter || !reports_capture(reporter, &report)))
         shared_weight_add(&channel->lost[kind], weight);
 }

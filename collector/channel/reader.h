@@ -5,9 +5,6 @@
 #include "collector/channel/channel.h"
 #include "collector/channel/code_notice.h"
 
-/* Sums of values that are each below this are far from overflowing. */
-#define VALUE_MAX (INT64_C(1) << 52)
-
 /* A record whose parts are all there, and whose numbers are all in range. */
 struct checked_record {
     struct record header;

@@ -10,6 +10,9 @@
 #include "collector/channel/kind.h"
 #include "collector/channel/span.h"
 
+/* Sums of values that are each below this are far from overflowing. */
+#define VALUE_MAX (INT64_C(1) << 52)
+
 enum {
     /* A record's kind is an enum profile_kind or this: the stack of a thread that is starting,
      * which shows the frames that the C library puts at the root of every thread. */
