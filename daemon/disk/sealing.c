@@ -1,9 +1,15 @@
 #include "daemon/disk/sealing.h"
 
+#include "collector/base/clock.h"
 #include "daemon/disk/parts.h"
 #include "daemon/disk/spans.h"
 
+#include <malloc.h>
+
 enum { CHUNKS_IN_A_ROLL_UP = 6, LEVEL_MAX = 8, COMMENTS_MAX = 256, STRIPPED_AT_ONCE_MAX = 4 };
+
+/* It shares a transaction with the next chunk, which must not run out of time on its account. */
+#define SUMMING_NS_MAX (4 * SECOND_NS)
 
 /* In this order, neighbours differ least. */
 static int compare_entries(const void *left, const void *right, void *chunk)
@@ -100,7 +106,7 @@ static void add_to_roll_up(struct roll_up *roll_up, const struct chunk *from)
 #define AWAITING "FROM chunks WHERE service = ?1 AND parent = -1 AND level = ?2"
 _Static_assert(AWAITS_ROLL_UP == -1, "as that clause has it");
 
-/* False if one of the chunks is damaged, or their sum is too large. */
+/* False if one of the chunks is damaged, or their sum is too large or too slow. */
 static bool make_roll_up(struct disk *disk, int64_t service, int64_t level, struct buffer *part)
 {
     STATEMENT times = QUERY(disk, "SELECT min(since_ms), max(until_ms) " AWAITING, service, level);
@@ -110,11 +116,13 @@ static bool make_roll_up(struct disk *disk, int64_t service, int64_t level, stru
     struct roll_up roll_up = {.start_second = column_milliseconds(times, 0) / 1000,
                               .end_second = column_milliseconds(times, 1) / 1000 + 1};
     bool whole = roll_up.start_second < roll_up.end_second;
+    const int64_t deadline_ns = monotonic_ns() + SUMMING_NS_MAX;
     while (whole && database_next(disk, ids)) {
         CLEANUP(chunk_free) struct chunk chunk = {0};
         whole = parts_load(disk, sqlite3_column_int64(ids, 0), &chunk);
         if (whole)
             add_to_roll_up(&roll_up, &chunk);
+        whole &= monotonic_ns() < deadline_ns;
     }
     whole = whole && pack(&roll_up.chunk, part) == 0 &&
             (int64_t)part->size <= disk_chunk_bytes_max(disk);
@@ -137,6 +145,7 @@ static void roll_up_level(struct disk *disk, int64_t service, int64_t level)
     }
     RUN(disk, "UPDATE chunks SET parent = ?3 WHERE id IN (SELECT id " AWAITING ")", service, level,
         id);
+    malloc_trim(0);
 }
 
 void seal_chunks(struct disk *disk, int64_t service)
