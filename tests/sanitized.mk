@@ -77,7 +77,7 @@ sanitized/asan/fuzz/%: sanitized/asan/objects/tests/fuzz/%.c.o sanitized/asan/pr
 
 programs_in = $(basename $(notdir $(wildcard $(srcdir)/tests/$1/*.c)))
 .PHONY: sanitized/all
-sanitized/all: $(addprefix sanitized/asan/fuzz/,$(call programs_in,fuzz)) \
+sanitized/all: sanitized/asan/made_up_server $(addprefix sanitized/asan/fuzz/,$(call programs_in,fuzz)) \
 	$(foreach sanitizer,asan tsan,$(addprefix sanitized/$(sanitizer)/, \
 		hosted pprofd-gather $(addprefix unit/,$(call programs_in,unit))))
 
