@@ -18,7 +18,8 @@ command_sources = \
 	daemon/supervise/handshake.h \
 	daemon/supervise/helper.c daemon/supervise/helper.h \
 	daemon/supervise/kernel_check.c daemon/supervise/kernel_check.h \
-	daemon/supervise/supervisor.c daemon/supervise/supervisor.h
+	daemon/supervise/supervisor.c daemon/supervise/supervisor.h \
+	daemon/supervise/terminal.c daemon/supervise/terminal.h
 pprofd_CPPFLAGS = $(AM_CPPFLAGS) -DLIBDIR_FROM_BINDIR='"$(LIBDIR_FROM_BINDIR)"' -DIS_BUNDLED=0
 pprofd_LDADD = libcommand.la libnamespace.la libbase.la
 

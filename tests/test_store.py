@@ -173,6 +173,19 @@ def test_leak_is_explained_after_the_oom_kill(limited_cgroup, launch, workdir, s
     assert "OOM killer" in top and 0 <= top.find("leak_for_ever") < (top + " keep").find(" keep")
 
 
+def test_failed_service_is_recorded_before_what_it_leaves_is_killed(launch):
+    host = record(launch, "sh", "-c", 'sleep 600 & exec "$0"', build("dying.c"),
+                  under=["sh", "-c", 'SYSTEMD_EXEC_PID=$$ exec "$@"', "sh"])
+    host.send(f"die {int(signal.SIGTERM)}")
+    assert host.wait() == -signal.SIGTERM
+    for pid in host.all_pids():
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    profile = open_store(launch).profile()
+    assert profile.total("main", "die") >= 0.2e9, profile.describe()
+    assert any("SIGTERM" in comment for comment in profile.comments), profile.comments
+
+
 @needs_perf_events
 def test_attach_records_until_the_process_ends(launch):
     program = launch.plain(build("dying.c"))

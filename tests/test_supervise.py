@@ -126,8 +126,8 @@ def test_others_see_the_program_close_its_descriptors(launch):
 
 
 def test_socket_activation_finds_its_pid():
-    result = run("sh", "-c", 'LISTEN_PID=$$ WATCHDOG_PID=1 exec "$@"', "sh", *SUPERVISE, "sh", "-c",
-                 "echo $$ $LISTEN_PID $WATCHDOG_PID")
+    result = run("sh", "-c", 'LISTEN_PID=$$ LISTEN_PIDFDID=7 WATCHDOG_PID=1 exec "$@"', "sh",
+                 *SUPERVISE, "sh", "-c", "echo $$ $LISTEN_PID $WATCHDOG_PID $LISTEN_PIDFDID")
     pid, listen_pid, watchdog_pid = result.stdout.split()
     assert (listen_pid, watchdog_pid) == (pid, "1")
 
@@ -189,6 +189,20 @@ def test_job_control(launch):
     terminal.expect("status 0\n")
 
 
+@pytest.mark.parametrize("command", ["{} stoppable-leader", "timeout 600 {} stoppable"],
+                         ids=["itself", "its child"])
+def test_program_with_a_group_of_its_own_can_use_the_terminal(launch, command):
+    terminal = Terminal(launch)
+    terminal.type(f"{IN_SHELL} {command.format(build('signalled.c'))}\n")
+    terminal.expect("ready")
+    terminal.type("hello\n")
+    assert "Stopped" not in terminal.until("read hello")
+    terminal.type("\x04")
+    terminal.expect("prompt> ")
+    terminal.type("echo status $?\n")
+    terminal.expect("status 0\n")
+
+
 def test_interrupt_ends_the_script_that_started_it(launch, workdir):
     terminal = Terminal(launch)
     terminal.type(f"bash -c '{PPROFD} run --output cpu.pb.gz sh -c \"echo started-\\$0; exec sleep "
@@ -206,6 +220,14 @@ def test_pipeline_shares_the_terminal(launch):
     terminal.expect("asks-0")
     terminal.type("word\n")
     terminal.expect("typed word")
+
+
+def test_stopped_group_goes_on_when_pprofd_is_continued(launch):
+    host, pid = start(launch)
+    for stopped in host.pid, pid, named(host, "group-watch"):
+        os.kill(stopped, signal.SIGSTOP)
+        await_state(stopped, "T")
+    assert received_after(host, lambda: os.kill(host.pid, signal.SIGCONT)) == [signal.SIGCONT]
 
 
 @pytest.mark.parametrize("continued", ["program", "pprofd"])

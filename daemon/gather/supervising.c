@@ -112,10 +112,10 @@ static enum wakeup await_through_signals(const struct wakeups *wakeups)
 }
 
 /* It then exits without waiting for us. */
-static void release_supervisor(const struct supervised_run *run)
+static void release_supervisor(const struct supervised_run *run, enum release release)
 {
     descriptors_release_standard(STDERR_FILENO);
-    send(run->supervisor, "", 1, MSG_NOSIGNAL);
+    send(run->supervisor, &(char){(char)release}, 1, MSG_NOSIGNAL);
 }
 
 /* Returns why the gathering ended. */
@@ -137,7 +137,7 @@ static const char *follow(struct profiler *profiler, struct supervised_run *run)
     if (await_through_signals(wakeups) == WAKEUP_ALL_ENDED)
         return ALL_ENDED_REASON;
 
-    release_supervisor(run);
+    release_supervisor(run, RELEASE_FOR_DESCENDANTS);
     return wakeups_await(wakeups) == WAKEUP_ALL_ENDED ? ALL_ENDED_REASON : STOPPED_REASON;
 }
 
@@ -159,6 +159,6 @@ int gather_supervised(int socket)
     profiler_close(&profiler, error == 0 ? follow(&profiler, &run) : STOPPED_REASON);
     /* A thread that hangs may keep us from ending. */
     if (error == 0 && access_has_timed_out())
-        release_supervisor(&run);
+        release_supervisor(&run, RELEASE_FOR_HUNG_THREAD);
     return error < 0 ? command_fail(EXIT_FAILURE, &why) : EXIT_SUCCESS;
 }

@@ -179,6 +179,16 @@ void raise_by_default(int number)
     sigprocmask(SIG_BLOCK, &one, NULL);
 }
 
+void forwarding_catch_up(struct forwarding *forwarding)
+{
+    sigset_t pending;
+    if (sigpending(&pending) < 0 || !sigismember(&pending, SIGCONT))
+        return;
+    if (forwarding->watch.pid > 0)
+        kill(forwarding->watch.pid, SIGCONT);
+    forwarding_run(forwarding);
+}
+
 void forwarding_stop_too(struct forwarding *forwarding, int number)
 {
     /* Without group-watch, nothing would tell us if the program alone were continued. */

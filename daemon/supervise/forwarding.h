@@ -19,6 +19,9 @@ struct forwarding {
 int forwarding_open(struct forwarding *forwarding, pid_t program, struct reason *why);
 /* Call it when `signal_fd` or the watch's socket is readable. */
 void forwarding_run(struct forwarding *forwarding);
+/* Call it on finding the program stopped. To stop too would discard a SIGCONT that we have yet to
+ * pass on, so this passes it on now. */
+void forwarding_catch_up(struct forwarding *forwarding);
 /* Stops this process with the signal that stopped the program, so that a shell sees the job stop.
  * Returns when either of them is continued. */
 void forwarding_stop_too(struct forwarding *forwarding, int number);

@@ -2,7 +2,7 @@
  *
  *   supervisor: a struct supervision, then the program's command line
  *   gatherer:   the family's key as FAMILY_TEXT_MAX bytes, once the program may start
- *   gatherer:   one byte, if it stays on for descendants after the first process has ended
+ *   gatherer:   one byte, an enum release, if the supervisor need not wait for its end
  *
  * The gatherer's own command line does not name the program, so `pkill -f` does not find it. */
 #pragma once
@@ -14,6 +14,8 @@
 
 /* pprofd-gather's first argument. The second is the number of the socket. */
 #define SUPERVISE_ARGUMENT "--supervisor-socket"
+
+enum release { RELEASE_FOR_DESCENDANTS, RELEASE_FOR_HUNG_THREAD };
 
 struct supervision {
     struct settings settings; /* with the name filled in */

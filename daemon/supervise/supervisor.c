@@ -9,6 +9,7 @@
 #include "daemon/supervise/forwarding.h"
 #include "daemon/supervise/handshake.h"
 #include "daemon/supervise/kernel_check.h"
+#include "daemon/supervise/terminal.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -19,7 +20,10 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-enum { EXIT_SIGNAL_BASE = 128 };
+enum {
+    EXIT_SIGNAL_BASE = 128,
+    TERMINAL_CHECK_MS = 250, /* nothing tells us when a child of the program stops */
+};
 
 /* A signal that comes sooner after the program's end was meant for the program. */
 #define INTERRUPTIBLE_AFTER_NS SECOND_NS
@@ -38,17 +42,24 @@ struct supervisor {
     struct forwarding forwarding;
 };
 
+static bool names_process(const char *variable, pid_t pid)
+{
+    const char *const value = getenv(variable);
+    return value && strtol(value, NULL, 10) == pid;
+}
+
 /* These variables of systemd's say which process the others are meant for. */
 static void take_over_variables(pid_t supervisor)
 {
     static const char *const names[] = {"LISTEN_PID", "WATCHDOG_PID", "SYSTEMD_EXEC_PID"};
     char id[16];
     (void)snprintf(id, sizeof id, "%d", getpid());
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const char *const value = getenv(names[i]);
-        if (value && strtol(value, NULL, 10) == supervisor)
+    /* It is optional, and would disown the sockets. */
+    if (names_process("LISTEN_PID", supervisor))
+        unsetenv("LISTEN_PIDFDID");
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (names_process(names[i], supervisor))
             setenv(names[i], id, 1);
-    }
 }
 
 static int become_program(const struct invocation *invocation, const char *path, int start_socket)
@@ -146,6 +157,11 @@ static bool attend_to_children(struct supervisor *supervisor, siginfo_t *child)
         const bool stopped = child->si_code == CLD_STOPPED || child->si_code == CLD_TRAPPED;
         if (pid == supervisor->program && !stopped)
             return true;
+        /* Either may continue it. */
+        if (pid == supervisor->program) {
+            forwarding_catch_up(forwarding);
+            terminal_lend(pid);
+        }
         child->si_pid = 0;
         waitid(P_PID, (id_t)pid, child, (stopped ? WSTOPPED : WEXITED) | WNOHANG);
         if (child->si_pid == 0)
@@ -164,12 +180,14 @@ static bool attend_to_children(struct supervisor *supervisor, siginfo_t *child)
 static void await_program(struct supervisor *supervisor, siginfo_t *ending)
 {
     struct forwarding *const forwarding = &supervisor->forwarding;
+    const int timeout_ms = terminal_may_be_wanted() ? TERMINAL_CHECK_MS : -1;
     while (!attend_to_children(supervisor, ending)) {
         struct pollfd inputs[] = {
             {forwarding->signal_fd, POLLIN, 0},
             {forwarding->watch.socket, POLLIN, 0},
             {supervisor->start_socket >= 0 ? supervisor->gatherer.socket : -1, POLLIN, 0}};
-        poll(inputs, COUNT_OF(inputs), -1);
+        if (poll(inputs, COUNT_OF(inputs), timeout_ms) == 0)
+            terminal_lend(supervisor->program);
         if (attend_to_children(supervisor, ending))
             return;
         if (inputs[0].revents || inputs[1].revents)
@@ -188,8 +206,16 @@ static bool is_interrupted(int signal_fd, int64_t ended_ns)
     return interrupted && monotonic_ns() - ended_ns > INTERRUPTIBLE_AFTER_NS;
 }
 
-/* Until it has written the output, and has either ended or stayed on for descendants. */
-static void await_gatherer(struct supervisor *supervisor)
+/* The kernel kills what PID 1 leaves behind, and systemd may kill what a failed service does. */
+static bool dooms_descendants(const siginfo_t *ending)
+{
+    const bool failed = ending->si_code != CLD_EXITED || ending->si_status != 0;
+    return getpid() == 1 || (failed && names_process("SYSTEMD_EXEC_PID", getpid()));
+}
+
+/* Until it has written the output, and has either ended or stayed on for descendants. With
+ * `must_end`, it is told to finish instead, so that a store or a receiver gets the run's end. */
+static void await_gatherer(struct supervisor *supervisor, bool must_end)
 {
     struct helper *const gatherer = &supervisor->gatherer;
     const int signal_fd = supervisor->forwarding.signal_fd;
@@ -201,10 +227,12 @@ static void await_gatherer(struct supervisor *supervisor)
         char stays;
         siginfo_t child;
         if (inputs[0].revents) {
-            if (read(gatherer->socket, &stays, 1) <= 0 &&
-                waitid(P_PID, (id_t)gatherer->pid, &child, WEXITED) == 0)
+            const bool has_ended = read(gatherer->socket, &stays, 1) <= 0;
+            if (has_ended && waitid(P_PID, (id_t)gatherer->pid, &child, WEXITED) == 0)
                 note_gatherer_end(supervisor, &child);
-            return;
+            if (has_ended || !must_end || stays != RELEASE_FOR_DESCENDANTS)
+                return;
+            kill(gatherer->pid, SIGTERM);
         }
         if (is_interrupted(signal_fd, ended_ns)) {
             (void)fputs("pprofd: not waiting for pprofd-gather to finish\n", stderr);
@@ -242,10 +270,11 @@ int supervise_program(const struct invocation *invocation, const char *path, boo
 
     siginfo_t ending;
     await_program(&supervisor, &ending);
+    terminal_take_back(supervisor.program);
     helper_kill(&supervisor.forwarding.watch);
     if (supervisor.start_socket >= 0)
         helper_kill(&supervisor.gatherer);
-    await_gatherer(&supervisor);
+    await_gatherer(&supervisor, dooms_descendants(&ending));
     waitpid(supervisor.program, NULL, 0);
     return end_likewise(&ending);
 }

@@ -1,6 +1,6 @@
 /* Prints "got NUMBER VALUE" for each signal that can be caught, and "read LINE" for its input. With
  * the argument "stoppable", SIGTSTP and SIGTTIN stop it. With "leader", it makes a process group.
- */
+ * It may have both, as one argument. */
 #include "tests/hosts/host.h"
 
 static void report(int number, siginfo_t *info, void *context)
@@ -18,9 +18,9 @@ int main(int count, char **arguments)
     struct sigaction action = {.sa_sigaction = report, .sa_flags = SA_SIGINFO | SA_RESTART};
     sigfillset(&action.sa_mask);
     for (int number = 1; number < SIGRTMIN + 4; number++)
-        if (strcmp(mode, "stoppable") != 0 || (number != SIGTSTP && number != SIGTTIN))
+        if (!strstr(mode, "stoppable") || (number != SIGTSTP && number != SIGTTIN))
             sigaction(number, &action, NULL);
-    if (strcmp(mode, "leader") == 0)
+    if (strstr(mode, "leader"))
         setpgid(0, 0);
     dprintf(STDOUT_FILENO, "ready %d\n", getpid());
     for (char line[64]; fgets(line, sizeof line, stdin);)
