@@ -7,7 +7,8 @@ import stat
 
 import pytest
 
-from harness import NOBODY, PPROFD, Profile, build, needs_root, run
+from harness import NOBODY, PPROFD, Profile, build, needs_root, resources, run
+from harness.supervised import named
 
 
 def record(workdir, name, *flags, orders="work 200\n", **options):
@@ -117,7 +118,14 @@ def test_late_failure_keeps_the_status():
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="perf events may be forbidden")
-def test_static_program(workdir):
-    run(PPROFD, "run", "--output", workdir / "cpu", build("attached.c", "-static", "-DSTATIC"),
-        input="work 200\n")
-    assert read(workdir / "cpu").share("main", "work") > 0.8
+def test_static_program(launch, workdir):
+    """It is sampled only once the gatherer has seen that it will not join."""
+    program = build("attached.c", "-static", "-DSTATIC")
+    host = launch.plain(PPROFD, "run", "--output", "cpu", program)
+    gatherer = named(host, "pprofd-gather")
+    host.wait_for(lambda: host.order("work 10") and "perf_event" in
+                  str(resources.descriptors(gatherer)), "the perf events")
+    used_ns = host.order("thread 200") * 1000
+    host.popen.stdin.close()
+    assert host.wait() == 0
+    assert read(workdir / "cpu").total("worker", "work") > 0.8 * used_ns
