@@ -72,9 +72,9 @@ enum { TICKETS = 256 };
 
 static struct ticket tickets[TICKETS] LARGE_VARIABLE;
 
-static struct ticket *as_ticket(void *pass)
+static bool is_ticket(const void *pass)
 {
-    return (uintptr_t)pass - (uintptr_t)tickets < sizeof tickets ? pass : NULL;
+    return (uintptr_t)pass - (uintptr_t)tickets < sizeof tickets;
 }
 
 static struct thread_start redeem(struct ticket *ticket)
@@ -102,10 +102,9 @@ static struct thread_start take_slot(struct thread *slot, const void *frame)
 __attribute__((noinline)) static void begin(void *pass)
 {
     const int saved_errno = errno;
-    struct ticket *const ticket = as_ticket(pass);
     watch_for_end();
     const struct thread_start start =
-        ticket ? redeem(ticket) : take_slot(pass, __builtin_frame_address(0));
+        is_ticket(pass) ? redeem(pass) : take_slot(pass, __builtin_frame_address(0));
     this_thread.mask_adopted = start.mask_adopted;
     this_thread.mask_differs = start.mask_differs;
     if (!is_confined())
@@ -174,8 +173,8 @@ __attribute__((always_inline)) static inline void created(const void *caller)
 static void abandon(void *pass)
 {
     library.thread_count--;
-    if (as_ticket(pass))
-        as_ticket(pass)->taken = false;
+    if (is_ticket(pass))
+        ((struct ticket *)pass)->taken = false;
     else
         thread_release(pass);
 }
