@@ -90,6 +90,8 @@ unoptimized = collector/embedded collector/gather collector/runtime daemon web
 $(foreach folder,$(unoptimized), \
 	$(eval sanitized/asan/objects/$(folder)/% sanitized/tsan/objects/$(folder)/%: \
 		private TEST_CFLAGS += -O0))
+sanitized/tsan/objects/collector/symbol/% sanitized/tsan/objects/collector/unwind/% \
+	sanitized/tsan/objects/proto/%: private TEST_CFLAGS += -O0
 
 sanitized/asan/objects/tests/fuzz/%: private TEST_CFLAGS += -Wno-missing-prototypes
 

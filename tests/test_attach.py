@@ -94,6 +94,7 @@ def perf_descriptors(pid):
 
 
 @pytest.mark.parametrize("user", [None, pytest.param(NOBODY, marks=user_mode_only)])
+@pytest.mark.slow_with(user="nobody")
 def test_busy_redis(launch, user):
     port = free_port()
     redis = launch.plain(servers.program("redis-server"), "--bind", "127.0.0.1", "--port", port,
@@ -243,6 +244,7 @@ def test_generated_code_of_another_user(launch):
 
 
 @pytest.mark.parametrize("user", [None, pytest.param(NOBODY, marks=user_mode_only)])
+@pytest.mark.slow_with(user="nobody")
 def test_short_threads_are_accounted_for(launch, user):
     target = start(launch, user=user)
     profiler = attach(launch, target.pid, *MODEST, user=user)  # a period is four threads long

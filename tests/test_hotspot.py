@@ -118,6 +118,7 @@ def test_every_kind_of_frame(launch, jdk):
 
 
 @pytest.mark.embedded_only("it starts no profiler of its own")
+@pytest.mark.slow
 def test_attached(launch, jdk):
     target = launch.plain(*workload(jdk))
     target.wait_for_output("warm", 120)

@@ -133,6 +133,7 @@ def test_packaging_changes_no_answer(compiler, flags, change, tmp_path):
 @pytest.mark.parametrize("version", [4, 5])
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 @pytest.mark.slow_with(version=4)
+@pytest.mark.slow_with(compiler="clang++")
 def test_split_dwarf(compiler, version, tmp_path):
     """LLVM reads the same code, built without the flag."""
     made, path, whole = tmp_path / "made", tmp_path / "split.so", tmp_path / "whole.so"

@@ -155,7 +155,7 @@ def test_start_is_refused_once_the_c_library_has_been_replaced(launch):
 
 @pytest.mark.parametrize("leaks", [False, True])
 @pytest.mark.parametrize("checker", ["LeakSanitizer", "Valgrind"])
-@pytest.mark.slow_with(checker="Valgrind", leaks=False)
+@pytest.mark.slow_with(checker="Valgrind")
 def test_leak_checker_reports_the_hosts_blocks_alone(launch, program, checker, leaks):
     if checker == "Valgrind":
         host = launch.run("valgrind", "--leak-check=full", "--error-exitcode=23", program)

@@ -53,8 +53,8 @@ def test_every_file_is_served_under_a_strict_policy(launch):
 
 
 @pytest.mark.parametrize("name", [
-    "canned", "incident", pytest.param("timeline", marks=pytest.mark.slow),
-    pytest.param("functions", marks=pytest.mark.slow)])
+    "canned", *(pytest.param(name, marks=pytest.mark.slow)
+                for name in ("incident", "timeline", "functions"))])
 def test_with_made_up_profiles(in_browser, name):
     in_browser(f"{name}.test.js")
 

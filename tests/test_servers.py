@@ -103,6 +103,7 @@ def test_memcached_as_another_user(launch):
     assert len(host.stderr.splitlines()) == 1, host.stderr
 
 
+@pytest.mark.slow
 def test_postgresql_with_a_process_for_each_transaction(launch):
     server = servers.postgresql(launch, flags=FLAGS)
     host = server.host

@@ -242,8 +242,8 @@ def test_what_the_kernel_lacks_is_named_before_the_program_starts(workdir, call,
 @needs_root
 def test_parent_whose_fork_went_unanswered_still_waits_as_it_ends(launch):
     """Its stacks cannot be finished unless a starved gatherer gets to read its mappings."""
-    host = launch.run("sh", "-c", 'read go; "$0"; echo ended', build("heap/blocks.c", "-fno-builtin"),
-                      flags=["--heap", "--heap-rate", 1])
+    host = launch.run("sh", "-c", 'read go; "$0"; echo ended',
+                      build("heap/blocks.c", "-fno-builtin"), flags=["--heap", "--heap-rate", 1])
     with resources.thread_stopped(named(host, "pprofd-gather"), "pprofd-gather"):
         began = time.monotonic()
         host.send("go\ndaemonize 100")

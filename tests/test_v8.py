@@ -219,6 +219,7 @@ def test_collection_stress(launch, node):
 
 @needs_perf_events
 @pytest.mark.embedded_only("it is attached")
+@pytest.mark.slow
 def test_attached(launch, node):
     host = launch.plain(node, WORKLOAD, "mixed")
     host.wait_for_output("ready")

@@ -41,6 +41,7 @@ def assert_holds_the_build(profile, kernel_ns):
 
 
 @pytest.mark.parametrize("user", [None, pytest.param(NOBODY, marks=needs_root)])
+@pytest.mark.slow_with(user="nobody")
 def test_parallel_build(launch, workdir, user):
     run("cp", "-r", "--parents", "collector/base", workdir, cwd=ROOT)
     run("chmod", "-R", "a+rwX", workdir / "collector")

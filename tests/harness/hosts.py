@@ -12,7 +12,7 @@ from .process import NOBODY
 from .programs import build
 
 DIRECTORY = ROOT / "tests/hosts"
-SECONDS = float(os.environ.get("PPROFD_HOST_SECONDS", 1))
+SECONDS = float(os.environ.get("PPROFD_HOST_SECONDS", 0.75))
 HIGHEST_HZ = 1000 if machine.emulated else 5000  # where each sample takes many times as long
 PATIENCE_SECONDS = 40  # for a starved host to show its function
 

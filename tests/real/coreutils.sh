@@ -1,5 +1,4 @@
 # shellcheck shell=bash
-# quick: yes
 seq 300000 >numbers
 run sort --parallel=4 -S 1M --compress-program=gzip -r numbers -o sorted
 run sh <<'END'
