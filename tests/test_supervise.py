@@ -222,6 +222,17 @@ def test_pipeline_shares_the_terminal(launch):
     terminal.expect("typed word")
 
 
+def test_pipeline_gets_a_lent_terminal_back(launch):
+    terminal = Terminal(launch)
+    terminal.type(f"{IN_SHELL} timeout 600 sh -c 'echo asks-$? >&2; read a; echo; sleep 600' | "
+                  "(read; echo asks-again-$?; read line </dev/tty; echo \"typed $line\")\n")
+    terminal.expect("asks-0")
+    terminal.type("first\n")
+    terminal.expect("asks-again-0")
+    terminal.type("word\n")
+    terminal.expect("typed word")
+
+
 def test_stopped_group_goes_on_when_pprofd_is_continued(launch):
     host, pid = start(launch)
     for stopped in host.pid, pid, named(host, "group-watch"):

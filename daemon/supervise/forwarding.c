@@ -3,6 +3,7 @@
 #include "collector/base/explain.h"
 #include "daemon/installation.h"
 #include "daemon/supervise/group/protocol.h"
+#include "daemon/supervise/terminal.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -132,6 +133,12 @@ static void forward(pid_t program, const signal_record *record, bool sent_to_gro
 {
     const int number = (int)record->ssi_signo;
     const pid_t group = getpgid(program);
+    /* Another program of our pipeline wants the terminal. */
+    if (is_from_terminal(record) && (number == SIGTTIN || number == SIGTTOU) &&
+        terminal_take_back(program)) {
+        kill(0, SIGCONT);
+        return;
+    }
     if (sent_to_group && group == getpgrp())
         return;
     /* In our place it would have led this group already, and so made no new one. */

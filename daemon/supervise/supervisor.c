@@ -230,9 +230,9 @@ static void await_gatherer(struct supervisor *supervisor, bool must_end)
             const bool has_ended = read(gatherer->socket, &stays, 1) <= 0;
             if (has_ended && waitid(P_PID, (id_t)gatherer->pid, &child, WEXITED) == 0)
                 note_gatherer_end(supervisor, &child);
-            if (has_ended || !must_end || stays != RELEASE_FOR_DESCENDANTS)
+            if (has_ended || !must_end || stays != RELEASE_FOR_DESCENDANTS ||
+                kill(gatherer->pid, SIGTERM) < 0)
                 return;
-            kill(gatherer->pid, SIGTERM);
         }
         if (is_interrupted(signal_fd, ended_ns)) {
             (void)fputs("pprofd: not waiting for pprofd-gather to finish\n", stderr);

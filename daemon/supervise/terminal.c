@@ -47,9 +47,8 @@ void terminal_lend(pid_t program)
         kill(-program, SIGCONT);
 }
 
-void terminal_take_back(pid_t program)
+bool terminal_take_back(pid_t program)
 {
     CLEANUP(close_fd) const int terminal = open_terminal();
-    if (terminal >= 0 && tcgetpgrp(terminal) == program)
-        tcsetpgrp(terminal, getpid());
+    return terminal >= 0 && tcgetpgrp(terminal) == program && tcsetpgrp(terminal, getpid()) == 0;
 }

@@ -9,4 +9,5 @@
 bool terminal_may_be_wanted(void);
 /* Does so, and continues them, if the program or a child of it was stopped for that reason. */
 void terminal_lend(pid_t program);
-void terminal_take_back(pid_t program);
+/* Returns whether the program had it. */
+bool terminal_take_back(pid_t program);
