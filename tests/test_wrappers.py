@@ -62,6 +62,11 @@ def test_refused_filter_changes_nothing(launch, attempt):
     assert profile.total("work") and profile.total("child_work"), profile.describe()
 
 
+def test_second_filter_makes_no_call_that_the_first_forbids(launch):
+    host = launch.run(build("wrappers/filters.c"))
+    assert host.order("forbid_writev") == 0 and host.order(f"bad_filter {TSYNC}") == errno.EINVAL
+
+
 def test_refused_filter_after_a_harmless_one_leaves_it_serving(launch):
     host = launch.run(build("wrappers/filters.c"))
     assert host.order("filter") == 0 and host.order(f"bad_filter {TSYNC}") == errno.EINVAL

@@ -15,6 +15,8 @@
 
 /* The filters, of any thread or child of vfork, under which no child can be profiled. */
 static _Atomic int strict_filters;
+/* Those under which the profiler cannot be stopped and started again. */
+static _Atomic int binding_filters;
 
 static bool is_taken(uint16_t test, uint32_t value, uint32_t operand)
 {
@@ -98,6 +100,18 @@ static bool allows_profiled_children(const struct sock_fprog *filter)
             allows_all(filter, needed_to_join, COUNT_OF(needed_to_join)));
 }
 
+static bool allows_restarting(const struct sock_fprog *filter)
+{
+    static const uint16_t needed[] = {
+        SYS_accept4,    SYS_bind,      SYS_dup,        SYS_eventfd2,      SYS_exit,   SYS_getuid,
+        SYS_geteuid,    SYS_getrandom, SYS_getsockopt, SYS_listen,        CALL_MMAP,  SYS_mprotect,
+        SYS_munmap,     SYS_ppoll,     SYS_prctl,      SYS_rt_sigpending, CALL_SLEEP, SYS_read,
+        SYS_setsockopt, SYS_tgkill,    SYS_write,      SYS_writev};
+    /* Only a filter that allows whatever it does not name can be trusted with the rest. */
+    return allows_profiled_children(filter) && allows(filter, UINT16_MAX) &&
+           allows_all(filter, needed, COUNT_OF(needed));
+}
+
 /* A program joins its supervisor only under as many filters as the key says are harmless. */
 static void count_harmless_filter(int change)
 {
@@ -141,14 +155,15 @@ static void bar_signal(void)
     sigwait_discard_ours();
 }
 
-/* Returns whether the filter is known to be for the process that has been profiled, and not for a
- * child of vfork. */
+/* Returns whether the filter binds a process in which the profiler does not run, as far as that can
+ * be told from a child of vfork. */
 static bool prepare_all_threads(struct seccomp_change *change)
 {
     const bool was_confined = this_thread.confined;
     this_thread.confined = was_confined && !change->may_call;
     change->stopped = stop_for_filter();
-    const bool is_ours = !library.running && !is_confined() && is_our_process();
+    const bool is_ours =
+        !library.running && !is_confined() && (library.pid == 0 || is_our_process());
     this_thread.confined = was_confined;
     return is_ours;
 }
@@ -160,7 +175,9 @@ struct seccomp_change seccomp_before_filter(const struct sock_fprog *filter, boo
     if (filter && !filter->filter)
         return change;
     change.strict = !allows_profiled_children(filter);
-    change.may_call = atomic_fetch_add(&strict_filters, change.strict) == 0;
+    strict_filters += change.strict;
+    change.binding = !allows_restarting(filter);
+    change.may_call = atomic_fetch_add(&binding_filters, change.binding) == 0;
     change.harmless = !change.strict;
     if (change.harmless)
         count_harmless_filter(1);
@@ -182,6 +199,7 @@ void seccomp_after_refusal(const struct seccomp_change *change)
 {
     QUIETLY;
     strict_filters -= change->strict;
+    binding_filters -= change->binding;
     if (change->harmless)
         count_harmless_filter(-1);
     if (change->confined_all)

@@ -7,6 +7,7 @@
 struct seccomp_change {
     bool strict;
     bool harmless;
+    bool binding;
     bool may_call; /* the earlier filters allow all that stopping and starting take */
     bool stopped;
     bool confined;

@@ -48,6 +48,17 @@ static long forbid_our_calls(long flags)
     return install(rules, COUNT(rules), flags);
 }
 
+/* Children can be profiled under it, but the profiler's message could not be written. */
+static long forbid_writev(NO_ARGUMENT)
+{
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_writev, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)};
+    return install(rules, COUNT(rules), 0);
+}
+
 static pthread_barrier_t barrier;
 
 static void *fork_when_filtered(void *unused)
@@ -134,6 +145,7 @@ int main(void)
                                               {"reuse_stderr", reuse_stderr},
                                               {"work", work},
                                               {"filter_older_thread", filter_older_thread},
+                                              {"forbid_writev", forbid_writev},
                                               {"end_with_a_tracer", end_with_a_tracer}};
     return obey(commands, COUNT(commands));
 }
