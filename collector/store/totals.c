@@ -54,16 +54,24 @@ static bool pin_modules(struct store *store, const struct sample *sample)
     return true;
 }
 
+/* The node under which a sample is counted when its own has no entry yet. */
+static uint32_t admit(struct store *store, struct tally *totals, const struct sample *sample,
+                      uint32_t node)
+{
+    if (!has_room_for_context(store, totals))
+        node = node_without_context(store, totals, sample);
+    if (node == CALL_TREE_ROOT || tally_find(totals, node) || pin_modules(store, sample))
+        return node;
+    store->overflows++;
+    store->has_garbage = true;
+    return CALL_TREE_ROOT;
+}
+
 void totals_add(struct store *store, struct tally *totals, const struct sample *sample,
                 uint32_t node)
 {
-    if (!tally_find(totals, node) && !has_room_for_context(store, totals))
-        node = node_without_context(store, totals, sample);
-    if (node != CALL_TREE_ROOT && !tally_find(totals, node) && !pin_modules(store, sample)) {
-        node = CALL_TREE_ROOT;
-        store->overflows++;
-        store->has_garbage = true;
-    }
+    if (!tally_find(totals, node))
+        node = admit(store, totals, sample, node);
     call_tree_pin(&store->tree, node);
     /* The heap's other two are live values, which belong to one request. */
     const int64_t values[SAMPLE_VALUES] = {sample->values[0], sample->values[1]};

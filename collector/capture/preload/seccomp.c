@@ -100,6 +100,7 @@ static bool allows_profiled_children(const struct sock_fprog *filter)
             allows_all(filter, needed_to_join, COUNT_OF(needed_to_join)));
 }
 
+/* For a filter that allows profiled children. */
 static bool allows_restarting(const struct sock_fprog *filter)
 {
     static const uint16_t needed[] = {
@@ -108,8 +109,7 @@ static bool allows_restarting(const struct sock_fprog *filter)
         SYS_munmap,     SYS_ppoll,     SYS_prctl,      SYS_rt_sigpending, CALL_SLEEP, SYS_read,
         SYS_setsockopt, SYS_tgkill,    SYS_write,      SYS_writev};
     /* Only a filter that allows whatever it does not name can be trusted with the rest. */
-    return allows_profiled_children(filter) && allows(filter, UINT16_MAX) &&
-           allows_all(filter, needed, COUNT_OF(needed));
+    return allows(filter, UINT16_MAX) && allows_all(filter, needed, COUNT_OF(needed));
 }
 
 /* A program joins its supervisor only under as many filters as the key says are harmless. */
@@ -176,7 +176,7 @@ struct seccomp_change seccomp_before_filter(const struct sock_fprog *filter, boo
         return change;
     change.strict = !allows_profiled_children(filter);
     strict_filters += change.strict;
-    change.binding = !allows_restarting(filter);
+    change.binding = change.strict || !allows_restarting(filter);
     change.may_call = atomic_fetch_add(&binding_filters, change.binding) == 0;
     change.harmless = !change.strict;
     if (change.harmless)

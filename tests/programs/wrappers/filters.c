@@ -37,12 +37,12 @@ static long bad_prctl(NO_ARGUMENT)
     return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) < 0 ? errno : 0;
 }
 
-static long forbid_our_calls(long flags)
+static long forbid(unsigned one, unsigned other, long flags)
 {
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_getpid, 2, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_sigaltstack, 1, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, one, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, other, 1, 0),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)};
     return install(rules, COUNT(rules), flags);
@@ -51,12 +51,7 @@ static long forbid_our_calls(long flags)
 /* Children can be profiled under it, but the profiler's message could not be written. */
 static long forbid_writev(NO_ARGUMENT)
 {
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_writev, 1, 0),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)};
-    return install(rules, COUNT(rules), 0);
+    return forbid(SYS_writev, SYS_writev, 0);
 }
 
 static pthread_barrier_t barrier;
@@ -79,7 +74,8 @@ static long filter_older_thread(NO_ARGUMENT)
     pthread_barrier_init(&barrier, NULL, 2);
     const pthread_t thread = spawn(fork_when_filtered, NULL);
     pthread_barrier_wait(&barrier);
-    CHECK(forbid_our_calls(SECCOMP_FILTER_FLAG_TSYNC) == 0, "the filter was refused");
+    CHECK(forbid(SYS_getpid, SYS_sigaltstack, SECCOMP_FILTER_FLAG_TSYNC) == 0,
+          "the filter was refused");
     pthread_barrier_wait(&barrier);
     join(thread);
     exit(0);
